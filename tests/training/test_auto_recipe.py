@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 import zoo
 from zoo import nn
-from zoo.data.builtin import BUILT_IN
+from zoo.data.readers.builtin import BUILT_IN
 from zoo.training.network import read_target
 from zoo.training.problem import prepare
 from zoo.training.recipes import resolve

@@ -1,12 +1,12 @@
 """Reading data of every format, splitting it, and the preprocessing that is saved with a model."""
 
-from zoo.data.builtin import BUILT_IN
 from zoo.data.dataset import Dataset
-from zoo.data.inputs import Inputs, fit_inputs
-from zoo.data.request import Reading
-from zoo.data.sources import Source, read, read_like
-from zoo.data.splitting import folds, split
-from zoo.data.target import Target, fit_target
+from zoo.data.features.inputs import Inputs, fit_inputs
+from zoo.data.features.splitting import folds, split
+from zoo.data.features.target import Target, fit_target
+from zoo.data.readers.builtin import BUILT_IN
+from zoo.data.readers.request import Reading
+from zoo.data.readers.sources import Source, read, read_like
 
 __all__ = [
     "BUILT_IN",

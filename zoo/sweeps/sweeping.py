@@ -11,7 +11,7 @@ import jax
 
 from zoo import store
 from zoo.data import Dataset, Reading, Source, read, read_like
-from zoo.data.request import FILE_OPTIONS
+from zoo.data.readers.request import FILE_OPTIONS
 from zoo.errors import InputError
 from zoo.files import to_csv, write_bytes
 from zoo.sweeps import hosts, ledger, search

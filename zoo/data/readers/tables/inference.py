@@ -8,11 +8,11 @@ import pandas as pd
 import pyarrow.compute as pc
 from jaxtyping import Bool
 
+from zoo.data.features.target import FEW_VALUES
 from zoo.data.matching import is_named_id, words_of
-from zoo.data.tables.cells import Cells
-from zoo.data.tables.dates import look_like_dates
-from zoo.data.tables.numbers import matches
-from zoo.data.target import FEW_VALUES
+from zoo.data.readers.tables.cells import Cells
+from zoo.data.readers.tables.dates import look_like_dates
+from zoo.data.readers.tables.numbers import matches
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "category"]
 

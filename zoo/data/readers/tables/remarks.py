@@ -2,8 +2,8 @@
 
 import re
 
-from zoo.data.tables.numbers import is_number
-from zoo.data.tables.sheet import MISSING, Sheet, Text
+from zoo.data.readers.tables.numbers import is_number
+from zoo.data.readers.tables.sheet import MISSING, Sheet, Text
 from zoo.errors import InputError
 
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|average|mean):?")

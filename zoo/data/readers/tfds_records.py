@@ -15,7 +15,7 @@ import numpy as np
 from zoo import __version__
 from zoo.data.dataset import Array
 from zoo.data.limits import check_size
-from zoo.data.pixels import empty_images, pixels_of_array
+from zoo.data.readers.pixels import empty_images, pixels_of_array
 from zoo.errors import InputError
 
 _BATCH = 64

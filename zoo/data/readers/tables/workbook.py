@@ -14,8 +14,8 @@ from openpyxl.xml.constants import SHEET_MAIN_NS
 
 from zoo.data.limits import MOST_TABLE_BYTES
 from zoo.data.matching import name_key
-from zoo.data.tables.header import Row
-from zoo.data.tables.sheet import spell
+from zoo.data.readers.tables.header import Row
+from zoo.data.readers.tables.sheet import spell
 from zoo.errors import InputError, unknown
 
 _MAIN = f"{{{SHEET_MAIN_NS}}}"

@@ -1,6 +1,6 @@
 """Tables: a file's rows, then a sheet of named columns, then typed inputs and targets."""
 
-from zoo.data.tables.readers import (
+from zoo.data.readers.tables.readers import (
     from_frame,
     from_rows,
     read_delimited,

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from zoo.data.arrays import from_arrays, with_targets
 from zoo.data.dataset import Array, Dataset, Labelling, Layout
-from zoo.data.images import choose_shape
-from zoo.data.inputs import Table
+from zoo.data.features.inputs import Table
 from zoo.data.labels import name_codes, named_classes, rows_where
 from zoo.data.matching import is_named_id, name_key
-from zoo.data.request import Request
-from zoo.data.tfds_records import decoded
+from zoo.data.readers.arrays import from_arrays, with_targets
+from zoo.data.readers.images import choose_shape
+from zoo.data.readers.request import Request
+from zoo.data.readers.tfds_records import decoded
 from zoo.errors import InputError, unknown
 
 
@@ -80,7 +80,7 @@ def _dataset(
 
     import pandas as pd
 
-    from zoo.data.tables import from_frame
+    from zoo.data.readers.tables import from_frame
 
     columns: dict[str, Array] = {}
     for key, values in arrays.items():

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 from numpy.typing import ArrayLike
 
-from zoo.data.arrays import from_arrays, with_targets
-from zoo.data.builtin import BUILT_IN, read_builtin
 from zoo.data.dataset import Dataset, Labelling
-from zoo.data.images import IMAGE_ENDING
-from zoo.data.inputs import Inputs
+from zoo.data.features.inputs import Inputs
+from zoo.data.features.target import Target
 from zoo.data.labels import reselect, select
-from zoo.data.request import COLUMN_OPTIONS, FILE_OPTIONS, Reading, Request
-from zoo.data.target import Target
+from zoo.data.readers.arrays import from_arrays, with_targets
+from zoo.data.readers.builtin import BUILT_IN, read_builtin
+from zoo.data.readers.images import IMAGE_ENDING
+from zoo.data.readers.request import COLUMN_OPTIONS, FILE_OPTIONS, Reading, Request
 from zoo.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def _read_memory(x: Any, y: Any, name: str, request: Request) -> Dataset:
         labelling = Labelling(() if y.name is None else (str(y.name),), from_table=True)
     if not _is_pandas(x, "DataFrame"):
         return from_arrays(x, y, name, request, labelling)
-    from zoo.data.tables import from_frame
+    from zoo.data.readers.tables import from_frame
 
     if y is None:
         return from_frame(x, name, request)
@@ -123,7 +123,7 @@ def _read_named(source: str | os.PathLike[str], request: Request) -> Dataset:
     if isinstance(source, str) and name in BUILT_IN:
         return read_builtin(name, request)
     if name.startswith("tfds:"):
-        from zoo.data.tfds import read_tfds
+        from zoo.data.readers.tfds import read_tfds
 
         name, _, part = name.removeprefix("tfds:").partition("@")
         return read_tfds(name, replace(request, part=part or None))
@@ -144,7 +144,7 @@ def _read_path(path: Path, request: Request) -> Dataset:
     if reader is None and (cure := _by_ending(_CURES, path)):
         raise InputError(f"{path} is not in a format that can be read. {cure}")
     module, function = (reader or "tables.read_delimited").split(".")
-    dataset: Dataset = getattr(import_module(f"zoo.data.{module}"), function)(path, request)
+    dataset: Dataset = getattr(import_module(f"zoo.data.readers.{module}"), function)(path, request)
     return dataset
 
 

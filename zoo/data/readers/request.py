@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypedDict
 
-from zoo.data.inputs import Inputs
+from zoo.data.features.inputs import Inputs
 from zoo.data.limits import MOST_IMAGE_SIDE
 from zoo.errors import InputError, unknown
 

@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from zoo.data.limits import MOST_TABLE_BYTES
-from zoo.data.request import Request
-from zoo.data.tables.header import Row, count_known, known_names
-from zoo.data.tables.numbers import is_number
+from zoo.data.readers.request import Request
+from zoo.data.readers.tables.header import Row, count_known, known_names
+from zoo.data.readers.tables.numbers import is_number
 from zoo.errors import InputError
 
 _ONE_COLUMN = "\x1f"

@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import UInt8
 
 from zoo.data.dataset import Dataset, Labelling
-from zoo.data.inputs import Pixels
+from zoo.data.features.inputs import Pixels
 from zoo.data.labels import label_array
 from zoo.data.matching import printable, tidy, value_key
-from zoo.data.request import COLUMN_OPTIONS, Request
+from zoo.data.readers.request import COLUMN_OPTIONS, Request
 from zoo.errors import InputError
 
 # Formats that cannot be decoded are listed too, so that such a photo is reported, not skipped.
@@ -60,7 +60,7 @@ def read_folder(folder: Path, request: Request) -> Dataset:
 
 
 def load_images(paths: Sequence[Path], request: Request) -> UInt8[np.ndarray, "m h w ..."]:
-    from zoo.data.pixels import empty_images, pixels_of_file, shape_of_file
+    from zoo.data.readers.pixels import empty_images, pixels_of_file, shape_of_file
 
     shape = choose_shape(map(shape_of_file, paths), request)
     images = empty_images(len(paths), shape)

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from zoo.data.inputs import Inputs, Table
+from zoo.data.features.inputs import Inputs, Table
 from zoo.data.matching import name_key
-from zoo.data.request import Request
-from zoo.data.tables.sheet import Sheet, Text
+from zoo.data.readers.request import Request
+from zoo.data.readers.tables.sheet import Sheet, Text
 from zoo.errors import InputError, unknown
 
 

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from zoo.data.inputs import Table
+from zoo.data.features.inputs import Table
 from zoo.data.matching import name_key
-from zoo.data.request import Request
-from zoo.data.tables.numbers import is_number
+from zoo.data.readers.request import Request
+from zoo.data.readers.tables.numbers import is_number
 from zoo.errors import InputError
 
 Row: TypeAlias = tuple[int, list[str]]  # its line in the file, and its cells

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from jaxtyping import Bool, Float
 
 from zoo.data.dataset import Array
-from zoo.data.tables.numbers import matches
+from zoo.data.readers.tables.numbers import matches
 
 _TIME = r"((?:[T ]|, ) *\d{1,2}:?\d\d.*)?$"
 _YEAR_FIRST = rf"^(\d{{4}})[-/.](\d\d?)[-/.](\d\d?){_TIME}"

@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Shaped
 from numpy.typing import DTypeLike
 
-from zoo.data.columns import Category, Column, LeftOut, fit_column
 from zoo.data.dataset import Array, Dataset, Layout
+from zoo.data.features.columns import Category, Column, LeftOut, fit_column
+from zoo.data.features.scaling import CLIP, centre_and_spread, sample_rows, soft_clip
 from zoo.data.limits import MOST_ONE_HOT_WIDTH, check_size
-from zoo.data.scaling import CLIP, centre_and_spread, sample_rows, soft_clip
 from zoo.errors import InputError
 
 if TYPE_CHECKING:

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo.data.arrays import from_arrays
 from zoo.data.dataset import Array, Dataset, Layout
-from zoo.data.images import IMAGE_ENDING, load_images
-from zoo.data.inputs import Inputs, Table
+from zoo.data.features.inputs import Inputs, Table
 from zoo.data.labels import rows_where
 from zoo.data.matching import find_columns, is_named_id, name_key
-from zoo.data.request import Request
-from zoo.data.tables.alignment import align, without_margins
-from zoo.data.tables.cells import Cells
-from zoo.data.tables.inference import Kind, has_fractions, infer_kind, why_left_out
-from zoo.data.tables.numbers import is_number, matches
-from zoo.data.tables.remarks import refuse_notes, refuse_totals
-from zoo.data.tables.sheet import Sheet
-from zoo.data.tables.targets import read_targets
+from zoo.data.readers.arrays import from_arrays
+from zoo.data.readers.images import IMAGE_ENDING, load_images
+from zoo.data.readers.request import Request
+from zoo.data.readers.tables.alignment import align, without_margins
+from zoo.data.readers.tables.cells import Cells
+from zoo.data.readers.tables.inference import Kind, has_fractions, infer_kind, why_left_out
+from zoo.data.readers.tables.numbers import is_number, matches
+from zoo.data.readers.tables.remarks import refuse_notes, refuse_totals
+from zoo.data.readers.tables.sheet import Sheet
+from zoo.data.readers.tables.targets import read_targets
 from zoo.errors import InputError
 
 

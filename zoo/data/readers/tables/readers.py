@@ -14,12 +14,12 @@ import pyarrow as pa
 from zoo.data.dataset import Dataset, Labelling
 from zoo.data.limits import check_size
 from zoo.data.matching import tidy
-from zoo.data.request import Request
-from zoo.data.tables.assembly import to_dataset
-from zoo.data.tables.delimited import delimited_rows, find_delimiter, text_lines
-from zoo.data.tables.header import SAMPLE_ROWS
-from zoo.data.tables.rows import to_sheet
-from zoo.data.tables.sheet import Sheet
+from zoo.data.readers.request import Request
+from zoo.data.readers.tables.assembly import to_dataset
+from zoo.data.readers.tables.delimited import delimited_rows, find_delimiter, text_lines
+from zoo.data.readers.tables.header import SAMPLE_ROWS
+from zoo.data.readers.tables.rows import to_sheet
+from zoo.data.readers.tables.sheet import Sheet
 from zoo.errors import InputError
 
 
@@ -36,7 +36,7 @@ def read_delimited(path: Path, request: Request) -> Dataset:
 
 
 def read_workbook(path: Path, request: Request) -> Dataset:
-    from zoo.data.tables.workbook import workbook_rows
+    from zoo.data.readers.tables.workbook import workbook_rows
 
     with closing(workbook_rows(path, request.part)) as rows:
         sheet = to_sheet(rows, str(path), request, spreadsheet=True)

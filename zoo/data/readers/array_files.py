@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.data.arrays import from_arrays
 from zoo.data.dataset import Array, Dataset
 from zoo.data.labels import name_codes, named_classes
 from zoo.data.limits import check_size
-from zoo.data.request import Request
+from zoo.data.readers.arrays import from_arrays
+from zoo.data.readers.request import Request
 from zoo.errors import InputError
 
 # x, X, x_train, train_x and the course's train_set_x, and likewise y.

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from zoo.data.dataset import Array, Dataset, Labelling
-from zoo.data.images import is_image_shape
-from zoo.data.inputs import Numbers, Pixels, Table
+from zoo.data.features.inputs import Numbers, Pixels, Table
 from zoo.data.labels import label_array
-from zoo.data.request import COLUMN_OPTIONS, Request
+from zoo.data.readers.images import is_image_shape
+from zoo.data.readers.request import COLUMN_OPTIONS, Request
 from zoo.errors import InputError
 
 
@@ -19,7 +19,7 @@ def from_arrays(
     request.refuse("an array", *COLUMN_OPTIONS)
     features = None if request.like is None else request.like.features
     if isinstance(features, Table):
-        from zoo.data.tables import from_rows
+        from zoo.data.readers.tables import from_rows
 
         dataset = from_rows(x, name, replace(request, target=(), where=(), labelled=False))
     else:
@@ -117,7 +117,7 @@ def _conform(x: Array, features: Pixels | Numbers, name: str) -> Array:
     elif x.shape in (shape, (width,)):
         x = x.reshape(1, *shape)
     elif isinstance(features, Pixels) and is_image_shape(shape) and _are_images(x):
-        from zoo.data.pixels import reshape_images
+        from zoo.data.readers.pixels import reshape_images
 
         x = reshape_images(x, shape)
     else:
@@ -138,7 +138,7 @@ def _as_bytes(x: Array, name: str) -> Array:
 
 
 def _resize(x: Array, size: tuple[int, int], name: str) -> Array:
-    from zoo.data.pixels import reshape_images
+    from zoo.data.readers.pixels import reshape_images
 
     if not _are_images(x):
         raise InputError(

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from jaxtyping import Bool, Int
 
 from zoo.data.matching import printable
-from zoo.data.tables.numbers import Numerals, matches
+from zoo.data.readers.tables.numbers import Numerals, matches
 
 MISSING = (
     *("", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "<na>", "\\n", "?", ".", "-", "--"),

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 import numpy as np
 from jaxtyping import Float
 
+from zoo.data.features.scaling import centre_and_spread, soft_clip
 from zoo.data.matching import value_key
-from zoo.data.scaling import centre_and_spread, soft_clip
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,8 +12,8 @@ from jaxtyping import Bool, Float
 
 from zoo.data.dataset import Array
 from zoo.data.matching import TRUTH, TRUTH_LETTERS, name_key, tidy, value_key
-from zoo.data.request import Request
-from zoo.data.tables.dates import (
+from zoo.data.readers.request import Request
+from zoo.data.readers.tables.dates import (
     find_order,
     first_ambiguous,
     from_serials,
@@ -21,8 +21,8 @@ from zoo.data.tables.dates import (
     look_like_serials,
     parse_dates,
 )
-from zoo.data.tables.numbers import GROUPING, Numerals, matches
-from zoo.data.tables.sheet import MISSING, Sheet, Text, as_text
+from zoo.data.readers.tables.numbers import GROUPING, Numerals, matches
+from zoo.data.readers.tables.sheet import MISSING, Sheet, Text, as_text
 from zoo.errors import InputError
 
 _TRUE = tuple(word for word, truth in (TRUTH | TRUTH_LETTERS).items() if truth)

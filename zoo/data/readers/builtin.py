@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from zoo.data.arrays import from_arrays
 from zoo.data.dataset import Dataset, Labelling
 from zoo.data.labels import name_codes, named_classes
-from zoo.data.request import Request
+from zoo.data.readers.arrays import from_arrays
+from zoo.data.readers.request import Request
 
 _TARGETS = {
     "breast-cancer": "diagnosis",
@@ -24,7 +24,7 @@ def read_builtin(name: str, request: Request) -> Dataset:
     if name == "digits":
         x, y = datasets.load_digits(return_X_y=True)
         return from_arrays(x, y, name, request)
-    from zoo.data.tables import from_frame
+    from zoo.data.readers.tables import from_frame
 
     bunch = getattr(datasets, f"load_{name.replace('-', '_')}")(as_frame=True)
     target, y = _TARGETS[name], bunch.target.to_numpy()

@@ -6,11 +6,11 @@ import numpy as np
 from jaxtyping import Bool
 
 from zoo.data.dataset import Array, Labelling
+from zoo.data.features.target import FEW_VALUES
 from zoo.data.matching import find_columns
-from zoo.data.tables.cells import Cells
-from zoo.data.tables.inference import infer_kind
-from zoo.data.tables.numbers import matches
-from zoo.data.target import FEW_VALUES
+from zoo.data.readers.tables.cells import Cells
+from zoo.data.readers.tables.inference import infer_kind
+from zoo.data.readers.tables.numbers import matches
 from zoo.errors import InputError
 
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from zoo.data.limits import MOST_COLUMNS
 from zoo.data.matching import tidy
-from zoo.data.request import Request
-from zoo.data.tables.header import SAMPLE_ROWS, Row, find_start
-from zoo.data.tables.numbers import is_number
-from zoo.data.tables.sheet import Sheet, Text
+from zoo.data.readers.request import Request
+from zoo.data.readers.tables.header import SAMPLE_ROWS, Row, find_start
+from zoo.data.readers.tables.numbers import is_number
+from zoo.data.readers.tables.sheet import Sheet, Text
 from zoo.errors import InputError
 
 _BLOCK_CELLS = 2**18  # held as Python strings at a time

@@ -1,0 +1,1 @@
+"""From a source to a `Dataset`, and the `Schema` that records how it was read."""
