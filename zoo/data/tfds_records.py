@@ -4,18 +4,20 @@ import hashlib
 import os
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import PIL
+import tensorflow_datasets as tfds
 
 from zoo import __version__
+from zoo.data import pixels
 from zoo.data.dataset import Array
 from zoo.data.limits import check_size
-from zoo.data.pixels import empty_images, pixels_of_array
 from zoo.errors import InputError
 
 _BATCH = 64
@@ -26,7 +28,7 @@ def decoded(
 ) -> dict[str, Array]:
     """The features named by `keys`, a row an example; images are brought to their shapes."""
     prepared = (Path(builder.data_dir) / "dataset_info.json").resolve()
-    identity = repr((prepared, prepared.stat().st_mtime_ns, split, keys, image_shapes, __version__))
+    identity = repr((prepared, prepared.stat().st_mtime_ns, split, keys, image_shapes, _decoder()))
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     digest = hashlib.sha256(identity.encode()).hexdigest()[:16]
     cache = home / "backprop-zoo" / "tfds" / f"{builder.name}-{digest}.npz"
@@ -45,6 +47,12 @@ def decoded(
     return arrays
 
 
+def _decoder() -> tuple[str | bytes, ...]:
+    """The code that decodes. It is in the cache's key, so a mended decoder finds no old arrays."""
+    sources = (Path(file).read_bytes() for file in (__file__, pixels.__file__))
+    return __version__, PIL.__version__, tfds.__version__, *sources
+
+
 def _decode(
     builder: Any, split: str, keys: Sequence[str], image_shapes: dict[str, tuple[int, ...]]
 ) -> dict[str, Array]:
@@ -52,13 +60,15 @@ def _decode(
     if not count:
         raise InputError(f"The split {split!r} of {builder.name} is empty. Choose a larger one.")
     columns: dict[str, Any] = {key: [] for key in keys}
-    columns |= {key: empty_images(count, shape) for key, shape in image_shapes.items()}
+    columns |= {key: pixels.empty_images(count, shape) for key, shape in image_shapes.items()}
+    decoders = _images_as_stored(builder.info.features, set(keys) - set(image_shapes))
     found = 0
-    for example in _examples(builder, split):
+    for example in _examples(builder, split, decoders):
         for key in keys:
             value = _pick(example, key)
             if key in image_shapes:
-                columns[key][found] = pixels_of_array(value, image_shapes[key])
+                name = f"{key!r} of example {found} in tfds:{builder.name}@{split}"
+                columns[key][found] = pixels.pixels_of_bytes(value, name, image_shapes[key])
                 continue
             if found == 0:
                 check_size(key, [count], np.asarray(value).nbytes, "Take a slice: @train[:10%].")
@@ -72,18 +82,32 @@ def _decode(
     return {key: np.asarray(values) for key, values in columns.items()}
 
 
-def _examples(builder: Any, split: str) -> Iterator[Any]:
+def _images_as_stored(features: Any, tensors: Collection[str], path: str = "") -> dict[str, Any]:
+    """Decoders that leave each image as its file's bytes, but for those wanted as `tensors`.
+
+    The library's own gives a palette's indices for its colours, and CMYK as if it were RGBA.
+    """
+    decoders: dict[str, Any] = {}
+    for key, feature in features.items():
+        if isinstance(feature, tfds.features.FeaturesDict):
+            decoders[key] = _images_as_stored(feature, tensors, f"{path}{key}/")
+        elif isinstance(feature, tfds.features.Image) and f"{path}{key}" not in tensors:
+            decoders[key] = tfds.decode.SkipDecoding()
+    return decoders
+
+
+def _examples(builder: Any, split: str, decoders: dict[str, Any]) -> Iterator[Any]:
     file_format = builder.info.file_format.value if builder.info.file_format else "tfrecord"
     try:
         if file_format == "array_record":
-            source = builder.as_data_source(split=split)
+            source = builder.as_data_source(split=split, decoders=decoders)
             for start in range(0, len(source), _BATCH):
                 yield from source.__getitems__(range(start, min(start + _BATCH, len(source))))
         elif file_format == "tfrecord":
             for shard in builder.info.splits[split].file_instructions:
                 stop = None if shard.take < 0 else shard.skip + shard.take
-                records = islice(_tfrecords(Path(shard.filename)), shard.skip, stop)
-                yield from map(builder.info.features.deserialize_example_np, records)
+                for record in islice(_tfrecords(Path(shard.filename)), shard.skip, stop):
+                    yield builder.info.features.deserialize_example_np(record, decoders=decoders)
         else:  # its Parquet files can lack rows, and their reader ignores slices of a split
             raise ValueError(f"the {file_format} format is not read")
     except Exception as error:  # each layer under the records has errors of its own
