@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from zoo.errors import DivergedError as DivergedError
 from zoo.errors import InputError as InputError
+from zoo.errors import ZooWarning as ZooWarning
 
 __version__ = "0.1.0"
 
@@ -42,7 +43,7 @@ else:
         "training": ("Run", "train"),
     }
     _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
-    __all__ = ["DivergedError", "InputError", "nn", *_HOME_OF]
+    __all__ = ["DivergedError", "InputError", "ZooWarning", "nn", *_HOME_OF]
 
     def __getattr__(name: str) -> object:
         if name in _HOMES:

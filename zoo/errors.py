@@ -1,7 +1,10 @@
-"""The two failures that are the user's to mend, and the wording that their messages share."""
+"""The failures and warnings that are the user's to act on, and the wording that they share."""
 
 import difflib
+import inspect
+import warnings
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 _MOST_CHOICES_SHOWN = 12
 
@@ -12,6 +15,32 @@ class InputError(ValueError):
 
 class DivergedError(ArithmeticError):
     """Training blew up, so there is no model to return."""
+
+
+class ZooWarning(UserWarning):
+    """There is a result, and a reason to doubt it."""
+
+
+@dataclass(frozen=True)
+class Advice:
+    kind: str
+    message: str
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def warn(advice: Iterable[Advice]) -> None:
+    """Each is raised at the caller's own line: the first outside this package."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "zoo":
+        level, frame = level + 1, frame.f_back
+    for item in advice:
+        warnings.warn(item.message, ZooWarning, stacklevel=level)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def unknown(kind: str, name: object, choices: Iterable[object]) -> InputError:

@@ -8,7 +8,7 @@ import os
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,8 +53,14 @@ def write_json(path: Path, value: Any) -> None:
     write_bytes(path, json.dumps(value, allow_nan=False).encode())
 
 
-def read_versioned(path: Path, shape: type[T], newest: int) -> T:
-    """A JSON file of ours, with a `format_version`, as the dataclass `shape`."""
+def read_versioned(
+    path: Path,
+    shape: type[T],
+    newest: int,
+    migrations: Mapping[int, Callable[[Any], Any]] | None = None,
+    object_hook: Callable[[dict[str, Any]], Any] | None = None,
+) -> T:
+    """A JSON file of ours as the dataclass `shape`. `migrations[n]` takes version n to n + 1."""
     from pydantic import TypeAdapter, ValidationError
 
     text = path.read_bytes()
@@ -65,21 +71,30 @@ def read_versioned(path: Path, shape: type[T], newest: int) -> T:
                 f"{path} has format version {version}, and this release reads up to {newest}. "
                 "Upgrade backprop-zoo."
             )
-        return TypeAdapter(shape).validate_json(text)
+        content = json.loads(text, object_hook=object_hook)
+        for older, migrate in sorted((migrations or {}).items()):
+            content = migrate(content) if version <= older else content
+        return TypeAdapter(shape).validate_python(content)
+    except (KeyError, TypeError) as error:
+        fault = f"{type(error).__name__}: {error}"
     except ValidationError as error:
         first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "the file"
-        raise InputError(
-            f"{path} is damaged or was not written by zoo ({where}: {first['msg']}). "
-            "Restore it, or train again."
-        ) from None
+        fault = f"{'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}"
+    raise InputError(
+        f"{path} is damaged or was not written by zoo ({fault}). Restore it, or train again."
+    )
+
+
+def named_arrays(archive: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Under NumPy before 2.2, release 0.1.0 stored the keyword `allow_pickle` as an array."""
+    return {name: archive[name] for name in archive if name != "allow_pickle"}
 
 
 def read_spare(path: Path) -> dict[str, np.ndarray] | None:
     """The arrays of an .npz that can be computed again, so that a damaged one counts as none."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-            return dict(arrays)
+            return named_arrays(arrays)
     except (FileNotFoundError, *NPZ_DAMAGE):
         return None
 

@@ -5,15 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float, Shaped
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from zoo.data import read
 from zoo.data.dataset import Dataset, Labelling
-from zoo.errors import InputError, unknown
+from zoo.errors import InputError, unknown, warn
 from zoo.training import train
 from zoo.training.network import asked_output
 
@@ -48,8 +50,18 @@ class _Zoo(BaseEstimator):  # type: ignore[misc]
     random_state: int | np.random.RandomState | None = 0
 
     def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Dataset:
-        x, y = validate_data(self, X, y, dtype=np.float64, multi_output=True, ensure_min_samples=2)
-        data = Dataset(x, check_array(y, ensure_2d=False, dtype=None))
+        """A DataFrame with named columns is a table, with its categories, dates and gaps."""
+        x: Any = X
+        if _is_table(X):
+            validate_data(self, X, y, skip_check_array=True)
+            check_consistent_length(X, y)
+            data = read(x)
+        else:
+            x, y = validate_data(
+                self, X, y, dtype=np.float64, multi_output=True, ensure_min_samples=2
+            )
+            data = Dataset(x)
+        data = replace(data, y=check_array(y, ensure_2d=False, dtype=None))
         if sample_weight is None:
             return data
         weights = check_array(sample_weight, ensure_2d=False, dtype=float, ensure_non_negative=True)
@@ -67,10 +79,19 @@ class _Zoo(BaseEstimator):  # type: ignore[misc]
             seed = check_random_state(seed).randint(2**31)
         run = train(data, seed=seed, **options)
         self.model_, self.history_, self.advice_ = run.model, run.history, run.advice
+        warn(run.advice)
 
     def _rows(self, X: ArrayLike) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, reset=False)
+        if self.model_.inputs.schema.is_table and _is_table(X):
+            return validate_data(self, X, skip_check_array=True, reset=False)
+        cells = None if self.model_.inputs.schema.is_table else np.float64
+        finite = cells is not None
+        return validate_data(self, X, dtype=cells, ensure_all_finite=finite, reset=False)
+
+
+def _is_table(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -94,7 +115,8 @@ class ZooClassifier(ClassifierMixin, _Zoo):  # type: ignore[misc]
             data = replace(data, labelling=columns)
         else:
             self.classes_, codes = np.unique(column_or_1d(data.y, warn=True), return_inverse=True)
-            data = replace(data, y=codes)
+            named = Labelling(order=tuple(range(len(self.classes_))))
+            data = replace(data, y=codes, labelling=named)
         self._train(data, class_weight=self._weights_by_code())
         return self
 

@@ -1,8 +1,8 @@
-"""A saved model: `architecture.json` and `parameters.npz`. Loading one never runs code.
+"""A saved model: `architecture.json` and its arrays. Loading one never runs code.
 
-Two files cannot be replaced in one move. So they are written into a hidden folder, whose renaming
-is the one moment at which the old model becomes the new one. They then move out of it one by one,
-and a reader prefers any that are still inside.
+Several files cannot be replaced in one move. So they are written into a hidden folder, whose
+renaming is the one moment at which the old model becomes the new one. They then move out of it one
+by one, and a reader prefers any that are still inside.
 """
 
 import hashlib
@@ -21,11 +21,21 @@ import numpy as np
 from zoo import nn
 from zoo.data import Inputs, Target
 from zoo.errors import InputError
-from zoo.files import NPZ_DAMAGE, read_versioned, require_writable, write_bytes
+from zoo.files import (
+    NPZ_DAMAGE,
+    named_arrays,
+    read_spare,
+    read_versioned,
+    require_writable,
+    write_bytes,
+)
+from zoo.migration import model_1_to_2
 from zoo.predictor import HostParams, Predictor
 
-FORMAT_VERSION = 1
-ARCHITECTURE, PARAMETERS = "architecture.json", "parameters.npz"
+FORMAT_VERSION = 2
+ARCHITECTURE, PARAMETERS, FEATURES = "architecture.json", "parameters.npz", "features.npz"
+_ARRAY = "array_sha256"
+"""In the JSON, stands for an array of `features.npz`, where each is named by its digest."""
 _WRITING, _WRITTEN = ".zoo-writing", ".zoo-written"
 
 
@@ -40,15 +50,25 @@ class _Saved:
     parameters_sha256: str
 
 
-def require_room(folder: Path, overwrite: bool, extras: Iterable[str] = ()) -> None:
-    """Raises now what `save` would raise after the training."""
+def require_room(
+    folder: Path, overwrite: bool, extras: Iterable[str] = (), sources: Iterable[Path | None] = ()
+) -> None:
+    """Raises now what `save` would raise after the training. `sources` are the data's own paths."""
     require_writable(folder)
-    for name in (ARCHITECTURE, PARAMETERS, *extras):
-        if (folder / name).is_dir():
-            raise InputError(f"{folder / name} is a folder. Move it, or choose another --out.")
-        if _current(folder, name).exists() and not overwrite:
+    paths = [folder / name for name in (ARCHITECTURE, PARAMETERS, FEATURES, *extras)]
+    for source in filter(None, sources):
+        if source.exists() and any(
+            path.exists() and path.samefile(source) for path in (folder, *paths)
+        ):
             raise InputError(
-                f"{folder} already holds {name}. Use --overwrite, or choose another --out."
+                f"Saving to {folder} would write over the data, {source}. Choose another --out."
+            )
+    for path in paths:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Move it, or choose another --out.")
+        if _current(folder, path.name).exists() and not overwrite:
+            raise InputError(
+                f"{folder} already holds {path.name}. Use --overwrite, or choose another --out."
             )
 
 
@@ -56,10 +76,19 @@ def save(model: Predictor, folder: Path, overwrite: bool, extras: Mapping[str, b
     """`extras` are more files, by name, that belong with the model. Others are left alone."""
     require_room(folder, overwrite, extras)
     saved = _Saved(FORMAT_VERSION, model.net, model.target, model.inputs, _digest(model.params))
-    parameters = io.BytesIO()
-    np.savez(parameters, allow_pickle=False, **model.params)
-    architecture = json.dumps(asdict(saved), indent=1, ensure_ascii=False, allow_nan=False)
-    files = {**extras, PARAMETERS: parameters.getvalue(), ARCHITECTURE: architecture.encode()}
+    arrays: dict[str, np.ndarray] = {}
+
+    def set_aside(array: np.ndarray) -> dict[str, str]:
+        name = _digest({"": array})
+        arrays[name] = array
+        return {_ARRAY: name}
+
+    text = json.dumps(
+        asdict(saved), indent=1, ensure_ascii=False, allow_nan=False, default=set_aside
+    )
+    files = {**extras, PARAMETERS: _npz(model.params), ARCHITECTURE: text.encode()}
+    if arrays:
+        files[FEATURES] = _npz(arrays)
 
     _move_out(folder)
     writing = folder / f"{_WRITING}-{os.urandom(4).hex()}"
@@ -96,7 +125,19 @@ def load(directory: str | os.PathLike[str]) -> Predictor:
     if not holds_model(folder):
         cure = f"Try {folder / 'best'}" if (folder / "best").is_dir() else "Give a training's --out"
         raise InputError(f"{folder} is not a saved model: it has no {ARCHITECTURE}. {cure}.")
-    saved = read_versioned(_current(folder, ARCHITECTURE), _Saved, FORMAT_VERSION)
+
+    def with_array(item: dict[str, Any]) -> Any:
+        if _ARRAY not in item:
+            return item
+        array = (read_spare(_current(folder, FEATURES)) or {}).get(item[_ARRAY])
+        if array is None or _digest({"": array}) != item[_ARRAY]:
+            raise InputError(
+                f"{folder / FEATURES} is missing, damaged or from another training. Restore it."
+            )
+        return array
+
+    path = _current(folder, ARCHITECTURE)
+    saved = read_versioned(path, _Saved, FORMAT_VERSION, {1: model_1_to_2}, with_array)
     params = read_parameters(_current(folder, PARAMETERS), saved.network)
     ends = (saved.network.sizes[0], saved.network.sizes[-1])
     if _digest(params) != saved.parameters_sha256 or ends != (
@@ -118,7 +159,7 @@ def read_parameters(path: Path, net: nn.Architecture) -> HostParams:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             unpacked = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
             fits = unpacked <= 16 * sum(n * k for n, k in net.shapes.values()) + (1 << 26)
-            values = dict(arrays) if fits else None
+            values = named_arrays(arrays) if fits else None
     except NPZ_DAMAGE as error:
         raise InputError(
             f"{path} is cut short, damaged or not an .npz of numbers ({error}). Restore it."
@@ -158,6 +199,12 @@ def _move_out(folder: Path) -> None:
         for path in sorted(written.iterdir(), key=lambda path: path.name == ARCHITECTURE):
             path.replace(folder / path.name)
         written.rmdir()
+
+
+def _npz(arrays: Mapping[str, Any]) -> bytes:
+    file = io.BytesIO()
+    np.savez(file, **arrays)
+    return file.getvalue()
 
 
 def _digest(params: HostParams) -> str:

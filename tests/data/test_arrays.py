@@ -7,7 +7,8 @@ import h5py
 import numpy as np
 import pytest
 
-from zoo.data import BUILT_IN, fit_inputs, fit_target, read, read_like
+from tests.data.fitted import fit_inputs
+from zoo.data import BUILT_IN, fit_target, read, read_like
 from zoo.errors import InputError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 8, 3), dtype=np.uint8)
@@ -142,7 +143,7 @@ from zoo.data import *
 heavy = {"jax", "pandas", "pyarrow", "sklearn", "tensorflow_datasets", "PIL", "h5py"}
 for path in ("a.npz", "images-idx3-ubyte", "a.h5"):
     data = read(path)
-    inputs = fit_inputs(split(data, 0.3, True)[0], True)
+    inputs = fit_inputs(split(data, 0.3, True)[0], True)[0]
     inputs.encode(read_like(path, inputs, fit_target(data, None, False)))
     print(*heavy & set(sys.modules))
 """

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from zoo.data import fit_inputs, fit_target, read, read_like
+from tests.data.fitted import fit_inputs
+from zoo.data import fit_target, read, read_like
 from zoo.errors import InputError
 
 COLOURS = {"cat": (200, 0, 0), "lion": (0, 200, 0), "lizard": (0, 0, 200)}

@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from zoo.data import Dataset, fit_inputs, fit_target, folds, read, read_like, split
+from tests.data.fitted import fit_inputs
+from zoo.data import Dataset, fit_target, folds, read, read_like, split
 from zoo.errors import InputError
 
 

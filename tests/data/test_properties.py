@@ -13,7 +13,8 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from zoo.data import Dataset, fit_inputs, fit_target, folds, read, read_like, split
+from tests.data.fitted import fit_inputs
+from zoo.data import Dataset, fit_target, folds, read, read_like, split
 from zoo.errors import InputError
 
 quick = settings(max_examples=60)
@@ -80,10 +81,10 @@ def test_any_text_is_read_or_refused_with_a_message(path, pieces, start, target)
     path.write_text(start + "".join(pieces), encoding="utf-8", newline="")
     known = fit_inputs(Dataset(pd.DataFrame({"x": [1.0, 2.0]})), True)
     with contextlib.suppress(InputError):
-        assert np.isfinite(known.encode(read_like(path, known, None))).all()
+        assert np.isfinite(known.expanded(read_like(path, known, None))).all()
     with contextlib.suppress(InputError):
         dataset = read(path, target=target)
-        assert np.isfinite(fit_inputs(dataset, True).encode(dataset)).all()
+        assert np.isfinite(fit_inputs(dataset, True).expanded(dataset)).all()
 
 
 NUMBERS = st.floats(-1e30, 1e30) | st.just(np.nan)
@@ -96,11 +97,11 @@ def test_a_stored_model_encodes_each_row_alone_as_it_did_in_training(rows, scale
     frame = pd.DataFrame(rows, columns=["n", "word", "truth"]).assign(k=np.arange(len(rows)) * 2)
     dataset = read((frame, np.arange(len(rows))))
     fitted = fit_inputs(dataset, scale)
-    inputs, x = stored(fitted), fitted.encode(dataset)
+    inputs, x = stored(fitted), fitted.expanded(dataset)
     assert inputs == fitted
     assert x.shape == (len(rows), inputs.width) == (len(rows), len(inputs.names))
     assert np.abs(x).max() <= (3 + 1e-12 if scale else 1e30)
-    np.testing.assert_array_equal(inputs.encode(read_like(frame[-1:], inputs, None)), x[-1:])
+    np.testing.assert_array_equal(inputs.expanded(read_like(frame[-1:], inputs, None)), x[-1:])
 
 
 @quick

@@ -12,7 +12,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from zoo.data import fit_inputs, fit_target, read, read_like
+from tests.data.fitted import fit_inputs
+from zoo.data import fit_target, read, read_like
 from zoo.errors import InputError
 
 HEADER = ["town", "area", "baths", "garden", "sold", "price"]
@@ -105,8 +106,8 @@ def assert_like_clean(source, clean, **reading):
     dataset, inputs, target = clean
     trained_on = read(source, target="price", **reading)
     tested_on = read_like(source, inputs, target, **reading)
-    for encoded in (fit_inputs(trained_on, True).encode(trained_on), inputs.encode(tested_on)):
-        np.testing.assert_allclose(encoded, inputs.encode(dataset), rtol=1e-12, atol=1e-12)
+    for encoded in (fit_inputs(trained_on, True).expanded(trained_on), inputs.expanded(tested_on)):
+        np.testing.assert_allclose(encoded, inputs.expanded(dataset), rtol=1e-12, atol=1e-12)
     for y in (trained_on.y, tested_on.y):
         np.testing.assert_allclose(y, dataset.y, rtol=1e-15)
 

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.data.fitted import fit_inputs
 from zoo.cli import reading
-from zoo.data import fit_inputs, fit_target, read, read_like, split
+from zoo.data import fit_target, read, read_like, split
 from zoo.errors import InputError
 
 M = 40
@@ -33,11 +34,11 @@ def homes():
 def model(homes):
     dataset = read(homes, target="price", categories="zip")
     inputs = fit_inputs(dataset, scale=True)
-    return inputs, inputs.encode(dataset)
+    return inputs, inputs.expanded(dataset)
 
 
 def encoded(source, inputs, **options):
-    return inputs.encode(read_like(source, inputs, None, **options))
+    return inputs.expanded(read_like(source, inputs, None, **options))
 
 
 def test_the_summary_says_how_each_column_was_read(homes, tmp_path):
@@ -79,7 +80,7 @@ def test_a_column_asked_for_by_name_is_used_as_it_is(homes):
     dataset = read(homes, target="price", columns=["homeid", "area"])
     inputs = fit_inputs(dataset, scale=False)
     assert inputs.names == ("HomeID", "area")
-    np.testing.assert_array_equal(inputs.encode(dataset), homes[["HomeID", "area"]])
+    np.testing.assert_array_equal(inputs.expanded(dataset), homes[["HomeID", "area"]])
 
 
 def test_new_data_is_matched_by_name_or_taken_in_order(homes, model, tmp_path):
@@ -110,7 +111,9 @@ def test_names_and_categories_may_be_typed_another_way(tmp_path):
     dataset = read(pd.DataFrame(rows), target="y", categories="zip_code")
     inputs = fit_inputs(dataset, True)
     (tmp_path / "new.csv").write_text("Zip Code,sex,state\n98\xa0178,m,good.\n", encoding="utf-8")
-    np.testing.assert_array_equal(encoded(tmp_path / "new.csv", inputs), inputs.encode(dataset)[:1])
+    np.testing.assert_array_equal(
+        encoded(tmp_path / "new.csv", inputs), inputs.expanded(dataset)[:1]
+    )
 
 
 def test_unseen_categories_and_empty_columns_can_be_predicted(homes, model, tmp_path):
@@ -227,7 +230,7 @@ def test_a_pair_of_frame_and_series(homes):
 def test_only_the_commonest_categories_get_an_input():
     codes = np.concatenate([np.arange(600), np.arange(100, 600)])
     dataset = read(pd.DataFrame({"zip": codes, "y": 1}), target="y", categories="zip")
-    x = fit_inputs(dataset, True).encode(dataset)
+    x = fit_inputs(dataset, True).expanded(dataset)
     assert x.shape == (1100, 500)
     np.testing.assert_array_equal(x.sum(axis=1), codes >= 100)
 

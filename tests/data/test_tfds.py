@@ -14,7 +14,8 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from zoo.data import fit_inputs, fit_target, read, read_like, split
+from tests.data.fitted import fit_inputs
+from zoo.data import fit_target, read, read_like, split
 from zoo.errors import InputError
 
 tfds = pytest.importorskip("tensorflow_datasets")
@@ -123,7 +124,7 @@ def test_other_features_as_the_input():
     dataset = read("tfds:zoo_digits", columns=["attributes", "profile"], categories="type")
     inputs = fit_inputs(dataset, False)
     assert dict(inputs.summary())["attributes/Type"] == "category: 3 values"
-    x = inputs.encode(read_like("tfds:zoo_digits", inputs, None))
+    x = inputs.expanded(read_like("tfds:zoo_digits", inputs, None))
     ink = x[:, inputs.names.index("attributes/Ink")]
     np.testing.assert_array_equal(ink, PIXELS[60:].sum(axis=(1, 2)))
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from zoo.data.readers import pixels, read
+from zoo.data import read
+from zoo.data.readers import pixels
 from zoo.errors import InputError
 
 tfds = pytest.importorskip("tensorflow_datasets")

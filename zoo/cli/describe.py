@@ -1,4 +1,4 @@
-"""Print a model's layers, shapes, parameter counts and equations.
+"""Print a model's inputs, layers, shapes, parameter counts and equations.
 
 examples:
   zoo describe runs/digits
@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from zoo.cli import options, reading
-from zoo.cli.output import print_json, say
+from zoo.cli.output import print_json, print_table, say
 from zoo.errors import InputError
 
 if TYPE_CHECKING:
+    from zoo.data import Inputs
     from zoo.nn import Architecture
 
 
@@ -35,20 +36,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from zoo.nn import describe
 
-    description = describe(_network(args))
+    net, inputs = _network(args)
+    description, columns = describe(net), inputs.summary() if inputs else []
     if args.json:
-        print_json(asdict(description))
+        print_json(asdict(description) | ({"columns": dict(columns)} if columns else {}))
     else:
+        if columns:
+            print_table(["input", "read as"], columns)
+            say()
         say(description)
     return 0
 
 
-def _network(args: argparse.Namespace) -> Architecture:
+def _network(args: argparse.Namespace) -> tuple[Architecture, Inputs | None]:
     from zoo import store
-    from zoo.data import read
     from zoo.training import network, problem, recipes
     from zoo.training.options import checked
-    from zoo.training.single import hold_out
+    from zoo.training.single import hold_out, read_training_data
 
     given = options.given(args)
     if (args.source is None) == (args.sizes is None):
@@ -60,12 +64,13 @@ def _network(args: argparse.Namespace) -> Architecture:
             )
         inputs = [f"x{number + 1}" for number in range(args.sizes[0])]
         chosen = checked({**given, "hidden": args.sizes[1:-1]})
-        return network.architecture(chosen, inputs, args.sizes[-1], None, ())
+        return network.architecture(chosen, inputs, args.sizes[-1], None, ()), None
     if any(store.holds_model(Path(args.source, name)) for name in (".", "best")):
         if given:
             raise InputError(f"{args.source} is a saved model, which takes no other options.")
-        return store.load(args.source).net
-    chosen, data = checked(given), read(args.source, **reading.reading(args))
-    target = network.read_target(data, chosen)
+        model = store.load(args.source)
+        return model.net, model.inputs
+    chosen = checked(given | {"features": args.features})
+    data, target = read_training_data(args.source, reading.reading(args), chosen)
     prepared = problem.prepare(*hold_out(data, target, chosen), target, chosen)
-    return recipes.resolve(chosen, prepared).net
+    return recipes.resolve(chosen, prepared).net, prepared.inputs

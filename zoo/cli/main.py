@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from zoo import __version__
-from zoo.cli.output import note, print_json
+from zoo.cli.interrupts import reliable_interrupts
+from zoo.cli.output import note, print_json, printed_warnings
 from zoo.errors import DivergedError, InputError, unknown
 
 COMMANDS = ("demo", "train", "predict", "evaluate", "sweep", "check", "describe")
@@ -21,8 +22,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows would not take every label
     try:
-        args = _parse(argv)
-        status: int = args.run(args)
+        with reliable_interrupts(), printed_warnings():
+            args = _parse(argv)
+            status: int = args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes stdout once more as it exits, and would complain again.

@@ -4,9 +4,12 @@ import json
 import math
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+
+from zoo.errors import ZooWarning
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -17,6 +20,23 @@ def say(text: object = "") -> None:
 
 def note(text: object) -> None:
     print(_inert(text), file=sys.stderr)
+
+
+@contextmanager
+def printed_warnings() -> Iterator[None]:
+    """The library's warnings, as plain lines. Others keep Python's form."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", ZooWarning)
+        usual = warnings.showwarning
+
+        def show(message: Warning | str, category: type[Warning], *where: Any) -> None:
+            if issubclass(category, ZooWarning):
+                note(f"warning: {message}")
+            else:
+                usual(message, category, *where)
+
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
 
 
 def print_json(result: dict[str, Any]) -> None:

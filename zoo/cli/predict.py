@@ -5,12 +5,18 @@ examples:
   zoo predict runs/cats photo.jpg
 """
 
+from __future__ import annotations
+
 import argparse
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from zoo.cli import machine, reading
 from zoo.cli.output import print_json, say
+
+if TYPE_CHECKING:
+    from zoo.data.dataset import BlankRow, Dataset
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,24 +26,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from zoo.data import read_like
     from zoo.files import to_csv
     from zoo.store import load
 
     machine.cache_compilations()
     model = load(args.model)
     target = model.target
-    dataset = read_like(args.data, model.inputs, None, **reading.reading(args))
-    predictions, outputs, _ = model.answer(dataset)
+    dataset = model.read(args.data, **reading.reading(args))
+    predictions, outputs, _ = model.answer_rows(dataset)
     probabilities = None if target.task == "quantity" else model.by_class(outputs)
 
     if args.json:
-        result: dict[str, Any] = {"predictions": predictions.tolist(), "targets": target.names}
-        if dataset.row_names is not None:
-            result["files"] = dataset.row_names.tolist()
-        if probabilities is not None:
-            result |= {"classes": target.classes, "probabilities": probabilities.tolist()}
-        print_json(result)
+        result: dict[str, Any] = {"predictions": predictions, "files": dataset.row_names}
+        result["probabilities"] = probabilities
+        result = {
+            key: _with_blanks(rows.tolist(), dataset, lambda blank: None)
+            for key, rows in result.items()
+            if rows is not None
+        }
+        classes = {} if probabilities is None else {"classes": target.classes}
+        print_json(result | {"targets": target.names} | classes)
         return 0
 
     columns: list[tuple[str, Any]] = []
@@ -57,9 +65,22 @@ def run(args: argparse.Namespace) -> int:
     if probabilities is not None:
         columns += [(f"p_{c}", p) for c, p in zip(target.classes, probabilities.T, strict=True)]
     header, values = zip(*columns, strict=True)
-    table = to_csv(header, zip(*values, strict=True))
+    # Like answers like, so that pandas skips the same lines in the input and in the output.
+    rows = _with_blanks(
+        list(zip(*values, strict=True)),
+        dataset,
+        lambda blank: () if blank.empty_line else [None] * len(header),
+    )
+    table = to_csv(header, rows)
     if sys.stdout.isatty():
         say(table.removesuffix("\n"))
     else:
         sys.stdout.write(table)
     return 0
+
+
+def _with_blanks(rows: list[Any], dataset: Dataset, answer: Callable[[BlankRow], Any]) -> list[Any]:
+    padded: list[Any] = []
+    for count, blank in enumerate(dataset.blank_rows):
+        padded += [*rows[len(padded) - count : blank.before], answer(blank)]
+    return padded + rows[len(padded) - len(dataset.blank_rows) :]

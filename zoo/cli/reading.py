@@ -30,10 +30,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--group", metavar="NAME", help="rows that share this column's value are never split up"
     )
+    group.add_argument(
+        "--time", metavar="NAME", help="validate on the latest rows, by this column of dates"
+    )
     group.add_argument("--classes", **names, help="use only the rows of these classes")
     group.add_argument("--positive", metavar="CLASS", help="learn this class against the rest")
     group.add_argument(
         "--image-size", type=_size, metavar="SIZE", help="resize images: 64, or 80x60 (width first)"
+    )
+    group.add_argument(
+        "--features",
+        metavar="NAME",
+        help="of images: patches (the default), pixels, or resnet18 or resnet50 (downloaded once)",
     )
     add_file_arguments(parser)
 

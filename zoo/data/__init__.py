@@ -1,16 +1,20 @@
-"""Reading data of every format, splitting it, and the preprocessing that is saved with a model."""
+"""Data goes one way: it is read, split, and then encoded by transforms fitted to training rows."""
 
 from zoo.data.dataset import Dataset
-from zoo.data.features.inputs import Inputs, fit_inputs
+from zoo.data.features.expansion import Expansion
+from zoo.data.features.fitting import fit_inputs
+from zoo.data.features.inputs import Inputs
 from zoo.data.features.splitting import folds, split
 from zoo.data.features.target import Target, fit_target
+from zoo.data.new_data import read_like
 from zoo.data.readers.builtin import BUILT_IN
 from zoo.data.readers.request import Reading
-from zoo.data.readers.sources import Source, read, read_like
+from zoo.data.readers.sources import Source, read
 
 __all__ = [
     "BUILT_IN",
     "Dataset",
+    "Expansion",
     "Inputs",
     "Reading",
     "Source",

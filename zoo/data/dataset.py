@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from zoo.data.schema import Schema
+from zoo.errors import Advice
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,17 +19,13 @@ Array: TypeAlias = NDArray[Any]
 Label: TypeAlias = bool | int | float | str
 
 
-@dataclass(frozen=True)
-class Layout:
-    """How the training source was laid out. It is saved with a model, to read new data by."""
+class BlankRow(NamedTuple):
+    """A row of a file that holds no example. Predictions keep its place."""
 
-    columns: tuple[str, ...] = ()  # every column of a table in order, the target's too
-    target: tuple[str, ...] = ()
-    header: bool = True
-    input: str | None = None  # the column of image paths, or the tensorflow-datasets feature
-    where: tuple[tuple[str, str], ...] = ()  # only rows with these values in these columns
-    decimal_comma: bool = False
-    percent: tuple[str, ...] = ()  # the columns that were written as 12%
+    before: int
+    """The example that follows it."""
+    empty_line: bool
+    """Unlike a row of empty cells, pandas skips it."""
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,14 @@ class Dataset:
     name: str = "the data"
     row_names: Array | None = None  # the file of each image
     groups: Array | None = None  # rows with one value here are never split up
+    times: Array | None = None  # with these, the latest rows are the ones held out
     weights: Array | None = None  # how much each row counts in the cost
-    layout: Layout = Layout()
+    schema: Schema = field(default_factory=Schema)
     labelling: Labelling = Labelling()
     left_out: dict[str, str] = field(default_factory=dict)  # column: why
+    blank_rows: tuple[BlankRow, ...] = ()
+    advice: tuple[Advice, ...] = ()  # what the user should know of the reading
+    path: Path | None = None
 
     def __len__(self) -> int:
         return len(self.x)
@@ -76,8 +80,24 @@ class Dataset:
             y=None if self.y is None else self.y[chosen],
             row_names=None if self.row_names is None else self.row_names[chosen],
             groups=None if self.groups is None else self.groups[chosen],
+            times=None if self.times is None else self.times[chosen],
             weights=None if self.weights is None else self.weights[chosen],
+            blank_rows=(),
         )
+
+
+def as_floats(cells: pd.Series) -> Array:
+    """A column of numbers as they are, or of dates as days since 1970; NaN where missing."""
+    if cells.dtype.kind == "M":
+        return np.asarray((cells.to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
+    return np.asarray(cells.to_numpy(dtype=np.float64, na_value=np.nan))
+
+
+def sample_rows(x: Array, most: int) -> Array:
+    """The same rows for any array of this length."""
+    if len(x) <= most:
+        return x
+    return x[np.sort(np.random.default_rng(0).choice(len(x), most, replace=False))]
 
 
 def factorize(values: Array) -> tuple[list[Any], Array]:

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from zoo.data.dataset import Array, Dataset, Label, Labelling, factorize
-from zoo.data.matching import TRUTH, TRUTH_LETTERS, value_key
-from zoo.errors import InputError, unknown
+from zoo.data.matching import TRUTH, TRUTH_LETTERS, find_values, loose_key, value_key
+from zoo.errors import Advice, InputError, counted, unknown
 
 _TRUTHS = {**TRUTH, **TRUTH_LETTERS, "0": False, "1": True}
 
@@ -35,17 +35,16 @@ def match_labels(
     labels: Sequence[object], classes: Sequence[Label], numbered: Sequence[Label] = ()
 ) -> list[int | None]:
     """The place of each label among the classes: by its spelling, its truth or its code."""
-    exact = {str(name): place for place, name in enumerate(classes)}
-    loose: dict[str, int] = {}
-    for code, name in enumerate(numbered):
-        if str(name) in exact:
-            loose[str(code)] = exact[str(name)]
+    aliases: dict[str, int] = {}
     truths = [_TRUTHS.get(value_key(name).lower()) for name in classes]
     if len(classes) == 2 and set(truths) == {False, True}:
-        places = {word: truths.index(truth) for word, truth in _TRUTHS.items()}
-        loose = places | {word.upper(): place for word, place in places.items()} | loose
-    loose |= {value_key(name): place for place, name in enumerate(classes)}
-    return [exact.get(str(label), loose.get(value_key(label))) for label in labels]
+        aliases = {word: truths.index(truth) for word, truth in _TRUTHS.items()}
+    exact = {str(name): place for place, name in enumerate(classes)}
+    aliases |= {str(code): exact[str(n)] for code, n in enumerate(numbered) if str(n) in exact}
+    return [
+        exact.get(str(label), aliases.get(value_key(label).lower()) if place is None else place)
+        for label, place in zip(labels, find_values(labels, classes), strict=True)
+    ]
 
 
 def select(dataset: Dataset, subset: Sequence[object], positive: object | None) -> Dataset:
@@ -87,18 +86,34 @@ def reselect(dataset: Dataset, labelling: Labelling) -> Dataset:
     return replace(dataset, y=y)
 
 
-def rows_where(cells: Array, column: str, value: str) -> Array:
+def rows_where(cells: Array, column: str, value: str, required: bool = True) -> Array:
     """A mask of the rows that hold `value`."""
     rows = _among(cells, [value], Labelling())
-    if not rows.any():
+    if required and not rows.any():
         raise unknown(f"value of {column}", value, sorted(map(str, factorize(cells)[0])))
     return rows
 
 
+def outside_where(rows: Array, column: str, value: str) -> tuple[Advice, ...]:
+    """For the rows to be predicted, given the mask of those that are like the training rows."""
+    message = (
+        f"The model learnt only from rows where {column} is {value!r}, and {(~rows).sum():,} of "
+        f"these {counted(len(rows), 'row')} are others. Do not rely on their predictions."
+    )
+    return () if rows.all() else (Advice("where", message),)
+
+
 def _among(y: Array, classes: Sequence[Label], labelling: Labelling) -> Array:
     distinct, codes = factorize(y)
+    # A class is taken as the rows spell it, so that 1.10 does not pass for the 1.1 beside it.
+    spelt = {value_key(distinct[i]) for i in find_values(classes, distinct) if i is not None}
+    loosely = set(map(loose_key, spelt))
     places = match_labels(distinct, classes, labelling.numbered)
-    return np.array([place is not None for place in places])[codes]
+    chosen = [
+        place is not None and (value_key(label) in spelt or loose_key(label) not in loosely)
+        for label, place in zip(distinct, places, strict=True)
+    ]
+    return np.array(chosen)[codes]
 
 
 def _find(name: object, present: Sequence[Label], labelling: Labelling) -> Label:

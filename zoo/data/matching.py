@@ -10,6 +10,10 @@ from zoo.errors import InputError, unknown
 TRUTH = dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero", "verdadeiro", "vero"), True)
 TRUTH |= dict.fromkeys(("false", "no", "falsch", "faux", "falso"), False)
 TRUTH_LETTERS = {"y": True, "t": True, "n": False, "f": False}
+MISSING = (
+    *("", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "<na>", "\\n", "?", ".", "-", "--"),
+    *("–", "—", "#n/a", "#na"),
+)
 
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”‐–—", "''\"\"---")
@@ -34,14 +38,39 @@ def name_key(name: object) -> str:
 def value_key(value: object) -> str:
     """Equal for `Male` and `male.`, and for 2134, 2134.0 and `02134`, as spreadsheets mix them.
 
-    Codes of one or two letters keep their case, which often carries their meaning (`Aa`, `aa`).
+    What often carries meaning is kept: the case of a short code (`Aa`), and the 0 of version 1.10.
     """
     text = _plain(value)
     if number := _NUMBER.fullmatch(text):
         sign, whole, fraction = number.groups("")
-        return f"{sign}{whole.lstrip('0') or 0}.{fraction.rstrip('0')}".removesuffix(".")
+        return f"{sign}{whole.lstrip('0') or 0}" + f".{fraction}" * bool(fraction.strip("0"))
     folded = text.casefold()
     return folded.removesuffix(".") if len(text) > 2 or folded in TRUTH else text
+
+
+def loose_key(value: object) -> str:
+    """Also equal for `m` and `M`, for 1.1 and 1.10, and for all the words that can mean missing."""
+    text = _plain(value)
+    if text.casefold() in MISSING:
+        return ""
+    key = value_key(text.strip("'")).casefold()
+    return key.rstrip("0") if "." in key and _NUMBER.fullmatch(key) else key
+
+
+def find_values(wanted: Iterable[object], known: Sequence[object]) -> list[int | None]:
+    """The place of each among the known values. A loose match counts if it is the only one."""
+    exact = {value_key(value): place for place, value in enumerate(known)}
+    similar: dict[str, list[int]] = {}
+    for place, value in enumerate(known):
+        if _plain(value).strip("-"):  # a dash that training saw is a value, like the + beside it
+            similar.setdefault(loose_key(value), []).append(place)
+    if "" in exact:
+        similar[""] = [exact[""]]
+    loose = {key: places[0] for key, places in similar.items() if len(places) == 1}
+    return [
+        exact[key] if (key := value_key(value)) in exact else loose.get(loose_key(value))
+        for value in wanted
+    ]
 
 
 def words_of(name: str) -> list[str]:

@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 
 from zoo.plots.models import decision_boundary, network, pictures
-from zoo.plots.runs import learning_curve, predictions
+from zoo.plots.runs import learning_curve, mistakes, predictions
 from zoo.plots.style import COLOURS, LINES, MARKERS, figure, log_scale, plain, to_png
 from zoo.plots.sweeps import heat_map, leaderboard, sweep_curves
 
@@ -18,6 +18,7 @@ __all__ = [
     "leaderboard",
     "learning_curve",
     "log_scale",
+    "mistakes",
     "network",
     "pictures",
     "plain",

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from jaxtyping import Num
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -15,6 +16,7 @@ from zoo.plots.style import COLOURS, figure, log_scale, plain
 _MOST_CURVE_POINTS = 2500
 _MOST_DOTS = 5000
 _MOST_CLASSES = 30
+_IMAGES_A_LINE = 6
 
 
 def learning_curve(history: Mapping[str, np.ndarray], kept_step: int, smoothing: int) -> Figure:
@@ -49,6 +51,34 @@ def predictions(target: Target, true: Values, predicted: Values, rows: str) -> F
     else:
         _confusion(ax, target, true, predicted)
     ax.set_title(f"Predictions on the {len(true):,} {rows} rows")
+    return made
+
+
+def mistakes(
+    target: Target, images: Num[np.ndarray, "k h w ..."], true: Values, predicted: Values, rows: str
+) -> Figure:
+    """The images in the order given, each with its true and its predicted target."""
+
+    def caption(value: Any) -> str:
+        if target.task == "labels":
+            return plain(
+                ", ".join(str(c) for c, on in zip(target.classes, value, strict=True) if on)
+                or "none",
+                14,
+            )
+        if target.task == "quantity":
+            return plain(", ".join(f"{number:.4g}" for number in np.atleast_1d(value)), 14)
+        return plain(value, 14)
+
+    lines = max(1, math.ceil(len(images) / _IMAGES_A_LINE))
+    made, axes = figure(lines, _IMAGES_A_LINE, (10, 0.5 + 2 * lines), squeeze=False)
+    for ax in axes.flat:
+        ax.set_axis_off()
+    for ax, image, label, answer in zip(axes.flat, images, true, predicted, strict=False):
+        shades = (image - float(images.min())) / (float(images.max()) - float(images.min()) or 1)
+        ax.imshow(shades.reshape(*image.shape[:2], -1), cmap="gray", vmin=0, vmax=1)
+        ax.set_title(f"true: {caption(label)}\npredicted: {caption(answer)}", size=9)
+    made.suptitle(f"{'The worst' if len(images) else 'No'} mistakes on the {rows} rows")
     return made
 
 

@@ -78,8 +78,9 @@ class Ledger:
             self._outcomes[trial] = outcome
             return
         fields = {k: v for k, v in vars(outcome).items() if v is not None and k != "params"}
+        fields |= outcome.params()
         with atomically(self._outcome_path(trial)) as file:
-            np.savez(file, allow_pickle=False, **fields, **outcome.params())
+            np.savez(file, **fields)
 
     def drop_outcome(self, trial: int) -> None:
         self._outcomes.pop(trial, None)

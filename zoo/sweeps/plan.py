@@ -7,25 +7,16 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from zoo.data import Dataset, Target, folds
 from zoo.errors import InputError
 from zoo.sweeps.search import Setting
 from zoo.training.options import Options, checked
-from zoo.training.problem import Problem, prepare
+from zoo.training.problem import Fold, Problem, image_features
 from zoo.training.recipes import Recipe, resolve
 from zoo.training.single import hold_out
 from zoo.training.start import Given
 
 Row = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Fold:
-    train: Dataset
-    validation: Dataset | None
-    problem: Problem
 
 
 @dataclass(frozen=True)
@@ -55,7 +46,10 @@ def make_plan(
     if fold_count and options.get("validation"):
         raise InputError("--folds makes its own validation sets. Leave out --validation.")
     chosen = [checked({**options, **setting}) for setting in settings]
-    plan = Plan(fold_count or 1, _preparer(data, target, options, fold_count), chosen, [], [])
+    if any(image_features(setting) == "pixels" for setting in chosen):
+        # The trials share their inputs, and one that starts from a file of weights needs pixels.
+        chosen = [setting | {"features": "pixels"} for setting in chosen]
+    plan = Plan(fold_count or 1, _preparer(data, target, chosen[0], fold_count), chosen, [], [])
     by_fold = [_resolved(plan.options, plan.fold(k).problem) for k in range(plan.folds)]
     for number, seed, fold in product(range(len(settings)), seeds, range(plan.folds)):
         recipe, shown = by_fold[fold][number]
@@ -68,17 +62,13 @@ def make_plan(
 def _preparer(
     data: Dataset, target: Target, options: Options, fold_count: int | None
 ) -> Callable[[int], Fold]:
-    numbered = replace(data, x=np.arange(len(data)))
-    pairs = folds(numbered, fold_count, target.task == "classes") if fold_count else []
-    rows = [(train.x, held_out.x) for train, held_out in pairs]
+    sides = folds(data, fold_count, target.task == "classes") if fold_count else []
 
     @lru_cache(1)
     def fold(k: int) -> Fold:
-        if rows:
-            train, validation = map(data.take, rows[k])
-            return Fold(train, validation, prepare(train, validation, target, options))
-        parts = hold_out(data, target, options)
-        return Fold(*parts, prepare(*parts, target, options))
+        if sides:
+            return Fold.of(data.take(sides[k][0]), data.take(sides[k][1]), target, options)
+        return Fold.of(*hold_out(data, target, options), target, options)
 
     return fold
 
@@ -90,7 +80,7 @@ def _resolved(settings: Sequence[Options], problem: Problem) -> list[tuple[Recip
     for options in settings:
         rest: Any = dict(options)
         numbers = {name: rest.pop(name) for name in ("lr", "l2") if name in rest}
-        key = repr([id(value) if name == "init" else value for name, value in rest.items()])
+        key = repr({name: id(value) if name == "init" else value for name, value in rest.items()})
         if key not in common:
             common[key] = resolve(rest, problem)
         recipe = replace(common[key], **numbers)

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 import jax
 
 from zoo import store
-from zoo.data import Dataset, Reading, Source, read, read_like
+from zoo.data import Dataset, Reading, Source, read_like
 from zoo.data.readers.request import FILE_OPTIONS
 from zoo.errors import InputError
 from zoo.files import to_csv, write_bytes
@@ -23,11 +23,10 @@ from zoo.sweeps.result import Sweep, longest
 from zoo.training import Run, train
 from zoo.training.checkpoint import Checkpoints, fingerprint
 from zoo.training.effort import Effort
-from zoo.training.network import read_target
 from zoo.training.options import Keywords, checked, reading_part, whole_number
 from zoo.training.recipes import validation_share
 from zoo.training.run import conclude
-from zoo.training.single import Progress, counter
+from zoo.training.single import Progress, counter, read_training_data
 
 
 def sweep(
@@ -57,8 +56,7 @@ def sweep(
     repeats = len(seed_list) * (1 if folds is None else whole_number("folds", folds, 2, 100))
     settings = search.settings(over, random, repeats)
 
-    dataset = read(data, **reading)
-    target = read_target(dataset, options)
+    dataset, target = read_training_data(data, reading, options)
     plan = make_plan(dataset, target, options, settings, seed_list, folds)
     if test is not None:
         read_like(test, plan.fold(0).problem.inputs, target, **reading)  # to fail now, if at all
@@ -130,8 +128,7 @@ def _winner(
     fold = plan.fold(0)
     problem = fold.problem
     tested = None if test is None else read_like(test, problem.inputs, problem.target, **reading)
-    parts = {"train": fold.train, "validation": fold.validation, "test": tested}
-    return conclude(problem, plan.recipes[best["trial"]], outcome, parts, effort)
+    return conclude(fold, tested, plan.recipes[best["trial"]], outcome, effort)
 
 
 def _write(result: Sweep, winner: Run, folder: Path, overwrite: bool) -> None:

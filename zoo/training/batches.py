@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from zoo.predictor import as_inputs
+from zoo.data import Expansion
 from zoo.training.problem import Examples
 
 PADDING = -1
@@ -20,15 +20,15 @@ class Batch(NamedTuple):
     weights: Float[Array, "_ m"] | None
 
 
-def whole(examples: Examples, pixels: Float[Array, "2"]) -> Batch:
+def whole(examples: Examples, expand: Expansion) -> Batch:
     x, y, weights = examples
-    return Batch(as_inputs(x, pixels), y.T, None if weights is None else weights.T)
+    return Batch(expand(x), y.T, None if weights is None else weights.T)
 
 
-def take(examples: Examples, pixels: Float[Array, "2"], rows: Int[Array, " size"]) -> Batch:
+def take(examples: Examples, expand: Expansion, rows: Int[Array, " size"]) -> Batch:
     """Padding gets no weight, and the cost is the mean over the real rows."""
     picked = (None if a is None else jnp.take(a, rows, axis=0, mode="clip") for a in examples)
-    X, Y, weights = whole(Examples(*picked), pixels)
+    X, Y, weights = whole(Examples(*picked), expand)
     real = (rows != PADDING).astype(Y.dtype)[None]
     share = real / real.mean()
     return Batch(X, Y, share if weights is None else share * weights)

@@ -13,15 +13,15 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 
 from zoo import nn
+from zoo.data import Expansion
 from zoo.nn.activations import Matrix
 from zoo.nn.propagation import Scalar, by_layer, propagate
 from zoo.predictor import HostParams
 from zoo.training import batches
 from zoo.training.batches import Batch
-from zoo.training.objective import Objective
+from zoo.training.objective import Data, Objective
 from zoo.training.problem import Examples, Problem
 from zoo.training.recipes import Recipe
 
@@ -65,25 +65,23 @@ class GramObjective(Objective):
         return loss + self._penalty(params, cache, l2), gradients
 
     def training_cost(
-        self, params: nn.Params, examples: Examples, pixels: Float[Array, "2"], l2: Scalar
+        self, params: nn.Params, examples: Examples, expand: Expansion, l2: Scalar
     ) -> Scalar:
-        loss, cache = self._loss(*self._layers(params, "Z0"), batches.whole(examples, pixels))
+        loss, cache = self._loss(*self._layers(params, "Z0"), batches.whole(examples, expand))
         return loss + self._penalty(params, cache, l2)
 
-    def validation_cost(
-        self, params: nn.Params, examples: Examples, pixels: Float[Array, "2"]
-    ) -> Scalar:
-        batch = batches.whole(examples, pixels)
+    def validation_cost(self, params: nn.Params, examples: Examples, expand: Expansion) -> Scalar:
+        batch = batches.whole(examples, expand)
         return self._loss(*self._layers(params, "Z0_validation"), batch)[0]
 
-    def examples(self, problem: Problem) -> tuple[Examples, Examples | None]:
+    def examples(self, problem: Problem) -> Data:
         train, validation = problem.train, problem.validation
         x = problem.inputs_of(train)
         gram = train._replace(x=(x @ x.T).astype(train.y.dtype))
         if validation is None:
-            return gram, None
+            return Data(gram, None, Expansion())
         products = problem.inputs_of(validation) @ x.T
-        return gram, validation._replace(x=products.astype(train.y.dtype))
+        return Data(gram, validation._replace(x=products.astype(train.y.dtype)), Expansion())
 
     def enter(self, start: HostParams, problem: Problem) -> HostParams:
         W1 = start["W1"].astype(np.float64)

@@ -20,7 +20,7 @@ from zoo.training.outcome import Outcome
 from zoo.training.placement import Chunk
 from zoo.training.problem import Problem
 from zoo.training.recipes import Recipe
-from zoo.training.step import Best, Block, Costs, Data, Program, Trial, advance_all
+from zoo.training.step import Best, Block, Costs, Program, Trial, advance_all
 
 # At level 3, LLVM unrolls a loop over 32 examples and then vectorises across units, with gathers.
 _COMPILER_OPTIONS: dict[str, Any] = {"cpu": {"xla_backend_optimization_level": 2}}
@@ -53,8 +53,8 @@ class Group:
         self.objective = kind(recipe.net, manual=recipe.gradients == "manual")
         self.program = Program(self.objective, recipe.optimizer, recipe.beta2)
 
-        examples = self.objective.examples(problem)
-        trained = recipe.net.sizes[1] * examples[0].x.shape[1]
+        data = self.objective.examples(problem)
+        trained = recipe.net.sizes[1] * (problem.m if shortcut else recipe.net.sizes[0])
         trained += sum(map(recipe.net.parameters_in, recipe.net.layers[1:]))
         self.block_length = schedule.block_length(recipe, problem, trained)
         self.blocks = math.ceil(recipe.steps / self.block_length)
@@ -68,7 +68,6 @@ class Group:
         devices = jax.local_devices()[: len(self.chunks[0].lanes)]
         self.mesh = Mesh(np.array(devices), ("trials",))
         with numerics(recipe.dtype):
-            data = Data(*examples, np.array(problem.pixels, recipe.dtype))
             self.data = jax.device_put(data, NamedSharding(self.mesh, PartitionSpec()))
 
         self._start = lru_cache(1)(self._start_from)

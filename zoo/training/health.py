@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from zoo.data import Target
+from zoo.errors import Advice
 from zoo.metrics import Scores
 from zoo.predictor import HostParams, Predictor
 from zoo.training import recipes, vitals
@@ -24,15 +26,6 @@ _FAR = 5
 """A setting is blamed only if it is this many times off what `auto` would choose."""
 
 
-@dataclass(frozen=True)
-class Advice:
-    kind: str
-    message: str
-
-    def __str__(self) -> str:
-        return self.message
-
-
 def examine(
     model: Predictor,
     recipe: Recipe,
@@ -45,8 +38,19 @@ def examine(
     case = _Case(model.params, recipe, problem, outcome, scores[part], baseline[part])
     for check in (_identical, _dead, _vanishing, _stuck, _overfitting, _baseline):
         if message := check(case):
-            return (Advice(check.__name__.lstrip("_"), message),)
+            poor_fit = check in (_overfitting, _baseline)
+            return (
+                Advice(check.__name__.lstrip("_"), message + _guess(problem.target) * poor_fit),
+            )
     return ()
+
+
+def _guess(target: Target) -> str:
+    if not target.guessed:
+        return ""
+    if target.task == "quantity":
+        return " The target was taken for a quantity: if it numbers classes, give --output softmax."
+    return " The target was taken for classes: if it is a quantity, give --output linear."
 
 
 def divergence(recipe: Recipe, outcome: Outcome) -> str:

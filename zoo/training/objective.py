@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 
 from zoo import nn
+from zoo.data import Expansion
 from zoo.nn.propagation import Scalar
 from zoo.predictor import HostParams
 from zoo.training import batches
@@ -17,6 +18,12 @@ from zoo.training.problem import Examples, Problem
 
 ROWS_AT_A_TIME = 1024
 """Measuring a cost takes this many rows at a time, so memory does not grow with the data."""
+
+
+class Data(NamedTuple):
+    train: Examples
+    validation: Examples | None
+    expand: Expansion
 
 
 @dataclass(frozen=True)
@@ -33,13 +40,11 @@ class Objective:
         return differentiate(params, self.net, batch.X, batch.Y, l2, batch.weights)
 
     def training_cost(
-        self, params: nn.Params, examples: Examples, pixels: Float[Array, "2"], l2: Scalar
+        self, params: nn.Params, examples: Examples, expand: Expansion, l2: Scalar
     ) -> Scalar:
-        return self.validation_cost(params, examples, pixels) + nn.penalty(params, self.net, l2)
+        return self.validation_cost(params, examples, expand) + nn.penalty(params, self.net, l2)
 
-    def validation_cost(
-        self, params: nn.Params, examples: Examples, pixels: Float[Array, "2"]
-    ) -> Scalar:
+    def validation_cost(self, params: nn.Params, examples: Examples, expand: Expansion) -> Scalar:
         """With no penalty, so that trials with different penalties can be compared."""
 
         def loss(batch: Batch) -> Scalar:
@@ -48,16 +53,16 @@ class Objective:
 
         m = len(examples.y)
         if m <= ROWS_AT_A_TIME:
-            return loss(batches.whole(examples, pixels))
+            return loss(batches.whole(examples, expand))
         count = math.ceil(m / ROWS_AT_A_TIME)
         index = jnp.arange(count * math.ceil(m / count)).reshape(-1, count).T
         pieces = jnp.where(index < m, index, batches.PADDING)
-        losses = jax.lax.map(lambda rows: loss(batches.take(examples, pixels, rows)), pieces)
+        losses = jax.lax.map(lambda rows: loss(batches.take(examples, expand, rows)), pieces)
         return jnp.sum(losses * (index < m).sum(axis=1) / m)
 
-    def examples(self, problem: Problem) -> tuple[Examples, Examples | None]:
+    def examples(self, problem: Problem) -> Data:
         """The training and validation examples that the methods above expect."""
-        return problem.train, problem.validation
+        return Data(problem.train, problem.validation, problem.expansion)
 
     def enter(self, start: HostParams, problem: Problem) -> HostParams:
         """The numbers to train, for a network that starts at `start`."""

@@ -10,6 +10,7 @@ from jaxtyping import ArrayLike
 
 from zoo import nn
 from zoo.data import Reading
+from zoo.data.readers.request import FEATURES
 from zoo.errors import InputError, unknown
 
 
@@ -17,6 +18,7 @@ class Options(TypedDict, total=False):
     """The command's options, under the same names. Whatever is left out comes from the recipe."""
 
     recipe: str
+    features: str
     model: str
     hidden: int | Sequence[int]
     activation: str | Sequence[str]
@@ -54,6 +56,7 @@ _CHOICES: dict[str, Collection[object]] = {
     "model": ("logistic", "one-vs-all", "softmax", "age", "two-layer", "deep"),
     "output": nn.OUTPUTS,
     "loss": nn.LOSSES,
+    "features": FEATURES,
     "gradients": ("autodiff", "manual"),
     "optimizer": ("gd", "momentum", "adam"),
     "schedule": ("constant", "cosine"),

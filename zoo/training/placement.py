@@ -46,7 +46,7 @@ def lane_limit(recipe: Recipe, problem: Problem, parameters: int) -> int:
     size = 8 if recipe.dtype == "float64" else 4
     rows, units = recipe.batch_size or problem.m, sum(recipe.net.sizes[1:])
     scored, memory = min(problem.m, ROWS_AT_A_TIME), _memory(device)
-    least = size * (8 * parameters + 2 * units * max(rows, scored))  # a floor: copies vary
+    least = size * (8 * parameters + (recipe.net.sizes[0] + 2 * units) * max(rows, scored))
     if least > memory:
         raise InputError(
             f"One training would take over {least / 2**30:,.0f} GiB, and there are "

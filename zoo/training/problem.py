@@ -3,23 +3,30 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Num
 
-from zoo.data import Dataset, Inputs, Target, fit_inputs
+from zoo import nn
+from zoo.data import Dataset, Expansion, Inputs, Target, fit_inputs
+from zoo.data.dataset import sample_rows
 from zoo.errors import InputError, unknown
 from zoo.training.network import asked_output
 from zoo.training.options import Options
+from zoo.training.ridge import Line, ridge
+
+_MOST_REGRESSED_INPUTS = 1024
+_MOST_REGRESSED_CELLS = 2**23
 
 
 class Examples(NamedTuple):
     """A row for each example. The arrays are NumPy's on the host, and JAX's on a device."""
 
-    x: Num[Any, "m n0"]
-    """Pixels stay uint8 until a batch of them is used."""
+    x: Num[Any, "m k"]
+    """Encoded. An `Expansion` makes a batch of them into inputs."""
     y: Float[Any, "m nL"]
     weights: Float[Any, "m _"] | None
 
@@ -39,34 +46,67 @@ class Problem:
     def dtype(self) -> str:
         return str(self.train.y.dtype)
 
-    @property
-    def pixels(self) -> tuple[float, float]:
-        """The shift and scale that turn uint8 pixels into inputs."""
-        return self.inputs.pixel_shift, self.inputs.pixel_scale
+    @cached_property
+    def expansion(self) -> Expansion:
+        return self.inputs.expansion(self.dtype)
+
+    @cached_property
+    def line(self) -> Line | None:
+        """The linear regression of a quantity, where that is quick. Many codes are left out."""
+        n0, code = self.inputs.width, self.expansion.code
+        few = n0 <= _MOST_REGRESSED_INPUTS or code is None
+        used = np.arange(n0) if few else np.flatnonzero(code < 0)
+        if self.target.task != "quantity" or not 0 < len(used) <= _MOST_REGRESSED_INPUTS:
+            return None
+        x, y = (sample_rows(part, _MOST_REGRESSED_CELLS // n0) for part in self.train[:2])
+        line = ridge(self.inputs_of(Examples(x, y, None))[:, used], y)
+        W = np.zeros((self.target.width, n0))
+        W[:, used] = line.W
+        return line._replace(W=W)
 
     def inputs_of(self, examples: Examples) -> Float[np.ndarray, "m n0"]:
         """The examples as the first layer sees them, in float64."""
-        shift, scale = self.pixels if examples.x.dtype == np.uint8 else (0, 1)
-        x: np.ndarray = examples.x.astype(np.float64)
-        x -= shift
-        x /= scale
-        return x
+        return np.asarray(self.inputs.expansion(np.float64)(examples.x).T, np.float64)
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: Dataset
+    validation: Dataset | None
+    problem: Problem
+
+    @staticmethod
+    def of(train: Dataset, validation: Dataset | None, target: Target, options: Options) -> "Fold":
+        return Fold(train, validation, prepare(train, validation, target, options))
+
+
+def scales(options: Options) -> bool:
+    return options.get("scale", options.get("recipe") != "textbook")
+
+
+def image_features(options: Options) -> str | None:
+    """None leaves the choice to the data. Given weights and wires refer to the pixels."""
+    init = options.get("init")
+    is_given = init is not None and not (isinstance(init, str) and init in nn.INITS)
+    raw = options.get("recipe") == "textbook" or is_given or "wire" in options
+    return options.get("features", "pixels" if raw else None)
 
 
 def prepare(
     train: Dataset, validation: Dataset | None, target: Target, options: Options
 ) -> Problem:
     """Everything is fitted on the training rows alone."""
-    scale = options.get("scale", options.get("recipe") != "textbook")
-    dtype = options.get("dtype", "float32")
+    scale, dtype = scales(options), options.get("dtype", "float32")
     to_relu = asked_output(options) == "relu"
-    inputs = fit_inputs(train, scale)
     if scale:
         target = target.scaled(train, centre=not to_relu)
-    shares = np.average(target.encode(train), axis=0, weights=train.weights)
+    y = target.encode(train)
+    inputs, x = fit_inputs(train, scale, y, image_features(options), dtype)
+    shares = np.average(y, axis=0, weights=train.weights)
 
-    def encode(data: Dataset) -> Examples:
-        x, y = inputs.encode(data, dtype), target.encode(data)
+    def examples(
+        data: Dataset, x: Num[np.ndarray, "m k"], y: Float[np.ndarray, "m nL"]
+    ) -> Examples:
         if to_relu and y.min() < 0:
             raise InputError(
                 f"A ReLU output cannot go below 0, and the target goes down to "
@@ -79,7 +119,10 @@ def prepare(
             weights = by_class if weights is None else by_class * weights
         return Examples(x, y.astype(dtype), None if weights is None else weights.astype(dtype))
 
-    return Problem(inputs, target, encode(train), encode(validation) if validation else None)
+    held_out = None
+    if validation:
+        held_out = examples(validation, inputs.encode(validation, dtype), target.encode(validation))
+    return Problem(inputs, target, examples(train, x, y), held_out)
 
 
 def _class_weights(

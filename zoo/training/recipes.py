@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from zoo import nn
 from zoo.errors import InputError
 from zoo.training import network
+from zoo.training.linear_path import line_for
 from zoo.training.options import MAX_STEPS, Options
 from zoo.training.problem import Problem
 from zoo.training.start import Start, choose_start, flatness
@@ -114,9 +115,12 @@ def _auto(options: Options, net: nn.Architecture, problem: Problem) -> Options:
     # Noise in the gradient goes as this. A smaller batch takes more steps, and shorter ones.
     noise = math.sqrt(usual_batch / batch_size)
     steps = _steps(net, m, usual_batch) * noise * (4 if optimizer == "gd" else 1)
+    # Where the start is nearly right, steps of the usual size would only shake it loose.
+    line = None if "init" in options else line_for(net, problem)
+    left = min(1, max(10 * line.unexplained, 0.01)) if line else 1
     return Options(
         optimizer=optimizer,
-        lr=suited_rate(net, optimizer) / max(1, noise),
+        lr=suited_rate(net, optimizer) / max(1, noise) * left,
         l2=suited_penalty(net, m),
         epochs=math.ceil(steps / math.ceil(m / batch_size)),
         batch_size=batch_size,

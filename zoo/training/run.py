@@ -3,34 +3,57 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Int, Num
 
 from zoo import metrics, store
-from zoo.data import Dataset
+from zoo.data import Dataset, Target
+from zoo.data.schema import is_image_shape
 from zoo.display import Displayed
+from zoo.errors import Advice, InputError, warn
 from zoo.files import to_csv
 from zoo.metrics import Scores, Values
-from zoo.predictor import Predictor
-from zoo.training import health
+from zoo.predictor import Answers, Predictor
+from zoo.training import health, leaks
 from zoo.training.effort import Effort
 from zoo.training.outcome import Outcome
-from zoo.training.problem import Problem
+from zoo.training.problem import Fold
 from zoo.training.recipes import Recipe
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-HISTORY, LEARNING_CURVE, PREDICTIONS = FILES = (
+HISTORY, LEARNING_CURVE, PREDICTIONS, MISTAKES = FILES = (
     "history.csv",
     "learning-curve.png",
     "predictions.png",
+    "mistakes.png",
 )
+_MISTAKES_SHOWN = 18
+
+
+class _Shown(NamedTuple):
+    """The part of the data that the plots draw."""
+
+    part: str
+    true: Values
+    predicted: Values
+    worst: Int[np.ndarray, " few"]
+    """The mistaken rows with the largest losses."""
+    images: Num[np.ndarray, "few height width ..."] | None
+
+    @staticmethod
+    def of(part: str, data: Dataset, target: Target, answers: Answers) -> _Shown:
+        true = target.values(data)
+        wrong = np.flatnonzero((true != answers.predictions).reshape(len(true), -1).any(axis=1))
+        worst = wrong[np.argsort(-answers.losses[wrong])][:_MISTAKES_SHOWN]
+        images = np.asarray(data.x)[worst] if is_image_shape(data.x.shape[1:]) else None
+        return _Shown(part, true, answers.predictions, worst, images)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,11 +68,13 @@ class Run(Displayed):
     history: dict[str, np.ndarray]
     """`step`, `cost` before that step's update, and `validation_cost` where it was measured."""
     kept_step: int
-    advice: tuple[health.Advice, ...]
+    advice: tuple[Advice, ...]
     """What went badly, with the cure. Empty for a healthy run."""
+    warnings: tuple[Advice, ...]
+    """What was left out of the data, and why its scores might not hold. Each was also raised."""
     effort: Effort
-    _shown: tuple[str, Values, Values]
-    """The part of the data that `plot_predictions` draws: its name, truth and predictions."""
+    _shown: _Shown
+    _sources: tuple[Path | None, ...]
 
     def save(self, directory: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Writes the model, its history and its plots. `zoo.load` opens it."""
@@ -61,6 +86,9 @@ class Run(Displayed):
             LEARNING_CURVE: to_png(self.plot_learning_curve()),
             PREDICTIONS: to_png(self.plot_predictions()),
         }
+        if self._shown.images is not None:
+            files[MISTAKES] = to_png(self.plot_mistakes())
+        store.require_room(Path(directory), overwrite, files, self._sources)
         store.save(self.model, Path(directory), overwrite, files)
 
     def plot_learning_curve(self) -> Figure:
@@ -74,8 +102,17 @@ class Run(Displayed):
     def plot_predictions(self) -> Figure:
         from zoo import plots
 
-        part, true, predicted = self._shown
+        part, true, predicted, _, _ = self._shown
         return plots.predictions(self.model.target, true, predicted, part)
+
+    def plot_mistakes(self) -> Figure:
+        """The images that the model gets most wrong."""
+        from zoo import plots
+
+        part, true, predicted, worst, images = self._shown
+        if images is None:
+            raise InputError("Only a run on images has mistakes to draw. Use plot_predictions().")
+        return plots.mistakes(self.model.target, images, true[worst], predicted[worst], part)
 
     def to_frame(self) -> pd.DataFrame:
         """The scores, a row for each part of the data."""
@@ -94,31 +131,41 @@ class Run(Displayed):
         return [dict(zip(header, row, strict=True)) for row in rows]
 
     def _paragraphs(self) -> list[str]:
-        return [str(self.recipe), *map(str, self.advice)]
+        return [str(self.recipe), *map(str, (*self.warnings, *self.advice))]
 
 
 def conclude(
-    problem: Problem,
-    recipe: Recipe,
-    outcome: Outcome,
-    parts: Mapping[str, Dataset | None],
-    effort: Effort,
+    fold: Fold, test: Dataset | None, recipe: Recipe, outcome: Outcome, effort: Effort
 ) -> Run:
     """Scores the kept parameters on each part of the data: `train`, `validation`, `test`."""
+    problem = fold.problem
     model = Predictor(recipe.net, outcome.params(), problem.inputs, problem.target)
+    parts = {"train": fold.train, "validation": fold.validation, "test": test}
+    encoded = {"train": problem.train, "validation": problem.validation}
     datasets = {part: data for part, data in parts.items() if data}
-    truth = {part: model.target.values(data) for part, data in datasets.items()}
-    trivial = metrics.trivial_answer(model.target, truth["train"])
+    trivial = metrics.trivial_answer(model.target, model.target.values(fold.train))
     scores, baseline = {}, {}
     for part, data in datasets.items():
-        answers = model.answer(data, labelled=True)
+        if examples := encoded.get(part):
+            answers = model.answer(examples.x, examples.y, data.name)
+        else:
+            answers = model.answer_rows(data, labelled=True)
         scores[part] = model.score(data, answers)
-        baseline[part] = metrics.score(model.target, truth[part], trivial)
-        shown = (part, truth[part], answers.predictions)
+        baseline[part] = metrics.score(model.target, model.target.values(data), trivial)
+        shown = _Shown.of(part, data, model.target, answers)
     # These two are the costs that training saw, with its class weights and, for one, its penalty.
     scores["train"]["cost"] = outcome.train_cost
     if outcome.validation_cost is not None:
         scores["validation"]["cost"] = outcome.validation_cost
+
+    known = [data for data in (fold.train, fold.validation) if data]
+    doubts = [
+        *fold.train.advice,
+        *leaks.inputs_like_target(fold.train, model.target),
+        *leaks.reliance_on_time(model, problem, fold.train),
+        *([*test.advice, *leaks.repeated_rows(known, test, model.target)] if test else ()),
+    ]
+    warn(doubts)
     return Run(
         model=model,
         recipe=recipe,
@@ -128,6 +175,8 @@ def conclude(
         history=outcome.history(),
         kept_step=outcome.kept_step,
         advice=health.examine(model, recipe, problem, outcome, scores, baseline),
+        warnings=tuple(doubts),
         effort=effort,
         _shown=shown,
+        _sources=tuple(data.path for data in datasets.values()),
     )

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Unpack
 
 from zoo import store
-from zoo.data import Dataset, Source, Target, read, read_like, split
+from zoo.data import Dataset, Reading, Source, Target, read, read_like, split
+from zoo.data.features.outliers import without_outliers
 from zoo.errors import DivergedError
 from zoo.training import health, run
 from zoo.training.checkpoint import Checkpoints, fingerprint
@@ -14,7 +15,7 @@ from zoo.training.effort import Effort
 from zoo.training.engine import train_all
 from zoo.training.network import read_target
 from zoo.training.options import Keywords, Options, checked, reading_part
-from zoo.training.problem import prepare
+from zoo.training.problem import Fold, scales
 from zoo.training.recipes import resolve, validation_share
 
 Progress = Callable[[float], None]
@@ -36,11 +37,11 @@ def train(
     """
     options, reading = checked(keywords), reading_part(keywords)
     if out is not None:
-        store.require_room(Path(out), overwrite, run.FILES)
-    dataset = read(data, **reading)
-    target = read_target(dataset, options)
-    fitted, validation = hold_out(dataset, target, options)
-    problem = prepare(fitted, validation, target, options)
+        paths = [Path(source) for source in (data, test) if isinstance(source, str | os.PathLike)]
+        store.require_room(Path(out), overwrite, run.FILES, paths)
+    dataset, target = read_training_data(data, reading, options)
+    fold = Fold.of(*hold_out(dataset, target, options), target, options)
+    problem = fold.problem
     recipe = resolve(options, problem)
     tested = None if test is None else read_like(test, problem.inputs, target, **reading)
 
@@ -52,11 +53,21 @@ def train(
     ):
         if outcomes[0].diverged:
             raise DivergedError(health.divergence(recipe, outcomes[0]))
-        parts = {"train": fitted, "validation": validation, "test": tested}
-        result = run.conclude(problem, recipe, outcomes[0], parts, effort)
+        result = run.conclude(fold, tested, recipe, outcomes[0], effort)
         if out is not None:
             result.save(out, overwrite)
     return result
+
+
+def read_training_data(
+    source: Source, reading: Reading, options: Options
+) -> tuple[Dataset, Target]:
+    dataset = read(source, **reading)
+    target = read_target(dataset, options)
+    if scales(options):
+        # A loss that the user chose says how much a wild target is to count.
+        dataset = without_outliers(dataset, target.task == "quantity", "loss" not in options)
+    return dataset, target
 
 
 def hold_out(data: Dataset, target: Target, options: Options) -> tuple[Dataset, Dataset | None]:

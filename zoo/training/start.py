@@ -15,6 +15,7 @@ from zoo import nn
 from zoo.errors import InputError, unknown
 from zoo.predictor import HostParams, numerics
 from zoo.store import checked_parameters, read_parameters
+from zoo.training.linear_path import line_for, with_linear_path
 from zoo.training.problem import Examples, Problem
 
 
@@ -31,7 +32,9 @@ class Drawn:
 
 @dataclass(frozen=True)
 class Fitted:
-    """Drawn, and then placed on the training rows, so that it begins as the trivial answer.
+    """Drawn, and then placed on the training rows, so that it begins as a simple answer.
+
+    That is the trivial one or, for a quantity, the linear regression.
 
     A scheme that the user names keeps its weights, and only the output's bias is set.
     """
@@ -46,6 +49,8 @@ class Fitted:
                 bends = _bends(net, l, problem, seed)
                 params[f"b{l}"][:, 0] = -np.sum(params[f"W{l}"] * bends, axis=1)
             params[f"W{L}"][:] = 0
+            if line := line_for(net, problem):
+                params = with_linear_path(params, net, line)
         elif net.output == "relu":
             # Z then averages the mean target, so it is above 0 somewhere and cannot start dead.
             with numerics(problem.dtype):

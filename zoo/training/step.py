@@ -15,8 +15,7 @@ from zoo import nn
 from zoo.nn.propagation import Scalar
 from zoo.training import batches
 from zoo.training.batches import Batch
-from zoo.training.objective import Objective
-from zoo.training.problem import Examples
+from zoo.training.objective import Data, Objective
 
 
 @dataclass(frozen=True)
@@ -67,12 +66,6 @@ class Trial(struct.PyTreeNode):
         return {name: flat[name].reshape(self.lr.shape + shape) for name, shape in self.shapes}
 
 
-class Data(NamedTuple):
-    train: Examples
-    validation: Examples | None
-    pixels: Float[Any, "2"]
-
-
 class Block(NamedTuple):
     """The steps between two returns to Python."""
 
@@ -103,18 +96,18 @@ def advance(
     program: Program, data: Data, trial: Trial, block: Block, rows: Int[Array, "steps size"] | None
 ) -> tuple[Trial, Costs]:
     """One trial through one block. With no `rows`, every step takes the full batch."""
-    objective, (train, validation, pixels) = program.objective, data
-    full_batch = batches.whole(train, pixels) if rows is None else None
+    objective, (train, validation, expand) = program.objective, data
+    full_batch = batches.whole(train, expand) if rows is None else None
 
     def scanned(trial: Trial, inputs: Any) -> tuple[Trial, Scalar]:
         rate, rows = inputs
-        return step(program, trial, full_batch or batches.take(train, pixels, rows), rate)
+        return step(program, trial, full_batch or batches.take(train, expand, rows), rate)
 
     trial, costs = jax.lax.scan(scanned, trial, (block.rates, rows))
 
     validation_cost = unmeasured = jnp.full((), jnp.nan, costs.dtype)
     if validation:
-        validation_cost = objective.validation_cost(trial.params, validation, pixels)
+        validation_cost = objective.validation_cost(trial.params, validation, expand)
     if trial.best:
         # A wild epoch can suit a few validation rows by luck, but its training cost gives it away.
         first_cost = jnp.where(block.number == 0, costs[0], trial.best.first_cost)
@@ -124,7 +117,7 @@ def advance(
         trial = replace(trial, best=best)
     train_cost = jax.lax.cond(
         block.is_last,
-        lambda: objective.training_cost(trial.kept, train, pixels, trial.l2),
+        lambda: objective.training_cost(trial.kept, train, expand, trial.l2),
         lambda: unmeasured,
     )
     return trial, Costs(costs, validation_cost, train_cost)

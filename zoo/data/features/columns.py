@@ -1,31 +1,34 @@
-"""How each kind of table column becomes numbers. These classes are part of the saved format."""
+"""A table's columns as numbers, before scaling. These classes are part of the saved format."""
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
-from zoo.data.features.scaling import centre_and_spread, soft_clip
-from zoo.data.matching import value_key
+from zoo.data.dataset import as_floats
+from zoo.data.limits import MOST_ONE_HOT_WIDTH
+from zoo.data.matching import find_values, loose_key, value_key
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_CATEGORIES = 500  # of one column; rarer values are encoded like unseen ones
-_CYCLES = {365.2425: "season", 7.0: "weekday", 1.0: "time of day"}  # by their length in days
+YEAR = 365.2425
+_CYCLES = {YEAR: "season", 7.0: "weekday", 1.0: "time of day"}  # by their length in days
+
+Values: TypeAlias = list[Float[np.ndarray, " m"]]
 
 
 @dataclass(frozen=True)
 class Number:
-    """(value - shift) / scale. A missing cell counts as `fill`, and may raise a flag of its own."""
+    """A missing cell counts as `fill`, and may raise a flag of its own."""
 
     name: str
     fill: float
-    shift: float
-    scale: float
     flags_missing: bool
     kind: Literal["number"] = "number"
 
@@ -33,8 +36,8 @@ class Number:
     def width(self) -> int:
         return 1 + self.flags_missing
 
-    def write(self, cells: pd.Series, clip: float | None, out: Float[np.ndarray, "m w"]) -> None:
-        _write_scaled(self, _numbers(cells), clip, out)
+    def apply(self, cells: pd.Series) -> Values:
+        return _filled(self, as_floats(cells))
 
     def describe(self) -> str:
         return "number" + _describe_missing(self)
@@ -46,8 +49,6 @@ class Date:
 
     name: str
     fill: float
-    shift: float
-    scale: float
     flags_missing: bool
     cycles: tuple[float, ...]
     kind: Literal["date"] = "date"
@@ -56,14 +57,11 @@ class Date:
     def width(self) -> int:
         return 1 + self.flags_missing + 2 * len(self.cycles)
 
-    def write(self, cells: pd.Series, clip: float | None, out: Float[np.ndarray, "m w"]) -> None:
-        days = _days(cells)
-        _write_scaled(self, days, clip, out)
-        for index, cycle in enumerate(self.cycles):
-            angle = 2 * np.pi * days / cycle
-            column = 1 + self.flags_missing + 2 * index
-            out[:, column] = np.nan_to_num(np.sin(angle))
-            out[:, column + 1] = np.nan_to_num(np.cos(angle))
+    def apply(self, cells: pd.Series) -> Values:
+        days = as_floats(cells)
+        angles = [2 * np.pi * days / cycle for cycle in self.cycles]
+        waves = [np.nan_to_num(wave(angle)) for angle in angles for wave in (np.sin, np.cos)]
+        return _filled(self, days) + waves
 
     def describe(self) -> str:
         cycles = "".join(f", {_CYCLES[cycle]}" for cycle in self.cycles)
@@ -81,8 +79,8 @@ class Boolean:
     def width(self) -> int:
         return 1
 
-    def write(self, cells: pd.Series, clip: float | None, out: Float[np.ndarray, "m w"]) -> None:
-        out[:, 0] = np.nan_to_num(_numbers(cells), nan=0.5)
+    def apply(self, cells: pd.Series) -> Values:
+        return [np.nan_to_num(as_floats(cells), nan=0.5)]
 
     def describe(self) -> str:
         return "true or false, as 1 or 0"
@@ -90,69 +88,91 @@ class Boolean:
 
 @dataclass(frozen=True)
 class Category:
-    """One-hot. The value "" stands for a missing cell, and an unseen value is all zeros."""
+    """A code: the value's place, or -1 if it has none. The value "" stands for an empty cell."""
 
     name: str
     values: tuple[str, ...]
+    rarer: int = 0
+    """How many more values training had, for which there was no room."""
     kind: Literal["category"] = "category"
 
     @property
     def width(self) -> int:
-        return len(self.values)
+        """Of the code. It becomes one-hot only in a batch."""
+        return 1
 
-    def write(self, cells: pd.Series, clip: float | None, out: Float[np.ndarray, "m w"]) -> None:
-        place = {value_key(value): index for index, value in enumerate(self.values)}
+    def apply(self, cells: pd.Series) -> Values:
+        return [self.codes(cells).astype(np.float64)]
+
+    def codes(self, cells: pd.Series) -> Int[np.ndarray, " m"]:
         # pandas gives a missing cell the code -1, which picks the "" at the end.
-        keys = map(value_key, [*cells.cat.categories, ""])
-        folded = {key.casefold(): index for key, index in place.items()}  # m is M, if never seen
-        places = np.array([place.get(key, folded.get(key.casefold(), -1)) for key in keys])
-        hot = places[cells.cat.codes.to_numpy()]
-        rows = np.flatnonzero(hot >= 0)
-        out[rows, hot[rows]] = 1
+        places = find_values([*cells.cat.categories, ""], self.values)
+        return np.array([-1 if i is None else i for i in places])[cells.cat.codes.to_numpy()]
 
     def describe(self) -> str:
-        commonest = "the commonest " if self.width == MOST_CATEGORIES else ""
+        count = len(self.values)
+        shown = f"the commonest {count:,} of {count + self.rarer:,}" if self.rarer else f"{count:,}"
         missing = ", one of them for missing cells" if "" in self.values else ""
-        return f"category: {commonest}{self.width} values{missing}"
-
-
-@dataclass(frozen=True)
-class LeftOut:
-    name: str
-    reason: str
+        return f"category: {shown} values{missing}"
 
 
 Column: TypeAlias = Number | Date | Boolean | Category
 
 
-def fit_column(name: str, cells: pd.Series, scale: bool) -> Column | LeftOut:
+@dataclass(frozen=True)
+class Columns:
+    """The first transform of a table: a DataFrame in, a matrix out."""
+
+    columns: tuple[Column, ...]
+    kind: Literal["columns"] = "columns"
+
+    @cached_property
+    def starts(self) -> tuple[int, ...]:
+        """Where each column's numbers begin, and last their total."""
+        return (0, *np.cumsum([column.width for column in self.columns]).tolist())
+
+    @property
+    def width(self) -> int:
+        return self.starts[-1]
+
+    def apply(self, x: pd.DataFrame) -> Float[np.ndarray, "m width"]:
+        return np.column_stack([part for c in self.columns for part in c.apply(x[c.name])])
+
+
+def why_unusable(cells: pd.Series) -> str | None:
     if cells.isna().all():
-        return LeftOut(name, "empty")
-    if cells.nunique(dropna=False) == 1:
-        return LeftOut(name, "constant")
-    if cells.dtype == "category":
-        return Category(name, _commonest(cells))
-
-    is_date = cells.dtype.kind == "M"
-    values = _days(cells) if is_date else _numbers(cells)
-    known = values[~np.isnan(values)]
-    if not is_date and np.isin(known, (0, 1)).all():
-        return Boolean(name)
-    fill, flags_missing = float(np.median(known)), len(known) < len(values)
-    if not is_date:
-        shift, spread = centre_and_spread(known) if scale else (0.0, 1.0)
-        return Number(name, fill, shift, spread, flags_missing)
-    if not scale:  # a date has no number of its own, so it is years since the first one
-        return Date(name, fill, float(known.min()), max(_CYCLES), flags_missing, ())
-    return Date(name, fill, *centre_and_spread(known), flags_missing, _cycles(known))
+        return "empty"
+    return "constant" if cells.nunique(dropna=False) == 1 else None
 
 
-def _commonest(cells: pd.Series) -> tuple[str, ...]:
-    counts = {str(value): count for value, count in cells.value_counts().items() if count}
-    if cells.hasnans:
-        counts[""] = int(cells.isna().sum())
-    ranked = sorted(counts, key=lambda value: (-counts[value], value_key(value)))
-    return tuple(sorted(ranked[:MOST_CATEGORIES], key=value_key))
+def fit_columns(x: pd.DataFrame, cycles: bool) -> Columns:
+    """Past the limit on one-hot inputs, the rarest values of the whole table go without."""
+    counts = {name: _counts(cells) for name, cells in x.items() if cells.dtype == "category"}
+    ranked = sorted(
+        ((name, value) for name in counts for value in counts[name]),
+        key=lambda pair: (-counts[pair[0]][pair[1]], value_key(pair[1])),
+    )
+    kept = set(ranked[:MOST_ONE_HOT_WIDTH])
+
+    def fit(name: str, cells: pd.Series) -> Column:
+        if name in counts:
+            values = [value for value in counts[name] if (name, value) in kept]
+            values.sort(key=lambda value: (loose_key(value) != "", value_key(value)))
+            return Category(name, tuple(values), len(counts[name]) - len(values))
+        numbers = as_floats(cells)
+        known = numbers[~np.isnan(numbers)]
+        fill, flags_missing = float(np.median(known)), len(known) < len(numbers)
+        if cells.dtype.kind == "M":
+            return Date(name, fill, flags_missing, _cycles(known) if cycles else ())
+        return Boolean(name) if np.isin(known, (0, 1)).all() else Number(name, fill, flags_missing)
+
+    return Columns(tuple(fit(str(name), cells) for name, cells in x.items()))
+
+
+def _counts(cells: pd.Series) -> Counter[str]:
+    counts = Counter({str(value): int(count) for value, count in cells.value_counts().items()})
+    counts[""] += int(cells.isna().sum())
+    return +counts
 
 
 def _cycles(days: Float[np.ndarray, " m"]) -> tuple[float, ...]:
@@ -161,25 +181,10 @@ def _cycles(days: Float[np.ndarray, " m"]) -> tuple[float, ...]:
     return tuple(c for c in _CYCLES if steps.sum() >= 2 * c and steps.min() <= c / 2)
 
 
-def _numbers(cells: pd.Series) -> Float[np.ndarray, " m"]:
-    return np.asarray(cells.to_numpy(dtype=np.float64, na_value=np.nan))
-
-
-def _days(cells: pd.Series) -> Float[np.ndarray, " m"]:
-    return np.asarray((cells.to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
-
-
-def _write_scaled(
-    column: Number | Date,
-    values: Float[np.ndarray, " m"],
-    clip: float | None,
-    out: Float[np.ndarray, "m w"],
-) -> None:
+def _filled(column: Number | Date, values: Float[np.ndarray, " m"]) -> Values:
     missing = np.isnan(values)
-    filled = np.where(missing, column.fill, values)
-    out[:, 0] = soft_clip((filled - column.shift) / column.scale, clip)
-    if column.flags_missing:
-        out[:, 1] = missing
+    flags = [missing.astype(np.float64)] * column.flags_missing
+    return [np.where(missing, column.fill, values), *flags]
 
 
 def _describe_missing(column: Number | Date) -> str:

@@ -1,168 +1,141 @@
-"""Preprocessing, fitted on training rows. These classes are part of the saved format."""
+"""The chain of fitted transforms, from raw examples to inputs. It is part of the saved format."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from jaxtyping import Shaped
+from jaxtyping import Shaped, UInt8
 from numpy.typing import DTypeLike
 
-from zoo.data.dataset import Array, Dataset, Layout
-from zoo.data.features.columns import Category, Column, LeftOut, fit_column
-from zoo.data.features.scaling import CLIP, centre_and_spread, sample_rows, soft_clip
-from zoo.data.limits import MOST_ONE_HOT_WIDTH, check_size
-from zoo.errors import InputError
+from zoo.data.dataset import Dataset
+from zoo.data.features.columns import Category, Column, Columns
+from zoo.data.features.coverage import Coverage
+from zoo.data.features.expansion import Expansion
+from zoo.data.features.images import Patches, Pretrained
+from zoo.data.features.scaling import Scale
+from zoo.data.limits import check_size
+from zoo.data.schema import Schema
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-_BLOCK_CELLS = 2**20  # encoded at a time, so that temporaries stay small
-_SAMPLE_CELLS = 2**23
-_FEWEST_FLAT_PIXELS = 256
+_BLOCK_CELLS = 2**22  # transformed at a time, so that temporaries stay small
 
 
 @dataclass(frozen=True)
 class Pixels:
-    """uint8 values, left so until a batch is used: then (x - shift) / scale."""
+    """Bytes, left so until a batch is used: then (x - shift) / scale."""
 
-    shape: tuple[int, ...]
     shift: float
     scale: float
     kind: Literal["pixels"] = "pixels"
 
+    def apply(self, x: UInt8[np.ndarray, "m ..."]) -> UInt8[np.ndarray, "m n"]:
+        return np.ascontiguousarray(x).reshape(len(x), -1)
 
-@dataclass(frozen=True)
-class Numbers:
-    """An array's values as (x - shift) / scale, with one of each for all, or one a feature."""
 
-    shape: tuple[int, ...]
-    shift: tuple[float, ...]
-    scale: tuple[float, ...]
-    clip: float | None
-    kind: Literal["numbers"] = "numbers"
+Transform: TypeAlias = Columns | Patches | Pretrained | Pixels | Scale
+"""Each has `apply`, which takes and gives a row for each example, and looks at no other row."""
 
 
 @dataclass(frozen=True)
-class Table:
-    columns: tuple[Column, ...]
-    clip: float | None
-    kind: Literal["table"] = "table"
+class LeftOut:
+    name: str
+    reason: str
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """Turns raw examples into the network's input."""
-
-    features: Pixels | Numbers | Table
-    layout: Layout
+    schema: Schema
+    transforms: tuple[Transform, ...]
+    coverage: Coverage | None
+    """None for a model that was saved without it."""
     left_out: tuple[LeftOut, ...]
 
     @property
-    def width(self) -> int:
-        if isinstance(self.features, Table):
-            return sum(column.width for column in self.features.columns)
-        return math.prod(self.features.shape)
+    def columns(self) -> tuple[Column, ...]:
+        """A table's; an array has none."""
+        first = self.transforms[0]
+        return first.columns if isinstance(first, Columns) else ()
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
-        """For each encoded feature, the column that it came from; `x1, x2, …` for an array."""
-        if isinstance(self.features, Table):
-            return tuple(c.name for c in self.features.columns for _ in range(c.width))
-        return tuple(f"x{index + 1}" for index in range(self.width))
+        """For each input, the column that it comes from; `x1, x2, …` for an array."""
+        if self.columns:
+            return tuple(c.name for c in self.columns for _ in _codes(c))
+        return tuple(f"x{index + 1}" for index in range(self.encoded_width))
 
     @property
-    def pixel_shift(self) -> float:
-        return self.features.shift if isinstance(self.features, Pixels) else 0.0
+    def width(self) -> int:
+        return len(self.names) if self.columns else self.encoded_width
 
     @property
-    def pixel_scale(self) -> float:
-        return self.features.scale if isinstance(self.features, Pixels) else 1.0
+    def encoded_width(self) -> int:
+        first = self.transforms[0]
+        if isinstance(first, Columns | Patches | Pretrained):
+            return first.width
+        return math.prod(self.schema.shape or ())
 
-    def encode(self, dataset: Dataset, dtype: DTypeLike = np.float64) -> Shaped[np.ndarray, "m n"]:
-        """Rows of the training data or of `read_like`, as floats; pixels stay uint8."""
-        features, shape = self.features, (len(dataset), self.width)
-        if isinstance(features, Pixels):
-            return np.ascontiguousarray(dataset.x).reshape(shape)
-        cure = "Use fewer rows, or --drop columns that have many categories."
-        check_size(f"{dataset.name}, encoded,", shape, np.dtype(dtype).itemsize, cure)
-        out = np.zeros(shape, dtype)
-        if isinstance(features, Numbers):
-            _write_numbers(features, np.asarray(dataset.x).reshape(shape), out)
-        else:
-            assert not isinstance(dataset.x, np.ndarray), "read_like makes a table of an array"
-            _write_table(features, dataset.x, out)
-        return out
+    def encode(self, dataset: Dataset, dtype: DTypeLike = np.float64) -> Shaped[np.ndarray, "m k"]:
+        """Rows of the training data or of `read_like`, for `expansion` to finish."""
+        if isinstance(pixels := self.transforms[0], Pixels):
+            return pixels.apply(np.asarray(dataset.x))
+        return apply_all(self.transforms, dataset, self.encoded_width, dtype)
+
+    def expansion(self, dtype: DTypeLike) -> Expansion:
+        if isinstance(pixels := self.transforms[0], Pixels):
+            return Expansion(pixels=np.array([pixels.shift, pixels.scale], dtype))
+        if not any(isinstance(column, Category) for column in self.columns):
+            return Expansion()
+        code = np.concatenate([_codes(column) for column in self.columns])
+        source = np.cumsum(code <= 0, dtype=np.int32) - 1  # all but a category's later values
+        return Expansion(source=source, code=code[:, None].astype(dtype))
+
+    def expanded(
+        self, dataset: Dataset, dtype: DTypeLike = np.float64
+    ) -> Shaped[np.ndarray, "m n0"]:
+        """All the rows at once, as the first layer sees them."""
+        size = (len(dataset), self.width)
+        check_size(f"{dataset.name}, expanded,", size, np.dtype(dtype).itemsize, "Use fewer rows.")
+        return np.asarray(self.expansion(dtype)(self.encode(dataset, dtype)).T)
 
     def summary(self) -> list[tuple[str, str]]:
         """Each column and how it was read."""
-        if isinstance(self.features, Table):
-            used = [(column.name, column.describe()) for column in self.features.columns]
+        first, last = self.transforms[0], self.transforms[-1]
+        if isinstance(first, Columns) and isinstance(last, Scale):
+            used = [
+                (column.name, column.describe() + "; long tail squashed" * bool(last.bound[start]))
+                for column, start in zip(first.columns, first.starts, strict=False)
+            ]
         else:
-            shape = "×".join(map(str, self.features.shape))
-            used = [(self.layout.input or "x", f"{shape} {self.features.kind}")]
+            shape = "×".join(map(str, self.schema.shape or ()))
+            how = (
+                f"pixels, as {first.describe()}" if isinstance(first, Patches | Pretrained) else ""
+            )
+            how = how or ("pixels" if isinstance(first, Pixels) else "numbers")
+            used = [(self.schema.input or "x", f"{shape} {how}")]
         return used + [(column.name, f"left out: {column.reason}") for column in self.left_out]
 
 
-def fit_inputs(train: Dataset, scale: bool) -> Inputs:
-    """Without `scale`, numbers are left as they are and pixels are divided by 255."""
-    left_out = [LeftOut(*item) for item in train.left_out.items()]
-    if isinstance(train.x, np.ndarray):
-        return Inputs(_fit_array(train.x, scale), train.layout, tuple(left_out))
-
-    fitted = [fit_column(str(name), cells, scale) for name, cells in train.x.items()]
-    left_out += [column for column in fitted if isinstance(column, LeftOut)]
-    columns = tuple(column for column in fitted if not isinstance(column, LeftOut))
-    if not columns:
-        reasons = "; ".join(f"{column.name}: {column.reason}" for column in left_out[:8])
-        raise InputError(
-            f"{train.name} has no column to learn from ({reasons or 'only the target'}). "
-            "Add columns that vary, or name those to use with --columns."
-        )
-    one_hot_width = sum(column.width for column in columns if isinstance(column, Category))
-    if one_hot_width > MOST_ONE_HOT_WIDTH:
-        raise InputError(
-            f"The categories of {train.name} need {one_hot_width:,} one-hot inputs, and the limit "
-            f"is {MOST_ONE_HOT_WIDTH:,}. Leave some columns out with --drop."
-        )
-    return Inputs(Table(columns, CLIP if scale else None), train.layout, tuple(left_out))
+def apply_all(
+    transforms: Sequence[Transform], dataset: Dataset, width: int, dtype: DTypeLike
+) -> Shaped[np.ndarray, "m width"]:
+    shape = (len(dataset), width)
+    check_size(f"{dataset.name}, encoded,", shape, np.dtype(dtype).itemsize, "Use fewer rows.")
+    out, step = np.empty(shape, dtype), max(_BLOCK_CELLS // width, 1)
+    for start in range(0, len(dataset), step):
+        block: Any = dataset.x[start : start + step]
+        for transform in transforms:
+            block = transform.apply(block)
+        with np.errstate(over="ignore"):  # an infinity is reported when it reaches the network
+            out[start : start + step] = block
+    return out
 
 
-def _fit_array(x: Array, scale: bool) -> Pixels | Numbers:
-    shape, width = x.shape[1:], x[0].size
-    if not scale:
-        is_pixels = x.dtype == np.uint8
-        return Pixels(shape, 0.0, 255.0) if is_pixels else Numbers(shape, (0.0,), (1.0,), None)
-
-    sample = sample_rows(x, max(_SAMPLE_CELLS // width, 100)).reshape(-1, width)
-    if x.dtype == np.uint8 and (x.ndim > 2 or width >= _FEWEST_FLAT_PIXELS):
-        return Pixels(shape, float(sample.mean()), float(sample.std()) or 255.0)
-    if _are_intensities(sample):
-        mean, deviation = sample.mean(dtype=np.float64), sample.std(dtype=np.float64)
-        return Numbers(shape, (float(mean),), (float(deviation),), None)
-    shifts, spreads = zip(*map(centre_and_spread, sample.T), strict=True)
-    return Numbers(shape, shifts, spreads, CLIP)
-
-
-def _are_intensities(x: Shaped[np.ndarray, "m n"]) -> bool:
-    """Many features that fill one common range, as pixels do, are best scaled all alike."""
-    low, high = x.min(axis=0).astype(np.float64), x.max(axis=0).astype(np.float64)
-    whole_range = high.max() - low.min()
-    return x.shape[1] >= 64 and bool(np.median(high - low) > 0.75 * whole_range)
-
-
-def _write_numbers(features: Numbers, x: Array, out: Array) -> None:
-    shift, scale = np.array(features.shift), np.array(features.scale)
-    step = max(_BLOCK_CELLS // x.shape[1], 1)
-    for start in range(0, len(x), step):
-        rows = slice(start, start + step)
-        out[rows] = soft_clip((x[rows] - shift) / scale, features.clip)
-
-
-def _write_table(features: Table, x: pd.DataFrame, out: Array) -> None:
-    start = 0
-    for column in features.columns:
-        column.write(x[column.name], features.clip, out[:, start : start + column.width])
-        start += column.width
+def _codes(column: Column) -> Shaped[np.ndarray, " inputs"]:
+    """For each of the column's inputs, the code that turns it on, or -1 if it is not one-hot."""
+    if isinstance(column, Category):
+        return np.arange(len(column.values))
+    return np.full(column.width, -1)

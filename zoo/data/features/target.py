@@ -10,12 +10,11 @@ import numpy as np
 from jaxtyping import Float
 
 from zoo.data.dataset import Array, Dataset, Label, factorize
+from zoo.data.features.task import infer_task, is_binary
 from zoo.data.labels import label_array, match_labels
 from zoo.data.limits import MOST_CLASSES, check_size
 from zoo.data.matching import value_key
 from zoo.errors import InputError, unknown
-
-FEW_VALUES = 12  # whole numbers with no more distinct values than this are classes
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,8 @@ class Target:
     numbered: tuple[Label, ...] = ()
     subset: tuple[Label, ...] = ()
     positive: Label | None = None
+    guessed: bool = False
+    """Whole numbers, which could have been read the other way."""
 
     def encode(self, dataset: Dataset) -> Float[np.ndarray, "m width"]:
         if self.task != "classes":
@@ -75,11 +76,10 @@ class Target:
             raise InputError(
                 f"{dataset.name} has {y.shape[1]} target columns, and the model has {self.width}."
             )
-        if _is_text(y):
-            raise _not_numbers(y, self.names)
-        if self.task == "labels" and not _is_binary(y):
+        y = _as_numbers(y, self.names)
+        if self.task == "labels" and not is_binary(y):
             raise InputError(f"The labels of {dataset.name} must each be 0 or 1, as in training.")
-        return y.astype(np.float64)
+        return y
 
     def _places(self, dataset: Dataset) -> Array:
         y = _targets(dataset)
@@ -102,16 +102,16 @@ def fit_target(
     y, labelling = _targets(dataset), dataset.labelling
     count = 1 if y.ndim == 1 else y.shape[1]
     names = labelling.names or (("y",) if count == 1 else tuple(f"y{i + 1}" for i in range(count)))
-    inferred, reason = _infer(y, dataset)
+    inferred, reason, guessed = infer_task(y, dataset)
+    guessed = guessed and task is None
     if task not in (None, inferred):
         reason = "as the model asks"
 
     if (task or inferred) == "quantity":
-        if _is_text(y):
-            raise _not_numbers(y, names)
-        return Target("quantity", names, count, reason)
+        _as_numbers(y, names)
+        return Target("quantity", names, count, reason, guessed=guessed)
     if count > 1:
-        if not _is_binary(y):
+        if not is_binary(y):
             raise InputError(
                 f"Several target columns ({', '.join(names[:8])}) must all be 0/1 labels, or all "
                 "be quantities. Name one column of classes, or use --output linear."
@@ -131,25 +131,8 @@ def fit_target(
         numbered=labelling.numbered,
         subset=labelling.subset,
         positive=labelling.positive,
+        guessed=guessed,
     )
-
-
-def _infer(y: Array, dataset: Dataset) -> tuple[Literal["classes", "quantity"], str]:
-    if _is_text(y):
-        return "classes", "text"
-    if _is_binary(y):
-        return "classes", "true or false" if y.dtype == bool else "only 0 and 1"
-    if y.ndim > 1:
-        return "quantity", "several columns of numbers"
-    if dataset.labelling.order:
-        return "classes", "named as classes"
-    if y.dtype.kind in "iu" and not dataset.labelling.from_table:
-        return "classes", "integers in an array"
-    if (y % 1).any():
-        return "quantity", "numbers with fractions"
-    distinct = len(np.unique(y))
-    few = distinct <= min(FEW_VALUES, len(y) // 2)
-    return "classes" if few else "quantity", f"whole numbers, {distinct:,} distinct"
 
 
 def _classes(y: Array, dataset: Dataset, name: str) -> tuple[Label, ...]:
@@ -187,23 +170,21 @@ def _targets(dataset: Dataset) -> Array:
     return dataset.y
 
 
-def _not_numbers(y: Array, names: tuple[str, ...]) -> InputError:
-    return InputError(
-        f"The target {', '.join(names[:8])} must be numbers for this model, and it holds text such "
-        f"as {str(y.flat[0])!r}. Correct it, or train a classifier (--output softmax)."
-    )
-
-
-def _is_text(y: Array) -> bool:
-    return y.dtype.kind in "OU"
-
-
-def _is_binary(y: Array) -> bool:
-    return not _is_text(y) and bool(((y == 0) | (y == 1)).all())
+def _as_numbers(y: Array, names: tuple[str, ...]) -> Float[np.ndarray, "..."]:
+    try:
+        numbers = y.astype(np.float64)
+    except ValueError:
+        numbers = np.array(np.nan)
+    if not np.isfinite(numbers).all():
+        raise InputError(
+            f"The target {', '.join(names[:8])} must be numbers for this model, and it holds text "
+            f"such as {str(y.flat[0])!r}. Correct it, or train a classifier (--output softmax)."
+        )
+    return numbers
 
 
 def _is_one_hot(y: Array) -> bool:
-    return _is_binary(y) and bool((y.sum(axis=1) == 1).all())
+    return is_binary(y) and bool((y.sum(axis=1) == 1).all())
 
 
 def _squeeze(y: Array) -> Array:

@@ -1,4 +1,4 @@
-"""NumPy, HDF5 and IDX files. Each says how large its arrays are, which is checked first."""
+"""NumPy, HDF5, MATLAB, IDX and LIBSVM files. The size of each array is checked first."""
 
 import gzip
 import math
@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +18,13 @@ from zoo.data.labels import name_codes, named_classes
 from zoo.data.limits import check_size
 from zoo.data.readers.arrays import from_arrays
 from zoo.data.readers.request import Request
+from zoo.data.schema import Schema
 from zoo.errors import InputError
 
 # x, X, x_train, train_x and the course's train_set_x, and likewise y.
 _KEY = re.compile(r"(?:(\w+?)_(?:set_)?)?([xy])|([xy])_(\w+)", re.IGNORECASE)
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+_DAMAGE = (ValueError, OSError, EOFError, struct.error, zipfile.BadZipFile, zlib.error)
 _TOO_LARGE = "Save a part of it."
 
 
@@ -58,6 +61,46 @@ def read_hdf5(path: Path, request: Request) -> Dataset:
         keys = [key for key in file if isinstance(file.get(key), h5py.Dataset)]
         arrays = _load_named(keys, load, path, request)
     return _dataset(*arrays, path, request)
+
+
+def read_matlab(path: Path, request: Request) -> Dataset:
+    from scipy import io, sparse
+
+    with _parsing(path, "a MATLAB", io.matlab.MatReadError, IndexError, TypeError):
+        if io.matlab.matfile_version(path)[0] > 1:
+            raise InputError(f"{path} has MATLAB's format 7.3. Save it with save(..., '-v7').")
+        shapes = {key: shape for key, shape, _ in io.whosmat(path)}
+
+        def load(key: str) -> Array:
+            check_size(f"{key} of {path}", shapes[key], 8, _TOO_LARGE)
+            values = io.loadmat(path, variable_names=[key])[key]
+            return np.asarray(values.toarray() if sparse.issparse(values) else values)
+
+        arrays = _load_named(list(shapes), load, path, request)
+    return _dataset(*arrays, path, request)
+
+
+def read_libsvm(path: Path, request: Request) -> Dataset:
+    """A file lists only the features that are not 0, so the model says which there are."""
+    from sklearn.datasets import load_svmlight_file
+
+    with _parsing(path, "a LIBSVM"):
+        x, y = load_svmlight_file(path, zero_based=True)
+    schema = request.schema
+    if schema is None:
+        schema = Schema(first_index=0 if 0 in x.indices else 1)
+        width = max(x.shape[1] - schema.first_index, 0)
+    else:
+        width = len(schema.fields) if schema.shape is None else math.prod(schema.shape)
+    first, last = schema.first_index, schema.first_index + width - 1
+    if len(strays := x.indices[(x.indices < first) | (x.indices > last)]):
+        raise InputError(
+            f"{path} has a feature {strays[0]}, and the model's are {first} to {last}. Remove it."
+        )
+    check_size(f"{path}, made dense,", (len(y), width), 8, _TOO_LARGE)
+    x.resize(len(y), last + 1)
+    dataset = from_arrays(x[:, first:].toarray(), y, str(path), request)
+    return replace(dataset, schema=replace(dataset.schema, first_index=first))
 
 
 def read_idx(path: Path, request: Request) -> Dataset:
@@ -125,12 +168,13 @@ def _dataset(
 
 
 @contextmanager
-def _parsing(path: Path, kind: str) -> Iterator[None]:
+def _parsing(path: Path, kind: str, *own_errors: type[Exception]) -> Iterator[None]:
+    damage: tuple[type[Exception], ...] = (*_DAMAGE, *own_errors)
     try:
         yield
     except InputError:
         raise
-    except (ValueError, OSError, EOFError, struct.error, zipfile.BadZipFile, zlib.error) as error:
+    except damage as error:
         pickled = "allow_pickle" in str(error)
         cause = "it holds Python objects, which could run code" if pickled else error
         cure = "Save numbers or strings only." if pickled else "Save or download it again."

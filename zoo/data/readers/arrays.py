@@ -6,31 +6,31 @@ from dataclasses import replace
 import numpy as np
 
 from zoo.data.dataset import Array, Dataset, Labelling
-from zoo.data.features.inputs import Numbers, Pixels, Table
 from zoo.data.labels import label_array
-from zoo.data.readers.images import is_image_shape
 from zoo.data.readers.request import COLUMN_OPTIONS, Request
-from zoo.errors import InputError
+from zoo.data.schema import Schema, is_image_shape
+from zoo.errors import Advice, InputError
 
 
 def from_arrays(
     x: object, y: object | None, name: str, request: Request, labelling: Labelling | None = None
 ) -> Dataset:
     request.refuse("an array", *COLUMN_OPTIONS)
-    features = None if request.like is None else request.like.features
-    if isinstance(features, Table):
+    schema = request.schema
+    inputs_only = replace(request, target=(), where=(), labelled=False)
+    if schema is not None and schema.is_table:
         from zoo.data.readers.tables import from_rows
 
-        dataset = from_rows(x, name, replace(request, target=(), where=(), labelled=False))
+        dataset = from_rows(x, name, inputs_only if request.labelled else request)
+    elif request.missing:
+        dataset = _as_table(_numbers(x, name), name, inputs_only)
+    elif schema is not None:
+        dataset = _conform(_numbers(x, name), schema, name)
     else:
         examples = _numbers(x, name)
-        if features is not None:
-            examples = _conform(examples, features, name)
-        elif examples.ndim == 1:
-            examples = examples[:, None]
         if request.image_size is not None:
             examples = _resize(examples, request.image_size, name)
-        dataset = Dataset(examples, name=name)
+        dataset = Dataset(examples[:, None] if examples.ndim == 1 else examples, name=name)
     return with_targets(dataset, y if request.labelled else None, labelling or Labelling())
 
 
@@ -104,9 +104,21 @@ def _check_finite(values: Array, what: str) -> None:
         )
 
 
-def _conform(x: Array, features: Pixels | Numbers, name: str) -> Array:
+def _as_table(x: Array, name: str, request: Request) -> Dataset:
+    """Only a table's columns can have missing cells."""
+    import pandas as pd
+
+    from zoo.data.readers.tables import from_frame
+
+    if x.ndim > 2 or request.schema is not None:
+        raise InputError(f"--missing needs a model of a table, and {name} is read as an array.")
+    return from_frame(pd.DataFrame(x).rename(columns=lambda j: f"x{int(j) + 1}"), name, request)
+
+
+def _conform(x: Array, schema: Schema, name: str) -> Dataset:
     """Takes examples in their own shape or flattened, and one example without its row axis."""
-    shape, width = features.shape, math.prod(features.shape)
+    assert schema.shape is not None
+    shape, width, advice = schema.shape, math.prod(schema.shape), []
 
     def squeezed(sizes: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(size for size in sizes if size != 1)
@@ -116,16 +128,19 @@ def _conform(x: Array, features: Pixels | Numbers, name: str) -> Array:
         x = x.reshape(len(x), *shape)
     elif x.shape in (shape, (width,)):
         x = x.reshape(1, *shape)
-    elif isinstance(features, Pixels) and is_image_shape(shape) and _are_images(x):
+    elif schema.pixels and is_image_shape(shape) and _are_images(x):
         from zoo.data.readers.pixels import reshape_images
 
+        if 2 * x.shape[1] <= shape[0] and 2 * x.shape[2] <= shape[1]:
+            sizes = f"{x.shape[2]}×{x.shape[1]}, and the model's {shape[1]}×{shape[0]}"
+            advice.append(Advice("size", f"The images of {name} are {sizes}. Give larger ones."))
         x = reshape_images(x, shape)
     else:
         raise InputError(
             f"The model takes {width:,} features a row (shape {shape}), and {name} has "
             f"{x[0].size:,} (the whole has shape {x.shape}). Give a row for each example."
         )
-    return _as_bytes(x, name) if isinstance(features, Pixels) else x
+    return Dataset(_as_bytes(x, name) if schema.pixels else x, name=name, advice=tuple(advice))
 
 
 def _as_bytes(x: Array, name: str) -> Array:

@@ -1,5 +1,6 @@
 """Image files: a folder for each class, a flat folder, or a single file."""
 
+import mimetypes
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,16 +10,18 @@ import numpy as np
 from jaxtyping import UInt8
 
 from zoo.data.dataset import Dataset, Labelling
-from zoo.data.features.inputs import Pixels
 from zoo.data.labels import label_array
 from zoo.data.matching import printable, tidy, value_key
-from zoo.data.readers.request import COLUMN_OPTIONS, Request
+from zoo.data.readers.request import COLUMN_OPTIONS, PRETRAINED, Request
+from zoo.data.schema import is_image_shape
 from zoo.errors import InputError
 
 # Formats that cannot be decoded are listed too, so that such a photo is reported, not skipped.
 IMAGE_ENDING = r"\.(png|jpe?g|jpe|jfif|bmp|gif|webp|tiff?|p[pgb]m|avif|hei[cf]|jp2|jxl|dng)"
-DEFAULT_SIDE = 64
-_MOST_PIXELS_KEPT = 128 * 128  # images of one size, up to this, are not resized
+# The side that images are resized to, and the largest at which images of one size are kept.
+_USUAL_SIDES, _PRETRAINED_SIDES = (64, 128), (224, 224)
+_NUMBERED = re.compile(r"(.*?[^\W\d_])[-_. (]*\d[-_. ()\d]*(?:\.[A-Za-z]\w*)?")
+_OUR_OUTPUT = ("architecture.json", "sweep.json")
 _SPLIT = re.compile(r"(?i)(?:.*[_ -])?(train|test|val)(?:ing|id|idation)?(?:[_ -]?(?:set|data))?")
 
 
@@ -38,25 +41,38 @@ def read_folder(folder: Path, request: Request) -> Dataset:
             "or name a data file."
         )
 
-    loose = [file for file in files if len(file) == 1]
-    y = None
+    y, labelling = None, Labelling(("class",))
     if request.labelled:
-        if loose:
-            raise InputError(
-                f"{folder / loose[0][0]} has no class, as it is not in a subfolder. Put the images "
-                "in a folder for each class, or give a table of their paths and labels."
-            )
-        if request.classes:  # spare the decoding of the others
-            wanted = set(map(value_key, request.classes))
-            if wanted <= {value_key(file[0]) for file in files}:
-                files = [file for file in files if value_key(file[0]) in wanted]
-        y = label_array([tidy(file[0]) for file in files])
+        classes = _classes(folder, files, request)
+        wanted, keys = set(map(value_key, request.classes)), list(map(value_key, classes))
+        if wanted and wanted <= set(keys):  # spare the decoding of the others
+            kept = [index for index, key in enumerate(keys) if key in wanted]
+            files, classes = [files[i] for i in kept], [classes[i] for i in kept]
+        y = label_array(classes)
         # Folders named by age can then serve as a quantity too.
         if not request.text_labels and all(re.fullmatch("0|[1-9][0-9]{0,8}", name) for name in y):
             y = y.astype(np.int64)
+            labelling = Labelling(("class",), order=tuple(np.unique(y).tolist()))
     x = load_images([folder.joinpath(*file) for file in files], request)
     names = label_array([printable("/".join(file)) for file in files])
-    return Dataset(x, y, str(folder), names, labelling=Labelling(("class",)))
+    return Dataset(x, y, str(folder), names, labelling=labelling)
+
+
+def _classes(folder: Path, files: list[tuple[str, ...]], request: Request) -> list[str]:
+    """Each image's subfolder; with none, its name up to the number, as in `cat.0.jpg`."""
+    loose = [file[0] for file in files if len(file) == 1]
+    if not loose:
+        return [tidy(file[0]) for file in files]
+    if len(loose) == len(files):
+        names = [tidy(match[1]) for name in loose if (match := _NUMBERED.fullmatch(name))]
+        recur = request.schema is not None or 2 <= len(set(names)) <= len(names) / 2
+        if len(names) == len(files) and recur:
+            return names
+        loose.sort(key=lambda name: bool(_NUMBERED.fullmatch(name)))
+    raise InputError(
+        f"{folder / loose[0]} has no class. Put the images in a folder for each class, name them "
+        "all like cat.0.jpg and dog.0.jpg, or give a table of their paths and labels."
+    )
 
 
 def load_images(paths: Sequence[Path], request: Request) -> UInt8[np.ndarray, "m h w ..."]:
@@ -74,23 +90,30 @@ def choose_shape(shapes: Iterable[tuple[int | None, ...]], request: Request) -> 
 
     A side of None is one that varies from image to image.
     """
-    if request.like is not None:
-        features = request.like.features
-        if not isinstance(features, Pixels) or not is_image_shape(features.shape):
+    if (schema := request.schema) is not None:
+        if not (schema.pixels and schema.shape and is_image_shape(schema.shape)):
             raise InputError("The model was not trained on images. Give it data like its own.")
-        return features.shape
+        return schema.shape
     distinct = set(shapes)
     channels = 3 if any(shape[2:] not in ((), (1,), (2,)) for shape in distinct) else 1
     if request.image_size is not None:
         return (*request.image_size[::-1], channels)
     (height, width), *others = {shape[:2] for shape in distinct}
-    if others or height is None or width is None or height * width > _MOST_PIXELS_KEPT:
-        return DEFAULT_SIDE, DEFAULT_SIDE, channels
+    side, most_kept = _PRETRAINED_SIDES if request.features in PRETRAINED else _USUAL_SIDES
+    if others or height is None or width is None or height * width > most_kept**2:
+        return side, side, channels
     return height, width, channels
 
 
-def is_image_shape(shape: tuple[int, ...]) -> bool:
-    return len(shape) >= 2 and shape[2:] in ((), (1,), (3,))
+def is_image(path: Path) -> bool:
+    """By its ending, so that a damaged one is reported; with no known ending, by its content."""
+    if re.search(f"{IMAGE_ENDING}$", path.name.lower()):
+        return True
+    if mimetypes.guess_type(path.name)[0] or not path.is_file():
+        return False
+    from zoo.data.readers.pixels import is_image_file
+
+    return is_image_file(path)
 
 
 def _split_folder(folder: Path, request: Request) -> Path:
@@ -101,13 +124,9 @@ def _split_folder(folder: Path, request: Request) -> Path:
     splits = {match[1].lower(): name for name in subfolders if (match := _SPLIT.fullmatch(name))}
     # Among other folders, a lone `train` is a class of vehicles.
     are_splits = len(splits) >= 2 or len(splits) == len(subfolders) == 1
-    if not are_splits or any(_is_image(entry.name) for entry in entries):
+    if not are_splits or any(is_image(Path(entry)) for entry in entries):
         return folder
     return folder / splits[request.choose_split(list(splits), str(folder))]
-
-
-def _is_image(name: str) -> bool:
-    return bool(re.search(f"{IMAGE_ENDING}$", name.lower()))
 
 
 def _visible(folder: Path) -> list[os.DirEntry[str]]:
@@ -121,9 +140,11 @@ def _image_files(folder: Path, above: tuple[Path, ...]) -> Iterator[tuple[str, .
     """Each image's path inside `folder`, in parts. Links are followed, but not in circles."""
     if (real := folder.resolve()) in above:
         return
+    if above and any((folder / name).exists() for name in _OUR_OUTPUT):
+        return  # a run's plots are no examples
     for entry in _visible(folder):
         if entry.is_dir():
             inside = _image_files(folder / entry.name, (*above, real))
             yield from ((entry.name, *file) for file in inside)
-        elif _is_image(entry.name):
+        elif is_image(Path(entry)):
             yield (entry.name,)

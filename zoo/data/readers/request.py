@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypedDict
 
-from zoo.data.features.inputs import Inputs
 from zoo.data.limits import MOST_IMAGE_SIDE
+from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown
 
 Names: TypeAlias = str | int | Sequence[str | int]
@@ -22,9 +22,11 @@ class Reading(TypedDict, total=False):
     categories: Names
     where: Mapping[str, object]
     group: str
+    time: str
     positive: str | int
     classes: Names
     image_size: int | tuple[int, int]
+    features: str
     header: bool
     encoding: str
     decimal: Literal["point", "comma"]
@@ -32,10 +34,16 @@ class Reading(TypedDict, total=False):
     missing: Names
 
 
-COLUMN_OPTIONS = ("target", "columns", "drop", "categories", "where", "group")
+COLUMN_OPTIONS = ("target", "columns", "drop", "categories", "where", "group", "time")
 FILE_OPTIONS = ("header", "encoding", "decimal", "dates", "missing")
 _LISTS = ("target", "columns", "drop", "categories", "classes", "missing")
-_CHOICES = {"decimal": ("point", "comma"), "dates": ("day-first", "month-first")}
+PRETRAINED = ("resnet18", "resnet50")
+FEATURES = ("patches", "pixels", *PRETRAINED)
+_CHOICES = {
+    "decimal": ("point", "comma"),
+    "dates": ("day-first", "month-first"),
+    "features": FEATURES,
+}
 
 
 @dataclass(frozen=True)
@@ -46,9 +54,11 @@ class Request:
     categories: tuple[str, ...] = ()
     where: tuple[tuple[str, str], ...] = ()
     group: str | None = None
+    time: str | None = None
     positive: str | int | None = None
     classes: tuple[str, ...] = ()
     image_size: tuple[int, int] | None = None  # width, height
+    features: str | None = None  # what the images are for, which sets their size
     header: bool | None = None
     encoding: str = "utf-8"
     decimal: str | None = None
@@ -56,7 +66,7 @@ class Request:
     missing: tuple[str, ...] = ()
 
     part: str | None = None  # what follows the @ of a source: a split or a sheet
-    like: Inputs | None = None  # the model that the data is for; None for training data
+    schema: Schema | None = None  # of the model that the data is for; None for training data
     labelled: bool = True
     text_labels: bool = False  # the model's classes are text, even those that look like numbers
 
@@ -82,7 +92,7 @@ class Request:
     def refuse(self, what: str, *options: str) -> None:
         """An option that the source has no use for is a mistake, and is not passed over."""
         for option in options:
-            if self.like is None and getattr(self, option):
+            if self.schema is None and getattr(self, option):
                 flag = f"@{self.part}" if option == "part" else f"--{option.replace('_', '-')}"
                 raise InputError(f"{flag} does not apply to {what}. Leave it out.")
 
@@ -92,7 +102,7 @@ class Request:
             if self.part not in splits:
                 raise unknown("split", self.part, splits)
             return self.part
-        usual = ("train",) if self.like is None else ("test", "validation", "valid", "val")
+        usual = ("train",) if self.schema is None else ("test", "validation", "valid", "val")
         for split in usual:
             if split in splits:
                 return split

@@ -13,13 +13,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 from numpy.typing import ArrayLike
 
 from zoo.data.dataset import Dataset, Labelling
-from zoo.data.features.inputs import Inputs
-from zoo.data.features.target import Target
-from zoo.data.labels import reselect, select
+from zoo.data.labels import select
 from zoo.data.readers.arrays import from_arrays, with_targets
 from zoo.data.readers.builtin import BUILT_IN, read_builtin
-from zoo.data.readers.images import IMAGE_ENDING
+from zoo.data.readers.images import IMAGE_ENDING, is_image
 from zoo.data.readers.request import COLUMN_OPTIONS, FILE_OPTIONS, Reading, Request
+from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -31,20 +30,24 @@ if TYPE_CHECKING:
 else:  # pandas is imported only for tables
     Source = str | os.PathLike | Dataset | tuple | ArrayLike
 
-# The first pattern that ends a file's name picks its reader. Any other file is delimited text.
+# The first pattern that ends a file's name picks its reader.
 _READERS = {
     r"\.npz": "array_files.read_npz",
     r"\.npy": "array_files.read_npy",
     r"\.(h5|hdf5?)": "array_files.read_hdf5",
     r"(idx\d-\w+|\.idx\d?)(\.gz)?": "array_files.read_idx",
+    r"\.mat": "array_files.read_matlab",
+    r"\.(libsvm|svm|svmlight)(\.gz|\.bz2)?": "array_files.read_libsvm",
+    r"\.arff": "tables.read_arff",
     IMAGE_ENDING: "images.read_image",
     r"\.(parquet|pq)": "tables.read_parquet",
     r"\.xls[xm]": "tables.read_workbook",
 }
 _CURES = {
     r"\.(zip|tar|tgz|tar\.\w+|7z|rar|bz2|xz)": "Unpack it, and name the table or folder inside.",
-    r"\.(xls|xlsb|ods|numbers|jsonl?|arff|feather|mat|pkl|pickle)": "Save it as .csv or .xlsx.",
+    r"\.(xls|xlsb|ods|numbers|jsonl?|feather|pkl|pickle)": "Save it as .csv or .xlsx.",
 }
+_LIBSVM_ROW = re.compile(rb"[-+]?[\d.]+[ \t]+\d+:[-+\d.eE]+([ \t]+\d+:|[ \t]*\r?\n)")
 
 
 def read(source: Source, **reading: Unpack[Reading]) -> Dataset:
@@ -59,28 +62,25 @@ def read(source: Source, **reading: Unpack[Reading]) -> Dataset:
     return select(dataset, request.classes, request.positive)
 
 
-def read_like(
-    source: Source, inputs: Inputs, target: Target | None, /, **reading: Unpack[Reading]
+def read_new(
+    source: Source, schema: Schema, target: tuple[str, ...], text_labels: bool, reading: Reading
 ) -> Dataset:
-    """Reads new data as a model's training data was read; without `target`, its inputs only.
+    """Reads new data by the schema of the training data; with no `target`, its inputs only.
 
-    Of the reading options, only those that say how a file is spelt count. The rest are the model's.
+    Of the reading options, only those that say how a file is spelt count.
     """
     given = Request.of(reading)
-    request = Request(
-        **{option: getattr(given, option) for option in FILE_OPTIONS},
-        like=inputs,
-        labelled=target is not None,
+    request = Request(**{option: getattr(given, option) for option in FILE_OPTIONS})
+    request = replace(
+        request,
+        schema=schema,
+        missing=(*schema.missing, *given.missing),
+        where=schema.where,
+        target=target,
+        labelled=bool(target),
+        text_labels=text_labels,
     )
-    if target is None:
-        return _read(source, request)
-    text_labels = target.task == "classes" and isinstance(target.classes[0], str)
-    request = replace(request, target=target.names, text_labels=text_labels)
-    dataset = _read(source, replace(request, where=inputs.layout.where))
-    choice = Labelling(numbered=target.numbered, subset=target.subset, positive=target.positive)
-    dataset = reselect(dataset, choice)
-    target.values(dataset)  # missing or unknown labels are reported now, not after training
-    return dataset
+    return _read(source, request)
 
 
 def _read(source: Source, request: Request) -> Dataset:
@@ -89,7 +89,7 @@ def _read(source: Source, request: Request) -> Dataset:
             return _read_named(source, request)
         if isinstance(source, Dataset):
             dataset = _read_memory(source.x, source.y, source.name, request)
-            return replace(dataset, row_names=source.row_names, groups=source.groups)
+            return replace(dataset, row_names=source.row_names, path=source.path)
         # To `predict`, a tuple of two rows is two examples.
         is_pair = isinstance(source, tuple) and len(source) == 2
         if isinstance(source, tuple) and is_pair and (request.labelled or _is_batch(source[0])):
@@ -109,13 +109,13 @@ def _read_memory(x: Any, y: Any, name: str, request: Request) -> Dataset:
         return from_arrays(x, y, name, request, labelling)
     from zoo.data.readers.tables import from_frame
 
-    if y is None:
+    if y is None or not request.labelled:
         return from_frame(x, name, request)
     request.refuse("an (x, y) pair", "target", "where")
-    if request.like is None and (shared := set(labelling.names) & set(map(str, x.columns))):
+    if request.schema is None and (shared := set(labelling.names) & set(map(str, x.columns))):
         raise InputError(f"The target {min(shared)!r} is a column of x too. Drop it from x.")
     dataset = from_frame(x, name, replace(request, target=(), where=(), labelled=False))
-    return with_targets(dataset, y if request.labelled else None, labelling)
+    return with_targets(dataset, y, labelling)
 
 
 def _read_named(source: str | os.PathLike[str], request: Request) -> Dataset:
@@ -143,9 +143,20 @@ def _read_path(path: Path, request: Request) -> Dataset:
     reader = "images.read_folder" if path.is_dir() else _by_ending(_READERS, path)
     if reader is None and (cure := _by_ending(_CURES, path)):
         raise InputError(f"{path} is not in a format that can be read. {cure}")
-    module, function = (reader or "tables.read_delimited").split(".")
+    module, function = (reader or _by_content(path)).split(".")
     dataset: Dataset = getattr(import_module(f"zoo.data.readers.{module}"), function)(path, request)
-    return dataset
+    return replace(dataset, path=path)
+
+
+def _by_content(path: Path) -> str:
+    """Images and LIBSVM files often have no ending of their own."""
+    if path.is_file():  # a pipe can be read only once
+        with path.open("rb") as file:
+            if _LIBSVM_ROW.match(file.read(256)):
+                return "array_files.read_libsvm"
+        if is_image(path):
+            return "images.read_image"
+    return "tables.read_delimited"
 
 
 def _by_ending(choices: dict[str, str], path: Path) -> str | None:

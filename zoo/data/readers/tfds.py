@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from zoo.data.dataset import Array, Dataset, Labelling, Layout
-from zoo.data.features.inputs import Table
-from zoo.data.labels import name_codes, named_classes, rows_where
+from zoo.data.dataset import Array, Dataset, Labelling
+from zoo.data.labels import name_codes, named_classes, outside_where, rows_where
 from zoo.data.matching import is_named_id, name_key
 from zoo.data.readers.arrays import from_arrays, with_targets
 from zoo.data.readers.images import choose_shape
 from zoo.data.readers.request import Request
 from zoo.data.readers.tfds_records import decoded
-from zoo.errors import InputError, unknown
+from zoo.data.schema import Schema
+from zoo.errors import Advice, InputError, unknown
 
 
 def read_tfds(name: str, request: Request) -> Dataset:
@@ -35,26 +35,44 @@ def read_tfds(name: str, request: Request) -> Dataset:
     features = dict(_flatten(builder.info.features))
     targets = _targets(builder.info, features, request) if request.labelled else []
     inputs = _inputs(builder.info, features, targets, request)
-    where = [(_find(key, features), value) for key, value in request.where]
+    conditions = [c for c in request.where if request.labelled or c[0] in features]
+    where = [(_find(key, features), value) for key, value in conditions]
+    time = [_find(request.time, features)] if request.time else []
     ids = [key for key in features if is_named_id(key) and features[key].shape == ()]
-    group = [_find(request.group, features)] if request.group else ids[:1]
+    groups = [_find(request.group, features)] if request.group else ids
 
     shapes = {}
     if _is_image(features[inputs[0]]):
         shapes[inputs[0]] = choose_shape([features[inputs[0]].shape], request)
-    keys = sorted({*inputs, *targets, *group, *(key for key, _ in where)})
+    keys = sorted({*inputs, *targets, *groups, *time, *(key for key, _ in where)})
     for key in keys:
         if key not in shapes and not _is_fixed(features[key]):
             raise InputError(f"The feature {key!r} of {source} varies in size. Choose another.")
     arrays = decoded(builder, split, keys, shapes)
 
     source = f"{source}@{split}"
+    advice: tuple[Advice, ...] = ()
     for key, value in where:
-        rows = rows_where(_named(arrays[key], features[key], source), key, value)
-        arrays = {key: values[rows] for key, values in arrays.items()}
+        rows = rows_where(_named(arrays[key], features[key], source), key, value, request.labelled)
+        if request.labelled:
+            arrays = {key: values[rows] for key, values in arrays.items()}
+        else:
+            advice += outside_where(rows, key, value)
+    if not request.group:
+        classes = [arrays[key] for key in targets if _class_names(features[key])]
+        groups = [
+            key
+            for key in groups
+            if key not in targets and not any(_follows(arrays[key], y) for y in classes)
+        ]
     dataset = _dataset({key: arrays[key] for key in inputs}, features, source, request)
-    layout = replace(dataset.layout, where=tuple(where))
-    dataset = replace(dataset, layout=layout, groups=arrays[group[0]] if group else None)
+    dataset = replace(
+        dataset,
+        schema=replace(dataset.schema, where=tuple(where)),
+        groups=arrays[groups[0]] if groups else None,
+        times=arrays[time[0]] if time else None,
+        advice=dataset.advice + advice,
+    )
     if len(targets) != 1:
         y = np.column_stack([arrays[key] for key in targets]) if targets else None
         return with_targets(dataset, y, Labelling(tuple(targets), from_table=True))
@@ -68,15 +86,21 @@ def read_tfds(name: str, request: Request) -> Dataset:
     return with_targets(dataset, arrays[key], Labelling(columns, from_table=True))
 
 
+def _follows(ids: Array, classes: Array) -> bool:
+    """Each class has one ID, so to hold out an ID would be to hold out whole classes."""
+    return len(set(zip(ids.tolist(), classes.tolist(), strict=True))) == len(set(classes.tolist()))
+
+
 def _dataset(
     arrays: dict[str, Array], features: dict[str, Any], source: str, request: Request
 ) -> Dataset:
     """One image or tensor is an array. Several features, or a single scalar, make a table."""
     (first, values), *others = arrays.items()
-    plain = replace(request, target=(), columns=(), drop=(), group=None, where=(), labelled=False)
+    plain = replace(request, target=(), columns=(), drop=(), where=(), labelled=False)
+    plain = replace(plain, group=None, time=None)
     if not others and values.ndim > 1:
         dataset = from_arrays(values, None, source, replace(plain, image_size=None))
-        return replace(dataset, layout=Layout(input=first))
+        return replace(dataset, schema=Schema(input=first))
 
     import pandas as pd
 
@@ -96,7 +120,7 @@ def _dataset(
 
 def _targets(info: Any, features: dict[str, Any], request: Request) -> list[str]:
     # A model that was trained on other data knows its target by another name.
-    if request.target and (request.like is None or set(request.target) <= set(features)):
+    if request.target and (request.schema is None or set(request.target) <= set(features)):
         return [_find(name, features) for name in request.target]
     if info.supervised_keys is None or not isinstance(info.supervised_keys[1], str):
         raise InputError(f"Choose what to predict with --target, from: {', '.join(features)}.")
@@ -105,12 +129,12 @@ def _targets(info: Any, features: dict[str, Any], request: Request) -> list[str]
 
 def _inputs(info: Any, features: dict[str, Any], targets: list[str], request: Request) -> list[str]:
     """Those chosen; or else the image, or what the data set names as its input."""
-    model = request.like
-    if model is not None and isinstance(model.features, Table):
-        names = (re.sub(r"\[\d+\]$", "", column.name) for column in model.features.columns)
+    schema = request.schema
+    if schema is not None and schema.is_table:
+        names = (re.sub(r"\[\d+\]$", "", field.name) for field in schema.fields)
         return [_find(name, features) for name in dict.fromkeys(names)]
-    if model is not None and model.layout.input in features:
-        return [str(model.layout.input)]
+    if schema is not None and schema.input in features:
+        return [str(schema.input)]
 
     images = [key for key, feature in features.items() if _is_image(feature)]
     usual = info.supervised_keys[0] if info.supervised_keys else None
@@ -153,7 +177,7 @@ def _under(name: str, features: dict[str, Any]) -> list[str]:
 
 
 def _is_image(feature: Any) -> bool:
-    return isinstance(feature, tfds.features.Image) and feature.np_dtype == np.uint8
+    return isinstance(feature, tfds.features.Image) and feature.np_dtype in (np.uint8, np.uint16)
 
 
 def _is_fixed(feature: Any) -> bool:

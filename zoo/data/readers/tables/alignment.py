@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from zoo.data.features.inputs import Inputs, Table
-from zoo.data.matching import name_key
+from zoo.data.matching import find_columns, name_key
 from zoo.data.readers.request import Request
 from zoo.data.readers.tables.sheet import Sheet, Text
+from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown
 
 
@@ -19,21 +19,20 @@ def without_margins(sheet: Sheet) -> Sheet:
     return _only(sheet, kept)
 
 
-def align(sheet: Sheet, model: Inputs, request: Request) -> Sheet:
+def align(sheet: Sheet, schema: Schema, request: Request) -> Sheet:
     """The sheet under the model's names for its columns."""
-    if isinstance(model.features, Table):
-        needed = [column.name for column in model.features.columns]
-    else:
-        needed = [model.layout.input or ""]
+    needed = [field.name for field in schema.fields] if schema.is_table else [schema.input or ""]
     named = [index for index, name in enumerate(sheet.names) if name]
     # pandas' own 0, 1, … name nothing, unless the model knows its columns by them too.
     numbered = [sheet.names[index] for index in named] == list(map(str, range(len(named))))
-    by_name = sheet.header and (not numbered or "0" in model.layout.columns)
+    by_name = sheet.header and (not numbered or "0" in schema.columns)
     found = set(map(name_key, sheet.names)) if by_name else set()
     absent = [name for name in (*needed, *request.target) if name_key(name) not in found]
     if not absent:
-        return sheet
-    if by_name and model.layout.header:
+        wanted = [*needed, *request.target]
+        renamed = dict(zip(_found(wanted, sheet), wanted, strict=True))
+        return replace(sheet, names=[renamed.get(name, name) for name in sheet.names])
+    if by_name and schema.header:
         more = f" (and {len(absent) - 1} more)" if len(absent) > 1 else ""
         raise InputError(
             f"{sheet.source} lacks the model's column {absent[0]!r}{more}. If it has no header, "
@@ -41,10 +40,10 @@ def align(sheet: Sheet, model: Inputs, request: Request) -> Sheet:
         )
 
     sheet = _only(sheet, named)
-    everything = list(model.layout.columns)
-    orders = [everything]
+    everything = list(schema.columns)
+    orders, targets = [everything], {field.name for field in schema.targets}
     if not request.target:
-        orders += [[name for name in everything if name not in model.layout.target], needed]
+        orders += [[name for name in everything if name not in targets], needed]
     counts = (len(sheet.names), len(without_margins(sheet).names))
     fitting = [order for count in counts for order in orders if len(order) == count]
     if not fitting:
@@ -60,6 +59,13 @@ def align(sheet: Sheet, model: Inputs, request: Request) -> Sheet:
             "without the target. Give the target's column too, or remove the last delimiter."
         )
     return replace(sheet, names=fitting[0], columns=sheet.columns[: len(fitting[0])])
+
+
+def _found(wanted: list[str], sheet: Sheet) -> list[str]:
+    try:
+        return find_columns(wanted, sheet.names)
+    except InputError as error:
+        raise InputError(f"{sheet.source}: {error}") from None
 
 
 def _only(sheet: Sheet, kept: list[int]) -> Sheet:

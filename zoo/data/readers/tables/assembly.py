@@ -1,5 +1,7 @@
 """From a sheet to a `Dataset`: which columns are inputs, and as what."""
 
+import math
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,52 +9,78 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo.data.dataset import Array, Dataset, Layout
-from zoo.data.features.inputs import Inputs, Table
-from zoo.data.labels import rows_where
+from zoo.data.dataset import Array, Dataset, as_floats
+from zoo.data.labels import outside_where, rows_where
 from zoo.data.matching import find_columns, is_named_id, name_key
 from zoo.data.readers.arrays import from_arrays
-from zoo.data.readers.images import IMAGE_ENDING, load_images
+from zoo.data.readers.images import IMAGE_ENDING, is_image, load_images
 from zoo.data.readers.request import Request
 from zoo.data.readers.tables.alignment import align, without_margins
 from zoo.data.readers.tables.cells import Cells
-from zoo.data.readers.tables.inference import Kind, has_fractions, infer_kind, why_left_out
-from zoo.data.readers.tables.numbers import is_number, matches
-from zoo.data.readers.tables.remarks import refuse_notes, refuse_totals
+from zoo.data.readers.tables.inference import has_fractions, infer_kind, why_left_out
+from zoo.data.readers.tables.numbers import matches
+from zoo.data.readers.tables.remarks import refuse_notes, refuse_subtotals, refuse_totals
 from zoo.data.readers.tables.sheet import Sheet
-from zoo.data.readers.tables.targets import read_targets
-from zoo.errors import InputError
+from zoo.data.readers.tables.targets import read_targets, rows_with_targets
+from zoo.data.schema import Kind, Schema
+from zoo.errors import Advice, InputError, counted
 
 
 def to_dataset(sheet: Sheet, request: Request) -> Dataset:
     if not len(sheet.lines) or not sheet.columns:
         raise InputError(f"{sheet.source} is empty. Give a table with a row for each example.")
     refuse_totals(sheet)
+    refuse_subtotals(sheet)
     refuse_notes(sheet)
-    model = request.like
-    if model is None:
-        sheet = _filtered(without_margins(sheet), request)
-        dataset = _for_training(sheet, request)
-    elif isinstance(model.features, Table) or model.layout.columns:
-        sheet = _filtered(align(sheet, model, request), request)
-        dataset = _for_model(sheet, model, request)
-    else:
-        dataset = _for_array_model(without_margins(sheet), model, request)
-    if not (request.target and request.labelled):
-        return dataset
-    targets = _find(request.target, sheet, request)
-    y, labelling = read_targets(targets)
-    return replace(dataset, y=y, labelling=labelling, layout=_with_percent(dataset.layout, targets))
-
-
-def _filtered(sheet: Sheet, request: Request) -> Sheet:
+    schema, advice = request.schema, list[Advice]()
+    by_name = schema is not None and (schema.is_table or bool(schema.columns))
+    sheet = align(sheet, schema, request) if schema and by_name else without_margins(sheet)
     for name, value in request.where:
-        if request.like is not None and name_key(name) not in map(name_key, sheet.names):
+        if schema is not None and name_key(name) not in map(name_key, sheet.names):
             continue  # new data without the column is taken to be filtered already
         (cells,) = _find([name], sheet, request)
-        distinct = np.array(cells.text.values.to_pylist(), dtype=object)
-        sheet = sheet.take(rows_where(distinct, cells.name, value)[cells.text.codes])
-    return sheet
+        choosing = schema is None or request.labelled
+        spellings = np.array(cells.spellings, dtype=object)
+        rows = rows_where(spellings, cells.name, _as_spelt(value, cells), choosing)[
+            cells.text.codes
+        ]
+        if choosing:
+            sheet = sheet.take(rows)
+        else:
+            advice += outside_where(rows, cells.name, value)
+    targets = _find(request.target if request.labelled else (), sheet, request)
+    if targets and not (rows := rows_with_targets(targets)).all():
+        advice.append(_unlabelled(sheet, rows, request))
+        sheet = sheet.take(rows)
+        targets = _find(request.target, sheet, request)
+
+    if schema is None:
+        dataset = _for_training(sheet, request)
+    else:
+        dataset = (_by_schema if by_name else _by_position)(sheet, schema, request)
+    dataset = replace(dataset, blank_rows=sheet.blank_rows, advice=(*advice, *dataset.advice))
+    if not targets:
+        return dataset
+    y, labelling, fields = read_targets(targets)
+    return replace(
+        dataset, y=y, labelling=labelling, schema=replace(dataset.schema, targets=fields)
+    )
+
+
+def _as_spelt(value: str, cells: Cells) -> str:
+    """A value may be typed as its file writes it: 2,5 for 2.5."""
+    return dict(zip(cells.text.values.to_pylist(), cells.spellings, strict=True)).get(value, value)
+
+
+def _unlabelled(sheet: Sheet, rows: Array, request: Request) -> Advice:
+    target = ", ".join(request.target)
+    if not rows.any():
+        raise InputError(f"No row of {sheet.source} has a {target}. It can only be predicted.")
+    return Advice(
+        "unlabelled",
+        f"Left out {counted(int((~rows).sum()), 'row')} with no {target}, of {len(rows):,}. "
+        f"The first is {sheet.where(int(rows.argmin()))}.",
+    )
 
 
 def _for_training(sheet: Sheet, request: Request) -> Dataset:
@@ -73,70 +101,76 @@ def _for_training(sheet: Sheet, request: Request) -> Dataset:
         elif name not in targets:
             candidates.append(Cells(sheet, index, request))
     find_columns([cells.name for cells in candidates if cells.name], sheet.names)  # none is twice
-    layout = Layout(tuple(sheet.names), tuple(targets), sheet.header, where=request.where)
-    dataset = Dataset(np.empty(0), None, sheet.source, layout=layout, left_out=left_out)
+    schema = Schema(
+        columns=tuple(sheet.names),
+        header=sheet.header,
+        delimiter=sheet.delimiter,
+        missing=request.missing,
+        where=request.where,
+    )
+    dataset = Dataset(np.empty(0), None, sheet.source, schema=schema, left_out=left_out)
     if groups:
-        codes = groups[0].categories().codes
+        codes = groups[0].categories(groups[0].present).codes
         dataset = replace(dataset, groups=np.where(codes < 0, -1 - np.arange(len(codes)), codes))
+    if request.time:
+        dataset = replace(dataset, times=_times(*_find([request.time], sheet, request)))
 
     paths = next((cells for cells in candidates if _names_images(cells)), None)
     if paths is not None:
         left_out |= {c.name: "the images are the input" for c in candidates if c is not paths}
-        return _with_images(replace(dataset, layout=replace(layout, input=paths.name)), paths)
+        return _with_images(replace(dataset, schema=replace(schema, input=paths.name)), paths)
     request.refuse("a table with no column of image files", "image_size")
 
+    fields = []
     while candidates:  # so that what was worked out about each column is freed in turn
         cells = candidates.pop(0)
         kind = "category" if cells.name in declared else infer_kind(cells)
         by_choice = cells.name in declared | chosen
         if not by_choice and (reason := why_left_out(cells, kind)):
             left_out[cells.name or f"column {cells.index + 1}"] = reason
-        elif kind == "number" and not by_choice and _is_code(cells):
-            x[cells.name] = cells.categories()  # a store_id is no quantity
-        else:
-            x[cells.name] = _read(cells, kind)
-            if kind == "number" and cells.typed is None and cells.decimal_mark == "comma":
-                layout = replace(layout, decimal_comma=True)
-            layout = _with_percent(layout, [cells] if kind == "number" else [])
+            continue
+        if kind == "number" and not by_choice and _is_code(cells):
+            kind = "category"  # a store_id is no quantity
+        x[cells.name] = _read(cells, kind)
+        fields.append(cells.as_field(kind))
     frame = pd.DataFrame(x, index=range(len(sheet.lines)), copy=False)
-    return replace(dataset, x=frame, layout=layout)
+    return replace(dataset, x=frame, schema=replace(schema, fields=tuple(fields)))
 
 
-def _for_model(sheet: Sheet, model: Inputs, request: Request) -> Dataset:
-    dataset = Dataset(np.empty(0), None, sheet.source, layout=model.layout)
-    if not isinstance(model.features, Table):
-        return _with_images(dataset, *_find([model.layout.input or ""], sheet, request))
-    x: dict[str, Any] = {}
-    columns = model.features.columns
-    found = _find([column.name for column in columns], sheet, request)
-    for column, cells in zip(columns, found, strict=True):
-        if column.kind == "category":
-            numeric = all(is_number(value) for value in column.values if value)
-            x[column.name] = cells.categories(numeric)
-        else:
-            x[column.name] = _read(cells, column.kind)
+def _times(cells: Cells) -> Array:
+    times = as_floats(pd.Series(cells.dates() if infer_kind(cells) == "date" else cells.numbers()))
+    if np.isnan(times).any():
+        raise InputError(
+            f"{cells.sheet.where(int(np.isnan(times).argmax()))}: --time needs a {cells.name!r} "
+            "in every row. Fill it in."
+        )
+    return times
+
+
+def _by_schema(sheet: Sheet, schema: Schema, request: Request) -> Dataset:
+    dataset = Dataset(np.empty(0), None, sheet.source, schema=schema)
+    if not schema.is_table:
+        return _with_images(dataset, *_find([schema.input or ""], sheet, request))
+    found = _find([field.name for field in schema.fields], sheet, request)
+    x = {f.name: _read(cells, f.kind) for f, cells in zip(schema.fields, found, strict=True)}
     return replace(dataset, x=pd.DataFrame(x, copy=False))
 
 
-def _for_array_model(sheet: Sheet, model: Inputs, request: Request) -> Dataset:
-    """The model knows no column names: it takes a column of image files, or all in their order."""
-    targets = set(map(name_key, request.target or ["y"] * (len(sheet.names) > model.width)))
+def _by_position(sheet: Sheet, schema: Schema, request: Request) -> Dataset:
+    """A model of an array knows no names: it takes a column of image files, or all in order."""
+    has_y = len(sheet.names) > math.prod(schema.shape or ())
+    targets = set(map(name_key, request.target or ["y"] * has_y))
     columns = [
         Cells(sheet, index, request)
         for index, name in enumerate(sheet.names)
         if name and name_key(name) not in targets
     ]
-    if model.features.kind == "pixels":
+    if schema.pixels:
         for cells in columns:
             if _names_images(cells):
                 return _with_images(Dataset(np.empty(0), name=sheet.source), cells)
     x = np.array([cells.numbers(truths=True) for cells in columns]).T
-    return from_arrays(x, None, sheet.source, request)
-
-
-def _with_percent(layout: Layout, columns: list[Cells]) -> Layout:
-    names = [c.name for c in columns if c.typed is None and c.numerals.percent.any()]
-    return replace(layout, percent=(*layout.percent, *names))
+    return from_arrays(x, None, sheet.source, replace(request, missing=()))
 
 
 def _is_code(cells: Cells) -> bool:
@@ -164,8 +198,11 @@ def _names_images(cells: Cells) -> bool:
     if cells.typed is not None:
         return False
     values = cells.text.values
-    is_image = matches(values[:100], f"(?i){IMAGE_ENDING}$")
-    return bool(2 * (is_image & ~matches(values[:100], "^https?://")).sum() > len(is_image))
+    named = matches(values[:100], f"(?i){IMAGE_ENDING}$") & ~matches(values[:100], "^https?://")
+    if 2 * named.sum() > len(named):
+        return True
+    first = _path(cells, values[0].as_py())  # its name may have no ending
+    return os.path.isfile(first) and is_image(first)  # noqa: PTH113, as Path raises on long text
 
 
 def _with_images(dataset: Dataset, cells: Cells) -> Dataset:
@@ -177,7 +214,7 @@ def _with_images(dataset: Dataset, cells: Cells) -> Dataset:
                 f"{cells.sheet.where(row)}: there is no image file {names[row]!r}. "
                 f"Paths start from the table's own folder, {cells.sheet.folder.resolve()}."
                 + f" To learn from the other columns, --drop {cells.name!r}."
-                * (cells.request.like is None)
+                * (cells.request.schema is None)
             )
     return replace(dataset, x=load_images(paths, cells.request), row_names=names)
 

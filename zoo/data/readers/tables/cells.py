@@ -2,28 +2,35 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from jaxtyping import Bool, Float
 
 from zoo.data.dataset import Array
-from zoo.data.matching import TRUTH, TRUTH_LETTERS, name_key, tidy, value_key
+from zoo.data.matching import MISSING, TRUTH, TRUTH_LETTERS, tidy, value_key
 from zoo.data.readers.request import Request
 from zoo.data.readers.tables.dates import (
-    find_order,
-    first_ambiguous,
+    are_dotted,
     from_serials,
     lack_century,
     look_like_serials,
+    needs_order,
     parse_dates,
+    reads_two_ways,
+    shown_order,
 )
 from zoo.data.readers.tables.numbers import GROUPING, Numerals, matches
-from zoo.data.readers.tables.sheet import MISSING, Sheet, Text, as_text
+from zoo.data.readers.tables.sheet import Sheet, Text, as_text
+from zoo.data.schema import Field, Kind
 from zoo.errors import InputError
+
+Categories: TypeAlias = "pd.Categorical[Any]"
 
 _TRUE = tuple(word for word, truth in (TRUTH | TRUTH_LETTERS).items() if truth)
 _FALSE = tuple(word for word, truth in (TRUTH | TRUTH_LETTERS).items() if not truth)
@@ -50,8 +57,24 @@ class Cells:
         return as_text(self.sheet.columns[self.index])
 
     @cached_property
+    def field(self) -> Field | None:
+        """How training read this column, if the data is for a model."""
+        return self.request.schema.by_name.get(self.name) if self.request.schema else None
+
+    @cached_property
+    def declared_missing(self) -> Bool[np.ndarray, " distinct"]:
+        """Empty, or named by --missing. A number counts by its value: -999 is also -999.0."""
+        declared = self.text.among(("", *self.request.missing))
+        words = Numerals.of(pa.array([word.strip() for word in self.request.missing], pa.string()))
+        if words.either.any():
+            mark = self.request.decimal or self._saved_mark
+            declared |= np.isin(self.numerals.parse_each(mark), words.parse_each(mark))
+        return declared
+
+    @cached_property
     def present(self) -> Bool[np.ndarray, " distinct"]:
-        return ~self.text.among((*MISSING, *self.request.missing))
+        """Among numbers, truths or dates, a word such as `None` or `?` can only mean no value."""
+        return np.asarray(~(self.declared_missing | self.text.among(MISSING)))
 
     @cached_property
     def numerals(self) -> Numerals:
@@ -87,40 +110,83 @@ class Cells:
             return pd.to_datetime(self.typed, utc=True).to_numpy("datetime64[us]")
         if self.are_serial_dates():
             return from_serials(self.numbers())
-        order = self.request.dates or find_order(self.text.values)
-        if order is None:
-            raise InputError(
-                f"{self._cell(first_ambiguous(self.text.values))} could have its day or its month "
-                "first. Give --dates day-first or --dates month-first."
-            )
         self.refuse(self.present & lack_century(self.text.values), "a date with its century")
-        dates = parse_dates(self.text.values, order)
+        dates = parse_dates(self.text.values, self.date_order)
         self.refuse(self.present & np.isnat(dates), "a date")
         return np.take(np.where(self.present, dates, np.datetime64("NaT", "us")), self.text.codes)
 
-    def categories(self, numeric: bool = True) -> pd.Categorical[Any]:
-        """With `numeric`, numbers may be spelt in the file's own way: 2,5 is 2.5."""
-        numerals, values = self.numerals, self.text.values
-        if numeric and numerals.either[self.present].all() and matches(values, GROUPING).any():
-            numbers = numerals.parse(self.decimal_mark)
-            self.refuse(self.present & np.isnan(numbers), "a number")
-            spellings = [repr(number).removesuffix(".0") for number in numbers.tolist()]
-            return self.merged(spellings, self.present)
-        return self.merged(values.to_pylist(), self.present)
+    @cached_property
+    def date_order(self) -> str | None:
+        """By the option, or as in training, or as the cells show. None if no cell needs one."""
+        values = self.text.values
+        if self.request.dates or not needs_order(values).any():
+            return self.request.dates
+        shown, unclear = shown_order(values), reads_two_ways(values)
+        if not unclear.any():
+            return shown
+        saved = self.field.dates if self.field else "by-file"
+        if saved == "by-file":  # those who write 1.2.2024 nearly all put the day first
+            order = shown or ("day-first" if are_dotted(values) else None)
+        else:
+            order = None if saved and shown and saved != shown else saved or shown
+        if order is None:
+            conflict = f" Training's dates were {saved}, and others here are {shown}." * bool(shown)
+            raise InputError(
+                f"{self._cell(int(unclear.argmax()))} could have its day or its month first."
+                f"{conflict} Give --dates day-first or --dates month-first."
+            )
+        return order
 
-    def merged(
-        self, spellings: list[str], present: Bool[np.ndarray, " distinct"]
-    ) -> pd.Categorical[Any]:
+    @cached_property
+    def spellings(self) -> list[str]:
+        """Each distinct cell as a category. Numbers lose their file's style: 2,50 is 2.50."""
+        spellings: list[str] = self.text.values.to_pylist()
+        numeric = self.field.numeric if self.field else self.are_numbers
+        if not (numeric and matches(self.text.values, GROUPING).any()):
+            return spellings
+        digits = self.numerals.digits(self.decimal_mark).to_pylist()
+        return [
+            text if plain is None or "%" in text else re.sub(r"^(-?)0+(?=\d+\.)", r"\1", plain)
+            for text, plain in zip(spellings, digits, strict=True)
+        ]
+
+    @property
+    def are_numbers(self) -> bool:
+        return bool(self.numerals.either[self.present].all())
+
+    def categories(self, present: Bool[np.ndarray, " distinct"] | None = None) -> Categories:
         """Spellings of one value become one category, under the commonest of them."""
+        present = ~self.declared_missing if present is None else present
         places: dict[str, int] = {}
         names: list[str] = []
-        codes = np.full(len(spellings), -1)
+        codes = np.full(len(present), -1)
         for index in np.argsort(-self.text.counts, kind="stable").tolist():
-            if present[index] and (key := value_key(spellings[index])):
+            if present[index] and (key := value_key(self.spellings[index])):
                 codes[index] = places.setdefault(key, len(places))
                 if len(places) > len(names):
-                    names.append(tidy(spellings[index]))
+                    names.append(tidy(self.spellings[index]))
         return pd.Categorical.from_codes(codes[self.text.codes], pd.Index(names, dtype=object))
+
+    def as_field(self, kind: Kind) -> Field:
+        """The record of how these cells were read, for a model to keep."""
+        if kind == "date":
+            return Field(self.name, kind, dates=self.date_order if self.typed is None else None)
+        numeric = kind == "category" and self.are_numbers
+        if kind != "number" and not numeric:
+            return Field(self.name, kind)
+        percent = self.typed is None and bool(self.numerals.percent.any())
+        return Field(self.name, kind, self._mark_to_keep, percent=percent, numeric=numeric)
+
+    @property
+    def _mark_to_keep(self) -> str | None:
+        if self.request.decimal or self.typed is not None:
+            return self.request.decimal or "point"
+        if self.numerals.mark or (self.numerals.ambiguous & self.present).any():
+            return self.decimal_mark
+        marks = set(self.sheet.decimal_marks.values())
+        if len(marks) == 1:
+            return marks.pop()
+        return "point" if self.sheet.read_as_point else None
 
     def refuse(self, strays: Bool[np.ndarray, " distinct"], kind: str) -> None:
         if not strays.any():
@@ -133,13 +199,12 @@ class Cells:
         declare = " If the column holds codes, name it in --categories."
         raise InputError(
             f"{self._cell(stray)} is not {kind}{others}. Correct it, or give --missing "
-            f"{self._shown(stray)} if it means no value.{declare * (self.request.like is None)}"
+            f"{self._shown(stray)} if it means no value.{declare * (self.request.schema is None)}"
         )
 
-    @cached_property
+    @property
     def _was_percent(self) -> bool:
-        like = self.request.like
-        return like is not None and name_key(self.name) in map(name_key, like.layout.percent)
+        return self.field is not None and self.field.percent
 
     def _typed_numbers(self, column: pd.Series) -> Float[np.ndarray, " m"]:
         if column.dtype.kind == "m":
@@ -153,24 +218,52 @@ class Cells:
 
     @cached_property
     def decimal_mark(self) -> str:
-        """By the option, or else the column's own cells, the other columns, or the file's kind."""
-        own = self.numerals.mark
+        """It matters only where a cell such as 1.234 could be read with either."""
         unclear = self.numerals.ambiguous & self.present
-        telling = (self.numerals.point != self.numerals.comma).sum()
-        if self.request.decimal or telling >= unclear.sum():
-            return self.request.decimal or own or "point"
-        marks = self.sheet.decimal_marks | ({own} if own else set())
+        if self.request.decimal or not unclear.any():
+            return self.request.decimal or self.numerals.mark or "point"
+        saved = self._saved_mark
+        if saved and self._is_styled_like_training(saved):
+            mark = None if self._contradicts_training else saved
+        else:
+            mark = self._mark_shown(unclear, saved)
+        if mark is None:
+            raise InputError(
+                f"{self._cell(int(unclear.argmax()))} could have a decimal mark or a thousands "
+                "separator. Give --decimal point or --decimal comma."
+            )
+        return mark
+
+    @property
+    def _saved_mark(self) -> str | None:
+        return self.field.decimal if self.field else None
+
+    def _is_styled_like_training(self, saved: str) -> bool:
+        """A change to the delimiter that goes with the other mark tells of another source."""
+        assert self.request.schema
+        other = ";" if saved == "point" else ","
+        return self.sheet.delimiter != other or self.request.schema.delimiter == other
+
+    @property
+    def _contradicts_training(self) -> bool:
+        assert self.request.schema
+        fields = self.request.schema.by_name
+        shown = self.sheet.decimal_marks.items()
+        return any(
+            fields[name].decimal not in (None, mark) for name, mark in shown if name in fields
+        )
+
+    def _mark_shown(self, unclear: Bool[np.ndarray, " distinct"], saved: str | None) -> str | None:
+        """By the column's own cells, or else the other columns, or the kind of file."""
+        own = self.numerals.mark
+        if (self.numerals.point != self.numerals.comma).sum() >= unclear.sum():
+            return own
+        marks = set(self.sheet.decimal_marks.values()) | ({own} if own else set())
         if len(marks) == 1:
             return marks.pop()
-        after_commas = self.request.like is not None and self.request.like.layout.decimal_comma
-        lone = "" if after_commas else self.sheet.read_as_point
-        assumed = f"^[^.,]*[{lone}]" if lone else "^$"
-        if own != "comma" and matches(self.numerals.bare.filter(unclear), assumed).all():
-            return "point"
-        raise InputError(
-            f"{self._cell(int(unclear.argmax()))} could have a decimal mark or a thousands "
-            "separator. Give --decimal point or --decimal comma."
-        )
+        lone = "" if saved == "comma" else self.sheet.read_as_point
+        assumed = matches(self.numerals.bare.filter(unclear), f"^[^.,]*[{lone}]" if lone else "^$")
+        return "point" if own != "comma" and assumed.all() else None
 
     def _cell(self, value: int) -> str:
         row = int((self.text.codes == value).argmax())

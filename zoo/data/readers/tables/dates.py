@@ -1,10 +1,10 @@
-"""Dates as people write them. The order of day and month is read from the column, not guessed."""
+"""Dates as people write them."""
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from zoo.data.dataset import Array
 from zoo.data.readers.tables.numbers import matches
@@ -56,24 +56,37 @@ def from_serials(days: Float[np.ndarray, " m"]) -> Array:
     return np.asarray(np.datetime64("1899-12-30", "us") + seconds)
 
 
-def find_order(cells: pa.Array) -> str | None:
-    """The order that more of the cells allow; None where both do, and give different dates."""
-    year_last = cells.filter(matches(cells, _YEAR_LAST))
-    first, second = (
-        np.asarray(pc.cast(pc.replace_substring_regex(year_last, _YEAR_LAST, part), pa.int64()))
-        for part in (r"\1", r"\2")
-    )
-    if (first > 12).any() or (second > 12).any():
-        return "day-first" if (first > 12).sum() >= (second > 12).sum() else "month-first"
-    dotted = matches(year_last, r"^\d+\.").all()  # nobody who writes 1.2.2024 puts the month first
-    return "day-first" if dotted or (first == second).all() else None
+def needs_order(cells: pa.Array) -> Bool[np.ndarray, " n"]:
+    return matches(cells, _YEAR_LAST)
 
 
-def first_ambiguous(cells: pa.Array) -> int:
-    return int(matches(cells, _YEAR_LAST).argmax())
+def shown_order(cells: pa.Array) -> str | None:
+    """The order that more of the cells demand, if any does."""
+    first, second = _first_two(cells)
+    if not ((first > 12) | (second > 12)).any():
+        return None
+    return "day-first" if (first > 12).sum() >= (second > 12).sum() else "month-first"
 
 
-def parse_dates(cells: pa.Array, order: str) -> Array:
+def reads_two_ways(cells: pa.Array) -> Bool[np.ndarray, " n"]:
+    first, second = _first_two(cells)
+    return np.asarray((first != second) & (first <= 12) & (second <= 12))
+
+
+def are_dotted(cells: pa.Array) -> bool:
+    return bool(matches(cells, r"^\d+\.")[needs_order(cells)].all())
+
+
+def _first_two(cells: pa.Array) -> Int[np.ndarray, "2 n"]:
+    """The numbers before the year; 0 in any other cell."""
+    numbers, year_last = np.zeros((2, len(cells)), np.int64), needs_order(cells)
+    for row, part in zip(numbers, (r"\1", r"\2"), strict=True):
+        digits = pc.replace_substring_regex(cells.filter(year_last), _YEAR_LAST, part)
+        row[year_last] = np.asarray(pc.cast(digits, pa.int64()))
+    return numbers
+
+
+def parse_dates(cells: pa.Array, order: str | None) -> Array:
     """datetime64, in UTC where a cell names its zone; NaT where a cell is no date."""
     iso = cells
     for pattern, replacement in (

@@ -8,7 +8,9 @@ import zlib
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from zoo.data.limits import MOST_TABLE_BYTES
 from zoo.data.readers.request import Request
@@ -27,36 +29,94 @@ _ENCODING_CURE = (
 )
 
 
-def find_delimiter(first_lines: Iterable[str], request: Request) -> str:
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    """A space stands for any run of spaces and tabs."""
+    quote: str = '"'
+    requoted: bool = False
+    """Each line is one quoted cell, as when a spreadsheet has opened it with another delimiter."""
+
+    def reader(self, lines: Iterable[str], strict: bool) -> Any:
+        if self.requoted:
+            lines = ("".join(cells[:1]) for cells in csv.reader(lines))
+        if self.delimiter == " ":
+            lines = (line.replace("\t", " ").strip() for line in lines)
+        q, d = self.quote, re.escape(self.delimiter)
+        padded = re.compile(rf"({q}(?:[^{q}]|{q}{q})*+{q})(?: +(?={d}|\s*$))?")
+        unpadded = (padded.sub(r"\1", line) if f"{q} " in line else line for line in lines)
+        return csv.reader(
+            unpadded, delimiter=self.delimiter, quotechar=q, skipinitialspace=True, strict=strict
+        )
+
+
+_DIALECTS = (
+    *map(Dialect, _DELIMITERS),
+    *(Dialect(delimiter, quote="'") for delimiter in ",; "),
+    *(Dialect(delimiter, requoted=True) for delimiter in ",;\t"),
+)
+
+
+def find_dialect(first_lines: Iterable[str], request: Request) -> Dialect:
     """The one that shows the expected column names, and then gives the most rows of one length."""
     sample = [line.strip("\r\n ") for line in first_lines if line.strip()]
     known = known_names(request)
+    all_quoted = all(re.fullmatch(r'"(?:[^"]|"")*+"', line) for line in sample)
+    has_single_quotes = any(re.search(r"(^|[,; ])'[^']+'([,; ]|$)", line) for line in sample)
 
-    def merit(delimiter: str) -> tuple[int, float]:
+    def merit(dialect: Dialect) -> tuple[int, float]:
         rows: list[list[str]] = []
+        possible = all_quoted if dialect.requoted else dialect.quote == '"' or has_single_quotes
         with suppress(csv.Error):  # reported, with its line, when the file is read
-            rows.extend(csv.reader(sample, delimiter=delimiter, skipinitialspace=True))
+            rows.extend(dialect.reader(sample, strict=False) if possible else ())
         if not rows:
             return 0, 0
         width, count = Counter(map(len, rows)).most_common(1)[0]
         names = max(count_known(row, known) for row in rows)
-        if delimiter == _ONE_COLUMN:
+        if dialect.delimiter == _ONE_COLUMN:
             return names, 0.5
         # Text has spaces too, so they delimit only rows of mostly numbers.
-        if width == 1 or (delimiter == " " and 2 * sum(map(is_number, rows[-1])) <= width):
+        if width == 1 or (dialect.delimiter == " " and 2 * sum(map(is_number, rows[-1])) <= width):
             return (names if width == 1 and names > 1 else 0), 0
-        return names, count
+        if dialect.requoted and not names and width < 3:
+            return 0, 0  # one column of numbers such as "1,5"
+        return names, count - 0.25 * any(map(_holds_several_numbers, rows[-1]))
 
-    return max(_DELIMITERS, key=merit)
+    return max(_DIALECTS, key=merit)
 
 
-def delimited_rows(lines: Iterable[str], delimiter: str, path: Path) -> Iterator[Row]:
-    trimmed = map(str.strip, lines) if delimiter == " " else lines
-    reader = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True)
+def _holds_several_numbers(cell: str) -> bool:
+    return len(parts := cell.split()) > 1 and all(map(is_number, parts)) and not is_number(cell)
+
+
+def with_row_names(first_lines: list[str], dialect: Dialect) -> list[str]:
+    """R's `write.table` starts each row with its name, and gives that column no header."""
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        rows.extend(filter(None, dialect.reader(first_lines, strict=False)))
+    if len(rows) < 2 or any(len(row) != len(rows[0]) + 1 for row in rows[1:]):
+        return first_lines
+    names = [row[0] for row in rows[1:]]
+    # Unquoted, a comma in every row's 1,234 would look the same.
+    is_quoted = all(line.startswith('"') for line in first_lines if line.strip())
+    are_names = all(name.isdigit() or not is_number(name) for name in names)
+    are_names = are_names and len(set(names)) == len(names) and any(row[-1] for row in rows[1:])
+    is_header = first_lines[0].strip() and not all(map(is_number, rows[0]))
+    if (
+        not (are_names and is_header)
+        or (dialect.delimiter == "," and not is_quoted)
+        or dialect.requoted
+    ):
+        return first_lines
+    return [f'""{dialect.delimiter}{first_lines[0]}', *first_lines[1:]]
+
+
+def delimited_rows(lines: Iterable[str], dialect: Dialect, path: Path) -> Iterator[Row]:
+    reader = dialect.reader(lines, strict=True)
     line = 1
     try:
         for cells in reader:
-            if reader.line_num > line and _swallows_rows(cells, delimiter):
+            if reader.line_num > line and _swallows_rows(cells, dialect.delimiter):
                 raise InputError(
                     f"{path}, line {line}: a quotation mark makes one cell of the rows down to "
                     f'line {reader.line_num}. Remove it, or write a lone " as """".'

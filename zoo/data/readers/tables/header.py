@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from zoo.data.features.inputs import Table
 from zoo.data.matching import name_key
 from zoo.data.readers.request import Request
 from zoo.data.readers.tables.numbers import is_number
@@ -18,8 +17,8 @@ SAMPLE_ROWS = 100
 def known_names(request: Request) -> set[str]:
     """Names that the header should hold. A number is no evidence: data holds numbers too."""
     names = [*request.target, *request.columns, *request.drop, *request.categories]
-    if request.like is not None:
-        names += request.like.layout.columns
+    if request.schema is not None:
+        names += request.schema.columns
     return {name_key(name) for name in names if name and not is_number(name)}
 
 
@@ -55,12 +54,11 @@ def _is_header(cells: Sequence[str], source: str, request: Request) -> bool:
     labels = first[1:] if first[0] == "" else first
     if len(labels) > 2 and labels == [str(number) for number in range(len(labels))]:
         return True  # as pandas writes columns that have no names, perhaps after its index
-    if request.like is not None:
-        features = request.like.features
-        if not isinstance(features, Table):
-            return request.like.layout.header and not numbers
-        has_numbers = any(column.kind == "number" for column in features.columns)
-        return request.like.layout.header or (has_numbers and not numbers)
+    if (schema := request.schema) is not None:
+        if not schema.is_table:
+            return schema.header and not numbers
+        has_numbers = any(field.kind == "number" for field in schema.fields)
+        return schema.header or (has_numbers and not numbers)
 
     if not numbers:
         return True

@@ -1,22 +1,21 @@
 """What a column of training data holds, where the user has not said."""
 
 import re
-from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
-from zoo.data.features.target import FEW_VALUES
-from zoo.data.matching import is_named_id, words_of
+from zoo.data.limits import FEW_VALUES
+from zoo.data.matching import is_named_id, value_key, words_of
 from zoo.data.readers.tables.cells import Cells
 from zoo.data.readers.tables.dates import look_like_dates
 from zoo.data.readers.tables.numbers import matches
-
-Kind: TypeAlias = Literal["number", "boolean", "date", "category"]
+from zoo.data.schema import Kind
 
 _COUNTER_WORDS = {"#", "idx", "index", "no", "nr", "num", "number", "row", "rownames", "serial"}
+_ROW_WORDS = {"case", "entry", "obs", "observation", "record", "rownum", "sample", "seq"}
 
 
 def infer_kind(cells: Cells) -> Kind:
@@ -33,21 +32,38 @@ def infer_kind(cells: Cells) -> Kind:
             return "number"
 
     present = cells.present
+    # Two different signs for no value, with no number or date beside them, may each mean something.
+    signs = int((~present).sum() - max(cells.declared_missing.sum() - 1, 0))
     if not present.any():
-        return "number"
+        return "category" if signs > 1 else "number"
     dates, numbers = look_like_dates(cells.text.values), cells.numerals.either
     if dates[present].all():
         return "date"
     if numbers[present].all():
-        return "number"
+        return "category" if _are_codes(cells) else "number"
     truths = cells.truths[present]
     is_truth = ~np.isnan(cells.truths) | cells.text.among(("0", "1"))
     are_codes = cells.text.among(("y", "n")).any() and cells.text.among(("t", "f")).any()
     if is_truth[present].all() and not np.isnan(truths).all() and not are_codes:
-        return "boolean"
+        return "category" if signs > 1 else "boolean"
     if _mostly(numbers, cells) or _have_units(cells):
         return "number"
     return "date" if _mostly(dates, cells) else "category"
+
+
+def _are_codes(cells: Cells) -> bool:
+    """Whether values that recur would become one number, as the versions 1.1 and 1.10 would."""
+    counts = cells.text.counts[cells.present]
+    if len(counts) > max(FEW_VALUES, counts.sum() / 3):
+        return False
+    keys = {value_key(text) for text in cells.text.values.filter(cells.present).to_pylist()}
+    plain = {key for key in keys if re.fullmatch(r"\d+(\.\d+)?", key)}
+    if len(set(map(float, plain))) == len(plain):
+        return False
+    # Prices may be typed as 2.5 and as 2.50. But no version is 2.05, and 1.10 comes after 1.9.
+    minors = {key.partition(".")[2] for key in plain}
+    counts_up = minors == {""} or ({"9", "10"} <= minors and not any(m[:1] == "0" for m in minors))
+    return counts_up or (len(plain) <= FEW_VALUES and "10" in minors)
 
 
 def _mostly(fits: Bool[np.ndarray, " distinct"], cells: Cells) -> bool:
@@ -77,7 +93,9 @@ def why_left_out(cells: Cells, kind: Kind) -> str | None:
     name = cells.name
     if not name or re.fullmatch(r"Unnamed: \d+", name):
         return "has no name"
-    could_count = not _COUNTER_WORDS.isdisjoint(words_of(name)) or name.lower().endswith("id")
+    words = words_of(name)
+    named_counter = bool(words) and words[-1] in _COUNTER_WORDS | _ROW_WORDS
+    could_count = named_counter or not _COUNTER_WORDS.isdisjoint(words) or name.lower()[-2:] == "id"
     could_count = could_count or (not cells.sheet.header and cells.index == 0)
     if kind in ("date", "boolean") or not (kind == "category" or could_count or is_named_id(name)):
         return None
@@ -89,9 +107,17 @@ def why_left_out(cells: Cells, kind: Kind) -> str | None:
         all_differ = filled >= 8 and distinct >= 0.9 * filled
         if all_differ or (distinct > 100 and 2 * distinct > filled):
             return f"identifier or free text: {distinct:,} values in {filled:,} cells"
-    elif could_count and distinct == filled >= 8:
-        return "row number" if (np.diff(np.sort(cells.numbers())) == 1).all() else None
+    elif could_count and distinct >= 0.9 * filled >= 7:
+        return "row number" if _counts_rows(cells.numbers(), named_counter) else None
     return None
+
+
+def _counts_rows(numbers: Float[np.ndarray, " m"], named_counter: bool) -> bool:
+    """Rows may since have been deleted, or else shuffled."""
+    known = numbers[~np.isnan(numbers)]
+    steps = np.diff(known)
+    in_order = named_counter and ((steps >= 0).all() or (steps <= 0).all())
+    return not (known % 1).any() and bool(in_order or np.median(np.diff(np.unique(known))) <= 2)
 
 
 def has_fractions(cells: Cells) -> bool:

@@ -96,15 +96,23 @@ class Numerals:
         found = pc.extract_regex(self.written.filter(self.either), f"(?P<sign>{_CURRENCY})")
         return sorted(pc.unique(pc.struct_field(found, "sign").drop_null()).to_pylist())
 
-    def parse(self, mark: str) -> Float[np.ndarray, " n"]:
-        """NaN where a cell is no number under this mark."""
-        valid = self.point if mark == "point" else self.comma
-        digits = self.bare.filter(valid)
-        if matches(digits, "[^0-9.eE-]" if mark == "point" else "[^0-9eE-]").any():
+    def digits(self, mark: str) -> pa.Array:
+        """Each number in the plain style, as -1234.50; null for what is none under this mark."""
+        digits = pc.if_else(self.point if mark == "point" else self.comma, self.bare, None)
+        if matches(self.bare, "[^0-9.eE-]" if mark == "point" else "[^0-9eE-]").any():
             grouping = "," if mark == "point" else "."
             digits = pc.replace_substring_regex(digits, f"[{grouping} '’+]", "")
             digits = pc.replace_substring(digits, ",", ".")
-        numbers = np.full(len(valid), np.nan)
-        numbers[valid] = np.asarray(pc.cast(digits, pa.float64()))
+        return digits
+
+    def parse(self, mark: str) -> Float[np.ndarray, " n"]:
+        """NaN where a cell is no number under this mark."""
+        numbers = np.array(pc.cast(self.digits(mark), pa.float64()).fill_null(np.nan))
         numbers[self.percent] /= 100
         return numbers
+
+    def parse_each(self, mark: str | None) -> Float[np.ndarray, " n"]:
+        """Each cell under the mark that suits it, and under `mark` where both do."""
+        first, second = ("comma", "point") if (mark or self.mark) == "comma" else ("point", "comma")
+        numbers = self.parse(first)
+        return np.where(np.isnan(numbers), self.parse(second), numbers)

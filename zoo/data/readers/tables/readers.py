@@ -1,6 +1,6 @@
 """One reader for each kind of table. Each only has to make a `Sheet`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain, islice
@@ -9,30 +9,36 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from zoo.data.dataset import Dataset, Labelling
-from zoo.data.limits import check_size
-from zoo.data.matching import tidy
+from zoo.data.matching import name_key, tidy
 from zoo.data.readers.request import Request
 from zoo.data.readers.tables.assembly import to_dataset
-from zoo.data.readers.tables.delimited import delimited_rows, find_delimiter, text_lines
+from zoo.data.readers.tables.delimited import (
+    delimited_rows,
+    find_dialect,
+    text_lines,
+    with_row_names,
+)
 from zoo.data.readers.tables.header import SAMPLE_ROWS
 from zoo.data.readers.tables.rows import to_sheet
 from zoo.data.readers.tables.sheet import Sheet
-from zoo.errors import InputError
+from zoo.data.schema import Schema
+from zoo.errors import InputError, unknown
 
 
 def read_delimited(path: Path, request: Request) -> Dataset:
     request.refuse("a text file", "part")
     with closing(text_lines(path, request.encoding)) as lines:
         first = list(islice(lines, 2 * SAMPLE_ROWS))
-        delimiter = find_delimiter(first, request)
-        sheet = to_sheet(delimited_rows(chain(first, lines), delimiter, path), str(path), request)
+        dialect = find_dialect(first, request)
+        rows = delimited_rows(chain(with_row_names(first, dialect), lines), dialect, path)
+        sheet = to_sheet(rows, str(path), request)
     # Where no cell tells what 1.234 or 1,234 is, commas between the cells speak for a decimal
     # point. Spreadsheets write semicolons and tabs with either mark.
-    assumed = {",": ".,", ";": "", "\t": "", "|": ""}.get(delimiter, ".")
-    return to_dataset(replace(sheet, folder=path.parent, read_as_point=assumed), request)
+    assumed = {",": ".,", ";": "", "\t": "", "|": ""}.get(dialect.delimiter, ".")
+    sheet = replace(sheet, folder=path.parent, delimiter=dialect.delimiter, read_as_point=assumed)
+    return to_dataset(sheet, request)
 
 
 def read_workbook(path: Path, request: Request) -> Dataset:
@@ -44,24 +50,26 @@ def read_workbook(path: Path, request: Request) -> Dataset:
 
 
 def read_parquet(path: Path, request: Request) -> Dataset:
-    from pyarrow import parquet
+    from zoo.data.readers.tables.parquet import parquet_frame
 
     request.refuse("a Parquet file", "part")
+    return to_dataset(replace(_sheet(parquet_frame(path), str(path)), folder=path.parent), request)
+
+
+def read_arff(path: Path, request: Request) -> Dataset:
+    import arff
+
+    request.refuse("an ARFF file", "part")
     try:
-        with parquet.ParquetFile(path) as file:
-            cells = (file.metadata.num_rows, file.metadata.num_columns)
-            check_size(str(path), cells, 8, "Save fewer rows or columns.")
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            unpacked = sum(group.total_byte_size for group in groups)
-            check_size(f"{path}, unpacked,", (unpacked,), 1, "Save fewer rows or columns.")
-            frame = file.read().to_pandas()
-    except MemoryError:
-        raise
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot read {path} as Parquet: {error} Save it again.") from error
-    # The file holds a named index as a column, and so would its CSV.
-    frame = frame.reset_index([n for n in frame.index.names if n and n not in frame.columns])
-    return to_dataset(replace(_sheet(frame, str(path)), folder=path.parent), request)
+        with closing(text_lines(path, request.encoding)) as lines:
+            content = arff.load(lines)
+    except arff.ArffException as error:
+        raise InputError(f"Cannot read {path} as ARFF: {error} Mend it, or use CSV.") from error
+    frame = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
+    nominal = {name: "category" for name, kind in content["attributes"] if isinstance(kind, list)}
+    return to_dataset(
+        replace(_sheet(frame.astype(nominal), str(path)), folder=path.parent), request
+    )
 
 
 def from_frame(
@@ -80,28 +88,54 @@ def from_rows(rows: Any, name: str, request: Request) -> Dataset:
 
     A row is a sequence of cells in the order of the training columns, or a mapping by name.
     """
+    assert request.schema is not None
     if isinstance(rows, pd.Series) and not pd.api.types.is_integer_dtype(rows.index):
         rows = rows.to_dict()
-    if isinstance(rows, dict):
-        by_column = any(np.ndim(cells) for cells in rows.values())
-        return from_frame(pd.DataFrame(rows if by_column else [rows]), name, request)
-    if isinstance(rows, Sequence) and rows and all(isinstance(row, dict) for row in rows):
-        return from_frame(pd.DataFrame(rows), name, request)
+    if isinstance(rows, Mapping):
+        if len(lengths := {len(cells) for cells in rows.values() if np.ndim(cells)}) > 1:
+            sizes = ", ".join(f"{k!r} has {np.size(cells):,}" for k, cells in rows.items())
+            raise InputError(f"The columns of {name} differ in length: {sizes}.")
+        return from_frame(pd.DataFrame(dict(rows) if lengths else [rows]), name, request)
+    if isinstance(rows, Sequence) and rows and all(isinstance(row, Mapping) for row in rows):
+        return from_frame(_from_records(rows, name, request.schema), name, request)
 
     cells = rows if isinstance(rows, np.ndarray) else np.array(rows, dtype=object)
     if cells.ndim == 0 or (cells.ndim == 1 and any(np.ndim(cell) for cell in cells)):
         raise InputError(f"Give {name} as rows of one length, with a cell for each column.")
     if cells.ndim == 1:
-        assert request.like is not None
-        cells = cells[:, None] if len(set(request.like.names)) == 1 else cells[None, :]
+        cells = cells[:, None] if len(request.schema.fields) == 1 else cells[None, :]
     flat = cells.reshape(len(cells), cells[0].size if len(cells) else 0)
     return to_dataset(_sheet(pd.DataFrame(flat), name, header=False), request)
+
+
+def _from_records(rows: Sequence[Mapping[Any, Any]], name: str, schema: Schema) -> pd.DataFrame:
+    """A row may leave a key out, but not if it has a key that the complete rows do not."""
+    spelling = {name_key(column): column for column in (*schema.columns, *schema.by_name)}
+    keys = dict.fromkeys(key for row in rows for key in row)
+    names = {
+        key: key if key in schema.by_name else spelling.get(name_key(key), key) for key in keys
+    }
+    records = [{names[key]: cell for key, cell in row.items()} for row in rows]
+    needed = {field.name for field in schema.fields}
+    usual = set(spelling.values()).union(*(row for row in records if needed <= set(row)))
+    for number, row in enumerate(records, 1):
+        if strays := [key for key in row if key not in usual]:
+            absent = sorted(needed - set(row))
+            raise InputError(
+                f"Row {number} of {name} lacks the model's column {absent[0]!r}. "
+                f"{unknown('key', strays[0], absent)}"
+            )
+    return pd.DataFrame(records)
+
+
+def _holds_other_than_text(cells: pd.Series) -> bool:
+    return cells.dtype == object and pd.api.types.infer_dtype(cells) != "string"
 
 
 def _sheet(frame: pd.DataFrame, name: str, header: bool = True) -> Sheet:
     names = [tidy(label) for label in frame.columns]
     columns = [
-        cells if pd.api.types.infer_dtype(cells) == "string" else cells.infer_objects()
+        cells.infer_objects() if _holds_other_than_text(cells) else cells
         for _, cells in frame.items()
     ]
     return Sheet(name, names, columns, np.arange(1, len(frame) + 1), "row", header)

@@ -7,6 +7,7 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow as pa
 
+from zoo.data.dataset import BlankRow
 from zoo.data.limits import MOST_COLUMNS
 from zoo.data.matching import tidy
 from zoo.data.readers.request import Request
@@ -23,7 +24,20 @@ def to_sheet(
 ) -> Sheet:
     """In a `spreadsheet` each cell knows its column, so rows may stop short."""
     word = "row" if spreadsheet else "line"
-    rows = (row for row in rows if not _is_spacer(row[1]))
+    skipped: dict[int, bool] = {}  # by line, whether it is an empty one
+
+    def skip(row: Row) -> None:
+        line, cells = row
+        skipped[line] = not spreadsheet and len(cells) < 2 and not "".join(cells).strip()
+
+    def filled(rows: Iterable[Row], width: int | None = None) -> Iterator[Row]:
+        for line, cells in rows if width is None else _padded(rows, width):
+            if _is_spacer(cells) or (spreadsheet and not any(cells)):
+                skip((line, cells))
+            else:
+                yield line, cells
+
+    rows = filled(rows)
     sample = list(islice(rows, SAMPLE_ROWS))
     if not any("".join(cells) for _, cells in sample):
         raise InputError(f"{source} is empty. Give a table with a row for each example.")
@@ -33,7 +47,7 @@ def to_sheet(
             f"{source} has {widest:,} columns, and the limit is {MOST_COLUMNS:,}. Use an .npz file."
         )
     if spreadsheet:
-        sample = list(_padded(sample, widest))
+        sample = list(filled(sample, widest))
 
     start, has_header = find_start([cells for _, cells in sample], source, request)
     header = sample[start][1] if has_header else None
@@ -42,7 +56,7 @@ def to_sheet(
         if header is not None:
             header = header[: max(index for index, name in enumerate(header) if name) + 1]
         extent = widest if header is None else len(header)
-        body, rows = list(_padded(body, extent)), _padded(rows, extent)
+        body, rows = list(filled(body, extent)), filled(rows, extent)
     if not body:
         raise InputError(f"{source} has a header and no rows. Add rows, or give --no-header.")
     width = _width(header, [cells for _, cells in body])
@@ -57,6 +71,8 @@ def to_sheet(
                 raise InputError(_misfit(f"{source}, {word} {line}", cells, width))
             if len(cells) == width and cells != repeated:
                 yield line, cells
+            else:
+                skip((line, cells))
 
     lines, columns = _transpose(fitting(), width)
     if header is None:
@@ -68,7 +84,16 @@ def to_sheet(
                 row = int((~column.among(("",)))[column.codes].argmax())
                 cells = [c.values[c.codes[row]].as_py() for c in columns]
                 raise InputError(_misfit(f"{source}, {word} {lines[row]}", cells, len(header)))
-    return Sheet(source, names, columns, lines, word, has_header)
+    above = sample[start + has_header - 1][0] if start + has_header else 0
+    # Trailing rows of empty cells are rows to pandas, but a workbook's are only formatting.
+    written = [] if spreadsheet else [line for line, empty in skipped.items() if not empty]
+    last = max([*lines[-1:], *written], default=0)
+    blank_rows = tuple(
+        BlankRow(int(np.searchsorted(lines, line)), empty)
+        for line, empty in sorted(skipped.items())
+        if above < line <= last
+    )
+    return Sheet(source, names, columns, lines, word, has_header, blank_rows=blank_rows)
 
 
 def _is_spacer(cells: list[str]) -> bool:
@@ -91,8 +116,7 @@ def _width(header: list[str] | None, body: list[list[str]]) -> int:
 def _padded(rows: Iterable[Row], width: int) -> Iterator[Row]:
     """A cell past `width` is a note in the margin: the header has no name for its column."""
     for line, cells in rows:
-        if any(cells[:width]):
-            yield line, cells[:width] + [""] * (width - len(cells))
+        yield line, cells[:width] + [""] * (width - len(cells))
 
 
 def _transpose(rows: Iterator[Row], width: int) -> tuple[np.ndarray, list[Text]]:

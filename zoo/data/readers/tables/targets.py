@@ -1,24 +1,39 @@
 """A table's target columns as `y`."""
 
+from dataclasses import replace
 from statistics import mode
 
 import numpy as np
 from jaxtyping import Bool
 
 from zoo.data.dataset import Array, Labelling
-from zoo.data.features.target import FEW_VALUES
+from zoo.data.limits import FEW_VALUES
 from zoo.data.matching import find_columns
 from zoo.data.readers.tables.cells import Cells
 from zoo.data.readers.tables.inference import infer_kind
 from zoo.data.readers.tables.numbers import matches
+from zoo.data.schema import Field
 from zoo.errors import InputError
 
 
-def read_targets(columns: list[Cells]) -> tuple[Array, Labelling]:
+def rows_with_targets(columns: list[Cells]) -> Bool[np.ndarray, " m"]:
+    def has_value(cells: Cells) -> Bool[np.ndarray, " m"]:
+        if cells.typed is not None and not cells.request.missing:
+            return np.asarray(cells.typed.notna())
+        has_numbers = cells.numerals.either.any() and cells.are_numbers
+        is_text = len(columns) == 1 and not has_numbers and not _are_truths(cells)
+        return np.asarray((_labelled(cells) if is_text else cells.present)[cells.text.codes])
+
+    return np.asarray(np.logical_and.reduce([has_value(cells) for cells in columns]))
+
+
+def read_targets(columns: list[Cells]) -> tuple[Array, Labelling, tuple[Field, ...]]:
+    """For rows that all have them."""
     names = tuple(cells.name for cells in columns)
+    labelling = Labelling(names, from_table=True)
     if len(columns) > 1:
         y = np.column_stack([_numbers(cells, truths=True) for cells in columns])
-        return y, Labelling(names, from_table=True)
+        return y, labelling, tuple(cells.as_field("number") for cells in columns)
 
     (cells,) = columns
     request = cells.request
@@ -29,26 +44,25 @@ def read_targets(columns: list[Cells]) -> tuple[Array, Labelling]:
             f"The target {cells.name!r} holds dates. Give a number instead, such as days elapsed."
         )
     if kind == "boolean" and cells.typed is not None:
-        return _numbers(cells).astype(bool), Labelling(names, from_table=True)
+        return _numbers(cells).astype(bool), labelling, (cells.as_field(kind),)
     if kind == "number" and not (request.text_labels or declared or _are_codes(cells)):
-        return _numbers(cells), Labelling(names, from_table=True)
+        return _numbers(cells), labelling, (cells.as_field(kind),)
 
-    y = _labels(cells)
+    y = np.array(cells.categories(), dtype=object)
     if kind == "boolean":  # yes, Y and TRUE are one class, under the commonest spelling
         truths = cells.numbers(truths=True)
         for rows in (truths == 0, truths == 1):
             if rows.any():
                 y[rows] = mode(y[rows])
-    plain_integers = matches(cells.text.values, r"^(0|-?[1-9]\d{0,14})$").all()
+    plain_integers = matches(cells.text.values, r"^(0|-?[1-9]\d{0,17})$").all()
     if plain_integers and not request.text_labels:  # declared as classes, and they stay integers
         y = y.astype(np.int64)
-        return y, Labelling(names, order=tuple(np.unique(y).tolist()), from_table=True)
-    return y, Labelling(names, from_table=True)
+        labelling = replace(labelling, order=tuple(np.unique(y).tolist()))
+    return y, labelling, (cells.as_field("category"),)
 
 
 def _numbers(cells: Cells, truths: bool = False) -> Array:
     y = cells.numbers(truths)
-    _refuse_missing(cells, np.isnan(y))
     above = y[:-1]
     if (above > 0).sum() >= 8 and y[-1] / 2 > above.max() and np.isclose(y[-1], above.sum()):
         raise InputError(
@@ -58,15 +72,19 @@ def _numbers(cells: Cells, truths: bool = False) -> Array:
     return y if (y % 1).any() or np.abs(y).max() >= 2**53 else y.astype(np.int64)
 
 
-def _labels(cells: Cells) -> Array:
-    # "None" and "-" are ordinary labels, and so is "NA" among codes such as EU and AS.
+def _are_truths(cells: Cells) -> bool:
+    return {0, 1} == set(cells.truths[cells.present].tolist())
+
+
+def _labelled(cells: Cells) -> Bool[np.ndarray, " distinct"]:
+    """`None` and `-` are ordinary labels. So is `NA` among codes like EU, and `?` among signs."""
     text = cells.text
-    is_codes = matches(text.values, "^[A-Z]{2,3}$").all()
-    labels = text.among(("none", "-", "na") if is_codes else ("none", "-"))
-    present = cells.present | (labels & ~text.among(cells.request.missing))
-    merged = cells.merged(text.values.to_pylist(), present)
-    _refuse_missing(cells, merged.codes < 0)
-    return np.array(merged, dtype=object)
+    labels = text.among(("none", "-"))
+    for style in ("^[A-Z]{2,3}$", r"^[^\pL\pN]+$"):
+        alike = matches(text.values, style)
+        if alike[cells.present].all():
+            labels |= alike
+    return np.asarray(cells.present | (labels & ~cells.declared_missing))
 
 
 def _are_codes(cells: Cells) -> bool:
@@ -74,12 +92,3 @@ def _are_codes(cells: Cells) -> bool:
     if cells.typed is not None or len(cells.text.values) > FEW_VALUES:
         return False
     return bool(matches(cells.text.values, r"^0\d+$").any() and cells.numerals.either.all())
-
-
-def _refuse_missing(cells: Cells, missing: Bool[np.ndarray, " m"]) -> None:
-    if missing.any():
-        others = f", nor in {missing.sum() - 1:,} more rows" if missing.sum() > 1 else ""
-        raise InputError(
-            f"{cells.sheet.where(int(missing.argmax()))}: the target {cells.name!r} has no value "
-            f"there{others}. Fill it in, or remove such rows: they can only be predicted."
-        )

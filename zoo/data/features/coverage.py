@@ -1,0 +1,160 @@
+"""What the training rows covered, and what new rows hold beyond that."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from jaxtyping import Bool, Float, Num
+
+from zoo.data.dataset import Array, Dataset, as_floats
+from zoo.data.features.columns import Category, Column
+from zoo.errors import Advice, InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FAR = 0.5
+"""A value is far out if it is beyond the training range by this share of that range."""
+_TOO_FAINT = 8
+"""An image is on another scale if its peak is this many times below the usual faintest."""
+_UNLIKELY = 0.01
+_MOST_NAMED = 6
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Part of the saved format. It has an entry for each column or feature, or one for all."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    blank: tuple[float, ...] = ()
+    """For each column of a table, the share of its cells that were missing."""
+    unseen: tuple[float, ...] = ()
+    """And the share of new cells that may be expected to hold a new value."""
+    least_peak: float | None = None
+    """For pixels: how large the largest value is in all but the faintest images."""
+
+
+def fit_table_coverage(columns: Sequence[Column], x: pd.DataFrame) -> Coverage:
+    def measure(column: Column) -> tuple[float, float, float, float]:
+        cells = x[column.name]
+        if not isinstance(column, Category):
+            values = as_floats(cells)
+            return np.nanmin(values), np.nanmax(values), cells.isna().mean(), 0
+        # Good and Turing's estimate: new values come as often as values that were seen once.
+        counts = np.bincount(column.codes(cells) + 1)
+        return 0, 0, cells.isna().mean(), (counts[0] + np.sum(counts[1:] == 1)) / len(cells)
+
+    low, high, blank, unseen = map(tuple, np.array([*map(measure, columns)], float).T.tolist())
+    return Coverage(low, high, blank, unseen)
+
+
+def fit_array_coverage(x: Num[np.ndarray, "m ..."], common: bool) -> Coverage:
+    rows = x.reshape(len(x), -1)
+    if not common:
+        low, high = (tuple(map(float, ends)) for ends in (rows.min(axis=0), rows.max(axis=0)))
+        return Coverage(low, high)
+    least_peak = float(np.quantile(_peaks(rows), 0.02))
+    return Coverage((float(x.min()),), (float(x.max()),), least_peak=least_peak)
+
+
+def review(data: Dataset, columns: Sequence[Column], coverage: Coverage | None) -> list[Advice]:
+    """Counts the cells that the model has no experience of, and refuses what it cannot use."""
+    if not isinstance(data.x, np.ndarray):
+        return _review_table(data.x, data.name, columns, coverage)
+    if coverage is None:
+        return []
+    rows = data.x.reshape(len(data), -1)
+    if coverage.least_peak is not None:
+        return _review_pixels(rows, data.name, coverage, coverage.least_peak)
+    far = _far_out(rows, np.array(coverage.low), np.array(coverage.high)).sum(axis=0)
+    return _counted("far-out", {f"x{j + 1}": far[j] for j in np.flatnonzero(far)}, data.name)
+
+
+def _review_table(
+    x: pd.DataFrame, name: str, columns: Sequence[Column], coverage: Coverage | None
+) -> list[Advice]:
+    counts: dict[str, dict[str, int]] = {"unseen": {}, "missing": {}, "far-out": {}}
+    for index, column in enumerate(columns):
+        cells = x[column.name]
+        blank, unseen = cells.isna().to_numpy(), np.zeros(len(cells), bool)
+        if isinstance(column, Category):
+            unseen = ~blank & (column.codes(cells) < 0)
+            knows_blanks = "" in column.values
+        else:
+            knows_blanks = getattr(column, "flags_missing", False)
+        counts["unseen"][column.name] = unseen.sum()
+        if coverage is not None:
+            knows_blanks = coverage.blank[index] > 0
+            # One row may be odd. Several, all unusable, are another column or another spelling.
+            share = coverage.blank[index] * blank.any() + coverage.unseen[index] * unseen.any()
+            if len(cells) > 1 and (blank | unseen).all() and share ** len(cells) < _UNLIKELY:
+                raise _unusable(column, cells, name)
+            if not isinstance(column, Category):
+                far = _far_out(as_floats(cells), coverage.low[index], coverage.high[index])
+                counts["far-out"][column.name] = far.sum()
+        counts["missing"][column.name] = 0 if knows_blanks else blank.sum()
+    return [advice for kind, found in counts.items() for advice in _counted(kind, found, name)]
+
+
+def _unusable(column: Column, cells: pd.Series, name: str) -> InputError:
+    cure = f"or train without the column: --drop {column.name!r}."
+    if not isinstance(column, Category) or cells.isna().all():
+        return InputError(f"Column {column.name!r} of {name} is blank. Fill it in, {cure}")
+    found, known = (_some([*map(repr, v)]) for v in (cells.dropna().unique(), column.values))
+    return InputError(
+        f"No value in column {column.name!r} of {name} was seen in training. It has {found}, and "
+        f"the model knows {known}. Spell them as in training, {cure}"
+    )
+
+
+def _review_pixels(
+    rows: Num[np.ndarray, "m n"], name: str, coverage: Coverage, least_peak: float
+) -> list[Advice]:
+    (low,), (high,), peaks = coverage.low, coverage.high, _peaks(rows)
+    ends = np.column_stack([rows.min(axis=1), rows.max(axis=1)])
+    # Bytes have one scale. Among them, only a mask of 0 and 1 is no picture that is merely dark.
+    too_faint = peaks < least_peak / _TOO_FAINT
+    too_far = _far_out(ends, low, high).any(axis=1)
+    rescaled = (
+        (too_faint & (peaks <= 1)) if rows.dtype == np.uint8 and high > 1 else too_faint | too_far
+    )
+    scales = f"{rows.min():g} to {rows.max():g}, and training's ran from {low:g} to {high:g}"
+    if peaks.any() and rescaled[peaks > 0].all():
+        raise InputError(
+            f"The pixels of {name} are on another scale: they run from {scales}. Give them as "
+            "in training: the model scales them itself."
+        )
+    if not (count := np.sum(too_faint | too_far)):
+        return []
+    message = f"Of the {len(rows):,} rows of {name}, {count:,} are far fainter or brighter than any"
+    return [Advice("far-out", f"{message} in training. Their values run from {scales}.")]
+
+
+def _peaks(rows: Num[np.ndarray, "m n"]) -> Float[np.ndarray, " m"]:
+    return np.asarray(np.maximum(rows.max(axis=1), -rows.min(axis=1).astype(np.float64)))
+
+
+def _far_out(values: Array, low: Array | float, high: Array | float) -> Bool[np.ndarray, "..."]:
+    margin = _FAR * (high - low)
+    return np.asarray((values < low - margin) | (values > high + margin))
+
+
+def _counted(kind: str, counts: dict[str, int], name: str) -> list[Advice]:
+    what, effect = {
+        "unseen": ("a value that training never saw", "They count as no known value."),
+        "missing": ("no value, where training always had one", "They count as a typical value."),
+        "far-out": ("a value far outside the training range", "The model extrapolates to them."),
+    }[kind]
+    if not (total := sum(counts.values())):
+        return []
+    where = _some([f"{count:,} in {column!r}" for column, count in counts.items() if count])
+    cells = f"{total:,} cells have" if total > 1 else "1 cell has"
+    return [Advice(kind, f"In {name}, {cells} {what} ({kind}: {where}). {effect}")]
+
+
+def _some(items: list[str]) -> str:
+    return ", ".join(items[:_MOST_NAMED]) + ", …" * (len(items) > _MOST_NAMED)

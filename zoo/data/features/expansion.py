@@ -1,0 +1,29 @@
+"""From encoded rows to the first layer's input, a batch at a time.
+
+Rows are held in their smallest form: pixels as bytes, and a category as one code. This runs on
+NumPy's arrays and, inside the training step, on JAX's.
+"""
+
+from typing import Any, NamedTuple
+
+from jaxtyping import Float, Int, Num
+
+
+class Expansion(NamedTuple):
+    """The parts that a model has no use for are None."""
+
+    pixels: Float[Any, "2"] | None = None
+    """The shift and the scale."""
+    source: Int[Any, " n0"] | None = None
+    """For each input, the encoded feature that it comes from."""
+    code: Float[Any, "n0 1"] | None = None
+    """For a one-hot input, the code that turns it on; for any other, -1."""
+
+    def __call__(self, x: Num[Any, "m encoded"]) -> Float[Any, "n0 m"]:
+        """Examples come in as rows, and go out as the columns X."""
+        if self.pixels is not None:
+            return ((x.astype(self.pixels.dtype) - self.pixels[0]) / self.pixels[1]).T
+        if self.source is None or self.code is None:
+            return x.T
+        X = x.T[self.source]
+        return X * (self.code < 0) + ((self.code == X) & (self.code >= 0))

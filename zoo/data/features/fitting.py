@@ -1,0 +1,128 @@
+"""Chooses the transforms for some training rows, and fits each to what the one before it gives."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from jaxtyping import Float, Shaped
+from numpy.typing import DTypeLike
+
+from zoo.data.dataset import Array, Dataset, sample_rows
+from zoo.data.features.columns import YEAR, Columns, Date, Number, fit_columns, why_unusable
+from zoo.data.features.coverage import fit_array_coverage, fit_table_coverage
+from zoo.data.features.images import Patches, Pretrained, fit_image_features, white_level
+from zoo.data.features.inputs import Inputs, LeftOut, Pixels, apply_all
+from zoo.data.features.scaling import (
+    Scale,
+    Scaling,
+    are_intensities,
+    fit_common_scaling,
+    fit_scaling,
+)
+from zoo.data.schema import Field
+from zoo.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SAMPLE_CELLS = 2**23
+_FEWEST_FLAT_PIXELS = 256
+
+Targets = Float[np.ndarray, "m k"]
+
+
+def fit_inputs(
+    train: Dataset,
+    scale: bool,
+    y: Targets | None = None,
+    features: str | None = "pixels",
+    dtype: DTypeLike = np.float64,
+) -> tuple[Inputs, Shaped[np.ndarray, "m k"]]:
+    """The transforms, and the training rows encoded by them.
+
+    Without `scale`, numbers are left as they are and pixels are divided by 255. `features` is for
+    images, and None chooses. The encoded targets `y` show which long tails can be squashed.
+    """
+    left_out = tuple(LeftOut(*item) for item in train.left_out.items())
+    if not isinstance(train.x, np.ndarray):
+        inputs = _fit_table(train, train.x, scale, y, left_out)
+        return inputs, inputs.encode(train, dtype)
+
+    x = train.x
+    schema = replace(train.schema, shape=x.shape[1:], pixels=x.dtype == np.uint8)
+    sample = _sample(x)
+    extractor = fit_image_features(x, features)
+    if extractor is not None:
+        schema = replace(schema, pixels=white_level(x) == 255)
+        raw = apply_all([extractor], train, extractor.width, np.float32)
+        last = _fit_extracted(extractor, raw) if scale else Scale.of([Scaling()])
+        inputs = Inputs(schema, (extractor, last), fit_array_coverage(x, common=True), left_out)
+        return inputs, apply_all([last], replace(train, x=raw), extractor.width, dtype)
+
+    are_pixels = schema.pixels and (not scale or x.ndim > 2 or x[0].size >= _FEWEST_FLAT_PIXELS)
+    common = are_pixels or are_intensities(sample)
+    scaling: Pixels | Scale
+    if are_pixels:
+        scaling = Pixels(*fit_common_scaling(sample)[:2]) if scale else Pixels(0.0, 255.0)
+    elif common or not scale:
+        scaling = Scale.of([fit_common_scaling(sample) if scale else Scaling()])
+    else:
+        scaling = Scale.of(fit_scaling(feature, y) for feature in x.reshape(len(x), -1).T)
+    coverage = fit_array_coverage(x, common and (x.ndim > 2 or are_intensities(sample)))
+    inputs = Inputs(replace(schema, pixels=are_pixels), (scaling,), coverage, left_out)
+    return inputs, inputs.encode(train, dtype)
+
+
+def _sample(x: Array) -> Shaped[np.ndarray, "few n"]:
+    width = x[0].size
+    return sample_rows(x, max(_SAMPLE_CELLS // width, 100)).reshape(-1, width)
+
+
+def _fit_extracted(extractor: Patches | Pretrained, raw: Float[np.ndarray, "m n"]) -> Scale:
+    """A feature that hardly varies in training is not magnified, as it may vary later."""
+    sample = _sample(raw)
+    means, deviations = sample.mean(axis=0, dtype=np.float64), sample.std(axis=0, dtype=np.float64)
+    scales = np.hypot(deviations, deviations.mean() / 2 or 1.0)
+    return Scale.of(map(Scaling, means.tolist(), scales.tolist()))
+
+
+def _fit_table(
+    train: Dataset, x: pd.DataFrame, scale: bool, y: Targets | None, left_out: tuple[LeftOut, ...]
+) -> Inputs:
+    reasons = {str(name): why_unusable(cells) for name, cells in x.items()}
+    left_out += tuple(LeftOut(name, reason) for name, reason in reasons.items() if reason)
+    x = x[[name for name, reason in reasons.items() if not reason]]
+    if not len(x.columns):
+        shown = "; ".join(f"{column.name}: {column.reason}" for column in left_out[:8])
+        raise InputError(
+            f"{train.name} has no column to learn from ({shown or 'only the target'}). "
+            "Add columns that vary, or name those to use with --columns."
+        )
+    columns = fit_columns(x, cycles=scale)
+    read = train.schema.by_name
+    fields = [
+        replace(read.get(c.name, Field(c.name, c.kind)), kind=c.kind) for c in columns.columns
+    ]
+    return Inputs(
+        replace(train.schema, fields=tuple(fields)),
+        (columns, _fit_column_scaling(columns, x, scale, y)),
+        fit_table_coverage(columns.columns, x),
+        left_out,
+    )
+
+
+def _fit_column_scaling(columns: Columns, x: pd.DataFrame, scale: bool, y: Targets | None) -> Scale:
+    """Flags, waves and codes stay as they are."""
+    features = [Scaling()] * columns.width
+    for column, start in zip(columns.columns, columns.starts, strict=False):
+        if isinstance(column, Number | Date):
+            cells = x[column.name]
+            known = cells.notna().to_numpy()
+            values = column.apply(cells)[0][known]
+            if scale:
+                features[start] = fit_scaling(values, None if y is None else y[known])
+            elif isinstance(column, Date):  # it has no number of its own: years since the first
+                features[start] = Scaling(float(values.min()), YEAR)
+    return Scale.of(features)

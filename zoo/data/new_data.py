@@ -1,0 +1,28 @@
+"""Data for a model that exists: read by its schema, and held against what training covered."""
+
+from dataclasses import replace
+from typing import Unpack
+
+from zoo.data.dataset import Dataset, Labelling
+from zoo.data.features.coverage import review
+from zoo.data.features.inputs import Inputs
+from zoo.data.features.target import Target
+from zoo.data.labels import reselect
+from zoo.data.readers.request import Reading
+from zoo.data.readers.sources import Source, read_new
+
+
+def read_like(
+    source: Source, inputs: Inputs, target: Target | None, /, **reading: Unpack[Reading]
+) -> Dataset:
+    """Without `target`, only the inputs are read."""
+    if target is None:
+        dataset = read_new(source, inputs.schema, (), False, reading)
+    else:
+        text_labels = target.task == "classes" and isinstance(target.classes[0], str)
+        dataset = read_new(source, inputs.schema, target.names, text_labels, reading)
+        choice = Labelling(numbered=target.numbered, subset=target.subset, positive=target.positive)
+        dataset = reselect(dataset, choice)
+        target.values(dataset)  # unknown labels are reported now, not after training
+    found = review(dataset, inputs.columns, inputs.coverage)
+    return replace(dataset, advice=(*dataset.advice, *found))
