@@ -10,7 +10,7 @@ from zoo.errors import DivergedError as DivergedError
 from zoo.errors import InputError as InputError
 from zoo.errors import ZooWarning as ZooWarning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from zoo import nn as nn

@@ -100,7 +100,7 @@ def test_a_stored_model_encodes_each_row_alone_as_it_did_in_training(rows, scale
     inputs, x = stored(fitted), fitted.expanded(dataset)
     assert inputs == fitted
     assert x.shape == (len(rows), inputs.width) == (len(rows), len(inputs.names))
-    assert np.abs(x).max() <= (3 + 1e-12 if scale else 1e30)
+    assert np.abs(x).max() <= (1 + len(rows) ** 0.5 if scale else 1e30)
     np.testing.assert_array_equal(inputs.expanded(read_like(frame[-1:], inputs, None)), x[-1:])
 
 
@@ -114,7 +114,7 @@ def test_a_stored_model_encodes_each_row_alone_as_it_did_in_training(rows, scale
 def test_classes_come_back_as_they_were_given(labels, one_hot):
     assume(len(set(labels)) > 1)
     dataset = read((np.zeros(len(labels)), labels))
-    target = stored(fit_target(dataset, None, one_hot))
+    target = stored(fit_target(dataset, "classes", one_hot))
     decoded = target.decode(target.encode(dataset)).tolist()
     assert decoded == target.values(dataset).tolist() == labels
     assert type(decoded[0]) is type(labels[0])
@@ -152,7 +152,8 @@ def test_a_stratified_split_shares_out_every_class(sizes, fraction, seed):
 @given(groups=st.integers(10, 30), k=st.integers(2, 5), stratify=st.booleans())
 def test_folds_hold_out_each_row_once_and_keep_groups_whole(groups, k, stratify):
     group = np.repeat(np.arange(groups), np.arange(groups) % 3 + 1)
-    pairs = folds(Dataset(np.arange(len(group)), group % 2, groups=group), k, stratify)
+    dataset = Dataset(np.arange(len(group)), group % 2, groups=group)
+    pairs = [tuple(map(dataset.take, sides)) for sides in folds(dataset, k, stratify)]
     assert sorted(row for _, held_out in pairs for row in held_out.x) == list(range(len(group)))
     for train, held_out in pairs:
         assert len(train) + len(held_out) == len(group)

@@ -61,7 +61,13 @@ SPELLINGS = {
     "spaces": table(number=" {} ".format, text="{}\xa0".format),
     "header case": table(header=[f" {name.upper()} " for name in HEADER]),
     "decimal commas": table(number=lambda n: str(n).replace(".", ","), delimiter=";"),
-    "quoted decimal commas": table(number=lambda n: str(n).replace(".", ",")),
+    "padded after quotes": table(quoting=csv.QUOTE_ALL).replace('",', '"  ,'),
+    "each line quoted": "".join('"' + x.replace('"', '""') + '"\n' for x in CLEAN.splitlines()),
+    "numbers in single quotes": table(number="'{}'".format),
+    "row names": "".join(
+        f'"{i}" ' * (i > 0) + x + "\n"
+        for i, x in enumerate(table(delimiter=" ", quoting=csv.QUOTE_ALL).splitlines())
+    ),
     "thousands": table(number="{:,}".format),
     "continental thousands": table(number=continental, delimiter=";"),
     "spaced thousands": table(number=lambda n: f"{n:,}".replace(",", "\u202f")),
@@ -186,7 +192,7 @@ REFUSALS = {
     "some percent": ("a,price\n12%,1\n0.5,2\n15,3\n", "line 4: '15'.* not a percentage"),
     "bare totals": ("a,price\n" + "x,2.5\n" * 8 + ",20\n", "line 10 is a row of totals"),
     "remarks": ("a,price\n" + "".join(f"{n},1\n<{n % 5},2\n" for n in range(20)), "'<0'.* number"),
-    "no target": (CLEAN.replace("604000.0", ""), "line 5: the target 'price' has no value"),
+    "no targets": ("a,price\n1,\n2,NA\n", "No row of .* has a price"),
     "currencies": (CLEAN.replace("770", "$770").replace("680", "€680"), "mixes currencies"),
     "twice named": (CLEAN.replace("baths", "area"), "2 columns are named 'area'"),
     "misspelt": (CLEAN.replace("price", "prize"), "Did you mean 'prize'"),
@@ -213,10 +219,13 @@ def test_a_thousand_or_a_fraction_is_asked_unless_the_file_tells(delimiter, tmp_
     assert read(told, target="y").x["a"].tolist() == [1234, 2500]
 
 
-def test_after_decimal_commas_in_training_a_lone_comma_is_not_taken_for_thousands(tmp_path):
-    inputs = fit_inputs(read(save(tmp_path, 'a,b,y\n"1,5",1,1\n"2,25",2,2\n'), target="y"), False)
-    with pytest.raises(InputError, match="--decimal"):
-        read_like(save(tmp_path, 'a,b\n"1,125",1\n'), inputs, None)
+def test_decimal_commas_between_commas_train_alike_but_are_asked_about_later(clean, tmp_path):
+    """Alone, its "1,125" would be read as in training, and so the file cannot be trusted."""
+    path = save(tmp_path, table(number=lambda n: str(n).replace(".", ",")))
+    pd.testing.assert_frame_equal(read(path, target="price").x, clean[0].x)
+    with pytest.raises(InputError, match="'1,125'.*--decimal"):
+        read_like(path, clean[1], None)
+    assert_like_clean(path, clean, decimal="comma")
 
 
 def test_a_date_that_lost_its_format_is_still_a_date(tmp_path):

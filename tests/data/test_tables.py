@@ -116,10 +116,12 @@ def test_names_and_categories_may_be_typed_another_way(tmp_path):
     )
 
 
-def test_unseen_categories_and_empty_columns_can_be_predicted(homes, model, tmp_path):
+def test_unseen_categories_and_empty_cells_can_be_predicted(homes, model, tmp_path):
     inputs, _ = model
-    (tmp_path / "new.csv").write_text("area,zip,kind,sold,price\n,55555,,,\n,2134,tent,,\n")
-    x = pd.DataFrame(encoded(tmp_path / "new.csv", inputs), columns=inputs.names)
+    (tmp_path / "new.csv").write_text(
+        "area,zip,kind,sold,price\n,55555,,,\n,2134,tent,,\n1,2134,flat,2020-01-01,"
+    )
+    x = pd.DataFrame(encoded(tmp_path / "new.csv", inputs), columns=inputs.names)[:2]
     median = homes.assign(area=homes["area"].median())
     assert x["area"].tolist() == [encoded(median, inputs)[0, 0]] * 2
     assert x["zip"].sum(axis=1).tolist() == [0, 1]
@@ -227,12 +229,15 @@ def test_a_pair_of_frame_and_series(homes):
         read((homes, homes["price"]))
 
 
-def test_only_the_commonest_categories_get_an_input():
+def test_past_the_limit_only_the_commonest_categories_get_an_input(monkeypatch):
     codes = np.concatenate([np.arange(600), np.arange(100, 600)])
     dataset = read(pd.DataFrame({"zip": codes, "y": 1}), target="y", categories="zip")
-    x = fit_inputs(dataset, True).expanded(dataset)
-    assert x.shape == (1100, 500)
-    np.testing.assert_array_equal(x.sum(axis=1), codes >= 100)
+    assert fit_inputs(dataset, True).width == 600
+    monkeypatch.setattr("zoo.data.features.columns.MOST_ONE_HOT_WIDTH", 500)
+    inputs = fit_inputs(dataset, True)
+    assert inputs.summary() == [("zip", "category: the commonest 500 of 600 values")]
+    assert inputs.encode(dataset).shape == (1100, 1)
+    np.testing.assert_array_equal(inputs.expanded(dataset).sum(axis=1), codes >= 100)
 
 
 def test_command_line_options_become_reading_options(homes):

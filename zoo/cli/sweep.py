@@ -88,7 +88,7 @@ def run(args: argparse.Namespace) -> int:
         (_print_json if args.json else _print)(result, args.out)
         if result.run:
             summary.warn(result.run)
-        else:
+        elif not result.best:
             note("error: Every trial diverged, so no model was kept. Try lower values of --lr.")
     return 0 if result.best else 1
 
@@ -106,7 +106,7 @@ def _print(result: Sweep, out: str) -> None:
     say(f"{len(statuses):,} trials: {', '.join(counts)}{reused}")
     if result.effort and result.effort.model_steps:
         say(f"Took {result.effort}.")
-    if not result.run:
+    if not result.best:
         return
     if result.chosen_by == "train_cost":
         say("There is no validation data, so the best is the lowest train_cost.")
@@ -116,9 +116,10 @@ def _print(result: Sweep, out: str) -> None:
         )
     say()
     print_leaderboard(result)
-    say()
-    summary.print_reading(result.run)
-    summary.print_scores(result.run)
+    if result.run:
+        say()
+        summary.print_reading(result.run)
+        summary.print_scores(result.run)
     say(f"\nThe best model is in {Path(out) / 'best'}; trials.csv and the plots are in {out}")
 
 

@@ -24,5 +24,5 @@ def read_like(
         choice = Labelling(numbered=target.numbered, subset=target.subset, positive=target.positive)
         dataset = reselect(dataset, choice)
         target.values(dataset)  # unknown labels are reported now, not after training
-    found = review(dataset, inputs.columns, inputs.coverage)
+    found = review(dataset, inputs.columns, inputs.coverage, inputs.schema.pixels)
     return replace(dataset, advice=(*dataset.advice, *found))

@@ -9,7 +9,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from zoo.files import atomically, read_spare, read_versioned, require_writable, 
 from zoo.sweeps.records import Record
 from zoo.training.outcome import Outcome
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, RESULTS, BEST, TRIALS = "sweep.json", "results", "best", "trials.csv"
 PLOTS = ("leaderboard.png", "curves.png", "heat-map.png")
 
@@ -149,6 +149,30 @@ def _require_ours(folder: Path, manifest: Manifest) -> bool:
         raise InputError(f"{folder} already holds {in_the_way[0]}. Choose another --out.")
     require_writable(folder)
     return False
+
+
+def holds_finished_older(folder: Path, asked: Manifest) -> bool:
+    """Whether the folder holds this sweep, finished, in format 1.
+
+    That release encoded the data otherwise, so today's trials cannot be ranked among its own.
+    """
+    if not (folder / MANIFEST).exists() or (stored := read_manifest(folder)).format_version > 1:
+        return False
+
+    def as_asked(manifest: Manifest) -> Manifest:  # the recipe's own choices have changed too
+        names = (*stored.swept, *asked.swept, "seed", "fold")
+        return replace(
+            manifest, trials=tuple({n: t.get(n) for n in names} for t in manifest.trials)
+        )
+
+    difference = _difference(as_asked(stored), as_asked(asked))
+    if difference or not (folder / TRIALS).exists():
+        raise InputError(
+            f"{folder} holds a sweep of release 0.1.0 that this one cannot go on with: "
+            f"{difference or 'it is unfinished, and data is now encoded otherwise'}. "
+            "zoo.load_sweep opens it. Choose another --out."
+        )
+    return True
 
 
 def _difference(stored: Manifest, asked: Manifest) -> str | None:

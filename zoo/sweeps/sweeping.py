@@ -19,7 +19,7 @@ from zoo.sweeps.contest import Contest
 from zoo.sweeps.halving import rungs
 from zoo.sweeps.ledger import Ledger, Manifest
 from zoo.sweeps.plan import Plan, Row, make_plan
-from zoo.sweeps.result import Sweep, longest
+from zoo.sweeps.result import Sweep, load_sweep, longest
 from zoo.training import Run, train
 from zoo.training.checkpoint import Checkpoints, fingerprint
 from zoo.training.effort import Effort
@@ -73,6 +73,9 @@ def sweep(
     )
 
     folder = None if out is None else Path(out)
+    if folder and ledger.holds_finished_older(folder, manifest):
+        stored = load_sweep(folder)
+        return replace(stored, reused=len(stored.records), effort=Effort())
     with ledger.claimed(folder, manifest, jax.process_index()) if folder else nullcontext():
         hosts.meet(folder)
         book, effort = Ledger(folder), Effort()

@@ -59,7 +59,7 @@ def fingerprint(data: Dataset, target: Target, options: Mapping[str, Any]) -> di
     else:
         digest.update(json.dumps(list(map(str, data.x.columns))).encode())
         columns = [data.x[name].to_numpy() for name in data.x.columns]
-    for values in (*columns, data.y, data.groups, data.weights):
+    for values in (*columns, data.y, data.groups, data.weights, data.times):
         digest.update(b"" if values is None else _bytes(values))
     # Starting parameters are told apart by their values, which each recipe records.
     named = {name: value for name, value in options.items() if name != "init"}

@@ -125,7 +125,7 @@ class _Case:
 
     @property
     def suited_l2(self) -> float:
-        return recipes.suited_penalty(self.recipe.net, self.problem.m)
+        return recipes.suited_penalty(self.recipe.net, self.problem)
 
     @cached_property
     def overshoot(self) -> str | None:

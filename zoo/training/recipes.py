@@ -121,7 +121,7 @@ def _auto(options: Options, net: nn.Architecture, problem: Problem) -> Options:
     return Options(
         optimizer=optimizer,
         lr=suited_rate(net, optimizer) / max(1, noise) * left,
-        l2=suited_penalty(net, m),
+        l2=suited_penalty(net, problem),
         epochs=math.ceil(steps / math.ceil(m / batch_size)),
         batch_size=batch_size,
         schedule="cosine",
@@ -144,17 +144,19 @@ def suited_rate(net: nn.Architecture, optimizer: str) -> float:
     return min(0.1, 1.5 * lr / _depth(net)) * (4 if net.loss == "cross-entropy" else 1)
 
 
-def suited_penalty(net: nn.Architecture, m: int) -> float:
+def suited_penalty(net: nn.Architecture, problem: Problem) -> float:
     """A prior on the weights, which more rows outweigh.
 
     Many inputs give many ways to fit noise. With few, there is little to fit but a curve.
     """
     n0 = net.sizes[0]
     strength = min(2 / 3 * math.sqrt(n0), n0**2 / 48)
+    if net.L == 1 and problem.inputs.extracts_features:
+        strength = n0 / 16  # they say much the same, and no hidden layer sums them up
     # The same fit takes more weight with many outputs or a flat activation.
     need = max(1, net.sizes[-1] / 3) * flatness(net) ** 2
     # A deep network finds the signal late, and must not have been shrunk to nothing by then.
-    return strength / need / _depth(net) ** 3 / m
+    return strength / need / _depth(net) ** 3 / problem.m
 
 
 def _depth(net: nn.Architecture) -> float:

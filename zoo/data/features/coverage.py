@@ -61,7 +61,9 @@ def fit_array_coverage(x: Num[np.ndarray, "m ..."], common: bool) -> Coverage:
     return Coverage((float(x.min()),), (float(x.max()),), least_peak=least_peak)
 
 
-def review(data: Dataset, columns: Sequence[Column], coverage: Coverage | None) -> list[Advice]:
+def review(
+    data: Dataset, columns: Sequence[Column], coverage: Coverage | None, are_bytes: bool
+) -> list[Advice]:
     """Counts the cells that the model has no experience of, and refuses what it cannot use."""
     if not isinstance(data.x, np.ndarray):
         return _review_table(data.x, data.name, columns, coverage)
@@ -69,7 +71,7 @@ def review(data: Dataset, columns: Sequence[Column], coverage: Coverage | None) 
         return []
     rows = data.x.reshape(len(data), -1)
     if coverage.least_peak is not None:
-        return _review_pixels(rows, data.name, coverage, coverage.least_peak)
+        return _review_pixels(rows, data.name, coverage, coverage.least_peak, are_bytes)
     far = _far_out(rows, np.array(coverage.low), np.array(coverage.high)).sum(axis=0)
     return _counted("far-out", {f"x{j + 1}": far[j] for j in np.flatnonzero(far)}, data.name)
 
@@ -112,16 +114,14 @@ def _unusable(column: Column, cells: pd.Series, name: str) -> InputError:
 
 
 def _review_pixels(
-    rows: Num[np.ndarray, "m n"], name: str, coverage: Coverage, least_peak: float
+    rows: Num[np.ndarray, "m n"], name: str, coverage: Coverage, least_peak: float, are_bytes: bool
 ) -> list[Advice]:
     (low,), (high,), peaks = coverage.low, coverage.high, _peaks(rows)
     ends = np.column_stack([rows.min(axis=1), rows.max(axis=1)])
-    # Bytes have one scale. Among them, only a mask of 0 and 1 is no picture that is merely dark.
     too_faint = peaks < least_peak / _TOO_FAINT
     too_far = _far_out(ends, low, high).any(axis=1)
-    rescaled = (
-        (too_faint & (peaks <= 1)) if rows.dtype == np.uint8 and high > 1 else too_faint | too_far
-    )
+    # Bytes have one scale, so a picture is merely dark or bright, unless it is all 0 and 1.
+    rescaled = too_faint & (peaks <= 1) if are_bytes else too_faint | too_far
     scales = f"{rows.min():g} to {rows.max():g}, and training's ran from {low:g} to {high:g}"
     if peaks.any() and rescaled[peaks > 0].all():
         raise InputError(

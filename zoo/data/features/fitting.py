@@ -47,6 +47,8 @@ def fit_inputs(
     """
     left_out = tuple(LeftOut(*item) for item in train.left_out.items())
     if not isinstance(train.x, np.ndarray):
+        if features not in (None, "pixels"):
+            raise InputError(f"--features {features} needs images, and {train.name} is a table.")
         inputs = _fit_table(train, train.x, scale, y, left_out)
         return inputs, inputs.encode(train, dtype)
 

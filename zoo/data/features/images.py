@@ -3,6 +3,7 @@
 JAX is imported only when one is used.
 """
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
@@ -23,6 +24,9 @@ _SMALLEST_SIDE = 12
 """Below this, an image is little more than one patch."""
 _IMAGES_LEARNT_FROM = 512
 _BATCH = 16
+_MOST_EXTRACTED = 2**26
+_extracted: dict[object, Float[np.ndarray, " width"]] = {}
+"""Pretrained features by image. They are slow to compute, and each fold of a sweep asks again."""
 
 Images = Num[np.ndarray, "m height width ..."]
 
@@ -90,7 +94,13 @@ class Pretrained:
             resized = jax.image.resize(batch, (len(batch), self.side, self.side, 3), "cubic")
             return pooled(weights, 255 * resized.clip(0, 1))
 
-        return _in_batches(features, x, self.white)
+        if len(_extracted) * self.width > _MOST_EXTRACTED:
+            _extracted.clear()
+        keys = [(self, image.shape, hashlib.sha256(image.tobytes()).digest()) for image in x]
+        if new := [row for row, key in enumerate(keys) if key not in _extracted]:
+            found = _in_batches(features, x[new], self.white)
+            _extracted.update(zip((keys[row] for row in new), found, strict=True))
+        return np.stack([_extracted[key] for key in keys])
 
     def describe(self) -> str:
         return f"{self.width:,} features of {self.name}"

@@ -60,6 +60,10 @@ class Inputs:
         first = self.transforms[0]
         return first.columns if isinstance(first, Columns) else ()
 
+    @property
+    def extracts_features(self) -> bool:
+        return isinstance(self.transforms[0], Patches | Pretrained)
+
     @cached_property
     def names(self) -> tuple[str, ...]:
         """For each input, the column that it comes from; `x1, x2, …` for an array."""

@@ -1,7 +1,7 @@
 """Values so far from all the others that they are probably mistyped.
 
 One such value would outweigh every other row in a cost. It is told from a long tail by the gap
-before it, and from a true extreme by the row's other side: there, the target is extreme too.
+before it, and from a true extreme by its row: there, an input and the target are both extreme.
 """
 
 from dataclasses import replace
@@ -16,78 +16,102 @@ from zoo.errors import Advice, counted
 _GAP = 4.0
 """An outlier is this many times as far from the median as the furthest ordinary value."""
 _MOST_SHARE = 0.02
-_EDGE = 0.05
-"""The share of a column that lies beyond the value that replaces an outlier."""
+_TAIL = 0.05
 _MOST_NAMED = 3
+
+Values = Float[np.ndarray, " m"]
+Rows = Bool[np.ndarray, " m"]
 
 
 def without_outliers(data: Dataset, quantity: bool, targets_too: bool) -> Dataset:
-    """A mistyped input is moved in to its column's edge, and a mistyped target loses its row."""
+    """A mistyped input gets an ordinary value, and a mistyped target loses its row."""
     inputs = _numbers(data)
-    outlying = {name: found for name, x in inputs.items() if (found := _isolated(x)).any()}
-    advice, kept = [], np.ones(len(data), bool)
-    if quantity and data.y is not None:
-        targets = data.y.reshape(len(data), -1).astype(np.float64).T
-        extreme = np.any([_is_extreme(y) for y in targets], axis=0)
-        outlying = {
-            name: rest for name, found in outlying.items() if (rest := found & ~extreme).any()
-        }
-        if targets_too and (wild := np.any([_isolated(y) for y in targets], axis=0)).any():
-            kept = ~wild | _have_cause(wild, inputs)
-        if not kept.all():
-            values = ", ".join(f"{y:g}" for y in targets[0, ~kept][:_MOST_NAMED])
-            advice.append(
-                f"Left out {counted(int((~kept).sum()), 'row')} whose target is far from all the "
-                f"others, and may be mistyped ({values}). To train on every row, give --loss."
-            )
-    x = data.x
-    if outlying:
-        x = x.astype(np.float64) if isinstance(x, np.ndarray) else x.copy()
-        for name, found in outlying.items():
-            moved = np.clip(inputs[name], *np.nanquantile(inputs[name], [_EDGE, 1 - _EDGE]))
-            if isinstance(x, np.ndarray):
-                x[found, int(name[1:]) - 1] = moved[found]
-            else:
-                x[name] = np.where(found, moved, inputs[name])
-        examples = [f"{inputs[name][found][0]:g} in {name!r}" for name, found in outlying.items()]
-        advice.append(
-            f"{counted(sum(int(found.sum()) for found in outlying.values()), 'input')} far from "
-            f"all the others may be mistyped ({', '.join(examples[:_MOST_NAMED])}). Training and "
-            "its scores take each as an ordinary large or small value."
-        )
-    data = replace(data, x=x, advice=(*data.advice, *(Advice("outliers", a) for a in advice)))
-    return data if kept.all() else data.take(kept)
+    if not quantity or data.y is None:
+        # A class may well go with the extreme, so the value stays on its side of the column.
+        return _replaced(data, inputs, {name: _isolated(x) for name, x in inputs.items()}, _TAIL)
+
+    targets = data.y.reshape(len(data), -1).astype(np.float64).T
+    extreme = np.any([_extreme(y) for y in targets], axis=0)
+    mistyped = {
+        name: (_isolated(x) | _against_trend(x, targets[0])) & ~extreme
+        for name, x in inputs.items()
+    }
+    data = _replaced(data, inputs, mistyped, 0.5)
+    wild = np.any([_isolated(y) for y in targets], axis=0)
+    if targets_too and wild.any():
+        wild &= ~np.any([_extreme(x) for x in inputs.values()], axis=0)
+    if not (targets_too and wild.any()):
+        return data
+    values = ", ".join(f"{y:g}" for y in targets[0, wild][:_MOST_NAMED])
+    message = (
+        f"Left out {counted(int(wild.sum()), 'row')} whose target is far from all the others, and "
+        f"may be mistyped ({values}). To train on every row, name a --loss."
+    )
+    return replace(data.take(~wild), advice=(*data.advice, Advice("outliers", message)))
 
 
-def _numbers(data: Dataset) -> dict[str, Float[np.ndarray, " m"]]:
+def _numbers(data: Dataset) -> dict[str, Values]:
     x = data.x
     if not isinstance(x, np.ndarray):
-        return {str(name): as_floats(cells) for name, cells in x.items() if cells.dtype.kind == "f"}
+        numeric = (item for item in x.items() if item[1].dtype.kind == "f" and item[1].count())
+        return {str(name): as_floats(cells) for name, cells in numeric}
     if x.ndim != 2 or x.dtype == np.uint8 or are_intensities(sample_rows(x, 1000)):
         return {}
     return {f"x{index + 1}": feature for index, feature in enumerate(x.T)}
 
 
-def _isolated(values: Float[np.ndarray, " m"]) -> Bool[np.ndarray, " m"]:
-    known = values[~np.isnan(values)].astype(np.float64)
-    centre = np.median(known) if len(known) else 0.0
-    distances = np.sort(np.abs(known[known != centre] - centre))
+def _replaced(
+    data: Dataset, inputs: dict[str, Values], mistyped: dict[str, Rows], quantile: float
+) -> Dataset:
+    """Moves each mistyped value in to that quantile of its column, from whichever end it is at."""
+    mistyped = {name: rows for name, rows in mistyped.items() if rows.any()}
+    if not mistyped:
+        return data
+    x = data.x.astype(np.float64) if isinstance(data.x, np.ndarray) else data.x.copy()
+    for name, rows in mistyped.items():
+        ordinary = np.clip(inputs[name], *np.nanquantile(inputs[name], [quantile, 1 - quantile]))
+        column = np.where(rows, ordinary, inputs[name])
+        if isinstance(x, np.ndarray):
+            x[:, int(name.removeprefix("x")) - 1] = column
+        else:
+            x[name] = column
+    count = sum(int(rows.sum()) for rows in mistyped.values())
+    examples = [f"{inputs[name][rows][0]:g} in {name!r}" for name, rows in mistyped.items()]
+    message = (
+        f"{counted(count, 'input')} far from all the others may be mistyped "
+        f"({', '.join(examples[:_MOST_NAMED])}). Training and its scores use an ordinary value."
+    )
+    return replace(data, x=x, advice=(*data.advice, Advice("outliers", message)))
+
+
+def _distances(values: Values) -> Values:
+    """From the median; 0 for a missing value."""
+    numbers = values.astype(np.float64)
+    return np.asarray(np.nan_to_num(np.abs(numbers - np.nanmedian(numbers))))
+
+
+def _isolated(values: Values) -> Rows:
+    distances = _distances(values)
+    ranked = np.sort(distances[distances > 0])
     # Among few values, or the few that are not 0, wide gaps are usual.
-    most = min(max(3, int(_MOST_SHARE * len(distances))), len(distances) // 20)
-    tail = distances[len(distances) - most - 1 :]
+    most = min(max(3, int(_MOST_SHARE * len(ranked))), len(ranked) // 20)
+    tail = ranked[max(len(ranked) - most - 1, 0) :]
     gaps = np.flatnonzero(tail[1:] > _GAP * tail[:-1])
-    return np.asarray(np.abs(values - centre) > (tail[gaps[0]] if len(gaps) else np.inf))
+    return np.asarray(distances > (tail[gaps[0]] if len(gaps) else np.inf))
 
 
-def _is_extreme(values: Float[np.ndarray, " m"]) -> Bool[np.ndarray, " m"]:
-    """Twice as far from the median as all but the outermost few are."""
-    distances = np.abs(values - np.nanmedian(values))
-    return np.asarray(distances > 2 * np.nanquantile(distances, 1 - _EDGE))
+def _extreme(values: Values) -> Rows:
+    distances = _distances(values)
+    return np.asarray(distances > 2 * np.quantile(distances, 1 - _TAIL))
 
 
-def _have_cause(
-    rows: Bool[np.ndarray, " m"], inputs: dict[str, Float[np.ndarray, " m"]]
-) -> Bool[np.ndarray, " m"]:
-    """Those of `rows` in which some input is extreme."""
-    usable = [x for x in inputs.values() if not np.isnan(x).all()]
-    return np.asarray(rows & np.any([_is_extreme(x) for x in usable], axis=0))
+def _against_trend(x: Values, y: Values) -> Rows:
+    """In a long tail there is no gap. But one row may undo the line that the others follow."""
+    suspects = _extreme(x) & (_distances(y) <= np.quantile(_distances(y), 1 - _TAIL))
+    others = ~suspects & ~np.isnan(x)
+    if not suspects.any() or not np.ptp(x[others]):
+        return np.zeros(len(x), bool)
+    with np.errstate(all="ignore"):  # a value may be too large to square, and is then isolated
+        u, v = x - x[others].mean(dtype=np.float64), y - y[others].mean()
+        errors = (v - u * (u[others] @ v[others]) / (u[others] @ u[others])) ** 2
+    return np.asarray(suspects & (errors > errors[others].sum() / 2))

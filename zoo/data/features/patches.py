@@ -12,10 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-_FAINT_CONTRAST = 10 / 255**2
+_FAINT_CONTRAST = 0.01
 """Added to a patch's variance, so that the noise in a flat patch is not magnified."""
 _WHITENING_FLOOR = 0.1
 _THRESHOLD = 0.5
+_SPREAD = 0.5
+"""The deviation of a pooling window, in cells of the grid."""
 _ITERATIONS = 10
 _MOST_PATCHES = 50_000
 
@@ -85,5 +87,7 @@ def pooled(
 
 
 def _averaging(length: int, parts: int) -> Float[np.ndarray, "parts length"]:
-    inside = np.arange(length) * parts // length == np.arange(parts)[:, None]
-    return np.asarray(inside / inside.sum(axis=1, keepdims=True), np.float32)
+    """Windows that overlap, so that a small shift of the image changes little."""
+    positions, centres = ((np.arange(n) + 0.5) / n for n in (length, parts))
+    windows = np.exp(-0.5 * ((positions - centres[:, None]) * parts / _SPREAD) ** 2)
+    return np.asarray(windows / windows.sum(axis=1, keepdims=True), np.float32)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Float, Num
 
 Weights = Mapping[str, Float[Array | np.ndarray, "..."]]
 FeatureMaps = Float[Array, "m h w channels"]
@@ -20,10 +20,8 @@ _BATCH_NORM_EPSILON = 1e-5
 
 
 @jax.jit
-def pooled(
-    weights: Weights, images: UInt8[Array | np.ndarray, "m h w 3"]
-) -> Float[Array, "m width"]:
-    """Each channel of the last stage, averaged over the image."""
+def pooled(weights: Weights, images: Num[Array | np.ndarray, "m h w 3"]) -> Float[Array, "m width"]:
+    """Each channel of the last stage, averaged over the image. Pixels run from 0 to 255."""
     x = (jnp.asarray(images, jnp.float32) / 255 - _IMAGENET_MEAN) / _IMAGENET_STD
     x = _max_pool(jax.nn.relu(_convolve(weights, "conv1", x, stride=2)))
     for stage in (1, 2, 3, 4):

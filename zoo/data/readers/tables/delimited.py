@@ -86,7 +86,7 @@ def find_dialect(first_lines: Iterable[str], request: Request) -> Dialect:
 
 
 def _holds_several_numbers(cell: str) -> bool:
-    return len(parts := cell.split()) > 1 and all(map(is_number, parts)) and not is_number(cell)
+    return len(parts := cell.split()) > 1 and all(map(is_number, parts[:2])) and not is_number(cell)
 
 
 def with_row_names(first_lines: list[str], dialect: Dialect) -> list[str]:

@@ -21,7 +21,7 @@ def rows_with_targets(columns: list[Cells]) -> Bool[np.ndarray, " m"]:
         if cells.typed is not None and not cells.request.missing:
             return np.asarray(cells.typed.notna())
         has_numbers = cells.numerals.either.any() and cells.are_numbers
-        is_text = len(columns) == 1 and not has_numbers and not _are_truths(cells)
+        is_text = len(columns) == 1 and not has_numbers
         return np.asarray((_labelled(cells) if is_text else cells.present)[cells.text.codes])
 
     return np.asarray(np.logical_and.reduce([has_value(cells) for cells in columns]))
@@ -72,17 +72,13 @@ def _numbers(cells: Cells, truths: bool = False) -> Array:
     return y if (y % 1).any() or np.abs(y).max() >= 2**53 else y.astype(np.int64)
 
 
-def _are_truths(cells: Cells) -> bool:
-    return {0, 1} == set(cells.truths[cells.present].tolist())
-
-
 def _labelled(cells: Cells) -> Bool[np.ndarray, " distinct"]:
     """`None` and `-` are ordinary labels. So is `NA` among codes like EU, and `?` among signs."""
     text = cells.text
     labels = text.among(("none", "-"))
     for style in ("^[A-Z]{2,3}$", r"^[^\pL\pN]+$"):
         alike = matches(text.values, style)
-        if alike[cells.present].all():
+        if cells.present.any() and alike[cells.present].all():
             labels |= alike
     return np.asarray(cells.present | (labels & ~cells.declared_missing))
 
