@@ -28,7 +28,9 @@ def experiment(lab: Lab) -> None:
             if amount < m:
                 _, rows = zoo.split(task.train, amount / m, stratify=True, seed=seed)
             for net, hidden in NETS.items():
-                trained = zoo.train(rows, hidden=hidden, steps=steps, seed=seed, **RECIPE)
+                trained = zoo.train(
+                    rows, features="pixels", hidden=hidden, steps=steps, seed=seed, **RECIPE
+                )
                 error = 1 - trained.model.evaluate(task.test)["accuracy"]
                 trials.append({"examples": amount, "net": net, "seed": seed, "error": error})
     lab.keep("Trials", trials)

@@ -43,7 +43,9 @@ def look_inside(lab: Lab, task: _data.Task, axes: np.ndarray, example_axes: np.n
     # The penalty wears away the random start, and leaves what was learnt.
     options = {"optimizer": "adam", "lr": 0.002, "l2": 0.005, "batch_size": 64, "validation": 0}
     steps = lab.size(600, 3000, 20_000)
-    trained = zoo.train(task.train, test=task.test, hidden=HIDDEN, steps=steps, **options)
+    trained = zoo.train(
+        task.train, test=task.test, features="pixels", hidden=HIDDEN, steps=steps, **options
+    )
     model, x = trained.model, task.test.x
     _, A = jax.device_get(jax.jit(nn.forward)(model.params, model.net, model.encode(task.test).T))
 

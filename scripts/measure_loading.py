@@ -64,8 +64,8 @@ def load(path: Path, reading: Reading) -> tuple[float, float, float]:
     dataset = read(path, **reading)
     target = fit_target(dataset, None, one_hot=False)
     parts = split(dataset, 0.1, stratify=target.task == "classes")
-    inputs = fit_inputs(parts[0], scale=True)
-    encoded = [inputs.encode(part, np.float32) for part in parts]
+    inputs, x = fit_inputs(parts[0], True, target.encode(parts[0]), "pixels", np.float32)
+    encoded = [x, inputs.encode(parts[1], np.float32)]
     seconds = time.process_time() - start
     return seconds, peak_megabytes() - before, sum(x.nbytes for x in encoded) / 1e6
 

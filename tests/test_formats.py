@@ -1,12 +1,19 @@
-"""What release 0.1.0 stored, from made-up rows. Every release must open it: never regenerate it."""
+"""What releases stored, from made-up rows. Every release must open it: never regenerate it."""
 
+import io
 import json
+import shutil
+import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import zoo
+
+pytestmark = pytest.mark.filterwarnings("ignore::zoo.ZooWarning")
 
 STORED = Path(__file__).parent / "formats" / "1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -33,3 +40,51 @@ def test_a_sweep_with_halving_and_several_labels():
     assert sweep.best == expected["best"]
     found = sweep.model.probabilities(expected["x"])
     np.testing.assert_allclose(found, expected["probabilities"], 1e-5)
+
+
+MORE = json.loads((STORED / "expected-more.json").read_text())
+
+
+def test_a_model_keeps_the_merged_spellings_and_squashed_numbers_of_its_training():
+    found = zoo.load(STORED / "spellings").probabilities(STORED / "spellings.csv")
+    np.testing.assert_allclose(found, MORE["spellings"], 1e-5)
+    found = zoo.load(STORED / "numbers").predict(MORE["numbers"]["x"])
+    np.testing.assert_allclose(found, MORE["numbers"]["predictions"], 1e-5)
+
+
+def test_a_model_that_was_saved_under_numpy_before_2_2(tmp_path):
+    folder = shutil.copytree(STORED / "numbers", tmp_path / "model")
+    flag = io.BytesIO()
+    np.save(flag, False)
+    with zipfile.ZipFile(folder / "parameters.npz", "a") as archive:
+        archive.writestr("allow_pickle.npy", flag.getvalue())
+    found = zoo.load(folder).predict(MORE["numbers"]["x"])
+    np.testing.assert_allclose(found, MORE["numbers"]["predictions"], 1e-5)
+
+
+def test_the_same_sweep_again_gives_what_is_stored_and_never_mixes_encodings(tmp_path):
+    folder = shutil.copytree(STORED / "repeated", tmp_path / "sweep")
+    x = np.arange(120.0).reshape(40, 3) % 7
+    again = partial(zoo.sweep, (x, x[:, 0] / 2), hidden=2, steps=20, out=folder)
+    result, stored = again({"lr": [0.01, 0.1]}), zoo.load_sweep(STORED / "repeated")
+    assert (result.reused, result.trials) == (2, stored.trials)
+    np.testing.assert_array_equal(result.model.predict(x), stored.model.predict(x))
+    with pytest.raises(zoo.InputError, match=r"its lr was 0\.1, not 0\.2"):
+        again({"lr": [0.01, 0.2]})
+    (folder / "trials.csv").unlink()
+    with pytest.raises(zoo.InputError, match="unfinished"):
+        again({"lr": [0.01, 0.1]})
+
+
+@pytest.mark.parametrize("name", ["table", "patches", "sweep/best"])
+def test_format_2(name):
+    folder = STORED.with_name("2")
+    x, expected = json.loads((folder / "expected.json").read_text())[name]
+    found = zoo.load(folder / name).predict(folder / x if isinstance(x, str) else x)
+    np.testing.assert_allclose(found, expected, 1e-4)
+
+
+def test_a_sweep_of_format_2():
+    folder = STORED.with_name("2") / "sweep"
+    costs = zoo.load_sweep(folder).to_frame()["validation_cost"]
+    np.testing.assert_allclose(costs, pd.read_csv(folder / "trials.csv")["validation_cost"], 1e-12)

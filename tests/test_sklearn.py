@@ -2,6 +2,7 @@ import pickle
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_diabetes, load_iris
@@ -10,8 +11,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
-from zoo import InputError
+from zoo import InputError, ZooWarning
 from zoo.sklearn import ZooClassifier, ZooRegressor
+
+pytestmark = pytest.mark.filterwarnings("ignore::zoo.ZooWarning")
 
 EQUIVALENCE = "check_sample_weight_equivalence_on_dense_data"
 IRIS = load_iris()
@@ -57,3 +60,29 @@ def test_class_weights_go_by_the_users_labels():
     np.testing.assert_allclose(fitted.predict_proba(flat[:1]), [[0.25, 0.25, 0.5]], atol=1e-4)
     with pytest.raises(InputError, match="Did you mean 'virginica'"):
         ZooClassifier(class_weight={"virginca": 2}).fit(X, NAMES)
+
+
+def test_a_frame_keeps_its_names_categories_and_gaps():
+    frame = pd.DataFrame(X, columns=["a", "b", "c", "d"]).assign(
+        soil=np.resize(["dry", "wet"], 150)
+    )
+    frame.loc[::10, "b"] = np.nan
+    wire = {"petal": ["c", "d"], "rest": ["b", "soil"]}
+    fitted = ZooClassifier(wire=wire, activation="tanh").fit(frame, NAMES)
+    assert fitted.feature_names_in_.tolist() == list(dict.fromkeys(fitted.model_.inputs.names))
+    assert fitted.score(frame, NAMES) > 0.9
+    reordered = fitted.model_.predict(frame.iloc[:, ::-1])
+    np.testing.assert_array_equal(fitted.classes_[reordered], fitted.predict(frame))
+    with pytest.warns(ZooWarning, match="far-out: 1 in 'a'"):
+        fitted.predict(frame[:1].assign(a=500.0))
+
+
+@pytest.mark.parametrize("estimator", [ZooClassifier, ZooRegressor])
+def test_column_names_are_checked_as_scikit_learn_does(estimator):
+    quick = estimator(hidden=4, epochs=2)
+    estimator_checks.check_dataframe_column_names_consistency(estimator.__name__, quick)
+
+
+def test_advice_is_raised_as_a_warning():
+    with pytest.warns(ZooWarning, match="Identical units"):
+        ZooClassifier(hidden=8, init="zeros", epochs=5).fit(X, NAMES)

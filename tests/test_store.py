@@ -135,6 +135,6 @@ def test_other_parameters_are_refused(saved, model, change, message):
 
 
 def test_a_newer_format_is_refused(saved):
-    (saved / "architecture.json").write_text(json.dumps({"format_version": 2, "new": "things"}))
-    with pytest.raises(zoo.InputError, match=r"format version 2.*Upgrade"):
+    (saved / "architecture.json").write_text(json.dumps({"format_version": 3, "new": "things"}))
+    with pytest.raises(zoo.InputError, match=r"format version 3.*Upgrade"):
         zoo.load(saved)

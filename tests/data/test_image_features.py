@@ -141,4 +141,5 @@ def test_a_model_of_pretrained_features_is_saved_without_their_weights(tmp_path)
 @pytest.mark.parametrize("model", ["deep", "logistic"])
 def test_cat_or_not(real_data, model):
     train, test = (real_data / f"{part}_catvnoncat.h5" for part in ("train", "test"))
-    assert zoo.train(train, test=test, model=model).scores["test"]["accuracy"] >= 0.85
+    runs = [zoo.train(train, test=test, model=model, seed=seed) for seed in range(3)]
+    assert np.mean([run.scores["test"]["accuracy"] for run in runs]) >= 0.85

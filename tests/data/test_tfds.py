@@ -119,6 +119,33 @@ def test_a_nested_target_of_some_rows_split_by_writer():
     assert set(train.y // 2).isdisjoint(held_out.y // 2)
 
 
+class ZooPlants(tfds.core.GeneratorBasedBuilder):
+    VERSION = tfds.core.Version("1.0.0")
+
+    def _info(self):
+        features = {
+            "size": np.float32,
+            "genus_id": np.int64,
+            "species_id": tfds.features.ClassLabel(num_classes=4),
+        }
+        features = tfds.features.FeaturesDict(features)
+        return tfds.core.DatasetInfo(
+            builder=self, features=features, supervised_keys=("size", "species_id")
+        )
+
+    def _split_generators(self, dl_manager):
+        return {"train": self._generate_examples()}
+
+    def _generate_examples(self):
+        for row in range(40):
+            yield row, {"size": row / 2, "genus_id": row % 2, "species_id": row % 4}
+
+
+def test_an_id_that_is_the_class_or_follows_from_it_is_no_group():
+    for part in split(read("tfds:zoo_plants"), 0.2, stratify=True):
+        assert set(part.y) == {0, 1, 2, 3}
+
+
 def test_other_features_as_the_input():
     assert read("tfds:zoo_digits", columns="profile").x.shape == (60, 8)
     dataset = read("tfds:zoo_digits", columns=["attributes", "profile"], categories="type")

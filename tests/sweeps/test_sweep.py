@@ -185,3 +185,22 @@ def test_results_display_in_a_notebook():
     assert "baseline accuracy" in result.run._repr_html_()
     assert list(result.run.to_frame().index) == ["train", "validation"]
     assert result.plot_curves()._repr_png_().startswith(b"\x89PNG")
+
+
+def test_penalties_are_never_ranked_on_the_training_rows():
+    x = np.random.default_rng(0).normal(size=(60, 40))
+    noise = (x, np.random.default_rng(1).normal(size=60))
+    options = {"recipe": "textbook", "hidden": (), "lr": 0.1, "steps": 300}
+    assert zoo.sweep(noise, {"l2": [0, 3]}, **options).best["l2"] == 3
+    with pytest.raises(zoo.InputError, match="held-out rows"):
+        zoo.sweep(noise, {"l2": [0, 3]}, validation=0, **options)
+
+
+def test_options_with_the_same_values_are_told_apart():
+    trials = zoo.sweep("flower", {"batch_size": [None, 16], "steps": [None, 16]}, hidden=2).trials
+    assert [(t["batch_size"] == 16, t["steps"] == 16) for t in trials] == [
+        (False, False),
+        (False, True),
+        (True, False),
+        (True, True),
+    ]

@@ -23,7 +23,7 @@ from zoo.sweeps.result import Sweep, load_sweep, longest
 from zoo.training import Run, train
 from zoo.training.checkpoint import Checkpoints, fingerprint
 from zoo.training.effort import Effort
-from zoo.training.options import Keywords, checked, reading_part, whole_number
+from zoo.training.options import Keywords, Options, checked, reading_part, whole_number
 from zoo.training.recipes import validation_share
 from zoo.training.run import conclude
 from zoo.training.single import Progress, counter, read_training_data
@@ -57,6 +57,8 @@ def sweep(
     settings = search.settings(over, random, repeats)
 
     dataset, target = read_training_data(data, reading, options)
+    if len({setting.get("l2") for setting in settings}) > 1 and folds is None:
+        options = _with_validation(options, len(dataset))
     plan = make_plan(dataset, target, options, settings, seed_list, folds)
     if test is not None:
         read_like(test, plan.fold(0).problem.inputs, target, **reading)  # to fail now, if at all
@@ -98,6 +100,15 @@ def sweep(
             if folder:
                 _write(result, winner, folder, overwrite)
     return result
+
+
+def _with_validation(options: Options, rows: int) -> Options:
+    """On the training rows no penalty always wins, so penalties are compared on others."""
+    if validation_share(options, rows):
+        return options
+    if "validation" in options:
+        raise InputError("To sweep l2 needs held-out rows. Give --validation 0.2, or --folds.")
+    return options | {"validation": 0.2}
 
 
 def _seeds(listed: Iterable[Any] | None, count: int | None, first: int) -> list[int]:

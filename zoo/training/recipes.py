@@ -125,7 +125,8 @@ def _auto(options: Options, net: nn.Architecture, problem: Problem) -> Options:
         epochs=math.ceil(steps / math.ceil(m / batch_size)),
         batch_size=batch_size,
         schedule="cosine",
-        keep="best",
+        # The penalty is enough for image features, and a few validation rows would pick by luck.
+        keep="last" if problem.inputs.extracts_features else "best",
     )
 
 

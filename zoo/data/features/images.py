@@ -16,7 +16,7 @@ from zoo.data.features.pretrained import MODELS, load_weights
 from zoo.data.schema import is_image_shape
 from zoo.errors import InputError
 
-_WORKING_SIDE = 32
+_WORKING_SIDE = 48
 _PATCH_SIDE = 6
 _FILTERS = 256
 _GRID = 3
