@@ -130,8 +130,9 @@ def test_a_sweep_differs_by_its_class_weights_and_by_how_its_target_is_read(tmp_
     with pytest.raises(zoo.InputError, match=r"different sweep.*class_weight"):
         small(tmp_path / "a", (x, y), class_weight={np.int64(1): 50.0})
     small(tmp_path / "b", (x, y), l2=0)
+    assert small(tmp_path / "b", (x, pd.Series(y)), l2=0).reused
     with pytest.raises(zoo.InputError, match="different sweep"):
-        small(tmp_path / "b", (x, pd.Series(y)), l2=0)
+        small(tmp_path / "b", (x, y), l2=0, output="linear")
 
 
 def test_another_model_in_best_is_replaced_only_on_request(tmp_path):

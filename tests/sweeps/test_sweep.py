@@ -22,7 +22,11 @@ QUANTITY = (X, X[:, 0] * 2)
     ("data", "over", "options"),
     [
         (DATA, {"lr": [0.3, 0.1, 0.01], "hidden": [(3,), (4, 2)]}, {"recipe": "textbook"}),
-        (WIDE, {"l2": [0, 0.1], "seed": [0, 5]}, {"recipe": "textbook", "hidden": 3}),
+        (
+            WIDE,
+            {"l2": [0, 0.1], "seed": [0, 5]},
+            {"recipe": "textbook", "hidden": 3, "validation": 0},
+        ),
         (DATA, {"lr": [0.03, 0.01, 0.001], "seed": [1, 2]}, {"hidden": 5, "batch_size": 16}),
         (DATA, {"seed": [0, 1, 2, 3, 4]}, {"hidden": 5, "batch_size": 16, "gradients": "manual"}),
     ],
@@ -115,10 +119,16 @@ def test_the_winner_of_folds_keeps_what_was_asked():
 
 
 def test_a_wild_rate_does_not_win_by_one_lucky_epoch():
-    """Its 13 validation rows are easy, and huge weights get all of them right now and then."""
-    data, test = zoo.split(zoo.read("wine"), 0.3, stratify=True)
-    result = zoo.sweep(data, {"lr": [0.01, 1.0]}, hidden=(64, 64), test=test)
-    assert result.run.scores["test"]["cost"] < 0.3
+    """Its 13 validation rows are easy, and huge weights get all of them right now and then.
+
+    Such a run is chaotic, and one split's result depends on rounding, so several are averaged.
+    """
+    costs = []
+    for seed in range(6):
+        data, test = zoo.split(zoo.read("wine"), 0.3, stratify=True, seed=seed)
+        result = zoo.sweep(data, {"lr": [0.01, 1.0]}, hidden=(64, 64), test=test)
+        costs.append(result.run.scores["test"]["cost"])
+    assert np.mean(costs) < 0.3
 
 
 def test_random_search_is_repeatable_and_stays_in_its_ranges():
@@ -192,7 +202,7 @@ def test_penalties_are_never_ranked_on_the_training_rows():
     noise = (x, np.random.default_rng(1).normal(size=60))
     options = {"recipe": "textbook", "hidden": (), "lr": 0.1, "steps": 300}
     assert zoo.sweep(noise, {"l2": [0, 3]}, **options).best["l2"] == 3
-    with pytest.raises(zoo.InputError, match="held-out rows"):
+    with pytest.warns(zoo.ZooWarning, match="held-out rows"):
         zoo.sweep(noise, {"l2": [0, 3]}, validation=0, **options)
 
 

@@ -90,7 +90,7 @@ def test_overfitting_and_its_cure():
 def test_memorising_a_wide_table_is_cured_by_the_penalty():
     x = np.random.default_rng(1).normal(size=(300, 200))
     data = (x, x[:, :5].sum(axis=1) + x[:, 5] * x[:, 6])
-    options = {"hidden": 64, "l2": 0, "validation": 0.4}
+    options = {"hidden": 64, "l2": 0, "validation": 0.4, "init": "he"}  # with no ridge start
     sick = zoo.train(data, **options)
     assert kinds(sick) == ["overfitting"]
     assert (
@@ -100,7 +100,7 @@ def test_memorising_a_wide_table_is_cured_by_the_penalty():
 
 def test_wild_targets_are_cured_by_the_absolute_loss():
     data, clean = (X, X[:, 0] + 200 * (np.arange(400) % 100 == 0)), (X, X[:, 0])
-    sick = zoo.train(data, test=clean, **AUTO)
+    sick = zoo.train(data, test=clean, loss="squared", **AUTO)  # or they would be left out
     assert kinds(sick) == ["baseline"]
     well = zoo.train(data, test=clean, **cured(AUTO, sick.advice[0].message))
     assert well.scores["test"]["r2"] > 0.9 > sick.scores["test"]["r2"]

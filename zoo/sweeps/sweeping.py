@@ -12,7 +12,7 @@ import jax
 from zoo import store
 from zoo.data import Dataset, Reading, Source, read_like
 from zoo.data.readers.request import FILE_OPTIONS
-from zoo.errors import InputError
+from zoo.errors import Advice, InputError, warn
 from zoo.files import to_csv, write_bytes
 from zoo.sweeps import hosts, ledger, search
 from zoo.sweeps.contest import Contest
@@ -107,7 +107,10 @@ def _with_validation(options: Options, rows: int) -> Options:
     if validation_share(options, rows):
         return options
     if "validation" in options:
-        raise InputError("To sweep l2 needs held-out rows. Give --validation 0.2, or --folds.")
+        warn(
+            [Advice("l2", "With no held-out rows the least l2 always wins. Give --validation 0.2.")]
+        )
+        return options
     return options | {"validation": 0.2}
 
 

@@ -133,7 +133,9 @@ def _class_weights(
 ) -> Float[np.ndarray, "m _"]:
     """An example weighs what its class does. With several labels, each is weighted on its own."""
     if target.task == "quantity":
-        raise InputError("Class weights need classes, and the target is a quantity. Drop them.")
+        raise InputError(
+            "Class weights need classes, and the target is a quantity. Drop them, or give --output softmax."
+        )
     several = target.task == "labels"
     if target.width == 1 and not several:
         shares, y = (np.hstack([1 - column, column]) for column in (shares, y))
