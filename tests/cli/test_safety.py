@@ -54,7 +54,7 @@ def wait_for_interrupt():
 
 def test_ctrl_c_arrives_after_an_import_that_would_swallow_it(tmp_path, monkeypatch):
     (tmp_path / "swallowing.py").write_text(
-        "import signal\ntry:\n    signal.raise_signal(signal.SIGINT)\nexcept BaseException:\n    pass"
+        "import signal\ntry:\n    signal.raise_signal(signal.SIGINT)\nexcept:\n    pass"
     )
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(KeyboardInterrupt), reliable_interrupts():

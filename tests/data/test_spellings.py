@@ -223,7 +223,7 @@ def test_decimal_commas_between_commas_train_alike_but_are_asked_about_later(cle
     """Alone, its "1,125" would be read as in training, and so the file cannot be trusted."""
     path = save(tmp_path, table(number=lambda n: str(n).replace(".", ",")))
     pd.testing.assert_frame_equal(read(path, target="price").x, clean[0].x)
-    with pytest.raises(InputError, match="'1,125'.*--decimal"):
+    with pytest.raises(InputError, match=r"'1,125'.*--decimal"):
         read_like(path, clean[1], None)
     assert_like_clean(path, clean, decimal="comma")
 

@@ -137,7 +137,9 @@ def targets():
     yield "stars", x, 1 + even % 5, "classes"
 
 
-@pytest.mark.parametrize(("name", "x", "y", "task"), targets(), ids=[case[0] for case in targets()])
+@pytest.mark.parametrize(
+    ("name", "x", "y", "task"), list(targets()), ids=[case[0] for case in targets()]
+)
 def test_one_rule_tells_classes_from_a_quantity(name, x, y, task):
     frame = pd.DataFrame(x).add_prefix("x").assign(y=y)
     for data in (read((x, y.astype(int))), read((x, y.astype(float))), read(frame, target="y")):

@@ -132,7 +132,7 @@ def test_a_sweep_differs_by_its_class_weights_and_by_how_its_target_is_read(tmp_
     small(tmp_path / "b", (x, y), l2=0)
     assert small(tmp_path / "b", (x, pd.Series(y)), l2=0).reused
     with pytest.raises(zoo.InputError, match="different sweep"):
-        small(tmp_path / "b", (x, y), l2=0, output="linear")
+        small(tmp_path / "b", (x, y), l2=0, output="softmax")
 
 
 def test_another_model_in_best_is_replaced_only_on_request(tmp_path):

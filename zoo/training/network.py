@@ -1,6 +1,6 @@
 """From `--model` and its companions to a reading of the target, and to an architecture."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from zoo import nn
@@ -22,7 +22,9 @@ def read_target(data: Dataset, options: Options) -> Target:
     if output in ("relu", "linear"):
         return fit_target(data, "quantity", one_hot)
     if output is None and options.get("loss") != "cross-entropy":
-        return fit_target(data, None, one_hot)
+        target = fit_target(data, None, one_hot)
+        names_classes = isinstance(options.get("class_weight"), Mapping)
+        return fit_target(data, "classes", one_hot) if target.guessed and names_classes else target
 
     target = fit_target(data, "classes", one_hot)
     if model == "logistic" and target.width > 1:

@@ -54,8 +54,8 @@ class Problem:
     def line(self) -> Line | None:
         """The linear regression of a quantity, where that is quick. Many codes are left out."""
         n0, code = self.inputs.width, self.expansion.code
-        few = n0 <= _MOST_REGRESSED_INPUTS or code is None
-        used = np.arange(n0) if few else np.flatnonzero(code < 0)
+        few = n0 <= _MOST_REGRESSED_INPUTS
+        used = np.arange(n0) if few or code is None else np.flatnonzero(code < 0)
         if self.target.task != "quantity" or not 0 < len(used) <= _MOST_REGRESSED_INPUTS:
             return None
         x, y = (sample_rows(part, _MOST_REGRESSED_CELLS // n0) for part in self.train[:2])
@@ -134,7 +134,8 @@ def _class_weights(
     """An example weighs what its class does. With several labels, each is weighted on its own."""
     if target.task == "quantity":
         raise InputError(
-            "Class weights need classes, and the target is a quantity. Drop them, or give --output softmax."
+            "Class weights need classes, and the target is a quantity. "
+            "Drop them, or give --output softmax."
         )
     several = target.task == "labels"
     if target.width == 1 and not several:

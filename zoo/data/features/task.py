@@ -39,7 +39,7 @@ def infer_task(y: Array, dataset: Dataset) -> Task:
     else:
         # Class numbers run from 0 or 1, each has many rows, and neighbours have nothing in common.
         ordered = _neighbours_are_alike(dataset, codes)
-        signs = [numbered, counts.min() >= min(_MANY_ROWS, counts.max()), ordered is False]
+        signs = [numbered, counts.min() >= _MANY_ROWS, ordered is False]
         are_classes = not ordered and sum(signs) >= 2
     return Task("classes" if are_classes else "quantity", reason, guessed=len(values) > 2)
 

@@ -132,6 +132,8 @@ def _transpose(rows: Iterator[Row], width: int) -> tuple[np.ndarray, list[Text]]
             column.append(pa.array(flat[index::width], pa.large_string()))
         if not flat:
             break
+    if not lines:
+        return np.array(lines), []
     blocks.reverse()  # so that each column's text can be freed as it is encoded
     return np.array(lines), [Text.of(pa.chunked_array(blocks.pop())) for _ in range(width)]
 
