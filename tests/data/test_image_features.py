@@ -116,6 +116,17 @@ def test_classes_come_from_names_or_folders_whatever_the_ending(name, tmp_path):
     assert zoo.read(tmp_path).y.tolist() == ["cat"] * 4 + ["sea_lion"] * 4
 
 
+def test_a_class_may_have_a_number_in_its_name(tmp_path):
+    for name in ("A320_0", "A320_1", "A380_0", "A380_12"):
+        Image.new("L", (8, 8)).save(tmp_path / f"{name}.png")
+    assert zoo.read(tmp_path).y.tolist() == ["A320", "A320", "A380", "A380"]
+
+
+def test_windows_of_time_series_are_no_pictures():
+    x = np.random.default_rng(0).random((40, 24, 12)).cumsum(axis=1) / 24
+    assert zoo.train((x, x[:, -1, 0]), **QUICK).model.net.sizes[0] == 24 * 12
+
+
 def test_a_runs_plots_do_not_become_a_class(tmp_path):
     zoo.train(write(tmp_path, "{}/{}.png"), out=tmp_path / "runs" / "first", **QUICK)
     assert len(zoo.read(tmp_path)) == 8

@@ -29,8 +29,9 @@ def test_libsvm_keeps_its_width_and_numbering_for_new_data(name, tmp_path):
     assert (data.x.tolist(), data.y.tolist()) == (X.tolist(), Y)
     inputs = fit_inputs(data, False)
     assert read_like(save(tmp_path, name, "0 2:3\n"), inputs, None).x.tolist() == [[0, 3, 0]]
-    with pytest.raises(InputError, match="feature 4, and the model's are 1 to 3"):
-        read_like(save(tmp_path, name, "0 2:3 4:1\n"), inputs, None)
+    new = read_like(save(tmp_path, name, "0 2:3 4:1\n\n0 1:1\n\n"), inputs, None)
+    assert (new.x.tolist(), new.blank_rows) == ([[0, 3, 0], [1, 0, 0]], ((1, True),))
+    assert "1 value outside features 1 to 3" in new.advice[0].message
     inputs = fit_inputs(read(save(tmp_path, name, "+1 0:1.5 2:2\n-1 1:3\n")), False)
     assert read_like(save(tmp_path, name, "0 2:3\n"), inputs, None).x.tolist() == [[0, 0, 3]]
 
@@ -38,6 +39,19 @@ def test_libsvm_keeps_its_width_and_numbering_for_new_data(name, tmp_path):
 def test_a_libsvm_file_too_wide_to_hold_is_refused(tmp_path):
     with pytest.raises(InputError, match="the limit is 16 GiB"):
         read(save(tmp_path, "wide.svm", "1 2000000000:1\n0 1:1\n"))
+
+
+@pytest.mark.parametrize("dtype", [str, object])
+def test_matlab_labels_as_text(dtype, tmp_path):
+    io.savemat(tmp_path / "xy.mat", {"X": X, "y": np.array(["cat", "lizard", "cat"], dtype)})
+    assert read(tmp_path / "xy.mat").y.tolist() == ["cat", "lizard", "cat"]
+
+
+def test_arff_dates(tmp_path):
+    text = (
+        '@relation r\n@attribute on DATE "yyyy-MM-dd"\n@attribute date real\n@data\n2024-03-01,1\n'
+    )
+    assert read(save(tmp_path, "a.arff", text), target="date").x["on"][0].month == 3
 
 
 def test_arff(tmp_path):

@@ -222,3 +222,12 @@ def test_pixels_on_another_scale_are_refused(shape, recipe):
             for rows in (scales[other], scales[other][:1]):
                 with pytest.raises(InputError, match="scale"):
                     model.predict(rows)
+
+
+def test_also_in_flat_images_with_blank_borders_and_in_a_table_of_pixels():
+    digits = zoo.read("digits")
+    padded = np.pad(digits.x.reshape(-1, 8, 8), ((0, 0), (4, 4), (4, 4))).reshape(-1, 256)
+    for x in (padded, pd.DataFrame(digits.x).add_prefix("pixel")):
+        model = zoo.train((x, digits.y), **QUICK).model
+        with pytest.raises(InputError, match="another scale"):
+            model.predict(x[:5] / 16)

@@ -87,3 +87,14 @@ def test_mending_a_slip_leaves_the_callers_data_alone():
     for source in (x, frame):
         mended = without_outliers(zoo.Dataset(source, np.append(NOISE, 0)), True, True)
         assert np.max(mended.x) < 100 < np.max(source)
+
+
+@pytest.mark.parametrize("cause", ["category", "threshold", "class"])
+def test_a_rare_group_is_no_set_of_slips(cause):
+    rare = EVEN[0] > np.sort(EVEN[0])[-7]
+    frame = pd.DataFrame({"km": EVEN[1], "y": np.where(rare, 2000, 200) + NOISE})
+    frame["v"] = np.where(rare, "first", "second") if cause == "category" else EVEN[0]
+    if cause == "class":
+        frame = frame.assign(v=frame["y"], y=rare)
+    data = zoo.read(frame, target="y")
+    assert without_outliers(data, cause != "class", targets_too=True).advice == ()

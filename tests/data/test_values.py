@@ -27,6 +27,7 @@ def table(tmp_path, cells, rows=40):
     [
         (["1.1", "1.10", "2.25"], {"categories": "v"}),
         (["1.1", "1.10", "1.2"], {}),
+        (["1.2", "1.20", "1.3"], {}),
         (["None", "", "Brick"], {}),
         (["None", ""], {}),
         (["+", "-", "?"], {}),
@@ -44,18 +45,22 @@ def test_each_category_gets_its_own_input(cells, options, tmp_path):
 
 
 def test_an_unseen_spelling_matches_where_only_one_value_can_be_meant(tmp_path):
-    inputs = fit_inputs(read(table(tmp_path, ["2.50", "1.1", "1.10", ""]), target="n"), True)
+    inputs = fit_inputs(
+        read(table(tmp_path, ["2.50", "1.1", "1.10", ""]), target="n", categories="v"), True
+    )
     (column,) = inputs.columns
     new = read_like({"v": ["2.5", "N/A", "1.100"]}, inputs, None)
     assert column.codes(new.x["v"]).tolist() == [column.values.index("2.50"), 0, -1]
 
 
 def test_prices_typed_two_ways_are_still_numbers(tmp_path):
-    path = table(tmp_path, ["2.5", "2.50", "3.75", "4"])
+    path = table(tmp_path, ["2.5", "2.50", "3.75", "4", "2.10", "2.1"])
     assert read(path, target="n").x["v"].tolist()[:2] == [2.5, 2.5]
 
 
-@pytest.mark.parametrize("cells", [["1.1", "1.10", "1.2"], ["+", "-", "?"], ["None", "a", "b"]])
+@pytest.mark.parametrize(
+    "cells", [["1.1", "1.10", "1.2"], ["+", "-", "?"], ["None", "a", "b"], ["NA", "EU", "Asia"]]
+)
 def test_each_is_a_class_and_can_be_chosen(cells, tmp_path):
     path = table(tmp_path, cells, rows=30)
     assert sorted(fit_target(read(path, target="v"), None, False).classes) == sorted(cells)
@@ -100,7 +105,9 @@ def test_rows_with_no_target_are_left_out_and_counted(cells, gap, tmp_path):
 GROUPS = [("East", [10, 25, 7.5]), ("West", [3, 80]), ("North", [41, 5, 6])]
 
 
-@pytest.mark.parametrize("label", ["Subtotal", "{} Total", "Total for {}", "Zwischensumme", ""])
+@pytest.mark.parametrize(
+    "label", ["Subtotal", "{} Total", "Total for {}", "Zwischensumme", "All", ""]
+)
 @pytest.mark.parametrize("above", [False, True])
 def test_subtotals_are_recognised(label, above, tmp_path):
     rows = []
@@ -134,6 +141,7 @@ def targets():
     yield "a score from 0 to 99", x + even[:, None] / 30, even, "quantity"
     yield "ages of noise", x, random.integers(18, 80, 3000), "quantity"
     yield "counts", x, random.poisson(np.exp(1.5 + x[:, 0] / 2)), "quantity"
+    yield "marks of noise", x, np.clip(random.normal(10, 4, 3000), 0, 20).round(), "quantity"
     yield "stars", x, 1 + even % 5, "classes"
 
 
@@ -144,6 +152,12 @@ def test_one_rule_tells_classes_from_a_quantity(name, x, y, task):
     frame = pd.DataFrame(x).add_prefix("x").assign(y=y)
     for data in (read((x, y.astype(int))), read((x, y.astype(float))), read(frame, target="y")):
         assert fit_target(data, None, False).task == task
+
+
+def test_a_count_that_follows_from_categories_is_a_quantity():
+    a, b, noise = np.random.default_rng(0).integers([[5], [4], [3]], size=(3, 1000))
+    frame = pd.DataFrame({"a": a, "b": b}).astype("category").assign(y=3 * a + 2 * b + noise)
+    assert fit_target(read(frame, target="y"), None, False).task == "quantity"
 
 
 @pytest.mark.parametrize(("values", "cure"), [(5, "--output linear"), (150, "--output softmax")])

@@ -29,8 +29,9 @@ def test_random_labels_written_twice_score_as_chance():
         X[:, :1],
         RANDOM.integers(0, 256, (300, 12, 12), dtype=np.uint8),
         pd.DataFrame(RANDOM.choice(list("abcde"), (300, 10))).add_prefix("c"),
+        np.random.default_rng(3).integers(1, 6, (300, 6)),
     ],
-    ids=["one measurement", "images", "categories"],
+    ids=["one measurement", "images", "categories", "ratings"],
 )
 @pytest.mark.parametrize("grouped", [False, True])
 def test_copies_stay_on_one_side_of_every_split(x, grouped):
@@ -64,6 +65,24 @@ def test_a_row_number_with_gaps_is_left_out(name, numbers):
     assert read(frame, target="y").left_out == {name: "row number"}
 
 
+@pytest.mark.parametrize(
+    ("name", "numbers"),
+    [
+        ("amount_paid", RANDOM.permutation(100)[:60]),
+        ("num_employees", RANDOM.permutation(100)[:60]),
+        ("reynolds_number", 500 * np.arange(60)),
+    ],
+)
+def test_other_distinct_numbers_are_inputs(name, numbers):
+    assert read(pd.DataFrame({name: numbers, "y": X[:60, 0]}), target="y").left_out == {}
+
+
+def test_independent_rows_of_one_rounded_measurement_are_no_copies():
+    height = np.random.default_rng(0).normal(170, 10, 800).round(1)
+    data = zoo.read((height, height > 170))
+    assert kinds(zoo.train(data.take(slice(600)), test=data.take(slice(600, None)), **QUICK)) == []
+
+
 @pytest.fixture
 def walk():
     days = pd.date_range("2020-01-01", periods=600)
@@ -78,6 +97,21 @@ def test_a_model_that_relies_on_time_is_reported_and_can_be_split_by_it(walk):
     later = zoo.train(shuffled, target="y", time="day", hidden=32)
     assert mixed.scores["validation"]["r2"] > 0.8 > later.scores["validation"]["r2"]
     assert kinds(later) == []
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"timestamp": 1.6e9 + 3600 * np.arange(600)},
+        {"year": 1970 + np.arange(600) // 12, "month": np.arange(600) % 12},
+        {"subject": 3 * np.arange(600)[::-1] // 2, "x": np.resize(X, 600)},
+    ],
+    ids=lambda columns: next(iter(columns)),
+)
+def test_so_is_time_that_is_written_as_a_number(walk, columns):
+    assert kinds(zoo.train(pd.DataFrame(columns | {"y": walk["y"]}), target="y", hidden=32)) == [
+        "time"
+    ]
 
 
 def test_a_date_that_does_not_matter_is_not_reported(walk):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from zoo.data import Target
+from zoo.data.limits import FEW_VALUES
 from zoo.errors import Advice
 from zoo.metrics import Scores
 from zoo.predictor import HostParams, Predictor
@@ -40,9 +41,20 @@ def examine(
         if message := check(case):
             poor_fit = check in (_overfitting, _baseline)
             return (
-                Advice(check.__name__.lstrip("_"), message + _guess(problem.target) * poor_fit),
+                Advice(check.__name__.lstrip("_"), message + _other_reading(problem) * poor_fit),
             )
     return ()
+
+
+def doubtful_target(target: Target) -> list[Advice]:
+    """Many classes that the inputs do not clearly tell apart may well be a score or a count."""
+    many = target.guessed and len(target.classes) > FEW_VALUES
+    return [Advice("target", _guess(target).strip())] * many
+
+
+def _other_reading(problem: Problem) -> str:
+    pixels = " If places in the image matter more than its textures, give --features pixels."
+    return _guess(problem.target) + pixels * problem.inputs.extracts_features
 
 
 def _guess(target: Target) -> str:

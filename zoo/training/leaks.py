@@ -2,22 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import Float
 
 from zoo.data import Dataset, Target
 from zoo.data.dataset import as_floats, factorize, sample_rows
-from zoo.data.features.columns import Date
+from zoo.data.features.columns import Columns, Date
 from zoo.data.features.copies import copy_groups
+from zoo.data.matching import words_of
 from zoo.errors import Advice
 from zoo.predictor import Predictor
 from zoo.training.problem import Problem
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _MOST_ROWS = 20_000
 _FEWEST_ROWS = 20
 _UNEXPLAINED = 0.005
 """An input that leaves less than this share of the target's variance gives the target away."""
+_TIME_WORDS = {"date", "day", "hour", "month", "period", "quarter", "time", "week", "year"}
 _RELIANCE = 1.5
 """A model relies on an input if shuffling it makes the validation loss this many times larger."""
 
@@ -92,11 +98,10 @@ def reliance_on_time(model: Predictor, problem: Problem, train: Dataset) -> Iter
     if problem.validation is None or train.times is not None or isinstance(train.x, np.ndarray):
         return
     x, y = (sample_rows(part, _MOST_ROWS) for part in problem.validation[:2])
-    columns = model.inputs.columns
-    starts = np.cumsum([0, *(column.width for column in columns)])
-    for column, start in zip(columns, starts, strict=False):
-        counts_rows = len(columns) > 1 and _counts_rows(train, column.name)
-        if isinstance(column, Date) or counts_rows:
+    table = model.inputs.transforms[0]
+    assert isinstance(table, Columns)
+    for column, start in zip(table.columns, table.starts, strict=False):
+        if isinstance(column, Date) or _may_be_time(train.x[column.name], len(table.columns) == 1):
             shuffled = x.copy()
             shuffled[:, start] = np.random.default_rng(0).permutation(x[:, start])
             loss, without = (
@@ -107,11 +112,19 @@ def reliance_on_time(model: Predictor, problem: Problem, train: Dataset) -> Iter
                     "time",
                     f"The model relies on {column.name!r}, and the validation rows lie between "
                     "the training rows in time, so it may score far worse on the future. To "
-                    f"validate on the latest rows, use --time {column.name!r}.",
+                    f"validate on the latest rows, use --time {column.name!r}."
+                    + " If it only numbers the rows, --drop it."
+                    * (column.kind != "date"),
                 )
                 return
 
 
-def _counts_rows(train: Dataset, name: str) -> bool:
-    cells = train.x[name]
-    return cells.dtype.kind == "f" and bool(np.median(steps := np.diff(cells)) == 1 <= steps.min())
+def _may_be_time(cells: "pd.Series", only_input: bool) -> bool:
+    """A column that the file is sorted by, if it counts something or is named as a time."""
+    is_sorted = cells.dtype.kind == "f" and (
+        cells.is_monotonic_increasing or cells.is_monotonic_decreasing
+    )
+    words = set(words_of(str(cells.name)))
+    if "timestamp" in words or (is_sorted and words & _TIME_WORDS):
+        return bool(cells.dtype.kind == "f")
+    return bool(is_sorted and not only_input and cells.is_unique and not (cells % 1).any())

@@ -161,6 +161,7 @@ def conclude(
     known = [data for data in (fold.train, fold.validation) if data]
     doubts = [
         *fold.train.advice,
+        *health.doubtful_target(model.target),
         *leaks.inputs_like_target(fold.train, model.target),
         *leaks.reliance_on_time(model, problem, fold.train),
         *([*test.advice, *leaks.repeated_rows(known, test, model.target)] if test else ()),

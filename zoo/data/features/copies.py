@@ -10,7 +10,8 @@ from zoo.data.limits import FEW_VALUES
 from zoo.data.matching import value_key
 
 _MANY_FEATURES = 64
-_BY_CHANCE = 0.01
+_ABOVE_CHANCE = 10
+"""Twins are copies where they are this many times as common as chance would make them."""
 
 
 def copy_groups(parts: Sequence[Dataset]) -> Int[np.ndarray, " m"]:
@@ -27,11 +28,12 @@ def copy_groups(parts: Sequence[Dataset]) -> Int[np.ndarray, " m"]:
     if len(first) == len(rows):
         return rows
     copied = np.ones(len(first), bool)
-    if matrices[0].shape[1] < _MANY_FEATURES:
-        copied = _chance_of_twin(np.concatenate(matrices)[first]) < _BY_CHANCE
     if all(part.y is not None for part in parts):
-        y = np.concatenate([np.reshape(part.y, (len(part), -1)) for part in parts])  # type: ignore[arg-type]
+        y = np.concatenate([np.asarray(part.y).reshape(len(part), -1) for part in parts])
         copied[group[(y != y[first[group]]).any(axis=1)]] = False
+    if matrices[0].shape[1] < _MANY_FEATURES:
+        with_twins = np.mean(copied & (np.bincount(group) > 1))
+        copied &= _ABOVE_CHANCE * _chance_of_twin(np.concatenate(matrices)[first]) < with_twins
     return np.where(copied[group], first[group], rows)
 
 
@@ -58,9 +60,12 @@ def _chance_of_twin(distinct: Array) -> Float[np.ndarray, " rows"]:
     expected = np.full(len(distinct), float(len(distinct)))
     for column in distinct.T:
         values, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
-        if len(values) > FEW_VALUES and (values[np.isfinite(values)] % 1).any():
-            return np.zeros(len(distinct))  # a measurement
-        expected *= counts[codes] / len(distinct)
+        shares, known = counts[codes] / len(distinct), values[np.isfinite(values)]
+        if len(known) > FEW_VALUES and (known % 1).any():
+            # A measurement that one row holds is as rare as its last digit makes it.
+            finest = np.diff(known).min() / np.ptp(np.quantile(known, [0.25, 0.75]))
+            shares = np.where(counts[codes] == 1, np.minimum(shares, finest), shares)
+        expected *= shares
     return expected
 
 

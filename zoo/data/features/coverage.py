@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jaxtyping import Bool, Float, Num
 
-from zoo.data.dataset import Array, Dataset, as_floats
+from zoo.data.dataset import Array, Dataset, as_floats, sample_rows
 from zoo.data.features.columns import Category, Column
+from zoo.data.features.scaling import are_intensities
 from zoo.errors import Advice, InputError
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ _FAR = 0.5
 """A value is far out if it is beyond the training range by this share of that range."""
 _TOO_FAINT = 8
 """An image is on another scale if its peak is this many times below the usual faintest."""
+_MORE_THAN_SLIPS = 0.04
+"""The share of an image's values."""
 _UNLIKELY = 0.01
 _MOST_NAMED = 6
 
@@ -49,7 +52,18 @@ def fit_table_coverage(columns: Sequence[Column], x: pd.DataFrame) -> Coverage:
         return 0, 0, cells.isna().mean(), (counts[0] + np.sum(counts[1:] == 1)) / len(cells)
 
     low, high, blank, unseen = map(tuple, np.array([*map(measure, columns)], float).T.tolist())
-    return Coverage(low, high, blank, unseen)
+    numbers = _numbers(x.iloc[sample_rows(np.arange(len(x)), 1000)], columns)
+    least_peak = _least_peak(numbers) if are_intensities(numbers, fewest=32) else None
+    return Coverage(low, high, blank, unseen, least_peak)
+
+
+def _numbers(x: pd.DataFrame, columns: Sequence[Column]) -> Float[np.ndarray, "m n"]:
+    names = [column.name for column in columns if column.kind == "number"]
+    return np.asarray(np.nan_to_num(x[names].to_numpy(np.float64)))
+
+
+def _least_peak(rows: Num[np.ndarray, "m n"]) -> float:
+    return float(np.quantile(_peaks(rows), 0.02))
 
 
 def fit_array_coverage(x: Num[np.ndarray, "m ..."], common: bool) -> Coverage:
@@ -57,8 +71,7 @@ def fit_array_coverage(x: Num[np.ndarray, "m ..."], common: bool) -> Coverage:
     if not common:
         low, high = (tuple(map(float, ends)) for ends in (rows.min(axis=0), rows.max(axis=0)))
         return Coverage(low, high)
-    least_peak = float(np.quantile(_peaks(rows), 0.02))
-    return Coverage((float(x.min()),), (float(x.max()),), least_peak=least_peak)
+    return Coverage((float(x.min()),), (float(x.max()),), least_peak=_least_peak(rows))
 
 
 def review(
@@ -66,12 +79,28 @@ def review(
 ) -> list[Advice]:
     """Counts the cells that the model has no experience of, and refuses what it cannot use."""
     if not isinstance(data.x, np.ndarray):
-        return _review_table(data.x, data.name, columns, coverage)
+        found = _review_table(data.x, data.name, columns, coverage)
+        if coverage and coverage.least_peak is not None:  # a column for each pixel
+            used = [column.kind == "number" for column in columns]
+            low, high = (np.array(ends)[used] for ends in (coverage.low, coverage.high))
+            # Other tables have columns of one range too, so one odd row is no proof.
+            if len(data) > 1:
+                _review_pixels(
+                    _numbers(data.x, columns),
+                    data.name,
+                    low.min(),
+                    high.max(),
+                    coverage.least_peak,
+                    False,
+                )
+        return found
     if coverage is None:
         return []
     rows = data.x.reshape(len(data), -1)
     if coverage.least_peak is not None:
-        return _review_pixels(rows, data.name, coverage, coverage.least_peak, are_bytes)
+        return _review_pixels(
+            rows, data.name, coverage.low[0], coverage.high[0], coverage.least_peak, are_bytes
+        )
     far = _far_out(rows, np.array(coverage.low), np.array(coverage.high)).sum(axis=0)
     return _counted("far-out", {f"x{j + 1}": far[j] for j in np.flatnonzero(far)}, data.name)
 
@@ -114,14 +143,23 @@ def _unusable(column: Column, cells: pd.Series, name: str) -> InputError:
 
 
 def _review_pixels(
-    rows: Num[np.ndarray, "m n"], name: str, coverage: Coverage, least_peak: float, are_bytes: bool
+    rows: Num[np.ndarray, "m n"],
+    name: str,
+    low: float,
+    high: float,
+    least_peak: float,
+    are_bytes: bool,
 ) -> list[Advice]:
-    (low,), (high,), peaks = coverage.low, coverage.high, _peaks(rows)
+    peaks = _peaks(rows)
     ends = np.column_stack([rows.min(axis=1), rows.max(axis=1)])
     too_faint = peaks < least_peak / _TOO_FAINT
     too_far = _far_out(ends, low, high).any(axis=1)
     # Bytes have one scale, so a picture is merely dark or bright, unless it is all 0 and 1.
-    rescaled = too_faint & (peaks <= 1) if are_bytes else too_faint | too_far
+    if are_bytes:
+        rescaled = too_faint & (peaks <= 1)
+    else:
+        rescaled = too_faint.copy()
+        rescaled[too_far] = _far_out(rows[too_far], low, high).mean(axis=1) > _MORE_THAN_SLIPS
     scales = f"{rows.min():g} to {rows.max():g}, and training's ran from {low:g} to {high:g}"
     if peaks.any() and rescaled[peaks > 0].all():
         raise InputError(

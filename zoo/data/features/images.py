@@ -113,6 +113,8 @@ def fit_image_features(
     if name == "pixels":
         return None
     white = white_level(x) if is_image_shape(x.shape[1:]) else None
+    if name is None and white and x.dtype != np.uint8 and x.ndim == 3 and not _is_smooth(x):
+        return None
     if white is None or (name not in MODELS and min(x.shape[1:3]) < _SMALLEST_SIDE):
         if name is None:
             return None
@@ -135,6 +137,14 @@ def white_level(x: Images) -> float | None:
     if x.min() < 0 or x.max() > 255:
         return None
     return 1.0 if x.max() <= 1 else None if (sample_rows(x, 100) % 1).any() else 255.0
+
+
+def _is_smooth(x: Num[np.ndarray, "m height width"]) -> bool:
+    """Neighbours are alike both ways in a picture, but not in a window of several series."""
+    sample = sample_rows(x, 200).astype(np.float64)
+    sample -= sample.mean(axis=0)
+    steps = [np.diff(sample, axis=axis) for axis in (1, 2)]
+    return all(step.size and np.mean(step**2) <= 1.6 * np.mean(sample**2) for step in steps)
 
 
 def _fit_patches(x: Images, white: float) -> Patches:

@@ -4,12 +4,13 @@ One such value would outweigh every other row in a cost. It is told from a long 
 before it, and from a true extreme by its row: there, an input and the target are both extreme.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
-from zoo.data.dataset import Dataset, as_floats, sample_rows
+from zoo.data.dataset import Dataset, as_floats, factorize
 from zoo.data.features.scaling import are_intensities
 from zoo.errors import Advice, counted
 
@@ -17,6 +18,7 @@ _GAP = 4.0
 """An outlier is this many times as far from the median as the furthest ordinary value."""
 _MOST_SHARE = 0.02
 _TAIL = 0.05
+_BY_CHANCE = 0.05
 _MOST_NAMED = 3
 
 Values = Float[np.ndarray, " m"]
@@ -26,21 +28,27 @@ Rows = Bool[np.ndarray, " m"]
 def without_outliers(data: Dataset, quantity: bool, targets_too: bool) -> Dataset:
     """A mistyped input gets an ordinary value, and a mistyped target loses its row."""
     inputs = _numbers(data)
-    if not quantity or data.y is None:
+    if data.y is None:
+        return data
+    y = data.y.reshape(len(data), -1)
+    if not quantity:
+        classes = factorize(y[:, 0])[1]
+        isolated = {name: _unless_alike(_isolated(x), [], [classes]) for name, x in inputs.items()}
         # A class may well go with the extreme, so the value stays on its side of the column.
-        return _replaced(data, inputs, {name: _isolated(x) for name, x in inputs.items()}, _TAIL)
+        return _replaced(data, inputs, isolated, _TAIL)
 
-    targets = data.y.reshape(len(data), -1).astype(np.float64).T
-    extreme = np.any([_extreme(y) for y in targets], axis=0)
+    targets = y.astype(np.float64).T
+    extreme = np.any([_extreme(target) for target in targets], axis=0)
     mistyped = {
-        name: (_isolated(x) | _against_trend(x, targets[0])) & ~extreme
+        name: _unless_alike(_isolated(x) | _against_trend(x, targets[0]), targets, []) & ~extreme
         for name, x in inputs.items()
     }
-    data = _replaced(data, inputs, mistyped, 0.5)
-    wild = np.any([_isolated(y) for y in targets], axis=0)
-    if targets_too and wild.any():
+    wild = np.any([_isolated(target) for target in targets], axis=0) & targets_too
+    if wild.any():
+        wild = _unless_alike(wild, inputs.values(), _category_codes(data))
         wild &= ~np.any([_extreme(x) for x in inputs.values()], axis=0)
-    if not (targets_too and wild.any()):
+    data = _replaced(data, inputs, mistyped, 0.5)
+    if not wild.any():
         return data
     values = ", ".join(f"{y:g}" for y in targets[0, wild][:_MOST_NAMED])
     message = (
@@ -55,9 +63,27 @@ def _numbers(data: Dataset) -> dict[str, Values]:
     if not isinstance(x, np.ndarray):
         numeric = (item for item in x.items() if item[1].dtype.kind == "f" and item[1].count())
         return {str(name): as_floats(cells) for name, cells in numeric}
-    if x.ndim != 2 or x.dtype == np.uint8 or are_intensities(sample_rows(x, 1000)):
+    if x.ndim != 2 or x.dtype == np.uint8 or are_intensities(x):
         return {}
     return {f"x{index + 1}": feature for index, feature in enumerate(x.T)}
+
+
+def _category_codes(data: Dataset) -> list[Int[np.ndarray, " m"]]:
+    columns = () if isinstance(data.x, np.ndarray) else data.x.items()
+    return [cells.cat.codes.to_numpy() for _, cells in columns if cells.dtype == "category"]
+
+
+def _unless_alike(
+    rows: Rows, numbers: Iterable[Values], codes: Iterable[Int[np.ndarray, " m"]]
+) -> Rows:
+    """Slips fall on any rows. Rows that have more in common than chance allows are a real group."""
+    if (count := int(rows.sum())) < 2:
+        return rows
+    spans = [(x >= x[rows].min()) & (x <= x[rows].max()) for x in numbers]
+    chances = [count * span.mean() ** (count - 1) for span in spans if span.any()]
+    chances += [np.isin(c, c[rows]).mean() ** (count - len(set(c[rows]))) for c in codes]
+    are_alike = any(chance * len(chances) < _BY_CHANCE for chance in chances)
+    return np.zeros_like(rows) if are_alike else rows
 
 
 def _replaced(

@@ -85,11 +85,13 @@ def fit_common_scaling(x: Num[np.ndarray, "m n"]) -> Scaling:
     return Scaling(float(x.mean(dtype=np.float64)), float(x.std(dtype=np.float64)) or 1.0)
 
 
-def are_intensities(x: Shaped[np.ndarray, "m n"]) -> bool:
+def are_intensities(x: Shaped[np.ndarray, "m n"], fewest: int = 64) -> bool:
     """Many features that fill one common range, as pixels do, are best scaled all alike."""
-    low, high = x.min(axis=0).astype(np.float64), x.max(axis=0).astype(np.float64)
-    whole_range = high.max() - low.min()
-    return x.shape[1] >= 64 and bool(np.median(high - low) > 0.75 * whole_range)
+    if x.shape[1] < fewest:
+        return False
+    low, high = np.fmin.reduce(x).astype(np.float64), np.fmax.reduce(x).astype(np.float64)
+    ranges = (high - low)[high > low]  # a border may be blank in every image
+    return 2 * len(ranges) >= fewest and bool(np.median(ranges) > 0.75 * (high.max() - low.min()))
 
 
 def _unexplained(z: Float[np.ndarray, " m"], y: Float[np.ndarray, "m k"]) -> float:

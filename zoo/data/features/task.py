@@ -41,7 +41,16 @@ def infer_task(y: Array, dataset: Dataset) -> Task:
         ordered = _neighbours_are_alike(dataset, codes)
         signs = [numbered, counts.min() >= _MANY_ROWS, ordered is False]
         are_classes = not ordered and sum(signs) >= 2
+        if ordered is None and _is_bell_shaped(counts):
+            are_classes = False
+        if are_classes and ordered is False:
+            return Task("classes", reason)
     return Task("classes" if are_classes else "quantity", reason, guessed=len(values) > 2)
+
+
+def _is_bell_shaped(counts: Int[np.ndarray, " distinct"]) -> bool:
+    low, middle, high = (part.mean() for part in np.array_split(counts, 3))
+    return bool(middle > 1.5 * max(low, high))
 
 
 def _neighbours_are_alike(dataset: Dataset, codes: Int[np.ndarray, " m"]) -> bool | None:
@@ -68,6 +77,9 @@ def _standardised_sample(dataset: Dataset) -> Float[np.ndarray, "few n"]:
         numbers = x.reshape(len(x), -1)[np.ix_(rows, features)].astype(np.float64)
     else:
         columns = [as_floats(cells)[rows] for _, cells in x.items() if cells.dtype != "category"]
+        for _, cells in x.select_dtypes("category").items():
+            codes = cells.cat.codes.to_numpy()[rows]
+            columns += [1.0 * (codes == code) for code in np.unique(codes)[:FEW_VALUES]]
         numbers = np.array(columns[:_MOST_FEATURES]).reshape(-1, len(rows)).T
     numbers = numbers[:, np.fmax.reduce(numbers) > np.fmin.reduce(numbers)]
     numbers /= np.nanmax(np.abs(numbers), axis=0, initial=0)

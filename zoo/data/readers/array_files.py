@@ -9,17 +9,18 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 
-from zoo.data.dataset import Array, Dataset
+from zoo.data.dataset import Array, BlankRow, Dataset
 from zoo.data.labels import name_codes, named_classes
 from zoo.data.limits import check_size
 from zoo.data.readers.arrays import from_arrays
 from zoo.data.readers.request import Request
 from zoo.data.schema import Schema
-from zoo.errors import InputError
+from zoo.errors import Advice, InputError, counted
 
 # x, X, x_train, train_x and the course's train_set_x, and likewise y.
 _KEY = re.compile(r"(?:(\w+?)_(?:set_)?)?([xy])|([xy])_(\w+)", re.IGNORECASE)
@@ -74,7 +75,11 @@ def read_matlab(path: Path, request: Request) -> Dataset:
         def load(key: str) -> Array:
             check_size(f"{key} of {path}", shapes[key], 8, _TOO_LARGE)
             values = io.loadmat(path, variable_names=[key])[key]
-            return np.asarray(values.toarray() if sparse.issparse(values) else values)
+            if sparse.issparse(values):
+                return np.asarray(values.toarray())
+            if values.dtype.kind in "OU":  # labels, in cells or as rows of padded characters
+                return np.array(["".join(map(str, np.ravel(v))).rstrip() for v in values.ravel()])
+            return np.asarray(values)
 
         arrays = _load_named(list(shapes), load, path, request)
     return _dataset(*arrays, path, request)
@@ -84,8 +89,10 @@ def read_libsvm(path: Path, request: Request) -> Dataset:
     """A file lists only the features that are not 0, so the model says which there are."""
     from sklearn.datasets import load_svmlight_file
 
+    check_size(str(path), [path.stat().st_size], 4, _TOO_LARGE)
+    content = path.read_bytes()
     with _parsing(path, "a LIBSVM"):
-        x, y = load_svmlight_file(path, zero_based=True)
+        x, y = load_svmlight_file(BytesIO(content), zero_based=True)
     schema = request.schema
     if schema is None:
         schema = Schema(first_index=0 if 0 in x.indices else 1)
@@ -93,14 +100,21 @@ def read_libsvm(path: Path, request: Request) -> Dataset:
     else:
         width = len(schema.fields) if schema.shape is None else math.prod(schema.shape)
     first, last = schema.first_index, schema.first_index + width - 1
-    if len(strays := x.indices[(x.indices < first) | (x.indices > last)]):
-        raise InputError(
-            f"{path} has a feature {strays[0]}, and the model's are {first} to {last}. Remove it."
-        )
+    strays = int(np.sum((x.indices < first) | (x.indices > last)))
+    message = (
+        f"In {path}, {counted(strays, 'value')} outside features {first} to {last} are unused."
+    )
     check_size(f"{path}, made dense,", (len(y), width), 8, _TOO_LARGE)
     x.resize(len(y), last + 1)
     dataset = from_arrays(x[:, first:].toarray(), y, str(path), request)
-    return replace(dataset, schema=replace(dataset.schema, first_index=first))
+    filled = np.cumsum([bool(line.partition(b"#")[0].strip()) for line in BytesIO(content)])
+    blank = np.flatnonzero((np.diff(filled, prepend=0) == 0) & (filled < len(y)))
+    return replace(
+        dataset,
+        schema=replace(dataset.schema, first_index=first),
+        blank_rows=tuple(BlankRow(int(filled[line]), empty_line=True) for line in blank),
+        advice=(Advice("unseen", message),) * bool(strays),
+    )
 
 
 def read_idx(path: Path, request: Request) -> Dataset:

@@ -20,7 +20,7 @@ from zoo.errors import InputError
 IMAGE_ENDING = r"\.(png|jpe?g|jpe|jfif|bmp|gif|webp|tiff?|p[pgb]m|avif|hei[cf]|jp2|jxl|dng)"
 # The side that images are resized to, and the largest at which images of one size are kept.
 _USUAL_SIDES, _PRETRAINED_SIDES = (64, 128), (224, 224)
-_NUMBERED = re.compile(r"(.*?[^\W\d_])[-_. (]*\d[-_. ()\d]*(?:\.[A-Za-z]\w*)?")
+_NUMBERED = re.compile(r"(.*?[^\W\d_].*?)[-_. (]*\d+\)?(?:\.[A-Za-z]\w*)?")
 _OUR_OUTPUT = ("architecture.json", "sweep.json")
 _SPLIT = re.compile(r"(?i)(?:.*[_ -])?(train|test|val)(?:ing|id|idation)?(?:[_ -]?(?:set|data))?")
 
@@ -59,7 +59,7 @@ def read_folder(folder: Path, request: Request) -> Dataset:
 
 
 def _classes(folder: Path, files: list[tuple[str, ...]], request: Request) -> list[str]:
-    """Each image's subfolder; with none, its name up to the number, as in `cat.0.jpg`."""
+    """Each image's subfolder; with none, its name up to the last number, as in `cat.0.jpg`."""
     loose = [file[0] for file in files if len(file) == 1]
     if not loose:
         return [tidy(file[0]) for file in files]

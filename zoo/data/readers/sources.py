@@ -37,7 +37,7 @@ _READERS = {
     r"\.(h5|hdf5?)": "array_files.read_hdf5",
     r"(idx\d-\w+|\.idx\d?)(\.gz)?": "array_files.read_idx",
     r"\.mat": "array_files.read_matlab",
-    r"\.(libsvm|svm|svmlight)(\.gz|\.bz2)?": "array_files.read_libsvm",
+    r"\.(libsvm|svm|svmlight)": "array_files.read_libsvm",
     r"\.arff": "tables.read_arff",
     IMAGE_ENDING: "images.read_image",
     r"\.(parquet|pq)": "tables.read_parquet",

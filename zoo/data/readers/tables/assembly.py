@@ -29,8 +29,9 @@ from zoo.errors import Advice, InputError, counted
 def to_dataset(sheet: Sheet, request: Request) -> Dataset:
     if not len(sheet.lines) or not sheet.columns:
         raise InputError(f"{sheet.source} is empty. Give a table with a row for each example.")
-    refuse_totals(sheet)
-    refuse_subtotals(sheet)
+    if request.labelled or request.schema is None:  # to predict such a row harms no other
+        refuse_totals(sheet)
+        refuse_subtotals(sheet)
     refuse_notes(sheet)
     schema, advice = request.schema, list[Advice]()
     by_name = schema is not None and (schema.is_table or bool(schema.columns))

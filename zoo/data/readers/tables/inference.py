@@ -15,7 +15,7 @@ from zoo.data.readers.tables.numbers import matches
 from zoo.data.schema import Kind
 
 _COUNTER_WORDS = {"#", "idx", "index", "no", "nr", "num", "number", "row", "rownames", "serial"}
-_ROW_WORDS = {"case", "entry", "obs", "observation", "record", "rownum", "sample", "seq"}
+_ROW_WORDS = {"case", "entry", "obs", "observation", "line", "record", "rownum", "sample", "seq"}
 
 
 def infer_kind(cells: Cells) -> Kind:
@@ -40,7 +40,7 @@ def infer_kind(cells: Cells) -> Kind:
     if dates[present].all():
         return "date"
     if numbers[present].all():
-        return "category" if _are_codes(cells) else "number"
+        return "category" if _would_merge(cells) else "number"
     truths = cells.truths[present]
     is_truth = ~np.isnan(cells.truths) | cells.text.among(("0", "1"))
     are_codes = cells.text.among(("y", "n")).any() and cells.text.among(("t", "f")).any()
@@ -51,7 +51,7 @@ def infer_kind(cells: Cells) -> Kind:
     return "date" if _mostly(dates, cells) else "category"
 
 
-def _are_codes(cells: Cells) -> bool:
+def _would_merge(cells: Cells) -> bool:
     """Whether values that recur would become one number, as the versions 1.1 and 1.10 would."""
     counts = cells.text.counts[cells.present]
     if len(counts) > max(FEW_VALUES, counts.sum() / 3):
@@ -60,10 +60,11 @@ def _are_codes(cells: Cells) -> bool:
     plain = {key for key in keys if re.fullmatch(r"\d+(\.\d+)?", key)}
     if len(set(map(float, plain))) == len(plain):
         return False
-    # Prices may be typed as 2.5 and as 2.50. But no version is 2.05, and 1.10 comes after 1.9.
+    # Prices may be typed as 2.5 and as 2.50. Few versions are 2.05 or 2.50, and 1.10 follows 1.9.
     minors = {key.partition(".")[2] for key in plain}
-    counts_up = minors == {""} or ({"9", "10"} <= minors and not any(m[:1] == "0" for m in minors))
-    return counts_up or (len(plain) <= FEW_VALUES and "10" in minors)
+    if "50" in minors or any(minor.startswith("0") for minor in minors):
+        return False
+    return len(plain) <= FEW_VALUES or minors == {""} or {"9", "10"} <= minors
 
 
 def _mostly(fits: Bool[np.ndarray, " distinct"], cells: Cells) -> bool:
@@ -94,8 +95,8 @@ def why_left_out(cells: Cells, kind: Kind) -> str | None:
     if not name or re.fullmatch(r"Unnamed: \d+", name):
         return "has no name"
     words = words_of(name)
-    named_counter = bool(words) and words[-1] in _COUNTER_WORDS | _ROW_WORDS
-    could_count = named_counter or not _COUNTER_WORDS.isdisjoint(words) or name.lower()[-2:] == "id"
+    could_count = not _COUNTER_WORDS.isdisjoint(words) or name.lower().endswith("id")
+    could_count = could_count or _ROW_WORDS.issuperset(words or ["unnamed"])
     could_count = could_count or (not cells.sheet.header and cells.index == 0)
     if kind in ("date", "boolean") or not (kind == "category" or could_count or is_named_id(name)):
         return None
@@ -108,16 +109,20 @@ def why_left_out(cells: Cells, kind: Kind) -> str | None:
         if all_differ or (distinct > 100 and 2 * distinct > filled):
             return f"identifier or free text: {distinct:,} values in {filled:,} cells"
     elif could_count and distinct >= 0.9 * filled >= 7:
-        return "row number" if _counts_rows(cells.numbers(), named_counter) else None
+        return "row number" if _numbers_rows(cells.numbers(), words) else None
     return None
 
 
-def _counts_rows(numbers: Float[np.ndarray, " m"], named_counter: bool) -> bool:
-    """Rows may since have been deleted, or else shuffled."""
+def _numbers_rows(numbers: Float[np.ndarray, " m"], words: list[str]) -> bool:
+    """Rows may since have been deleted or shuffled. The plainer the name, the more is allowed."""
     known = numbers[~np.isnan(numbers)]
-    steps = np.diff(known)
-    in_order = named_counter and ((steps >= 0).all() or (steps <= 0).all())
-    return not (known % 1).any() and bool(in_order or np.median(np.diff(np.unique(known))) <= 2)
+    if (known % 1).any():
+        return False
+    steps, gaps = np.diff(known), np.diff(np.unique(known))
+    in_order = bool((steps >= 0).all() or (steps <= 0).all())
+    if words and (_COUNTER_WORDS | _ROW_WORDS).issuperset(words):
+        return in_order or bool(np.median(gaps) <= 2)
+    return bool((gaps == 1).all() or (in_order and np.mean(gaps == 1) > 0.75))
 
 
 def has_fractions(cells: Cells) -> bool:

@@ -1,5 +1,6 @@
 """One reader for each kind of table. Each only has to make a `Sheet`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -25,6 +26,9 @@ from zoo.data.readers.tables.rows import to_sheet
 from zoo.data.readers.tables.sheet import Sheet
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown
+
+# The ARFF library has no dates. As text, they are recognised like those of any table.
+_ARFF_DATE = re.compile(r"""(?i)^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)date\b.*""")
 
 
 def read_delimited(path: Path, request: Request) -> Dataset:
@@ -62,7 +66,7 @@ def read_arff(path: Path, request: Request) -> Dataset:
     request.refuse("an ARFF file", "part")
     try:
         with closing(text_lines(path, request.encoding)) as lines:
-            content = arff.load(lines)
+            content = arff.load(_ARFF_DATE.sub(r"\1string", line) for line in lines)
     except arff.ArffException as error:
         raise InputError(f"Cannot read {path} as ARFF: {error} Mend it, or use CSV.") from error
     frame = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])

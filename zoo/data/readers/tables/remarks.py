@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
-from jaxtyping import Float, Int
+import pandas as pd
+from jaxtyping import Bool, Float, Int
 
 from zoo.data.matching import MISSING
 from zoo.data.readers.tables.numbers import Numerals, is_number, matches
@@ -13,10 +14,12 @@ from zoo.data.readers.tables.sheet import Sheet, Text, as_text
 from zoo.errors import InputError
 
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|average|mean):?")
-_NAMES_A_TOTAL = (
-    r"(?i)\b(sub-?|zwischen|sous-)?(totals?|totale|sum|summe|gesamt|ergebnis|average)\b"
-)
+_TOTAL_WORDS = "totals?|totale|sum|summe|summary|gesamt|ergebnis|average"
+_NAMES_A_TOTAL = rf"(?i)\b(sub-?|zwischen|sous-)?({_TOTAL_WORDS})\b|^all$"
 _MOST_SUBTOTALS_TRIED = 20
+_MOST_ROWS_TRIED = 20_000
+
+Rows = Bool[np.ndarray, " m"]
 
 
 def refuse_totals(sheet: Sheet) -> None:
@@ -35,51 +38,55 @@ def refuse_totals(sheet: Sheet) -> None:
 
 def refuse_subtotals(sheet: Sheet) -> None:
     """Rows that are marked alike, and that each sum up the rows between them in some column."""
-    for marked, labelled in _marked_rows(sheet):
-        edges = [-1, *marked.tolist(), len(sheet.lines)][: _MOST_SUBTOTALS_TRIED + 2]
-        runs = [slice(start + 1, stop) for start, stop in pairwise(edges)]
-        for name, numbers in _first_numbers(sheet, edges[-1]):
-            for summed in (runs[:-1], runs[1:]):  # they may stand below their rows, or above
-                pairs = [
-                    (numbers[row], numbers[run])
-                    for row, run in zip(edges[1:], summed, strict=False)
-                ]
-                if _sum_up(pairs, labelled):
-                    raise InputError(
-                        f"{sheet.where(int(marked[0]))} is a subtotal of {name!r}, not an example. "
-                        f"Delete it and the rows like it ({len(marked):,} in all)."
-                    )
+    head = np.arange(len(sheet.lines)) < _MOST_ROWS_TRIED
+    if not (markings := list(_marked_rows(sheet, head))):
+        return
+    numbers = np.column_stack([_numbers(column, head) for column in sheet.columns])
+    for marked, labelled in markings:
+        edges = [-1, *marked.tolist(), len(numbers)][: _MOST_SUBTOTALS_TRIED + 2]
+        runs = [numbers[start + 1 : stop] for start, stop in pairwise(edges)]
+        for summed in (runs[:-1], runs[1:]):  # they may stand below their rows, or above
+            if (columns := _sum_up(numbers[edges[1:-1]], summed, labelled)).any():
+                raise InputError(
+                    f"{sheet.where(int(marked[0]))} is a subtotal of "
+                    f"{sheet.names[columns.argmax()]!r}, not an example. Delete all such rows."
+                )
 
 
-def _marked_rows(sheet: Sheet) -> Iterator[tuple[Int[np.ndarray, " few"], bool]]:
-    """By a word such as Total in one column, or else by an empty first cell."""
+def _marked_rows(sheet: Sheet, head: Rows) -> Iterator[tuple[Int[np.ndarray, " few"], bool]]:
+    """By a word such as Total in one column, or else by an empty cell in one of the first."""
     for index, column in enumerate(sheet.columns):
         if isinstance(column, Text) or column.dtype.kind in "OU":
-            text = as_text(column)
+            text = _head(column, head)
             marks = [(matches(text.values, _NAMES_A_TOTAL), True)]
-            for mark, labelled in marks + [(text.among(("",)), False)] * (index == 0):
-                if 0 < text.counts[mark].sum() <= len(sheet.lines) / 2:
+            for mark, labelled in marks + [(text.among(("",)), False)] * (index < 3):
+                if 0 < text.counts[mark].sum() <= len(text.codes) / 2:
                     yield np.flatnonzero(mark[text.codes]), labelled
 
 
-def _first_numbers(sheet: Sheet, rows: int) -> Iterator[tuple[str, Float[np.ndarray, " rows"]]]:
-    for name, column in zip(sheet.names, sheet.columns, strict=True):
-        text = as_text(column if isinstance(column, Text) else column.iloc[:rows])
-        used, codes = np.unique(text.codes[:rows], return_inverse=True)
-        yield name, Numerals.of(text.values.take(used)).parse_each(None)[codes]
+def _head(column: Text | pd.Series, head: Rows) -> Text:
+    return column.take(head) if isinstance(column, Text) else as_text(column[head])
 
 
-def _sum_up(pairs: list[tuple[float, Float[np.ndarray, " run"]]], labelled: bool) -> bool:
+def _numbers(column: Text | pd.Series, head: Rows) -> Float[np.ndarray, " rows"]:
+    text = _head(column, head)
+    return np.asarray(Numerals.of(text.values).parse_each(None)[text.codes])
+
+
+def _sum_up(
+    totals: Float[np.ndarray, "k n"], runs: list[Float[np.ndarray, "run n"]], labelled: bool
+) -> Bool[np.ndarray, " n"]:
     """Small whole numbers add up by chance, so rows with no label need more to show."""
-    pairs = [(total, run) for total, run in pairs if len(run)]  # a grand total follows a subtotal
-    telling = sum(len(np.unique(run[np.abs(run) > 0])) > 1 for _, run in pairs)
-    if telling < (1 if labelled else 2):
-        return False
-    totals = [total for total, _ in pairs]
-    sums = np.array([np.nansum(run) for _, run in pairs])
-    means = sums / [len(run) for _, run in pairs]
-    rounded_means = labelled and telling > 1 and np.allclose(totals, means, rtol=1e-3)
-    return bool(np.allclose(totals, sums, rtol=1e-3) or rounded_means)
+    totals = totals[[len(run) > 0 for run in runs]]  # a grand total follows a subtotal
+    runs = [np.nan_to_num(run) for run in runs if len(run)]
+    if not runs:
+        return np.zeros(totals.shape[1], bool)
+    telling = np.sum([(np.ptp(run, axis=0) > 0) & ((run != 0).sum(axis=0) > 1) for run in runs], 0)
+    sums, means = ([reduce(run, axis=0) for run in runs] for reduce in (np.sum, np.mean))
+    are_sums, are_means = (np.isclose(totals, x, rtol=1e-3).all(axis=0) for x in (sums, means))
+    if not labelled:
+        return np.asarray(are_sums & (telling > 1))
+    return np.asarray((are_sums & (telling > 0)) | (are_means & (telling > 1)))
 
 
 def refuse_notes(sheet: Sheet) -> None:

@@ -45,7 +45,7 @@ def read_targets(columns: list[Cells]) -> tuple[Array, Labelling, tuple[Field, .
         )
     if kind == "boolean" and cells.typed is not None:
         return _numbers(cells).astype(bool), labelling, (cells.as_field(kind),)
-    if kind == "number" and not (request.text_labels or declared or _are_codes(cells)):
+    if kind == "number" and not (request.text_labels or declared or _have_leading_zeros(cells)):
         return _numbers(cells), labelling, (cells.as_field(kind),)
 
     y = np.array(cells.categories(), dtype=object)
@@ -78,12 +78,12 @@ def _labelled(cells: Cells) -> Bool[np.ndarray, " distinct"]:
     labels = text.among(("none", "-"))
     for style in ("^[A-Z]{2,3}$", r"^[^\pL\pN]+$"):
         alike = matches(text.values, style)
-        if cells.present.any() and alike[cells.present].all():
+        if 2 * alike[cells.present].sum() >= cells.present.sum() > 0:
             labels |= alike
     return np.asarray(cells.present | (labels & ~cells.declared_missing))
 
 
-def _are_codes(cells: Cells) -> bool:
+def _have_leading_zeros(cells: Cells) -> bool:
     """A few values with leading zeros are labels, and predictions should spell them so."""
     if cells.typed is not None or len(cells.text.values) > FEW_VALUES:
         return False
