@@ -1,4 +1,4 @@
-"""The `auto` recipe against scikit-learn's MLP at its defaults, on four real data sets.
+"""The `auto` recipe against scikit-learn's MLP at its defaults, on two real tables.
 
     ZOO_DATA=FOLDER python scripts/compare_accuracy.py
 
@@ -6,8 +6,6 @@ Both get the same training and test rows, and each figure is over the seeds 0, 1
 """
 
 import os
-import tarfile
-import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_selector
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -38,25 +36,12 @@ def data_sets(folder: Path) -> Iterator[tuple[str, zoo.Dataset, zoo.Dataset]]:
     abalone = zoo.read(folder / "abalone.data", header=False, target=9)
     yield "Abalone, R²", abalone.take(slice(-1044)), abalone.take(slice(-1044, None))
 
-    digits = zoo.read(folder / "mnist" / "t10k-images-idx3-ubyte.gz")
-    yield "MNIST's 10,000, accuracy", *every_fifth(digits)
-
-    with tempfile.TemporaryDirectory() as unpacked:
-        with tarfile.open(folder / "cifar_cat_lion_lizard.tar.gz") as archive:
-            archive.extractall(unpacked, filter="data")
-        train, test = (zoo.read(Path(unpacked, part)) for part in ("train", "test"))
-    yield "Cat, lion, lizard, accuracy", train, test
-
 
 def ours(train: zoo.Dataset, test: zoo.Dataset, seed: int) -> float:
-    scores = zoo.train(train, test=test, seed=seed).scores["test"]
-    return scores["r2"] if "r2" in scores else scores["accuracy"]
+    return zoo.train(train, test=test, seed=seed).scores["test"]["r2"]
 
 
 def theirs(train: zoo.Dataset, test: zoo.Dataset, seed: int) -> float:
-    if isinstance(train.x, np.ndarray):
-        x, x_test = (part.x.reshape(len(part), -1) / 255 for part in (train, test))
-        return MLPClassifier(random_state=seed).fit(x, train.y).score(x_test, test.y)
     one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     columns = ColumnTransformer(
         [("categories", one_hot, make_column_selector(dtype_include="category"))],

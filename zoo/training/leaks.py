@@ -46,13 +46,11 @@ def inputs_like_target(train: Dataset, target: Target) -> Iterator[Advice]:
 
 
 def _columns(data: Dataset) -> dict[str, tuple[Float[np.ndarray, " m"], bool]]:
+    """Each column's numbers, and whether they are a category's codes."""
     if isinstance(data.x, np.ndarray):
         return {f"x{j + 1}": (x.astype(np.float64), False) for j, x in enumerate(data.x.T)}
-    return {
-        str(name): (as_floats(cells.cat.codes if is_code else cells), is_code)
-        for name, cells in data.x.items()
-        for is_code in [cells.dtype == "category"]
-    }
+    codes = {name: cells.cat.codes for name, cells in data.x.select_dtypes("category").items()}
+    return {str(n): (as_floats(codes.get(n, cells)), n in codes) for n, cells in data.x.items()}
 
 
 def _gives_away(
@@ -72,9 +70,9 @@ def _gives_away(
                 len(x) - c.max(axis=-1).sum() for c in (counts, counts.sum(0))
             )
             return bool(wrong < 10 * _UNEXPLAINED * trivially_wrong)
-    if is_code or y.dtype.kind not in "biuf":
-        y = factorize(y)[1] if not is_code and len(target.classes) == 2 else np.zeros(len(y))
-    y = y.astype(np.float64)
+    if is_code or (len(target.classes) > 2 and y.dtype.kind not in "biuf"):
+        return False
+    y = (y if y.dtype.kind in "biuf" else factorize(y)[1]).astype(np.float64)
     if not np.ptp(y):
         return False
     with np.errstate(all="ignore"):
@@ -108,13 +106,12 @@ def reliance_on_time(model: Predictor, problem: Problem, train: Dataset) -> Iter
                 model.answer(rows, y, train.name).losses.mean() for rows in (x, shuffled)
             )
             if without > _RELIANCE * loss:
+                counter = "" if column.kind == "date" else " If it only numbers the rows, drop it."
                 yield Advice(
                     "time",
                     f"The model relies on {column.name!r}, and the validation rows lie between "
                     "the training rows in time, so it may score far worse on the future. To "
-                    f"validate on the latest rows, use --time {column.name!r}."
-                    + " If it only numbers the rows, --drop it."
-                    * (column.kind != "date"),
+                    f"validate on the latest rows, use --time {column.name!r}.{counter}",
                 )
                 return
 

@@ -114,7 +114,7 @@ def _auto(options: Options, net: nn.Architecture, problem: Problem) -> Options:
     batch_size = min(m, options.get("batch_size", usual_batch))
     # Noise in the gradient goes as this. A smaller batch takes more steps, and shorter ones.
     noise = math.sqrt(usual_batch / batch_size)
-    steps = _steps(net, m, usual_batch) * noise * (4 if optimizer == "gd" else 1)
+    steps = _steps(net, problem, usual_batch) * noise * (4 if optimizer == "gd" else 1)
     # Where the start is nearly right, steps of the usual size would only shake it loose.
     line = None if "init" in options else line_for(net, problem)
     left = min(1, max(10 * line.unexplained, 0.01)) if line else 1
@@ -130,9 +130,10 @@ def _auto(options: Options, net: nn.Architecture, problem: Problem) -> Options:
     )
 
 
-def _steps(net: nn.Architecture, m: int, batch_size: int) -> float:
+def _steps(net: nn.Architecture, problem: Problem, batch_size: int) -> float:
     """50 epochs, falling to 10 for many rows; and for few, enough steps to get anywhere."""
-    epochs = min(50, max(10, 2e6 / m))
+    m = problem.m
+    epochs = min(20 if problem.inputs.extracts_features else 50, max(10, 2e6 / m))
     return max(epochs * m / batch_size, min(1200, 3e8 / net.parameter_count))
 
 

@@ -28,17 +28,29 @@ _MOST_NAMED = 6
 
 
 @dataclass(frozen=True)
-class Coverage:
-    """Part of the saved format. It has an entry for each column or feature, or one for all."""
+class Levels:
+    """The range that pixels share, and the largest value in all but the faintest images."""
 
-    low: tuple[float, ...]
-    high: tuple[float, ...]
+    low: float
+    high: float
+    least_peak: float
+
+    @staticmethod
+    def of(rows: Num[np.ndarray, "m n"]) -> Levels:
+        return Levels(float(rows.min()), float(rows.max()), float(np.quantile(_peaks(rows), 0.02)))
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Part of the saved format. It has an entry for each column or feature, or else `levels`."""
+
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
     blank: tuple[float, ...] = ()
     """For each column of a table, the share of its cells that were missing."""
     unseen: tuple[float, ...] = ()
     """And the share of new cells that may be expected to hold a new value."""
-    least_peak: float | None = None
-    """For pixels: how large the largest value is in all but the faintest images."""
+    levels: Levels | None = None
 
 
 def fit_table_coverage(columns: Sequence[Column], x: pd.DataFrame) -> Coverage:
@@ -53,8 +65,8 @@ def fit_table_coverage(columns: Sequence[Column], x: pd.DataFrame) -> Coverage:
 
     low, high, blank, unseen = map(tuple, np.array([*map(measure, columns)], float).T.tolist())
     numbers = _numbers(x.iloc[sample_rows(np.arange(len(x)), 1000)], columns)
-    least_peak = _least_peak(numbers) if are_intensities(numbers, fewest=32) else None
-    return Coverage(low, high, blank, unseen, least_peak)
+    levels = Levels.of(numbers) if are_intensities(numbers, fewest=32) else None
+    return Coverage(low, high, blank, unseen, levels)
 
 
 def _numbers(x: pd.DataFrame, columns: Sequence[Column]) -> Float[np.ndarray, "m n"]:
@@ -62,45 +74,29 @@ def _numbers(x: pd.DataFrame, columns: Sequence[Column]) -> Float[np.ndarray, "m
     return np.asarray(np.nan_to_num(x[names].to_numpy(np.float64)))
 
 
-def _least_peak(rows: Num[np.ndarray, "m n"]) -> float:
-    return float(np.quantile(_peaks(rows), 0.02))
-
-
 def fit_array_coverage(x: Num[np.ndarray, "m ..."], common: bool) -> Coverage:
     rows = x.reshape(len(x), -1)
     if not common:
         low, high = (tuple(map(float, ends)) for ends in (rows.min(axis=0), rows.max(axis=0)))
         return Coverage(low, high)
-    return Coverage((float(x.min()),), (float(x.max()),), least_peak=_least_peak(rows))
+    return Coverage(levels=Levels.of(rows))
 
 
 def review(
     data: Dataset, columns: Sequence[Column], coverage: Coverage | None, are_bytes: bool
 ) -> list[Advice]:
     """Counts the cells that the model has no experience of, and refuses what it cannot use."""
+    levels = coverage.levels if coverage else None
     if not isinstance(data.x, np.ndarray):
-        found = _review_table(data.x, data.name, columns, coverage)
-        if coverage and coverage.least_peak is not None:  # a column for each pixel
-            used = [column.kind == "number" for column in columns]
-            low, high = (np.array(ends)[used] for ends in (coverage.low, coverage.high))
-            # Other tables have columns of one range too, so one odd row is no proof.
-            if len(data) > 1:
-                _review_pixels(
-                    _numbers(data.x, columns),
-                    data.name,
-                    low.min(),
-                    high.max(),
-                    coverage.least_peak,
-                    False,
-                )
-        return found
+        # Not only pixels make columns of one range, so one odd row is no proof of another scale.
+        if levels and len(data) > 1:
+            _review_pixels(_numbers(data.x, columns), data.name, levels, are_bytes=False)
+        return _review_table(data.x, data.name, columns, coverage)
+    rows = data.x.reshape(len(data), -1)
+    if levels:
+        return _review_pixels(rows, data.name, levels, are_bytes)
     if coverage is None:
         return []
-    rows = data.x.reshape(len(data), -1)
-    if coverage.least_peak is not None:
-        return _review_pixels(
-            rows, data.name, coverage.low[0], coverage.high[0], coverage.least_peak, are_bytes
-        )
     far = _far_out(rows, np.array(coverage.low), np.array(coverage.high)).sum(axis=0)
     return _counted("far-out", {f"x{j + 1}": far[j] for j in np.flatnonzero(far)}, data.name)
 
@@ -143,16 +139,11 @@ def _unusable(column: Column, cells: pd.Series, name: str) -> InputError:
 
 
 def _review_pixels(
-    rows: Num[np.ndarray, "m n"],
-    name: str,
-    low: float,
-    high: float,
-    least_peak: float,
-    are_bytes: bool,
+    rows: Num[np.ndarray, "m n"], name: str, levels: Levels, are_bytes: bool
 ) -> list[Advice]:
-    peaks = _peaks(rows)
+    low, high, peaks = levels.low, levels.high, _peaks(rows)
     ends = np.column_stack([rows.min(axis=1), rows.max(axis=1)])
-    too_faint = peaks < least_peak / _TOO_FAINT
+    too_faint = peaks < levels.least_peak / _TOO_FAINT
     too_far = _far_out(ends, low, high).any(axis=1)
     # Bytes have one scale, so a picture is merely dark or bright, unless it is all 0 and 1.
     if are_bytes:
