@@ -1,18 +1,41 @@
-"""Gradient checks: of the zoo's own models, of your backprop, and of any function."""
+"""Gradient checks: of a program as it stands, of a function or a layer, and of the zoo's models.
 
-from zoo.check.comparison import Comparison, compare
-from zoo.check.dense.report import BackpropCheck, check_backprop
-from zoo.check.function.report import FunctionCheck, assert_gradient, check_function
-from zoo.check.models import ModelsCheck, check_models
+Names are imported on first use, since a program's check has no need of JAX.
+"""
 
-__all__ = [
-    "BackpropCheck",
-    "Comparison",
-    "FunctionCheck",
-    "ModelsCheck",
-    "assert_gradient",
-    "check_backprop",
-    "check_function",
-    "check_models",
-    "compare",
-]
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from zoo.check.comparison import Comparison as Comparison
+    from zoo.check.comparison import compare as compare
+    from zoo.check.dense.report import BackpropCheck as BackpropCheck
+    from zoo.check.dense.report import check_backprop as check_backprop
+    from zoo.check.function.layers import check_layer as check_layer
+    from zoo.check.function.report import FunctionCheck as FunctionCheck
+    from zoo.check.function.report import assert_gradient as assert_gradient
+    from zoo.check.function.report import check_function as check_function
+    from zoo.check.models import ModelsCheck as ModelsCheck
+    from zoo.check.models import check_models as check_models
+    from zoo.check.program.processes import check_file as check_file
+    from zoo.check.program.processes import check_folder as check_folder
+    from zoo.check.program.processes import check_notebook as check_notebook
+    from zoo.check.program.results import FolderCheck as FolderCheck
+    from zoo.check.program.results import ProgramCheck as ProgramCheck
+else:
+    _HOMES = {
+        "comparison": ("Comparison", "compare"),
+        "dense.report": ("BackpropCheck", "check_backprop"),
+        "function.layers": ("check_layer",),
+        "function.report": ("FunctionCheck", "assert_gradient", "check_function"),
+        "models": ("ModelsCheck", "check_models"),
+        "program.processes": ("check_file", "check_folder", "check_notebook"),
+        "program.results": ("FolderCheck", "ProgramCheck"),
+    }
+    _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+    __all__ = sorted(_HOME_OF)
+
+    def __getattr__(name: str) -> object:
+        if name in _HOME_OF:
+            return getattr(import_module(f"{__name__}.{_HOME_OF[name]}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

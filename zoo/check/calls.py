@@ -23,6 +23,13 @@ _NOT_THEIRS = (
 )
 
 
+def is_users(file: str) -> bool:
+    """Whether the file is neither the zoo's, nor Python's, nor an installed package's."""
+    libraries = (sys.modules.get(name) for name in ("numpy", "torch", "jax"))
+    folders = tuple(folder + os.sep for each in libraries for folder in getattr(each, "__path__", ()))
+    return not file.startswith(_NOT_THEIRS + folders) and "site-packages" not in file
+
+
 def load_function(target: str) -> Callable[..., Any]:
     """The function that `FILE.py:FUNCTION` names. This runs the file."""
     file, _, name = target.rpartition(":")
@@ -87,6 +94,6 @@ def _shown_at_their_line(role: str) -> Iterator[None]:
         yield
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        theirs = [frame for frame in frames if not frame.filename.startswith(_NOT_THEIRS)]
+        theirs = [frame for frame in frames if is_users(frame.filename)]
         lines = traceback.format_list(theirs) + traceback.format_exception_only(error)
         raise InputError(f"{role} failed:\n{''.join(lines).rstrip()}") from error

@@ -9,6 +9,8 @@ from jaxtyping import Float
 Tensor = Float[np.ndarray, "..."]
 Verdict = Literal["correct", "wrong", "inconclusive"]
 
+RESOLUTION = 2e-3
+"""The largest relative error that may hide behind the verdict `correct`."""
 STENCIL = np.array([-1, -0.5, 0, 0.5, 1])
 """Where `slope` wants the cost, in steps of h."""
 
@@ -19,6 +21,10 @@ def norm(x: Tensor) -> float:
         return math.sqrt(squares)
     largest = float(np.max(np.abs(x), initial=0))
     return largest * float(np.linalg.norm(x / largest)) if 0 < largest < np.inf else largest
+
+
+def rms(x: Tensor) -> float:
+    return norm(x) / math.sqrt(max(np.size(x), 1))
 
 
 def relative_error(a: Tensor, b: Tensor) -> float:

@@ -18,6 +18,8 @@ Kind = Literal[
     "shape",
     "non-finite",
     "missing",
+    "accumulation",
+    "order",
     "unknown",
 ]
 

@@ -1,0 +1,207 @@
+"""The costs that a step may be descending: those that the program computes, and the usual ones."""
+
+import ast
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from zoo.check.measures import Tensor
+from zoo.check.program.steps import Step
+from zoo.check.tape.arrays import as_numpy
+from zoo.check.tape.graph import MOVES, Key, Node, ancestors, filled, size_of
+from zoo.check.tape.sources import FUNCTIONS, Code, Site
+
+SQUARED, CROSS_ENTROPY, ABSOLUTE = "squared error", "cross-entropy", "absolute error"
+_COST = re.compile(r"loss|cost|objective|likelihood|nll|entropy|(?<![a-z])[JL](?![a-z])", re.I)
+_ERROR = re.compile(r"err|mse|sse|(?<![a-z])E(?![a-z])", re.I)
+_GRADIENT = re.compile(r"grad|deriv|prime|delta|back|(?<![a-z])d_?(loss|cost|err|[JLE])", re.I)
+_FAMILIES = {
+    **dict.fromkeys(("log", "log1p", "log2", "log10", "logaddexp", "logsumexp"), CROSS_ENTROPY),
+    **dict.fromkeys(("log_softmax", "cross_entropy", "log_loss", "xlogy"), CROSS_ENTROPY),
+    **dict.fromkeys(("binary_cross_entropy", "binary_cross_entropy_with_logits"), CROSS_ENTROPY),
+    **dict.fromkeys(("square", "pow", "norm", "mse_loss", "mean_squared_error"), SQUARED),
+    **dict.fromkeys(("abs", "mean_absolute_error"), ABSOLUTE),
+}
+_IN_THE_NETWORK = ("exp", "tanh", "sigmoid", "matmul", "dot", "einsum", "tensordot")
+_NONLINEAR = (*_IN_THE_NETWORK, "square", "norm", "maximum", "where", "largest")
+_REPORTING = ("sqrt", "exp", "round", "around", "abs", "least", "largest")
+_MOST_CANDIDATES = 5
+_USUAL: dict[str, tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]] = {
+    SQUARED: (lambda A, Y: (A - Y) ** 2 / 2, lambda A, Y: A - Y),
+    f"binary {CROSS_ENTROPY}": (
+        lambda A, Y: -Y * np.log(A) - (1 - Y) * np.log1p(-A),
+        lambda A, Y: (A - Y) / (A * (1 - A)),
+    ),
+    CROSS_ENTROPY: (lambda A, Y: -Y * np.log(A), lambda A, Y: -Y / A),
+}
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The sum of the values computed at one site, or of a usual loss of that site's operands."""
+
+    site: int
+    family: str | None
+    naming: int = 0
+    """2 if the program calls it a loss or a cost, 1 if an error, else 0."""
+    attached: bool = True
+    """Whether it comes from the same forward pass as the gradients."""
+    usual: str | None = None
+    position: int = 0
+
+    def terms(self, nodes: Iterable[Node]) -> Iterator[tuple[Any, float, Tensor]]:
+        """For each of the cost's nodes: where its gradient starts, its value, and that gradient."""
+        for node in nodes:
+            if self.usual is None:
+                yield node, float(np.sum(node.value)), np.ones(node.shape)
+                continue
+            output, target = node.args[self.position], node.args[1 - self.position]
+            A = np.asarray(filled(output), float)
+            Y = np.asarray(as_numpy(filled(target)), float)
+            Y = Y.reshape(A.shape) if Y.size == A.size else Y
+            loss, slope = _USUAL[self.usual]
+            yield output, float(np.sum(loss(A, Y))), slope(A, Y)
+
+    def value(self, keys: list[Key], find: Callable[[Key], Node | None]) -> float:
+        nodes = [node for key in keys if (node := find(key))]
+        return sum(value for _, value, _ in self.terms(nodes)) if len(nodes) == len(keys) else np.nan
+
+    def describe(self, code: Code) -> str:
+        site = code.sites[self.site]
+        if self.usual:
+            return f"the {self.usual} of the output"
+        return "the cost" if site.source.generated else f"the cost in {site}"
+
+
+def costs(step: Step) -> dict[Cost, list[Node]]:
+    """Each with its nodes, the likeliest first."""
+    return _computed(step) | _usual(step)
+
+
+def families_reported(nodes: list[Node], code: Code) -> set[str]:
+    """Of the costs that a program computes anywhere, as at the end of an epoch."""
+    named = {n.site: n for n in nodes if n.size == 1 and n.site >= 0 and n.inputs}.values()
+    found = (_family(n, lambda _: True) for n in named if _naming(code.sites[n.site]) == 2)
+    return {family for family in found if family in (SQUARED, CROSS_ENTROPY)}
+
+
+def _computed(step: Step) -> dict[Cost, list[Node]]:
+    is_live, sites = step.live.__contains__, step.code.sites
+    changes = [node for update in step.updates for node in update.path[:1]]
+    changes += [n for u in step.updates for n in u.path if n.size > 1 and n.size == u.slots.size]
+    later = step.tape.descendants([*changes, *(u.node for u in step.updates)], step.window.stop)
+    naming = {site: _naming(sites[site]) for site in {node.site for node in step.live} if site >= 0}
+    eligible = {
+        node
+        for node in step.live - later - step.held - step.replaced
+        if node.is_real and (node.size == 1 or naming.get(node.site) == 2)
+        if node not in step.behind_updates or (naming.get(node.site) == 2 and _family(node, is_live))
+    }
+    inner = ancestors([x for node in eligible for x in node.inputs if x in step.live], is_live)
+    shared = {n for n in step.behind_updates - step.held - step.replaced if n.name not in MOVES}
+    shared -= {n for n in shared if all(x in step.held for x in n.inputs if x in step.live) and n.name in ("mul", "pow") and n.size > 1}
+    sums = {(n.size, float(np.sum(n.value))) for n in shared if n.name in _IN_THE_NETWORK}
+    again = (n for n in step.live if n.name in _IN_THE_NETWORK)
+    shared |= {n for n in again if n.size > 1 and (n.size, float(np.sum(n.value))) in sums}
+    attached = step.tape.descendants(shared, step.window.stop)
+
+    found: dict[Cost, list[Node]] = {}
+    for last in sorted(eligible - inner, key=lambda node: node.index):
+        node = _unwrapped(last, step)
+        near = ancestors([last], eligible.__contains__)
+        if node.site >= 0:
+            named = max(naming.get(each.site, 0) for each in near)
+            cost = Cost(node.site, _family(node, is_live), named, node in attached)
+            if node not in found.setdefault(cost, []):
+                found[cost].append(node)
+    ranked = sorted(found, key=lambda c: (-c.attached, -c.naming, c.family is None))
+    return {cost: found[cost] for cost in ranked[:_MOST_CANDIDATES] if cost.naming or cost.family}
+
+
+def _usual(step: Step) -> dict[Cost, list[Node]]:
+    """Any of them begins by comparing the output with a target, on which no parameter bears."""
+    comparisons: dict[tuple[int, int], list[Node]] = {}
+    for node in sorted(step.behind_updates, key=lambda node: node.index):
+        live = [i for i, x in enumerate(node.args) if type(x) is Node and x in step.live]
+        if node.name in ("sub", "truediv") and len(live) == 1 and node.site >= 0:
+            output, target = node.args[live[0]], node.args[1 - live[0]]
+            site = step.code.sites[node.site].node
+            is_literal = isinstance(getattr(site, ("right", "left")[live[0]], None), ast.Constant)
+            one_hot = output.name == "gather" and live == [0] or isinstance(site, ast.AugAssign)
+            fits = size_of(target) == output.size and not is_literal
+            if (fits or (one_hot and np.all(filled(target) == 1))) and (node.name == "sub" or live[0]):
+                comparisons.setdefault((node.site, live[0]), []).append(node)
+    found = {}
+    for (site, position), nodes in list(comparisons.items())[:_MOST_CANDIDATES]:
+        outputs = np.concatenate([np.ravel(node.args[position].value) for node in nodes])
+        for usual in _USUAL if 0 < outputs.min() and outputs.max() < 1 else [SQUARED]:
+            family = usual.removeprefix("binary ")
+            found[Cost(site, family, usual=usual, position=position)] = nodes
+    return found
+
+
+def _naming(site: Site) -> int:
+    statement, function = site.statement.node, site.scope.node
+    words = site.target
+    if isinstance(statement, ast.Expr) and not words.isidentifier() or words == "the value":
+        words = ast.unparse(statement)
+    if _GRADIENT.search(words):
+        return 0
+    if isinstance(function, FUNCTIONS) and not _GRADIENT.search(function.name):
+        words += f" {function.name}"
+    words = words.replace("the result of", "")
+    return 2 if _COST.search(words) else 1 if _ERROR.search(words) else 0
+
+
+def _family(node: Node, is_live: Callable[[Node], bool]) -> str | None:
+    """What kind of loss this is, going by the last operation in it that is not linear."""
+
+    def is_linear(each: Node) -> bool:
+        is_product = each.name in ("mul", "truediv") and sum(map(is_live, each.inputs)) > 1
+        is_product |= each.name == "pow" and not _is_root(each)
+        return not (is_product or each.name in _NONLINEAR or _own_family(each, is_live))
+
+    last = ancestors([node], lambda each: is_live(each) and is_linear(each)) if is_linear(node) else set()
+    last = {x for each in last for x in each.inputs if is_live(x)} | {node}
+    found = {_own_family(each, is_live) for each in last}
+    return next((each for each in (CROSS_ENTROPY, SQUARED, ABSOLUTE) if each in found), None)
+
+
+def _own_family(node: Node, is_live: Callable[[Node], bool]) -> str | None:
+    operands = {_unmoved(x) for x in node.inputs if is_live(x)}
+    is_square = node.name in ("mul", "dot", "matmul") and sum(map(is_live, node.inputs)) == 2
+    family = SQUARED if is_square else None if _is_root(node) else _FAMILIES.get(node.name)
+    if family in (SQUARED, ABSOLUTE) and not node.name.endswith(("_loss", "_error")):
+        is_residual = len(operands) == 1 and all(
+            x.name in ("sub", "add") and sum(map(is_live, x.inputs)) == 1 for x in operands
+        )
+        return family if is_residual else None
+    return family
+
+
+def _unmoved(node: Node) -> Node:
+    moves = node.name in MOVES or node.name in ("abs", "neg")
+    return _unmoved(node.inputs[-1]) if moves and node.inputs else node
+
+
+def _is_root(node: Node) -> bool:
+    return node.name == "pow" and bool(np.all(filled(node.args[1]) == 0.5))
+
+
+def _unwrapped(node: Node, step: Step) -> Node:
+    """The cost inside a number that reports on it: a root, a rounding, a running mean, a change."""
+    found, is_live, is_weighted = node, step.live.__contains__, False
+    while len(inputs := [x for x in node.inputs if is_live(x)]) == 1 and inputs[0].size == 1:
+        (inner,) = inputs
+        is_running = node.name in ("add", "sub") and any(x.inputs for x in node.inputs if x is not inner)
+        reports = node.name in _REPORTING or _is_root(node) or is_running
+        if (reports and _family(inner, is_live)) or (found is node and node.name in MOVES):
+            found, is_weighted = inner, is_running
+        elif node.name == "mul" and is_weighted and inner.site >= 0:  # a running mean's weight
+            same_sign = np.sum(node.value) * np.sum(inner.value) > 0
+            found = inner if same_sign and step.code.sites[inner.site].is_stored else found
+        node = inner
+    return found

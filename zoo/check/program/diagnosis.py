@@ -1,0 +1,111 @@
+"""The whole check of a program: judge it, and while it is wrong, mend a mistake and judge again."""
+
+import sys
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from zoo.check.program.blame import Blame, Suspect, TrueGradients
+from zoo.check.program.edits import Edit
+from zoo.check.program.judging import Judge, Judgement, Undecided, is_confirmed
+from zoo.check.program.repair import Repair
+from zoo.check.program.training import find_single_step, find_trainings
+from zoo.check.tape.derivatives import NotDifferentiable
+from zoo.check.tape.recorder import Plan
+from zoo.check.tape.runs import Program, Run, Runner
+from zoo.check.tape.sources import Code
+
+_MOST_MISTAKES = 6
+_SECONDS_OF_SEARCH = 25
+
+
+@dataclass(frozen=True)
+class Examination:
+    """Of the program as it stands, or with some of its sources edited."""
+
+    runner: Runner
+    first_run: Run
+    judgements: list[Judgement]
+    undecided: list[str]
+    """For each model that could not be judged, why."""
+
+    @property
+    def failing(self) -> list[Judgement]:
+        return [each for each in self.judgements if not each.agreement.passes]
+
+    @property
+    def merit(self) -> tuple[int, ...]:
+        return tuple(map(sum, zip(*(each.agreement.merit for each in self.judgements), strict=True)))
+
+
+@dataclass(frozen=True)
+class Mistake:
+    judgement: Judgement
+    suspect: Suspect
+    edit: Edit | None
+
+
+@dataclass
+class Diagnosis:
+    before: Examination
+    after: Examination
+    """With the mistakes' edits applied, at fresh values."""
+    mistakes: list[Mistake] = field(default_factory=list)
+    unconfirmed: bool = False
+    """The tape disagrees with the program's own cost, so nothing can be concluded from it."""
+
+
+def examine(program: Program, deadline: float, seed: int, edited: Mapping[str, str] = {}) -> Examination:
+    runner = Runner(program, Code(edited), deadline)
+    libraries = {"torch", "jax"} & sys.modules.keys()
+    run = runner.run(Plan())
+    if libraries != {"torch", "jax"} & sys.modules.keys():  # imported too late to be set to float64
+        run = runner.run(Plan())
+    judgements, undecided = [], []
+    for training in find_trainings(run, runner.code) or find_single_step(run):
+        try:
+            judgements.append(Judge(runner, training, run, seed).judge())
+        except Undecided as reason:
+            undecided.append(str(reason))
+        except NotDifferentiable as error:
+            where = runner.code.sites[error.node.site] if error.node.site >= 0 else "the cost"
+            undecided.append(f"The derivative of `{error.node.name}` in {where} could not be taken.")
+    return Examination(runner, run, judgements, undecided)
+
+
+def diagnose(program: Program, before: Examination, seed: int) -> Diagnosis:
+    found = Diagnosis(before, before)
+    deadline = before.runner.deadline
+    search_ends = time.monotonic() + min(_SECONDS_OF_SEARCH, 0.7 * (deadline - time.monotonic()))
+    given_up = 0
+    while len(found.mistakes) < _MOST_MISTAKES and (failing := found.after.failing[given_up:]):
+        judgement, runner = failing[0], found.after.runner
+        if not judgement.agreement.wrong or not is_confirmed(judgement, runner):
+            found.unconfirmed |= bool(judgement.agreement.wrong)
+            given_up += 1
+            continue
+        truths = TrueGradients(judgement, runner)
+        blame = Blame(judgement, truths)
+        suspects = blame.suspects()
+        edits = Repair(judgement, truths, blame, runner, search_ends).edits(suspects) if suspects else ()
+        for edit in edits:
+            edited = {**runner.code.edited, edit.at.source.name: edit.applied()}
+            after = examine(program, deadline, seed + 1 + len(found.mistakes), edited)
+            if _is_better(after, found.after):
+                suspect = next((s for s in suspects if edit.at.statement in s.statements), suspects[0])
+                found.mistakes.append(Mistake(judgement, suspect, edit))
+                found.after = after
+                break
+        else:
+            found.mistakes += [Mistake(judgement, suspect, None) for suspect in suspects]
+            given_up += 1
+    return found
+
+
+def _is_better(after: Examination, before: Examination) -> bool:
+    """An edit that takes away a model or a parameter mends nothing."""
+
+    def extent(examination: Examination) -> list[int]:
+        return [len(each.agreement.statuses) for each in examination.judgements]
+
+    return extent(after) == extent(before) and after.merit > before.merit

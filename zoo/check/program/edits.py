@@ -1,0 +1,142 @@
+"""An edit of the source, as syntax to run and as text to show."""
+
+import ast
+import copy
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from zoo.check.tape.rewrite import Replacements
+from zoo.check.tape.sources import Site, number
+from zoo.check.wording import Kind
+
+_TOKEN = re.compile(r"(?:self\.|np\.|torch\.)?\w+(?:\.\d+)?|\*\*|[^\s\w().,\[\]]")
+Piece = str | ast.stmt
+"""New text, or a statement that the source already has."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    kind: Kind
+    at: Site
+    """Where the mistake enters, if this is its fix."""
+    changes: tuple[tuple[ast.AST, tuple[Piece, ...]], ...]
+    """Each node with what takes its place. All are in the source of `at`."""
+    says: str = ""
+
+    def replacements(self) -> Replacements:
+        return {
+            number(old): [node for piece in pieces for node in _parsed(piece, old)]
+            for old, pieces in self.changes
+        }
+
+    def applied(self) -> str:
+        """The whole source, edited. Everything else in it stays as it was written."""
+        lines = self.at.source.text.split("\n")
+        splices = [each for old, new in self.changes for each in _splices(lines, old, new)]
+        text = self.at.source.text
+        for start, stop, new in sorted(splices, reverse=True):
+            text = text[:start] + new + text[stop:]
+        return text
+
+    @cached_property
+    def size(self) -> float:
+        """How far-fetched it is: about the number of tokens that it changes."""
+        if any(len(pieces) != 1 or not isinstance(pieces[0], str) for _, pieces in self.changes):
+            return 3
+        return sum(distance(ast.unparse(old), str(new[0]), old) for old, new in self.changes)
+
+
+def distance(old: str, new: str, node: ast.AST) -> float:
+    before, after = (Counter(_TOKEN.findall(text)) for text in (old, new))
+    lost, gained = (before - after).total(), (after - before).total()
+    # What can be done to a variable where it is used can also be done where it is computed.
+    wraps_a_variable = isinstance(node, ast.Name) and not lost and gained > 1
+    return max(1, lost / 2, gained) + wraps_a_variable / 2
+
+
+def with_replaced(root: ast.AST, replacements: dict[ast.AST, ast.AST]) -> ast.AST:
+    """A copy, down to the nodes that are replaced."""
+    if root in replacements:
+        return replacements[root]
+    new = copy.copy(root)
+    for name, value in ast.iter_fields(root):
+        if isinstance(value, list):
+            items = (with_replaced(x, replacements) if isinstance(x, ast.AST) else x for x in value)
+            setattr(new, name, list(items))
+        elif isinstance(value, ast.AST):
+            setattr(new, name, with_replaced(value, replacements))
+    return new
+
+
+def _parsed(piece: Piece, old: ast.AST) -> list[ast.AST]:
+    if not isinstance(piece, str):
+        return [piece]
+    new: list[ast.AST] = [*ast.parse(piece).body] if isinstance(old, ast.stmt) else [_expression(piece)]
+    # An update is known by its site, which has to outlive an edit of the update.
+    sites = {ast.dump(x): number(x) for x in ast.walk(old) if isinstance(x, ast.BinOp | ast.Call)}
+    for node in (node for each in new for node in ast.walk(each)):
+        if hasattr(node, "lineno"):
+            vars(node).update(lineno=vars(old)["lineno"], end_lineno=vars(old)["lineno"] + 1)
+        if isinstance(node, ast.BinOp | ast.Call) and ast.dump(node) in sites:
+            vars(node)["site"] = sites.pop(ast.dump(node))
+    is_sum = isinstance(getattr(new[0], "op", None), ast.Add | ast.Sub)
+    if (is_sum and type(new[0]) is type(old)) or isinstance(new[0], ast.Expr):
+        target = new[0].value if isinstance(new[0], ast.Expr) else new[0]
+        if not any(number(node) == number(old) for node in ast.walk(new[0])):
+            vars(target)["site"] = number(old)
+    return new
+
+
+def _expression(text: str) -> ast.expr:
+    """A slice is an expression only between brackets."""
+    found: ast.expr = ast.parse(f"_[{text}]", mode="eval").body.slice  # type: ignore[attr-defined]
+    return found
+
+
+def _splices(lines: list[str], old: ast.AST, pieces: tuple[Piece, ...]) -> list[tuple[int, int, str]]:
+    start, stop = _span(lines, old)
+    text = "\n".join(lines)
+    if not isinstance(old, ast.stmt):
+        new = ast.unparse(_expression(str(pieces[0])))
+        with suppress(SyntaxError):
+            plain, bracketed = (text[:start] + x + text[stop:] for x in (new, f"({new})"))
+            if ast.dump(ast.parse(plain)) != ast.dump(ast.parse(bracketed)):
+                new = f"({new})"
+        return [(start, stop, _quoted_like(new, text[start:stop]))]
+
+    first, last = _whole_lines(lines, old)
+    indent = text[first:start]
+    if indent.strip() or text[stop:last].lstrip().startswith(";"):  # it shares its line
+        texts = [x if isinstance(x, str) else text[slice(*_span(lines, x))] for x in pieces]
+        return [(start, stop, "; ".join(texts) or "pass")]
+
+    def written(some: tuple[Piece, ...]) -> str:
+        found = (x if isinstance(x, str) else text[_span(lines, x)[0] : _whole_lines(lines, x)[1]] for x in some)
+        return "".join(f"{indent}{x.rstrip()}\n" for x in found)
+
+    if old in pieces:
+        at, ending = pieces.index(old), "" if text[:last].endswith("\n") else "\n"
+        return [(first, first, written(pieces[:at])), (last, last, ending + written(pieces[at + 1 :]))]
+    if len(pieces) == 1 and isinstance(pieces[0], str):
+        return [(start, stop, _quoted_like(pieces[0], text[start:stop]))]
+    return [(first, last, written(pieces))]
+
+
+def _quoted_like(new: str, old: str) -> str:
+    return new.replace("'", '"') if '"' in old and "'" not in old and '"' not in new else new
+
+
+def _span(lines: list[str], node: ast.AST) -> tuple[int, int]:
+    def offset(line: int, column: int) -> int:  # columns count UTF-8 bytes
+        return sum(len(x) + 1 for x in lines[: line - 1]) + len(lines[line - 1].encode()[:column].decode())
+
+    at = vars(node)
+    return offset(at["lineno"], at["col_offset"]), offset(at["end_lineno"], at["end_col_offset"])
+
+
+def _whole_lines(lines: list[str], node: ast.AST) -> tuple[int, int]:
+    first, last = (sum(len(x) + 1 for x in lines[:n]) for n in (vars(node)["lineno"] - 1, vars(node)["end_lineno"]))
+    return first, min(last, len("\n".join(lines)))

@@ -1,0 +1,297 @@
+"""The small changes that may mend an expression. None is believed until it has been run."""
+
+import ast
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from zoo.check.program.edits import with_replaced
+from zoo.check.program.vocabulary import Shape, Vocabulary
+from zoo.check.wording import Kind
+
+Option = tuple[Kind, str]
+_DERIVATIVE: Kind = "activation-derivative"
+_SLOPES = ("(1 - {0} ** 2)", "{0} * (1 - {0})", "({0} > 0)", "{0}", "(1 - {0})")
+_OPERATORS: dict[type, list[tuple[Kind, str]]] = {
+    ast.Add: [("sign", "-"), ("operand", "*")],
+    ast.Sub: [("sign", "+"), ("operand", "*")],
+    ast.Mult: [("scale", "/"), ("operand", "@"), ("operand", "+"), ("operand", "-")],
+    ast.Div: [("scale", "*")],
+    ast.MatMult: [("operand", "*")],
+    ast.Pow: [("operand", "*")],
+}
+_COMPARISONS = (">", "<", ">=", "<=", "==", "!=")
+_ALTERNATIVES = (
+    ("sum", "mean", "max"),
+    ("max", "min"),
+    ("argmax", "argmin"),
+    ("maximum", "minimum"),
+    ("zeros", "ones"),
+    ("zeros_like", "ones_like"),
+    ("correlate", "convolve"),
+    ("correlate2d", "convolve2d"),
+    ("sin", "cos"),
+    ("exp", "log", "tanh"),
+    ("var", "std"),
+    ("repeat", "tile"),
+    ("dot", "outer", "multiply"),
+)
+_REDUCTIONS = ("sum", "mean", "max", "min", "var", "std")
+
+
+class Change(NamedTuple):
+    node: ast.expr
+    kind: Kind
+    text: str
+
+
+def changes(root: ast.expr, words: Vocabulary) -> Iterator[Change]:
+    """The smallest first."""
+    parts = list(_parts(root))
+    for propose in (_substitutions, _corrections, _factors, _slopes, _terms):
+        for node, parent in parts:
+            for kind, text in propose(node, parent, words):
+                yield Change(node, kind, text)
+        if propose is _substitutions:
+            yield from (Change(root, "operand", text) for text in renamings(root, words))
+
+
+def renamings(root: ast.AST, words: Vocabulary) -> Iterator[str]:
+    """One variable for another, wherever it stands."""
+    places: dict[str, list[ast.AST]] = {}
+    for node in ast.walk(root):
+        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+            places.setdefault(ast.unparse(node), []).append(node)
+    for text, nodes in places.items():
+        if len(nodes) > 1 and (text in words.values or text in words.integers):
+            others = _integers(text, words) if text in words.integers else words.like(text)
+            for other in others:
+                new = ast.parse(other, mode="eval").body
+                yield ast.unparse(with_replaced(root, dict.fromkeys(nodes, new)))
+
+
+def _parts(node: ast.AST, parent: ast.AST | None = None) -> Iterator[tuple[ast.expr, ast.AST | None]]:
+    is_method = isinstance(parent, ast.Call) and node is parent.func and isinstance(node, ast.Attribute)
+    is_library = is_method and ast.unparse(node).partition(".")[0] in ("np", "numpy", "torch", "math")
+    if is_library or isinstance(getattr(node, "ctx", None), ast.Store) and isinstance(node, ast.Name):
+        return
+    is_read = not isinstance(getattr(node, "ctx", None), ast.Store)
+    if isinstance(node, ast.expr) and is_read and not isinstance(node, ast.Starred | ast.FormattedValue):
+        yield node, parent
+    for child in ast.iter_child_nodes(node):
+        yield from _parts(child, node)
+
+
+def _substitutions(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterator[Option]:
+    text = ast.unparse(node)
+    match node:
+        case ast.Name() | ast.Attribute() | ast.Subscript() if text in words.functions:
+            yield from ((_DERIVATIVE, other) for other in words.like(text))
+        case ast.Name() | ast.Attribute() if text in words.integers:
+            kind: Kind = "scale" if _is(parent, ast.Div) else "operand"
+            yield from ((kind, other) for other in _integers(text, words))
+        case ast.Name() | ast.Attribute() | ast.Subscript() if text in words.values + words.containers:
+            yield from (("operand", other) for other in words.like(text))
+        case ast.Name() if isinstance(parent, ast.Subscript):  # a comprehension's index
+            yield from (("operand", other) for other in _integers(text, words))
+        case ast.Constant(bool(value)):
+            yield "shape", repr(not value)
+        case ast.Constant(int(value) | float(value)):
+            is_axis = isinstance(parent, ast.keyword)
+            is_index = is_axis or isinstance(parent, ast.Subscript | ast.Slice | ast.Tuple)
+            others = [value + 1, value - 1, 0, 1, 2, -1, -2, *([] if is_index else [0.5, 3, -value])]
+            texts = [*map(repr, dict.fromkeys(others)), *([] if is_index else words.literals)]
+            kind = "reduction" if is_axis else "operand" if is_index else "scale"
+            yield from ((kind, other) for other in texts + words.constants * (not is_axis))
+        case ast.Constant(str(value)):
+            yield from (("operand", repr(other)) for other in _strings(value, parent, words))
+        case ast.BinOp(left, op, right):
+            a, b = ast.unparse(left), ast.unparse(right)
+            yield from ((kind, f"({a}) {sign} ({b})") for kind, sign in _OPERATORS.get(type(op), []))
+        case ast.Compare(left, [_], [right]):
+            a, b = ast.unparse(left), ast.unparse(right)
+            yield from ((_DERIVATIVE, f"({a}) {sign} ({b})") for sign in _COMPARISONS)
+        case ast.IfExp(test, body, otherwise):
+            yield _DERIVATIVE, ast.unparse(ast.IfExp(test, otherwise, body))
+    if isinstance(node, ast.Attribute):
+        kind = "scale" if node.attr in ("sum", "mean") else "operand"
+        others = [x for group in _ALTERNATIVES if node.attr in group for x in group if x != node.attr]
+        yield from ((kind, f"({ast.unparse(node.value)}).{other}") for other in others)
+    if isinstance(node, ast.Call):
+        yield from _of_call(node, words)
+
+
+def _of_call(node: ast.Call, words: Vocabulary) -> Iterator[Option]:
+    name = getattr(node.func, "attr", "")
+    for other in (x for group in _ALTERNATIVES if name in group for x in group if x != name):
+        function = ast.Attribute(vars(node.func)["value"], other)
+        kind: Kind = "scale" if {name, other} == {"sum", "mean"} else "operand"
+        yield kind, ast.unparse(ast.Call(function, node.args, node.keywords))
+    if name in _REDUCTIONS:
+        is_method = ast.unparse(vars(node.func)["value"]) != words.library
+        x = ast.unparse(vars(node.func)["value"] if is_method or not node.args else node.args[0])
+        start = f"({x}).{name}(" if is_method else f"{words.library}.{name}({x}, "
+        rank = len(words.shapes.get(x, (0, 0)))
+        axes = [a for n in range(1, rank + 1) for a in itertools.combinations(range(rank), n)]
+        for axis, keep in itertools.product(axes, ("", ", keepdims=True")):
+            yield "reduction", f"{start}axis={axis[0] if len(axis) == 1 else axis}{keep})"
+
+
+def _corrections(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterator[Option]:
+    """A part too many, in the wrong order, or laid out wrongly."""
+    text, np = ast.unparse(node), words.library
+    shape = words.shapes.get(text)
+    match node:
+        case ast.BinOp(left, op, right):
+            for kept, dropped in ((left, right), (right, left)):
+                is_number = not words.shapes.get(ast.unparse(dropped)) and bool(shape)
+                yield "scale" if is_number else "operand", ast.unparse(kept)
+            yield "sign" if isinstance(op, ast.Sub) else "operand", ast.unparse(ast.BinOp(right, op, left))
+            if isinstance(left, ast.BinOp):  # brackets left out
+                yield "operand", ast.unparse(ast.BinOp(left.left, left.op, ast.BinOp(left.right, op, right)))
+            if isinstance(op, ast.MatMult):
+                yield "operand", f"({text}).T"
+        case ast.UnaryOp(_, operand):
+            yield "sign", ast.unparse(operand)
+        case ast.Attribute(value, "T") | ast.Subscript(value):
+            yield "operand", ast.unparse(value)
+        case ast.Call(function, arguments):
+            inner = [*arguments[:2], *([function.value] if isinstance(function, ast.Attribute) else [])]
+            yield from (("operand", ast.unparse(each)) for each in inner)
+        case ast.Slice():
+            yield from (("operand", other) for other in (":", "1:", ":-1", "::-1"))
+    if isinstance(node, ast.Slice):
+        if node.lower is None or node.upper is None:
+            yield "operand", ast.unparse(ast.Slice(node.upper, node.lower))
+        return
+    items = getattr(node, "elts", None) or (node.args if isinstance(node, ast.Call) else [])
+    for a, b in itertools.combinations(items[:6], 2):
+        yield "operand", ast.unparse(with_replaced(node, {a: b, b: a}))
+    if isinstance(parent, ast.Subscript | ast.Slice | ast.Call) and shape is None and _is(node, ast.Add, ast.Sub, ast.Mult):
+        yield from (("operand", f"{text} {step}") for step in ("+ 1", "- 1"))
+    if shape is None:
+        return
+    yield "sign", f"-({text})"
+    yield from (("operand", each.format(f"({text})")) for each in _layouts(shape, node, np))
+    powers = ("({}) ** 2", "1 - ({})", f"{np}.sqrt({{}})", f"{np}.sign({{}})", "1 / ({})")
+    functions = [f"{name}({{}})" for name in (*words.functions, f"{np}.tanh", f"{np}.exp")]
+    yield from ((_DERIVATIVE, each.format(text)) for each in (*powers, *functions, "({}) > 0"))
+    for axis in range(len(shape)):
+        yield from (("reduction", f"({text}).sum(axis={axis}{k})") for k in ("", ", keepdims=True"))
+
+
+def _layouts(shape: Shape, node: ast.expr, np: str) -> Iterator[str]:
+    rank, swap = len(shape), "permute" if np == "torch" else "transpose"
+    if rank:
+        yield from ("{}.clone()" if np == "torch" else "{}.copy()", "{}[::-1]")
+    if rank == 1:
+        yield from ("{}[:, None]", "{}[None, :]")
+    if rank > 1:
+        yield from ("{}.T", "{}[..., ::-1, ::-1]", "{}[..., ::-1]")
+    orders = list(itertools.permutations(range(rank)))[1:] if 2 < rank < 5 else []
+    yield from (f"{{}}.{swap}{order}" for order in orders)
+
+
+def _factors(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterator[Option]:
+    text = ast.unparse(node)
+    if text not in words.shapes and parent is not None or _is(parent, ast.Mult, ast.Div, ast.MatMult):
+        return
+    if isinstance(parent, ast.Attribute) and parent.attr == "T":
+        return
+    roots = [f"{words.library}.sqrt({x})" for x in words.integers] * (words.library != "torch")
+    roots += [f"{x} ** 0.5" for x in words.integers if words.library == "torch"]
+    rest = [f"(1 - {x})" for x in words.constants if x in words.values]
+    squares = [f"{x} ** 2" for x in words.integers]
+    for factor in (*words.constants, "2", *rest, *roots, *squares, *words.literals):
+        yield "scale", f"({text}) / {factor}"
+        yield "scale", f"({text}) * {factor}"
+
+
+def _slopes(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterator[Option]:
+    """An activation's derivative or a mask, left out or in place of the right one."""
+    text = ast.unparse(node)
+    shape = words.shapes.get(text)
+    if shape is None and parent is not None:
+        return
+    forms = [*(f"{name}({{0}})" for name in words.functions), *_SLOPES]
+    forms += [f"(1 - {words.library}.tanh({{0}}) ** 2)"]
+    slopes = [form.format(x) for x in words.shaped(shape) for form in forms]
+    if not _is(parent, ast.Mult):
+        yield from ((_DERIVATIVE, f"({text}) * {slope}") for slope in slopes)
+        others = [x for x in words.values if words.shapes[x] not in (shape, ())]
+        yield from (("operand", f"({text}) {sign} {x}") for x in others for sign in "*/")
+        yield from (("operand", f"({text}) / {x}") for x in words.shaped(shape))
+    if parent is None or (_is(parent, ast.Mult) and not isinstance(node, ast.Name)):
+        yield from ((_DERIVATIVE, slope) for slope in slopes)
+        own = [x for x in words.shaped(shape) if x in text]
+        leaks = [x for x in (*words.constants, *words.literals) if x not in words.integers][:12]
+        for x, leak in itertools.product(own, leaks if shape else ()):
+            yield _DERIVATIVE, f"{words.library}.where({x} > 0, 1.0, {leak})"
+    if isinstance(node, ast.BinOp) and _is(node, ast.Mult) and _is(node.left, ast.Mult):
+        kept = ast.unparse(vars(node.left)["left"])
+        yield from ((_DERIVATIVE, f"({kept}) * {slope}") for slope in slopes)
+    if _is(node, ast.Mult, ast.Div):
+        for a, b in itertools.permutations([x for x in words.shaped(shape)[:12]], 2):
+            yield from [("loss-derivative", f"{a} - {b}")] * (a in text and parent is None)
+
+
+def _terms(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterator[Option]:
+    """A path through the network that the gradient leaves out."""
+    text = ast.unparse(node)
+    shape = words.shapes.get(text)
+    if shape is None or _is(parent, ast.Add, ast.Sub) or isinstance(parent, ast.Attribute):
+        return
+    same = words.shaped(shape)
+    yield from (("missing", f"{text} {sign} {x}") for x in same for sign in "+-")
+    here = [x for x in same if x in text]
+    for axis, total in itertools.product(range(len(shape)), ("sum", "mean")):
+        over = f".{total}(axis={axis}, keepdims=True)"
+        for g in dict.fromkeys([f"({text})", *here]):
+            yield "missing", f"{text} - {g}{over}"
+            for x in same[:12]:
+                yield "missing", f"{text} - ({g} * {x}){over}"
+                yield "missing", f"{text} - {x} * ({g} * {x}){over}"
+                yield from [("missing", f"{x} * ({g} - ({g} * {x}){over})")] * (total == "sum")
+    if parent is not None:
+        return
+    strengths = [x for x in words.constants if x in words.values][:10]
+    counts = [x for x in words.constants if x not in words.values][:8]
+    for x, strength in itertools.product(same[:8], strengths):
+        factors = [strength, f"2 * {strength}", *(f"{strength} / {n}" for n in counts)]
+        yield from (("penalty", f"{text} + {factor} * {x}") for factor in factors)
+        yield "penalty", f"{text} + {strength} * {words.library}.sign({x})"
+    for a, b in itertools.permutations(words.values[:40], 2):
+        yield from (("missing", f"{text} + {each}") for each in _products(a, b, shape, words))
+
+
+def _products(a: str, b: str, shape: Shape, words: Vocabulary) -> Iterator[str]:
+    first, second = words.shapes[a], words.shapes[b]
+    if first == second == shape and a < b:
+        yield f"{a} * {b}"
+    for left, x in ((first, a), *[(first[::-1], f"{a}.T")] * (len(first) == 2)):
+        for right, y in ((second, b), *[(second[::-1], f"{b}.T")] * (len(second) == 2)):
+            if left and right and left[-1] == right[0] and (*left[:-1], *right[1:]) == shape:
+                yield f"{x} @ {y}"
+
+
+def _integers(text: str, words: Vocabulary) -> list[str]:
+    others = [x for x in words.like(text) if x not in words.values]
+    strided = [f"{text} * {x}" for x in words.integers[:12] if x != text]
+    return [f"{text} - 1", f"{text} + 1", *others, "-1", "0", *strided]
+
+
+def _strings(value: str, parent: ast.AST | None, words: Vocabulary) -> Iterator[str]:
+    """Another key, another mode, or an einsum with two indices exchanged."""
+    for old, new in (("A", "Z"), ("a", "z"), ("W", "b"), ("valid", "full"), ("same", "full")):
+        yield from (value.replace(x, y) for x, y in ((old, new), (new, old)) if x in value)
+    for i, letter in enumerate(value):
+        if letter.isdigit():
+            yield from (f"{value[:i]}{int(letter) + step}{value[i + 1 :]}" for step in (1, -1))
+    yield from (x for x in ("relu", "sigmoid", "tanh") if value in ("relu", "sigmoid", "tanh"))
+    for i, j in itertools.combinations(range(len(value) if "->" in value else 0), 2):
+        if value[i : j + 1].isalpha():
+            yield f"{value[:i]}{value[j]}{value[i + 1 : j]}{value[i]}{value[j + 1 :]}"
+
+
+def _is(node: ast.AST | None, *operators: type) -> bool:
+    return isinstance(node, ast.BinOp) and isinstance(node.op, operators)

@@ -1,0 +1,73 @@
+"""The check of one script or notebook, in this process."""
+
+import ast
+import re
+from dataclasses import replace
+
+from zoo.check.program.conventions import HOW_TO_CALL, driver, drivers
+from zoo.check.program.diagnosis import Examination, diagnose, examine
+from zoo.check.program.report import failure, report
+from zoo.check.program.results import ProgramCheck
+from zoo.check.program.scripts import Script
+
+_AUTODIFF = re.compile(r"\.backward\(\s*\)|\b(jax\.grad|value_and_grad|autograd\.grad|GradientTape)\b")
+
+
+def check_script(script: Script, deadline: float, seed: int = 0) -> ProgramCheck:
+    alone = found = examine(script, deadline, seed)
+    failures = alone.first_run.failures
+    is_notebook = any(source.cell for source in script.sources)
+    is_broken = bool(failures) and not is_notebook and not _has_loop(alone)
+    if is_broken or not alone.judgements:
+        main = {source.name for source in script.sources}
+        trees = [tree for name, tree in alone.runner.code.trees.items() if name in main]
+        courses = list(drivers(trees))
+        options = [courses] * (len(courses) > 2) + [[driver("unused")]] * (not is_broken)
+        for sources in options if not alone.first_run.stopped else ():
+            called = replace(script, sources=(*script.sources, *sources))
+            if (found := examine(called, deadline, seed)).judgements:
+                script = called
+                break
+        else:
+            return _unjudged(alone, script)
+    result = report(diagnose(script, found, seed))
+    return replace(result, notes=(*result.notes, *_skipped(found)))
+
+
+def _has_loop(examination: Examination) -> bool:
+    return any(judgement.training.loop for judgement in examination.judgements)
+
+
+def _skipped(examination: Examination) -> list[str]:
+    """What failed before the training. Later failures may come of its being cut short."""
+    failures = examination.judgements[-1].points[0].run.failures
+    if not failures:
+        return []
+    more = f" So did {len(failures) - 1} more." if failures[1:] else ""
+    return [f"A statement failed and was passed over ({failure(failures[0])}).{more}"]
+
+
+def _unjudged(examination: Examination, script: Script) -> ProgramCheck:
+    run, text = examination.first_run, "\n".join(source.text for source in script.sources)
+    failures = [each for each in run.failures if not _is_unused_import(each, run.failures)]
+    if "time limit" in run.stopped and not examination.undecided:
+        return ProgramCheck("error", (), (), "It took no training step within the time limit.")
+    if failures and not (examination.undecided and run.loops):
+        return ProgramCheck("error", (), (), f"It failed before its second step: {failure(failures[0])}")
+    trees = examination.runner.code.trees.values()
+    defines = any(isinstance(x, ast.FunctionDef | ast.ClassDef) for tree in trees for x in tree.body)
+    if examination.undecided or run.stopped:
+        reason = next(iter(examination.undecided), run.stopped)
+    elif _AUTODIFF.search(text) and ("torch" in text or "jax" in text or "tensorflow" in text):
+        reason = "Its gradients come from autodiff. For a rule of your own, use zoo.check_layer."
+    elif defines and len(run.tape.nodes) < 50:
+        reason = HOW_TO_CALL
+    else:
+        reason = "It ran to its end, and no parameter was updated by a gradient computed from it."
+    return ProgramCheck("inconclusive", (), (), reason)
+
+
+def _is_unused_import(error: BaseException, failures: list[BaseException]) -> bool:
+    """A notebook carries on without a package, and the failure that counts may be a later one."""
+    later = [each for each in failures if not isinstance(each, ImportError | NameError)]
+    return isinstance(error, ImportError) and bool(later)

@@ -1,0 +1,147 @@
+"""Searches the edits of the suspect statements for those under which more gradients are right."""
+
+import ast
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+
+import numpy as np
+
+from zoo.check.program.agreement import agreement
+from zoo.check.program.blame import Blame, Suspect, TrueGradients
+from zoo.check.program.edits import Edit
+from zoo.check.program.judging import Judgement, quick_plan
+from zoo.check.program.related import Related
+from zoo.check.program.screening import screen
+from zoo.check.program.statement_edits import assignment_edits, early_update_edits, reset_edits, statement_edits
+from zoo.check.program.steps import finder
+from zoo.check.tape.runs import Runner
+from zoo.check.tape.sources import Site
+
+Merit = tuple[int, int, int]
+Sort = Callable[[Site], Iterable[Edit]]
+"""Gives one sort of edits of a statement."""
+_NOTHING: Merit = (0, 0, 0)
+_NEAREST = 3
+"""Suspects in the first round, beside the statements that bear on them."""
+_MOST_STATEMENTS = 60
+_PROMISING, _LIKELY, _POSSIBLE = 25, 60, 400
+"""Edits of one statement that are run, of each sort."""
+
+
+class Repair:
+    def __init__(
+        self, judgement: Judgement, truths: TrueGradients, blame: Blame, runner: Runner, deadline: float
+    ):
+        self._judgement, self._blame, self._runner, self._deadline = judgement, blame, runner, deadline
+        self._related = Related(runner.code, blame.forward_statements())
+        self._screened = cache(lambda site: screen(site, judgement, truths, runner))
+        others = [point for point in judgement.points if point is not truths.here]
+        self._points = [truths.here, *(point for point in others if point.nodes(judgement.cost))]
+        self._costs = [judgement.cost, *judgement.rivals]
+        self._plans = [quick_plan(judgement, point, judgement.rivals) for point in self._points]
+        self._updates = blame.statements(update.node for update in truths.here.step.updates)
+        began = time.monotonic()
+        runner.run(self._plans[0])
+        self._seconds = 1 + 10 * (time.monotonic() - began)
+        self._merits: dict[Edit, Merit] = {}
+
+    def edits(self, suspects: list[Suspect]) -> Iterator[Edit]:
+        """Those that help, the best first within each round. The caller has yet to prove them."""
+        for sites, sorts in self._rounds(suspects):
+            helpful = self._round(sites, sorts) if sites else self._helpful(self._specific(suspects))
+            order = {site: i for i, site in enumerate(sites)}
+            helpful.sort(key=lambda edit: (edit.size, order.get(edit.at.statement, 0)))
+            helpful.sort(key=self._merits.__getitem__, reverse=True)
+            yield from helpful[:3]
+
+    def _rounds(self, suspects: list[Suspect]) -> Iterator[tuple[list[Site], Sequence[Sort]]]:
+        related, first = self._related, suspects[0].statements
+        nearest = [*related.helpers(first[0])[:4], *first[:_NEAREST]]
+        nearest += [x for site in nearest[:5] for x in related.sources(site)[:4]]
+        nearest = _editable([*nearest, *first[-1:]])
+        rest = [site for suspect in suspects for site in suspect.statements]
+        rest += self._blame.everything()
+        for _ in range(2):
+            rest += [x for s in _editable(rest) for x in (*related.helpers(s), *related.sources(s))]
+        rest = [site for site in _editable(rest) if site not in nearest][:_MOST_STATEMENTS]
+        yield [], ()
+        usual = (self._rewritings, self._promising, self._likely, self._structural)
+        yield nearest, usual
+        yield from ((rest[i : i + 6], usual) for i in range(0, len(rest), 6))
+        yield nearest, [self._possible]
+        yield rest[:12], [self._possible]
+
+    def _round(self, sites: list[Site], sorts: Sequence[Sort]) -> list[Edit]:
+        """Runs edits until one passes, and from then on only those that would be preferred to it."""
+        helpful: list[Edit] = []
+        best = (np.inf, 0)
+        for sort, (rank, site) in itertools.product(sorts, enumerate(sites)):
+            if time.monotonic() > self._deadline or best <= (1, rank):
+                continue
+            helpful += self._helpful(e for e in sort(site) if (e.size, rank) < best)
+            if helpful and self._merits[helpful[-1]][0]:
+                best = min(best, (helpful[-1].size, sites.index(helpful[-1].at.statement)))
+        return helpful
+
+    def _helpful(self, edits: Iterable[Edit]) -> list[Edit]:
+        """It stops at the first that passes."""
+        found = []
+        for edit in edits:
+            if time.monotonic() > self._deadline:
+                break
+            if edit not in self._merits:
+                merit = self._merits[edit] = self._merit(edit)
+                found += [edit] * (merit > _NOTHING)
+                if merit[0]:
+                    break
+        return found
+
+    def _specific(self, suspects: list[Suspect]) -> Iterator[Edit]:
+        """For the mistakes that the tape shows by its structure."""
+        for suspect in suspects:
+            if suspect.early_update:
+                yield from early_update_edits(suspect.statements[0], suspect.early_update, self._updates)
+        stale = [site for site in self._blame.never_reset() if isinstance(site.node, ast.AugAssign)]
+        yield from reset_edits(stale, self._updates)
+
+    def _rewritings(self, site: Site) -> Iterable[Edit]:
+        return assignment_edits(site)
+
+    def _promising(self, site: Site) -> Iterable[Edit]:
+        return self._screened(site).promising[:_PROMISING]
+
+    def _likely(self, site: Site) -> Iterable[Edit]:
+        return self._screened(site).possible[:_LIKELY]
+
+    def _possible(self, site: Site) -> Iterable[Edit]:
+        return self._screened(site).possible[_LIKELY:_POSSIBLE]
+
+    def _structural(self, site: Site) -> Iterable[Edit]:
+        return statement_edits(site, self._screened(site).words, self._runner.code)
+
+    def _merit(self, edit: Edit) -> Merit:
+        """Judged by the gradients that the tape has given: an edit may not change the cost."""
+        try:
+            replacements = edit.replacements()
+        except SyntaxError:
+            return _NOTHING
+        judgement, readings = self._judgement, {cost: [] for cost in self._costs}  # type: ignore[var-annotated]
+        for point, plan in zip(self._points, self._plans, strict=True):
+            find = finder(self._runner.run(plan, replacements, seconds=self._seconds))
+            if not np.isclose(abs(point.value(judgement.cost, find)), abs(point.value(judgement.cost)), 1e-9, 0):
+                if not (judgement.cost.usual and point.value(judgement.cost, find) != 0):
+                    return _NOTHING
+            candidates = {name: each.candidates(find) for name, each in point.step.parameters.items()}
+            for cost in (cost for cost in self._costs if point.nodes(cost)):
+                known = point.readings(cost).items()
+                readings[cost].append({name: r._replace(candidates=candidates[name]) for name, r in known})
+            merit = max(agreement(each, judgement.demands).merit for each in readings.values())
+            if merit <= judgement.agreement.merit:
+                return _NOTHING
+        return merit
+
+
+def _editable(sites: Iterable[Site]) -> list[Site]:
+    return [site for site in dict.fromkeys(sites) if not site.source.generated]

@@ -1,0 +1,206 @@
+"""Puts a diagnosis into words."""
+
+import difflib
+import traceback
+from collections.abc import Iterator
+from dataclasses import replace
+
+from zoo.check.calls import is_users
+from zoo.check.findings import Located
+from zoo.check.program.agreement import TOLERANCE, Status
+from zoo.check.program.costs import ABSOLUTE
+from zoo.check.program.diagnosis import Diagnosis, Examination, Mistake
+from zoo.check.program.judging import Judgement
+from zoo.check.program.results import ProgramCheck, ProgramFinding
+from zoo.check.tape.sources import Site
+from zoo.check.wording import Kind, listed, number
+
+_KINDS: dict[Status, Kind] = {
+    "scale": "scale",
+    "sign": "sign",
+    "missing": "missing",
+    "shape": "shape",
+    "non-finite": "non-finite",
+}
+_PASSED = {
+    "clipping": "The gradients are clipped. They were judged as they were before that.",
+    "decay": "The update has a penalty, or weight decay, that the cost does not.",
+}
+
+
+def report(diagnosis: Diagnosis) -> ProgramCheck:
+    before, after = diagnosis.before, diagnosis.after
+    is_mended = bool(diagnosis.mistakes) and not after.failing
+    final = after if is_mended else before
+    notes = tuple(dict.fromkeys(note for each in final.judgements for note in _notes(each)))
+    if not before.failing:
+        if reasons := [reason for reason in before.undecided if "no cost" not in reason]:
+            return ProgramCheck("inconclusive", (), notes, reasons[0])
+        return ProgramCheck("correct", (), notes, f"{_agreement(before).capitalize()}.")
+    if doubt := _doubt(diagnosis, is_mended):
+        return ProgramCheck("inconclusive", (), notes, doubt)
+
+    findings: dict[tuple[object, ...], ProgramFinding] = {}
+    for mistake in diagnosis.mistakes:
+        finding = _finding(mistake, before, is_mended)
+        place = finding.file, finding.cell, finding.line
+        findings[place] = replace(findings[place], fix=finding.fix) if place in findings else finding
+    if is_mended:
+        changes = "this change" if len(findings) == 1 else "these changes"
+        summary = f"With {changes}, {_agreement(after)}."
+    else:
+        judgement = before.failing[0]
+        wrong, total = len(judgement.agreement.wrong), len(judgement.agreement.statuses)
+        summary = (
+            f"{wrong} of {total} gradients {'disagrees' if wrong == 1 else 'disagree'} with "
+            f"{judgement.cost.describe(before.runner.code)}. No small edit was found that mends them all."
+        )
+    return ProgramCheck("wrong", tuple(findings.values()), notes, summary)
+
+
+def _doubt(diagnosis: Diagnosis, is_mended: bool) -> str:
+    """Why a disagreement does not show that the gradients are wrong, if it does not."""
+    judgement = diagnosis.before.failing[0]
+    found = judgement.agreement
+    if not found.wrong:
+        return "No gradient reached the parameters at any of the values that were tried."
+    if not diagnosis.mistakes:
+        return (
+            "Some value on the way to the cost passes through code that could not be followed, "
+            "or the program does not repeat itself from run to run."
+        )
+    if is_mended:
+        return ""
+    if all(found.statuses[name] == "slight" for name in found.wrong):
+        worst = max(found.fits[name].error for name in found.wrong)
+        return f"The gradients are off by {max(worst, TOLERANCE):.2%}: an approximation, or a slight mistake."
+    has_right = any(each.agreement.merit[1] > 0 and each.agreement.right for each in diagnosis.after.failing)
+    if not (judgement.is_own_cost or has_right):
+        return (
+            "The program computes no cost from the same forward pass as its gradients, and they "
+            "are not those of a usual loss. Compute the cost in the training loop."
+        )
+    return ""
+
+
+def _agreement(examination: Examination) -> str:
+    judgements, code = examination.judgements, examination.runner.code
+    count = sum(len(each.agreement.statuses) for each in judgements)
+    subject = {1: "the gradient agrees", 2: "both gradients agree"}.get(count, f"all {count} gradients agree")
+    costs = list(dict.fromkeys(each.cost.describe(code) for each in judgements))
+    if all(each.demands.exact for each in judgements):
+        costs = ["the forward pass"]
+    return f"{subject} with {listed(costs) if len(costs) < 4 else 'their costs'}"
+
+
+def _notes(judgement: Judgement) -> Iterator[str]:
+    found, cost, code = judgement.agreement, judgement.cost, judgement.points[0].step.code
+    if cost.usual:
+        yield f"No cost was found beside the gradients, so they were judged against {cost.describe(code)}."
+        for other in judgement.points[0].costs:
+            if other.family == ABSOLUTE and other.naming:
+                yield f"The absolute error in {code.sites[other.site]} was taken to be only a report."
+    if not found.passes:
+        return
+    fits = found.fits.values()
+    is_common = all(abs(fit.factor / found.factor - 1) < 10 * TOLERANCE for fit in fits)
+    step = judgement.points[0].step
+    is_common &= all(map(step.has_variable, step.parameters.values()))
+    if is_common and abs(found.factor - 1) > 10 * TOLERANCE and not cost.usual:
+        yield (
+            f"Every gradient is {number(found.factor)} times that of the cost, which only "
+            "changes the learning rate."
+        )
+    if any(abs(fit.rate / found.rate - 1) > 10 * TOLERANCE for fit in fits):
+        yield "The parameters do not all have the same learning rate."
+    passed = {each for fit in fits for each in fit.passed}
+    passed |= {"clipping"} if judgement.points[0].plan.unclipped else set()
+    yield from (text for name, text in _PASSED.items() if name in passed)
+    unseen = [n for n, status in found.statuses.items() if status == "unseen" and n in step.parameters]
+    if names := dict.fromkeys(step.name(step.parameters[name]) for name in unseen):
+        yield f"At every point that was tried, {listed(names)} was zero, as it should be."
+
+
+def _finding(mistake: Mistake, original: Examination, is_mended: bool) -> ProgramFinding:
+    judgement, suspect, edit = mistake.judgement, mistake.suspect, mistake.edit
+    found, step = judgement.agreement, judgement.points[0].step
+    site = edit.at if edit else next((s for s in suspect.statements if not s.source.generated), None)
+    status = found.statuses[suspect.parameters[0]]
+    kind: Kind = edit.kind if edit else "order" if suspect.early_update else _KINDS.get(status, "unknown")
+    kind = _KINDS[status] if status in ("scale", "sign") and kind in ("operand", "activation-derivative") else kind
+    if site is None:
+        return ProgramFinding(kind, "A gradient is wrong.")
+
+    is_helper = site.target.startswith("the result") and site.statement not in suspect.statements
+    subject = suspect.statements[0] if is_helper else site
+    sentences = [f"{site.target} is the first wrong value."]
+    if not hasattr(site.statement.node, "value"):
+        sentences = [f"this makes {suspect.statements[0].target} wrong."]
+    if edit and edit.says:
+        sentences.append(edit.says)
+    elif suspect.early_update:
+        sentences.append(f"It uses {suspect.early_update.target} after the update in {suspect.early_update}.")
+    else:
+        sentences += _symptom(judgement, suspect.parameters[0])
+    wrong = {step.name(step.parameters[name]) for name in found.wrong if name in step.parameters}
+    right = [step.name(step.parameters[name]) for name in found.right if name in step.parameters]
+    right = [*suspect.last_right[-1:], *right] if subject.statement is suspect.statements[0] else right
+    right = [name for name in dict.fromkeys(right) if name not in wrong | {site.target, "a gradient"}]
+    if right:
+        names = listed(right[:4])
+        names = names.replace("the", "The", 1) if names.startswith("the ") else names
+        sentences.append(f"{names} {'is' if len(right) == 1 else 'are'} right.")
+    return _located(ProgramFinding(kind, " ".join(sentences)), site, mistake, original, is_mended)
+
+
+def _symptom(judgement: Judgement, name: object) -> list[str]:
+    found, step = judgement.agreement, judgement.points[0].step
+    if name not in step.parameters:
+        return []
+    gradient, fit = step.name(step.parameters[name]), found.fits.get(name)
+    symptoms = {
+        "sign": f"The step that {gradient} makes has the wrong sign.",
+        "missing": f"It leaves {gradient} at zero.",
+        "shape": f"It gives {gradient} a shape that its parameter does not have.",
+        "non-finite": f"It makes {gradient} NaN or infinite.",
+    }
+    if fit and found.rate:
+        symptoms["scale"] = f"It makes {gradient} {number(fit.rate / found.rate)} times what it should be."
+    return [symptoms[status]] if (status := found.statuses[name]) in symptoms else []
+
+
+def _located(
+    finding: ProgramFinding, site: Site, mistake: Mistake, original: Examination, is_mended: bool
+) -> ProgramFinding:
+    """Earlier fixes may have moved the lines, which are given as the user has them."""
+    code = original.runner.code
+    source = code.site(code.trees[site.source.name]).source
+    theirs, current = source.text.split("\n"), site.source.text.split("\n")
+    line = _line_in(theirs, current, site.line)
+    finding = replace(finding, file=source.file, cell=source.cell, line=line, source=theirs[line - 1])
+    if not (mistake.edit and is_mended):
+        return finding
+    edited = mistake.edit.applied().split("\n")
+    changed = [op for op in difflib.SequenceMatcher(None, current, edited, False).get_opcodes() if op[0] != "equal"]
+    start, stop = min(changed[0][1], site.line - 1), max(changed[-1][2], site.line)
+    first, last = (_line_in(theirs, current, each) for each in (start + 1, stop))
+    fix = "\n".join(edited[start : stop + len(edited) - len(current)])
+    return replace(finding, fix=fix, fix_lines=(first, last), source="\n".join(theirs[first - 1 : last]))
+
+
+def _line_in(theirs: list[str], current: list[str], line: int) -> int:
+    for tag, a, b, c, d in difflib.SequenceMatcher(None, theirs, current, False).get_opcodes():
+        if c < line <= d:
+            moved = tag == "insert" and current[line - 1] in theirs
+            return theirs.index(current[line - 1]) + 1 if moved else max(min(a + line - c, b), 1)
+    return line
+
+
+def failure(error: BaseException) -> str:
+    """In one line, with the last place in the user's code that it passed through."""
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
+    places = [f"{frame.filename}, line {frame.lineno}" for frame in frames if not frame.filename.startswith("<")]
+    if isinstance(error, SyntaxError):
+        return f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}"
+    text = " ".join(traceback.format_exception_only(error)[-1].split())
+    return f"{places[-1]}: {text[:300]}" if places else text[:300]

@@ -1,0 +1,152 @@
+"""Evaluates thousands of edits of one statement where it stands, to choose the few worth a run."""
+
+import ast
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from zoo.check.program.blame import TrueGradients
+from zoo.check.program.edits import Edit, distance, with_replaced
+from zoo.check.program.expression_edits import Change, changes
+from zoo.check.program.judging import Judgement, quick_plan
+from zoo.check.program.vocabulary import Vocabulary, vocabulary
+from zoo.check.tape.arrays import as_numpy
+from zoo.check.tape.rewrite import RECORDER
+from zoo.check.tape.runs import Runner
+from zoo.check.tape.sources import Site, number
+
+_VISITS = (0, 1, 2, 5, 13, 47, 211)
+"""The times that a statement is reached at which it is tried. Loops begin with special cases."""
+_SECONDS = 2
+_HOLE = "_hole_"
+
+
+@dataclass(frozen=True)
+class Screened:
+    words: Vocabulary
+    promising: list[Edit]
+    """They give true gradients where the statement did not."""
+    possible: list[Edit]
+
+
+@dataclass
+class _Trial:
+    change: Change | None
+    """None for the expression as it stands."""
+    code: CodeType
+    results: list[list[tuple[Any, ...]]] = field(default_factory=lambda: [[], []])
+    """At each of the two points, for each visit: the value's shape, norm and checksum."""
+    failed: bool = False
+
+
+def screen(site: Site, judgement: Judgement, truths: TrueGradients, runner: Runner) -> Screened:
+    probe = _Probe(site)
+    call = ast.parse(f"{RECORDER}.probe({{**globals(), **locals()}})").body
+    for point in (truths.here, truths.there):
+        runner.run(quick_plan(judgement, point), {number(site.node): [*call, site.node]}, probe)
+        probe.next_point()
+
+    ranked: list[tuple[int, Change]] = []
+    for standing, *trials in probe.trials:
+        ranked += _ranked(standing, [trial for trial in trials if not trial.failed], truths)
+    ranked.sort(key=lambda pair: -pair[0])
+    edits = [(gain, Edit(c.kind, runner.code.site(c.node), ((c.node, (c.text,)),))) for gain, c in ranked]
+    return Screened(probe.words, [e for gain, e in edits if gain > 0], [e for gain, e in edits if gain <= 0])
+
+
+def _ranked(standing: _Trial, trials: list[_Trial], truths: TrueGradients) -> Iterator[tuple[int, Change]]:
+    """The smallest change for each different result, with the true gradients that it gains."""
+    shapes, before = [each[0] for each in standing.results[0]], _matches(standing, truths)
+    seen, text = {tuple(standing.results[0])}, cache(ast.unparse)
+    changed = [(trial, trial.change) for trial in trials if trial.change]
+    changed.sort(key=lambda pair: distance(text(pair[1].node), pair[1].text, pair[1].node))
+    for trial, change in changed:
+        results = tuple(trial.results[0])
+        is_copy = change.text.endswith((".copy()", ".clone()"))
+        if standing.failed or not results or is_copy or results not in seen:
+            seen.add(results)
+            gain = _matches(trial, truths) - before
+            reshapes = [each[0] for each in results] != shapes and not standing.failed
+            yield (gain - len(_VISITS) if reshapes and gain <= 0 else gain), change
+
+
+class _Probe:
+    def __init__(self, site: Site):
+        self._site, self._point, self._visit = site, 0, -1
+        self.words = Vocabulary()
+        self.trials: list[list[_Trial]] = []
+        """For each of the statement's expressions."""
+        self._deadline = np.inf
+
+    def next_point(self) -> None:
+        self._point, self._visit, self._deadline = 1, -1, time.monotonic() + _SECONDS
+
+    def __call__(self, names: dict[str, Any]) -> None:
+        self._visit += 1
+        if not self._point and not self._visit:
+            self.words = vocabulary(self._site, names)
+            self.trials = [list(_trials(root, self.words)) for root in _roots(self._site.node)]
+            self._deadline = time.monotonic() + _SECONDS
+        if self._visit not in _VISITS:
+            return
+        for trial in (trial for trials in self.trials for trial in trials if not trial.failed):
+            if time.monotonic() > self._deadline:
+                return
+            try:
+                trial.results[self._point].append(_summary(eval(trial.code, names)))
+            except Exception:  # most edits do not even fit the shapes
+                trial.failed = True
+
+
+def _roots(node: ast.AST) -> list[ast.expr]:
+    value = getattr(node, "value", None)
+    if isinstance(node, ast.Expr) and isinstance(value, ast.Call):  # it is called for its effect
+        return [x for x in (*value.args, *(k.value for k in value.keywords)) if not isinstance(x, ast.Starred)]
+    if isinstance(value, ast.Dict):
+        return value.values
+    return [value, *getattr(value, "elts", [])][::-1] if isinstance(value, ast.expr) else []
+
+
+def _trials(root: ast.expr, words: Vocabulary) -> Iterator[_Trial]:
+    yield _Trial(None, compile(ast.unparse(root), "", "eval"))
+    frames: dict[ast.expr, str] = {}
+    for change in changes(root, words):
+        if change.node not in frames:
+            frames[change.node] = ast.unparse(with_replaced(root, {change.node: ast.Name(_HOLE)}))
+        text = change.text if ":" in change.text.partition("[")[0] else f"({change.text})"
+        try:
+            yield _Trial(change, compile(frames[change.node].replace(_HOLE, text), "", "eval"))
+        except SyntaxError:
+            continue
+
+
+def _summary(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, float):
+        return (), abs(value), float(f"{value:.11g}")
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, tuple | list):
+        parts = [_summary(part) for part in value]
+        return tuple(p[0] for p in parts), float(np.sqrt(sum(p[1] ** 2 for p in parts))), hash(tuple(p[2] for p in parts))
+    array = as_numpy(value)
+    if array.dtype.kind not in "fbiu":
+        return None, 0.0, id(value)
+    flat = np.asarray(array, float).ravel()
+    checksum = flat @ _weights(flat.size)
+    return array.shape, math.sqrt(flat @ flat), float(f"{checksum:.11g}")
+
+
+@cache
+def _weights(size: int) -> np.ndarray:
+    return np.random.default_rng(0).normal(size=size)
+
+
+def _matches(trial: _Trial, truths: TrueGradients) -> int:
+    pairs = zip(*trial.results, strict=False)
+    return sum(truths.match(here[1], there[1], here[0] == ()) for here, there in pairs)

@@ -1,0 +1,133 @@
+"""What an edit of a statement may use: the variables round it, known by their values there."""
+
+import ast
+import difflib
+import inspect
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from zoo.check.calls import is_users
+from zoo.check.tape.arrays import ARRAYS, kind
+from zoo.check.tape.sources import Site
+
+Shape = tuple[int, ...]
+_MOST_WORDS = 120
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Everything is source text. Those nearest the statement come first."""
+
+    shapes: dict[str, Shape] = field(default_factory=dict)
+    """Of the floats and arrays, among them the statement's own parts."""
+    values: list[str] = field(default_factory=list)
+    integers: list[str] = field(default_factory=list)
+    constants: list[str] = field(default_factory=list)
+    """Numbers that may be a factor: sizes, rates, strengths."""
+    containers: list[str] = field(default_factory=list)
+    functions: list[str] = field(default_factory=list)
+    """The program's own, of one argument."""
+    literals: list[str] = field(default_factory=list)
+    library: str = "np"
+
+    def shaped(self, shape: Shape | None) -> list[str]:
+        return [x for x in self.values if shape is None or self.shapes[x] == shape]
+
+    def like(self, text: str) -> list[str]:
+        """Those of the same sort, the most alike in spelling first."""
+        sorts = (self.integers, self.containers, self.functions)
+        sort = next((each for each in sorts if text in each), self.values)
+        sort = [*sort, *self.constants] if text in self.constants else sort
+        others = [x for x in dict.fromkeys(sort) if x != text]
+        return sorted(others, key=lambda x: -difflib.SequenceMatcher(None, x, text).quick_ratio())
+
+
+def vocabulary(statement: Site, names: dict[str, Any]) -> Vocabulary:
+    """`names` are the variables as the statement is about to run."""
+    modules = {module.__name__: name for name, module in names.items() if inspect.ismodule(module)}
+    library = next((modules[x] for x in ("torch", "jax.numpy", "numpy", "math") if x in modules), "np")
+    found = Vocabulary(library=library)
+    names = dict(names)
+    for node in (x for x in ast.walk(statement.node) if isinstance(x, ast.comprehension)):
+        with suppress(Exception):  # its variables take their first values
+            exec(f"{ast.unparse(node.target)} = next(iter({ast.unparse(node.iter)}))", names)
+    for text in _words(statement):
+        with suppress(Exception):  # it is not defined yet, or not at this index
+            _sort(found, text, eval(text, names))
+        if len(found.values) >= _MOST_WORDS:
+            break
+    for node in ast.walk(statement.node):
+        is_call = isinstance(node, ast.Call) and _is_users_function(ast.unparse(node.func), names)
+        if isinstance(node, ast.expr) and not (is_call and len(node.args) != 1):  # type: ignore[attr-defined]
+            with suppress(Exception):
+                value = eval(text := ast.unparse(node), names)
+                if kind(type(value)) in (*ARRAYS, "float"):
+                    found.shapes[text] = tuple(np.shape(value))
+    arrays_here = [x for x in found.values[:6] if found.shapes[x]]
+    found.constants.extend(f"{x}.shape[{i}]" for x in arrays_here for i in range(len(found.shapes[x])))
+    module = [*statement.outwards()][-1].node
+    numbers = (x.value for x in ast.walk(module) if isinstance(x, ast.Constant))
+    found.literals.extend(dict.fromkeys(repr(x) for x in numbers if type(x) is float and x > 1e-4))
+    return found
+
+
+def _sort(found: Vocabulary, text: str, value: Any) -> None:
+    match kind(type(value)):
+        case "int":
+            found.integers.append(text)
+            found.constants.append(text)
+        case sort if sort in (*ARRAYS, "float"):
+            found.values.append(text)
+            found.shapes[text] = tuple(np.shape(value))
+            found.constants.extend([text] * (sort == "float"))
+        case _ if isinstance(value, list | tuple | dict):
+            found.containers.append(text)
+            found.constants.extend([f"len({text})"] * isinstance(value, list))
+        case _ if _takes_one(value):
+            found.functions.append(text)
+
+
+def _words(statement: Site) -> Iterator[str]:
+    """The names, attributes and items that the code mentions, from the statement outwards."""
+    seen: set[str] = set()
+    scope = statement.scope
+    for site in (scope, *[each for each in scope.outwards() if each is not scope]):
+        nodes = [x for x in ast.walk(site.node) if isinstance(x, ast.expr | ast.arg | ast.FunctionDef)]
+        for node in sorted(nodes, key=lambda x: abs(x.lineno - statement.line)):
+            for text in _spellings(node, is_near=site is scope):
+                if text not in seen:
+                    seen.add(text)
+                    yield text
+
+
+def _spellings(node: ast.AST, is_near: bool) -> list[str]:
+    match node:
+        case ast.Name(name) | ast.arg(name):
+            return [name]
+        case ast.FunctionDef(name):
+            return [name, f"self.{name}"]
+        case ast.Attribute(attr=name) if name not in ("T", "shape", "ndim", "data"):
+            pass
+        case ast.Subscript(slice=index) if is_near or isinstance(index, ast.Constant):
+            pass
+        case _:
+            return []
+    return [] if any(isinstance(x, ast.Call) and ast.unparse(x.func) != "str" for x in ast.walk(node)) else [ast.unparse(node)]
+
+
+def _takes_one(function: Any) -> bool:
+    code = getattr(function, "__code__", None)
+    if code is None or not is_users(code.co_filename):
+        return False
+    parameters = inspect.signature(function).parameters.values()
+    return sum(each.default is each.empty for each in parameters) == 1 and len(code.co_code) < 600
+
+
+def _is_users_function(text: str, names: dict[str, Any]) -> bool:
+    with suppress(Exception):
+        return is_users(eval(text, names).__code__.co_filename)
+    return False

@@ -1,0 +1,25 @@
+"""The process in which one file is checked: `python -m zoo.check.program.worker FOLDER`.
+
+It reads its task from that folder, and leaves its result there.
+"""
+
+import os
+import pickle
+import sys
+import time
+from pathlib import Path
+
+from zoo.check.program.files import check_script
+from zoo.check.program.writes import divert_writes
+
+
+def main(folder: Path) -> None:
+    script, seconds, seed = pickle.loads((folder / "task").read_bytes())
+    divert_writes(folder)
+    result = check_script(script, time.monotonic() + seconds, seed)
+    (folder / "result").write_bytes(pickle.dumps(result))
+    os._exit(0)  # the program may have left threads running
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

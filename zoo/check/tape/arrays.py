@@ -1,0 +1,65 @@
+"""NumPy, PyTorch, JAX and pandas values, all seen as NumPy arrays of float64."""
+
+import sys
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+MUTABLE = ("numpy", "torch")
+ARRAYS = (*MUTABLE, "pandas", "jax")
+_NARROW_TYPES = ("float32", "float16", "bfloat16")
+
+
+@cache
+def kind(cls: type) -> str:
+    """`float`, `int`, `sequence`, the library of an array, or `other`."""
+    packages = {base.__module__.partition(".")[0] for base in cls.__mro__}
+    names = {base.__name__ for base in cls.__mro__}
+    if issubclass(cls, float | np.floating):
+        return "float"
+    if issubclass(cls, int | np.integer | np.bool_):
+        return "int"
+    if issubclass(cls, np.ndarray):
+        return "numpy"
+    if "torch" in packages and "Tensor" in names:
+        return "torch"
+    if "pandas" in packages and "NDFrame" in names:
+        return "pandas"
+    if cls.__name__ == "ArrayImpl":
+        return "jax"
+    return "sequence" if cls in (list, tuple) else "other"
+
+
+def as_numpy(x: Any) -> np.ndarray:
+    """It shares the memory of x."""
+    found: np.ndarray = x.detach().numpy() if kind(type(x)) == "torch" else np.asarray(x)
+    return found
+
+
+def in_library(library: str, value: Any) -> Any:
+    if isinstance(value, float) or library not in ("torch", "jax"):
+        return value
+    return sys.modules["torch" if library == "torch" else "jax.numpy"].asarray(np.array(value))
+
+
+def widened(x: Any) -> Any:
+    """x, or the name of a type, in float64 if it is a narrower float."""
+    match kind(type(x)):
+        case "numpy" | "jax" | "float" if not isinstance(x, float):
+            narrow = x.dtype.itemsize < 8 and "float" in x.dtype.name
+            return x.astype(np.float64) if narrow else x
+        case "torch" if x.is_floating_point() and x.element_size() < 8:
+            return x.detach().double().requires_grad_() if x.requires_grad else x.double()
+        case "other" if isinstance(x, type | np.dtype | str) or type(x).__name__ == "dtype":
+            library, _, name = getattr(x, "__name__", str(x)).rpartition(".")
+            if name in _NARROW_TYPES:
+                return sys.modules["torch"].float64 if library == "torch" else np.float64
+    return x
+
+
+def plain_index(index: Any) -> Any:
+    """The same index in a form that NumPy takes."""
+    if type(index) is tuple:
+        return tuple(map(plain_index, index))
+    return as_numpy(index) if kind(type(index)) in ARRAYS else index

@@ -1,0 +1,111 @@
+"""Which calls are operations on numbers, and what each is called on the tape."""
+
+import random
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from types import BuiltinFunctionType, MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo.check.tape.arrays import ARRAYS, kind
+
+GENERATORS = frozenset(
+    map(id, (np.random.default_rng, np.random.RandomState, np.random.seed, random.Random, random.seed))
+)
+_LIBRARIES = frozenset(
+    "numpy scipy math torch jax jaxlib sklearn pandas statistics random _operator".split()
+)
+_BUILTINS = (sum, abs, max, min, float, pow, round)
+_SYNONYMS = {
+    **{"subtract": "sub", "multiply": "mul", "divide": "truediv", "true_divide": "truediv"},
+    **{"div": "truediv", "negative": "neg", "power": "pow", "mm": "matmul", "bmm": "matmul"},
+    **{"amax": "max", "amin": "min", "absolute": "abs", "fabs": "abs", "clamp": "clip"},
+    **{"fsum": "total", "float32": "float64", "float16": "float64"},
+}
+_WRITES = frozenset("at fill copyto put putmask place fill_diagonal put_along_axis".split())
+_REORDERS = ("shuffle", "sort")
+
+
+class Operation(NamedTuple):
+    name: str
+    function: Callable[..., Any]
+    bound: tuple[Any, ...] = ()
+    """The array whose method it is. It comes before the call's own arguments."""
+    writes: bool = False
+    """Whether it overwrites its first argument."""
+
+
+def operation(function: Any) -> Operation | None:
+    """None for the program's own functions, and for all that does no arithmetic."""
+    name = getattr(function, "__name__", type(function).__name__)
+    owner: Any = getattr(function, "__self__", None)
+    if kind(type(owner)) in (*ARRAYS, "float"):
+        return _method(name, owner)
+    if type(owner).__name__ == "_IndexUpdateRef":  # JAX's x.at[index].set(value)
+        index = owner.index
+        return Operation(
+            f"at.{name}", lambda x, *rest: getattr(x.at[index], name)(*rest), (owner.array,)
+        )
+    if isinstance(function, np.vectorize):
+        return Operation("vectorized", function)
+    if isinstance(owner, np.ufunc):
+        return Operation(f"{_synonym(owner.__name__)}.{name}", function, writes=name == "at")
+    if any(function is builtin for builtin in _BUILTINS):
+        return Operation({"sum": "total", "max": "largest", "min": "least"}.get(name, name), function)
+    bound = isinstance(function, MethodType | BuiltinFunctionType) and owner is not None
+    home = type(owner).__module__ if bound and type(owner) is not type(sys) else None
+    home = home or getattr(function, "__module__", None) or type(function).__module__
+    if str(home).partition(".")[0] not in _LIBRARIES:
+        return None
+    if name in ("float32", "float16"):
+        function = np.float64
+    if name == "FloatTensor":
+        function = sys.modules["torch"].DoubleTensor
+    return Operation(_synonym(name), function, writes=name in _WRITES or name == "shuffle")
+
+
+def _method(name: str, owner: Any) -> Operation:
+    in_torch = kind(type(owner)) == "torch"
+    if in_torch and name in ("float", "half", "bfloat16"):
+        name = "double"
+    writes = name in _WRITES or (name in _REORDERS and not in_torch)
+    writes |= in_torch and name.endswith("_") and not name.endswith(("__", "grad_", "squeeze_"))
+
+    def call(array: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(array, name)(*args, **kwargs)
+
+    return Operation(_synonym(name.rstrip("_")), call, (owner,), writes)
+
+
+def _synonym(name: str) -> str:
+    return _SYNONYMS.get(name, name)
+
+
+def on_a_copy(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that overwrites its first argument, as one that returns the result."""
+
+    def pure(target: Any, *args: Any, **kwargs: Any) -> Any:
+        copy = target.clone() if kind(type(target)) == "torch" else np.array(target)
+        function(copy, *args, **kwargs)
+        return copy
+
+    return pure
+
+
+def seeded(function: Any, seeds: Iterator[int]) -> Any:
+    """Runs are compared with each other, so a generator left unseeded gets a seed."""
+
+    def call(seed: Any = None, **kwargs: Any) -> Any:
+        given = next(iter(kwargs.values()), seed)
+        # A seed as large as this was read from the clock.
+        return function(next(seeds) if given is None or _is_time(given) else given)
+
+    return call
+
+
+def _is_time(seed: Any) -> bool:
+    with suppress(TypeError, ValueError):
+        return bool(seed > 1.5e9)
+    return False

@@ -1,0 +1,247 @@
+"""The vector-Jacobian product of one recorded operation.
+
+The commonest have a rule. Any other is differentiated by its own library, or numerically.
+"""
+
+import string
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from zoo.check.measures import Tensor, relative_error
+from zoo.check.tape.arrays import as_numpy, in_library, kind
+from zoo.check.tape.graph import Node, Slots, filled, nodes_in
+
+_STEP = 1e-6
+_LARGEST_JACOBIAN = 20_000
+_SLOT_MARK = 2.0**44
+"""Added to slots, to tell them from any constants that an operation puts among them."""
+
+
+class NotDifferentiable(Exception):
+    def __init__(self, node: Node):
+        self.node = node
+
+
+def _matmul(i: int, up: Any, out: Any, a: Any, b: Any) -> Any:
+    a2, b2 = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    batch = np.broadcast_shapes(a2.shape[:-2], b2.shape[:-2])
+    up = np.reshape(up, (*batch, a2.shape[-2], b2.shape[-1]))
+    if i == 0:
+        return _unbroadcast(up @ b2.mT, a2.shape).reshape(a.shape)
+    return _unbroadcast(a2.mT @ up, b2.shape).reshape(b.shape)
+
+
+def _dot(i: int, up: Any, out: Any, a: Any, b: Any) -> Any:
+    if not (np.ndim(a) and np.ndim(b)):
+        return up * (b, a)[i]
+    return _tensordot(i, up, out, a, b, (-1, -min(b.ndim, 2)))
+
+
+def _tensordot(i: int, up: Any, out: Any, a: Any, b: Any, axes: Any = 2) -> Any:
+    if isinstance(axes, int):
+        axes = range(a.ndim - axes, a.ndim), range(axes)
+    left, right = list(string.ascii_lowercase[: a.ndim]), list(string.ascii_uppercase[: b.ndim])
+    for mine, theirs in zip(*map(np.atleast_1d, axes), strict=True):
+        right[theirs] = left[mine]
+    kept = "".join(letter for letter in left + right if (left + right).count(letter) == 1)
+    return _einsum(i + 1, up, out, f"{''.join(left)},{''.join(right)}->{kept}", a, b)
+
+
+def _einsum(i: int, up: Any, out: Any, formula: str, *operands: Any, **_: Any) -> Any:
+    given, arrow, result = formula.replace(" ", "").partition("->")
+    if not arrow:
+        once = sorted(x for x in given if x.isalpha() and given.count(x) == 1)
+        result = "..." * ("..." in given) + "".join(once)
+    spare = "".join(x for x in string.ascii_letters if x not in formula)
+    terms = [
+        term.replace("...", spare[: np.ndim(x) - len(term) + 3][::-1])
+        for term, x in zip([*given.split(","), result], [*operands, out], strict=True)
+    ]
+    arrays = [*operands[: i - 1], np.ones_like(operands[i - 1]), *operands[i:], up]
+    return np.einsum(f"{','.join(terms)}->{terms[i - 1]}", *arrays, optimize=np.size(up) > 500)
+
+
+def _reduction(slope: Callable[..., Any]) -> Callable[..., Any]:
+    """`slope(x, out, axis, ddof)` is the derivative of each result by the entries behind it."""
+
+    def rule(i: int, up: Any, out: Any, x: Any, axis: Any = None, **options: Any) -> Any:
+        if options.keys() - {"keepdims", "ddof", "dtype"}:
+            raise TypeError
+        axes = range(np.ndim(x)) if axis is None else np.atleast_1d(axis) % x.ndim
+        shape = [1 if each in axes else n for each, n in enumerate(np.shape(x))]
+        count = np.size(x) / np.size(out) - options.get("ddof", 0)
+        local = slope(x, np.reshape(out, shape), tuple(axes), count)
+        return np.broadcast_to(np.reshape(up, shape) * local, np.shape(x))
+
+    return rule
+
+
+_extreme = _reduction(lambda x, out, axes, n: (x == out) / np.sum(x == out, axes, keepdims=True))
+_RULES: dict[str, Callable[..., Any]] = {
+    "add": lambda i, up, out, a, b: up,
+    "sub": lambda i, up, out, a, b: -up if i else up,
+    "neg": lambda i, up, out, a: -up,
+    "mul": lambda i, up, out, a, b: up * (b, a)[i],
+    "truediv": lambda i, up, out, a, b: -up * out / b if i else up / b,
+    "pow": lambda i, up, out, a, b: up * out * np.log(a) if i else up * b * np.power(a, b - 1.0),
+    "square": lambda i, up, out, a: 2 * up * a,
+    "sqrt": lambda i, up, out, a: up / (2 * out),
+    "exp": lambda i, up, out, a: up * out,
+    "log": lambda i, up, out, a: up / a,
+    "tanh": lambda i, up, out, a: up * (1 - out * out),
+    "abs": lambda i, up, out, a: up * np.sign(a),
+    "maximum": lambda i, up, out, a, b: up * ((a < b) if i else (a >= b)),
+    "minimum": lambda i, up, out, a, b: up * ((a > b) if i else (a <= b)),
+    "clip": lambda i, up, out, *args, **_: up * (args[i] == out),
+    "where": lambda i, up, out, mask, a, b: up * ((mask != 0) == (i == 1)) * (i > 0),
+    "outer": lambda i, up, out, a, b: (np.ravel(a) @ up if i else up @ np.ravel(b)),
+    "add.at": lambda i, up, out, a, index, b: up[index] if i else up,
+    "sub.at": lambda i, up, out, a, index, b: -up[index] if i else up,
+    "matmul": _matmul,
+    "dot": _dot,
+    "tensordot": _tensordot,
+    "einsum": _einsum,
+    "sum": _reduction(lambda x, out, axes, n: 1.0),
+    "mean": _reduction(lambda x, out, axes, n: 1 / n),
+    "var": _reduction(lambda x, out, axes, n: 2 * (x - x.mean(axes, keepdims=True)) / n),
+    "std": _reduction(lambda x, out, axes, n: (x - x.mean(axes, keepdims=True)) / (n * out)),
+    "max": _extreme,
+    "min": _extreme,
+}
+_IN_EVERY_LIBRARY = ("add", "sub", "neg", "mul", "truediv", "pow", "matmul", "exp", "log", "tanh")
+
+
+def pull_back(node: Node, up: Any, wanted: Callable[[Node], bool]) -> Iterator[tuple[Node, Any]]:
+    """For each wanted input, its share of `up`, the gradient of the node."""
+    if node.name == "total":  # Python's sum
+        yield from _distributed(list(node.args), up, wanted)
+    elif node.name in ("largest", "least") and node.size == 1:
+        chosen = next((each for each in node.inputs if each.value == node.value), None)
+        yield from [(chosen, up)] if chosen and wanted(chosen) else []
+    elif (by_rule := _by_rule(node, up, wanted)) is not None:
+        yield from by_rule
+    else:
+        method = {"torch": _by_torch, "jax": _by_jax}.get(node.library, _by_differences)
+        try:
+            yield from [(x, method(node, x, up)) for x in dict.fromkeys(node.inputs) if wanted(x)]
+        except Exception as error:  # whatever the library raises
+            raise NotDifferentiable(node) from error
+
+
+def taken_slots(node: Node) -> Slots:
+    """For a node that only moves entries about, the slot that each came from, or -1."""
+    if node.taken is None:
+
+        def marked(x: Node) -> Any:
+            slots = x.slots + _SLOT_MARK
+            return np.float64(slots) if isinstance(x.value, float) else slots
+
+        try:
+            moved = np.reshape(_recomputed(node, marked), node.shape)
+        except Exception as error:  # whatever the library raises
+            raise NotDifferentiable(node) from error
+        node.taken = np.where(moved >= _SLOT_MARK, moved - _SLOT_MARK, -1).astype(int)
+    elif callable(node.taken):
+        node.taken = node.taken()
+    return np.asarray(node.taken)
+
+
+def _by_rule(node: Node, up: Any, wanted: Callable[[Node], bool]) -> list[tuple[Node, Any]] | None:
+    rule = _RULES.get(node.name)
+    if not rule or (node.library != "numpy" and node.name not in _IN_EVERY_LIBRARY):
+        return None
+    values = [x.value if type(x) is Node else _constant(x, node.name) for x in node.args]
+    found: list[tuple[Node, Any]] = []
+    try:
+        for i, argument in enumerate(node.args):
+            if type(argument) is Node:
+                if wanted(argument):
+                    share = rule(i, up, node.value, *values, **node.kwargs or {})
+                    found.append((argument, _unbroadcast(share, argument.shape)))
+            elif any(map(wanted, nodes_in(argument))):
+                share = rule(i, up, node.value, *values, **node.kwargs or {})
+                found += _unpacked(argument, _unbroadcast(share, np.shape(values[i])), wanted)
+    except (TypeError, ValueError, ArithmeticError):  # options that the rule does not know
+        return None
+    return found
+
+
+def _constant(argument: Any, name: str) -> Any:
+    value = filled(argument)
+    if kind(type(value)) == "sequence":
+        is_data = type(value) is list or any(nodes_in(argument))
+        return np.asarray(value) if is_data and name not in ("tensordot", "add.at") else value
+    return as_numpy(value) if hasattr(value, "shape") else value
+
+
+def _unpacked(template: Any, share: Any, wanted: Callable[[Node], bool]) -> list[tuple[Node, Any]]:
+    if type(template) is Node:
+        return [(template, share)] if wanted(template) else []
+    items = zip(template, share, strict=True) if type(template) in (list, tuple) else ()
+    return [pair for item, part in items for pair in _unpacked(item, part, wanted)]
+
+
+def _distributed(terms: Any, up: Any, wanted: Callable[[Node], bool]) -> list[tuple[Node, Any]]:
+    return [(term, _unbroadcast(up, term.shape)) for term in nodes_in(terms) if wanted(term)]
+
+
+def _unbroadcast(x: Any, shape: tuple[int, ...]) -> Any:
+    if getattr(x, "shape", ()) == shape:
+        return x
+    if np.size(x) == np.prod(shape):
+        return np.reshape(x, shape)
+    x = np.sum(x, tuple(range(np.ndim(x) - len(shape))))
+    return np.sum(x, tuple(i for i, n in enumerate(shape) if n == 1), keepdims=True)
+
+
+def _recomputed(node: Node, value: Callable[[Node], Any]) -> Tensor:
+    def given(x: Node) -> Any:
+        return in_library(node.library, value(x))
+
+    return as_numpy(node.function(*filled(node.args, given), **filled(node.kwargs or {}, given)))
+
+
+def _with(node: Node, x: Node, value: Any) -> Any:
+    def given(other: Node) -> Any:
+        return value if other is x else in_library(node.library, other.value)
+
+    return node.function(*filled(node.args, given), **filled(node.kwargs or {}, given))
+
+
+def _by_torch(node: Node, x: Node, up: Any) -> Any:
+    torch = sys.modules["torch"]
+    with torch.enable_grad():
+        leaf = torch.tensor(np.array(x.value), requires_grad=True)
+        out = _with(node, x, leaf)
+        if not out.requires_grad:
+            return np.zeros(x.shape)
+        return torch.autograd.grad(out, leaf, torch.tensor(np.array(up)))[0].numpy()
+
+
+def _by_jax(node: Node, x: Node, up: Any) -> Any:
+    jax = sys.modules["jax"]
+    with jax.enable_x64(True):
+        _, back = jax.vjp(lambda value: _with(node, x, value), jax.numpy.asarray(x.value))
+        return np.asarray(back(jax.numpy.asarray(up))[0])
+
+
+def _by_differences(node: Node, x: Node, up: Any) -> Any:
+    def slope(direction: Any) -> Tensor:
+        after, before = (_with(node, x, x.value + side * direction) for side in (_STEP, -_STEP))
+        return np.reshape(np.asarray(after, float) - before, node.shape) / (2 * _STEP)
+
+    if x.size == 1:
+        return np.reshape(np.sum(up * slope(1.0)), x.shape)
+    direction = np.random.default_rng(0).uniform(0.5, 1.5, x.shape)
+    along = slope(direction)
+    if not along.any():
+        return np.zeros(x.shape)
+    if x.shape == node.shape and relative_error(along, (each := slope(1.0)) * direction) < 1e-3:
+        return up * each  # it acts entry by entry
+    if x.size > _LARGEST_JACOBIAN:
+        raise NotDifferentiable(node)
+    units = (np.eye(1, x.size, i).reshape(x.shape) for i in range(x.size))
+    return np.reshape([np.sum(up * slope(unit)) for unit in units], x.shape)

@@ -1,0 +1,153 @@
+"""The record of a run: a node for each value, in the order in which they were computed.
+
+Every entry of every value has a number of its own, its slot. Views, copies and indexing only
+rearrange slots, so an entry can be followed through any of them to the arithmetic that made it.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+Slots = Int[np.ndarray, "..."]
+Key = tuple[int, int]
+"""A site, and how often it had run before. It finds the same value in another run."""
+NO_KEY = (-1, -1)
+
+SUMS = frozenset({"add", "sub", "add.at", "sub.at"})
+SCALINGS = frozenset({"mul", "truediv", "neg"})
+MOVES = frozenset(
+    """gather copy deepcopy clone detach contiguous array asarray asanyarray ascontiguousarray
+    asmatrix matrix tensor as_tensor astype to double float float64 item numpy cpu reshape ravel
+    flatten squeeze unsqueeze expand_dims atleast_1d atleast_2d transpose swapaxes moveaxis permute
+    T mT getitem take take_along_axis index_select concatenate concat cat stack hstack vstack dstack
+    column_stack block append insert delete split array_split hsplit vsplit pad repeat tile
+    repeat_interleave broadcast_to roll flip fliplr flipud rot90 diag diagflat diagonal tril triu
+    """.split()
+)
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Node:
+    index: int
+    start: int
+    """The slot of its first entry."""
+    size: int
+    value: Any
+    """A float or a NumPy array."""
+    name: str = "source"
+    key: Key = NO_KEY
+    inputs: tuple["Node", ...] = ()
+    function: Any = None
+    args: tuple[Any, ...] = ()
+    """The call's arguments, with nodes in place of the values that have one."""
+    kwargs: dict[str, Any] | None = None
+    library: str = "numpy"
+    taken: Any = None
+    """For a gather, the slots that it took, or a function that gives them."""
+
+    @property
+    def site(self) -> int:
+        return self.key[0]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return getattr(self.value, "shape", ())
+
+    @property
+    def slots(self) -> Slots:
+        return np.arange(self.start, self.start + self.size).reshape(self.shape)
+
+    @property
+    def is_real(self) -> bool:
+        """False for masks and indices, which have no derivative."""
+        return isinstance(self.value, float) or self.value.dtype.kind == "f"
+
+
+@dataclass
+class Tape:
+    nodes: list[Node] = field(default_factory=list)
+    slots: int = 0
+    _starts: list[int] = field(default_factory=list)
+
+    def add(self, value: Any, *details: Any) -> Node:
+        """`details` are the fields of the node from `name` on."""
+        node = Node(len(self.nodes), self.slots, getattr(value, "size", 1), value, *details)
+        self.nodes.append(node)
+        self._starts.append(self.slots)
+        self.slots += node.size
+        return node
+
+    def owner(self, slot: int) -> Node:
+        return self.nodes[bisect_right(self._starts, slot) - 1]
+
+    def owners(self, slots: Slots) -> tuple[Node, ...]:
+        """The nodes to which these slots belong, in order."""
+        if not slots.size:
+            return ()
+        first, last = self.owner(int(slots.min())), self.owner(int(slots.max()))
+        if first is last:
+            return (first,)
+        ordered, found, at = np.sort(slots, axis=None).tolist(), [], 0
+        while at < len(ordered):
+            found.append(node := self.owner(ordered[at]))
+            at = bisect_right(ordered, node.start + node.size - 1, at)
+        return tuple(found)
+
+    def values(self, slots: Slots) -> np.ndarray:
+        order = np.argsort(slots, axis=None)
+        ordered, found = slots.ravel()[order], np.zeros(slots.size)
+        for node in self.owners(slots):
+            low, high = np.searchsorted(ordered, [node.start, node.start + node.size])
+            found[order[low:high]] = np.ravel(node.value)[ordered[low:high] - node.start]
+        return found.reshape(slots.shape)
+
+    def descendants(self, roots: Iterable[Node], end: int | None = None) -> set[Node]:
+        found = set(roots)
+        first = min((node.index for node in found), default=len(self.nodes))
+        for node in self.nodes[first:end]:
+            if not found.isdisjoint(node.inputs):
+                found.add(node)
+        return found
+
+
+def ancestors(nodes: Iterable[Node], within: Callable[[Node], bool]) -> set[Node]:
+    """These nodes, and all that they depend on by way of nodes that are `within`."""
+    found = set(nodes)
+    waiting = list(found)
+    while waiting:
+        for node in waiting.pop().inputs:
+            if node not in found and within(node):
+                found.add(node)
+                waiting.append(node)
+    return found
+
+
+def depends(node: Node, on: Node) -> bool:
+    return on in ancestors([node], lambda other: other.index >= on.index)
+
+
+def nodes_in(template: Any) -> Iterator[Node]:
+    if type(template) is Node:
+        yield template
+    elif type(template) in (list, tuple):
+        for item in template:
+            yield from nodes_in(item)
+
+
+def filled(template: Any, value: Callable[[Node], Any] = lambda node: node.value) -> Any:
+    """The arguments, with a value in place of each node."""
+    if type(template) is Node:
+        return value(template)
+    if type(template) in (list, tuple):
+        return type(template)([filled(item, value) for item in template])
+    if type(template) is dict:
+        return {name: filled(item, value) for name, item in template.items()}
+    return template
+
+
+def size_of(operand: Any) -> int:
+    return operand.size if type(operand) is Node else int(np.size(filled(operand)))

@@ -1,0 +1,93 @@
+"""Recognises a training loop while it runs, so that it can be ended after its first steps.
+
+Training is feedback: `P ± Δ`, where P is what the same line gave in an earlier iteration and
+Δ depends on that P.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from zoo.check.tape.graph import MOVES, SCALINGS, SUMS, Key, Node, depends, size_of
+
+_LONGEST_CARRY = 6
+"""Operations between one update and the next: copies, decay, clipping."""
+_LONGEST_STACK = 12
+"""Residual blocks are feedback too, but have no learning rate, and there are few of them."""
+
+
+@dataclass(eq=False)
+class Loop:
+    key: Key
+    outer: "Loop | None"
+    starts: list[int] = field(default_factory=list)
+    """The length of the tape as each iteration began, and as the last one ended."""
+    feedback: dict[int, int] = field(default_factory=dict)
+    """The sites that showed it, each with the iteration in which it first did."""
+    has_rate: bool = False
+
+    @property
+    def has_trained(self) -> bool:
+        return bool(self.feedback) and (self.has_rate or len(self.starts) > _LONGEST_STACK)
+
+    def outwards(self) -> Iterator["Loop"]:
+        loop: Loop | None = self
+        while loop:
+            yield loop
+            loop = loop.outer
+
+
+def note_feedback(node: Node, innermost: Loop) -> Loop | None:
+    """If this sum is feedback, says so to the loop that carries it, and returns that."""
+    for old, step in operand_orders(node):
+        if previous := previous_value(old, node):
+            loop = next((l for l in innermost.outwards() if l.starts[0] <= previous.index), None)
+            if not loop or previous.index >= loop.starts[-1] or node.site in loop.feedback:
+                return None
+            if type(step) is Node and depends(step, previous) and not _is_gated(old, previous):
+                loop.feedback[node.site] = len(loop.starts) - 1
+                loop.has_rate |= has_rate(step)
+                return loop
+    return None
+
+
+def operand_orders(node: Node) -> list[tuple[object, object]]:
+    """The ways to read a sum as (the old value, the step)."""
+    first, last = node.args[0], node.args[-1]
+    return [(first, last), (last, first)] if node.name == "add" else [(first, last)]
+
+
+def previous_value(old: object, update: Node, depth: int = _LONGEST_CARRY) -> Node | None:
+    """The earlier result of the update's own line that `old` carries on, if any."""
+    if type(old) is not Node or not depth:
+        return None
+    if old.site == update.site:
+        return old
+    found = (previous_value(each, update, depth - 1) for each in carried(old))
+    return next(filter(None, found), None)
+
+
+def carried(node: Node) -> list[Node]:
+    """The inputs of which this node is a copy, a multiple or a shifted value."""
+    if node.name in MOVES:
+        return list(node.inputs[-1:])
+    if node.name in SUMS or node.name == "clip":
+        return [first] if type(first := node.args[0]) is Node else []
+    if node.name in SCALINGS and sum(size_of(each) > 1 for each in node.args) <= 1:
+        factors = node.args if node.name == "mul" else node.args[:1]
+        return [each for each in factors if type(each) is Node and each.size == node.size]
+    return []
+
+
+def has_rate(step: Node, depth: int = _LONGEST_CARRY) -> bool:
+    """Whether a step is multiplied by a number."""
+    if step.name in ("mul", "truediv") and min(map(size_of, step.args)) == 1:
+        return True
+    near = step.inputs if step.name in SUMS | SCALINGS | MOVES and depth else ()
+    return any(has_rate(each, depth - 1) for each in near[:2])
+
+
+def _is_gated(old: object, previous: Node) -> bool:
+    """As in `c = f * c + …`, where the factor f itself depends on c."""
+    if type(old) is not Node or old is previous or old.name != "mul" or len(old.inputs) < 2:
+        return False
+    return all(depends(factor, previous) for factor in old.inputs)

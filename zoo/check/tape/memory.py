@@ -1,0 +1,182 @@
+"""Which node each of the program's values is, however it is viewed, shared or overwritten.
+
+Numbers are known by identity, and arrays by the memory that they occupy. Nothing known is ever
+freed, so no identity or address is used twice.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from zoo.check.tape.arrays import ARRAYS, as_numpy, kind, plain_index
+from zoo.check.tape.graph import NO_KEY, Node, Slots, Tape
+
+Layout = tuple[int, tuple[int, ...], tuple[int, ...]]
+"""Of a view: its offset, shape and strides, in entries."""
+
+
+@dataclass(eq=False, slots=True)
+class _Buffer:
+    whole: np.ndarray
+    address: int
+    node: Node | None = None
+    """What it holds, in order, until something is written."""
+    slots: Slots | None = None
+    """What each cell holds, from then on."""
+    views: dict[Layout, Node] = field(default_factory=dict)
+    """Nodes whose values are this very memory. They get copies before it is written."""
+
+
+class Memory:
+    def __init__(self, tape: Tape):
+        self._tape = tape
+        self._immutable: dict[int, tuple[Any, Node]] = {}
+        self._buffers: dict[int, _Buffer] = {}
+        self._positions = np.arange(0)
+
+    def read(self, x: Any) -> Any:
+        """The node of x. A list gives a list, and a constant itself."""
+        match kind(type(x)):
+            case "float":
+                known = self._immutable.get(id(x))
+                return known[1] if known else x
+            case "sequence":
+                return type(x)([self.read(item) for item in x])
+            case "jax":
+                if id(x) not in self._immutable:
+                    self.hold(x, self._tape.add(np.asarray(x)))
+                return self._immutable[id(x)][1]
+            case library if library in ARRAYS:
+                return self._read_array(x, as_numpy(x))
+        return x
+
+    def hold(self, x: Any, node: Node) -> None:
+        """From now on x, a new value, is this node."""
+        if kind(type(x)) in ("float", "jax"):
+            self._immutable[id(x)] = x, node
+            return
+        buffer = self._buffer(node.value)
+        layout = _layout(buffer, node.value)
+        if node.value.flags.c_contiguous and node.size == buffer.whole.size:
+            buffer.node = node
+        else:
+            self._slots(buffer, layout, writing=True)[...] = node.slots
+        buffer.views[layout] = node
+
+    def is_known(self, x: Any) -> bool:
+        if kind(type(x)) in ("float", "jax"):
+            return id(x) in self._immutable
+        return _address(_whole(as_numpy(x))) in self._buffers
+
+    def slots(self, array: np.ndarray, index: Any = ...) -> Slots:
+        buffer = self._buffer(array)
+        layout = _layout(buffer, array)
+        if buffer.slots is not None:
+            return np.array(self._slots(buffer, layout)[plain_index(index)])
+        positions = _view(self._all_positions(buffer), layout)[plain_index(index)]
+        return np.asarray(positions + self._content(buffer).start)
+
+    def gather(self, value: Any, slots: Slots) -> Node:
+        owners = self._tape.owners(slots)
+        if len(owners) == 1 and (only := owners[0]).shape == slots.shape:
+            if only.size == 1 or np.array_equal(slots, only.slots):
+                return only
+        node = self._tape.add(value, "gather", NO_KEY, owners)
+        node.taken = slots
+        return node
+
+    def before_write(self, array: np.ndarray) -> None:
+        buffer = self._buffer(array)
+        if buffer.slots is None:
+            self._content(buffer)
+        for node in filter(None, (buffer.node, *buffer.views.values())):
+            if np.may_share_memory(node.value, buffer.whole):
+                node.value = node.value.copy()
+        buffer.views.clear()
+
+    def write(self, array: np.ndarray, index: Any, node: Node) -> None:
+        """Notes that `array[index]` now holds this node's entries."""
+        buffer = self._buffer(array)
+        layout = _layout(buffer, array)
+        self._slots(buffer, layout, writing=True)[plain_index(index)] = node.slots
+        if index is ... and node.shape == array.shape:
+            buffer.views[layout] = node
+
+    def forget(self, array: np.ndarray) -> None:
+        """Its contents have changed in a way that has no derivative."""
+        buffer = self._buffer(array)
+        buffer.node = buffer.slots = None
+
+    def _read_array(self, x: Any, array: np.ndarray) -> Any:
+        if array.dtype.kind not in "fbiu" or not array.size:
+            return x
+        if array.dtype.kind != "f" and not self.is_known(array):
+            return x.copy() if type(x) is np.ndarray and x.size < 1e5 else x
+        buffer = self._buffer(array)
+        layout = _layout(buffer, array)
+        if layout not in buffer.views:
+            if buffer.slots is not None:
+                node = self.gather(array, self.slots(array))
+            elif (content := self._content(buffer)).shape == array.shape and array.flags.c_contiguous:
+                node = content
+            else:
+                node = self._tape.add(array, "gather", NO_KEY, (content,))
+                # Left until it is needed, since this may be a large view of the data.
+                node.taken = lambda: _view(self._all_positions(buffer), layout) + content.start
+            buffer.views[layout] = node
+        return buffer.views[layout]
+
+    def _buffer(self, array: np.ndarray) -> _Buffer:
+        whole = _whole(array)
+        address = _address(whole)
+        known = self._buffers.get(address)
+        if known is None or known.whole.itemsize != array.itemsize:
+            known = self._buffers[address] = _Buffer(whole, address)
+        return known
+
+    def _content(self, buffer: _Buffer) -> Node:
+        if buffer.node is None:
+            whole = buffer.whole
+            buffer.node = self._tape.add(whole if whole.flags.c_contiguous else whole.ravel("K"))
+        return buffer.node
+
+    def _slots(self, buffer: _Buffer, layout: Layout, writing: bool = False) -> Slots:
+        if writing and buffer.slots is None:
+            buffer.slots = self._content(buffer).slots.ravel()
+        assert buffer.slots is not None
+        return _view(buffer.slots, layout)
+
+    def _all_positions(self, buffer: _Buffer) -> Slots:
+        if len(self._positions) < buffer.whole.size:
+            self._positions = np.arange(buffer.whole.size)
+        return self._positions
+
+
+def _whole(array: np.ndarray) -> np.ndarray:
+    """The array that owns this one's memory."""
+    base: Any = array.base
+    while base is not None:
+        if isinstance(base, np.ndarray):
+            array = base
+        elif kind(type(base)) == "torch":
+            found: np.ndarray = base.new_empty(0).set_(base.untyped_storage()).numpy()
+            return found
+        base = getattr(base, "base", None)
+    return np.asarray(array)
+
+
+def _address(array: np.ndarray) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def _layout(buffer: _Buffer, array: np.ndarray) -> Layout:
+    width = array.itemsize
+    offset = 0 if array is buffer.whole else (_address(array) - buffer.address) // width
+    return offset, array.shape, tuple([stride // width for stride in array.strides])
+
+
+def _view(flat: Slots, layout: Layout) -> Slots:
+    offset, shape, strides = layout
+    width = flat.itemsize
+    return np.ndarray(shape, flat.dtype, flat, offset * width, [width * s for s in strides])

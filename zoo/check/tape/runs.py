@@ -1,0 +1,110 @@
+"""Runs a program under the recorder, as often as the check needs, each time from the start."""
+
+import builtins
+import io
+import random
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any, Protocol
+
+import numpy as np
+
+from zoo.check.tape.graph import Key, Node, Tape
+from zoo.check.tape.loops import Loop
+from zoo.check.tape.recorder import Plan, Recorder, Stop
+from zoo.check.tape.rewrite import RECORDER, Replacements, Rewriter
+from zoo.check.tape.sources import Code, Source
+
+Compile = Callable[[Source], list[CodeType]]
+
+
+class Program(Protocol):
+    def execute(self, compile: Compile, failures: list[BaseException]) -> None:
+        """Runs it. Failures that it carries on after are added to the list."""
+
+
+@dataclass(frozen=True)
+class Run:
+    tape: Tape
+    loops: list[Loop]
+    """Those that trained, in the order in which they ended."""
+    lengths: dict[Key, int]
+    replaced: list[Node]
+    guards: set[int]
+    has_widened: bool
+    failures: list[BaseException]
+    stopped: str
+    """Why the run was cut short, if it was."""
+
+
+class Runner:
+    def __init__(self, program: Program, code: Code, deadline: float):
+        self.program, self.code, self.deadline = program, code, deadline
+        self._rewriters: dict[frozenset[int] | None, Rewriter] = {}
+
+    def run(
+        self,
+        plan: Plan,
+        replacements: Replacements = {},
+        probe: Callable[[dict[str, Any]], None] | None = None,
+        seconds: float = np.inf,
+    ) -> Run:
+        """`probe` is called by replacements that ask for it, once the plan's values are in place."""
+        rewriter = self._rewriters.setdefault(plan.watched, Rewriter(self.code, plan.watched))
+        rewriter.edit(replacements)
+        recorder = Recorder(plan, min(self.deadline, time.monotonic() + seconds))
+        if probe:
+            recorder.probe = lambda names: _probe(recorder, probe, names)
+        failures: list[BaseException] = []
+        stopped = ""
+        with _repeatable(), _quiet():
+            setattr(builtins, RECORDER, recorder)
+            try:
+                self.program.execute(rewriter.compile, failures)
+            except Stop as stop:
+                stopped = str(stop)
+            except (Exception, SystemExit) as error:
+                failures.append(error)
+            recorder.paused = True  # the program's functions may yet be differentiated
+        return Run(recorder.tape, recorder.loops, recorder.lengths, recorder.replaced, recorder.guards, recorder.has_widened, failures, stopped)
+
+
+def _probe(recorder: Recorder, probe: Callable[[dict[str, Any]], None], names: Any) -> None:
+    if len(recorder.replaced) >= len(recorder.plan.values) and not recorder.paused:
+        recorder.paused = True
+        try:
+            probe(names)
+        finally:
+            recorder.paused = False
+
+
+@contextmanager
+def _repeatable() -> Iterator[None]:
+    """The same random numbers in every run, and float64 wherever a library has a default."""
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        random.seed(0)
+        np.random.seed(0)
+        if torch := sys.modules.get("torch"):
+            stack.enter_context(torch.random.fork_rng(devices=[]))
+            stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+            torch.manual_seed(0)
+            torch.set_default_dtype(torch.float64)
+        if jax := sys.modules.get("jax"):
+            stack.enter_context(jax.enable_x64(True))
+            stack.enter_context(jax.disable_jit())
+        yield
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    nowhere = io.TextIOWrapper(io.BytesIO(), "utf-8", "replace")
+    with redirect_stdout(nowhere), redirect_stderr(nowhere):
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            yield

@@ -1,0 +1,118 @@
+"""Source text, parsed once, with a number for every expression and statement in it."""
+
+import ast
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Attribute, ast.Subscript)
+
+
+@dataclass(frozen=True)
+class Source:
+    file: str
+    text: str
+    cell: int | None = None
+    generated: bool = False
+    """Written by the check to call the user's functions, so never blamed or edited."""
+
+    @property
+    def name(self) -> str:
+        return self.file if self.cell is None else f"{self.file}, cell {self.cell}"
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A place in the source."""
+
+    node: ast.AST
+    parent: "Site | None"
+    source: Source
+
+    def outwards(self) -> Iterator["Site"]:
+        site: Site | None = self
+        while site:
+            yield site
+            site = site.parent
+
+    @property
+    def statement(self) -> "Site":
+        return next(site for site in self.outwards() if isinstance(site.node, ast.stmt))
+
+    @property
+    def scope(self) -> "Site":
+        """The function that this is in, or else the module."""
+        scopes = (*FUNCTIONS, ast.Module)
+        return next(s for s in self.outwards() if s is not self and isinstance(s.node, scopes))
+
+    @property
+    def line(self) -> int:
+        return int(getattr(self.node, "lineno", 1))
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether the value outlives its expression: it is assigned, returned or passed on."""
+        parent = self.parent and self.parent.node
+        is_operand = isinstance(parent, ast.Call) and isinstance(parent.func, ast.Attribute)
+        is_operand &= getattr(getattr(parent, "func", None), "attr", "") not in ("append", "insert")
+        return not (is_operand or isinstance(parent, (*_OPERATIONS, ast.AugAssign)))
+
+    @property
+    def target(self) -> str:
+        """What the statement assigns to, as the user wrote it, or else what it computes."""
+        match self.statement.node:
+            case ast.Assign(targets=[ast.Tuple(names)], value=ast.Tuple(values)):
+                pairs = zip(names, values, strict=False)
+                return ast.unparse(next((n for n, v in pairs if self._is_within(v)), names[0]))
+            case ast.Assign(value=ast.Dict(keys, values)) | ast.Return(ast.Dict(keys, values)) if (
+                found := [k for k, v in zip(keys, values, strict=True) if self._is_within(v)]
+            ) and isinstance(found[0], ast.Constant):
+                name = getattr(self.statement.node, "targets", [None])[0]
+                return f"{ast.unparse(name)}[{found[0].value!r}]" if name else str(found[0].value)
+            case ast.Assign(targets=[name, *_]) | ast.AugAssign(name) | ast.AnnAssign(name):
+                return ast.unparse(name)
+            case ast.Return() if isinstance(function := self.scope.node, FUNCTIONS):
+                return f"the result of {function.name}"
+            case ast.Expr(ast.Call(ast.Attribute(attr="at"), [name, *_])):
+                return ast.unparse(name)
+            case ast.Expr(ast.Call(ast.Attribute(name))):
+                return ast.unparse(name)
+        return "the value"
+
+    def _is_within(self, node: ast.AST) -> bool:
+        return any(site.node is node for site in self.outwards())
+
+    def __str__(self) -> str:
+        cell = self.source.cell
+        return f"line {self.line}" if cell is None else f"cell {cell}, line {self.line}"
+
+
+class Code:
+    """The sources that a program has loaded. `edited` holds texts to use in their place."""
+
+    def __init__(self, edited: Mapping[str, str] = {}):
+        self.edited = edited
+        self.sites: list[Site] = []
+        self.trees: dict[str, ast.Module] = {}
+
+    def parse(self, source: Source) -> ast.Module:
+        if source.name not in self.trees:
+            source = replace(source, text=self.edited.get(source.name, source.text))
+            self.trees[source.name] = tree = ast.parse(source.text, source.name)
+            self._number(tree, None, source)
+        return self.trees[source.name]
+
+    def site(self, node: ast.AST) -> Site:
+        return self.sites[number(node)]
+
+    def _number(self, node: ast.AST, parent: Site | None, source: Source) -> None:
+        if node._fields:  # Python shares the nodes of operators between expressions
+            vars(node)["site"] = len(self.sites)
+            self.sites.append(site := Site(node, parent, source))
+            for child in ast.iter_child_nodes(node):
+                self._number(child, site, source)
+
+
+def number(node: ast.AST) -> int:
+    """The node's index in `Code.sites`, or -1 for one that an edit has made."""
+    return int(getattr(node, "site", -1))
