@@ -16,8 +16,12 @@ if TYPE_CHECKING:
     from zoo import plots as plots
     from zoo.check import assert_gradient as assert_gradient
     from zoo.check import check_backprop as check_backprop
+    from zoo.check import check_file as check_file
+    from zoo.check import check_folder as check_folder
     from zoo.check import check_function as check_function
+    from zoo.check import check_layer as check_layer
     from zoo.check import check_models as check_models
+    from zoo.check import check_notebook as check_notebook
     from zoo.data import Dataset as Dataset
     from zoo.data import read as read
     from zoo.data import split as split
@@ -32,7 +36,7 @@ if TYPE_CHECKING:
     from zoo.training import train as train
 else:
     _HOMES = {
-        "check": ("assert_gradient", "check_backprop", "check_function", "check_models"),
+        "check": ("assert_gradient", "check_backprop", "check_file", "check_folder", "check_function", "check_layer", "check_models", "check_notebook"),
         "data": ("Dataset", "read", "split"),
         "nn": ("describe",),
         "plots": (),

@@ -23,6 +23,10 @@ _NOT_THEIRS = (
 )
 
 
+class CodeFailedError(InputError):
+    """The user's code raised an exception, which the message shows at their line."""
+
+
 def is_users(file: str) -> bool:
     """Whether the file is neither the zoo's, nor Python's, nor an installed package's."""
     libraries = (sys.modules.get(name) for name in ("numpy", "torch", "jax"))
@@ -39,7 +43,7 @@ def load_function(target: str) -> Callable[..., Any]:
     if not path.is_file():
         raise InputError(f"There is no file {file!r}. Check its path, from {Path.cwd()}.")
     if path.suffix == ".ipynb":
-        raise InputError(f"{file} is a notebook. Call zoo.check_backprop in it, or export it.")
+        raise InputError(f"{file} is a notebook. Check it as it stands: zoo check {file}")
 
     module = ModuleType(f"checked_{path.stem}")
     module.__file__ = str(path.resolve())
@@ -96,4 +100,4 @@ def _shown_at_their_line(role: str) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if is_users(frame.filename)]
         lines = traceback.format_list(theirs) + traceback.format_exception_only(error)
-        raise InputError(f"{role} failed:\n{''.join(lines).rstrip()}") from error
+        raise CodeFailedError(f"{role} failed:\n{''.join(lines).rstrip()}") from error

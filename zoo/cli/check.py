@@ -1,12 +1,14 @@
-"""Check gradients: every model's in the zoo, or those of your own backprop.
+"""Check gradients: those of your own code as it stands, or every model's in the zoo.
 
 examples:
+  zoo check week3.ipynb           the first wrong line, and a fix that is proven
+  zoo check train.py -- --lr 0.1  what follows -- goes to the script
+  zoo check submissions/          one table and a CSV, grouped by mistake
   zoo check                       manual against jax.grad against finite differences
   zoo check --starter > mine.py   a commented file to start from
-  zoo check mine.py:gradients --sizes 5,4,3,1
   zoo check mine.py:gradients --sizes 6,5,4,3 --activation relu,tanh --l2 0.1
 
-FILE.py is run as Python, with all your rights: check only code that you trust.
+Your code is run as Python, with all your rights. This is no sandbox: check only what you trust.
 Exit status: 0 correct, 1 wrong, 2 bad input or code that fails, 3 inconclusive.
 """
 
@@ -17,59 +19,117 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
-from zoo.cli.output import print_json, say
+from zoo.cli.output import note, print_json, say
 from zoo.errors import InputError
 
-if TYPE_CHECKING:
-    from zoo.check import BackpropCheck
-
-_STATUS = {"correct": 0, "wrong": 1, "inconclusive": 3}
-_NETWORK = ("sizes", "activation", "output", "loss", "l2", "seed")
+_STATUS = {"correct": 0, "wrong": 1, "error": 2, "inconclusive": 3}
+_NETWORK = ("sizes", "activation", "output", "loss", "l2")
+_CSV = "zoo-check.csv"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("function", nargs="?", metavar="FILE.py:FUNCTION", help="your FUNCTION(params, X, Y)")
+    add("target", nargs="?", metavar="FILE | FOLDER | FILE.py:FUNCTION", help="what to check")
+    add("--timeout", type=float, metavar="SECONDS", help="for each file (default: 60)")
+    add("--out", type=Path, metavar="FILE.csv", help=f"for a folder's table (default: {_CSV})")
+    add("--seed", type=int, default=0, help="try other points (default: 0)")
+    add("--starter", action="store_true", help="print a commented file to start from")
+    add = parser.add_argument_group("the network of a FUNCTION(params, X, Y)").add_argument
     add("--sizes", type=_sizes, help="the widths from the inputs to the outputs: 5,4,3,1")
     add("--activation", type=_names, help="one, or one for each hidden layer (default: relu)")
     add("--output", help="sigmoid (default for one output), softmax (for more), relu or linear")
     add("--loss", help="cross-entropy (default for sigmoid and softmax), squared or absolute")
     add("--l2", type=float, help="the cost includes l2/2 times the sum of the squared weights")
-    add("--seed", type=int, help="try other points (default: 0)")
-    add("--starter", action="store_true", help="print a commented file to start from")
+    _keep_script_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     network = {name: getattr(args, name) for name in _NETWORK if getattr(args, name) is not None}
+    _refuse_misfits(args, network)
     if args.starter:
-        if args.function or network:
-            raise InputError("--starter only prints a file. Run `zoo check --starter > mine.py`.")
         starter = (files("zoo") / "check" / "starter.py.txt").read_text("utf-8")
         print_json({"starter": starter}) if args.json else say(starter.rstrip())
         return 0
-    if network and not args.function:
-        raise InputError(
-            f"--{next(iter(network))} describes the network of your own function. "
-            "Name that too: zoo check FILE.py:FUNCTION --sizes 5,4,3,1"
-        )
-    if args.function and not args.sizes:
-        raise InputError("Give the network's widths, from inputs to outputs: --sizes 5,4,3,1")
 
-    from zoo.check import check_models
+    from zoo import check
 
-    result = _check_file(args.function, network) if args.function else check_models()
+    limits = {"seed": args.seed} | ({} if args.timeout is None else {"timeout": args.timeout})
+    result: Any
+    if not args.target:
+        result = check.check_models()
+    elif _names_a_function(args.target):
+        result = _check_function(args, network)
+    elif Path(args.target).is_dir():
+        result = _check_folder(args, limits)
+    else:
+        result = check.check_file(args.target, args.arguments, **limits)
     print_json(asdict(result)) if args.json else say(result)
     return _STATUS[result.verdict]
 
 
-def _check_file(target: str, network: dict[str, Any]) -> "BackpropCheck":
-    from zoo.check import check_backprop
-    from zoo.check.calls import load_function
+def _refuse_misfits(args: argparse.Namespace, network: dict[str, Any]) -> None:
+    is_function = bool(args.target) and _names_a_function(args.target)
+    if args.starter and (args.target or network):
+        raise InputError("--starter only prints a file. Run `zoo check --starter > mine.py`.")
+    if network and not is_function:
+        raise InputError(
+            f"--{next(iter(network))} describes the network of your own function. "
+            "Name that too: zoo check FILE.py:FUNCTION --sizes 5,4,3,1"
+        )
+    if is_function and not args.sizes:
+        raise InputError("Give the network's widths, from inputs to outputs: --sizes 5,4,3,1")
+    if (args.timeout is not None or args.arguments) and (is_function or not args.target):
+        raise InputError("--timeout, and arguments after --, are for a whole FILE or a FOLDER.")
+    if args.out and not (args.target and Path(args.target).is_dir()):
+        raise InputError("--out is for the table of a FOLDER.")
+    if args.out and (args.out.suffix != ".csv" or args.out.is_dir()):
+        raise InputError(f"--out is {args.out}. Give a file name that ends in .csv.")
 
-    with _prints_to_stderr():
-        return check_backprop(load_function(target), **network)
+
+def _names_a_function(target: str) -> bool:
+    return ":" in Path(target).name and not os.path.lexists(target)
+
+
+def _check_function(args: argparse.Namespace, network: dict[str, Any]) -> Any:
+    from zoo.check import check_backprop
+    from zoo.check.calls import CodeFailedError, load_function
+
+    try:
+        with _prints_to_stderr():
+            return check_backprop(load_function(args.target), **network, seed=args.seed)
+    except CodeFailedError as error:
+        if args.json:
+            print_json({"verdict": "error", "findings": [], "notes": [], "summary": str(error)})
+        raise
+
+
+def _check_folder(args: argparse.Namespace, limits: dict[str, Any]) -> Any:
+    from zoo.check import check_folder
+    from zoo.files import require_writable, to_csv, write_bytes
+
+    out = args.out or Path(_CSV)
+    require_writable(out.parent)
+    result = check_folder(args.target, args.arguments, **limits)
+    rows = result.rows()
+    write_bytes(out, to_csv(list(rows[0]), (list(row.values()) for row in rows)).encode())
+    note(f"Wrote {out}.")
+    return result
+
+
+def _keep_script_arguments(parser: argparse.ArgumentParser) -> None:
+    """argparse cannot take an optional positional, then options, and then the rest after `--`."""
+    parse = parser.parse_known_args
+
+    def parse_own(args: list[str], namespace: Any = None) -> tuple[Any, list[str]]:
+        end = args.index("--") if "--" in args else len(args)
+        namespace, extra = parse(args[:end], namespace)
+        namespace.arguments = args[end + 1 :]
+        return namespace, extra
+
+    vars(parser)["parse_known_args"] = parse_own
 
 
 @contextmanager

@@ -176,7 +176,7 @@ class Answers:
             with jax.default_matmul_precision("highest"):
                 result = self._function(params, X, Y)
         except InputError as error:
-            raise InputError(
+            raise type(error)(
                 f"{error}\nIt was given X {X.shape} and Y {Y.shape}, an example in each column, "
                 f"and W1 {self.net.shapes['W1']}, b1 {self.net.shapes['b1']}"
                 f"{', …' * (self.net.L > 1)} for the sizes {','.join(map(str, self.net.sizes))}."

@@ -88,7 +88,9 @@ class Blame:
         self._judgement, self._truths, self._step = judgement, truths, truths.here.step
         step, self._forward = self._step, truths.forward
         self._updates = {update.node for update in step.updates}
-        self._backward = step.behind_updates - self._forward - step.held - step.replaced
+        gradients = [update.gradient for update in step.updates if update.gradient in step.live]
+        behind = ancestors(gradients, step.live.__contains__)
+        self._backward = behind - self._forward - step.held - step.replaced
         # The residual may be both the last value of the forward pass and the first gradient.
         used = {x for node in self._forward & step.behind_updates for x in node.inputs}
         self._residuals = (self._forward & step.behind_updates) - used - step.held

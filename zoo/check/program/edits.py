@@ -2,17 +2,13 @@
 
 import ast
 import copy
-import re
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 
 from zoo.check.tape.rewrite import Replacements
 from zoo.check.tape.sources import Site, number
 from zoo.check.wording import Kind
 
-_TOKEN = re.compile(r"(?:self\.|np\.|torch\.)?\w+(?:\.\d+)?|\*\*|[^\s\w().,\[\]]")
 Piece = str | ast.stmt
 """New text, or a statement that the source already has."""
 
@@ -25,6 +21,8 @@ class Edit:
     changes: tuple[tuple[ast.AST, tuple[Piece, ...]], ...]
     """Each node with what takes its place. All are in the source of `at`."""
     says: str = ""
+    size: float = 2
+    """How far-fetched it is. One token for another is 1. Of two fixes, the smaller is shown."""
 
     def replacements(self) -> Replacements:
         return {
@@ -40,21 +38,6 @@ class Edit:
         for start, stop, new in sorted(splices, reverse=True):
             text = text[:start] + new + text[stop:]
         return text
-
-    @cached_property
-    def size(self) -> float:
-        """How far-fetched it is: about the number of tokens that it changes."""
-        if any(len(pieces) != 1 or not isinstance(pieces[0], str) for _, pieces in self.changes):
-            return 3
-        return sum(distance(ast.unparse(old), str(new[0]), old) for old, new in self.changes)
-
-
-def distance(old: str, new: str, node: ast.AST) -> float:
-    before, after = (Counter(_TOKEN.findall(text)) for text in (old, new))
-    lost, gained = (before - after).total(), (after - before).total()
-    # What can be done to a variable where it is used can also be done where it is computed.
-    wraps_a_variable = isinstance(node, ast.Name) and not lost and gained > 1
-    return max(1, lost / 2, gained) + wraps_a_variable / 2
 
 
 def with_replaced(root: ast.AST, replacements: dict[ast.AST, ast.AST]) -> ast.AST:

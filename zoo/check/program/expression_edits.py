@@ -2,6 +2,8 @@
 
 import ast
 import itertools
+import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -36,6 +38,7 @@ _ALTERNATIVES = (
     ("repeat", "tile"),
     ("dot", "outer", "multiply"),
 )
+_TOKEN = re.compile(r"(?:self\.|np\.|torch\.)?\w+(?:\.\d+)?|\*\*|[^\s\w().,\[\]]")
 _REDUCTIONS = ("sum", "mean", "max", "min", "var", "std")
 
 
@@ -43,17 +46,30 @@ class Change(NamedTuple):
     node: ast.expr
     kind: Kind
     text: str
+    size: float
 
 
 def changes(root: ast.expr, words: Vocabulary) -> Iterator[Change]:
-    """The smallest first."""
+    """Roughly the smallest first."""
     parts = list(_parts(root))
-    for propose in (_substitutions, _corrections, _factors, _slopes, _terms):
+    for propose, most in ((_substitutions, 1.5), (_corrections, 2), (_factors, 3), (_slopes, 2.2), (_terms, 3)):
         for node, parent in parts:
+            old = Counter(_TOKEN.findall(ast.unparse(node)))
             for kind, text in propose(node, parent, words):
-                yield Change(node, kind, text)
+                yield Change(node, kind, text, _size(node, old, text, most))
         if propose is _substitutions:
-            yield from (Change(root, "operand", text) for text in renamings(root, words))
+            yield from (Change(root, "operand", text, 1.2) for text in renamings(root, words))
+
+
+def _size(node: ast.expr, old: Counter[str], text: str, most: float) -> float:
+    """By the tokens that it adds, up to `most`: a derivative is one idea, however long."""
+    new = Counter(_TOKEN.findall(text))
+    lost, gained = (old - new).total(), new - old
+    size = min(max(1, gained.total() + 0.1 * (gained.total() > lost)), most + gained.total() / 100)
+    # What can be done to a variable where it is used can also be done where it is computed.
+    wraps_a_variable = isinstance(node, ast.Name) and not lost
+    has_a_literal = any("." in token and token[0].isdigit() for token in gained) and not isinstance(node, ast.Constant)
+    return size + wraps_a_variable / 2 + has_a_literal + lost * (lost > 1) / 100
 
 
 def renamings(root: ast.AST, words: Vocabulary) -> Iterator[str]:
@@ -90,6 +106,8 @@ def _substitutions(node: ast.expr, parent: ast.AST | None, words: Vocabulary) ->
         case ast.Name() | ast.Attribute() if text in words.integers:
             kind: Kind = "scale" if _is(parent, ast.Div) else "operand"
             yield from ((kind, other) for other in _integers(text, words))
+            roots = [f"{words.library}.sqrt({text})", f"{text} ** 0.5", f"{text} ** 2"]
+            yield from ((kind, other) for other in roots if kind == "scale")
         case ast.Name() | ast.Attribute() | ast.Subscript() if text in words.values + words.containers:
             yield from (("operand", other) for other in words.like(text))
         case ast.Name() if isinstance(parent, ast.Subscript):  # a comprehension's index
@@ -147,7 +165,8 @@ def _corrections(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> I
                 is_number = not words.shapes.get(ast.unparse(dropped)) and bool(shape)
                 yield "scale" if is_number else "operand", ast.unparse(kept)
             yield "sign" if isinstance(op, ast.Sub) else "operand", ast.unparse(ast.BinOp(right, op, left))
-            if isinstance(left, ast.BinOp):  # brackets left out
+            if isinstance(left, ast.BinOp):
+                yield _DERIVATIVE, ast.unparse(left.left)
                 yield "operand", ast.unparse(ast.BinOp(left.left, left.op, ast.BinOp(left.right, op, right)))
             if isinstance(op, ast.MatMult):
                 yield "operand", f"({text}).T"
@@ -242,7 +261,7 @@ def _terms(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterato
     if shape is None or _is(parent, ast.Add, ast.Sub) or isinstance(parent, ast.Attribute):
         return
     same = words.shaped(shape)
-    yield from (("missing", f"{text} {sign} {x}") for x in same for sign in "+-")
+    yield from (("missing", f"{text} {sign} {x}") for x in same for sign in "+-"[: 2 - _is(parent, ast.Mult)])
     here = [x for x in same if x in text]
     for axis, total in itertools.product(range(len(shape)), ("sum", "mean")):
         over = f".{total}(axis={axis}, keepdims=True)"

@@ -69,7 +69,9 @@ class Repair:
         yield [], ()
         usual = (self._rewritings, self._promising, self._likely, self._structural)
         yield nearest, usual
-        yield from ((rest[i : i + 6], usual) for i in range(0, len(rest), 6))
+        yield rest[:6], usual
+        yield nearest[:4], [self._possible]
+        yield from ((rest[i : i + 6], usual) for i in range(6, len(rest), 6))
         yield nearest, [self._possible]
         yield rest[:12], [self._possible]
 

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from zoo.check.program.blame import TrueGradients
-from zoo.check.program.edits import Edit, distance, with_replaced
+from zoo.check.program.edits import Edit, with_replaced
 from zoo.check.program.expression_edits import Change, changes
 from zoo.check.program.judging import Judgement, quick_plan
-from zoo.check.program.vocabulary import Vocabulary, vocabulary
+from zoo.check.program.vocabulary import Vocabulary, has_effects, vocabulary
 from zoo.check.tape.arrays import as_numpy
 from zoo.check.tape.rewrite import RECORDER
 from zoo.check.tape.runs import Runner
@@ -52,26 +52,35 @@ def screen(site: Site, judgement: Judgement, truths: TrueGradients, runner: Runn
         runner.run(quick_plan(judgement, point), {number(site.node): [*call, site.node]}, probe)
         probe.next_point()
 
+    found = judgement.agreement
+    off = [name for name, status in found.statuses.items() if status in ("scale", "sign")]
+    wanted = {found.rate / found.fits[name].rate for name in off}
     ranked: list[tuple[int, Change]] = []
     for standing, *trials in probe.trials:
-        ranked += _ranked(standing, [trial for trial in trials if not trial.failed], truths)
-    ranked.sort(key=lambda pair: -pair[0])
-    edits = [(gain, Edit(c.kind, runner.code.site(c.node), ((c.node, (c.text,)),))) for gain, c in ranked]
+        ranked += _ranked(standing, [trial for trial in trials if not trial.failed], truths, wanted)
+    ranked.sort(key=lambda pair: (-pair[0], pair[1].size))
+    edits = [(gain, Edit(c.kind, runner.code.site(c.node), ((c.node, (c.text,)),), size=c.size)) for gain, c in ranked]
     return Screened(probe.words, [e for gain, e in edits if gain > 0], [e for gain, e in edits if gain <= 0])
 
 
-def _ranked(standing: _Trial, trials: list[_Trial], truths: TrueGradients) -> Iterator[tuple[int, Change]]:
-    """The smallest change for each different result, with the true gradients that it gains."""
+def _ranked(standing: _Trial, trials: list[_Trial], truths: TrueGradients, wanted: set[float]) -> Iterator[tuple[int, Change]]:
+    """The smallest change for each different result, with the true gradients that it gains.
+
+    Multiplying the value by one of the `wanted` factors is a gain too.
+    """
     shapes, before = [each[0] for each in standing.results[0]], _matches(standing, truths)
-    seen, text = {tuple(standing.results[0])}, cache(ast.unparse)
+    seen = {tuple(standing.results[0])}
     changed = [(trial, trial.change) for trial in trials if trial.change]
-    changed.sort(key=lambda pair: distance(text(pair[1].node), pair[1].text, pair[1].node))
+    changed.sort(key=lambda pair: pair[1].size)
     for trial, change in changed:
         results = tuple(trial.results[0])
         is_copy = change.text.endswith((".copy()", ".clone()"))
         if standing.failed or not results or is_copy or results not in seen:
             seen.add(results)
             gain = _matches(trial, truths) - before
+            ratios = [a[2] / b[2] for a, b in zip(results, standing.results[0], strict=False) if b[2]]
+            if ratios and any(abs(ratios[-1] / factor - 1) < 1e-3 for factor in wanted):
+                gain = max(gain, 1)
             reshapes = [each[0] for each in results] != shapes and not standing.failed
             yield (gain - len(_VISITS) if reshapes and gain <= 0 else gain), change
 
@@ -82,7 +91,7 @@ class _Probe:
         self.words = Vocabulary()
         self.trials: list[list[_Trial]] = []
         """For each of the statement's expressions."""
-        self._deadline = np.inf
+        self._deadline, self._has_effects = np.inf, False
 
     def next_point(self) -> None:
         self._point, self._visit, self._deadline = 1, -1, time.monotonic() + _SECONDS
@@ -92,8 +101,9 @@ class _Probe:
         if not self._point and not self._visit:
             self.words = vocabulary(self._site, names)
             self.trials = [list(_trials(root, self.words)) for root in _roots(self._site.node)]
+            self._has_effects = has_effects(self._site.node, names)  # then only whole runs can tell
             self._deadline = time.monotonic() + _SECONDS
-        if self._visit not in _VISITS:
+        if self._has_effects or self._visit not in _VISITS:
             return
         for trial in (trial for trials in self.trials for trial in trials if not trial.failed):
             if time.monotonic() > self._deadline:

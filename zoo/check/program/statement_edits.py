@@ -25,10 +25,10 @@ _SIMPLE = (ast.Assign, ast.AugAssign, ast.Expr)
 def assignment_edits(site: Site) -> Iterator[Edit]:
     """The few that need no knowledge of the variables."""
     for kind, text, says in _rewritings(site.node, "numpy" if "np." not in site.source.text else "np"):
-        yield Edit(kind, site, ((site.node, (text,)),), says)
+        yield Edit(kind, site, ((site.node, (text,)),), says, 1)
     if isinstance(site.node, ast.For):
         head, says = site.node.iter, "The loop runs in the wrong direction."
-        yield Edit("order", site, ((head, (f"reversed({ast.unparse(head)})",)),), says)
+        yield Edit("order", site, ((head, (f"reversed({ast.unparse(head)})",)),), says, 1)
 
 
 def statement_edits(site: Site, words: Vocabulary, code: Code) -> Iterator[Edit]:
@@ -41,7 +41,7 @@ def statement_edits(site: Site, words: Vocabulary, code: Code) -> Iterator[Edit]
     for root in [*heads, *(x for x in targets if isinstance(x, ast.Subscript))]:
         for change in itertools.islice(changes(root, words), 150):
             if change.node is not root or root in heads:
-                yield Edit(change.kind, code.site(change.node), ((change.node, (change.text,)),))
+                yield Edit(change.kind, code.site(change.node), ((change.node, (change.text,)),), size=change.size)
     for target in (x for x in targets if isinstance(x, ast.Tuple)):
         for a, b in itertools.combinations(target.elts[:8], 2):
             yield Edit("operand", site, ((node, (ast.unparse(with_replaced(node, {a: b, b: a})),)),))
@@ -147,7 +147,7 @@ def _moves(site: Site) -> Iterator[Edit]:
             places += [(loop.body[-1], False) if i < at else (loop.body[0], True)]
     for anchor, before in places:
         pieces = (node, anchor) if before else (anchor, node)
-        yield Edit("order", site, ((node, ()), (anchor, pieces)), says)
+        yield Edit("order", site, ((node, ()), (anchor, pieces)), says, 2.5)
 
 
 def _block(site: Site) -> list[ast.stmt]:

@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import dis
 import inspect
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,6 +16,7 @@ from zoo.check.tape.arrays import ARRAYS, kind
 from zoo.check.tape.sources import Site
 
 Shape = tuple[int, ...]
+_EFFECTS = frozenset(("STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "FOR_ITER", "POP_TOP"))
 _MOST_WORDS = 120
 
 
@@ -61,8 +63,7 @@ def vocabulary(statement: Site, names: dict[str, Any]) -> Vocabulary:
         if len(found.values) >= _MOST_WORDS:
             break
     for node in ast.walk(statement.node):
-        is_call = isinstance(node, ast.Call) and _is_users_function(ast.unparse(node.func), names)
-        if isinstance(node, ast.expr) and not (is_call and len(node.args) != 1):  # type: ignore[attr-defined]
+        if isinstance(node, ast.expr) and not has_effects(node, names):
             with suppress(Exception):
                 value = eval(text := ast.unparse(node), names)
                 if kind(type(value)) in (*ARRAYS, "float"):
@@ -120,14 +121,26 @@ def _spellings(node: ast.AST, is_near: bool) -> list[str]:
 
 
 def _takes_one(function: Any) -> bool:
-    code = getattr(function, "__code__", None)
-    if code is None or not is_users(code.co_filename):
+    if not (_is_users(function) and _is_pure(function)):
         return False
     parameters = inspect.signature(function).parameters.values()
-    return sum(each.default is each.empty for each in parameters) == 1 and len(code.co_code) < 600
+    return sum(each.default is each.empty for each in parameters) == 1
 
 
-def _is_users_function(text: str, names: dict[str, Any]) -> bool:
-    with suppress(Exception):
-        return is_users(eval(text, names).__code__.co_filename)
+def _is_users(function: Any) -> bool:
+    is_python = inspect.isfunction(function) or inspect.ismethod(function)
+    return is_python and inspect.isfunction(getattr(function, "__func__", function)) and is_users(function.__code__.co_filename)
+
+
+def _is_pure(function: Any) -> bool:
+    """A formula, by the look of it. Trying out any other function could disturb the program."""
+    return _EFFECTS.isdisjoint(each.opname for each in dis.get_instructions(function))
+
+
+def has_effects(node: ast.AST, names: dict[str, Any]) -> bool:
+    for call in (x for x in ast.walk(node) if isinstance(x, ast.Call)):
+        with suppress(Exception):
+            function = eval(ast.unparse(call.func), names)
+            if getattr(function, "__name__", "") in ("pop", "next") or (_is_users(function) and not _is_pure(function)):
+                return True
     return False
