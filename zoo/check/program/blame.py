@@ -7,22 +7,51 @@ between them by the same ratio as that gradient's.
 
 import ast
 import math
+from bisect import bisect_left
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from zoo.check.measures import Tensor
+from zoo.check.tape.arrays import as_numpy
 from zoo.check.program.judging import Judgement, Point, moved
 from zoo.check.tape.graph import MOVES, SCALINGS, SUMS, Node, ancestors
 from zoo.check.tape.runs import Runner
 from zoo.check.tape.sources import Site
 
-_NEARBY = 1e-4
+_NEARBY = (1e-2, 3e-4, 1e-5)
+"""Relative distances to the second point. The furthest that takes the same branches is used."""
 _MATCH = 1e-10
-_MATCH_OF_ARRAYS = 3e-9
 _LINEAR = SUMS | MOVES | {"total", "sum", "mean"}
+
+
+class Summary(NamedTuple):
+    shape: Any
+    size: float
+    checksum: float
+
+
+def summary(value: Any) -> Summary:
+    """Of a number, an array, or any nest of them."""
+    if isinstance(value, float):
+        return Summary((), abs(value), value)
+    if isinstance(value, dict | tuple | list):
+        parts = list(map(summary, value.values() if isinstance(value, dict) else value))
+        checksum = np.array([part.checksum for part in parts]) @ _weights(len(parts))
+        return Summary(tuple(part.shape for part in parts), math.hypot(*(p.size for p in parts)), checksum)
+    array = as_numpy(value)
+    if array.dtype.kind not in "fbiu":
+        return Summary(None, 0, id(value))
+    flat = np.asarray(array, float).ravel()
+    return Summary(array.shape, math.sqrt(flat @ flat), flat @ _weights(flat.size))
+
+
+@cache
+def _weights(size: int) -> Tensor:
+    return np.random.default_rng(0).normal(size=size)
 
 
 class TrueGradients:
@@ -32,9 +61,9 @@ class TrueGradients:
         self.here = here = _telling_point(judgement)
         random = np.random.default_rng(0)
         steps = {key: x * random.normal(size=x.shape) for key, x in here.plan.values.items()}
-        for length in (_NEARBY, _NEARBY / 30):  # a longer step may take another branch
+        for length in _NEARBY:
             self.there = Point(runner, judgement.training, moved(here.plan, steps, length))
-            if len(self.there.step.tape.nodes) == len(here.step.tape.nodes):
+            if [n.site for n in self.there.step.tape.nodes] == [n.site for n in here.step.tape.nodes]:
                 break
         mine, other = (point.adjoints(judgement.cost) for point in (here, self.there))
         self.forward = mine.forward
@@ -45,26 +74,35 @@ class TrueGradients:
             if (twin := self.there.readings(judgement.cost).get(name))
         ]
         shares = [(x, other.shares[use]) for use, x in mine.shares.items() if use in other.shares]
-        found = [(_change(*pair), _size(pair[0]), 2) for pair in totals]
-        found += [(_change(*pair), _size(pair[0]), 1) for pair in shares]
-        self._known = np.array(sorted(each for each in found if each[0]) or [(np.inf, 1, 0)]).T
+        graded = [(pair, 2) for pair in totals] + [(pair, 1) for pair in shares]
+        found = [(change, x, grade) for (x, y), grade in graded if (change := _change(_size(x), _size(y)))]
+        self._known = sorted(found, key=lambda each: each[0])
+        self._changes = [change for change, _, _ in self._known]
 
-    def match(self, here: Any, there: Any, is_number: bool) -> int:
-        """2 for a value's whole gradient, 1 for the share from one use of it, else 0."""
-        return int(self._alike(here, there, is_number)[2].max(initial=0))
+    def match(self, here: Summary, there: Summary) -> int:
+        """2 for a value's whole gradient, 1 for the share from one use of it, else 0.
+
+        It is -1 for the right numbers in the wrong places.
+        """
+        alike = self._alike(here, there)
+        same = [(x, grade) for x, grade in alike if here.shape and np.shape(x) == here.shape]
+        patterns = (abs(each.checksum / each.size) for each in (summary(x) for x, _ in same))
+        if same and not any(math.isclose(x, abs(here.checksum / here.size), rel_tol=1e-5) for x in patterns):
+            return -1
+        return max((grade for _, grade in alike), default=0)
 
     def match_node(self, node: Node) -> int:
-        return self.match(node.value, self._twin(node).value, node.size == 1) if node.is_real else 0
+        return self.match(summary(node.value), summary(self._twin(node).value)) if node.is_real else 0
 
     def factors(self, node: Node) -> set[str]:
         """By which the node is larger than the true gradients that it matches, rounded."""
-        sizes = self._alike(node.value, self._twin(node).value, node.size == 1)[1]
-        return {f"{_size(node.value) / size:.4g}" for size in sizes}
+        alike = self._alike(summary(node.value), summary(self._twin(node).value))
+        return {f"{_size(node.value) / _size(x):.4g}" for x, _ in alike}
 
-    def _alike(self, here: Any, there: Any, is_number: bool) -> Tensor:
-        change, within = _change(here, there), _MATCH if is_number else _MATCH_OF_ARRAYS
-        first, last = self._known[0].searchsorted([change - within, change + within])
-        return self._known[:, first:last]
+    def _alike(self, here: Summary, there: Summary) -> list[tuple[Any, int]]:
+        change = _change(here.size, there.size)
+        first, last = (bisect_left(self._changes, change + side) for side in (-_MATCH, _MATCH))
+        return [(x, grade) for _, x, grade in self._known[first:last]]
 
     def _twin(self, node: Node) -> Node:
         nodes = self.there.step.tape.nodes
@@ -97,13 +135,16 @@ class Blame:
         self._residuals = {n for n in self._residuals if n.name in SUMS}
         decays = {n for n in self._backward if all(x in step.held for x in n.inputs if x in step.live)}
         self._grades = {n: truths.match_node(n) for n in self._backward - decays | self._residuals}
-        matched = {node for node, grade in self._grades.items() if grade}
+        self._misplaced = {node for node, grade in self._grades.items() if grade < 0}
+        self._grades = {node: grade for node, grade in self._grades.items() if grade > 0}
+        matched = set(self._grades)
         self._carriers = step.tape.descendants(matched, step.window.stop)
         self._sound = ancestors(matched, self._backward.__contains__)
         for node in _in_order(self._backward & self._carriers - self._sound):
             inputs = [x for x in node.inputs if x in step.live]
             is_linear = node.name in _LINEAR or (node.name in SCALINGS and len(inputs) == 1 and all(x.size == 1 for x in node.inputs if x not in step.live))
-            if is_linear and all(x in self._sound or not np.any(x.value) for x in inputs):
+            is_linear &= node not in self._misplaced
+            if is_linear and all(x in self._sound or x in decays or not np.any(x.value) for x in inputs):
                 self._sound.add(node)  # part of a sum that is still being built
 
     def suspects(self) -> list[Suspect]:
@@ -116,7 +157,17 @@ class Blame:
             nodes += [update.node for update in self._step.parameters[name].updates[:1]]
             firsts.setdefault(self.statements(nodes)[0], (nodes, []))[1].append(name)
         ordered = sorted(firsts.values(), key=lambda pair: pair[0][0].index)
-        return [self._suspect(nodes, names) for nodes, names in ordered]
+        independent: list[tuple[list[Node], list[Hashable]]] = []
+        for nodes, names in ordered:
+            causes = ancestors(nodes[:1], self._backward.__contains__)
+            has_evidence = nodes[0] not in self._sound or found.statuses[names[0]] in ("scale", "sign", "shape", "missing")
+            earlier = [pair for pair in independent if pair[0][0] in causes or not has_evidence]
+            if earlier:
+                earlier[0][0].extend(nodes)
+                earlier[0][1].extend(names)
+            else:
+                independent.append((nodes, names))
+        return [self._suspect(nodes, names) for nodes, names in independent]
 
     def everything(self) -> list[Site]:
         """Every statement behind a wrong gradient."""
@@ -153,7 +204,9 @@ class Blame:
         unsound = _in_order(behind - self._sound - cleared)
         if self._judgement.agreement.statuses[name] not in ("scale", "sign"):
             if carriers := [node for node in unsound if node in self._carriers]:
-                return [*self._unfinished(carriers[0], cleared), *carriers]
+                first = carriers[0]
+                is_assembled = first in self._misplaced and first.name == "gather"
+                return [*(first.inputs[::-1] if is_assembled else self._unfinished(first, cleared)), *carriers]
             if unsound and not behind & self._carriers:
                 common = [node for node in unsound if all(node in each for each in wrong.values())]
                 return [*filter(self._is_in_the_step_itself, common), *common, *unsound]
@@ -223,9 +276,8 @@ def _size(x: Any) -> float:
     return abs(x) if isinstance(x, float) else math.sqrt(np.vdot(x, x))
 
 
-def _change(here: Any, there: Any) -> float:
+def _change(before: float, after: float) -> float:
     """The log of the ratio of the norms, or 0 if that says nothing."""
-    before, after = _size(here), _size(there)
     change = math.log(after / before) if 0 < before < np.inf and 0 < after < np.inf else 0
     return change if abs(change) > 100 * _MATCH else 0
 

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,6 +51,8 @@ class Cost:
     """Whether it comes from the same forward pass as the gradients."""
     usual: str | None = None
     position: int = 0
+    parameters: frozenset[Hashable] = frozenset()
+    """Those that descend it, if others descend another."""
 
     def terms(self, nodes: Iterable[Node]) -> Iterator[tuple[Any, float, Tensor]]:
         """For each of the cost's nodes: where its gradient starts, its value, and that gradient."""
@@ -92,7 +94,11 @@ def _computed(step: Step) -> dict[Cost, list[Node]]:
     is_live, sites = step.live.__contains__, step.code.sites
     changes = [node for update in step.updates for node in update.path[:1]]
     changes += [n for u in step.updates for n in u.path if n.size > 1 and n.size == u.slots.size]
-    later = step.tape.descendants([*changes, *(u.node for u in step.updates)], step.window.stop)
+    # A generator's cost comes after the discriminator's update, but before its own.
+    updates = {update.node for update in step.updates}
+    last = max((node.index for node in updates), default=0)
+    later = {n for n in step.tape.descendants(updates, step.window.stop) if n.index > last}
+    later |= updates | step.tape.descendants(changes, step.window.stop, stops=updates)
     naming = {site: _naming(sites[site]) for site in {node.site for node in step.live} if site >= 0}
     eligible = {
         node
@@ -100,7 +106,7 @@ def _computed(step: Step) -> dict[Cost, list[Node]]:
         if node.is_real and (node.size == 1 or naming.get(node.site) == 2)
         if node not in step.behind_updates or (naming.get(node.site) == 2 and _family(node, is_live))
     }
-    inner = ancestors([x for node in eligible for x in node.inputs if x in step.live], is_live)
+    inner = ancestors([x for node in eligible for x in node.inputs if x in step.live], lambda n: is_live(n) and n not in updates)
     shared = {n for n in step.behind_updates - step.held - step.replaced if n.name not in MOVES}
     shared -= {n for n in shared if all(x in step.held for x in n.inputs if x in step.live) and n.name in ("mul", "pow") and n.size > 1}
     sums = {(n.size, float(np.sum(n.value))) for n in shared if n.name in _IN_THE_NETWORK}
@@ -109,9 +115,9 @@ def _computed(step: Step) -> dict[Cost, list[Node]]:
     attached = step.tape.descendants(shared, step.window.stop)
 
     found: dict[Cost, list[Node]] = {}
-    for last in sorted(eligible - inner, key=lambda node: node.index):
-        node = _unwrapped(last, step)
-        near = ancestors([last], eligible.__contains__)
+    for top in sorted(eligible - inner, key=lambda node: node.index):
+        node = _unwrapped(top, step)
+        near = ancestors([top], eligible.__contains__)
         if node.site >= 0:
             named = max(naming.get(each.site, 0) for each in near)
             cost = Cost(node.site, _family(node, is_live), named, node in attached)
@@ -197,6 +203,7 @@ def _unwrapped(node: Node, step: Step) -> Node:
     while len(inputs := [x for x in node.inputs if is_live(x)]) == 1 and inputs[0].size == 1:
         (inner,) = inputs
         is_running = node.name in ("add", "sub") and any(x.inputs for x in node.inputs if x is not inner)
+        is_running &= node.name == "add" or bool(np.sum(inner.value) > 0)  # not `loss -= log(p)`
         reports = node.name in _REPORTING or _is_root(node) or is_running
         if (reports and _family(inner, is_live)) or (found is node and node.name in MOVES):
             found, is_weighted = inner, is_running

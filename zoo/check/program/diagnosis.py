@@ -16,7 +16,7 @@ from zoo.check.tape.runs import Program, Run, Runner
 from zoo.check.tape.sources import Code
 
 _MOST_MISTAKES = 6
-_SECONDS_OF_SEARCH = 25
+_SECONDS_OF_SEARCH = 30
 
 
 @dataclass(frozen=True)
@@ -61,16 +61,19 @@ def examine(program: Program, deadline: float, seed: int, edited: Mapping[str, s
     run = runner.run(Plan())
     if libraries != {"torch", "jax"} & sys.modules.keys():  # imported too late to be set to float64
         run = runner.run(Plan())
-    judgements, undecided = [], []
+    judgements: list[Judgement] = []
+    undecided = []
     for training in find_trainings(run, runner.code) or find_single_step(run):
         try:
-            judgements.append(Judge(runner, training, run, seed).judge())
+            judgements += Judge(runner, training, run, seed).judge()
         except Undecided as reason:
             undecided.append(str(reason))
         except NotDifferentiable as error:
             where = runner.code.sites[error.node.site] if error.node.site >= 0 else "the cost"
             undecided.append(f"The derivative of `{error.node.name}` in {where} could not be taken.")
-    return Examination(runner, run, judgements, undecided)
+    # Beside a model that has a cost, feedback that descends nothing is a simulation or the like.
+    real = [each for each in judgements if each.is_own_cost or each.agreement.right]
+    return Examination(runner, run, real or judgements, undecided)
 
 
 def diagnose(program: Program, before: Examination, seed: int) -> Diagnosis:
@@ -87,7 +90,9 @@ def diagnose(program: Program, before: Examination, seed: int) -> Diagnosis:
         truths = TrueGradients(judgement, runner)
         blame = Blame(judgement, truths)
         suspects = blame.suspects()
-        edits = Repair(judgement, truths, blame, runner, search_ends).edits(suspects) if suspects else ()
+        # Each model gets its share of the time that is left.
+        ends = search_ends - (search_ends - time.monotonic()) * (1 - 1 / min(len(failing), 2))
+        edits = Repair(judgement, truths, blame, runner, ends).edits(suspects) if suspects else ()
         for edit in edits:
             edited = {**runner.code.edited, edit.at.source.name: edit.applied()}
             after = examine(program, deadline, seed + 1 + len(found.mistakes), edited)

@@ -66,10 +66,11 @@ def _size(node: ast.expr, old: Counter[str], text: str, most: float) -> float:
     new = Counter(_TOKEN.findall(text))
     lost, gained = (old - new).total(), new - old
     size = min(max(1, gained.total() + 0.1 * (gained.total() > lost)), most + gained.total() / 100)
+    size -= 0.15 * (lost > 0 and not gained)
     # What can be done to a variable where it is used can also be done where it is computed.
     wraps_a_variable = isinstance(node, ast.Name) and not lost
     has_a_literal = any("." in token and token[0].isdigit() for token in gained) and not isinstance(node, ast.Constant)
-    return size + wraps_a_variable / 2 + has_a_literal + lost * (lost > 1) / 100
+    return size + wraps_a_variable / 2 + has_a_literal + lost * (lost > 1) / 200
 
 
 def renamings(root: ast.AST, words: Vocabulary) -> Iterator[str]:

@@ -6,9 +6,11 @@ from dataclasses import replace
 
 from zoo.check.program.conventions import HOW_TO_CALL, driver, drivers
 from zoo.check.program.diagnosis import Examination, diagnose, examine
+from zoo.check.program.judging import Judgement
 from zoo.check.program.report import failure, report
 from zoo.check.program.results import ProgramCheck
 from zoo.check.program.scripts import Script
+from zoo.check.tape.recorder import OUT_OF_TIME
 
 _AUTODIFF = re.compile(r"\.backward\(\s*\)|\b(jax\.grad|value_and_grad|autograd\.grad|GradientTape)\b")
 
@@ -17,25 +19,26 @@ def check_script(script: Script, deadline: float, seed: int = 0) -> ProgramCheck
     alone = found = examine(script, deadline, seed)
     failures = alone.first_run.failures
     is_notebook = any(source.cell for source in script.sources)
-    is_broken = bool(failures) and not is_notebook and not _has_loop(alone)
-    if is_broken or not alone.judgements:
+    is_broken = bool(failures) and not is_notebook and not any(j.training.loop for j in alone.judgements)
+    if not (alone.first_run.stopped or any(map(_is_training, alone.judgements))):
         main = {source.name for source in script.sources}
-        trees = [tree for name, tree in alone.runner.code.trees.items() if name in main]
-        courses = list(drivers(trees))
-        options = [courses] * (len(courses) > 2) + [[driver("unused")]] * (not is_broken)
-        for sources in options if not alone.first_run.stopped else ():
+        courses = list(drivers([x for name, x in alone.runner.code.trees.items() if name in main]))
+        options = [courses] * (len(courses) > 2)
+        options += [[driver("unused")]] * (not is_broken and not alone.judgements)
+        for sources in options:
             called = replace(script, sources=(*script.sources, *sources))
-            if (found := examine(called, deadline, seed)).judgements:
-                script = called
+            if (trial := examine(called, deadline, seed)).judgements:
+                script, found, is_broken = called, trial, False
                 break
-        else:
-            return _unjudged(alone, script)
+    if is_broken or not found.judgements:
+        return _unjudged(alone, script)
     result = report(diagnose(script, found, seed))
     return replace(result, notes=(*result.notes, *_skipped(found)))
 
 
-def _has_loop(examination: Examination) -> bool:
-    return any(judgement.training.loop for judgement in examination.judgements)
+def _is_training(judgement: Judgement) -> bool:
+    """As against a single step, or feedback that has turned out to descend nothing."""
+    return bool(judgement.training.loop and (judgement.is_own_cost or judgement.agreement.right))
 
 
 def _skipped(examination: Examination) -> list[str]:
@@ -50,7 +53,7 @@ def _skipped(examination: Examination) -> list[str]:
 def _unjudged(examination: Examination, script: Script) -> ProgramCheck:
     run, text = examination.first_run, "\n".join(source.text for source in script.sources)
     failures = [each for each in run.failures if not _is_unused_import(each, run.failures)]
-    if "time limit" in run.stopped and not examination.undecided:
+    if run.stopped == OUT_OF_TIME and not examination.undecided:
         return ProgramCheck("error", (), (), "It took no training step within the time limit.")
     if failures and not (examination.undecided and run.loops):
         return ProgramCheck("error", (), (), f"It failed before its second step: {failure(failures[0])}")

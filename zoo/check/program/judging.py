@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -49,7 +49,8 @@ class Point:
     def adjoints(self, cost: Cost) -> Adjoints:
         if cost not in self._adjoints:
             seeds = [(node, seed) for node, _, seed in cost.terms(self.nodes(cost))]
-            self._adjoints[cost] = Adjoints(self.step.tape, seeds, self.step.live, self.step.replaced)
+            leaves = self.step.replaced | {update.node for update in self.step.updates}
+            self._adjoints[cost] = Adjoints(self.step.tape, seeds, self.step.live, leaves)
         return self._adjoints[cost]
 
     def readings(self, cost: Cost) -> dict[Hashable, Reading]:
@@ -58,7 +59,7 @@ class Point:
             self._readings[cost] = {
                 name: Reading(self._candidates[name], adjoints.at(p.slots), p.value, not penalised.isdisjoint(self.step.tape.owners(p.slots)))
                 for name, p in self.step.parameters.items()
-                if self._is_parameter(p, adjoints)
+                if self._is_parameter(p, adjoints) and name in (cost.parameters or [name])
             }
         return self._readings[cost]
 
@@ -103,12 +104,13 @@ class Judge:
         self._families = families_reported(first_run.tape.nodes, runner.code)
         self._unclipped: frozenset[int] = frozenset()
 
-    def judge(self) -> Judgement:
+    def judge(self) -> list[Judgement]:
+        """More than one if parameters descend different costs, as those of a GAN do."""
         found = self._judge()
         if not found.agreement.passes and (clips := _clips(found)):
             self._unclipped = clips
             found = self._judge()
-        return found
+        return _split(found) if found.is_own_cost and not found.agreement.passes else [found]
 
     def _judge(self) -> Judgement:
         draws = self._points()
@@ -119,27 +121,21 @@ class Judge:
                 "with a target. Compute the cost in the training loop."
             )
         points.append(next(draws, points[0]))
-        own = [c for c in points[0].costs if c.attached and not c.usual and c.family != ABSOLUTE]
-        own = [c for c in own if c.naming == max(each.naming for each in own)]
+        own = _own_costs(points[0])
         pool = own or [c for c in points[0].costs if not c.usual or c.family in (self._families or {c.family})]
         pool = pool or list(points[0].costs)
         results = {}
         for cost in pool:
-            results[cost] = self._agreement(points, cost)
+            results[cost] = _agreement(points, cost)
             if results[cost][1].passes:
                 break
         cost = max(results, key=lambda c: (results[c][1].merit, c.attached, _closeness(results[c][1])))
         # A unit that is off, or a margin that is met, passes no gradient at one point.
         while len(points) < _MOST_POINTS and _is_thin(points, cost) and (more := next(draws, None)):
             points.append(more)
-        demands, found = self._agreement(points, cost)
+        demands, found = _agreement(points, cost)
         rivals = [each for each in results if each != cost and each.usual]
         return Judgement(self._training, points, cost, rivals, demands, found, bool(own))
-
-    def _agreement(self, points: list[Point], cost: Cost) -> tuple[Demands, Agreement]:
-        usable = [point for point in points if point.nodes(cost)]
-        demands = _demands(usable[0], cost)
-        return demands, agreement([point.readings(cost) for point in usable], demands)
 
     def _points(self) -> Iterator[Point]:
         """Points at the largest gain at which the network is finite and not saturated."""
@@ -160,6 +156,39 @@ class Judge:
         values = self._conditioning.values(gain, (self._seed, draw))
         plan = replace(self._conditioning.plan(values, gain), unclipped=self._unclipped)
         return Point(self._runner, self._training, plan)
+
+
+def _split(whole: Judgement) -> list[Judgement]:
+    points, costs = whole.points, _own_costs(whole.points[0])
+    results = {cost: _agreement(points, cost)[1] for cost in costs}
+
+    def error(name: Hashable, cost: Cost) -> float:
+        fit = results[cost].fits.get(name)
+        # A generator's gradient may be parallel to that of the other cost, but not a multiple.
+        return np.inf if fit is None else round(fit.error, 4) + (fit.rate < 0)
+
+    best = {name: min([whole.cost, *costs], key=partial(error, name)) for name in whole.agreement.statuses}
+    earned = {cost for name, cost in best.items() if error(name, cost) == 0}
+    if len(earned) < 2:
+        return [whole]
+    found = []
+    for cost in (each for each in costs if each in earned):
+        names = frozenset(n for n, c in best.items() if c == cost or (c not in earned and cost == whole.cost))
+        part = replace(cost, parameters=names)
+        demands, result = _agreement(points, part)
+        found.append(replace(whole, cost=part, demands=demands, agreement=result))
+    return found
+
+
+def _own_costs(point: Point) -> list[Cost]:
+    found = [c for c in point.costs if c.attached and not c.usual and c.family != ABSOLUTE]
+    return [cost for cost in found if cost.naming == max(each.naming for each in found)]
+
+
+def _agreement(points: list[Point], cost: Cost) -> tuple[Demands, Agreement]:
+    usable = [point for point in points if point.nodes(cost)]
+    demands = _demands(usable[0], cost)
+    return demands, agreement([point.readings(cost) for point in usable], demands)
 
 
 def quick_plan(judgement: Judgement, point: Point, extra: list[Cost] = []) -> Plan:

@@ -127,9 +127,13 @@ class Optimizer:
             return _Link(i, signs[i], "decay")
         if not np.any(filled(other)):
             return _Link(i, signs[i])
+        if type(other) is not Node:
+            return None
         # A gradient that was never reset comes from the last step as it was, with no decay.
-        is_momentum = type(other) is Node and other.name in SCALINGS
-        return _Link(i, signs[i], "momentum") if is_momentum and other not in self.previous_step else None
+        decays = other.name in SCALINGS and other not in self.previous_step
+        inner = [y for x in node.args[i].inputs if x.name == "sub" for y in x.inputs]
+        averages = other in inner or (signs[1 - i] < 0 and other in self.previous_step and other.name == "add")
+        return _Link(i, signs[i], "momentum") if decays or averages else None
 
     def _is_magnitude(self, node: Node, depth: int = _NEAR) -> bool:
         """Whether it comes from a norm or a root, as Adam's divisor and a clipping factor do."""

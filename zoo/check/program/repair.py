@@ -36,7 +36,7 @@ class Repair:
     ):
         self._judgement, self._blame, self._runner, self._deadline = judgement, blame, runner, deadline
         self._related = Related(runner.code, blame.forward_statements())
-        self._screened = cache(lambda site: screen(site, judgement, truths, runner))
+        self._screened = cache(lambda site: screen(site, judgement, truths, runner, self._seconds))
         others = [point for point in judgement.points if point is not truths.here]
         self._points = [truths.here, *(point for point in others if point.nodes(judgement.cost))]
         self._costs = [judgement.cost, *judgement.rivals]

@@ -1,9 +1,10 @@
 """Evaluates thousands of edits of one statement where it stands, to choose the few worth a run."""
 
 import ast
-import math
+import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from types import CodeType
@@ -11,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from zoo.check.program.blame import TrueGradients
+from zoo.check.program.blame import Summary, TrueGradients, summary
 from zoo.check.program.edits import Edit, with_replaced
 from zoo.check.program.expression_edits import Change, changes
 from zoo.check.program.judging import Judgement, quick_plan
 from zoo.check.program.vocabulary import Vocabulary, has_effects, vocabulary
-from zoo.check.tape.arrays import as_numpy
+from zoo.check.tape.arrays import kind
 from zoo.check.tape.rewrite import RECORDER
 from zoo.check.tape.runs import Runner
 from zoo.check.tape.sources import Site, number
@@ -40,16 +41,17 @@ class _Trial:
     change: Change | None
     """None for the expression as it stands."""
     code: CodeType
-    results: list[list[tuple[Any, ...]]] = field(default_factory=lambda: [[], []])
-    """At each of the two points, for each visit: the value's shape, norm and checksum."""
+    results: list[list[Summary]] = field(default_factory=lambda: [[], []])
+    """At each of the two points, for each visit: the value."""
     failed: bool = False
 
 
-def screen(site: Site, judgement: Judgement, truths: TrueGradients, runner: Runner) -> Screened:
+def screen(site: Site, judgement: Judgement, truths: TrueGradients, runner: Runner, seconds: float) -> Screened:
+    """`seconds` is ample for a run."""
     probe = _Probe(site)
     call = ast.parse(f"{RECORDER}.probe({{**globals(), **locals()}})").body
     for point in (truths.here, truths.there):
-        runner.run(quick_plan(judgement, point), {number(site.node): [*call, site.node]}, probe)
+        runner.run(quick_plan(judgement, point), {number(site.node): [*call, site.node]}, probe, seconds + 2 * _SECONDS)
         probe.next_point()
 
     found = judgement.agreement
@@ -69,14 +71,15 @@ def _ranked(standing: _Trial, trials: list[_Trial], truths: TrueGradients, wante
     Multiplying the value by one of the `wanted` factors is a gain too.
     """
     shapes, before = [each[0] for each in standing.results[0]], _matches(standing, truths)
-    seen = {tuple(standing.results[0])}
+    seen = {tuple((x.shape, x.checksum) for x in standing.results[0])}
     changed = [(trial, trial.change) for trial in trials if trial.change]
     changed.sort(key=lambda pair: pair[1].size)
     for trial, change in changed:
         results = tuple(trial.results[0])
         is_copy = change.text.endswith((".copy()", ".clone()"))
-        if standing.failed or not results or is_copy or results not in seen:
-            seen.add(results)
+        outcome = tuple((x.shape, x.checksum) for x in results)
+        if standing.failed or not results or is_copy or outcome not in seen:
+            seen.add(outcome)
             gain = _matches(trial, truths) - before
             ratios = [a[2] / b[2] for a, b in zip(results, standing.results[0], strict=False) if b[2]]
             if ratios and any(abs(ratios[-1] / factor - 1) < 1e-3 for factor in wanted):
@@ -92,24 +95,41 @@ class _Probe:
         self.trials: list[list[_Trial]] = []
         """For each of the statement's expressions."""
         self._deadline, self._has_effects = np.inf, False
+        self._chosen: set[int] = set()
+        self._telling = 0
 
     def next_point(self) -> None:
         self._point, self._visit, self._deadline = 1, -1, time.monotonic() + _SECONDS
 
     def __call__(self, names: dict[str, Any]) -> None:
         self._visit += 1
+        if self._has_effects or self._telling > max(_VISITS) and not self._point:
+            return
+        if "jax" in sys.modules:  # it would compile every operation that is tried
+            names = {k: np.asarray(x) if kind(type(x)) == "jax" else x for k, x in names.items()}
         if not self._point and not self._visit:
             self.words = vocabulary(self._site, names)
             self.trials = [list(_trials(root, self.words)) for root in _roots(self._site.node)]
             self._has_effects = has_effects(self._site.node, names)  # then only whole runs can tell
             self._deadline = time.monotonic() + _SECONDS
-        if self._has_effects or self._visit not in _VISITS:
-            return
+        if not (self._point or self._has_effects) and (not self._visit or self._is_telling(names)):
+            self._chosen |= {self._visit} if self._telling in _VISITS else set()
+            self._telling += 1
+        if self._visit in self._chosen:
+            self._evaluate(names)
+
+    def _is_telling(self, names: dict[str, Any]) -> bool:
+        """Behind a ReLU or a pool, most visits give zero whatever the edit."""
+        with suppress(Exception):
+            return any(summary(eval(trials[0].code, names)).size for trials in self.trials)
+        return True
+
+    def _evaluate(self, names: dict[str, Any]) -> None:
         for trial in (trial for trials in self.trials for trial in trials if not trial.failed):
             if time.monotonic() > self._deadline:
                 return
             try:
-                trial.results[self._point].append(_summary(eval(trial.code, names)))
+                trial.results[self._point].append(_rounded(eval(trial.code, names)))
             except Exception:  # most edits do not even fit the shapes
                 trial.failed = True
 
@@ -136,27 +156,10 @@ def _trials(root: ast.expr, words: Vocabulary) -> Iterator[_Trial]:
             continue
 
 
-def _summary(value: Any) -> tuple[Any, ...]:
-    if isinstance(value, float):
-        return (), abs(value), float(f"{value:.11g}")
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, tuple | list):
-        parts = [_summary(part) for part in value]
-        return tuple(p[0] for p in parts), float(np.sqrt(sum(p[1] ** 2 for p in parts))), hash(tuple(p[2] for p in parts))
-    array = as_numpy(value)
-    if array.dtype.kind not in "fbiu":
-        return None, 0.0, id(value)
-    flat = np.asarray(array, float).ravel()
-    checksum = flat @ _weights(flat.size)
-    return array.shape, math.sqrt(flat @ flat), float(f"{checksum:.11g}")
-
-
-@cache
-def _weights(size: int) -> np.ndarray:
-    return np.random.default_rng(0).normal(size=size)
+def _rounded(value: Any) -> Summary:
+    shape, size, checksum = summary(value)
+    return Summary(shape, size, float(f"{checksum:.11g}"))
 
 
 def _matches(trial: _Trial, truths: TrueGradients) -> int:
-    pairs = zip(*trial.results, strict=False)
-    return sum(truths.match(here[1], there[1], here[0] == ()) for here, there in pairs)
+    return sum(max(truths.match(*pair), 0) for pair in zip(*trial.results, strict=False))

@@ -109,29 +109,32 @@ def _is_training(loop: Loop, loops: list[Loop]) -> bool:
 
 def _parameter_sites(loop: Loop, step: list[Node]) -> dict[int, int]:
     """Momentum and the like are feedback too, but only by way of a parameter's update."""
-    sites: dict[int, int] = {}
-    tried = set()
+    found: dict[int, tuple[int, Node, Node, Node]] = {}
     for node in step:
-        if node.site in loop.feedback and node.name in SUMS and node.site not in tried:
+        if node.site in loop.feedback and node.name in SUMS and node.site not in found:
             for position, (old, change) in enumerate(operand_orders(node)):
                 previous = previous_value(old, node)
                 if previous and type(change) is Node and depends(change, previous):
-                    tried.add(node.site)
-                    if _feeds_directly(previous, change, loop):
-                        sites[node.site] = position
+                    found[node.site] = position, node, previous, change
                     break
+    sites = {}
+    for site, (position, node, previous, change) in found.items():
+        others = [each for other, (*_, each) in found.items() if other != site]
+        # `m += 0.1 * (g - m)` does feed itself, but reaches the other updates only through itself.
+        is_average = any(depends(each, node) for each in others)
+        if _feeds(previous, [change], node, loop) and (not is_average or _feeds(previous, others, node, loop)):
+            sites[site] = position
     return sites
 
 
-def _feeds_directly(previous: Node, change: Node, loop: Loop) -> bool:
+def _feeds(previous: Node, changes: list[Node], update: Node, loop: Loop) -> bool:
+    """Whether they depend on it, other than through its own update or the last step's changes."""
     since = loop.starts[min(loop.feedback.values())]
-    waiting, seen = [change], {change}
+    waiting, seen = list(changes), {update, *changes}
     while waiting:
         node = waiting.pop()
-        inputs = node.inputs
-        if node.site in loop.feedback and node.name in SUMS and node.index < since:
-            inputs = tuple(carried(node))
-        for each in inputs:
+        is_old_update = node.site in loop.feedback and node.name in SUMS and node.index < since
+        for each in carried(node) if is_old_update else node.inputs * (node is not update):
             if each.index >= previous.index and each not in seen:
                 seen.add(each)
                 waiting.append(each)

@@ -13,8 +13,19 @@ from zoo.check.program.files import check_script
 from zoo.check.program.writes import divert_writes
 
 
+def _limit_memory() -> None:
+    """An edit that broadcasts wrongly should fail, and not fill the machine."""
+    if sys.platform == "linux":
+        import resource
+
+        half = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
+        most = resource.getrlimit(resource.RLIMIT_DATA)[1]
+        resource.setrlimit(resource.RLIMIT_DATA, (half if most < 0 else min(half, most), most))
+
+
 def main(folder: Path) -> None:
     script, seconds, seed = pickle.loads((folder / "task").read_bytes())
+    _limit_memory()
     divert_writes(folder)
     result = check_script(script, time.monotonic() + seconds, seed)
     (folder / "result").write_bytes(pickle.dumps(result))

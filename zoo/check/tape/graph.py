@@ -5,7 +5,7 @@ rearrange slots, so an entry can be followed through any of them to the arithmet
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -105,11 +105,11 @@ class Tape:
             found[order[low:high]] = np.ravel(node.value)[ordered[low:high] - node.start]
         return found.reshape(slots.shape)
 
-    def descendants(self, roots: Iterable[Node], end: int | None = None) -> set[Node]:
+    def descendants(self, roots: Iterable[Node], end: int | None = None, stops: Container[Node] = ()) -> set[Node]:
         found = set(roots)
         first = min((node.index for node in found), default=len(self.nodes))
         for node in self.nodes[first:end]:
-            if not found.isdisjoint(node.inputs):
+            if not found.isdisjoint(node.inputs) and node not in stops:
                 found.add(node)
         return found
 

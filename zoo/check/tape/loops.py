@@ -24,10 +24,19 @@ class Loop:
     feedback: dict[int, int] = field(default_factory=dict)
     """The sites that showed it, each with the iteration in which it first did."""
     has_rate: bool = False
+    calls_autodiff: bool = False
 
     @property
     def has_trained(self) -> bool:
+        if self.calls_autodiff and len(self.starts) > 2:
+            return True
         return bool(self.feedback) and (self.has_rate or len(self.starts) > _LONGEST_STACK)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it has gone on so long with no feedback that the rest need not be recorded."""
+        turns, nodes = len(self.starts), self.starts[-1] - self.starts[0]
+        return not self.outer and not self.feedback and (turns > 500 or (turns > 4 and nodes > 1e5))
 
     def outwards(self) -> Iterator["Loop"]:
         loop: Loop | None = self

@@ -104,9 +104,11 @@ class Memory:
             buffer.views[layout] = node
 
     def forget(self, array: np.ndarray) -> None:
-        """Its contents have changed in a way that has no derivative."""
-        buffer = self._buffer(array)
-        buffer.node = buffer.slots = None
+        """Its contents are about to change in a way that is not recorded."""
+        buffer = self._buffers.get(_address(_whole(array)))
+        if buffer and (buffer.node or buffer.slots is not None):
+            self.before_write(array)
+            buffer.node = buffer.slots = None
 
     def _read_array(self, x: Any, array: np.ndarray) -> Any:
         if array.dtype.kind not in "fbiu" or not array.size:

@@ -19,9 +19,10 @@ from zoo.check.tape.graph import SUMS, Key, Node, Tape, nodes_in
 from zoo.check.tape.loops import Loop, note_feedback
 from zoo.check.tape.memory import Memory
 
+OUT_OF_TIME = "The time limit was reached."
 _MOST_NODES = 2_000_000
 _MOST_SLOTS = 600_000_000
-_SECONDS_AFTER_TRAINING = 3
+_SECONDS_AFTER_TRAINING = 2
 """How long to wait for a program to train another model."""
 _GUARDS = frozenset(float(f"1e-{digits}") for digits in range(4, 13))
 _SMALLEST_GUARD = 1e-13
@@ -62,7 +63,9 @@ class Recorder:
         self.replaced: list[Node] = []
         self.guards: set[int] = set()
         """The sites of sums such as `p + 1e-8`, whose constant was made too small to matter."""
-        self.has_widened = self.paused = False
+        self.has_widened = False
+        self.paused = plan.last_loop is not None
+        """Nothing is recorded meanwhile, as before the loop that is to be judged."""
         self.probe: Callable[[dict[str, Any]], None] = lambda names: None
         """An edit may call this, to look at the variables where it stands."""
         self._memory, self._deadline = Memory(self.tape), deadline
@@ -117,6 +120,8 @@ class Recorder:
     def elements(self, site: int, x: Any) -> Any:
         """Iterating over a vector makes new numbers, which have to be followed."""
         library = kind(type(x))
+        if self.paused:
+            return x
         if (library == "numpy" and x.ndim == 1 and x.dtype.kind == "f") or library == "jax":
             return [self.get_item(site, x, i) for i in range(len(x))]
         return x
@@ -138,7 +143,9 @@ class Recorder:
         return result
 
     def set_item(self, x: Any, index: Any, value: Any) -> None:
-        if self.paused or (array := as_numpy(x)).dtype.kind not in "fbiu":
+        array = as_numpy(x)
+        if self.paused or array.dtype.kind != "f":
+            self._memory.forget(array)
             x[index] = value
             return
         if kind(type(value)) == "sequence":
@@ -146,9 +153,6 @@ class Recorder:
         node = self._memory.read(value)
         self._memory.before_write(array)
         x[index] = value
-        if array.dtype.kind != "f":
-            self._memory.forget(array)
-            return
         if type(node) is not Node:
             node = self.tape.add(np.array(as_numpy(value), float))
         self._memory.write(array, index, node)
@@ -173,21 +177,29 @@ class Recorder:
 
     def loop(self, site: int, iterable: Iterable[Any]) -> Iterator[Any]:
         loop = self._loop = Loop(self._key(site), self._loop)
-        nodes, lengths = self.tape.nodes, self.plan.lengths
-        length = lengths.get(loop.key) if lengths else None
+        plan, nodes, was_paused = self.plan, self.tape.nodes, self.paused
+        if loop.key == plan.last_loop:
+            self.paused = was_paused = False
+        length = plan.lengths.get(loop.key) if plan.lengths else None
+        last = len(iterable) if isinstance(iterable, range | list) else 0
         try:
             loop.starts.append(len(nodes))
             for item in self.elements(site, iterable):
                 self._stop_if_spent()
+                if not (plan.last_loop or loop.outer or was_paused):
+                    # The code after a loop may use what its last iteration computed.
+                    self.paused = (self.paused or loop.is_idle) and len(loop.starts) != last
                 yield item
-                if len(loop.starts) == length or (lengths is None and loop.has_trained):
+                if len(loop.starts) == length or (plan.lengths is None and loop.has_trained):
                     self.lengths[loop.key] = len(loop.starts)
                     break
                 loop.starts.append(len(nodes))
         finally:
             loop.starts.append(len(nodes))
             self._loop = loop.outer
-            if loop.feedback or loop.key == self.plan.last_loop:
+            if not (plan.last_loop or loop.outer):
+                self.paused = was_paused
+            if loop.feedback or loop.key == plan.last_loop:
                 self.loops.append(loop)
         self._stop_if_spent()
 
@@ -198,7 +210,7 @@ class Recorder:
             raise Stop("It does more arithmetic than can be recorded. Try less data or fewer units.")
         training = self._loop and any(loop.feedback for loop in self._loop.outwards())
         if time.monotonic() > (self._deadline if training else self._patience):
-            raise Stop("The time limit was reached.")
+            raise Stop(OUT_OF_TIME)
 
     def _key(self, site: int) -> Key:
         self._runs[site] = (count := self._runs[site]) + 1
@@ -213,13 +225,16 @@ class Recorder:
         self.has_widened |= op.name in ("float64", "double", "FloatTensor")
         if site in self.plan.unclipped:
             return args[0]
-        if not recorded or self.paused:
+        if op.name == "backward" and self._loop:
+            for loop in self._loop.outwards():
+                loop.calls_autodiff = True
+        if not recorded:
             return self._widened(op.function(*args, **kwargs))
-        if op.name in ("total", "largest", "least") and kind(type(args[0])) == "numpy":
+        if op.name in ("total", "largest", "least") and args and kind(type(args[0])) == "numpy":
             args = (list(self.elements(site, args[0])), *args[1:])
-        if op.name == "tolist" and as_numpy(args[0]).dtype.kind == "f":
+        if op.name == "tolist" and not self.paused and as_numpy(args[0]).dtype.kind == "f":
             return self._to_list(site, as_numpy(args[0]))
-        if (out := kwargs.get("out")) is not None and kind(type(out)) in MUTABLE:
+        if kind(type(out := kwargs.get("out"))) in MUTABLE:
             del kwargs["out"]
             self.set_item(out, ..., self._apply(site, op, *args, **kwargs))
             return out
@@ -230,7 +245,7 @@ class Recorder:
     def _apply(self, site: int, op: Operation, /, *args: Any, **kwargs: Any) -> Any:
         key = self._key(site)
         if self.paused:
-            return op.function(*args, **kwargs)
+            return self._widened(op.function(*args, **kwargs))
         if op.name == "add" and self.plan.values and any(map(_is_guard, args)):
             self.guards.add(site)
             args = tuple(_SMALLEST_GUARD if _is_guard(x) else x for x in args)
@@ -286,14 +301,12 @@ class Recorder:
 
     def _overwrite(self, site: int, op: Operation, /, *args: Any, **kwargs: Any) -> Any:
         key, array = self._key(site), as_numpy(args[0])
-        if self.paused or array.dtype.kind not in "fbiu" or not array.size:
+        if self.paused or array.dtype.kind != "f" or op.name == "shuffle" or not array.size:
+            self._memory.forget(array)
             return op.function(*args, **kwargs)
         details = self._details(key, op._replace(function=on_a_copy(op.function)), args, kwargs)
         self._memory.before_write(array)
         result = op.function(*args, **kwargs)
-        if op.name == "shuffle" or array.dtype.kind != "f":
-            self._memory.forget(array)
-            return result
         if key in self.plan.values:
             array[...] = self.plan.values[key]
         node = self.tape.add(array.copy(), *details)
@@ -329,7 +342,7 @@ class Recorder:
     def _copy(self, site: int, function: Any, x: Any, *args: Any) -> Any:
         if kind(type(x)) in MUTABLE:
             return self._apply(site, Operation("copy", function), x)
-        if function is copy.copy or args:
+        if function is copy.copy or args or self.paused:
             return function(x, *args)
         copies: dict[int, Any] = {}
         result = function(x, copies)

@@ -3,7 +3,9 @@
 import builtins
 import io
 import random
+import signal
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -16,7 +18,7 @@ import numpy as np
 
 from zoo.check.tape.graph import Key, Node, Tape
 from zoo.check.tape.loops import Loop
-from zoo.check.tape.recorder import Plan, Recorder, Stop
+from zoo.check.tape.recorder import OUT_OF_TIME, Plan, Recorder, Stop
 from zoo.check.tape.rewrite import RECORDER, Replacements, Rewriter
 from zoo.check.tape.sources import Code, Source
 
@@ -57,7 +59,8 @@ class Runner:
         """`probe` is called by replacements that ask for it, once the plan's values are in place."""
         rewriter = self._rewriters.setdefault(plan.watched, Rewriter(self.code, plan.watched))
         rewriter.edit(replacements)
-        recorder = Recorder(plan, min(self.deadline, time.monotonic() + seconds))
+        deadline = min(self.deadline, time.monotonic() + seconds)
+        recorder = Recorder(plan, deadline)
         if probe:
             recorder.probe = lambda names: _probe(recorder, probe, names)
         failures: list[BaseException] = []
@@ -65,7 +68,8 @@ class Runner:
         with _repeatable(), _quiet():
             setattr(builtins, RECORDER, recorder)
             try:
-                self.program.execute(rewriter.compile, failures)
+                with _interrupted_after(deadline - time.monotonic()):
+                    self.program.execute(rewriter.compile, failures)
             except Stop as stop:
                 stopped = str(stop)
             except (Exception, SystemExit) as error:
@@ -100,6 +104,25 @@ def _repeatable() -> Iterator[None]:
             stack.enter_context(jax.enable_x64(True))
             stack.enter_context(jax.disable_jit())
         yield
+
+
+@contextmanager
+def _interrupted_after(seconds: float) -> Iterator[None]:
+    """For loops that the recorder does not watch. It counts CPU time, as few other timers do."""
+    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def stop(*_: object) -> None:
+        raise Stop(OUT_OF_TIME)
+
+    handler = signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, max(seconds, 0.01), 0.1)  # again, if it is caught
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, handler)
 
 
 @contextmanager
