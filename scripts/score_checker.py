@@ -33,7 +33,7 @@ def check(case):
     net = case.net
     with redirect_stdout(io.StringIO()):
         return zoo.check_backprop(
-            case.function, net.sizes, net.activations, net.output, net.loss, case.l2
+            case.function, net.sizes, net.activations, net.output, net.loss, case.l2, lines=False
         )
 
 

@@ -36,7 +36,16 @@ if TYPE_CHECKING:
     from zoo.training import train as train
 else:
     _HOMES = {
-        "check": ("assert_gradient", "check_backprop", "check_file", "check_folder", "check_function", "check_layer", "check_models", "check_notebook"),
+        "check": (
+            "assert_gradient",
+            "check_backprop",
+            "check_file",
+            "check_folder",
+            "check_function",
+            "check_layer",
+            "check_models",
+            "check_notebook",
+        ),
         "data": ("Dataset", "read", "split"),
         "nn": ("describe",),
         "plots": (),

@@ -116,7 +116,8 @@ MISTAKES = [
 
 @pytest.mark.parametrize(("edits", "layer", "kind", "says"), MISTAKES, ids=[m[3] for m in MISTAKES])
 def test_a_mistake_is_placed_and_named(check, edits, layer, kind, says):
-    result = check(edits, "tanh" if TANH in edits else "relu", l2=0.1 * (PENALTY in edits))
+    hidden = "tanh" if TANH in edits else "relu"
+    result = check(edits, hidden, l2=0.1 * (PENALTY in edits), loss="cross-entropy")
     assert (result.verdict, found(result)) == ("wrong", [(layer, kind)])
     assert says in result.findings[0].message
 
@@ -150,9 +151,8 @@ def test_a_guard_is_forgiven_however_many_the_classes(classes):
         return {"W1": dZ @ X.T, "b1": dZ.sum(axis=1, keepdims=True)}
 
     assert zoo.check_backprop(gradients, [4, classes]).verdict == "correct"
-    assert found(zoo.check_backprop(partial(gradients, factor=1.005), [4, classes])) == [
-        (1, "scale")
-    ]
+    result = zoo.check_backprop(partial(gradients, factor=1.005), [4, classes], lines=False)
+    assert found(result) == [(1, "scale")]
 
 
 def test_a_sign_is_told_from_a_factor_above_it(check):
@@ -166,7 +166,7 @@ def test_an_untransposed_square_matrix(check):
     assert "W2 untransposed" in result.findings[0].message
 
 
-def test_one_slip_is_one_finding_though_it_has_two_names_in_layer_2(check):
+def test_one_mistake_is_one_finding_though_it_has_two_names_in_layer_2(check):
     result = check({DW: "dZ @ caches[0][0].T / m"}, "tanh", sizes=(4, 4, 4, 1))
     assert [finding.equations for finding in result.findings] == [("dW3", "dW2")]
 
@@ -183,7 +183,7 @@ def test_only_the_diagonal_of_softmax():
         dZ = -Y / A * A * (1 - A) / X.shape[1]
         return {"W1": dZ @ X.T, "b1": dZ.sum(axis=1, keepdims=True)}
 
-    result = zoo.check_backprop(gradients, [4, 3])
+    result = zoo.check_backprop(gradients, [4, 3], lines=False)
     assert found(result) == [(1, "loss-derivative")]
     assert "diagonal" in result.findings[0].message
 
@@ -267,7 +267,7 @@ def test_a_new_activation_needs_only_its_entry(monkeypatch):
         biases = {"b2": dZ2.sum(1, keepdims=True), "b1": dZ1.sum(1, keepdims=True)}
         return {"W2": dZ2 @ A1.T, "W1": dZ1 @ X.T} | biases
 
-    (finding,) = zoo.check_backprop(at_A, net.sizes, "softplus", "linear").findings
+    (finding,) = zoo.check_backprop(at_A, net.sizes, "softplus", "linear", lines=False).findings
     assert "softplus′ evaluated at A1" in finding.message
 
 

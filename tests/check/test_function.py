@@ -93,7 +93,7 @@ def test_right_gradients_are_correct(case):
 def test_the_same_gradients_are_wrong_when_two_percent_off(case):
     cost, gradient, params = RIGHT[case]
     result = zoo.check_function(
-        cost, lambda p: jax.tree.map(lambda g: 1.02 * g, gradient(p)), params
+        cost, lambda p: jax.tree.map(lambda g: 1.02 * g, gradient(p)), params, lines=False
     )
     assert result.verdict == "wrong"
 
@@ -121,6 +121,7 @@ def test_mistakes_are_named(x, gradient, kind, says):
         lambda p: sines(p["layer"]["W"]) + sines(p["b"]),
         lambda p: {"layer": {"W": gradient(p["layer"]["W"])}, "db": np.cos(p["b"])},
         params,
+        lines=False,
     )
     (finding,) = result.findings
     assert (result.verdict, finding.leaf, finding.kind) == ("wrong", "layer.W", kind)

@@ -30,7 +30,9 @@ class CodeFailedError(InputError):
 def is_users(file: str) -> bool:
     """Whether the file is neither the zoo's, nor Python's, nor an installed package's."""
     libraries = (sys.modules.get(name) for name in ("numpy", "torch", "jax"))
-    folders = tuple(folder + os.sep for each in libraries for folder in getattr(each, "__path__", ()))
+    folders = tuple(
+        folder + os.sep for each in libraries for folder in getattr(each, "__path__", ())
+    )
     return not file.startswith(_NOT_THEIRS + folders) and "site-packages" not in file
 
 
@@ -83,6 +85,7 @@ def as_tensor(value: Any, name: str) -> Tensor:
     """A float64 copy, since the user's code may go on to reuse its array."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()  # PyTorch
+        value = value.double() if value.is_floating_point() else value  # NumPy has no bfloat16
     try:
         return np.asarray(value).astype(float, casting="same_kind")
     except (TypeError, ValueError) as error:
@@ -96,6 +99,8 @@ def as_tensor(value: Any, name: str) -> Tensor:
 def _shown_at_their_line(role: str) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if is_users(frame.filename)]

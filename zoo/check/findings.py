@@ -26,6 +26,9 @@ class Located:
             return ""
         return f"Line {self.line}" if self.cell is None else f"Cell {self.cell}, line {self.line}"
 
+    def with_place(self, text: str) -> str:
+        return f"{text}\n{self.place} of {self.file}:\n{self.listing}" if self.line else text
+
     @property
     def listing(self) -> str:
         """The line, or its fix as a diff."""

@@ -35,6 +35,11 @@ def relative_error(a: Tensor, b: Tensor) -> float:
     return gap and gap / max(norm(a), norm(b))
 
 
+def is_round(x: Tensor, bits: int = 11) -> bool:
+    """Whether so few bits hold every entry, as they do 0, 1, 0.5 and any float16."""
+    return not (np.frexp(x)[0] % 2.0**-bits).any()
+
+
 class Slope(NamedTuple):
     value: Tensor
     error: Tensor
@@ -49,12 +54,12 @@ def slope(J: Float[np.ndarray, "5 ..."], h: float, noise: Tensor | float) -> Slo
     return Slope((4 * narrow - wide) / 3, np.abs(narrow - wide) + kink + 3 * noise / h)
 
 
-JIGGLE = 1e-5
+SMALL_STEP = 1e-5
 """A relative change of input that is large for float32's rounding and small for any curve."""
 
 
 def rounding(before: Tensor, at: Tensor, after: Tensor) -> float:
-    """The size of a function's rounding error, from three inputs that are a `JIGGLE` apart.
+    """The size of a function's rounding error, from three inputs that are a `SMALL_STEP` apart.
 
     Over so short a way a smooth function is a straight line, and what is not straight is noise.
     """

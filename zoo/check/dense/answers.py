@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -11,7 +11,7 @@ from zoo import nn
 from zoo.check.calls import as_tensor, guarded
 from zoo.check.dense import exact, probes
 from zoo.check.dense.exact import Stack, Values
-from zoo.check.measures import JIGGLE, STENCIL, Tensor, norm, relative_error
+from zoo.check.measures import SMALL_STEP, STENCIL, Tensor, norm, relative_error
 from zoo.errors import InputError
 
 TOLERANCE = 1e-5
@@ -22,21 +22,35 @@ _MOST_ROUNDING = 5e-3
 """Beyond this it is no rounding, but a jump or a random number."""
 
 Returned = dict[str, Stack]
+Biases = Literal["columns", "flat", "none", "ignored"]
+"""The shape in which the function takes its biases: (n, 1), (n,), not at all, or only to ignore."""
 
 
 class Answers:
     """What the function returns at the probes, and at further points if a mistake calls for it."""
 
-    def __init__(self, function: Callable[..., Any], net: nn.Architecture, l2: float, seed: int):
-        self.net, self.l2 = net, l2
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        net: nn.Architecture,
+        l2: float,
+        seed: int,
+        biases: Biases = "columns",
+    ):
+        self.net, self.l2, self.biases = net, l2, biases
+        self.has_biases = biases in ("columns", "flat")
         self._function = guarded(function, "Your function(params, X, Y)")
         self.random = np.random.default_rng([seed, 1])
         self.other_keys: list[str] = []
         """What else the function returns, which may be a gradient under the wrong name."""
         self._implied: dict[int, Returned] = {}
-        self.batches = probes.draw(net, seed)
+        self.batches = probes.draw(net, seed, self.has_biases)
         self.returned = [self._at(batch) for batch in self.batches]
         self.right = [exact.gradients(net, batch, l2) for batch in self.batches]
+        if not self.has_biases:
+            self.right = [
+                {k: x for k, x in each.items() if k.startswith("dW")} for each in self.right
+            ]
 
         errors = [self.error(name) for name in self.right[0]]
         worst = max(error if error is not None and error >= 0 else np.inf for error in errors)
@@ -128,8 +142,8 @@ class Answers:
         found = [0.0]
         for v, at, right in zip(self.batches, self.returned, self.right, strict=True):
             names = right.keys() & at.keys()
-            for jiggle in (JIGGLE, 50 * JIGGLE):
-                lines = self._jiggled(v, at, jiggle, names) if names else {}
+            for length in (SMALL_STEP, 50 * SMALL_STEP):
+                lines = self._perturbed(v, at, length, names) if names else {}
                 for name, line in lines.items():
                     # A deep network curves even over so short a way, but has no fourth difference.
                     noise = norm(np.diff(line, n=4, axis=0)) / 7
@@ -138,10 +152,10 @@ class Answers:
                 names = {name for name, line in lines.items() if _stuck(line)}
         return max(noise for noise in found if noise < _MOST_ROUNDING)
 
-    def _jiggled(self, v: Values, at: Returned, jiggle: float, names: set[str]) -> Returned:
+    def _perturbed(self, v: Values, at: Returned, length: float, names: set[str]) -> Returned:
         """Each of these results along a short line through the point `v`."""
         moved = [*self.net.shapes, "A0"]
-        step = {key: v[key] * self.random.uniform(-jiggle, jiggle, v[key].shape) for key in moved}
+        step = {key: v[key] * self.random.uniform(-length, length, v[key].shape) for key in moved}
         line = [
             self._at(v | {key: v[key] + t * step[key] for key in moved}) if t else at
             for t in STENCIL
@@ -174,7 +188,7 @@ class Answers:
         )
         try:
             with jax.default_matmul_precision("highest"):
-                result = self._function(params, X, Y)
+                result = self.call(params, X, Y)
         except InputError as error:
             raise type(error)(
                 f"{error}\nIt was given X {X.shape} and Y {Y.shape}, an example in each column, "
@@ -191,7 +205,19 @@ class Answers:
         keys |= {f"{each}{l}": f"{each}{l}" for each in ("dZ", "dA") for l in self.net.layers}
         self.other_keys = [key for key in map(str, result) if key not in keys.values()]
         given = {name: key for name, key in keys.items() if result.get(key) is not None}
-        return {name: as_tensor(result[key], key) for name, key in given.items()}
+        found = {name: as_tensor(result[key], key) for name, key in given.items()}
+        is_flat = self.biases == "flat"
+        return {
+            k: x[:, None] if is_flat and k[1] == "b" and x.ndim == 1 else x
+            for k, x in found.items()
+        }
+
+    def call(self, params: dict[str, Tensor], X: Tensor, Y: Tensor) -> Any:
+        """The function itself, with the biases as it takes them."""
+        if self.biases in ("flat", "none"):
+            flat = {key: x.ravel() if key[0] == "b" else x for key, x in params.items()}
+            params = {key: x for key, x in flat.items() if key[0] == "W" or self.biases == "flat"}
+        return self._function(params, X, Y)
 
 
 def _stuck(line: Tensor) -> bool:

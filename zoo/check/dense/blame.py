@@ -1,4 +1,4 @@
-"""Puts into words what the descent found, as one slip for each wrong equation."""
+"""Puts into words what the descent found, as one mistake for each wrong equation."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,14 +6,14 @@ from typing import get_args
 
 import numpy as np
 
-from zoo.check.dense import rivals, unlisted
+from zoo.check.dense import forward_mismatch, unlisted
 from zoo.check.dense.answers import Answers
 from zoo.check.dense.derivatives import dZ_rules
 from zoo.check.dense.descent import Layer, descend
 from zoo.check.dense.equations import SUMS_EVERYTHING, Rule, dA_rules, db_rules, dW_rules
-from zoo.check.dense.factors import Law, Story, simplest_story
+from zoo.check.dense.factors import Hypothesis, Law, simplest_hypothesis
 from zoo.check.dense.fitting import Fit, PerBatch, shaped
-from zoo.check.dense.slips import Slip
+from zoo.check.dense.mistakes import Mistake
 from zoo.check.measures import relative_error
 from zoo.check.wording import Kind, number, what_is_known
 
@@ -21,53 +21,57 @@ _RULES = {"dA": dA_rules, "dZ": dZ_rules, "dW": dW_rules, "db": db_rules}
 _RANDOM = "The same call twice gave two answers: the code is random, or keeps state."
 
 
-def find_slips(answers: Answers) -> list[Slip]:
-    if not answers.all_near and (slip := rivals.not_the_gradients(answers)):
-        return [slip]
+def find_mistakes(answers: Answers) -> list[Mistake]:
+    if not answers.all_near and (mistake := forward_mismatch.not_the_gradients(answers)):
+        return [mistake]
     layers = descend(answers)
-    if layers[0].chain is None and (slip := rivals.another_network(answers)):
-        return [slip]
-    story = simplest_story(answers, layers)
-    slips, blind = list(story.slips), False
+    if layers[0].chain is None and (mistake := forward_mismatch.another_network(answers)):
+        return [mistake]
+    hypothesis = simplest_hypothesis(answers, layers)
+    mistakes, blind = list(hypothesis.mistakes), False
     for layer in layers:
-        slips += _Blame(answers, layer, story, blind).slips()
-        blind = layer.lost and (blind or any(s.layer == layer.l and s.flows_down for s in slips))
+        mistakes += _Blame(answers, layer, hypothesis, blind).mistakes()
+        blind = layer.lost and (blind or any(s.layer == layer.l and s.flows_down for s in mistakes))
     # Otherwise only rounding is being explained. A small penalty is measured more finely.
-    return [slip for slip in slips if not answers.all_near or slip.kind in ("shape", "penalty")]
+    return [
+        mistake
+        for mistake in mistakes
+        if not answers.all_near or mistake.kind in ("shape", "penalty")
+    ]
 
 
 class _Blame:
-    def __init__(self, answers: Answers, layer: Layer, story: Story, blind: bool):
-        self.answers, self.layer, self.l, self.story = answers, layer, layer.l, story
+    def __init__(self, answers: Answers, layer: Layer, hypothesis: Hypothesis, blind: bool):
+        self.answers, self.layer, self.l, self.hypothesis = answers, layer, layer.l, hypothesis
         self.blind = blind
         """The dZ of the layer above is not known, so this layer's cannot be judged."""
-        self._due = story.in_dZ[layer.l] / layer.carried
+        self._due = hypothesis.in_dZ[layer.l] / layer.carried
         """The factor that a gradient has from its dZ alone."""
 
-    def slips(self) -> Iterator[Slip]:
+    def mistakes(self) -> Iterator[Mistake]:
         if self.layer.chain:
-            jump = self.story.in_dZ[self.l] / self.story.in_dZ[self.l + 1]
+            jump = self.hypothesis.in_dZ[self.l] / self.hypothesis.in_dZ[self.l + 1]
             for equation, rule in zip(("dA", "dZ"), self.layer.chain, strict=True):
                 if rule.kind:
                     constant = self._law(jump).power == 0
                     yield self._named(equation, rule, jump if constant else None)
         elif not self.blind:
             yield from self._unlisted_dZ()
-        for equation in ("dW", "db"):
+        for equation in ("dW", "db") if self.answers.has_biases else ("dW",):
             yield from self._gradient(equation, f"{equation}{self.l}")
 
-    def _gradient(self, equation: str, name: str) -> Iterator[Slip]:
+    def _gradient(self, equation: str, name: str) -> Iterator[Mistake]:
         answers, fit = self.answers, self.layer.fits.get(name)
         wanted = answers.net.shapes[name[1:]]
         if not answers.has(name):
             text = f"{name} is missing. Return it under that key, with shape {wanted}."
             if alike := [key for key in answers.other_keys if key.lower() == name.lower()]:
                 text += f" There is a {alike[0]}, but capitals matter."
-            yield self._slip(equation, "missing", text, "missing")
+            yield self._mistake(equation, "missing", text, "missing")
             return
         if not answers.usable(name):
             text = f"{name} holds NaN or infinity, though the cost is finite and smooth here."
-            yield self._slip(equation, "non-finite", f"{text} {self._should(equation)}", "NaN")
+            yield self._mistake(equation, "non-finite", f"{text} {self._should(equation)}", "NaN")
             return
 
         shape = answers.shape(name)
@@ -77,8 +81,8 @@ class _Blame:
             text = f"{name} has shape {shape}, and should have {wanted}, like {name[1:]}.{hint}"
             tags = [f"{equation}: shape", *[SUMS_EVERYTHING] * (shape == ())]
             tags += ["transposed"] * (shape == wanted[::-1])
-            slip = self._slip(equation, "shape", text, *tags, *["misplaced"] * (fit is None))
-            yield replace(slip, harmless=np.prod(shape) == np.prod(wanted) == 1)
+            mistake = self._mistake(equation, "shape", text, *tags, *["misplaced"] * (fit is None))
+            yield replace(mistake, harmless=np.prod(shape) == np.prod(wanted) == 1)
         elif fit and fit.rule.kind:
             yield self._named(equation, fit.rule, self._own_factor(fit) if fit.telling else None)
 
@@ -91,11 +95,11 @@ class _Blame:
             text = f"{name} gets nothing from the data: that part is 0. {self._should(equation)}"
             if not any(other and other.telling for other in self.layer.fits.values()):
                 text += f" It is never filled in, or else dZ{self.l} is 0. {self._should('dZ')}"
-            yield self._slip(equation, "missing", text, "zeros")
+            yield self._mistake(equation, "missing", text, "zeros")
         else:
             yield from self._penalty(equation, name, fit)
 
-    def _penalty(self, equation: str, name: str, fit: Fit) -> Iterator[Slip]:
+    def _penalty(self, equation: str, name: str, fit: Fit) -> Iterator[Mistake]:
         P, l2 = name[1:], self.answers.l2 if equation == "dW" else 0
         if fit.penalty is None and not l2:
             return
@@ -120,9 +124,9 @@ class _Blame:
             should += " If yours has one, pass it as --l2." * (equation == "dW")
         elif law.power == -1:
             should += " That is not divided by m."
-        yield self._slip(equation, "penalty", f"{name} {does}. {should}", *tags)
+        yield self._mistake(equation, "penalty", f"{name} {does}. {should}", *tags)
 
-    def _unlisted_dZ(self) -> Iterator[Slip]:
+    def _unlisted_dZ(self) -> Iterator[Mistake]:
         answers, l, batches = self.answers, self.l, self.layer.batches
         if self.layer.recovered and l == answers.net.L:
             yield self._formed(unlisted.of_top_dZ(answers, batches[-1]))
@@ -135,7 +139,7 @@ class _Blame:
         else:
             yield from self._lost_dZ()
 
-    def _lost_dZ(self) -> Iterator[Slip]:
+    def _lost_dZ(self) -> Iterator[Mistake]:
         """Neither gradient follows from any dZ that could be named or recovered."""
         answers, v = self.answers, self.layer.batches[0]
         for name, fit in self.layer.fits.items():
@@ -150,7 +154,7 @@ class _Blame:
                     * (self.l > 1)
                 )
                 # db is blind to the order of the examples, so this may have begun in a dW above.
-                yield self._slip("dZ", "unknown", text, "dW? unknown", "dZ? unknown")
+                yield self._mistake("dZ", "unknown", text, "dW? unknown", "dZ? unknown")
                 return
 
     def _why_lost(self, name: str) -> str:
@@ -163,7 +167,7 @@ class _Blame:
             return "The forward pass may not be that of the network described. "
         return ""
 
-    def _named(self, equation: str, rule: Rule, factor: PerBatch | None) -> Slip:
+    def _named(self, equation: str, rule: Rule, factor: PerBatch | None) -> Mistake:
         assert rule.kind
         formula, law = rule.formula, str(self._law(factor)) if factor is not None else "1"
         if law == "m" and formula.startswith("1/m · "):
@@ -172,7 +176,7 @@ class _Blame:
             formula = f"{law} · ({formula})"
         text = f"{equation}{self.l} {rule.says}. The code computes {formula}. "
         text = text.replace("{t}", number(self.layer.batches[0]["t"])) + self._should(equation)
-        return self._slip(equation, rule.kind, text, *self._tags(equation, rule))
+        return self._mistake(equation, rule.kind, text, *self._tags(equation, rule))
 
     def _tags(self, equation: str, rule: Rule) -> Iterator[str]:
         """Of every rule that gives the same numbers here. Another layer may tell them apart."""
@@ -183,13 +187,15 @@ class _Blame:
             if same is not None and relative_error(same, value) < 1e-9:
                 yield from other.tags
 
-    def _formed(self, form: unlisted.Form) -> Slip:
+    def _formed(self, form: unlisted.Form) -> Mistake:
         text = form.text if self.answers.repeatable else f"{form.text} {_RANDOM}"
-        # One slip may show its form in one layer and not in the next, so `unknown` joins any.
+        # One mistake may show its form in one layer and not in the next, so `unknown` joins any.
         place = "dZ" if form.equation == "dA" else form.equation
         kinds = {*get_args(Kind)} - {"loss-derivative"} if form.kind == "unknown" else {form.kind}
         tags = [f"{place}? {kind}" for kind in kinds] + ["examples"] * (form.kind == "reduction")
-        return self._slip(form.equation, form.kind, f"{text} {self._should(form.equation)}", *tags)
+        return self._mistake(
+            form.equation, form.kind, f"{text} {self._should(form.equation)}", *tags
+        )
 
     def _should(self, equation: str) -> str:
         formula = _RULES[equation](self.answers.net, self.l)[0].formula
@@ -203,5 +209,5 @@ class _Blame:
     def _law(self, factor: PerBatch) -> Law:
         return Law(factor, [v["m"] for v in self.answers.batches])
 
-    def _slip(self, equation: str, kind: Kind, text: str, *tags: str) -> Slip:
-        return Slip(self.l, (equation,), kind, text.replace("A0", "X"), frozenset(tags))
+    def _mistake(self, equation: str, kind: Kind, text: str, *tags: str) -> Mistake:
+        return Mistake(self.l, (equation,), kind, text.replace("A0", "X"), frozenset(tags))

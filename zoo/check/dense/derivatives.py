@@ -27,7 +27,7 @@ def dZ_rules(net: nn.Architecture, l: int) -> list[Rule]:
     name, dA, Z = net.activations[l - 1], f"dA{l}", f"Z{l}"
     return [
         Rule(f"{dA} * {_prime(name, Z)}", lambda v: v[dA] * exact.g_prime(name, v[Z])),
-        _slip(dA, lambda v: v[dA], f"leaves out {name}′", "left out"),
+        _mistake(dA, lambda v: v[dA], f"leaves out {name}′", "left out"),
         *_wrong_slopes(net, l, name),
     ]
 
@@ -47,13 +47,13 @@ def _wrong_slopes(net: nn.Architecture, l: int, name: str) -> list[Rule]:
 
     elsewhere = {A: "A", dA: "dA"}
     elsewhere |= {f"{x}{l + step}": f"{x}{step:+}" for x in "ZA" for step in (1, -1)}
-    # A list of activations that is read out of order is one slip, whatever each layer then gets.
+    # A list of activations that is read out of order is one mistake, whatever each layer then gets.
     names = dict(enumerate((*net.activations, net.output), 1))
     misread = {"next": names.get(l + 1), "last": names.get(l - 1), "back": names.get(net.L - l)}
     others = [other for other in nn.ACTIVATIONS if other not in (name, "linear")]
     return [
         *(
-            _slip(
+            _mistake(
                 f"{dA} * {_prime(name, x)}",
                 slope_of(name, x),
                 f"uses {name}′ evaluated at {x}, not at {Z}",
@@ -62,7 +62,7 @@ def _wrong_slopes(net: nn.Architecture, l: int, name: str) -> list[Rule]:
             for x, tag in elsewhere.items()
         ),
         *(
-            _slip(
+            _mistake(
                 f"{dA} * {_prime(other, x)}",
                 slope_of(other, x),
                 f"uses {other}′{f' at {A}' * (x == A)}, but the layer's activation is {name}",
@@ -73,7 +73,7 @@ def _wrong_slopes(net: nn.Architecture, l: int, name: str) -> list[Rule]:
             for other in others
         ),
         *(
-            _slip(
+            _mistake(
                 f"{dA} * {form.format(x)}",
                 by_heart(slope, x),
                 f"takes {form.format(x)} for {name}′",
@@ -82,28 +82,28 @@ def _wrong_slopes(net: nn.Architecture, l: int, name: str) -> list[Rule]:
             for x in (A, Z)
             for form, slope in _BY_HEART.items()
         ),
-        _slip(
+        _mistake(
             f"{dA} * {_prime(name, f'{Z} − b{l}')}",
             lambda v: v[dA] * exact.g_prime(name, v[Z] - v[f"b{l}"]),
             f"uses {name}′ evaluated before the bias is added",
             "no bias",
         ),
-        _slip(prime, joined(lambda _, slope: slope), f"leaves out {dA}", "no dA"),
-        _slip(f"{dA} + {prime}", joined(np.add), f"adds {name}′", "added"),
-        _slip(f"{dA} / ({prime})", joined(np.divide), f"divides by {name}′", "divided"),
-        _slip(
+        _mistake(prime, joined(lambda _, slope: slope), f"leaves out {dA}", "no dA"),
+        _mistake(f"{dA} + {prime}", joined(np.add), f"adds {name}′", "added"),
+        _mistake(f"{dA} / ({prime})", joined(np.divide), f"divides by {name}′", "divided"),
+        _mistake(
             f"{dA} * ({prime})²",
             joined(lambda x, slope: x * slope**2),
             f"applies {name}′ twice",
             "twice",
         ),
-        _slip(
+        _mistake(
             f"{dA} * (1 − {prime})",
             joined(lambda x, slope: x * (1 - slope)),
             f"has {name}′ the wrong way round",
             "inverted",
         ),
-        _slip(
+        _mistake(
             _prime(name, dA),
             lambda v: exact.g_prime(name, v[dA]),
             f"evaluates {name}′ at {dA} and does not multiply by it",
@@ -123,7 +123,7 @@ def _wrong_slopes(net: nn.Architecture, l: int, name: str) -> list[Rule]:
 def _at_the_output(net: nn.Architecture) -> list[Rule]:
     Z, A, dA = f"Z{net.L}", f"A{net.L}", f"dA{net.L}"
 
-    def slip(formula: str, compute: Compute, says: str) -> Rule:
+    def mistake(formula: str, compute: Compute, says: str) -> Rule:
         return Rule(formula, compute, "loss-derivative", says, (formula,))
 
     def of_head(output: str, loss: str) -> tuple[str, Compute]:
@@ -137,35 +137,35 @@ def _at_the_output(net: nn.Architecture) -> list[Rule]:
         if output == net.output and {loss, net.loss} == {"cross-entropy", "squared"}:
             amiss = "an extra" if loss == "squared" else "no"
             says = f"has {amiss} factor of {output}′, as if the loss were {loss}"
-        return slip(*of_head(output, loss), says)
+        return mistake(*of_head(output, loss), says)
 
     def across_examples(v: exact.Values) -> Stack:
         return np.asarray(np.exp(v[Z]) / np.exp(v[Z]).sum(axis=2, keepdims=True) - v["Y"])
 
     diagonal = "uses only the diagonal of softmax's Jacobian"
     softmax_slips = [
-        slip(f"{dA} * {A} * (1 − {A})", lambda v: v[dA] * v[A] * (1 - v[A]), diagonal),
-        slip(f"softmax({Z}, axis=1) − Y", across_examples, "takes the softmax across examples"),
+        mistake(f"{dA} * {A} * (1 − {A})", lambda v: v[dA] * v[A] * (1 - v[A]), diagonal),
+        mistake(f"softmax({Z}, axis=1) − Y", across_examples, "takes the softmax across examples"),
     ]
     right = Rule(*of_head(net.output, net.loss))
     return [
         right,
-        slip(f"∂loss/∂{A}", lambda v: v[dA], f"stops at {dA}, and leaves out {net.output}′"),
+        mistake(f"∂loss/∂{A}", lambda v: v[dA], f"stops at {dA}, and leaves out {net.output}′"),
         *(softmax_slips if net.output == "softmax" else []),
         *(for_head(*pair) for pair in exact.heads_for(net)[1:]),
-        slip(
+        mistake(
             f"({right.formula}) * {A} * (1 − {A})",
             lambda v: right.compute(v) * v[A] * (1 - v[A]),
             f"has an extra factor of {A} * (1 − {A})",
         ),
-        slip(f"{A} + Y", lambda v: v[A] + v["Y"], "adds Y"),
-        slip(A, lambda v: v[A], "leaves out Y"),
-        slip(f"round({A}) − Y", lambda v: v[A].round() - v["Y"], "uses the rounded prediction"),
+        mistake(f"{A} + Y", lambda v: v[A] + v["Y"], "adds Y"),
+        mistake(A, lambda v: v[A], "leaves out Y"),
+        mistake(f"round({A}) − Y", lambda v: v[A].round() - v["Y"], "uses the rounded prediction"),
         *(_wrong_slopes(net, net.L, net.output) if net.output != "softmax" else []),
     ]
 
 
-def _slip(formula: str, compute: Compute, says: str, *tags: str) -> Rule:
+def _mistake(formula: str, compute: Compute, says: str, *tags: str) -> Rule:
     return Rule(formula, compute, "activation-derivative", says, tuple(f"dZ: {t}" for t in tags))
 
 

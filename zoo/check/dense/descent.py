@@ -74,10 +74,10 @@ class _Search:
 
     def __init__(self, answers: Answers, l: int, batches: list[Values], above: list[Layer]):
         self.answers, self.l, self.batches = answers, l, batches
-        self.baffled = any(layer.chain is None for layer in above)
+        self.below_unexplained = any(layer.chain is None for layer in above)
         seen = [rule for layer in above for rule in layer.chain or ()]
         seen += [f.rule for layer in above for f in layer.fits.values() if f]
-        self.habits = {tag for rule in seen for tag in rule.tags}
+        self.seen_tags = {tag for rule in seen for tag in rule.tags}
 
         net = answers.net
         self.names = [name for name in (f"dW{l}", f"db{l}") if answers.usable(name)]
@@ -110,12 +110,12 @@ class _Search:
                 return chain, False, batches
             partial = partial or (chain, False, batches)
 
-        if batches := self._recovered(as_it_should_be, has_rival=partial is not None):
+        if batches := self._recovered(as_it_should_be, has_alternative=partial is not None):
             return None, True, batches
         return partial or (None, False, as_it_should_be)
 
     def _guesses(self, right: Chain, usual: list[list[Witness]]) -> Iterator[tuple[Chain, Witness]]:
-        """One wrong dZ is a simpler story than a wrong dW and a wrong db, so it comes first."""
+        """One wrong dZ is a simpler hypothesis than a wrong dW and a wrong db, so it comes first."""
         yield from product([right], (witness for group in usual for witness in group))
         singles = [(dA, right[1]) for dA in self.dA_rules]
         singles += [(right[0], dZ) for dZ in self.dZ_rules[1:]]
@@ -123,16 +123,16 @@ class _Search:
             yield from product(singles, group)
         for name in self.names:
             yield from product([right], self._witnesses(name, usual=False))
-        if not self.baffled:
+        if not self.below_unexplained:
             yield from product(product(self.dA_rules[1:], self.dZ_rules[1:]), usual[0])
 
-    def _recovered(self, batches: list[Values], has_rival: bool) -> list[Values] | None:
+    def _recovered(self, batches: list[Values], has_alternative: bool) -> list[Values] | None:
         """The batches with a dZ that is read off one result and borne out by another."""
         for source in self._sources():
             names = [name for name in self.names if name != source]
             witnesses = [w for name in names for w in self._witnesses(name, usual=False)]
-            witnesses = [w for w in witnesses if not (has_rival and w[1].kind)]
-            trusted = source.startswith("dZ") and not has_rival
+            witnesses = [w for w in witnesses if not (has_alternative and w[1].kind)]
+            trusted = source.startswith("dZ") and not has_alternative
             for count in (1, len(batches)):  # reading is slow, so one batch is tried first
                 read = [self._read(source, i, v) for i, v in enumerate(batches[:count])]
                 borne_out = any(self._tells(witness, read) for witness in witnesses)
@@ -211,5 +211,5 @@ class _Search:
         return sorted(rules, key=self._rank)
 
     def _rank(self, rule: Rule) -> int:
-        """Right rules first, then the slips that this code has already made, then the rest."""
-        return 0 if rule.kind is None else 1 if self.habits.intersection(rule.tags) else 2
+        """Right rules first, then the mistakes that this code has already made, then the rest."""
+        return 0 if rule.kind is None else 1 if self.seen_tags.intersection(rule.tags) else 2

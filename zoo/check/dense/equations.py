@@ -26,7 +26,7 @@ class Rule:
     """None for a right rule."""
     says: str = ""
     tags: tuple[str, ...] = ()
-    """Rules that share a tag are one slip, though they stand in different layers."""
+    """Rules that share a tag are one mistake, though they stand in different layers."""
     tunable: bool = False
     """Whether it is linear in a number `t` that is to be fitted."""
     transposed: bool = False
@@ -77,6 +77,15 @@ def dA_rules(net: nn.Architecture, l: int) -> list[Rule]:
             lambda v: (v[W] - v["t"] * v[f"d{W}"]).mT @ v[dZ],
             f"uses {W} after it has been updated, with a learning rate of {{t}}",
             "updated",
+            tunable=True,
+        ),
+        operand(
+            f"({W} − {{t}} · dz · aᵀ)ᵀ · dz for each example",
+            lambda v: (
+                v[W].mT @ v[dZ] - v["t"] * v[f"A{l}"] * np.sum(v[dZ] ** 2, axis=1, keepdims=True)
+            ),
+            f"uses {W} after it has been updated by the same example, with a learning rate of {{t}}",
+            "updated by one",
             tunable=True,
         ),
     ]

@@ -40,6 +40,11 @@ def head_dZ(output: str, loss: str, Z: Stack, Y: Stack) -> Stack:
     return _by_column(_compiled_gradient(_head(output, loss).loss), Z, Y)
 
 
+def summed_loss(net: nn.Architecture, Z: Stack, Y: Stack) -> float:
+    with jax.enable_x64(True):
+        return float(_compiled(_head(net.output, net.loss).loss)(Z[0], Y[0]).sum())
+
+
 def heads_for(net: nn.Architecture) -> list[tuple[str, str]]:
     """Every (output, loss) that fits the last layer: the network's own, then the nearest."""
     pairs = [

@@ -1,7 +1,7 @@
 """Finds the fewest stray factors that account for the size of every gradient.
 
 If dW2 and db2 are both twice too large, the 2 may be in those two equations or in dZ2. Only the
-layers below can tell, so the likeliest few stories are kept all the way down.
+layers below can tell, so the likeliest few hypotheses are kept all the way down.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,19 +12,19 @@ import numpy as np
 from zoo.check.dense.answers import Answers
 from zoo.check.dense.descent import Layer
 from zoo.check.dense.fitting import PerBatch
-from zoo.check.dense.slips import Slip, habits
+from zoo.check.dense.mistakes import Mistake, grouped
 from zoo.check.wording import listed, number
 
-_STORIES_KEPT = 12
+_HYPOTHESES_KEPT = 12
 
 
 @dataclass(frozen=True)
-class Story:
+class Hypothesis:
     in_dZ: dict[int, PerBatch]
     """By layer: the user's dZ over what its rules alone would give."""
-    slips: tuple[Slip, ...] = ()
-    strain: float = 0
-    """Breaks ties between stories with as many findings."""
+    mistakes: tuple[Mistake, ...] = ()
+    penalty: float = 0
+    """Breaks ties between hypotheses with as many findings."""
 
 
 @dataclass(frozen=True)
@@ -62,18 +62,22 @@ class Law:
         return c if self.power == 0 else f"({c})/{m}" if "/" in c else f"{c}/{m}"
 
 
-def simplest_story(answers: Answers, layers: list[Layer]) -> Story:
-    stories = [Story({answers.net.L + 1: np.ones(len(answers.batches))})]
+def simplest_hypothesis(answers: Answers, layers: list[Layer]) -> Hypothesis:
+    hypotheses = [Hypothesis({answers.net.L + 1: np.ones(len(answers.batches))})]
     for layer in layers:
-        stories = [longer for story in stories for longer in _continued(story, layer, answers)]
-        stories.sort(key=lambda story: (len(habits(story.slips)), story.strain))
-        del stories[_STORIES_KEPT:]
-    return stories[0]
+        hypotheses = [
+            longer for hypothesis in hypotheses for longer in _continued(hypothesis, layer, answers)
+        ]
+        hypotheses.sort(
+            key=lambda hypothesis: (len(grouped(hypothesis.mistakes)), hypothesis.penalty)
+        )
+        del hypotheses[_HYPOTHESES_KEPT:]
+    return hypotheses[0]
 
 
-def _continued(story: Story, layer: Layer, answers: Answers) -> Iterator[Story]:
+def _continued(hypothesis: Hypothesis, layer: Layer, answers: Answers) -> Iterator[Hypothesis]:
     l, ms = layer.l, [v["m"] for v in answers.batches]
-    above = story.in_dZ[l + 1]
+    above = hypothesis.in_dZ[l + 1]
     fits = {name[:2]: fit for name, fit in layer.fits.items() if fit and fit.telling}
     seen = {name: layer.carried * fit.factor for name, fit in fits.items()}
     slack = {name: 2 * fit.slack / np.abs(fit.factor) for name, fit in fits.items()}
@@ -83,34 +87,38 @@ def _continued(story: Story, layer: Layer, answers: Answers) -> Iterator[Story]:
 
     # dZ is as it came, or as a gradient shows it, or its factor repeats that of the layer above.
     options = [above]
-    for option in (*reversed(seen.values()), above**2 / story.in_dZ.get(l + 2, above)):
+    for option in (*reversed(seen.values()), above**2 / hypothesis.in_dZ.get(l + 2, above)):
         if not any(same(option, other) for other in options):
             options.append(option)
 
     for in_dZ in options:
-        slips, strain = [], 0.0
+        mistakes, penalty = [], 0.0
         if in_dZ is not above:
             law = Law(in_dZ / above, ms)
             # A constant in an equation that is wrong anyway is part of that mistake.
             wrong_anyway = layer.chain is None or any(rule.kind for rule in layer.chain)
             if layer.chain and not (wrong_anyway and law.power == 0):
-                slips.append(_slip(answers, l, ("dZ",), law))
+                mistakes.append(_mistake(answers, l, ("dZ",), law))
             # 1/m belongs in dW and db, so that is where it is likelier to be amiss.
-            strain += 0.5 if law.power == 0 or layer.chain is None else 2 * l
+            penalty += 0.5 if law.power == 0 or layer.chain is None else 2 * l
         off = {name: seen[name] for name in seen if not same(seen[name], in_dZ, slack[name])}
-        strain += len(off) / 2
+        penalty += len(off) / 2
         off = {name: factor for name, factor in off.items() if not fits[name].rule.kind}
-        # A factor such as −1/m is more likely two slips than one.
+        # A factor such as −1/m is more likely two mistakes than one.
         ratios = [in_dZ / above, *(factor / in_dZ for factor in off.values())]
-        strain += 2 * answers.net.L * any(r[0] < 0 and not same(r, -np.ones(1)) for r in ratios)
+        penalty += 2 * answers.net.L * any(r[0] < 0 and not same(r, -np.ones(1)) for r in ratios)
         if len(off) == 2 and same(off["dW"], off["db"], slack["dW"] + slack["db"]):
-            slips.append(_slip(answers, l, ("dW", "db"), Law(off["db"] / in_dZ, ms)))
+            mistakes.append(_mistake(answers, l, ("dW", "db"), Law(off["db"] / in_dZ, ms)))
         else:
-            slips += [_slip(answers, l, (name,), Law(off[name] / in_dZ, ms)) for name in off]
-        yield Story(story.in_dZ | {l: in_dZ}, (*story.slips, *slips), story.strain + strain)
+            mistakes += [_mistake(answers, l, (name,), Law(off[name] / in_dZ, ms)) for name in off]
+        yield Hypothesis(
+            hypothesis.in_dZ | {l: in_dZ},
+            (*hypothesis.mistakes, *mistakes),
+            hypothesis.penalty + penalty,
+        )
 
 
-def _slip(answers: Answers, l: int, equations: tuple[str, ...], law: Law) -> Slip:
+def _mistake(answers: Answers, l: int, equations: tuple[str, ...], law: Law) -> Mistake:
     names = listed(f"{name}{l}" for name in equations)
     has, it = ("has", "it") if len(equations) == 1 else ("have", "they")
     tags = law.tags(str(equations))
@@ -118,14 +126,14 @@ def _slip(answers: Answers, l: int, equations: tuple[str, ...], law: Law) -> Sli
         text = f"{names} {has} the wrong sign: -1 times what {it} should be."
         if equations == ("dZ",) and l == answers.net.L:
             text += f" Look for Y − A{l} in place of A{l} − Y."
-        return Slip(l, equations, "sign", text, frozenset(tags), -1.0)
+        return Mistake(l, equations, "sign", text, frozenset(tags), -1.0)
 
     n = answers.net.sizes
     causes = {
         "m": "The 1/m of the mean over examples is missing.",
         "1/m": "The 1/m of the mean over examples is applied twice.",
     }
-    # A division by some size of the layer is one slip, though its factor differs in each.
+    # A division by some size of the layer is one mistake, though its factor differs in each.
     widths = {"width": n[l], "inputs": n[l - 1], "width above": n[min(l + 1, answers.net.L)]}
     widths |= {"size of W": n[l] * n[l - 1]}
     for what, width in widths.items():
@@ -139,4 +147,4 @@ def _slip(answers: Answers, l: int, equations: tuple[str, ...], law: Law) -> Sli
     text = f"{names} {has} a stray factor: {law} times what {it} should be."
     factor = float(f"{law.constant:.6g}") if law.power == 0 else None
     text = f"{text} {causes.get(str(law), '')}".rstrip()
-    return Slip(l, equations, "scale", text, frozenset(tags), factor)
+    return Mistake(l, equations, "scale", text, frozenset(tags), factor)

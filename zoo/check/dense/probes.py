@@ -22,7 +22,7 @@ _CLEARANCE = 5e-3
 """Between any Z and a kink."""
 
 
-def draw(net: nn.Architecture, seed: int) -> list[Values]:
+def draw(net: nn.Architecture, seed: int, biased: bool = True) -> list[Values]:
     """Three batches of points, each with its own m, so that a factor of m is seen for one."""
     random = np.random.default_rng(seed)
     taken, batches = set(net.sizes), []
@@ -30,11 +30,11 @@ def draw(net: nn.Architecture, seed: int) -> list[Values]:
         # An m that equals a width would let a sum over the wrong axis have the right shape.
         m = next(m for m in count(least, 2) if m not in taken)
         taken.add(m)
-        batches.append(batch(net, m, random))
+        batches.append(batch(net, m, random, biased))
     return batches
 
 
-def batch(net: nn.Architecture, m: int, random: np.random.Generator) -> Values:
+def batch(net: nn.Architecture, m: int, random: np.random.Generator, biased: bool = True) -> Values:
     A = random.normal(size=(POINTS, net.sizes[0], m))
     v: Values = {"m": m, "A0": A}
     change = random.normal(size=A.shape)
@@ -50,7 +50,7 @@ def batch(net: nn.Architecture, m: int, random: np.random.Generator) -> Values:
             reach = np.abs(W @ (A - A.mean(axis=-1, keepdims=True))).max(axis=(1, 2), keepdims=True)
             W /= np.maximum(reach / _MOST_LOGIT, 1)
         WA = W @ A
-        b = _biases(WA, name, _lean(name, net.sizes[l], net.L), random)
+        b = _biases(WA, name, _lean(name, net.sizes[l], net.L), random) * biased
         A = exact.g(name, WA + b)
         # Every layer adds rounding errors of its own.
         change = exact.g_prime(name, WA + b) * (W @ change) + random.normal(size=A.shape) / 2

@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from zoo import nn
-from zoo.check.dense.answers import Answers
-from zoo.check.dense.blame import find_slips
-from zoo.check.dense.slips import Slip, habits
-from zoo.check.measures import Tensor, Verdict, norm
+from zoo.check.calls import as_tensor
+from zoo.check.dense.answers import Answers, Biases
+from zoo.check.dense.blame import find_mistakes
+from zoo.check.dense.conventions import another_loss, as_written, is_of_the_summed_loss
+from zoo.check.dense.lines import located, while_updating
+from zoo.check.dense.mistakes import Mistake, grouped
+from zoo.check.findings import Located
+from zoo.check.measures import RESOLUTION, Tensor, Verdict, norm
+from zoo.check.program.functions import with_places
 from zoo.check.wording import Kind, listed
 from zoo.display import Displayed, Row
 from zoo.errors import InputError
@@ -19,12 +24,10 @@ from zoo.errors import InputError
 MOST_PARAMETERS = 3_000_000
 MOST_LAYERS = 200
 MOST_UNITS = 100_000
-_COARSEST_TOLERANCE = 2e-3
-"""Arithmetic that needs more could hide a real mistake."""
 
 
 @dataclass(frozen=True)
-class Finding:
+class Finding(Located):
     layer: int
     """The highest layer whose gradients show the mistake."""
     kind: Kind
@@ -50,41 +53,87 @@ class BackpropCheck(Displayed):
     tensors: tuple[TensorCheck, ...]
     tolerance: float
     summary: str
+    notes: tuple[str, ...] = ()
 
     def _rows(self) -> list[Row]:
         return [asdict(tensor) for tensor in self.tensors]
 
     def _paragraphs(self) -> list[str]:
-        return [*(f"[{f.kind}] {f.message}" for f in self.findings), self.summary]
+        findings = (f.with_place(f"[{f.kind}] {f.message}") for f in self.findings)
+        return [*findings, *(f"Note: {note}" for note in self.notes), self.summary]
 
 
 def check_backprop(
     function: Callable[[dict[str, Tensor], Tensor, Tensor], Mapping[str, Any]],
     sizes: Sequence[int],
-    activation: str | Sequence[str] = "relu",
+    activation: str | Sequence[str] | None = None,
     output: str | None = None,
     loss: str | None = None,
     l2: float = 0.0,
     *,
     seed: int = 0,
+    lines: bool = True,
 ) -> BackpropCheck:
-    """Checks your backprop for a dense network, and names each mistake and its layer.
+    """Checks your backprop for a dense network, and names each mistake, its layer and its line.
 
     `function(params, X, Y)` gets `{"W1": …, "b1": …, …}`, X of shape (n[0], m) and Y of shape
     (n[L], m), all float64 NumPy arrays. It returns `{"dW1": …, "db1": …, …}`: the gradients of
     the mean loss plus l2/2 · Σ‖W‖². The other arguments say which network that is, as in
-    `zoo.nn.deep`.
+    `zoo.nn.deep`. With `lines=False` no source is read and no fix is sought, which is quicker.
     """
-    net = nn.deep(sizes, activation, output, loss)
+    net = nn.deep(sizes, "relu" if activation is None else activation, output, loss)
     _refuse_if_unfit(net, l2, seed)
     with np.errstate(all="ignore"):  # wrong code and wrong guesses alike may divide by zero
-        answers = Answers(function, net, l2, seed)
-        groups = habits(find_slips(answers))
-        groups = groups or habits(_left_over(answers))
+
+        def ask(net: nn.Architecture, biases: Biases) -> Answers:
+            return Answers(function, net, l2, seed, biases)
+
+        answers, notes = as_written(ask, net, knows_activation=activation is not None)
+        if not answers.all_near and is_of_the_summed_loss(answers):
+            answers = Answers(_over_m(function), answers.net, l2, seed, answers.biases)
+            notes.append("The gradients are those of the summed loss, so the update needs the 1/m.")
+        head = None if loss or answers.all_near else another_loss(answers, output is not None)
+        groups = [] if head else grouped(find_mistakes(answers)) or grouped(_left_over(answers))
         tensors = tuple(_tensor(answers, name, groups) for name in answers.right[0])
     findings = tuple(_finding(group, groups, tensors) for group in groups)
+    findings = _with_lines(answers, findings, seed) if findings and lines else findings
     verdict, summary = _verdict(answers, findings, tensors)
-    return BackpropCheck(verdict, findings, tensors, answers.resolution, summary)
+    if head:
+        tensors = tuple(replace(tensor, status="undecided") for tensor in tensors)
+        verdict, summary = (
+            "inconclusive",
+            (
+                f"Verdict: inconclusive. The gradients are those of a {head[0]} output with the "
+                f"{head[1]} loss. If that is meant, pass --output {head[0]} --loss {head[1]}. If not, "
+                f"pass --loss {net.loss} to have the mistake named."
+            ),
+        )
+    return BackpropCheck(verdict, findings, tensors, answers.resolution, summary, tuple(notes))
+
+
+def _over_m(function: Callable[..., Mapping[str, Any]]) -> Callable[..., Mapping[str, Any]]:
+    def mean(params: dict[str, Tensor], X: Tensor, Y: Tensor) -> Mapping[str, Any]:
+        found = {
+            key: x
+            for key, x in function(params, X, Y).items()
+            if str(key).removeprefix("d") in params
+        }
+        return {key: as_tensor(x, key) / X.shape[1] for key, x in found.items()}
+
+    return mean
+
+
+def _with_lines(answers: Answers, findings: tuple[Finding, ...], seed: int) -> tuple[Finding, ...]:
+    if any(f.kind == "unknown" for f in findings) and (early := while_updating(answers, seed)):
+        place = {field.name: getattr(early[0], field.name) for field in fields(Located)}
+        return (Finding(findings[0].layer, early[0].kind, early[0].message, (), None, **place),)
+    names = sorted(answers.right[0], key=lambda name: (int(name[2:]), name))
+    positions = [
+        {i for i, name in enumerate(names) if name in f.equations}
+        or {i for i, name in enumerate(names) if int(name[2:]) == f.layer}
+        for f in findings
+    ]
+    return with_places(findings, positions, located(answers, seed))
 
 
 def _refuse_if_unfit(net: nn.Architecture, l2: float, seed: int) -> None:
@@ -104,10 +153,10 @@ def _refuse_if_unfit(net: nn.Architecture, l2: float, seed: int) -> None:
             )
 
 
-def _left_over(answers: Answers) -> list[Slip]:
+def _left_over(answers: Answers) -> list[Mistake]:
     """Errors too near the tolerance to be explained are errors all the same."""
     return [
-        Slip(
+        Mistake(
             int(name[2:]),
             (name[:2],),
             "unknown",
@@ -119,11 +168,11 @@ def _left_over(answers: Answers) -> list[Slip]:
     ]
 
 
-def _tensor(answers: Answers, name: str, groups: list[list[Slip]]) -> TensorCheck:
+def _tensor(answers: Answers, name: str, groups: list[list[Mistake]]) -> TensorCheck:
     error = answers.error(name)
     shape = answers.shape(name) if answers.has(name) else None
-    here = [slip for group in groups for slip in group if slip.layer == int(name[2:])]
-    if any(slip.flows_down or name[:2] in slip.equations for slip in here):
+    here = [mistake for group in groups for mistake in group if mistake.layer == int(name[2:])]
+    if any(mistake.flows_down or name[:2] in mistake.equations for mistake in here):
         return TensorCheck(name, shape, error, "wrong")
     if error is None or not error <= answers.tolerance:
         return TensorCheck(name, shape, error, "inherited")
@@ -132,24 +181,27 @@ def _tensor(answers: Answers, name: str, groups: list[list[Slip]]) -> TensorChec
         norm(right[name] - l2 * v[name[1:]]) > 10 * answers.resolution * l2 * norm(v[name[1:]])
         for right, v in zip(answers.right, answers.batches, strict=True)
     )
-    decided = shown and answers.resolution <= _COARSEST_TOLERANCE
+    decided = shown and answers.resolution <= RESOLUTION
     return TensorCheck(name, shape, error, "right" if decided else "undecided")
 
 
 def _finding(
-    group: list[Slip], groups: list[list[Slip]], tensors: Sequence[TensorCheck]
+    group: list[Mistake], groups: list[list[Mistake]], tensors: Sequence[TensorCheck]
 ) -> Finding:
-    harmful, top = [slip for slip in group if not slip.harmless], group[0].layer
+    harmful, top = [mistake for mistake in group if not mistake.harmless], group[0].layer
     # In a layer of one unit, many a mistake takes a form that the other layers then disprove.
-    first = next((slip for slip in harmful if slip.kind == "unknown"), harmful[0])
+    first = next((mistake for mistake in harmful if mistake.kind == "unknown"), harmful[0])
     sentences = [f"Layer {first.layer}: {first.text}"]
-    equations = [f"{name}{slip.layer}" for slip in group for name in slip.equations]
+    equations = [f"{name}{mistake.layer}" for mistake in group for name in mistake.equations]
     if others := [
-        f"{n}{slip.layer}" for slip in group if slip is not first for n in slip.equations
+        f"{n}{mistake.layer}"
+        for mistake in group
+        if mistake is not first
+        for n in mistake.equations
     ]:
         sentences.append(f"The same goes for {_some(others)}.")
     if first.flows_down:
-        faulty = {slip.layer for each in groups for slip in each}
+        faulty = {mistake.layer for each in groups for mistake in each}
         inheriting = {int(t.tensor[2:]) for t in tensors if t.status == "inherited"}
         heirs = sorted((l for l in inheriting - faulty if l < top), reverse=True)
         if len(heirs) == 1:
@@ -168,7 +220,7 @@ def _verdict(
 ) -> tuple[Verdict, str]:
     if findings:
         return "wrong", f"Verdict: wrong, with {len(findings)} mistake{'s' * (len(findings) > 1)}."
-    if answers.resolution > _COARSEST_TOLERANCE:
+    if answers.resolution > RESOLUTION:
         return "inconclusive", (
             f"Verdict: inconclusive. The code rounds so coarsely that an error of "
             f"{answers.resolution:.1%} could hide in it. Compute in float32 or float64."

@@ -7,18 +7,28 @@ from functools import cached_property
 import numpy as np
 
 from zoo.check.function.differences import Line, best_slope, noise
-from zoo.check.function.problem import Point, Problem
-from zoo.check.measures import JIGGLE, Slope, Tensor, Verdict, norm, relative_error, rounding
+from zoo.check.function.objective import Objective, Point
+from zoo.check.measures import (
+    RESOLUTION,
+    SMALL_STEP,
+    Slope,
+    Tensor,
+    Verdict,
+    is_round,
+    norm,
+    relative_error,
+    rounding,
+)
 from zoo.errors import InputError
 
 TOLERANCE = 1e-5
 """The least relative error that counts."""
-RESOLUTION = 2e-3
-"""The largest relative error that may hide behind the verdict `correct`."""
 MOST_ENTRIES = 32
 """A leaf up to this size is checked entry by entry, and a larger one along directions."""
 _FAINTEST = 1e-7
 """For the size of its leaf, the least error that counts in one entry. A guard's ε makes less."""
+_COARSEST = 0.01
+"""The largest relative error that may hide behind `correct` in half precision."""
 _DIRECTIONS = 8
 _DOUBT = 4
 """An estimate of an error is itself rough, so it is multiplied by this before anyone is blamed."""
@@ -51,19 +61,21 @@ class Reference:
         if self.refutes(gradient, its_rounding) or self.far_off(gradient, its_rounding).any():
             return "wrong"
         doubt = norm(self.components(gradient) - self.value) + norm(self.error)
-        return "correct" if doubt < RESOLUTION * self._size(gradient) else "inconclusive"
+        size = self._size(gradient)
+        in_own_type = min(4 * its_rounding, _COARSEST * size) * is_round(gradient)
+        return "correct" if doubt < max(RESOLUTION * size, in_own_type) else "inconclusive"
 
     def _size(self, gradient: Tensor) -> float:
         return max(norm(self.components(gradient)), norm(self.value))
 
 
 class Evidence:
-    def __init__(self, problem: Problem, point: Point, random: np.random.Generator):
-        self.problem, self.point, self._random = problem, point, random
-        self.J, self.gradient = problem.cost(point), problem.gradient(point)
-        self._autodiff = problem.autodiff(point)
-        step = [JIGGLE * x * random.normal(size=x.shape) for x in point]
-        self._jiggled = [
+    def __init__(self, objective: Objective, point: Point, random: np.random.Generator):
+        self.objective, self.point, self._random = objective, point, random
+        self.J, self.gradient = objective.cost(point), objective.gradient(point)
+        self._autodiff = objective.autodiff(point)
+        step = [SMALL_STEP * x * random.normal(size=x.shape) for x in point]
+        self._perturbed = [
             [x + side * s for x, s in zip(point, step, strict=True)] for side in (-1, 1)
         ]
         self._noises: dict[int, float] = {}
@@ -75,7 +87,7 @@ class Evidence:
             return "inconclusive"
         if gradient is None or not self.well_formed(i):
             return "wrong"
-        gradient, its_rounding = gradient.reshape(self.point[i].shape), self._rounding(i)
+        gradient, its_rounding = gradient.reshape(self.point[i].shape), self.rounding(i)
         by_differences = self.differences(i).verdict(gradient, its_rounding)
         verdict = self.reference(i).verdict(gradient, its_rounding)
         if by_differences == "wrong" or verdict == "correct":
@@ -99,7 +111,7 @@ class Evidence:
         differences = self.differences(i)
         if self._autodiff is None or not np.isfinite(exact := self._autodiff[i]).all():
             return differences
-        before, after = (each[i] for each in self._jiggled_autodiff)
+        before, after = (each[i] for each in self._perturbed_autodiff)
         its_rounding = rounding(before, exact, after)
         if not np.isfinite(its_rounding) or differences.verdict(exact, its_rounding) == "wrong":
             return differences
@@ -131,7 +143,9 @@ class Evidence:
         def claimed(t: float) -> float:
             moved = [*self.point[:i], x + t * size * direction, *self.point[i + 1 :]]
             try:
-                return size * float(np.vdot(np.asarray(self.problem.gradient(moved)[i]), direction))
+                return size * float(
+                    np.vdot(np.asarray(self.objective.gradient(moved)[i]), direction)
+                )
             except (InputError, TypeError, ValueError):  # there is no such gradient there
                 return np.nan
 
@@ -140,14 +154,14 @@ class Evidence:
 
     def _is_zero(self, i: int, gradient: Tensor) -> bool:
         """Whether the cost ignores this leaf, and the user's gradient is 0 but for rounding."""
-        if norm(gradient) > 10 * self._rounding(i):
+        if norm(gradient) > 10 * self.rounding(i):
             return False
         others = (self.differences(j) for j, x in enumerate(self.point) if j != i and x.size)
         reference = self.reference(i)
         doubt = norm(reference.value) + norm(reference.error)
         return any(doubt < 1e-6 * (norm(other.value) - norm(other.error)) for other in others)
 
-    def _rounding(self, i: int) -> float:
+    def rounding(self, i: int) -> float:
         """Of the user's gradient. One that is random has no such excuse, unless the cost is too."""
         before, after, _ = (each[i] for each in self._nearby_gradients)
         at = self.gradient[i]
@@ -155,11 +169,11 @@ class Evidence:
             return 0
         if not before.shape == at.shape == after.shape:
             return 0
-        if not self.repeatable(i) and self.problem.cost(self.point) == self.J:
+        if not self.repeatable(i) and self.objective.cost(self.point) == self.J:
             return 0
-        # Half precision does not stir at a jiggle, but shows in the length of its mantissas.
-        is_half = is_round(at) and not is_round(at, bits=5)
-        found = max(rounding(before, at, after), is_half * 2**-11 * norm(at))
+        # Half precision rounds a small step away, but shows in the length of its mantissas.
+        bits = next((n for n in (5, 8, 11) if is_round(at, n)), 0)
+        found = max(rounding(before, at, after), {8: 2**-9, 11: 2**-11}.get(bits, 0) * norm(at))
         return found if np.isfinite(found) else 0
 
     def _noise(self, i: int) -> float:
@@ -181,28 +195,23 @@ class Evidence:
     @cached_property
     def _nearby_gradients(self) -> list[list[Tensor | None]]:
         try:
-            return [self.problem.gradient(point) for point in (*self._jiggled, self.point)]
+            return [self.objective.gradient(point) for point in (*self._perturbed, self.point)]
         except InputError:  # past the edge of its domain
             return [self.gradient] * 3
 
     @cached_property
-    def _jiggled_autodiff(self) -> list[Point]:
-        return [self.problem.autodiff(point) or [] for point in self._jiggled]
+    def _perturbed_autodiff(self) -> list[Point]:
+        return [self.objective.autodiff(point) or [] for point in self._perturbed]
 
     def _line(self, steps: dict[int, Tensor]) -> Line:
         def cost(t: float) -> float:
             moved = [x + t * steps[i] if i in steps else x for i, x in enumerate(self.point)]
             try:
-                return self.problem.cost(moved)
+                return self.objective.cost(moved)
             except InputError:  # past the edge of its domain
                 return np.nan
 
         return cost
-
-
-def is_round(x: Tensor, bits: int = 11) -> bool:
-    """Whether so few bits hold every entry, as they do 0, 1, 0.5 and any float16."""
-    return not (np.frexp(x)[0] % 2.0**-bits).any()
 
 
 def typical_size(x: Tensor, otherwise: float = 1) -> float:

@@ -33,11 +33,18 @@ def name_mistake(i: int, here: Evidence, elsewhere: Evidence | None) -> Mistake:
     gradient, reference = gradient.reshape(x.shape), here.reference(i)
     theirs = reference.components(gradient)
 
+    def agrees(at: Evidence, mended: Tensor) -> bool:
+        rounding = at.rounding(i) * norm(mended) / (norm(np.asarray(at.gradient[i])) or 1)
+        reference = at.reference(i)
+        is_near = relative_error(reference.components(mended), reference.value) < 4 * rounding / (
+            norm(mended) or 1
+        )
+        return is_near or reference.verdict(mended, rounding) == "correct"
+
     def holds(mend: Callable[[Tensor, Tensor], Tensor]) -> bool:
         """Whether this, done to the gradient and the leaf, gives the true gradient."""
         return elsewhere is not None and all(
-            at.well_formed(i)
-            and at.reference(i).verdict(mend(np.asarray(at.gradient[i]), at.point[i])) == "correct"
+            at.well_formed(i) and agrees(at, mend(np.asarray(at.gradient[i]), at.point[i]))
             for at in (here, elsewhere)
         )
 
@@ -51,6 +58,8 @@ def name_mistake(i: int, here: Evidence, elsewhere: Evidence | None) -> Mistake:
         return Mistake("operand", "is transposed.")
     factor = 1 / _multiple(reference.value, of=theirs)
     if holds(lambda g, _: g / factor):
+        digits = -np.log10(max(here.rounding(i) / norm(gradient), 1e-6))
+        factor = np.float64(f"{factor:.{max(int(digits), 2)}g}")
         return Mistake(
             "scale", f"is {number(factor)} times what it should be.", float(f"{factor:.6g}")
         )
@@ -93,7 +102,7 @@ def _entries(i: int, here: Evidence, gradient: Tensor) -> str:
         return f"It {example}"
     sampled = " sampled" * (looked_at < size)
     some = f"Only some entries are wrong: {wrong:,} of {looked_at:,}{sampled}. "
-    return f"{some * bool(wrong < looked_at)}Entry {where} {example}"
+    return f"{some * bool(0 < wrong < looked_at)}Entry {where} {example}"
 
 
 def _gap(i: int, here: Evidence, gradient: Tensor, entries: Tensor) -> float:

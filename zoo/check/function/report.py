@@ -1,26 +1,30 @@
 """`check_function` and `assert_gradient`, and the report that they give."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from zoo.check.function.evidence import Evidence, is_round, sizes
+from zoo.check.findings import Located
+from zoo.check.function.evidence import Evidence, sizes
 from zoo.check.function.naming import name_mistake
-from zoo.check.function.problem import Problem
-from zoo.check.measures import Verdict, norm, relative_error
+from zoo.check.function.objective import Objective
+from zoo.check.measures import RESOLUTION, Verdict, is_round, norm, relative_error
+from zoo.check.program.functions import Functions, locate, with_places
 from zoo.check.wording import Kind, listed
 from zoo.display import Displayed, Row
 from zoo.errors import InputError
 
+IGNORES_UPSTREAM = "is the same whatever the upstream gradient. Multiply by that."
+_UPSTREAM = -1.75
 _NEAR = (3e-2, 3e-3, 3e-4)
 """How far each entry may move, for its size, to reach the second point."""
 
 
 @dataclass(frozen=True)
-class LeafFinding:
+class LeafFinding(Located):
     leaf: str
     kind: Kind
     message: str
@@ -49,24 +53,76 @@ class FunctionCheck(Displayed):
         return [asdict(leaf) for leaf in self.leaves]
 
     def _paragraphs(self) -> list[str]:
-        return [*(f"[{f.kind}] {f.message}" for f in self.findings), self.summary]
+        return [*(f.with_place(f"[{f.kind}] {f.message}") for f in self.findings), self.summary]
 
 
 def check_function(
-    cost: Callable[[Any], Any], gradient: Callable[[Any], Any], params: Any, *, seed: int = 0
+    cost: Callable[[Any], Any],
+    gradient: Callable[[Any], Any],
+    params: Any,
+    *,
+    seed: int = 0,
+    lines: bool = True,
 ) -> FunctionCheck:
     """Checks `gradient(params)` against `cost(params)`, a number, for each leaf of `params`.
 
     `params` is an array or any pytree of them: NumPy, JAX or PyTorch. The functions get copies
-    in float64, or in the given types if float64 makes them fail.
+    in float64, or in the given types if float64 makes them fail. With `lines=False` no mistake's
+    line or fix is sought, which is quicker.
     """
+    with np.errstate(all="ignore"):
+        objective = Objective(cost, gradient, params)
+    result = check_objective(objective, seed)
+    findings: Sequence[LeafFinding] = result.findings or list(_rules_that_are_not_linear(objective))
+    if result.findings and lines:
+        located = locate(
+            Functions.behind(lambda: objective.gradient_at(objective.wide_leaves())),
+            "_zoo_cost_and_gradient(cost, gradient, values())",
+            seed,
+            cost=objective.cost_at,
+            gradient=lambda leaves: [
+                0.0 if g is None else g for g in objective.gradient_at(leaves)
+            ],
+            values=objective.wide_leaves,
+        )
+        findings = with_places(
+            findings, [{objective.names.index(f.leaf)} for f in findings], located
+        )
+    return with_findings(result, findings)
+
+
+def with_findings(result: FunctionCheck, findings: Sequence[LeafFinding]) -> FunctionCheck:
+    if not findings:
+        return result
+    wrong = {finding.leaf for finding in findings}
+    leaves = (replace(x, verdict="wrong") if x.leaf in wrong else x for x in result.leaves)
+    return FunctionCheck("wrong", tuple(findings), tuple(leaves), "Verdict: wrong.")
+
+
+def _rules_that_are_not_linear(objective: Objective) -> Iterator[LeafFinding]:
+    """Under `f(x).sum()` every upstream gradient is 1, so a custom rule can leave it out unseen."""
+    pulled = (
+        objective.pulled_back(1),
+        objective.pulled_back(_UPSTREAM),
+        objective.gradient(objective.start),
+    )
+    for name, at_one, at_other, theirs in zip(objective.names, *pulled, strict=True):
+        if at_one is None or at_other is None or theirs is None or theirs.shape != at_one.shape:
+            continue
+        is_under_test = relative_error(at_one, theirs) < 25 * RESOLUTION
+        if is_under_test and relative_error(at_other, _UPSTREAM * at_one) > 25 * RESOLUTION:
+            ignores = np.array_equal(at_one, at_other)
+            says = IGNORES_UPSTREAM if ignores else "is not in proportion to the upstream gradient."
+            yield LeafFinding(name, "missing", f"The gradient of {name} {says}", None)
+
+
+def check_objective(objective: Objective, seed: int) -> FunctionCheck:
     random = np.random.default_rng(seed)
     with np.errstate(all="ignore"):  # a step may leave the cost's domain
-        problem = Problem(cost, gradient, params)
-        here = Evidence(problem, problem.start, random)
+        here = Evidence(objective, objective.start, random)
         nearby = cache(lambda: _near(here, random))
         leaves, findings = [], []
-        for i, (name, x) in enumerate(zip(problem.names, problem.start, strict=True)):
+        for i, (name, x) in enumerate(zip(objective.names, objective.start, strict=True)):
             if not x.size:
                 continue
             verdict, at = _judged(i, here, nearby)
@@ -115,16 +171,16 @@ def _near(here: Evidence, random: np.random.Generator) -> Evidence | None:
         # The size of a leaf of zeros is a guess, and a long step could run into a clip or a guard.
         for length in _NEAR:
             point = [np.asarray(x + length * s) for x, s in zip(here.point, step, strict=True)]
-            if abs(here.problem.cost(point) - here.J) <= 0.2 * max(abs(here.J), 1):
+            if abs(here.objective.cost(point) - here.J) <= 0.2 * max(abs(here.J), 1):
                 break
-        there = Evidence(here.problem, point, random)
+        there = Evidence(here.objective, point, random)
     except InputError:
         return None
     return there if np.isfinite(there.J) else None
 
 
 def _leaf(i: int, verdict: Verdict, at: Evidence, moved: bool) -> LeafCheck:
-    name, shape = at.problem.names[i], at.point[i].shape
+    name, shape = at.objective.names[i], at.point[i].shape
     if not (at.well_formed(i) and np.isfinite(at.J)):
         return LeafCheck(name, shape, verdict, None, None, None)
     reference = at.reference(i)

@@ -14,7 +14,9 @@ TOLERANCE = 1e-4
 """The least relative error that counts. Approximate constants, as in GELU, make less."""
 _NEGLIGIBLE = 1e-9
 """Of the largest gradient. One that is smaller is zero but for rounding."""
-Status = Literal["right", "unseen", "slight", "scale", "sign", "wrong", "missing", "shape", "non-finite"]
+Status = Literal[
+    "right", "unseen", "slight", "scale", "sign", "wrong", "missing", "shape", "non-finite"
+]
 
 
 class Reading(NamedTuple):
@@ -112,7 +114,9 @@ def _fits(reading: Reading, direction: int) -> list[Fit]:
     """Those of the candidates that are multiples of the truth, or else the nearest."""
     found = []
     for step, rate, passed in reading.candidates:
-        penalties = [] if reading.is_penalised or step.size < 4 else [reading.value, np.sign(reading.value)]
+        penalties = (
+            [] if reading.is_penalised or step.size < 4 else [reading.value, np.sign(reading.value)]
+        )
         for penalty in (None, *penalties):
             terms = [reading.truth] if penalty is None else [reading.truth, penalty]
             (times, *decay), error = _solve(step, terms)
@@ -143,25 +147,39 @@ def _judged(fits: dict[Hashable, list[list[Fit]]], by: str, demands: Demands) ->
         return float(abs(getattr(fit, by) / (abs(getattr(common, by)) or np.inf) - 1))
 
     def is_steady(common: Fit, points: list[list[Fit]]) -> bool:
-        return all(any(max(f.error, gap(f, common)) <= 2 * TOLERANCE for f in each) for each in points)
+        return all(
+            any(max(f.error, gap(f, common)) <= 2 * TOLERANCE for f in each) for each in points
+        )
 
     seen = {name: points for name, points in fits.items() if points}
-    options = {float(f"{getattr(f, by):.5g}"): f for points in seen.values() for f in points[0][::-1]}
-    votes = Counter({f: sum(is_steady(f, points) for points in seen.values()) for f in options.values()})
-    exact = [f for f in votes if abs(f.factor - 1) <= TOLERANCE and votes[f] >= min(2, max(votes.values()))]
-    common = max(exact or votes, key=lambda f: (votes[f], -f.error), default=Fit(0, 1, 1, frozenset()))
+    options = {
+        float(f"{getattr(f, by):.5g}"): f for points in seen.values() for f in points[0][::-1]
+    }
+    votes = Counter(
+        {f: sum(is_steady(f, points) for points in seen.values()) for f in options.values()}
+    )
+    exact = [f for f in votes if abs(f.factor - 1) <= TOLERANCE and votes[f]]
+    common = max(
+        exact or votes, key=lambda f: (votes[f], -f.error), default=Fit(0, 1, 1, frozenset())
+    )
     if demands.exact:
         common = Fit(0, 1, 1, frozenset())
 
     statuses: dict[Hashable, Status] = dict.fromkeys(fits, "unseen")
     worst = {}
     for name, points in seen.items():
-        best = [min(each, key=lambda f: max(f.error, gap(f, common)) > 2 * TOLERANCE) for each in points]
-        fit = worst[name] = max(best, key=lambda f: (f.error > TOLERANCE, gap(f, common), len(f.passed)))
+        best = [
+            min(each, key=lambda f: max(f.error, gap(f, common)) > 2 * TOLERANCE) for each in points
+        ]
+        fit = worst[name] = max(
+            best, key=lambda f: (f.error > TOLERANCE, gap(f, common), len(f.passed))
+        )
         error = max(max(f.error, gap(f, common) / 2) for f in best)
         if fit.rate > 0 and error <= RESOLUTION:
             statuses[name] = "right" if error <= TOLERANCE else "slight"
-        elif all(f.error <= TOLERANCE and abs(f.rate / (fit.rate or 1) - 1) <= RESOLUTION for f in best):
+        elif all(
+            f.error <= TOLERANCE and abs(f.rate / (fit.rate or 1) - 1) <= RESOLUTION for f in best
+        ):
             statuses[name] = "sign" if fit.rate < 0 else "scale"
         else:
             statuses[name] = "wrong"

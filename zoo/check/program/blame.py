@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zoo.check.measures import Tensor
-from zoo.check.tape.arrays import as_numpy
 from zoo.check.program.judging import Judgement, Point, moved
+from zoo.check.tape.arrays import as_numpy
 from zoo.check.tape.graph import MOVES, SCALINGS, SUMS, Node, ancestors
 from zoo.check.tape.runs import Runner
 from zoo.check.tape.sources import Site
@@ -41,7 +41,9 @@ def summary(value: Any) -> Summary:
     if isinstance(value, dict | tuple | list):
         parts = list(map(summary, value.values() if isinstance(value, dict) else value))
         checksum = np.array([part.checksum for part in parts]) @ _weights(len(parts))
-        return Summary(tuple(part.shape for part in parts), math.hypot(*(p.size for p in parts)), checksum)
+        return Summary(
+            tuple(part.shape for part in parts), math.hypot(*(p.size for p in parts)), checksum
+        )
     array = as_numpy(value)
     if array.dtype.kind not in "fbiu":
         return Summary(None, 0, id(value))
@@ -63,7 +65,9 @@ class TrueGradients:
         steps = {key: x * random.normal(size=x.shape) for key, x in here.plan.values.items()}
         for length in _NEARBY:
             self.there = Point(runner, judgement.training, moved(here.plan, steps, length))
-            if [n.site for n in self.there.step.tape.nodes] == [n.site for n in here.step.tape.nodes]:
+            if [n.site for n in self.there.step.tape.nodes] == [
+                n.site for n in here.step.tape.nodes
+            ]:
                 break
         mine, other = (point.adjoints(judgement.cost) for point in (here, self.there))
         self.forward = mine.forward
@@ -75,7 +79,11 @@ class TrueGradients:
         ]
         shares = [(x, other.shares[use]) for use, x in mine.shares.items() if use in other.shares]
         graded = [(pair, 2) for pair in totals] + [(pair, 1) for pair in shares]
-        found = [(change, x, grade) for (x, y), grade in graded if (change := _change(_size(x), _size(y)))]
+        found = [
+            (change, x, grade)
+            for (x, y), grade in graded
+            if (change := _change(_size(x), _size(y)))
+        ]
         self._known = sorted(found, key=lambda each: each[0])
         self._changes = [change for change, _, _ in self._known]
 
@@ -87,12 +95,16 @@ class TrueGradients:
         alike = self._alike(here, there)
         same = [(x, grade) for x, grade in alike if here.shape and np.shape(x) == here.shape]
         patterns = (abs(each.checksum / each.size) for each in (summary(x) for x, _ in same))
-        if same and not any(math.isclose(x, abs(here.checksum / here.size), rel_tol=1e-5) for x in patterns):
+        if same and not any(
+            math.isclose(x, abs(here.checksum / here.size), rel_tol=1e-5) for x in patterns
+        ):
             return -1
         return max((grade for _, grade in alike), default=0)
 
     def match_node(self, node: Node) -> int:
-        return self.match(summary(node.value), summary(self._twin(node).value)) if node.is_real else 0
+        return (
+            self.match(summary(node.value), summary(self._twin(node).value)) if node.is_real else 0
+        )
 
     def factors(self, node: Node) -> set[str]:
         """By which the node is larger than the true gradients that it matches, rounded."""
@@ -133,7 +145,9 @@ class Blame:
         used = {x for node in self._forward & step.behind_updates for x in node.inputs}
         self._residuals = (self._forward & step.behind_updates) - used - step.held
         self._residuals = {n for n in self._residuals if n.name in SUMS}
-        decays = {n for n in self._backward if all(x in step.held for x in n.inputs if x in step.live)}
+        decays = {
+            n for n in self._backward if all(x in step.held for x in n.inputs if x in step.live)
+        }
         self._grades = {n: truths.match_node(n) for n in self._backward - decays | self._residuals}
         self._misplaced = {node for node, grade in self._grades.items() if grade < 0}
         self._grades = {node: grade for node, grade in self._grades.items() if grade > 0}
@@ -142,9 +156,15 @@ class Blame:
         self._sound = ancestors(matched, self._backward.__contains__)
         for node in _in_order(self._backward & self._carriers - self._sound):
             inputs = [x for x in node.inputs if x in step.live]
-            is_linear = node.name in _LINEAR or (node.name in SCALINGS and len(inputs) == 1 and all(x.size == 1 for x in node.inputs if x not in step.live))
+            is_linear = node.name in _LINEAR or (
+                node.name in SCALINGS
+                and len(inputs) == 1
+                and all(x.size == 1 for x in node.inputs if x not in step.live)
+            )
             is_linear &= node not in self._misplaced
-            if is_linear and all(x in self._sound or x in decays or not np.any(x.value) for x in inputs):
+            if is_linear and all(
+                x in self._sound or x in decays or not np.any(x.value) for x in inputs
+            ):
                 self._sound.add(node)  # part of a sum that is still being built
 
     def suspects(self) -> list[Suspect]:
@@ -160,7 +180,12 @@ class Blame:
         independent: list[tuple[list[Node], list[Hashable]]] = []
         for nodes, names in ordered:
             causes = ancestors(nodes[:1], self._backward.__contains__)
-            has_evidence = nodes[0] not in self._sound or found.statuses[names[0]] in ("scale", "sign", "shape", "missing")
+            has_evidence = nodes[0] not in self._sound or found.statuses[names[0]] in (
+                "scale",
+                "sign",
+                "shape",
+                "missing",
+            )
             earlier = [pair for pair in independent if pair[0][0] in causes or not has_evidence]
             if earlier:
                 earlier[0][0].extend(nodes)
@@ -176,12 +201,29 @@ class Blame:
         updates = [update.node for name in names for update in self._step.parameters[name].updates]
         return self.statements([*_in_order(behind), *self._residuals, *updates])
 
+    def exactly_right(self) -> set[Site]:
+        """The statements all of whose values are true gradients, with no stray factor or sign."""
+        matched = _in_order(self._grades)
+        usual = {"1"}.union(*map(self._truths.factors, matched[:1]))
+        stored = [node for node in self._backward if self._is_stored(node) and np.any(node.value)]
+        other = [
+            n for n in stored if n not in self._grades or usual.isdisjoint(self._truths.factors(n))
+        ]
+        return set(self.statements(stored)) - set(self.statements(other))
+
     def never_reset(self) -> list[Site]:
         """Sums in the backward pass that begin from what the last step's updates used."""
         step = self._step
         sums = [n for n in self._backward if n.name in SUMS and type(n.args[0]) is Node]
         stale = [n for n in sums if n.args[0] not in step.live and np.any(n.args[0].value)]
-        stale = [n for n in stale if any(x.inputs and x in step.previous for x in (n.args[0], *n.args[0].inputs[: n.args[0].name in MOVES]))]
+        stale = [
+            n
+            for n in stale
+            if any(
+                x.inputs and x in step.previous
+                for x in (n.args[0], *n.args[0].inputs[: n.args[0].name in MOVES])
+            )
+        ]
         return self.statements(_in_order(stale))
 
     def forward_statements(self) -> set[Site]:
@@ -195,18 +237,27 @@ class Blame:
         return list(dict.fromkeys(sites[number].statement for number in numbers))
 
     def _behind(self, name: Hashable) -> set[Node]:
-        changes = [u.gradient for u in self._step.parameters[name].updates if u.gradient in self._backward]
+        changes = [
+            u.gradient for u in self._step.parameters[name].updates if u.gradient in self._backward
+        ]
         return ancestors(changes, lambda node: node in self._backward and node not in self._updates)
 
     def _first_wrong(
-        self, name: Hashable, behind: set[Node], cleared: set[Node], wrong: dict[Hashable, set[Node]]
+        self,
+        name: Hashable,
+        behind: set[Node],
+        cleared: set[Node],
+        wrong: dict[Hashable, set[Node]],
     ) -> list[Node]:
         unsound = _in_order(behind - self._sound - cleared)
         if self._judgement.agreement.statuses[name] not in ("scale", "sign"):
             if carriers := [node for node in unsound if node in self._carriers]:
                 first = carriers[0]
                 is_assembled = first in self._misplaced and first.name == "gather"
-                return [*(first.inputs[::-1] if is_assembled else self._unfinished(first, cleared)), *carriers]
+                return [
+                    *(first.inputs[::-1] if is_assembled else self._unfinished(first, cleared)),
+                    *carriers,
+                ]
             if unsound and not behind & self._carriers:
                 common = [node for node in unsound if all(node in each for each in wrong.values())]
                 return [*filter(self._is_in_the_step_itself, common), *common, *unsound]
@@ -233,11 +284,14 @@ class Blame:
         One may be a share that lacks its other terms, or lack an activation's derivative.
         """
         inputs = {x.inputs[0] if x.name == "gather" else x for x in first.inputs}
-        is_a_layer = first.name in ("matmul", "dot", "outer", "sum", "mean") or inputs & self._step.held
+        is_a_layer = (
+            first.name in ("matmul", "dot", "outer", "sum", "mean") or inputs & self._step.held
+        )
         return [
             x
             for x in _in_order(inputs - cleared)
-            if self._is_stored(x) and (self._grades.get(x) == 1 or (self._grades.get(x) and is_a_layer))
+            if self._is_stored(x) and x in self._sound and x in self._carriers
+            if self._grades.get(x, 1) == 1 or is_a_layer
         ]
 
     def _is_in_the_step_itself(self, node: Node) -> bool:
@@ -245,7 +299,9 @@ class Blame:
         history = ancestors([node], self._backward.__contains__)
         inputs = {x for each in history for x in each.inputs}
         is_target = any(x not in self._step.live and x.name != "literal" for x in inputs)
-        return is_target or not inputs.isdisjoint(self._residuals - {x for x in inputs if x.name != "sub"})
+        return is_target or not inputs.isdisjoint(
+            self._residuals - {x for x in inputs if x.name != "sub"}
+        )
 
     def _is_stored(self, node: Node) -> bool:
         return node.site >= 0 and self._step.code.sites[node.site].is_stored
@@ -256,10 +312,15 @@ class Blame:
         first = [n for n in nodes if n.site >= 0 and sites[n.site].statement is statements[0]]
         inputs = ancestors(first[:8], lambda n: n.name in MOVES | SCALINGS or n in self._updates)
         early = self.statements(_in_order((inputs - set(first)) & self._updates))
-        before = _in_order(n for n in self._grades if self._grades[n] and n.index < nodes[0].index)
-        right = [s for s in self.statements(filter(self._is_stored, before[::-1])) if s not in statements]
-        targets = [s.target for s in right if isinstance(s.node, ast.Assign) and not s.source.generated]
-        return Suspect(statements, names, list(dict.fromkeys(targets))[:2][::-1], next(iter(early), None))
+        history = ancestors(
+            first[:8], lambda node: node in self._backward or node in self._residuals
+        )
+        before = _in_order(n for n in history if n in self._grades and self._is_stored(n))
+        right = [site for site in self.statements(before[::-1]) if site not in statements]
+        targets = [
+            s.target for s in right if isinstance(s.node, ast.Assign) and not s.source.generated
+        ]
+        return Suspect(statements, names, targets[:1], next(iter(early), None))
 
 
 def _telling_point(judgement: Judgement) -> Point:

@@ -85,7 +85,9 @@ def saturation(forward: set[Node]) -> float:
 def _spread(node: Node, old: object, use: Node | None, live: set[Node]) -> _Spread:
     # A gradient of the wrong shape broadcasts its parameter, which gets its own shape back here.
     grew = type(old) is Node and old.size < node.size and bool(old.shape)
-    own = np.array(old.value if type(old) is Node and (grew or old.shape == node.shape) else node.value)
+    own = np.array(
+        old.value if type(old) is Node and (grew or old.shape == node.shape) else node.value
+    )
     scale = min(0.5, own.size**-0.25) if own.ndim > 1 else 0.5
     others = [each for each in (use.inputs if use else ()) if not _is_view_of(each, node)]
     if use and others and use.name in (*_CONTRACTIONS, "mul"):

@@ -27,7 +27,9 @@ def driver(name: str) -> Source:
 
 def drivers(trees: list[ast.Module]) -> Iterator[Source]:
     """The sections of `courses.py.txt` whose functions the program defines, with their helpers."""
-    definitions = (x for tree in trees for x in tree.body if isinstance(x, ast.FunctionDef | ast.ClassDef))
+    definitions = (
+        x for tree in trees for x in tree.body if isinstance(x, ast.FunctionDef | ast.ClassDef)
+    )
     defined = {}
     for node in definitions:
         arguments = node.args.args if isinstance(node, ast.FunctionDef) else []

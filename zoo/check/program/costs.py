@@ -11,10 +11,12 @@ import numpy as np
 from zoo.check.measures import Tensor
 from zoo.check.program.steps import Step
 from zoo.check.tape.arrays import as_numpy
-from zoo.check.tape.graph import MOVES, Key, Node, ancestors, filled, size_of
+from zoo.check.tape.graph import MOVES, SCALINGS, SUMS, Key, Node, ancestors, filled, size_of
 from zoo.check.tape.sources import FUNCTIONS, Code, Site
 
 SQUARED, CROSS_ENTROPY, ABSOLUTE = "squared error", "cross-entropy", "absolute error"
+GIVEN = 3
+"""The naming of a cost that the check itself has supplied."""
 _COST = re.compile(r"loss|cost|objective|likelihood|nll|entropy|(?<![a-z])[JL](?![a-z])", re.I)
 _ERROR = re.compile(r"err|mse|sse|(?<![a-z])E(?![a-z])", re.I)
 _GRADIENT = re.compile(r"grad|deriv|prime|delta|back|(?<![a-z])d_?(loss|cost|err|[JLE])", re.I)
@@ -27,8 +29,7 @@ _FAMILIES = {
 }
 _IN_THE_NETWORK = ("exp", "tanh", "sigmoid", "matmul", "dot", "einsum", "tensordot")
 _NONLINEAR = (*_IN_THE_NETWORK, "square", "norm", "maximum", "where", "largest")
-_REPORTING = ("sqrt", "exp", "round", "around", "abs", "least", "largest")
-_MOST_CANDIDATES = 5
+_MOST_CANDIDATES = 6
 _USUAL: dict[str, tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]] = {
     SQUARED: (lambda A, Y: (A - Y) ** 2 / 2, lambda A, Y: A - Y),
     f"binary {CROSS_ENTROPY}": (
@@ -46,7 +47,7 @@ class Cost:
     site: int
     family: str | None
     naming: int = 0
-    """2 if the program calls it a loss or a cost, 1 if an error, else 0."""
+    """2 if the program calls it a loss or a cost, 1 if an error, else 0. Or `GIVEN`."""
     attached: bool = True
     """Whether it comes from the same forward pass as the gradients."""
     usual: str | None = None
@@ -69,7 +70,9 @@ class Cost:
 
     def value(self, keys: list[Key], find: Callable[[Key], Node | None]) -> float:
         nodes = [node for key in keys if (node := find(key))]
-        return sum(value for _, value, _ in self.terms(nodes)) if len(nodes) == len(keys) else np.nan
+        return (
+            sum(value for _, value, _ in self.terms(nodes)) if len(nodes) == len(keys) else np.nan
+        )
 
     def describe(self, code: Code) -> str:
         site = code.sites[self.site]
@@ -92,6 +95,14 @@ def families_reported(nodes: list[Node], code: Code) -> set[str]:
 
 def _computed(step: Step) -> dict[Cost, list[Node]]:
     is_live, sites = step.live.__contains__, step.code.sites
+    for node in (
+        node for node in step.live if node.site >= 0 and sites[node.site].source.generated
+    ):
+        if (
+            sites[node.site].target == "cost"
+            and sites[node.site].parent is sites[node.site].statement
+        ):
+            return {Cost(node.site, None, GIVEN): [node]}
     changes = [node for update in step.updates for node in update.path[:1]]
     changes += [n for u in step.updates for n in u.path if n.size > 1 and n.size == u.slots.size]
     # A generator's cost comes after the discriminator's update, but before its own.
@@ -104,11 +115,21 @@ def _computed(step: Step) -> dict[Cost, list[Node]]:
         node
         for node in step.live - later - step.held - step.replaced
         if node.is_real and (node.size == 1 or naming.get(node.site) == 2)
-        if node not in step.behind_updates or (naming.get(node.site) == 2 and _family(node, is_live))
+        if node not in step.behind_updates
+        or (naming.get(node.site) == 2 and _family(node, is_live))
     }
-    inner = ancestors([x for node in eligible for x in node.inputs if x in step.live], lambda n: is_live(n) and n not in updates)
+    inner = ancestors(
+        [x for node in eligible for x in node.inputs if x in step.live],
+        lambda n: is_live(n) and n not in updates,
+    )
     shared = {n for n in step.behind_updates - step.held - step.replaced if n.name not in MOVES}
-    shared -= {n for n in shared if all(x in step.held for x in n.inputs if x in step.live) and n.name in ("mul", "pow") and n.size > 1}
+    shared -= {
+        n
+        for n in shared
+        if all(x in step.held for x in n.inputs if x in step.live)
+        and n.name in ("mul", "pow")
+        and n.size > 1
+    }
     sums = {(n.size, float(np.sum(n.value))) for n in shared if n.name in _IN_THE_NETWORK}
     again = (n for n in step.live if n.name in _IN_THE_NETWORK)
     shared |= {n for n in again if n.size > 1 and (n.size, float(np.sum(n.value))) in sums}
@@ -116,10 +137,8 @@ def _computed(step: Step) -> dict[Cost, list[Node]]:
 
     found: dict[Cost, list[Node]] = {}
     for top in sorted(eligible - inner, key=lambda node: node.index):
-        node = _unwrapped(top, step)
-        near = ancestors([top], eligible.__contains__)
-        if node.site >= 0:
-            named = max(naming.get(each.site, 0) for each in near)
+        named = max(naming.get(each.site, 0) for each in ancestors([top], eligible.__contains__))
+        for node in (node for node in _unwrapped(top, step) if node.site >= 0):
             cost = Cost(node.site, _family(node, is_live), named, node in attached)
             if node not in found.setdefault(cost, []):
                 found[cost].append(node)
@@ -136,14 +155,16 @@ def _usual(step: Step) -> dict[Cost, list[Node]]:
             output, target = node.args[live[0]], node.args[1 - live[0]]
             site = step.code.sites[node.site].node
             is_literal = isinstance(getattr(site, ("right", "left")[live[0]], None), ast.Constant)
-            one_hot = output.name == "gather" and live == [0] or isinstance(site, ast.AugAssign)
+            one_hot = (output.name == "gather" and live == [0]) or isinstance(site, ast.AugAssign)
             fits = size_of(target) == output.size and not is_literal
-            if (fits or (one_hot and np.all(filled(target) == 1))) and (node.name == "sub" or live[0]):
+            if (fits or (one_hot and np.all(filled(target) == 1))) and (
+                node.name == "sub" or live[0]
+            ):
                 comparisons.setdefault((node.site, live[0]), []).append(node)
     found = {}
     for (site, position), nodes in list(comparisons.items())[:_MOST_CANDIDATES]:
         outputs = np.concatenate([np.ravel(node.args[position].value) for node in nodes])
-        for usual in _USUAL if 0 < outputs.min() and outputs.max() < 1 else [SQUARED]:
+        for usual in _USUAL if outputs.min() > 0 and outputs.max() < 1 else [SQUARED]:
             family = usual.removeprefix("binary ")
             found[Cost(site, family, usual=usual, position=position)] = nodes
     return found
@@ -152,7 +173,7 @@ def _usual(step: Step) -> dict[Cost, list[Node]]:
 def _naming(site: Site) -> int:
     statement, function = site.statement.node, site.scope.node
     words = site.target
-    if isinstance(statement, ast.Expr) and not words.isidentifier() or words == "the value":
+    if (isinstance(statement, ast.Expr) and not words.isidentifier()) or words == "the value":
         words = ast.unparse(statement)
     if _GRADIENT.search(words):
         return 0
@@ -170,7 +191,11 @@ def _family(node: Node, is_live: Callable[[Node], bool]) -> str | None:
         is_product |= each.name == "pow" and not _is_root(each)
         return not (is_product or each.name in _NONLINEAR or _own_family(each, is_live))
 
-    last = ancestors([node], lambda each: is_live(each) and is_linear(each)) if is_linear(node) else set()
+    last = (
+        ancestors([node], lambda each: is_live(each) and is_linear(each))
+        if is_linear(node)
+        else set()
+    )
     last = {x for each in last for x in each.inputs if is_live(x)} | {node}
     found = {_own_family(each, is_live) for each in last}
     return next((each for each in (CROSS_ENTROPY, SQUARED, ABSOLUTE) if each in found), None)
@@ -197,18 +222,26 @@ def _is_root(node: Node) -> bool:
     return node.name == "pow" and bool(np.all(filled(node.args[1]) == 0.5))
 
 
-def _unwrapped(node: Node, step: Step) -> Node:
-    """The cost inside a number that reports on it: a root, a rounding, a running mean, a change."""
-    found, is_live, is_weighted = node, step.live.__contains__, False
+def _unwrapped(node: Node, step: Step) -> list[Node]:
+    """The cost inside a number that reports on it: a root, a log, a running mean, a change.
+
+    The innermost comes first. A root or a log of it may be the cost too.
+    """
+    found, is_live, is_weighted = [node], step.live.__contains__, False
     while len(inputs := [x for x in node.inputs if is_live(x)]) == 1 and inputs[0].size == 1:
         (inner,) = inputs
-        is_running = node.name in ("add", "sub") and any(x.inputs for x in node.inputs if x is not inner)
+        is_running = node.name in ("add", "sub") and any(
+            x.inputs for x in node.inputs if x is not inner
+        )
         is_running &= node.name == "add" or bool(np.sum(inner.value) > 0)  # not `loss -= log(p)`
-        reports = node.name in _REPORTING or _is_root(node) or is_running
-        if (reports and _family(inner, is_live)) or (found is node and node.name in MOVES):
-            found, is_weighted = inner, is_running
+        is_linear = node.name in SUMS | SCALINGS | MOVES | {"sum", "mean", "total"}
+        if (is_running or not is_linear) and _family(inner, is_live):
+            is_smooth = node.name in ("sqrt", "pow", "log")
+            found, is_weighted = [inner, *found[: int(is_smooth)]], is_running
+        elif found[0] is node and node.name in MOVES:
+            found[0] = inner
         elif node.name == "mul" and is_weighted and inner.site >= 0:  # a running mean's weight
             same_sign = np.sum(node.value) * np.sum(inner.value) > 0
-            found = inner if same_sign and step.code.sites[inner.site].is_stored else found
+            found[0] = inner if same_sign and step.code.sites[inner.site].is_stored else found[0]
         node = inner
     return found

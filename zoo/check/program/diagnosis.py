@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from zoo.check.program.blame import Blame, Suspect, TrueGradients
@@ -16,6 +16,7 @@ from zoo.check.tape.runs import Program, Run, Runner
 from zoo.check.tape.sources import Code
 
 _MOST_MISTAKES = 6
+_MOST_RETRIES, _SECONDS_OF_RETRY = 2, 6
 _SECONDS_OF_SEARCH = 30
 
 
@@ -35,7 +36,9 @@ class Examination:
 
     @property
     def merit(self) -> tuple[int, ...]:
-        return tuple(map(sum, zip(*(each.agreement.merit for each in self.judgements), strict=True)))
+        return tuple(
+            map(sum, zip(*(each.agreement.merit for each in self.judgements), strict=True))
+        )
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Mistake:
     judgement: Judgement
     suspect: Suspect
     edit: Edit | None
+    spoils: list[Hashable]
+    """The parameters whose gradients it makes wrong."""
 
 
 @dataclass
@@ -55,12 +60,27 @@ class Diagnosis:
     """The tape disagrees with the program's own cost, so nothing can be concluded from it."""
 
 
-def examine(program: Program, deadline: float, seed: int, edited: Mapping[str, str] = {}) -> Examination:
+def examine(
+    program: Program, deadline: float, seed: int, edited: Mapping[str, str] = {}
+) -> Examination:
     runner = Runner(program, Code(edited), deadline)
     libraries = {"torch", "jax"} & sys.modules.keys()
     run = runner.run(Plan())
     if libraries != {"torch", "jax"} & sys.modules.keys():  # imported too late to be set to float64
         run = runner.run(Plan())
+    found, whole = _judged(runner, run, seed), frozenset[int]()
+    # A recurrence or a simulation looks like training while it runs, and may have been cut short.
+    for _ in range(_MOST_RETRIES):
+        if not (mistaken := _cut_by_mistake(found)):
+            break
+        whole |= mistaken
+        run = runner.run(Plan(whole=whole), seconds=_SECONDS_OF_RETRY)
+        if (again := _judged(runner, run, seed)).judgements or not run.stopped:
+            found = again
+    return found
+
+
+def _judged(runner: Runner, run: Run, seed: int) -> Examination:
     judgements: list[Judgement] = []
     undecided = []
     for training in find_trainings(run, runner.code) or find_single_step(run):
@@ -70,10 +90,31 @@ def examine(program: Program, deadline: float, seed: int, edited: Mapping[str, s
             undecided.append(str(reason))
         except NotDifferentiable as error:
             where = runner.code.sites[error.node.site] if error.node.site >= 0 else "the cost"
-            undecided.append(f"The derivative of `{error.node.name}` in {where} could not be taken.")
+            undecided.append(
+                f"The derivative of `{error.node.name}` in {where} could not be taken."
+            )
     # Beside a model that has a cost, feedback that descends nothing is a simulation or the like.
-    real = [each for each in judgements if each.is_own_cost or each.agreement.right]
-    return Examination(runner, run, real or judgements, undecided)
+    return Examination(
+        runner, run, [x for x in judgements if x.is_grounded] or judgements, undecided
+    )
+
+
+def _cut_by_mistake(found: Examination) -> frozenset[int]:
+    """The sites of loops that were ended early, though the program went on to need all of them."""
+    run = found.first_run
+    trained = {j.training.loop for j in found.judgements if j.is_grounded}
+    loops = [loop for loop in run.loops if loop.key in trained]
+    kept = {outer.key[0] for loop in loops for outer in loop.outwards()}
+    kept |= {
+        loop.key[0] for loop in run.loops for each in loops if loop.feedback.keys() & each.feedback
+    }
+    if loops:
+        needed = (
+            loop for loop in run.loops if any(loop.starts[0] < each.starts[-1] for each in loops)
+        )
+    else:
+        needed = (loop for loop in run.loops if run.failures or loop.outer)
+    return frozenset(loop.key[0] for loop in needed if loop.key in run.lengths) - kept
 
 
 def diagnose(program: Program, before: Examination, seed: int) -> Diagnosis:
@@ -97,12 +138,20 @@ def diagnose(program: Program, before: Examination, seed: int) -> Diagnosis:
             edited = {**runner.code.edited, edit.at.source.name: edit.applied()}
             after = examine(program, deadline, seed + 1 + len(found.mistakes), edited)
             if _is_better(after, found.after):
-                suspect = next((s for s in suspects if edit.at.statement in s.statements), suspects[0])
-                found.mistakes.append(Mistake(judgement, suspect, edit))
+                suspect = next(
+                    (s for s in suspects if edit.at.statement in s.statements), suspects[0]
+                )
+                left = {name for each in after.failing for name in each.agreement.wrong}
+                mended = [name for name in judgement.agreement.wrong if name not in left]
+                found.mistakes.append(
+                    Mistake(judgement, suspect, edit, mended or suspect.parameters)
+                )
                 found.after = after
                 break
         else:
-            found.mistakes += [Mistake(judgement, suspect, None) for suspect in suspects]
+            found.mistakes += [
+                Mistake(judgement, suspect, None, suspect.parameters) for suspect in suspects
+            ]
             given_up += 1
     return found
 

@@ -57,7 +57,9 @@ def with_replaced(root: ast.AST, replacements: dict[ast.AST, ast.AST]) -> ast.AS
 def _parsed(piece: Piece, old: ast.AST) -> list[ast.AST]:
     if not isinstance(piece, str):
         return [piece]
-    new: list[ast.AST] = [*ast.parse(piece).body] if isinstance(old, ast.stmt) else [_expression(piece)]
+    new: list[ast.AST] = (
+        [*ast.parse(piece).body] if isinstance(old, ast.stmt) else [_expression(piece)]
+    )
     # An update is known by its site, which has to outlive an edit of the update.
     sites = {ast.dump(x): number(x) for x in ast.walk(old) if isinstance(x, ast.BinOp | ast.Call)}
     for node in (node for each in new for node in ast.walk(each)):
@@ -79,16 +81,20 @@ def _expression(text: str) -> ast.expr:
     return found
 
 
-def _splices(lines: list[str], old: ast.AST, pieces: tuple[Piece, ...]) -> list[tuple[int, int, str]]:
+def _splices(
+    lines: list[str], old: ast.AST, pieces: tuple[Piece, ...]
+) -> list[tuple[int, int, str]]:
     start, stop = _span(lines, old)
     text = "\n".join(lines)
     if not isinstance(old, ast.stmt):
-        new = ast.unparse(_expression(str(pieces[0])))
+        new = ast.unparse(parsed := _expression(str(pieces[0])))
+        if isinstance(parsed, ast.Tuple) and not text[start:stop].startswith("("):
+            new = ", ".join(map(ast.unparse, parsed.elts)) + "," * (len(parsed.elts) == 1)
         with suppress(SyntaxError):
             plain, bracketed = (text[:start] + x + text[stop:] for x in (new, f"({new})"))
             if ast.dump(ast.parse(plain)) != ast.dump(ast.parse(bracketed)):
                 new = f"({new})"
-        return [(start, stop, _quoted_like(new, text[start:stop]))]
+        return [(start, stop, _spelt_like(new, text[start:stop]))]
 
     first, last = _whole_lines(lines, old)
     indent = text[first:start]
@@ -97,29 +103,41 @@ def _splices(lines: list[str], old: ast.AST, pieces: tuple[Piece, ...]) -> list[
         return [(start, stop, "; ".join(texts) or "pass")]
 
     def written(some: tuple[Piece, ...]) -> str:
-        found = (x if isinstance(x, str) else text[_span(lines, x)[0] : _whole_lines(lines, x)[1]] for x in some)
+        found = (
+            x if isinstance(x, str) else text[_span(lines, x)[0] : _whole_lines(lines, x)[1]]
+            for x in some
+        )
         return "".join(f"{indent}{x.rstrip()}\n" for x in found)
 
     if old in pieces:
         at, ending = pieces.index(old), "" if text[:last].endswith("\n") else "\n"
-        return [(first, first, written(pieces[:at])), (last, last, ending + written(pieces[at + 1 :]))]
+        return [
+            (first, first, written(pieces[:at])),
+            (last, last, ending + written(pieces[at + 1 :])),
+        ]
     if len(pieces) == 1 and isinstance(pieces[0], str):
-        return [(start, stop, _quoted_like(pieces[0], text[start:stop]))]
+        return [(start, stop, _spelt_like(pieces[0], text[start:stop]))]
     return [(first, last, written(pieces))]
 
 
-def _quoted_like(new: str, old: str) -> str:
+def _spelt_like(new: str, old: str) -> str:
+    new = new.replace(" ** ", "**") if "**" in old and " ** " not in old else new
     return new.replace("'", '"') if '"' in old and "'" not in old and '"' not in new else new
 
 
 def _span(lines: list[str], node: ast.AST) -> tuple[int, int]:
     def offset(line: int, column: int) -> int:  # columns count UTF-8 bytes
-        return sum(len(x) + 1 for x in lines[: line - 1]) + len(lines[line - 1].encode()[:column].decode())
+        return sum(len(x) + 1 for x in lines[: line - 1]) + len(
+            lines[line - 1].encode()[:column].decode()
+        )
 
     at = vars(node)
     return offset(at["lineno"], at["col_offset"]), offset(at["end_lineno"], at["end_col_offset"])
 
 
 def _whole_lines(lines: list[str], node: ast.AST) -> tuple[int, int]:
-    first, last = (sum(len(x) + 1 for x in lines[:n]) for n in (vars(node)["lineno"] - 1, vars(node)["end_lineno"]))
+    first, last = (
+        sum(len(x) + 1 for x in lines[:n])
+        for n in (vars(node)["lineno"] - 1, vars(node)["end_lineno"])
+    )
     return first, min(last, len("\n".join(lines)))

@@ -14,6 +14,15 @@ from zoo.check.wording import Kind
 Option = tuple[Kind, str]
 _DERIVATIVE: Kind = "activation-derivative"
 _SLOPES = ("(1 - {0} ** 2)", "{0} * (1 - {0})", "({0} > 0)", "{0}", "(1 - {0})")
+_RARER_SLOPES = (
+    "(1 - np.tanh({0}) ** 2)",
+    "(1 / (1 + np.exp(-{0})))",
+    "np.where({0} > 0, 1.0, np.exp({0}))",
+    "np.exp({0})",
+    "np.cos({0})",
+    "np.sign({0})",
+    "(2 * {0})",
+)
 _OPERATORS: dict[type, list[tuple[Kind, str]]] = {
     ast.Add: [("sign", "-"), ("operand", "*")],
     ast.Sub: [("sign", "+"), ("operand", "*")],
@@ -52,25 +61,33 @@ class Change(NamedTuple):
 def changes(root: ast.expr, words: Vocabulary) -> Iterator[Change]:
     """Roughly the smallest first."""
     parts = list(_parts(root))
-    for propose, most in ((_substitutions, 1.5), (_corrections, 2), (_factors, 3), (_slopes, 2.2), (_terms, 3)):
+    for propose, most in (
+        (_substitutions, 1.5),
+        (_corrections, 2),
+        (_factors, 3),
+        (_slopes, 2.2),
+        (_terms, 3),
+    ):
         for node, parent in parts:
             old = Counter(_TOKEN.findall(ast.unparse(node)))
             for kind, text in propose(node, parent, words):
-                yield Change(node, kind, text, _size(node, old, text, most))
+                yield Change(node, kind, text, _size(node, old, text, most, words))
         if propose is _substitutions:
             yield from (Change(root, "operand", text, 1.2) for text in renamings(root, words))
 
 
-def _size(node: ast.expr, old: Counter[str], text: str, most: float) -> float:
+def _size(node: ast.expr, old: Counter[str], text: str, most: float, words: Vocabulary) -> float:
     """By the tokens that it adds, up to `most`: a derivative is one idea, however long."""
     new = Counter(_TOKEN.findall(text))
     lost, gained = (old - new).total(), new - old
     size = min(max(1, gained.total() + 0.1 * (gained.total() > lost)), most + gained.total() / 100)
-    size -= 0.15 * (lost > 0 and not gained)
+    size += 0.05 * (isinstance(node, ast.Constant) and not isinstance(node.value, str))
     # What can be done to a variable where it is used can also be done where it is computed.
-    wraps_a_variable = isinstance(node, ast.Name) and not lost
-    has_a_literal = any("." in token and token[0].isdigit() for token in gained) and not isinstance(node, ast.Constant)
-    return size + wraps_a_variable / 2 + has_a_literal + lost * (lost > 1) / 200
+    wraps_a_variable = isinstance(node, ast.Name) and not lost and node.id not in words.integers
+    has_a_literal = max((0.01 + 0.9 * ("." in x) for x in gained if x[0].isdigit()), default=0) * (
+        not isinstance(node, ast.Constant)
+    )
+    return size + wraps_a_variable / 2 + has_a_literal + lost * (lost > 1) / 500
 
 
 def renamings(root: ast.AST, words: Vocabulary) -> Iterator[str]:
@@ -87,13 +104,30 @@ def renamings(root: ast.AST, words: Vocabulary) -> Iterator[str]:
                 yield ast.unparse(with_replaced(root, dict.fromkeys(nodes, new)))
 
 
-def _parts(node: ast.AST, parent: ast.AST | None = None) -> Iterator[tuple[ast.expr, ast.AST | None]]:
-    is_method = isinstance(parent, ast.Call) and node is parent.func and isinstance(node, ast.Attribute)
-    is_library = is_method and ast.unparse(node).partition(".")[0] in ("np", "numpy", "torch", "math")
-    if is_library or isinstance(getattr(node, "ctx", None), ast.Store) and isinstance(node, ast.Name):
+def _parts(
+    node: ast.AST, parent: ast.AST | None = None
+) -> Iterator[tuple[ast.expr, ast.AST | None]]:
+    is_method = (
+        isinstance(parent, ast.Call) and node is parent.func and isinstance(node, ast.Attribute)
+    )
+    is_library = is_method and ast.unparse(node).partition(".")[0] in (
+        "np",
+        "numpy",
+        "torch",
+        "math",
+    )
+    if (
+        is_library
+        or (isinstance(getattr(node, "ctx", None), ast.Store)
+        and isinstance(node, ast.Name))
+    ):
         return
     is_read = not isinstance(getattr(node, "ctx", None), ast.Store)
-    if isinstance(node, ast.expr) and is_read and not isinstance(node, ast.Starred | ast.FormattedValue):
+    if (
+        isinstance(node, ast.expr)
+        and is_read
+        and not isinstance(node, ast.Starred | ast.FormattedValue)
+    ):
         yield node, parent
     for child in ast.iter_child_nodes(node):
         yield from _parts(child, node)
@@ -109,7 +143,9 @@ def _substitutions(node: ast.expr, parent: ast.AST | None, words: Vocabulary) ->
             yield from ((kind, other) for other in _integers(text, words))
             roots = [f"{words.library}.sqrt({text})", f"{text} ** 0.5", f"{text} ** 2"]
             yield from ((kind, other) for other in roots if kind == "scale")
-        case ast.Name() | ast.Attribute() | ast.Subscript() if text in words.values + words.containers:
+        case ast.Name() | ast.Attribute() | ast.Subscript() if (
+            text in words.values + words.containers
+        ):
             yield from (("operand", other) for other in words.like(text))
         case ast.Name() if isinstance(parent, ast.Subscript):  # a comprehension's index
             yield from (("operand", other) for other in _integers(text, words))
@@ -118,7 +154,17 @@ def _substitutions(node: ast.expr, parent: ast.AST | None, words: Vocabulary) ->
         case ast.Constant(int(value) | float(value)):
             is_axis = isinstance(parent, ast.keyword)
             is_index = is_axis or isinstance(parent, ast.Subscript | ast.Slice | ast.Tuple)
-            others = [value + 1, value - 1, 0, 1, 2, -1, -2, *([] if is_index else [0.5, 3, -value])]
+            others = [
+                value + 1,
+                value - 1,
+                0,
+                1,
+                2,
+                -1,
+                -2,
+                *([] if is_index else [0.5, 3, -value]),
+            ]
+            others = [x for x in others if x or not _is(parent, ast.Mult)]
             texts = [*map(repr, dict.fromkeys(others)), *([] if is_index else words.literals)]
             kind = "reduction" if is_axis else "operand" if is_index else "scale"
             yield from ((kind, other) for other in texts + words.constants * (not is_axis))
@@ -126,7 +172,9 @@ def _substitutions(node: ast.expr, parent: ast.AST | None, words: Vocabulary) ->
             yield from (("operand", repr(other)) for other in _strings(value, parent, words))
         case ast.BinOp(left, op, right):
             a, b = ast.unparse(left), ast.unparse(right)
-            yield from ((kind, f"({a}) {sign} ({b})") for kind, sign in _OPERATORS.get(type(op), []))
+            yield from (
+                (kind, f"({a}) {sign} ({b})") for kind, sign in _OPERATORS.get(type(op), [])
+            )
         case ast.Compare(left, [_], [right]):
             a, b = ast.unparse(left), ast.unparse(right)
             yield from ((_DERIVATIVE, f"({a}) {sign} ({b})") for sign in _COMPARISONS)
@@ -134,7 +182,9 @@ def _substitutions(node: ast.expr, parent: ast.AST | None, words: Vocabulary) ->
             yield _DERIVATIVE, ast.unparse(ast.IfExp(test, otherwise, body))
     if isinstance(node, ast.Attribute):
         kind = "scale" if node.attr in ("sum", "mean") else "operand"
-        others = [x for group in _ALTERNATIVES if node.attr in group for x in group if x != node.attr]
+        others = [
+            x for group in _ALTERNATIVES if node.attr in group for x in group if x != node.attr
+        ]
         yield from ((kind, f"({ast.unparse(node.value)}).{other}") for other in others)
     if isinstance(node, ast.Call):
         yield from _of_call(node, words)
@@ -165,10 +215,16 @@ def _corrections(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> I
             for kept, dropped in ((left, right), (right, left)):
                 is_number = not words.shapes.get(ast.unparse(dropped)) and bool(shape)
                 yield "scale" if is_number else "operand", ast.unparse(kept)
-            yield "sign" if isinstance(op, ast.Sub) else "operand", ast.unparse(ast.BinOp(right, op, left))
+            yield (
+                "sign" if isinstance(op, ast.Sub) else "operand",
+                ast.unparse(ast.BinOp(right, op, left)),
+            )
             if isinstance(left, ast.BinOp):
                 yield _DERIVATIVE, ast.unparse(left.left)
-                yield "operand", ast.unparse(ast.BinOp(left.left, left.op, ast.BinOp(left.right, op, right)))
+                yield (
+                    "operand",
+                    ast.unparse(ast.BinOp(left.left, left.op, ast.BinOp(left.right, op, right))),
+                )
             if isinstance(op, ast.MatMult):
                 yield "operand", f"({text}).T"
         case ast.UnaryOp(_, operand):
@@ -176,7 +232,10 @@ def _corrections(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> I
         case ast.Attribute(value, "T") | ast.Subscript(value):
             yield "operand", ast.unparse(value)
         case ast.Call(function, arguments):
-            inner = [*arguments[:2], *([function.value] if isinstance(function, ast.Attribute) else [])]
+            inner = [
+                *arguments[:2],
+                *([function.value] if isinstance(function, ast.Attribute) else []),
+            ]
             yield from (("operand", ast.unparse(each)) for each in inner)
         case ast.Slice():
             yield from (("operand", other) for other in (":", "1:", ":-1", "::-1"))
@@ -187,7 +246,11 @@ def _corrections(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> I
     items = getattr(node, "elts", None) or (node.args if isinstance(node, ast.Call) else [])
     for a, b in itertools.combinations(items[:6], 2):
         yield "operand", ast.unparse(with_replaced(node, {a: b, b: a}))
-    if isinstance(parent, ast.Subscript | ast.Slice | ast.Call) and shape is None and _is(node, ast.Add, ast.Sub, ast.Mult):
+    if (
+        isinstance(parent, ast.Subscript | ast.Slice | ast.Call)
+        and shape is None
+        and _is(node, ast.Add, ast.Sub, ast.Mult)
+    ):
         yield from (("operand", f"{text} {step}") for step in ("+ 1", "- 1"))
     if shape is None:
         return
@@ -214,7 +277,11 @@ def _layouts(shape: Shape, node: ast.expr, np: str) -> Iterator[str]:
 
 def _factors(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterator[Option]:
     text = ast.unparse(node)
-    if text not in words.shapes and parent is not None or _is(parent, ast.Mult, ast.Div, ast.MatMult):
+    if (
+        (text not in words.shapes
+        and parent is not None)
+        or _is(parent, ast.Mult, ast.Div, ast.MatMult)
+    ):
         return
     if isinstance(parent, ast.Attribute) and parent.attr == "T":
         return
@@ -234,7 +301,7 @@ def _slopes(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterat
     if shape is None and parent is not None:
         return
     forms = [*(f"{name}({{0}})" for name in words.functions), *_SLOPES]
-    forms += [f"(1 - {words.library}.tanh({{0}}) ** 2)"]
+    forms += [form.replace("np.", f"{words.library}.") for form in _RARER_SLOPES]
     slopes = [form.format(x) for x in words.shaped(shape) for form in forms]
     if not _is(parent, ast.Mult):
         yield from ((_DERIVATIVE, f"({text}) * {slope}") for slope in slopes)
@@ -262,7 +329,11 @@ def _terms(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterato
     if shape is None or _is(parent, ast.Add, ast.Sub) or isinstance(parent, ast.Attribute):
         return
     same = words.shaped(shape)
-    yield from (("missing", f"{text} {sign} {x}") for x in same for sign in "+-"[: 2 - _is(parent, ast.Mult)])
+    yield from (
+        ("missing", f"{text} {sign} {x}")
+        for x in same
+        for sign in "+-"[: 2 - _is(parent, ast.Mult)]
+    )
     here = [x for x in same if x in text]
     for axis, total in itertools.product(range(len(shape)), ("sum", "mean")):
         over = f".{total}(axis={axis}, keepdims=True)"

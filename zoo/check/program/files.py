@@ -6,21 +6,26 @@ from dataclasses import replace
 
 from zoo.check.program.conventions import HOW_TO_CALL, driver, drivers
 from zoo.check.program.diagnosis import Examination, diagnose, examine
-from zoo.check.program.judging import Judgement
 from zoo.check.program.report import failure, report
 from zoo.check.program.results import ProgramCheck
 from zoo.check.program.scripts import Script
 from zoo.check.tape.recorder import OUT_OF_TIME
 
-_AUTODIFF = re.compile(r"\.backward\(\s*\)|\b(jax\.grad|value_and_grad|autograd\.grad|GradientTape)\b")
+_AUTODIFF = re.compile(
+    r"\.backward\(\s*\)|\b(jax\.grad|value_and_grad|autograd\.grad|GradientTape)\b"
+)
 
 
 def check_script(script: Script, deadline: float, seed: int = 0) -> ProgramCheck:
     alone = found = examine(script, deadline, seed)
     failures = alone.first_run.failures
     is_notebook = any(source.cell for source in script.sources)
-    is_broken = bool(failures) and not is_notebook and not any(j.training.loop for j in alone.judgements)
-    if not (alone.first_run.stopped or any(map(_is_training, alone.judgements))):
+    is_broken = (
+        bool(failures) and not is_notebook and not any(j.training.loop for j in alone.judgements)
+    )
+    if not (
+        alone.first_run.stopped or any(j.training.loop and j.is_grounded for j in alone.judgements)
+    ):
         main = {source.name for source in script.sources}
         courses = list(drivers([x for name, x in alone.runner.code.trees.items() if name in main]))
         options = [courses] * (len(courses) > 2)
@@ -34,11 +39,6 @@ def check_script(script: Script, deadline: float, seed: int = 0) -> ProgramCheck
         return _unjudged(alone, script)
     result = report(diagnose(script, found, seed))
     return replace(result, notes=(*result.notes, *_skipped(found)))
-
-
-def _is_training(judgement: Judgement) -> bool:
-    """As against a single step, or feedback that has turned out to descend nothing."""
-    return bool(judgement.training.loop and (judgement.is_own_cost or judgement.agreement.right))
 
 
 def _skipped(examination: Examination) -> list[str]:
@@ -56,9 +56,13 @@ def _unjudged(examination: Examination, script: Script) -> ProgramCheck:
     if run.stopped == OUT_OF_TIME and not examination.undecided:
         return ProgramCheck("error", (), (), "It took no training step within the time limit.")
     if failures and not (examination.undecided and run.loops):
-        return ProgramCheck("error", (), (), f"It failed before its second step: {failure(failures[0])}")
+        return ProgramCheck(
+            "error", (), (), f"It failed before its second step: {failure(failures[0])}"
+        )
     trees = examination.runner.code.trees.values()
-    defines = any(isinstance(x, ast.FunctionDef | ast.ClassDef) for tree in trees for x in tree.body)
+    defines = any(
+        isinstance(x, ast.FunctionDef | ast.ClassDef) for tree in trees for x in tree.body
+    )
     if examination.undecided or run.stopped:
         reason = next(iter(examination.undecided), run.stopped)
     elif _AUTODIFF.search(text) and ("torch" in text or "jax" in text or "tensorflow" in text):

@@ -10,7 +10,7 @@ import numpy as np
 from zoo.check.measures import Tensor, norm
 from zoo.check.program.agreement import Agreement, Demands, Reading, agreement
 from zoo.check.program.conditioning import GAINS, Conditioning, saturation
-from zoo.check.program.costs import ABSOLUTE, Cost, costs, families_reported
+from zoo.check.program.costs import ABSOLUTE, GIVEN, Cost, costs, families_reported
 from zoo.check.program.optimizers import Optimizer
 from zoo.check.program.steps import Parameter, Step, finder
 from zoo.check.program.training import Training
@@ -57,7 +57,12 @@ class Point:
         if cost not in self._readings:
             adjoints, penalised = self.adjoints(cost), self._penalised(cost)
             self._readings[cost] = {
-                name: Reading(self._candidates[name], adjoints.at(p.slots), p.value, not penalised.isdisjoint(self.step.tape.owners(p.slots)))
+                name: Reading(
+                    self._candidates[name],
+                    adjoints.at(p.slots),
+                    p.value,
+                    not penalised.isdisjoint(self.step.tape.owners(p.slots)),
+                )
                 for name, p in self.step.parameters.items()
                 if self._is_parameter(p, adjoints) and name in (cost.parameters or [name])
             }
@@ -70,7 +75,9 @@ class Point:
 
     def _is_parameter(self, parameter: Parameter, adjoints: Adjoints) -> bool:
         """A learning rate may be stepped too, but neither feeds the cost nor follows from it."""
-        return any(update.path for update in parameter.updates) or bool(adjoints.at(parameter.slots).any())
+        return any(update.path for update in parameter.updates) or bool(
+            adjoints.at(parameter.slots).any()
+        )
 
     def _penalised(self, cost: Cost) -> set[Node]:
         """The parameters whose own size is part of the cost."""
@@ -79,7 +86,8 @@ class Point:
         penalties = [
             node
             for node in self.adjoints(cost).forward
-            if node.name in ("pow", "square", "abs", "norm") or len(node.inputs) > len(set(node.inputs))
+            if node.name in ("pow", "square", "abs", "norm")
+            or len(node.inputs) > len(set(node.inputs))
             if all(own.is_decay(x) for x in node.inputs if x in step.live) and node not in step.held
         ]
         return ancestors(penalties, step.live.__contains__) & step.held
@@ -90,11 +98,16 @@ class Judgement:
     training: Training
     points: list[Point]
     cost: Cost
-    rivals: list[Cost]
+    other_costs: list[Cost]
     """The other costs that a repair may aim at, if the program computes none."""
     demands: Demands
     agreement: Agreement
     is_own_cost: bool
+
+    @property
+    def is_grounded(self) -> bool:
+        """Whether there is evidence that this is gradient descent on this cost."""
+        return self.is_own_cost or bool(self.agreement.right)
 
 
 class Judge:
@@ -122,20 +135,24 @@ class Judge:
             )
         points.append(next(draws, points[0]))
         own = _own_costs(points[0])
-        pool = own or [c for c in points[0].costs if not c.usual or c.family in (self._families or {c.family})]
+        pool = own or [
+            c for c in points[0].costs if not c.usual or c.family in (self._families or {c.family})
+        ]
         pool = pool or list(points[0].costs)
         results = {}
         for cost in pool:
             results[cost] = _agreement(points, cost)
             if results[cost][1].passes:
                 break
-        cost = max(results, key=lambda c: (results[c][1].merit, c.attached, _closeness(results[c][1])))
+        cost = max(
+            results, key=lambda c: (results[c][1].merit, c.attached, _closeness(results[c][1]))
+        )
         # A unit that is off, or a margin that is met, passes no gradient at one point.
         while len(points) < _MOST_POINTS and _is_thin(points, cost) and (more := next(draws, None)):
             points.append(more)
         demands, found = _agreement(points, cost)
-        rivals = [each for each in results if each != cost and each.usual]
-        return Judgement(self._training, points, cost, rivals, demands, found, bool(own))
+        other_costs = [each for each in results if each != cost and each.usual]
+        return Judgement(self._training, points, cost, other_costs, demands, found, bool(own))
 
     def _points(self) -> Iterator[Point]:
         """Points at the largest gain at which the network is finite and not saturated."""
@@ -167,13 +184,18 @@ def _split(whole: Judgement) -> list[Judgement]:
         # A generator's gradient may be parallel to that of the other cost, but not a multiple.
         return np.inf if fit is None else round(fit.error, 4) + (fit.rate < 0)
 
-    best = {name: min([whole.cost, *costs], key=partial(error, name)) for name in whole.agreement.statuses}
+    best = {
+        name: min([whole.cost, *costs], key=partial(error, name))
+        for name in whole.agreement.statuses
+    }
     earned = {cost for name, cost in best.items() if error(name, cost) == 0}
     if len(earned) < 2:
         return [whole]
     found = []
     for cost in (each for each in costs if each in earned):
-        names = frozenset(n for n, c in best.items() if c == cost or (c not in earned and cost == whole.cost))
+        names = frozenset(
+            n for n, c in best.items() if c == cost or (c not in earned and cost == whole.cost)
+        )
         part = replace(cost, parameters=names)
         demands, result = _agreement(points, part)
         found.append(replace(whole, cost=part, demands=demands, agreement=result))
@@ -181,6 +203,8 @@ def _split(whole: Judgement) -> list[Judgement]:
 
 
 def _own_costs(point: Point) -> list[Cost]:
+    if given := [c for c in point.costs if c.naming == GIVEN]:
+        return given
     found = [c for c in point.costs if c.attached and not c.usual and c.family != ABSOLUTE]
     return [cost for cost in found if cost.naming == max(each.naming for each in found)]
 
@@ -197,7 +221,11 @@ def quick_plan(judgement: Judgement, point: Point, extra: list[Cost] = []) -> Pl
     sites |= {cost.site for cost in (judgement.cost, *extra)}
     plan = point.plan
     sites |= {key[0] for key in (*plan.values, *(plan.lengths or ()))}
-    return replace(plan, watched=frozenset(sites | point.run.guards | plan.unclipped), widens=point.run.has_widened)
+    return replace(
+        plan,
+        watched=frozenset(sites | point.run.guards | plan.unclipped),
+        widens=point.run.has_widened,
+    )
 
 
 def is_confirmed(judgement: Judgement, runner: Runner) -> bool:
@@ -219,7 +247,8 @@ def is_confirmed(judgement: Judgement, runner: Runner) -> bool:
         slopes = [adjoints.of(node) * directions[node.key] for node in point.run.replaced]
         plan = quick_plan(judgement, point)
         before, after = (
-            point.value(cost, finder(runner.run(moved(plan, directions, side)))) for side in (-_STEP, _STEP)
+            point.value(cost, finder(runner.run(moved(plan, directions, side))))
+            for side in (-_STEP, _STEP)
         )
         expected, size = sum(map(np.sum, slopes)), sum(np.sum(np.abs(each)) for each in slopes)
         if abs((after - before) / (2 * _STEP) - expected) <= 1e-3 * size + 1e-8 * abs(after):
@@ -248,7 +277,9 @@ def _demands(point: Point, cost: Cost) -> Demands:
     is_likelihood = cost.family is not None and not cost.usual and point.value(cost) < 0
     if is_likelihood and cost.naming == 2:
         site = point.step.code.sites[cost.site]
-        is_likelihood = not any(word in ast.unparse(site.statement.node).lower() for word in ("loss", "cost"))
+        is_likelihood = not any(
+            word in ast.unparse(site.statement.node).lower() for word in ("loss", "cost")
+        )
     exact = point.step.code.sites[cost.site].source.generated
     return Demands(-1 if is_likelihood and not exact else 1, frozenset(counts - {1, 2}), exact)
 

@@ -107,7 +107,9 @@ class Optimizer:
             return None
         if len(live) > 1:
             return _Link(i, role="clipping" if size_of(node.args[1 - i]) < node.size else "scaling")
-        if size_of(node.args[1 - i]) > 1 or not (by := float(np.ravel(filled(node.args[1 - i]))[0])):
+        if size_of(node.args[1 - i]) > 1 or not (
+            by := float(np.ravel(filled(node.args[1 - i]))[0])
+        ):
             return None
         return _Link(i, by if node.name == "mul" else 1 / by)
 
@@ -132,12 +134,16 @@ class Optimizer:
         # A gradient that was never reset comes from the last step as it was, with no decay.
         decays = other.name in SCALINGS and other not in self.previous_step
         inner = [y for x in node.args[i].inputs if x.name == "sub" for y in x.inputs]
-        averages = other in inner or (signs[1 - i] < 0 and other in self.previous_step and other.name == "add")
+        averages = other in inner or (
+            signs[1 - i] < 0 and other in self.previous_step and other.name == "add"
+        )
         return _Link(i, signs[i], "momentum") if decays or averages else None
 
     def _is_magnitude(self, node: Node, depth: int = _NEAR) -> bool:
         """Whether it comes from a norm or a root, as Adam's divisor and a clipping factor do."""
-        is_root = node.name == "pow" and size_of(node.args[1]) == 1 and abs(filled(node.args[1])) == 0.5
+        is_root = (
+            node.name == "pow" and size_of(node.args[1]) == 1 and abs(filled(node.args[1])) == 0.5
+        )
         if is_root or node.name in ("sqrt", "rsqrt", "norm", "vector_norm"):
             return True
         inputs = [each for each in node.inputs if each in self.live]
@@ -156,4 +162,6 @@ class Optimizer:
     @staticmethod
     def _keeps_order(node: Node) -> bool:
         source = node.inputs[0]
-        return source.size == node.size and np.array_equal(np.ravel(source.value), np.ravel(node.value))
+        return source.size == node.size and np.array_equal(
+            np.ravel(source.value), np.ravel(node.value)
+        )

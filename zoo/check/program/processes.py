@@ -31,7 +31,11 @@ _ENVIRONMENT = {
 
 
 def check_file(
-    path: str | os.PathLike[str], arguments: Sequence[str] = (), *, timeout: float = TIMEOUT, seed: int = 0
+    path: str | os.PathLike[str],
+    arguments: Sequence[str] = (),
+    *,
+    timeout: float = TIMEOUT,
+    seed: int = 0,
 ) -> ProgramCheck:
     """Checks the backprop in a script or a notebook as it stands, and finds a fix if it can.
 
@@ -47,7 +51,11 @@ def check_file(
 
 
 def check_folder(
-    path: str | os.PathLike[str], arguments: Sequence[str] = (), *, timeout: float = TIMEOUT, seed: int = 0
+    path: str | os.PathLike[str],
+    arguments: Sequence[str] = (),
+    *,
+    timeout: float = TIMEOUT,
+    seed: int = 0,
 ) -> FolderCheck:
     """`check_file` for each script and notebook in a folder, and in the folders within it."""
     _refuse_if_unfit(timeout, seed)
@@ -63,7 +71,9 @@ def check_folder(
         raise InputError(f"There is no .py or .ipynb file in {os.fspath(path)!r}.")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with ThreadPoolExecutor(min(cores or 1, 8)) as pool:
-        results = pool.map(lambda name: _check(folder / name, name, arguments, timeout, seed), names)
+        results = pool.map(
+            lambda name: _check(folder / name, name, arguments, timeout, seed), names
+        )
         return FolderCheck.of(dict(zip(names, results, strict=True)))
 
 
@@ -87,7 +97,10 @@ def check_notebook(*, timeout: float = TIMEOUT, seed: int = 0) -> ProgramCheck:
 
 
 def _is_rerun(old: str, new: str) -> bool:
-    heads = [[x.partition("(")[0] for x in text.split("\n") if x.startswith(("def ", "class "))] for text in (old, new)]
+    heads = [
+        [x.partition("(")[0] for x in text.split("\n") if x.startswith(("def ", "class "))]
+        for text in (old, new)
+    ]
     alike = difflib.SequenceMatcher(None, old.split(), new.split(), False).ratio() > _SAME_CELL
     return heads[0] == heads[1] and (alike or bool(heads[0]))
 
@@ -99,7 +112,9 @@ def _refuse_if_unfit(timeout: float, seed: int) -> None:
         raise InputError(f"The seed is {seed}. Give a whole number of 0 or more.")
 
 
-def _check(file: Path, name: str, arguments: Sequence[str], timeout: float, seed: int) -> ProgramCheck:
+def _check(
+    file: Path, name: str, arguments: Sequence[str], timeout: float, seed: int
+) -> ProgramCheck:
     # The program runs in its own folder, where it expects its data to be.
     moved = Path.cwd() != file.resolve().parent
     given = [str(Path(x).resolve()) if moved and x and os.path.lexists(x) else x for x in arguments]
@@ -121,20 +136,26 @@ def _in_a_process(script: Script, timeout: float, seed: int) -> ProgramCheck:
                 stdout=subprocess.DEVNULL,
                 stderr=errors,
                 cwd=script.path.parent,
-                env=os.environ | _ENVIRONMENT | {"TMPDIR": str(folder), "PYTHONPATH": _module_path()},
+                env=os.environ
+                | _ENVIRONMENT
+                | {"TMPDIR": str(folder), "PYTHONPATH": _module_path()},
                 start_new_session=True,
             )
         try:
             status = process.wait(timeout)
         except subprocess.TimeoutExpired:
-            return ProgramCheck("error", (), (), f"It was stopped at the time limit, {timeout:g} s.")
+            return ProgramCheck(
+                "error", (), (), f"It was stopped at the time limit, {timeout:g} s."
+            )
         finally:
             _end(process)
         if (folder / "result").exists():
             result: ProgramCheck = pickle.loads((folder / "result").read_bytes())
             return result
         last = (folder / "errors").read_text("utf-8", "replace").strip().rpartition("\n")[2]
-        return ProgramCheck("error", (), (), f"Its process ended with status {status}. {last}".strip())
+        return ProgramCheck(
+            "error", (), (), f"Its process ended with status {status}. {last}".strip()
+        )
 
 
 def _module_path() -> str:

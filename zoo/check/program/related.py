@@ -8,7 +8,16 @@ from collections import defaultdict
 
 from zoo.check.tape.sources import FUNCTIONS, Code, Site
 
-_STATEMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return, ast.Expr, ast.For, ast.If, ast.While)
+_STATEMENTS = (
+    ast.Assign,
+    ast.AugAssign,
+    ast.AnnAssign,
+    ast.Return,
+    ast.Expr,
+    ast.For,
+    ast.If,
+    ast.While,
+)
 
 
 class Related:
@@ -18,7 +27,11 @@ class Related:
         self._callers: dict[str, list[Site]] = defaultdict(list)
         self._code, self._excluded = code, excluded
         for site in code.sites:
-            if isinstance(site.node, _STATEMENTS) and not site.source.generated and site not in excluded:
+            if (
+                isinstance(site.node, _STATEMENTS)
+                and not site.source.generated
+                and site not in excluded
+            ):
                 for name in _written(site.node):
                     self._writers[self._home(site, name), name].append(site)
                 for name in _called(site.node):
@@ -35,8 +48,13 @@ class Related:
     def sources(self, site: Site) -> list[Site]:
         """Those that give it its variables, decide when it runs, or call its function."""
         names = {name for part in _own_parts(site.node) for name in _names(part)}
-        writers = {x for name in names for x in self._writers.get((self._home(site, name), name), [])}
-        near = sorted(writers - {site}, key=lambda x: (x.source is not site.source, abs(x.line - site.line), x.line))
+        writers = {
+            x for name in names for x in self._writers.get((self._home(site, name), name), [])
+        }
+        near = sorted(
+            writers - {site},
+            key=lambda x: (x.source is not site.source, abs(x.line - site.line), x.line),
+        )
         heads = [x for x in site.outwards() if x is not site and isinstance(x.node, _STATEMENTS)]
         heads = [x for x in heads if x.scope is site.scope]
         function = site.scope.node
@@ -64,7 +82,9 @@ def _written(node: ast.AST) -> set[str]:
     targets = [*getattr(node, "targets", []), *filter(None, [getattr(node, "target", None)])]
     if isinstance(node, ast.Expr) and isinstance(call := node.value, ast.Call):
         receiver = getattr(call.func, "value", None)
-        targets = call.args[:1] if getattr(call.func, "attr", "") == "at" else [receiver] * bool(receiver)
+        targets = (
+            call.args[:1] if getattr(call.func, "attr", "") == "at" else [receiver] * bool(receiver)
+        )
     found = set()
     while targets:
         match targets.pop():

@@ -3,7 +3,7 @@
 import ast
 import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -14,8 +14,14 @@ from zoo.check.program.edits import Edit
 from zoo.check.program.judging import Judgement, quick_plan
 from zoo.check.program.related import Related
 from zoo.check.program.screening import screen
-from zoo.check.program.statement_edits import assignment_edits, early_update_edits, reset_edits, statement_edits
-from zoo.check.program.steps import finder
+from zoo.check.program.statement_edits import (
+    assignment_edits,
+    early_update_edits,
+    reset_edits,
+    statement_edits,
+)
+from zoo.check.program.steps import Step, finder
+from zoo.check.tape.graph import Node
 from zoo.check.tape.runs import Runner
 from zoo.check.tape.sources import Site
 
@@ -26,40 +32,63 @@ _NOTHING: Merit = (0, 0, 0)
 _NEAREST = 3
 """Suspects in the first round, beside the statements that bear on them."""
 _MOST_STATEMENTS = 60
-_PROMISING, _LIKELY, _POSSIBLE = 25, 60, 400
+_PROMISING, _LIKELY, _POSSIBLE = 40, 60, 400
 """Edits of one statement that are run, of each sort."""
 
 
 class Repair:
     def __init__(
-        self, judgement: Judgement, truths: TrueGradients, blame: Blame, runner: Runner, deadline: float
+        self,
+        judgement: Judgement,
+        truths: TrueGradients,
+        blame: Blame,
+        runner: Runner,
+        deadline: float,
     ):
-        self._judgement, self._blame, self._runner, self._deadline = judgement, blame, runner, deadline
+        self._judgement, self._blame, self._runner, self._deadline = (
+            judgement,
+            blame,
+            runner,
+            deadline,
+        )
         self._related = Related(runner.code, blame.forward_statements())
         self._screened = cache(lambda site: screen(site, judgement, truths, runner, self._seconds))
         others = [point for point in judgement.points if point is not truths.here]
         self._points = [truths.here, *(point for point in others if point.nodes(judgement.cost))]
-        self._costs = [judgement.cost, *judgement.rivals]
-        self._plans = [quick_plan(judgement, point, judgement.rivals) for point in self._points]
+        self._costs = [judgement.cost, *judgement.other_costs]
+        self._plans = [
+            quick_plan(judgement, point, judgement.other_costs) for point in self._points
+        ]
         self._updates = blame.statements(update.node for update in truths.here.step.updates)
+        self._exactly_right = blame.exactly_right()
+        self._sound_updates = set(self._updates) - set(
+            blame.statements(_odd_updates(judgement, truths.here.step))
+        )
         began = time.monotonic()
         runner.run(self._plans[0])
         self._seconds = 1 + 10 * (time.monotonic() - began)
         self._merits: dict[Edit, Merit] = {}
+        self._aim: set[Hashable] = set()
+        self._reach_it: set[Edit] = set()
+        """The edits that mend every gradient that the first suspect spoils."""
 
     def edits(self, suspects: list[Suspect]) -> Iterator[Edit]:
         """Those that help, the best first within each round. The caller has yet to prove them."""
+        self._aim = set(suspects[0].parameters)
         for sites, sorts in self._rounds(suspects):
-            helpful = self._round(sites, sorts) if sites else self._helpful(self._specific(suspects))
+            helpful = (
+                self._round(sites, sorts) if sites else self._helpful(self._specific(suspects))
+            )
             order = {site: i for i, site in enumerate(sites)}
-            helpful.sort(key=lambda edit: (edit.size, order.get(edit.at.statement, 0)))
+            helpful.sort(key=lambda edit: (self._size(edit), order.get(edit.at.statement, 0)))
             helpful.sort(key=self._merits.__getitem__, reverse=True)
             yield from helpful[:3]
 
     def _rounds(self, suspects: list[Suspect]) -> Iterator[tuple[list[Site], Sequence[Sort]]]:
         related, first = self._related, suspects[0].statements
-        nearest = [*related.helpers(first[0])[:4], *first[:_NEAREST]]
-        nearest += [x for site in nearest[:5] for x in related.sources(site)[:4]]
+        nearest = [first[0], *related.helpers(first[0])[:4], *first[1:_NEAREST]]
+        nearest += related.sources(first[0])[:6]
+        nearest += [x for site in nearest[1:5] for x in related.sources(site)[:2]]
         nearest = _editable([*nearest, *first[-1:]])
         rest = [site for suspect in suspects for site in suspect.statements]
         rest += self._blame.everything()
@@ -67,28 +96,37 @@ class Repair:
             rest += [x for s in _editable(rest) for x in (*related.helpers(s), *related.sources(s))]
         rest = [site for site in _editable(rest) if site not in nearest][:_MOST_STATEMENTS]
         yield [], ()
-        usual = (self._rewritings, self._promising, self._likely, self._structural)
-        yield nearest, usual
-        yield rest[:6], usual
+        quick, slow = (self._rewritings, self._promising), (self._likely, self._structural)
+        yield nearest, (*quick, self._likely)
+        yield from ((rest[i : i + 4], quick) for i in (0, 4, 8))
+        yield nearest, [self._structural]
+        yield rest[:6], slow
         yield nearest[:4], [self._possible]
-        yield from ((rest[i : i + 6], usual) for i in range(6, len(rest), 6))
-        yield nearest, [self._possible]
-        yield rest[:12], [self._possible]
+        yield from ((rest[i : i + 6], quick + slow) for i in range(6, len(rest), 6))
+        yield nearest + rest[:12], [self._possible]
 
     def _round(self, sites: list[Site], sorts: Sequence[Sort]) -> list[Edit]:
-        """Runs edits until one passes, and from then on only those that would be preferred to it."""
+        """Runs edits until one is enough, and from then on only those that would be preferred to it."""
         helpful: list[Edit] = []
         best = (np.inf, 0)
         for sort, (rank, site) in itertools.product(sorts, enumerate(sites)):
             if time.monotonic() > self._deadline or best <= (1, rank):
                 continue
-            helpful += self._helpful(e for e in sort(site) if (e.size, rank) < best)
-            if helpful and self._merits[helpful[-1]][0]:
-                best = min(best, (helpful[-1].size, sites.index(helpful[-1].at.statement)))
+            helpful += self._helpful(e for e in sort(site) if (self._size(e), rank) < best)
+            if helpful and helpful[-1] in self._reach_it:
+                best = min(best, (self._size(helpful[-1]), rank))
         return helpful
 
+    def _size(self, edit: Edit) -> float:
+        """A factor or a sign can be put right in many places, most of which were not wrong."""
+        site = edit.at.statement
+        is_right = edit.kind == "scale" and site in self._exactly_right
+        return edit.size + 1.5 * (
+            is_right or (site in self._sound_updates and edit.kind in ("scale", "sign"))
+        )
+
     def _helpful(self, edits: Iterable[Edit]) -> list[Edit]:
-        """It stops at the first that passes."""
+        """It stops at the first that is enough."""
         found = []
         for edit in edits:
             if time.monotonic() > self._deadline:
@@ -96,7 +134,7 @@ class Repair:
             if edit not in self._merits:
                 merit = self._merits[edit] = self._merit(edit)
                 found += [edit] * (merit > _NOTHING)
-                if merit[0]:
+                if edit in self._reach_it:
                     break
         return found
 
@@ -104,7 +142,9 @@ class Repair:
         """For the mistakes that the tape shows by its structure."""
         for suspect in suspects:
             if suspect.early_update:
-                yield from early_update_edits(suspect.statements[0], suspect.early_update, self._updates)
+                yield from early_update_edits(
+                    suspect.statements[0], suspect.early_update, self._updates
+                )
         stale = [site for site in self._blame.never_reset() if isinstance(site.node, ast.AugAssign)]
         yield from reset_edits(stale, self._updates)
 
@@ -132,17 +172,39 @@ class Repair:
         judgement, readings = self._judgement, {cost: [] for cost in self._costs}  # type: ignore[var-annotated]
         for point, plan in zip(self._points, self._plans, strict=True):
             find = finder(self._runner.run(plan, replacements, seconds=self._seconds))
-            if not np.isclose(abs(point.value(judgement.cost, find)), abs(point.value(judgement.cost)), 1e-9, 0):
+            if not np.isclose(
+                abs(point.value(judgement.cost, find)), abs(point.value(judgement.cost)), 1e-9, 0
+            ):
                 if not (judgement.cost.usual and point.value(judgement.cost, find) != 0):
                     return _NOTHING
-            candidates = {name: each.candidates(find) for name, each in point.step.parameters.items()}
+            candidates = {
+                name: each.candidates(find) for name, each in point.step.parameters.items()
+            }
             for cost in (cost for cost in self._costs if point.nodes(cost)):
                 known = point.readings(cost).items()
-                readings[cost].append({name: r._replace(candidates=candidates[name]) for name, r in known})
-            merit = max(agreement(each, judgement.demands).merit for each in readings.values())
-            if merit <= judgement.agreement.merit:
+                readings[cost].append(
+                    {name: r._replace(candidates=candidates[name]) for name, r in known}
+                )
+            found = max(
+                (agreement(each, judgement.demands) for each in readings.values()),
+                key=lambda x: x.merit,
+            )
+            spoils = set(judgement.agreement.right) & set(found.wrong)
+            if spoils or found.merit <= judgement.agreement.merit:
                 return _NOTHING
-        return merit
+        self._reach_it |= {edit} if found.passes or self._aim <= set(found.right) else set()
+        return found.merit
+
+
+def _odd_updates(judgement: Judgement, step: Step) -> Iterator[Node]:
+    """Those that compute their own gradient, or that add where the right ones subtract."""
+    found, adds = judgement.agreement, {}
+    for name, parameter in step.parameters.items():
+        adds[name] = parameter.updates[0].stages[-1].rate > 0
+    usual = {adds[name] for name in found.right if name in adds} or {False}
+    for name in (name for name in found.wrong if name in adds):
+        if adds[name] not in usual or not step.has_variable(step.parameters[name]):
+            yield from (update.node for update in step.parameters[name].updates)
 
 
 def _editable(sites: Iterable[Site]) -> list[Site]:

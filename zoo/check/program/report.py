@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from zoo.check.calls import is_users
-from zoo.check.findings import Located
 from zoo.check.program.agreement import TOLERANCE, Status
 from zoo.check.program.costs import ABSOLUTE
 from zoo.check.program.diagnosis import Diagnosis, Examination, Mistake
@@ -41,10 +40,11 @@ def report(diagnosis: Diagnosis) -> ProgramCheck:
         return ProgramCheck("inconclusive", (), notes, doubt)
 
     findings: dict[tuple[object, ...], ProgramFinding] = {}
-    for mistake in diagnosis.mistakes:
-        finding = _finding(mistake, before, is_mended)
+    for finding in findings_of(diagnosis):
         place = finding.file, finding.cell, finding.line
-        findings[place] = replace(findings[place], fix=finding.fix) if place in findings else finding
+        findings[place] = (
+            replace(findings[place], fix=finding.fix) if place in findings else finding
+        )
     if is_mended:
         changes = "this change" if len(findings) == 1 else "these changes"
         summary = f"With {changes}, {_agreement(after)}."
@@ -56,6 +56,12 @@ def report(diagnosis: Diagnosis) -> ProgramCheck:
             f"{judgement.cost.describe(before.runner.code)}. No small edit was found that mends them all."
         )
     return ProgramCheck("wrong", tuple(findings.values()), notes, summary)
+
+
+def findings_of(diagnosis: Diagnosis) -> list[ProgramFinding]:
+    return [
+        _finding(each, diagnosis.before, not diagnosis.after.failing) for each in diagnosis.mistakes
+    ]
 
 
 def _doubt(diagnosis: Diagnosis, is_mended: bool) -> str:
@@ -74,7 +80,9 @@ def _doubt(diagnosis: Diagnosis, is_mended: bool) -> str:
     if all(found.statuses[name] == "slight" for name in found.wrong):
         worst = max(found.fits[name].error for name in found.wrong)
         return f"The gradients are off by {max(worst, TOLERANCE):.2%}: an approximation, or a slight mistake."
-    has_right = any(each.agreement.merit[1] > 0 and each.agreement.right for each in diagnosis.after.failing)
+    has_right = any(
+        each.agreement.merit[1] > 0 and each.agreement.right for each in diagnosis.after.failing
+    )
     if not (judgement.is_own_cost or has_right):
         return (
             "The program computes no cost from the same forward pass as its gradients, and they "
@@ -86,7 +94,9 @@ def _doubt(diagnosis: Diagnosis, is_mended: bool) -> str:
 def _agreement(examination: Examination) -> str:
     judgements, code = examination.judgements, examination.runner.code
     count = sum(len(each.agreement.statuses) for each in judgements)
-    subject = {1: "the gradient agrees", 2: "both gradients agree"}.get(count, f"all {count} gradients agree")
+    subject = {1: "the gradient agrees", 2: "both gradients agree"}.get(
+        count, f"all {count} gradients agree"
+    )
     costs = list(dict.fromkeys(each.cost.describe(code) for each in judgements))
     if all(each.demands.exact for each in judgements):
         costs = ["the forward pass"]
@@ -116,7 +126,9 @@ def _notes(judgement: Judgement) -> Iterator[str]:
     passed = {each for fit in fits for each in fit.passed}
     passed |= {"clipping"} if judgement.points[0].plan.unclipped else set()
     yield from (text for name, text in _PASSED.items() if name in passed)
-    unseen = [n for n, status in found.statuses.items() if status == "unseen" and n in step.parameters]
+    unseen = [
+        n for n, status in found.statuses.items() if status == "unseen" and n in step.parameters
+    ]
     if names := dict.fromkeys(step.name(step.parameters[name]) for name in unseen):
         yield f"At every point that was tried, {listed(names)} was zero, as it should be."
 
@@ -124,10 +136,18 @@ def _notes(judgement: Judgement) -> Iterator[str]:
 def _finding(mistake: Mistake, original: Examination, is_mended: bool) -> ProgramFinding:
     judgement, suspect, edit = mistake.judgement, mistake.suspect, mistake.edit
     found, step = judgement.agreement, judgement.points[0].step
-    site = edit.at if edit else next((s for s in suspect.statements if not s.source.generated), None)
+    site = (
+        edit.at if edit else next((s for s in suspect.statements if not s.source.generated), None)
+    )
     status = found.statuses[suspect.parameters[0]]
-    kind: Kind = edit.kind if edit else "order" if suspect.early_update else _KINDS.get(status, "unknown")
-    kind = _KINDS[status] if status in ("scale", "sign") and kind in ("operand", "activation-derivative") else kind
+    kind: Kind = (
+        edit.kind if edit else "operand" if suspect.early_update else _KINDS.get(status, "unknown")
+    )
+    kind = (
+        _KINDS[status]
+        if status in ("scale", "sign") and kind in ("operand", "activation-derivative")
+        else kind
+    )
     if site is None:
         return ProgramFinding(kind, "A gradient is wrong.")
 
@@ -139,17 +159,23 @@ def _finding(mistake: Mistake, original: Examination, is_mended: bool) -> Progra
     if edit and edit.says:
         sentences.append(edit.says)
     elif suspect.early_update:
-        sentences.append(f"It uses {suspect.early_update.target} after the update in {suspect.early_update}.")
+        sentences.append(
+            f"It uses {suspect.early_update.target} after the update in {suspect.early_update}."
+        )
     else:
         sentences += _symptom(judgement, suspect.parameters[0])
     wrong = {step.name(step.parameters[name]) for name in found.wrong if name in step.parameters}
-    right = [step.name(step.parameters[name]) for name in found.right if name in step.parameters]
-    right = [*suspect.last_right[-1:], *right] if subject.statement is suspect.statements[0] else right
-    right = [name for name in dict.fromkeys(right) if name not in wrong | {site.target, "a gradient"}]
-    if right:
-        names = listed(right[:4])
-        names = names.replace("the", "The", 1) if names.startswith("the ") else names
-        sentences.append(f"{names} {'is' if len(right) == 1 else 'are'} right.")
+    right = [step.parameters[name] for name in found.right if name in step.parameters]
+    right.sort(key=lambda each: (each.updates[0].gradient or each.updates[0].node).index)
+    names = [step.name(each) for each in right]
+    names = [*suspect.last_right, *names] if subject.statement is suspect.statements[0] else names
+    names = [
+        name for name in dict.fromkeys(names) if name not in wrong | {site.target, "a gradient"}
+    ]
+    if names:
+        some = listed(names[:3])
+        some = some.replace("the", "The", 1) if some.startswith("the ") else some
+        sentences.append(f"{some} {'is' if len(names) == 1 else 'are'} right.")
     return _located(ProgramFinding(kind, " ".join(sentences)), site, mistake, original, is_mended)
 
 
@@ -165,7 +191,9 @@ def _symptom(judgement: Judgement, name: object) -> list[str]:
         "non-finite": f"It makes {gradient} NaN or infinite.",
     }
     if fit and found.rate:
-        symptoms["scale"] = f"It makes {gradient} {number(fit.rate / found.rate)} times what it should be."
+        symptoms["scale"] = (
+            f"It makes {gradient} {number(fit.rate / found.rate)} times what it should be."
+        )
     return [symptoms[status]] if (status := found.statuses[name]) in symptoms else []
 
 
@@ -177,15 +205,23 @@ def _located(
     source = code.site(code.trees[site.source.name]).source
     theirs, current = source.text.split("\n"), site.source.text.split("\n")
     line = _line_in(theirs, current, site.line)
-    finding = replace(finding, file=source.file, cell=source.cell, line=line, source=theirs[line - 1])
+    finding = replace(
+        finding, file=source.file, cell=source.cell, line=line, source=theirs[line - 1]
+    )
     if not (mistake.edit and is_mended):
         return finding
     edited = mistake.edit.applied().split("\n")
-    changed = [op for op in difflib.SequenceMatcher(None, current, edited, False).get_opcodes() if op[0] != "equal"]
+    changed = [
+        op
+        for op in difflib.SequenceMatcher(None, current, edited, False).get_opcodes()
+        if op[0] != "equal"
+    ]
     start, stop = min(changed[0][1], site.line - 1), max(changed[-1][2], site.line)
     first, last = (_line_in(theirs, current, each) for each in (start + 1, stop))
     fix = "\n".join(edited[start : stop + len(edited) - len(current)])
-    return replace(finding, fix=fix, fix_lines=(first, last), source="\n".join(theirs[first - 1 : last]))
+    return replace(
+        finding, fix=fix, fix_lines=(first, last), source="\n".join(theirs[first - 1 : last])
+    )
 
 
 def _line_in(theirs: list[str], current: list[str], line: int) -> int:
@@ -199,7 +235,11 @@ def _line_in(theirs: list[str], current: list[str], line: int) -> int:
 def failure(error: BaseException) -> str:
     """In one line, with the last place in the user's code that it passed through."""
     frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
-    places = [f"{frame.filename}, line {frame.lineno}" for frame in frames if not frame.filename.startswith("<")]
+    places = [
+        f"{frame.filename}, line {frame.lineno}"
+        for frame in frames
+        if not frame.filename.startswith("<")
+    ]
     if isinstance(error, SyntaxError):
         return f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}"
     text = " ".join(traceback.format_exception_only(error)[-1].split())

@@ -35,7 +35,12 @@ class ProgramCheck(Displayed):
             elsewhere = f" of {each.file}" if each.file not in (None, self.file) else ""
             found.append(f"{each.place}{elsewhere}: {each.message}\n{each.listing}".strip(": \n"))
         summary = f"{found.pop()}\n{self.summary}" if len(found) == 1 else self.summary
-        return [*found, summary, *(f"Note: {note}" for note in self.notes), f"Verdict: {self.verdict}."]
+        return [
+            *found,
+            summary,
+            *(f"Note: {note}" for note in self.notes),
+            f"Verdict: {self.verdict}.",
+        ]
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,7 +58,12 @@ class FolderCheck(Displayed):
         kinds = Counter(finding.kind for each in self.files.values() for finding in each.findings)
         rows = [
             (
-                (_WORST_FIRST.index(result.verdict), -kinds[f.kind] if f else 0, f.kind if f else "", name),
+                (
+                    _WORST_FIRST.index(result.verdict),
+                    -kinds[f.kind] if f else 0,
+                    f.kind if f else "",
+                    name,
+                ),
                 {
                     "mistake": f and f.kind,
                     "file": name,

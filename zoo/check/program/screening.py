@@ -1,12 +1,12 @@
 """Evaluates thousands of edits of one statement where it stands, to choose the few worth a run."""
 
 import ast
+import math
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 from types import CodeType
 from typing import Any
 
@@ -46,12 +46,19 @@ class _Trial:
     failed: bool = False
 
 
-def screen(site: Site, judgement: Judgement, truths: TrueGradients, runner: Runner, seconds: float) -> Screened:
+def screen(
+    site: Site, judgement: Judgement, truths: TrueGradients, runner: Runner, seconds: float
+) -> Screened:
     """`seconds` is ample for a run."""
     probe = _Probe(site)
     call = ast.parse(f"{RECORDER}.probe({{**globals(), **locals()}})").body
     for point in (truths.here, truths.there):
-        runner.run(quick_plan(judgement, point), {number(site.node): [*call, site.node]}, probe, seconds + 2 * _SECONDS)
+        runner.run(
+            quick_plan(judgement, point),
+            {number(site.node): [*call, site.node]},
+            probe,
+            seconds + 2 * _SECONDS,
+        )
         probe.next_point()
 
     found = judgement.agreement
@@ -61,11 +68,18 @@ def screen(site: Site, judgement: Judgement, truths: TrueGradients, runner: Runn
     for standing, *trials in probe.trials:
         ranked += _ranked(standing, [trial for trial in trials if not trial.failed], truths, wanted)
     ranked.sort(key=lambda pair: (-pair[0], pair[1].size))
-    edits = [(gain, Edit(c.kind, runner.code.site(c.node), ((c.node, (c.text,)),), size=c.size)) for gain, c in ranked]
-    return Screened(probe.words, [e for gain, e in edits if gain > 0], [e for gain, e in edits if gain <= 0])
+    edits = [
+        (gain, Edit(c.kind, runner.code.site(c.node), ((c.node, (c.text,)),), size=c.size))
+        for gain, c in ranked
+    ]
+    return Screened(
+        probe.words, [e for gain, e in edits if gain > 0], [e for gain, e in edits if gain <= 0]
+    )
 
 
-def _ranked(standing: _Trial, trials: list[_Trial], truths: TrueGradients, wanted: set[float]) -> Iterator[tuple[int, Change]]:
+def _ranked(
+    standing: _Trial, trials: list[_Trial], truths: TrueGradients, wanted: set[float]
+) -> Iterator[tuple[int, Change]]:
     """The smallest change for each different result, with the true gradients that it gains.
 
     Multiplying the value by one of the `wanted` factors is a gain too.
@@ -80,12 +94,17 @@ def _ranked(standing: _Trial, trials: list[_Trial], truths: TrueGradients, wante
         outcome = tuple((x.shape, x.checksum) for x in results)
         if standing.failed or not results or is_copy or outcome not in seen:
             seen.add(outcome)
-            gain = _matches(trial, truths) - before
-            ratios = [a[2] / b[2] for a, b in zip(results, standing.results[0], strict=False) if b[2]]
+            matches = _matches(trial, truths)
+            # A right value may be the gradient of one value, where that of another is needed.
+            is_another = 0 < matches >= before and not _is_multiple(trial, standing)
+            gain = 2 * (matches - before) + is_another
+            ratios = [
+                a[2] / b[2] for a, b in zip(results, standing.results[0], strict=False) if b[2]
+            ]
             if ratios and any(abs(ratios[-1] / factor - 1) < 1e-3 for factor in wanted):
-                gain = max(gain, 1)
+                gain = max(gain, 2)
             reshapes = [each[0] for each in results] != shapes and not standing.failed
-            yield (gain - len(_VISITS) if reshapes and gain <= 0 else gain), change
+            yield (gain - 2 * len(_VISITS) if reshapes and gain <= 0 else gain), change
 
 
 class _Probe:
@@ -103,7 +122,7 @@ class _Probe:
 
     def __call__(self, names: dict[str, Any]) -> None:
         self._visit += 1
-        if self._has_effects or self._telling > max(_VISITS) and not self._point:
+        if self._has_effects or (self._telling > max(_VISITS) and not self._point):
             return
         if "jax" in sys.modules:  # it would compile every operation that is tried
             names = {k: np.asarray(x) if kind(type(x)) == "jax" else x for k, x in names.items()}
@@ -137,7 +156,11 @@ class _Probe:
 def _roots(node: ast.AST) -> list[ast.expr]:
     value = getattr(node, "value", None)
     if isinstance(node, ast.Expr) and isinstance(value, ast.Call):  # it is called for its effect
-        return [x for x in (*value.args, *(k.value for k in value.keywords)) if not isinstance(x, ast.Starred)]
+        return [
+            x
+            for x in (*value.args, *(k.value for k in value.keywords))
+            if not isinstance(x, ast.Starred)
+        ]
     if isinstance(value, ast.Dict):
         return value.values
     return [value, *getattr(value, "elts", [])][::-1] if isinstance(value, ast.expr) else []
@@ -161,5 +184,13 @@ def _rounded(value: Any) -> Summary:
     return Summary(shape, size, float(f"{checksum:.11g}"))
 
 
+def _is_multiple(trial: _Trial, standing: _Trial) -> bool:
+    pairs = zip(trial.results[0], standing.results[0], strict=False)
+    return all(
+        math.isclose(abs(a.checksum) * b.size, abs(b.checksum) * a.size, rel_tol=1e-6)
+        for a, b in pairs
+    )
+
+
 def _matches(trial: _Trial, truths: TrueGradients) -> int:
-    return sum(max(truths.match(*pair), 0) for pair in zip(*trial.results, strict=False))
+    return sum(truths.match(*pair) > 0 for pair in zip(*trial.results, strict=False))

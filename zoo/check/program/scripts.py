@@ -23,7 +23,7 @@ from zoo.check.tape.sources import Source
 from zoo.errors import InputError
 
 _DISPLAY_PACKAGES = frozenset(
-    "matplotlib mpl_toolkits pylab seaborn plotly bokeh IPython ipywidgets graphviz wandb".split()
+    ["matplotlib", "mpl_toolkits", "pylab", "seaborn", "plotly", "bokeh", "IPython", "ipywidgets", "graphviz", "wandb"]
 )
 _TIMED = re.compile(r"^(\s*)%(?:time|timeit|prun) +")
 _MAGIC = re.compile(r"^(\s*)(?:[%!?]|[\w, ]+= *[%!]|[\w.]+\?+\s*$|pip install).*")
@@ -109,7 +109,9 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if name.partition(".")[0] in _DISPLAY_PACKAGES:
             return importlib.util.spec_from_loader(name, self, is_package=True)
         spec = importlib.machinery.PathFinder.find_spec(name, path)
-        if not (spec and spec.origin and spec.origin.endswith(".py") and self._is_own(name, spec.origin)):
+        if not (
+            spec and spec.origin and spec.origin.endswith(".py") and self._is_own(name, spec.origin)
+        ):
             return None
         spec.loader = self
         return spec

@@ -24,7 +24,9 @@ _SIMPLE = (ast.Assign, ast.AugAssign, ast.Expr)
 
 def assignment_edits(site: Site) -> Iterator[Edit]:
     """The few that need no knowledge of the variables."""
-    for kind, text, says in _rewritings(site.node, "numpy" if "np." not in site.source.text else "np"):
+    for kind, text, says in _rewritings(
+        site.node, "numpy" if "np." not in site.source.text else "np"
+    ):
         yield Edit(kind, site, ((site.node, (text,)),), says, 1)
     if isinstance(site.node, ast.For):
         head, says = site.node.iter, "The loop runs in the wrong direction."
@@ -41,10 +43,17 @@ def statement_edits(site: Site, words: Vocabulary, code: Code) -> Iterator[Edit]
     for root in [*heads, *(x for x in targets if isinstance(x, ast.Subscript))]:
         for change in itertools.islice(changes(root, words), 150):
             if change.node is not root or root in heads:
-                yield Edit(change.kind, code.site(change.node), ((change.node, (change.text,)),), size=change.size)
+                yield Edit(
+                    change.kind,
+                    code.site(change.node),
+                    ((change.node, (change.text,)),),
+                    size=change.size,
+                )
     for target in (x for x in targets if isinstance(x, ast.Tuple)):
         for a, b in itertools.combinations(target.elts[:8], 2):
-            yield Edit("operand", site, ((node, (ast.unparse(with_replaced(node, {a: b, b: a})),)),))
+            yield Edit(
+                "operand", site, ((node, (ast.unparse(with_replaced(node, {a: b, b: a})),)),)
+            )
     if isinstance(node, _SIMPLE):
         yield from _moves(site)
         if len(_block(site)) > 1:
@@ -60,24 +69,46 @@ def early_update_edits(reader: Site, update: Site, updates: list[Site]) -> Itera
     late, early = (_child_of(block, site) for site in (reader, update))
     if late and early and isinstance(late.node, ast.stmt) and isinstance(early.node, ast.stmt):
         if late.line > early.line:
-            yield Edit("order", reader, ((early.node, ()), (late.node, (late.node, early.node))), says)
-            yield Edit("order", reader, ((late.node, ()), (early.node, (late.node, early.node))), says)
+            yield Edit(
+                "operand", reader, ((early.node, ()), (late.node, (late.node, early.node))), says
+            )
+            yield Edit(
+                "operand", reader, ((late.node, ()), (early.node, (late.node, early.node))), says
+            )
             waiting = [s.node for s in updates if s.parent is block and s.line < late.line]
             for last in _block(late)[_block(late).index(late.node) :][:_FURTHEST_MOVE]:
                 moves = [(each, ()) for each in waiting]
-                yield Edit("order", reader, (*moves, (last, (last, *waiting))), says)  # type: ignore[arg-type]
+                yield Edit("operand", reader, (*moves, (last, (last, *waiting))), says)  # type: ignore[arg-type]
 
     target = ast.parse(update.target, mode="eval").body
-    holders = {ast.unparse(x) for x in ast.walk(target) if isinstance(x, ast.Name | ast.Attribute | ast.Subscript)}
-    anchors = [s for s in update.outwards() if isinstance(s.node, ast.stmt) and s.scope is reader.scope]
-    read = [x for x in ast.walk(reader.node) if isinstance(x, ast.Name | ast.Attribute | ast.Subscript)]
+    holders = {
+        ast.unparse(x)
+        for x in ast.walk(target)
+        if isinstance(x, ast.Name | ast.Attribute | ast.Subscript)
+    }
+    anchors = [
+        s for s in update.outwards() if isinstance(s.node, ast.stmt) and s.scope is reader.scope
+    ]
+    read = [
+        x for x in ast.walk(reader.node) if isinstance(x, ast.Name | ast.Attribute | ast.Subscript)
+    ]
     for old, anchor, form in itertools.product(read, anchors[:4], _COPIES):
         text = ast.unparse(old)
         if text in holders and text != "self" and isinstance(old.ctx, ast.Load):
-            name = "".join(filter(str.isidentifier, text.removeprefix("self.").partition("[")[0].replace(".", "_"))) + "_before"
+            name = (
+                "".join(
+                    filter(
+                        str.isidentifier,
+                        text.removeprefix("self.").partition("[")[0].replace(".", "_"),
+                    )
+                )
+                + "_before"
+            )
             kept = f"{name} = {form.format(text)}"
             assert isinstance(anchor.node, ast.stmt)
-            yield Edit("order", reader, ((anchor.node, (kept, anchor.node)), (old, (name,))), says)
+            yield Edit(
+                "operand", reader, ((anchor.node, (kept, anchor.node)), (old, (name,))), says
+            )
 
 
 def reset_edits(accumulations: list[Site], updates: list[Site]) -> Iterator[Edit]:
@@ -95,7 +126,11 @@ def reset_edits(accumulations: list[Site], updates: list[Site]) -> Iterator[Edit
     for update in (site for site in updates if site.source is first.source):
         last = [site for site in updates if site.parent is update.parent][-1]
         used = [x for site in updates if site.parent is update.parent for x in _operands(site)]
-        for pieces in (resets, *([f"{x} *= 0"] for x in used), [f"{x} *= 0" for x in used if "d" in x or "g" in x]):
+        for pieces in (
+            resets,
+            *([f"{x} *= 0"] for x in used),
+            [f"{x} *= 0" for x in used if "d" in x or "g" in x],
+        ):
             assert isinstance(last.node, ast.stmt)
             yield Edit("accumulation", first, ((last.node, (last.node, *pieces)),), says)
 
@@ -103,7 +138,9 @@ def reset_edits(accumulations: list[Site], updates: list[Site]) -> Iterator[Edit
 def _operands(update: Site) -> list[str]:
     value = getattr(update.node, "value", None)
     found = [value.right, value.left] if isinstance(value, ast.BinOp) else []
-    return [ast.unparse(x) for x in found if isinstance(x, ast.Name | ast.Attribute | ast.Subscript)]
+    return [
+        ast.unparse(x) for x in found if isinstance(x, ast.Name | ast.Attribute | ast.Subscript)
+    ]
 
 
 def _rewritings(node: ast.AST, numpy: str) -> Iterator[tuple[Kind, str, str]]:
@@ -128,7 +165,11 @@ def _rewritings(node: ast.AST, numpy: str) -> Iterator[tuple[Kind, str, str]]:
         says = "An index that is repeated counts only once."
         index = f"({index})" if isinstance(target.slice, ast.Tuple) else index
         if ":" not in index:
-            yield "accumulation", f"{numpy}.{'subtract' if subtracts else 'add'}.at({array}, {index}, {value})", says
+            yield (
+                "accumulation",
+                f"{numpy}.{'subtract' if subtracts else 'add'}.at({array}, {index}, {value})",
+                says,
+            )
             signed = f"-({value})" if subtracts else value
             yield "accumulation", f"{array}.index_put_(({index},), {signed}, accumulate=True)", says
 

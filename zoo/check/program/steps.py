@@ -65,7 +65,13 @@ class Parameter:
         found = [Candidate(after - self.value, first[0].rate, frozenset())]
         for k in range(min((len(each.stages) for each in moving), default=0)):
             if (step := self._assembled(k, moving, find)) is not None:
-                found.append(Candidate(step, first[k].rate, first[k].passed | {"decay"} if not k else first[k].passed))
+                found.append(
+                    Candidate(
+                        step,
+                        first[k].rate,
+                        first[k].passed | {"decay"} if not k else first[k].passed,
+                    )
+                )
         return found
 
     def _assembled(
@@ -96,7 +102,9 @@ class Step:
         ]
         since = self.window.start if training.loop else self.window.stop
         origins = {
-            node: origin(run.tape, node.args[training.sites[node.site]], since, training.sites, self.replaced)
+            node: origin(
+                run.tape, node.args[training.sites[node.site]], since, training.sites, self.replaced
+            )
             for node in nodes
         }
         owners = {node: set(run.tape.owners(slots)) for node, slots in origins.items()}
@@ -106,7 +114,11 @@ class Step:
             nodes, self.window = nodes[:count], range(self.window.start, nodes[count - 1].index + 1)
         self.held = set().union(*(owners[node] for node in nodes))
         """The nodes that hold the parameters."""
+        settled = max((node.index for node in self.replaced), default=0) if training.loop else 0
         self.live = run.tape.descendants(self.held | self.replaced, self.window.stop)
+        self.live -= (
+            {node for node in self.live if node.index < settled} - self.held - self.replaced
+        )
         """All that depends on them."""
         self.previous = ancestors(self.replaced, lambda node: True) if training.loop else set()
         """All that the last step's updates were computed from."""
@@ -121,7 +133,9 @@ class Step:
             slots = origins[node]
             is_whole = slots.size > 1 and sum(each.size for each in owners[node]) == slots.size
             name = group_of.setdefault(int(slots[0]), node.key if is_whole else node.site)
-            groups[name].append(Update(node, change, slots, stages, path, optimizer.is_decay(change)))
+            groups[name].append(
+                Update(node, change, slots, stages, path, optimizer.is_decay(change))
+            )
         self.parameters = {name: self._parameter(updates) for name, updates in groups.items()}
         self.updates = [update for updates in groups.values() for update in updates]
         self.behind_updates = ancestors(
@@ -135,7 +149,11 @@ class Step:
         variable = update.stages[-1].variable
         while variable and variable.site < 0 and variable.inputs:
             variable = variable.inputs[-1]
-        sites = [self.code.sites[node.site] for node in (variable, update.node) if node and node.site >= 0]
+        sites = [
+            self.code.sites[node.site]
+            for node in (variable, update.node)
+            if node and node.site >= 0
+        ]
         if len(sites) == 2 and self.has_variable(parameter):
             return sites[0].target
         return "a gradient" if sites[-1].source.generated else f"the gradient of {sites[-1].target}"
@@ -148,7 +166,9 @@ class Step:
             return variable is not None and bool(last)
         is_inline = sites[variable.site].statement is sites[update.node.site].statement
         # To a single number, an input is a constant factor just as the learning rate is.
-        is_delta = variable.size == 1 and len(update.stages) == 1 and update.path.index(variable) > 1
+        is_delta = (
+            variable.size == 1 and len(update.stages) == 1 and update.path.index(variable) > 1
+        )
         return not (is_inline or is_delta) and variable.size == update.slots.size
 
     def _parameter(self, updates: list[Update]) -> Parameter:

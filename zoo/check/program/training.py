@@ -122,7 +122,9 @@ def _parameter_sites(loop: Loop, step: list[Node]) -> dict[int, int]:
         others = [each for other, (*_, each) in found.items() if other != site]
         # `m += 0.1 * (g - m)` does feed itself, but reaches the other updates only through itself.
         is_average = any(depends(each, node) for each in others)
-        if _feeds(previous, [change], node, loop) and (not is_average or _feeds(previous, others, node, loop)):
+        if _feeds(previous, [change], node, loop) and (
+            not is_average or _feeds(previous, others, node, loop)
+        ):
             sites[site] = position
     return sites
 

@@ -51,7 +51,9 @@ class Vocabulary:
 def vocabulary(statement: Site, names: dict[str, Any]) -> Vocabulary:
     """`names` are the variables as the statement is about to run."""
     modules = {module.__name__: name for name, module in names.items() if inspect.ismodule(module)}
-    library = next((modules[x] for x in ("torch", "jax.numpy", "numpy", "math") if x in modules), "np")
+    library = next(
+        (modules[x] for x in ("torch", "jax.numpy", "numpy", "math") if x in modules), "np"
+    )
     found = Vocabulary(library=library)
     names = dict(names)
     for node in (x for x in ast.walk(statement.node) if isinstance(x, ast.comprehension)):
@@ -59,7 +61,10 @@ def vocabulary(statement: Site, names: dict[str, Any]) -> Vocabulary:
             exec(f"{ast.unparse(node.target)} = next(iter({ast.unparse(node.iter)}))", names)
     for text in _words(statement):
         with suppress(Exception):  # it is not defined yet, or not at this index
-            _sort(found, text, eval(text, names))
+            if not inspect.ismodule(
+                names.get(text.partition(".")[0])
+            ):  # an edit might assign to it
+                _sort(found, text, eval(text, names))
         if len(found.values) >= _MOST_WORDS:
             break
     for node in ast.walk(statement.node):
@@ -69,7 +74,9 @@ def vocabulary(statement: Site, names: dict[str, Any]) -> Vocabulary:
                 if kind(type(value)) in (*ARRAYS, "float"):
                     found.shapes[text] = tuple(np.shape(value))
     arrays_here = [x for x in found.values[:6] if found.shapes[x]]
-    found.constants.extend(f"{x}.shape[{i}]" for x in arrays_here for i in range(len(found.shapes[x])))
+    found.constants.extend(
+        f"{x}.shape[{i}]" for x in arrays_here for i in range(len(found.shapes[x]))
+    )
     module = [*statement.outwards()][-1].node
     numbers = (x.value for x in ast.walk(module) if isinstance(x, ast.Constant))
     found.literals.extend(dict.fromkeys(repr(x) for x in numbers if type(x) is float and x > 1e-4))
@@ -97,7 +104,17 @@ def _words(statement: Site) -> Iterator[str]:
     seen: set[str] = set()
     scope = statement.scope
     for site in (scope, *[each for each in scope.outwards() if each is not scope]):
-        nodes = [x for x in ast.walk(site.node) if isinstance(x, ast.expr | ast.arg | ast.FunctionDef)]
+        nodes = [
+            x for x in ast.walk(site.node) if isinstance(x, ast.expr | ast.arg | ast.FunctionDef)
+        ]
+        if (
+            statement.source.is_live and site is not scope
+        ):  # an edit might overwrite the caller's data
+            nodes = [
+                x
+                for x in nodes
+                if isinstance(x, ast.FunctionDef) or ast.unparse(x).startswith("self.")
+            ]
         for node in sorted(nodes, key=lambda x: abs(x.lineno - statement.line)):
             for text in _spellings(node, is_near=site is scope):
                 if text not in seen:
@@ -117,7 +134,11 @@ def _spellings(node: ast.AST, is_near: bool) -> list[str]:
             pass
         case _:
             return []
-    return [] if any(isinstance(x, ast.Call) and ast.unparse(x.func) != "str" for x in ast.walk(node)) else [ast.unparse(node)]
+    return (
+        []
+        if any(isinstance(x, ast.Call) and ast.unparse(x.func) != "str" for x in ast.walk(node))
+        else [ast.unparse(node)]
+    )
 
 
 def _takes_one(function: Any) -> bool:
@@ -129,7 +150,11 @@ def _takes_one(function: Any) -> bool:
 
 def _is_users(function: Any) -> bool:
     is_python = inspect.isfunction(function) or inspect.ismethod(function)
-    return is_python and inspect.isfunction(getattr(function, "__func__", function)) and is_users(function.__code__.co_filename)
+    return (
+        is_python
+        and inspect.isfunction(getattr(function, "__func__", function))
+        and is_users(function.__code__.co_filename)
+    )
 
 
 def _is_pure(function: Any) -> bool:
@@ -141,6 +166,8 @@ def has_effects(node: ast.AST, names: dict[str, Any]) -> bool:
     for call in (x for x in ast.walk(node) if isinstance(x, ast.Call)):
         with suppress(Exception):
             function = eval(ast.unparse(call.func), names)
-            if getattr(function, "__name__", "") in ("pop", "next") or (_is_users(function) and not _is_pure(function)):
+            if getattr(function, "__name__", "") in ("pop", "next") or (
+                _is_users(function) and not _is_pure(function)
+            ):
                 return True
     return False

@@ -17,7 +17,9 @@ class Adjoints:
         self, tape: Tape, seeds: Iterable[tuple[Node, Any]], live: set[Node], leaves: set[Node]
     ):
         seeds = list(seeds)
-        inner = ancestors([node for node, _ in seeds], lambda node: node in live and node not in leaves)
+        inner = ancestors(
+            [node for node, _ in seeds], lambda node: node in live and node not in leaves
+        )
         self.forward = inner | {x for node in inner for x in node.inputs if x in leaves}
         """The values from which the cost is computed."""
         self.shares: dict[tuple[int, int], Any] = {}

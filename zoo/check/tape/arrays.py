@@ -8,7 +8,7 @@ import numpy as np
 
 MUTABLE = ("numpy", "torch")
 ARRAYS = (*MUTABLE, "pandas", "jax")
-_NARROW_TYPES = ("float32", "float16", "bfloat16")
+_NARROW_TYPES = ("float32", "float16", "bfloat16", "f4", "<f4", "f2")
 
 
 @cache
@@ -56,6 +56,15 @@ def widened(x: Any) -> Any:
             if name in _NARROW_TYPES:
                 return sys.modules["torch"].float64 if library == "torch" else np.float64
     return x
+
+
+def wide_type(dtype: Any) -> Any:
+    """As `widened`, for an argument that can only be a type."""
+    return (
+        np.float64
+        if isinstance(dtype, str) and dtype in ("f", "e", "single", "half")
+        else widened(dtype)
+    )
 
 
 def plain_index(index: Any) -> Any:

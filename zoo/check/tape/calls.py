@@ -12,19 +12,22 @@ import numpy as np
 from zoo.check.tape.arrays import ARRAYS, kind
 
 GENERATORS = frozenset(
-    map(id, (np.random.default_rng, np.random.RandomState, np.random.seed, random.Random, random.seed))
+    map(
+        id,
+        (np.random.default_rng, np.random.RandomState, np.random.seed, random.Random, random.seed),
+    )
 )
 _LIBRARIES = frozenset(
-    "numpy scipy math torch jax jaxlib sklearn pandas statistics random _operator".split()
+    ["numpy", "scipy", "math", "torch", "jax", "jaxlib", "sklearn", "pandas", "statistics", "random", "_operator"]
 )
 _BUILTINS = (sum, abs, max, min, float, pow, round)
 _SYNONYMS = {
     **{"subtract": "sub", "multiply": "mul", "divide": "truediv", "true_divide": "truediv"},
     **{"div": "truediv", "negative": "neg", "power": "pow", "mm": "matmul", "bmm": "matmul"},
     **{"amax": "max", "amin": "min", "absolute": "abs", "fabs": "abs", "clamp": "clip"},
-    **{"fsum": "total", "float32": "float64", "float16": "float64"},
+    **{"fsum": "total", "float32": "float64", "float16": "float64", "bfloat16": "float64"},
 }
-_WRITES = frozenset("at fill copyto put putmask place fill_diagonal put_along_axis".split())
+_WRITES = frozenset(["at", "fill", "copyto", "put", "putmask", "place", "fill_diagonal", "put_along_axis"])
 _REORDERS = ("shuffle", "sort")
 
 
@@ -35,6 +38,17 @@ class Operation(NamedTuple):
     """The array whose method it is. It comes before the call's own arguments."""
     writes: bool = False
     """Whether it overwrites its first argument."""
+
+
+class Primitive(NamedTuple):
+    """A function of one array that brings its own derivative."""
+
+    function: Callable[[Any], Any]
+    pull_back: Callable[[Any, Any], Any]
+    """Of the array and the result's gradient."""
+
+    def __call__(self, x: Any) -> Any:
+        return self.function(x)
 
 
 def operation(function: Any) -> Operation | None:
@@ -48,18 +62,22 @@ def operation(function: Any) -> Operation | None:
         return Operation(
             f"at.{name}", lambda x, *rest: getattr(x.at[index], name)(*rest), (owner.array,)
         )
+    if isinstance(function, Primitive):
+        return Operation("primitive", function)
     if isinstance(function, np.vectorize):
         return Operation("vectorized", function)
     if isinstance(owner, np.ufunc):
         return Operation(f"{_synonym(owner.__name__)}.{name}", function, writes=name == "at")
     if any(function is builtin for builtin in _BUILTINS):
-        return Operation({"sum": "total", "max": "largest", "min": "least"}.get(name, name), function)
+        return Operation(
+            {"sum": "total", "max": "largest", "min": "least"}.get(name, name), function
+        )
     bound = isinstance(function, MethodType | BuiltinFunctionType) and owner is not None
     home = type(owner).__module__ if bound and type(owner) is not type(sys) else None
     home = home or getattr(function, "__module__", None) or type(function).__module__
     if str(home).partition(".")[0] not in _LIBRARIES:
         return None
-    if name in ("float32", "float16"):
+    if name in ("float32", "float16", "bfloat16"):
         function = np.float64
     if name == "FloatTensor":
         function = sys.modules["torch"].DoubleTensor
@@ -67,6 +85,7 @@ def operation(function: Any) -> Operation | None:
 
 
 def _method(name: str, owner: Any) -> Operation:
+    name = name.lstrip("_") if kind(type(owner)) == "jax" else name  # its `sum` is called `_sum`
     in_torch = kind(type(owner)) == "torch"
     if in_torch and name in ("float", "half", "bfloat16"):
         name = "double"

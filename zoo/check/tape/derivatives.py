@@ -97,7 +97,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "minimum": lambda i, up, out, a, b: up * ((a > b) if i else (a <= b)),
     "clip": lambda i, up, out, *args, **_: up * (args[i] == out),
     "where": lambda i, up, out, mask, a, b: up * ((mask != 0) == (i == 1)) * (i > 0),
-    "outer": lambda i, up, out, a, b: (np.ravel(a) @ up if i else up @ np.ravel(b)),
+    "outer": lambda i, up, out, a, b: np.ravel(a) @ up if i else up @ np.ravel(b),
     "add.at": lambda i, up, out, a, index, b: up[index] if i else up,
     "sub.at": lambda i, up, out, a, index, b: -up[index] if i else up,
     "matmul": _matmul,
@@ -118,6 +118,8 @@ def pull_back(node: Node, up: Any, wanted: Callable[[Node], bool]) -> Iterator[t
     """For each wanted input, its share of `up`, the gradient of the node."""
     if node.name == "total":  # Python's sum
         yield from _distributed(list(node.args), up, wanted)
+    elif node.name == "primitive":
+        yield node.inputs[0], node.function.pull_back(node.inputs[0].value, up)
     elif node.name in ("largest", "least") and node.size == 1:
         chosen = next((each for each in node.inputs if each.value == node.value), None)
         yield from [(chosen, up)] if chosen and wanted(chosen) else []

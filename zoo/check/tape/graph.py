@@ -20,13 +20,7 @@ NO_KEY = (-1, -1)
 SUMS = frozenset({"add", "sub", "add.at", "sub.at"})
 SCALINGS = frozenset({"mul", "truediv", "neg"})
 MOVES = frozenset(
-    """gather copy deepcopy clone detach contiguous array asarray asanyarray ascontiguousarray
-    asmatrix matrix tensor as_tensor astype to double float float64 item numpy cpu reshape ravel
-    flatten squeeze unsqueeze expand_dims atleast_1d atleast_2d transpose swapaxes moveaxis permute
-    T mT getitem take take_along_axis index_select concatenate concat cat stack hstack vstack dstack
-    column_stack block append insert delete split array_split hsplit vsplit pad repeat tile
-    repeat_interleave broadcast_to roll flip fliplr flipud rot90 diag diagflat diagonal tril triu
-    """.split()
+    ["gather", "copy", "deepcopy", "clone", "detach", "contiguous", "array", "asarray", "asanyarray", "ascontiguousarray", "asmatrix", "matrix", "tensor", "as_tensor", "astype", "to", "double", "float", "float64", "item", "numpy", "cpu", "reshape", "ravel", "flatten", "squeeze", "unsqueeze", "expand_dims", "atleast_1d", "atleast_2d", "transpose", "swapaxes", "moveaxis", "permute", "T", "mT", "getitem", "take", "take_along_axis", "index_select", "concatenate", "concat", "cat", "stack", "hstack", "vstack", "dstack", "column_stack", "block", "append", "insert", "delete", "split", "array_split", "hsplit", "vsplit", "pad", "repeat", "tile", "repeat_interleave", "broadcast_to", "roll", "flip", "fliplr", "flipud", "rot90", "diag", "diagflat", "diagonal", "tril", "triu"]
 )
 
 
@@ -105,7 +99,9 @@ class Tape:
             found[order[low:high]] = np.ravel(node.value)[ordered[low:high] - node.start]
         return found.reshape(slots.shape)
 
-    def descendants(self, roots: Iterable[Node], end: int | None = None, stops: Container[Node] = ()) -> set[Node]:
+    def descendants(
+        self, roots: Iterable[Node], end: int | None = None, stops: Container[Node] = ()
+    ) -> set[Node]:
         found = set(roots)
         first = min((node.index for node in found), default=len(self.nodes))
         for node in self.nodes[first:end]:

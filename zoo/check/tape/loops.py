@@ -23,6 +23,7 @@ class Loop:
     """The length of the tape as each iteration began, and as the last one ended."""
     feedback: dict[int, int] = field(default_factory=dict)
     """The sites that showed it, each with the iteration in which it first did."""
+    may_train: bool = True
     has_rate: bool = False
     calls_autodiff: bool = False
 
@@ -50,7 +51,8 @@ def note_feedback(node: Node, innermost: Loop) -> Loop | None:
     for old, step in operand_orders(node):
         if previous := previous_value(old, node):
             loop = next((l for l in innermost.outwards() if l.starts[0] <= previous.index), None)
-            if not loop or previous.index >= loop.starts[-1] or node.site in loop.feedback:
+            is_carried = loop and loop.may_train and previous.index < loop.starts[-1]
+            if not (loop and is_carried) or node.site in loop.feedback:
                 return None
             if type(step) is Node and depends(step, previous) and not _is_gated(old, previous):
                 loop.feedback[node.site] = len(loop.starts) - 1

@@ -120,7 +120,9 @@ class Memory:
         if layout not in buffer.views:
             if buffer.slots is not None:
                 node = self.gather(array, self.slots(array))
-            elif (content := self._content(buffer)).shape == array.shape and array.flags.c_contiguous:
+            elif (
+                content := self._content(buffer)
+            ).shape == array.shape and array.flags.c_contiguous:
                 node = content
             else:
                 node = self._tape.add(array, "gather", NO_KEY, (content,))

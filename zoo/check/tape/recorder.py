@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.check.tape.arrays import ARRAYS, MUTABLE, as_numpy, in_library, kind, widened
+from zoo.check.tape.arrays import ARRAYS, MUTABLE, as_numpy, in_library, kind, wide_type, widened
 from zoo.check.tape.calls import GENERATORS, Operation, on_a_copy, operation, seeded
 from zoo.check.tape.graph import SUMS, Key, Node, Tape, nodes_in
 from zoo.check.tape.loops import Loop, note_feedback
@@ -44,6 +44,8 @@ class Plan:
     """For updates of part of an array, a value for the whole of it, given its shape."""
     lengths: Mapping[Key, int] | None = None
     """The iterations after which loops end. The first run finds them."""
+    whole: frozenset[int] = frozenset()
+    """The sites of loops that are known not to train."""
     last_loop: Key | None = None
     """The program ends when this loop does."""
     unclipped: frozenset[int] = frozenset()
@@ -167,7 +169,9 @@ class Recorder:
 
     def update_item(self, site: int, name: str, container: Any, index: Any, step: Any) -> None:
         array = container.array if type(container) is _Indexed else container
-        if kind(type(array)) in MUTABLE and (table := self.plan.tables.get((site, self._runs[site]))):
+        if kind(type(array)) in MUTABLE and (
+            table := self.plan.tables.get((site, self._runs[site]))
+        ):
             values = in_library(kind(type(array)), table(tuple(array.shape)))
             self.set_item(array, ..., values)
         container[index] = self.update(site, name, container[index], step)
@@ -176,7 +180,7 @@ class Recorder:
         return self.loop(site, itertools.count())
 
     def loop(self, site: int, iterable: Iterable[Any]) -> Iterator[Any]:
-        loop = self._loop = Loop(self._key(site), self._loop)
+        loop = self._loop = Loop(self._key(site), self._loop, may_train=site not in self.plan.whole)
         plan, nodes, was_paused = self.plan, self.tape.nodes, self.paused
         if loop.key == plan.last_loop:
             self.paused = was_paused = False
@@ -207,7 +211,9 @@ class Recorder:
         if self.loops and self.loops[-1].key == self.plan.last_loop:
             raise Stop
         if len(self.tape.nodes) > _MOST_NODES or self.tape.slots > _MOST_SLOTS:
-            raise Stop("It does more arithmetic than can be recorded. Try less data or fewer units.")
+            raise Stop(
+                "It does more arithmetic than can be recorded. Try less data or fewer units."
+            )
         training = self._loop and any(loop.feedback for loop in self._loop.outwards())
         if time.monotonic() > (self._deadline if training else self._patience):
             raise Stop(OUT_OF_TIME)
@@ -219,9 +225,9 @@ class Recorder:
     def _call(self, site: int, op: Operation, recorded: bool, /, *args: Any, **kwargs: Any) -> Any:
         args = tuple(list(x) if type(x) in (GeneratorType, map) else x for x in (*op.bound, *args))
         if op.name in ("astype", "to", "type", "array", "asarray", "zeros", "ones", "empty"):
-            args = (*args[:1], *map(self._widened, args[1:]))
+            args = (*args[:1], *(self._widened(x, wide_type) for x in args[1:]))
         if "dtype" in kwargs:
-            kwargs["dtype"] = self._widened(kwargs["dtype"])
+            kwargs["dtype"] = self._widened(kwargs["dtype"], wide_type)
         self.has_widened |= op.name in ("float64", "double", "FloatTensor")
         if site in self.plan.unclipped:
             return args[0]
@@ -269,8 +275,8 @@ class Recorder:
         self._note(result, details)
         return result
 
-    def _widened(self, x: Any) -> Any:
-        wide = widened(x)
+    def _widened(self, x: Any, widen: Callable[[Any], Any] = widened) -> Any:
+        wide = widen(x)
         self.has_widened |= wide is not x
         return wide
 

@@ -116,16 +116,20 @@ class Rewriter:
                 new.value = _hook("elements", old, value)
             case ast.comprehension(iter=iterable):
                 # A generator's iterations may interleave with those of other loops.
-                is_lazy = self._is_in(old, ast.GeneratorExp)
+                is_lazy = self._is_in(old, ast.GeneratorExp) and not self._is_summed(old)
                 new.iter = _hook("elements" if is_lazy else "loop", old, iterable)
         return new
 
     def _hooked_statement(self, old: Any, new: Any) -> Any:
         if isinstance(new, ast.If) and _reports_progress(old):
             # Many programs compute their cost only every so many steps.
-            nothing = _at(ast.ExceptHandler(_name("Exception", old), None, [_at(ast.Pass(), old)]), old)
+            nothing = _at(
+                ast.ExceptHandler(_name("Exception", old), None, [_at(ast.Pass(), old)]), old
+            )
             return _at(ast.Try(new.body, [nothing], [], []), old)
-        if not (self._is_watched(old) or isinstance(new, ast.While)):  # which an edit may make endless
+        if not (
+            self._is_watched(old) or isinstance(new, ast.While)
+        ):  # which an edit may make endless
             return new
         match new:
             case ast.AugAssign(target, op, value) if name := _OPERATORS.get(type(op)):
@@ -142,6 +146,14 @@ class Rewriter:
 
     def _is_watched(self, node: ast.AST) -> bool:
         return self._watched is None or number(node) in self._watched
+
+    def _is_summed(self, clause: ast.AST) -> bool:
+        outer = (
+            [site.node for site in self._code.site(clause).outwards()]
+            if self._is_old(clause)
+            else []
+        )
+        return any(isinstance(x, ast.Call) and ast.unparse(x.func) == "sum" for x in outer[2:3])
 
     def _is_in(self, node: ast.AST, *kinds: type) -> bool:
         parent = self._is_old(node) and self._code.site(node).parent

@@ -65,8 +65,7 @@ class Runner:
             recorder.probe = lambda names: _probe(recorder, probe, names)
         failures: list[BaseException] = []
         stopped = ""
-        with _repeatable(), _quiet():
-            setattr(builtins, RECORDER, recorder)
+        with same_random_numbers(), _in_float64(), _quiet(), installed(recorder):
             try:
                 with _interrupted_after(deadline - time.monotonic()):
                     self.program.execute(rewriter.compile, failures)
@@ -74,8 +73,16 @@ class Runner:
                 stopped = str(stop)
             except (Exception, SystemExit) as error:
                 failures.append(error)
-            recorder.paused = True  # the program's functions may yet be differentiated
-        return Run(recorder.tape, recorder.loops, recorder.lengths, recorder.replaced, recorder.guards, recorder.has_widened, failures, stopped)
+        return Run(
+            recorder.tape,
+            recorder.loops,
+            recorder.lengths,
+            recorder.replaced,
+            recorder.guards,
+            recorder.has_widened,
+            failures,
+            stopped,
+        )
 
 
 def _probe(recorder: Recorder, probe: Callable[[dict[str, Any]], None], names: Any) -> None:
@@ -88,17 +95,33 @@ def _probe(recorder: Recorder, probe: Callable[[dict[str, Any]], None], names: A
 
 
 @contextmanager
-def _repeatable() -> Iterator[None]:
-    """The same random numbers in every run, and float64 wherever a library has a default."""
+def installed(recorder: Recorder) -> Iterator[None]:
+    """It stays afterwards, paused, for rewritten functions that outlive the run."""
+    setattr(builtins, RECORDER, recorder)
+    try:
+        yield
+    finally:
+        recorder.paused = True
+
+
+@contextmanager
+def same_random_numbers() -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         random.seed(0)
         np.random.seed(0)
         if torch := sys.modules.get("torch"):
-            stack.enter_context(torch.random.fork_rng(devices=[]))
+            stack.callback(torch.set_rng_state, torch.get_rng_state())
+            torch.default_generator.manual_seed(0)
+        yield
+
+
+@contextmanager
+def _in_float64() -> Iterator[None]:
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
             stack.callback(torch.set_default_dtype, torch.get_default_dtype())
-            torch.manual_seed(0)
             torch.set_default_dtype(torch.float64)
         if jax := sys.modules.get("jax"):
             stack.enter_context(jax.enable_x64(True))
@@ -109,7 +132,10 @@ def _repeatable() -> Iterator[None]:
 @contextmanager
 def _interrupted_after(seconds: float) -> Iterator[None]:
     """For loops that the recorder does not watch. It counts CPU time, as few other timers do."""
-    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
+    if (
+        not hasattr(signal, "setitimer")
+        or threading.current_thread() is not threading.main_thread()
+    ):
         yield
         return
 

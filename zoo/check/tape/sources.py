@@ -15,6 +15,8 @@ class Source:
     cell: int | None = None
     generated: bool = False
     """Written by the check to call the user's functions, so never blamed or edited."""
+    is_live: bool = False
+    """Its globals are the caller's own, and are not made afresh for each run."""
 
     @property
     def name(self) -> str:

@@ -1,0 +1,220 @@
+"""Programs as they stand, checked in this process."""
+
+import json
+import time
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from zoo.check.program.files import check_script
+from zoo.check.program.scripts import read_script
+
+HERE = Path(__file__).parent
+PROGRAMS = {path.name.split(".")[0]: path.read_text() for path in (HERE / "programs").iterdir()}
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(text, name="mine.py"):
+        if "import torch" in text and not find_spec("torch"):
+            pytest.skip("PyTorch is not installed")
+        (tmp_path / name).write_text(text, "utf-8")
+        return check_script(read_script(tmp_path / name, name), time.monotonic() + 300)
+
+    return run
+
+
+def edited(name, *edits):
+    text = PROGRAMS[name]
+    for old, new in zip(edits[::2], edits[1::2], strict=True):
+        assert text.count(old) == 1, old
+        text = text.replace(old, new)
+    return text
+
+
+def line_of(name, text):
+    return PROGRAMS[name][: PROGRAMS[name].index(text)].count("\n") + 1
+
+
+def with_fixes(text, findings):
+    lines = text.split("\n")
+    for finding in sorted(findings, key=lambda each: -each.line):
+        lines[finding.fix_lines[0] - 1 : finding.fix_lines[1]] = [finding.fix]
+    return "\n".join(lines)
+
+
+def notebook(*cells):
+    kinds = ["markdown" if cell.startswith("# ") else "code" for cell in cells]
+    cells = [
+        {"cell_type": k, "source": c.splitlines(True)} for k, c in zip(kinds, cells, strict=True)
+    ]
+    return json.dumps({"cells": cells})
+
+
+@pytest.mark.parametrize("name", sorted(PROGRAMS))
+def test_right_programs_are_correct(check, name):
+    result = check(PROGRAMS[name])
+    assert (result.verdict, result.findings) == ("correct", ())
+
+
+PLANTED = [
+    ("course", "np.tanh(Z1) ** 2", "np.tanh(A1) ** 2", "operand"),
+    ("course", " * (1 - np.tanh(Z1) ** 2)", "", "activation-derivative"),
+    ("course", "dZ1 @ X.T / m", "dZ1 @ X.T", "scale"),
+    ("course", "dZ2 = A2 - Y", "dZ2 = Y - A2", "sign"),
+    ("course", "np.sum(dZ1, axis=1,", "np.sum(dZ1, axis=0,", "reduction"),
+    ("no_cost", "top.dot(second.T)", "miss.dot(second.T)", "operand"),
+    ("no_cost", "first += X", "first -= X", "sign"),
+    ("layers_adam", "self.dW[...] = ", "self.dW += ", "accumulation"),
+    ("layers_adam", "grad * self.on * self.mask", "grad * self.on", "activation-derivative"),
+    ("plain_python", "(a - t) * dsigmoid(a)", "(a - t)", "activation-derivative"),
+    ("rnn", "dz @ hs[t - 1].T", "dz @ hs[t].T", "operand"),
+    ("rnn", "dWx += dz", "dWx = dz", "accumulation"),
+    ("lstm", "dc * c_prev * f", "dc * c * f", "operand"),
+    ("lstm", "[di, df, do, dg]", "[di, do, df, dg]", "operand"),
+    ("convolution", "dmaps[f, i, j] * x", "dmaps[f, j, i] * x", "operand"),
+    ("attention", "np.add.at(dE, ids, dx)", "dE[ids] += dx", "accumulation"),
+    ("attention", "A * (dA - (dA * A).sum(axis=-1, keepdims=True))", "dA * A * (1 - A)", "missing"),
+    ("fused_update", "return below", "return np.dot(error, self.weights.T)", "operand"),
+    ("accumulated", "(W2.T @ d3)[1:]", "(W2.T @ d3)[:-1]", "operand"),
+    ("one_step", "w2 * h * (1 - h)", "w2 * h", "activation-derivative"),
+    ("embeddings", "U[u].copy()", "U[u]", "operand"),
+    ("two_costs", "dfake * (1 - fake**2)", "dfake * (1 + fake**2)", "sign"),
+    ("tensors", "(1 - h**2)", "(1 - h)", "activation-derivative"),
+]
+
+
+@pytest.mark.parametrize(("name", "right", "wrong", "kind"), PLANTED)
+def test_a_mistake_is_placed_and_mended(check, name, right, wrong, kind):
+    result = check(text := edited(name, right, wrong))
+    (finding,) = result.findings
+    assert (result.verdict, finding.line, finding.kind) == ("wrong", line_of(name, right), kind)
+    assert check(with_fixes(text, [finding])).verdict == "correct"
+
+
+def test_two_mistakes_are_two_findings_at_the_users_own_lines(check):
+    early = "        self.weights -= rate * np.dot(self.x.T, error)\n"
+    below = "        below = np.dot(error, self.weights.T)\n"
+    text = edited("fused_update", below + early, early + below, "1 - self.out**2", "1 - self.out")
+    result = check(text)
+    assert [finding.line for finding in result.findings] == [13, 15]
+    assert check(with_fixes(text, result.findings)).verdict == "correct"
+
+
+def test_a_mistake_that_no_edit_mends_has_a_line_and_no_fix(check, monkeypatch):
+    monkeypatch.setattr("zoo.check.program.diagnosis._SECONDS_OF_SEARCH", 1)
+    (finding,) = check(
+        edited("course", "dZ1 @ X.T / m", "np.cos(np.cumsum(dZ1, 1)) @ X.T")
+    ).findings
+    assert (finding.line, finding.fix) == (line_of("course", "dW1 = "), None)
+
+
+@pytest.mark.parametrize(
+    ("name", "edits", "says"),
+    [
+        ("course", ("m = X.shape[1]", "m = 1"), "50 times that of the cost"),
+        ("course", ("dZ2 @ A1.T / m", "dZ2 @ A1.T / m + 0.1 * W2"), "penalty"),
+        (
+            "course",
+            ("rate * grads", "(rate if 'W' in name else 2 * rate) * grads"),
+            "learning rate",
+        ),
+        ("course", ("dZ2 = A2 - Y", "dZ2 = np.clip(A2 - Y, -0.1, 0.1)"), "clipped"),
+        ("no_cost", (), "No cost was found"),
+    ],
+)
+def test_what_is_deliberate_is_a_note(check, name, edits, says):
+    result = check(edited(name, *edits))
+    assert result.verdict == "correct" and any(says in note for note in result.notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "edits"),
+    [
+        ("rnn", ("loss += -np.log", "loss -= np.log")),
+        ("rnn", ("smooth = 0.999 * smooth + 0.001 * loss", "print(np.log10(loss), np.exp(loss))")),
+        ("course", ("return float(np.squeeze(-np.sum", "return np.sqrt(np.squeeze(-np.sum")),
+        ("layers_adam", ("0.9 * m + 0.1 * G,", "m + 0.1 * (G - m),")),
+        (
+            "course",
+            (
+                "X = np.random.randn(2, 50)",
+                "X = np.ones((2, 50))\nfor t in range(49):\n    X[:, t + 1] = X[:, t] + 0.9 * np.sin(7 * X[:, t] + [0, 1])",
+            ),
+        ),
+    ],
+    ids=["subtracted", "logged", "rooted", "averaged moments", "simulated data"],
+)
+def test_other_spellings_of_right_code(check, name, edits):
+    assert check(edited(name, *edits)).verdict == "correct"
+
+
+def test_a_value_that_cannot_be_followed_gives_no_verdict(check):
+    hidden = "A1 = np.tanh(Z1)", "A1 = np.frombuffer(np.tanh(Z1).tobytes()).reshape(Z1.shape)"
+    result = check(edited("course", *hidden))
+    assert result.verdict == "inconclusive" and "could not be followed" in result.summary
+
+
+def test_a_notebook_with_magics_plots_and_cells_that_fail(check):
+    head, _, tail = edited("course", "np.tanh(Z1) ** 2", "np.tanh(A1) ** 2").partition(
+        "def backward"
+    )
+    cells = (
+        "# Week 3",
+        "%matplotlib inline\n!pip install nothing\nimport absent_package\n" + head,
+        "%%bash\nls",
+        "data = open('absent.csv')\nplt.plot(data)",
+        "%%time\ndef backward" + tail,
+    )
+    result = check(notebook(*cells), "week3.ipynb")
+    (finding,) = result.findings
+    assert (finding.file, finding.cell, finding.line) == ("week3.ipynb", 5, 8)
+    assert finding.fix == "    dZ1 = W2.T @ dZ2 * (1 - np.tanh(Z1) ** 2)"
+    assert "absent_package" in result.notes[-1]
+
+
+def test_a_mistake_in_an_imported_module(check, tmp_path):
+    head, _, tail = edited("no_cost", "a * (1 - a)", "a * (1 + a)").partition("\nX = ")
+    (tmp_path / "parts.py").write_text(head)
+    (finding,) = check("from parts import *\nX = " + tail).findings
+    assert (finding.file, finding.line) == ("parts.py", 5)
+
+
+def test_the_courses_functions_need_no_calls(check, course):
+    assert check(course()).verdict == "correct"
+    (finding,) = check(course({"dZ[Z <= 0] = 0": "dZ[Z >= 0] = 0"})).findings
+    assert finding.fix.strip() in ("dZ[Z <= 0] = 0", "dZ[Z < 0] = 0")
+
+
+LAYERS = """import numpy as np
+def dropout_forward(x, param):
+    mask = (np.random.rand(*x.shape) < param["p"]) / param["p"]
+    return x * mask, mask
+def dropout_backward(dout, cache):
+    return dout * cache
+def affine_forward(x, w, b):
+    return x.reshape(len(x), -1) @ w + b, (x, w)
+def affine_backward(dout, cache):
+    x, w = cache
+    return (dout @ w.T).reshape(x.shape), x.reshape(len(x), -1).T @ dout, dout.sum(0)
+"""
+
+
+def test_cs231n_layers_need_no_calls_and_get_no_free_factor(check):
+    assert "All 4 gradients" in check(LAYERS).summary
+    (finding,) = check(LAYERS.replace("dout * cache", "2 * dout * cache")).findings
+    assert (finding.line, finding.fix) == (6, "    return dout * cache")
+
+
+def test_other_functions_get_the_lines_to_add(check):
+    result = check("def forward(x):\n    return x\n")
+    assert result.verdict == "inconclusive" and "for step in range(2):" in result.summary
+
+
+def test_gradients_that_are_never_used_are_paired_by_name(check):
+    text = PROGRAMS["one_step"].rpartition("print")[0]
+    assert check(text).verdict == "correct"
+    assert check(text.replace("db * x", "db")).findings[0].line == 10

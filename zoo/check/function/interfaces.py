@@ -1,0 +1,270 @@
+"""The forms that a layer may take, each as a function of a flat list of floats."""
+
+import copy
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from zoo.check.function.objective import follow
+from zoo.errors import InputError
+
+Backward = Callable[[Sequence[Any]], list[Any]]
+"""From a gradient for each output to one, or None, for each value."""
+Place = tuple[str, Any]
+"""An attribute, and the key within it if it is a container, or else None."""
+_GRADIENT_NAMES = ("d{}", "d_{}", "grad_{}", "grad{}", "{}_grad", "{}_gradient")
+_UPSTREAM_NAMES = ("d", "g", "up")
+
+
+class Layer:
+    """Its `values` are the floats among the inputs, and then an object's own parameters."""
+
+    def __init__(self, forward: Any, backward: Any, inputs: tuple[Any, ...]):
+        self._arguments = _argument_names(forward, len(inputs))
+        if inspect.isclass(forward) and hasattr(forward, "apply"):  # a torch.autograd.Function
+            forward = forward.apply
+        if backward is None and not inspect.isclass(forward) and hasattr(forward, "backward"):
+            forward, backward = forward.forward, forward.backward
+        if not (callable(forward) and (backward is None or callable(backward))):
+            raise InputError(
+                "Give a forward function, a backward one or None, and then the inputs."
+            )
+        self._forward, self._backward = forward, backward
+        owner = getattr(backward, "__self__", None)
+        is_shared = owner is getattr(forward, "__self__", None) and not inspect.isclass(owner)
+        self._owner = owner if is_shared else None
+
+        found, self._tree = jax.tree.flatten_with_path(inputs)
+        self._leaves = [leaf for _, leaf in found]
+        self._paths = {i: found[i][0] for i in self._differentiable([path for path, _ in found])}
+        self._parameters: dict[Place, Place] = {}
+        """Where the object keeps each parameter, and where its gradient."""
+        self._settle()
+
+    @property
+    def names(self) -> list[str]:
+        paths = self._paths.values()
+        own = [jax.tree_util.keystr(path[1:], simple=True, separator=".") for path in paths]
+        inputs = [
+            f"{self._arguments[p[0].idx]}.{x}".rstrip(".") for p, x in zip(paths, own, strict=True)
+        ]
+        return inputs + [
+            f"self.{name}" + f".{key}" * (key is not None) for name, key in self._parameters
+        ]
+
+    @property
+    def values(self) -> list[Any]:
+        return [self._leaves[i] for i in self._paths] + [
+            _at(self._owner, p) for p in self._parameters
+        ]
+
+    def outputs(self, values: Sequence[Any]) -> list[Any]:
+        return (
+            self._by_hand(values)[0]
+            if self._backward
+            else floats(self._forward(*self._inputs(values)))
+        )
+
+    def run(self, values: Sequence[Any]) -> tuple[list[Any], Backward]:
+        if self._backward:
+            return self._by_hand(values)[:2]
+        if any(hasattr(x, "new_tensor") for x in values):
+            leaves = [x.detach().requires_grad_() for x in values]
+            outputs, grad = (
+                self.outputs([x.clone() for x in leaves]),
+                sys.modules["torch"].autograd.grad,
+            )
+
+            def backward(upstreams: Sequence[Any]) -> list[Any]:
+                pairs = [
+                    (x, up) for x, up in zip(outputs, upstreams, strict=True) if x.requires_grad
+                ]
+                return list(
+                    grad([x for x, _ in pairs], leaves, [up for _, up in pairs], allow_unused=True)
+                )
+
+            return outputs, backward
+        outputs, pull = jax.vjp(self.outputs, [jnp.asarray(x) for x in values])
+        return outputs, lambda upstreams: list(pull(list(upstreams))[0])
+
+    def run_in_the_open(self, values: Sequence[Any]) -> tuple[list[Any], Backward]:
+        """As `run`, but a rule's two halves are called directly, where the tape can see them."""
+        rule, inputs = getattr(self._forward, "__self__", self._forward), self._inputs(values)
+        if self._backward is None and hasattr(rule, "defvjp"):
+            fixed = rule.nondiff_argnums
+            output, saved = rule.fwd(*inputs)
+
+            def backward(upstreams: Sequence[Any]) -> list[Any]:
+                found = [
+                    *rule.bwd(*(inputs[i] for i in fixed), saved, _with_floats(output, upstreams))
+                ]
+                return self._picked(
+                    [None if i in fixed else found.pop(0) for i in range(len(inputs))]
+                )
+
+            return floats(output), backward
+        if self._backward is None and hasattr(rule, "setup_context"):
+            context = _Context([hasattr(x, "new_tensor") for x in inputs])
+            if "setup_context" in vars(rule):
+                rule.setup_context(context, inputs, output := rule.forward(*inputs))
+            else:
+                output = rule.forward(context, *inputs)
+            return floats(output), lambda upstreams: self._picked(
+                rule.backward(context, *upstreams)
+            )
+        return self.run(values)
+
+    def _by_hand(self, values: Sequence[Any]) -> tuple[list[Any], Backward, Any]:
+        forward, backward, owner = self._forward, self._backward, self._owner
+        if owner is not None:  # a copy, since it keeps a cache and may add up its gradients
+            owner = copy.deepcopy(owner)
+            forward, backward = (getattr(owner, each.__name__) for each in (forward, backward))
+            for (name, key), value in zip(
+                self._parameters, values[len(self._paths) :], strict=True
+            ):
+                holder, key = (vars(owner), name) if key is None else (vars(owner)[name], key)
+                holder[key] = value
+        output, takes = forward(*self._inputs(values)), _required(backward)
+        cache = []
+        if takes[1:] and not (owner is not None and takes[-1].startswith(_UPSTREAM_NAMES)):
+            if not (isinstance(output, tuple | list) and output[1:]):
+                raise InputError(
+                    "backward takes a cache, so forward has to return (output, cache)."
+                )
+            output, cache = output[0] if len(output) == 2 else tuple(output[:-1]), [output[-1]]
+
+        def pull(upstreams: Sequence[Any]) -> list[Any]:
+            given = _with_floats(output, upstreams)
+            found = backward(*(given if len(takes) - len(cache) > 1 else [given]), *cache)
+            return self._picked(found) + [_at(owner, place) for place in self._parameters.values()]
+
+        return floats(output), pull, owner
+
+    def _picked(self, found: Any) -> list[Any]:
+        """From what a backward pass returns: a gradient an input, or only those of the floats."""
+        count, checked = (
+            len(self._arguments),
+            sorted({path[0].idx for path in self._paths.values()}),
+        )
+        by_name = isinstance(found, Mapping) and [
+            found.get(x, found.get(f"d{x}")) for x in self._arguments
+        ]
+        if by_name and any(each is not None for each in by_name):
+            found = by_name
+        elif not isinstance(found, tuple | list) or (
+            count == 1 and any(p[1:] for p in self._paths.values()) and len(found) > 1
+        ):
+            found = [found]
+        if len(found) != count:
+            given = dict(zip(checked, found, strict=False))
+            found = [given.get(i) for i in range(count)]
+        return [follow(path, found) for path in self._paths.values()]
+
+    def _inputs(self, values: Sequence[Any]) -> tuple[Any, ...]:
+        given = dict(zip(self._paths, values, strict=False))
+        inputs: tuple[Any, ...] = self._tree.unflatten(
+            [given.get(i, x) for i, x in enumerate(self._leaves)]
+        )
+        return inputs
+
+    def _differentiable(self, paths: list[Any]) -> Iterator[int]:
+        fixed = getattr(self._forward, "nondiff_argnums", ())
+        is_marked = (
+            any(getattr(x, "requires_grad", False) for x in self._leaves) and not self._backward
+        )
+        for i, (path, x) in enumerate(zip(paths, self._leaves, strict=True)):
+            is_number = type(x) is float and self._backward and not path[1:]
+            if ((floats(x) and type(x) is not float) or is_number) and path[0].idx not in fixed:
+                yield from [i] * (not is_marked or getattr(x, "requires_grad", False))
+
+    def _settle(self) -> None:
+        """One call shows which numbers are only settings, and which attributes have a gradient."""
+        if self._backward:
+            values = self.values
+            outputs, pull, owner = self._by_hand([x * 0.875 for x in values])
+            found = zip(self._paths.items(), pull([x * 0 + 1 for x in outputs]), strict=True)
+            self._paths = {
+                i: p for (i, p), g in found if g is not None or type(self._leaves[i]) is not float
+            }
+            # What the call left as it was is a parameter. What it wrote is a cache.
+            pairs = [(p, g, _at(self._owner, p)) for p, g in _parameters(owner)]
+            self._parameters = {
+                p: g for p, g, x in pairs if x is not None and _is_kept(x, _at(owner, p))
+            }
+        if not self.values:
+            raise InputError("None of the inputs holds floats. Give at least one array of them.")
+
+
+class _Context:
+    """What PyTorch passes between a Function's two halves."""
+
+    def __init__(self, needs_input_grad: list[bool]):
+        self.needs_input_grad = needs_input_grad
+
+    def save_for_backward(self, *tensors: Any) -> None:
+        self.saved_tensors = tensors
+
+
+def floats(tree: Any) -> list[Any]:
+    return [
+        x
+        for x in jax.tree.leaves(tree)
+        if isinstance(x, float) or "float" in str(getattr(x, "dtype", ""))
+    ]
+
+
+def _with_floats(tree: Any, values: Sequence[Any]) -> Any:
+    rest = iter(values)
+    return jax.tree.map(lambda x: next(rest) if floats(x) else None, tree)
+
+
+def _parameters(owner: Any) -> Iterator[tuple[Place, Place]]:
+    held = getattr(owner, "__dict__", {})
+    for name, value in held.items():
+        for other in (form.format(name) for form in _GRADIENT_NAMES):
+            if hasattr(value, "dtype") and floats(value) and other in held:
+                yield (name, None), (other, None)
+    params, grads = held.get("params"), held.get("grads")
+    if isinstance(params, dict | list) and isinstance(grads, dict | list):
+        for key in params if isinstance(params, dict) else range(len(params)):
+            is_prefixed = isinstance(grads, dict) and key not in grads
+            yield ("params", key), ("grads", f"d{key}" if is_prefixed else key)
+
+
+def _is_kept(before: Any, after: Any) -> bool:
+    return bool(before.shape == after.shape and (before == after).all())
+
+
+def _at(owner: Any, place: Place) -> Any:
+    with suppress(LookupError):
+        return vars(owner)[place[0]] if place[1] is None else vars(owner)[place[0]][place[1]]
+    return None
+
+
+def _required(function: Any) -> list[str]:
+    try:
+        found = list(inspect.signature(function).parameters.values())
+    except ValueError:  # compiled code
+        return ["upstream", "cache"]
+    needed = [p.name for p in found if p.default is p.empty or p.name == "cache"]
+    return ["upstream", "cache"] if any(p.kind is p.VAR_POSITIONAL for p in found) else needed
+
+
+def _argument_names(forward: Any, count: int) -> list[str]:
+    owner = (
+        getattr(forward, "__self__", None) if getattr(forward, "__name__", "") == "apply" else None
+    )
+    rule = owner or forward
+    names = []
+    with suppress(TypeError, ValueError):
+        found = inspect.signature(getattr(rule, "forward", rule)).parameters.values()
+        names = [p.name for p in found if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    is_function = inspect.isclass(rule) and "setup_context" not in vars(rule)
+    return [*names[is_function:], *(f"input {i}" for i in range(len(names) - is_function, count))][
+        :count
+    ]

@@ -1,0 +1,136 @@
+"""`check_layer`: a backward rule, checked under upstream gradients that the check draws."""
+
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from zoo.check.calls import as_tensor, guarded
+from zoo.check.function.interfaces import Backward, Layer
+from zoo.check.function.objective import Objective
+from zoo.check.function.report import (
+    IGNORES_UPSTREAM,
+    FunctionCheck,
+    LeafFinding,
+    check_objective,
+    with_findings,
+)
+from zoo.check.measures import Tensor, norm, relative_error
+from zoo.check.program.functions import Functions, locate, with_places
+from zoo.check.tape.runs import same_random_numbers
+from zoo.check.wording import number
+
+_ROUNDINGS = 16
+"""Of its own type, by which a gradient may differ from the same code's in float64."""
+
+
+def check_layer(
+    forward: Any, backward: Any, *inputs: Any, seed: int = 0, lines: bool = True
+) -> FunctionCheck:
+    """Checks a layer's backward rule at these inputs, for upstream gradients of its own choosing.
+
+    - `forward(*inputs)` gives `(output, cache)`, and `backward(upstream, cache)` a gradient an input.
+    - With `backward=None`, `forward` is a function with its own rule, such as a `jax.custom_vjp`
+      or a `torch.autograd.Function`, or an object with `forward` and `backward` methods.
+
+    There may be several outputs. Inputs that are not floats are passed on as they are.
+    """
+    with same_random_numbers():
+        layer: Layer = guarded(Layer, "The layer")(forward, backward, inputs)
+        outputs = guarded(layer.outputs, "The layer")([x * 1 for x in layer.values])
+    random = np.random.default_rng(seed)
+    first, second = ([scale * _upstream(np.shape(x), random) for x in outputs] for scale in (1, -2))
+
+    def cost(values: dict[str, Any]) -> Any:
+        with same_random_numbers():  # for a dropout mask
+            pairs = zip(layer.outputs(list(values.values())), first, strict=True)
+        return sum((_wide(x) * up).sum() for x, up in pairs)
+
+    def gradient(values: dict[str, Any], upstreams: list[Tensor] = first) -> dict[str, Any]:
+        with same_random_numbers():
+            outputs, pull = layer.run(list(values.values()))
+            found = pull([_like(x, up) for x, up in zip(outputs, upstreams, strict=True)])
+        return dict(zip(layer.names, found, strict=True))
+
+    values = OrderedDict(zip(layer.names, layer.values, strict=True))
+    objective = Objective(cost, gradient, values, role="The layer")
+    result = check_objective(objective, seed)
+    own, other = (
+        objective.as_given(lambda x, ups=ups: gradient(x, ups)) for ups in (first, second)
+    )  # type: ignore[misc]
+    findings = [_named_if_ignoring(f, own[f.leaf], other[f.leaf]) for f in result.findings]
+    findings = findings or list(_only_in_own_type(objective, own))
+    if findings and lines:
+
+        def run(values: Sequence[Any]) -> tuple[list[Any], Backward]:
+            outputs, pull = layer.run_in_the_open(values)
+            return outputs, lambda upstreams: [0.0 if g is None else g for g in pull(upstreams)]
+
+        functions = Functions.behind(lambda: objective.as_given(gradient))
+        located = locate(
+            functions, "_zoo_outputs(run, values())", seed, run=run, values=objective.wide_leaves
+        )
+        findings = list(
+            with_places(findings, [{layer.names.index(f.leaf)} for f in findings], located)
+        )
+    return with_findings(result, findings)
+
+
+def _upstream(shape: tuple[int, ...], random: np.random.Generator) -> Tensor:
+    """Odd multiples of 1/32, which every float type holds. A lone one is negative."""
+    signs = random.choice([-1, 1], shape) if np.prod(shape) > 1 else -1
+    return np.asarray(signs * (2 * random.integers(4, 32, shape) + 1) / 32)
+
+
+def _wide(x: Any) -> Any:
+    return (
+        x.astype(jnp.result_type(float))
+        if isinstance(x, jax.core.Tracer)
+        else as_tensor(x, "An output")
+    )
+
+
+def _like(x: Any, values: Tensor) -> Any:
+    if hasattr(x, "new_tensor"):
+        return x.new_tensor(values)
+    if isinstance(x, jax.Array):
+        return jnp.asarray(values, x.dtype)
+    return np.array(values, x.dtype) if hasattr(x, "dtype") else float(values)
+
+
+def _named_if_ignoring(finding: LeafFinding, own: Any, other: Any) -> LeafFinding:
+    if own is None or other is None or finding.kind in ("shape", "missing"):
+        return finding
+    if not np.array_equal(as_tensor(own, finding.leaf), as_tensor(other, finding.leaf)):
+        return finding
+    message = f"The gradient of {finding.leaf} {IGNORES_UPSTREAM}"
+    return replace(finding, kind="missing", message=message, factor=None)
+
+
+def _only_in_own_type(objective: Objective, own: dict[str, Any]) -> Iterator[LeafFinding]:
+    """The rule is right in float64. In the inputs' type it may overflow, or take another branch."""
+    for name, wide in zip(objective.names, objective.gradient(objective.start), strict=True):
+        dtype = str(getattr(own[name], "dtype", "float64")).removeprefix("torch.")
+        if wide is None or "float" not in dtype or dtype == "float64":
+            continue
+        narrow, start = as_tensor(own[name], name), f"In {dtype}, the gradient of {name}"
+        allowed = max(_ROUNDINGS * float(jnp.finfo(dtype).eps) / 2, 1e-3)
+        factor = float(np.vdot(narrow, wide)) / (norm(wide) ** 2 or 1)
+        if np.isfinite(wide).all() and not np.isfinite(narrow).all():
+            yield LeafFinding(name, "non-finite", f"{start} is NaN or infinite.", None)
+        elif (
+            wide.size > 3
+            and relative_error(narrow, wide)
+            > max(allowed, 8 * relative_error(narrow, factor * wide))
+            and factor
+        ):
+            yield LeafFinding(
+                name,
+                "scale",
+                f"{start} is {number(round(factor, 2))} times what it should be.",
+                factor,
+            )
