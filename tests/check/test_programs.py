@@ -142,7 +142,8 @@ def test_what_is_deliberate_is_a_note(check, name, edits, says):
             "course",
             (
                 "X = np.random.randn(2, 50)",
-                "X = np.ones((2, 50))\nfor t in range(49):\n    X[:, t + 1] = X[:, t] + 0.9 * np.sin(7 * X[:, t] + [0, 1])",
+                "X = np.ones((2, 50))\nfor t in range(49):\n"
+                "    X[:, t + 1] = X[:, t] + 0.9 * np.sin(7 * X[:, t] + [0, 1])",
             ),
         ),
     ],
@@ -217,4 +218,4 @@ def test_other_functions_get_the_lines_to_add(check):
 def test_gradients_that_are_never_used_are_paired_by_name(check):
     text = PROGRAMS["one_step"].rpartition("print")[0]
     assert check(text).verdict == "correct"
-    assert check(text.replace("db * x", "db")).findings[0].line == 10
+    assert check(text.replace("db * x", "db * h")).findings[0].line == 10

@@ -8,6 +8,8 @@ In reading order:
 - `fitting` tests whether one of those reproduces the user's numbers;
 - `descent` uses that from the top layer down, rebuilding the user's own dZ as it goes;
 - `factors` finds the fewest stray factors that account for the sizes;
-- `unlisted` tells the form of a mistake that no rule has, and `forward_mismatch` spots another network;
-- `blame` turns all that into mistakes, and `report` groups those into findings.
+- `unlisted` tells the form of a mistake that no rule has;
+- `forward_mismatch` spots another network, and `conventions` another way to write this one;
+- `blame` turns all that into mistakes, and `report` groups those into findings;
+- `lines` gives each its line and its fix.
 """

@@ -25,7 +25,7 @@ _RATES = ("lr", "rate", "learning_rate", "alpha", "eta", "step_size")
 
 
 def as_written(ask: Ask, net: nn.Architecture, knows_activation: bool) -> tuple[Answers, list[str]]:
-    """The function's answers for the network that it does compute, with a note of any difference."""
+    """The function's answers for the network that it computes, with notes of any difference."""
     answers = _with_its_biases(ask, net)
     notes = ["The code takes flat biases, of shape (n,)."] * (answers.biases == "flat")
     notes += ["The code has no biases, and was checked without them."] * (not answers.has_biases)

@@ -115,7 +115,7 @@ class _Search:
         return partial or (None, False, as_it_should_be)
 
     def _guesses(self, right: Chain, usual: list[list[Witness]]) -> Iterator[tuple[Chain, Witness]]:
-        """One wrong dZ is a simpler hypothesis than a wrong dW and a wrong db, so it comes first."""
+        """One wrong dZ is simpler than a wrong dW and a wrong db, so it comes first."""
         yield from product([right], (witness for group in usual for witness in group))
         singles = [(dA, right[1]) for dA in self.dA_rules]
         singles += [(right[0], dZ) for dZ in self.dZ_rules[1:]]

@@ -84,7 +84,7 @@ def dA_rules(net: nn.Architecture, l: int) -> list[Rule]:
             lambda v: (
                 v[W].mT @ v[dZ] - v["t"] * v[f"A{l}"] * np.sum(v[dZ] ** 2, axis=1, keepdims=True)
             ),
-            f"uses {W} after it has been updated by the same example, with a learning rate of {{t}}",
+            f"uses {W} after it has been updated by the same example, at a rate of {{t}}",
             "updated by one",
             tunable=True,
         ),

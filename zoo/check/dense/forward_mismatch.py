@@ -1,4 +1,7 @@
-"""Detects code that computes a different network. Every gradient is then wrong, perhaps with no fault in backprop."""
+"""Detects code that computes a different network.
+
+Every gradient is then wrong, perhaps with no fault in backprop.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -104,8 +104,8 @@ def check_backprop(
             "inconclusive",
             (
                 f"Verdict: inconclusive. The gradients are those of a {head[0]} output with the "
-                f"{head[1]} loss. If that is meant, pass --output {head[0]} --loss {head[1]}. If not, "
-                f"pass --loss {net.loss} to have the mistake named."
+                f"{head[1]} loss. If that is meant, pass --output {head[0]} --loss {head[1]}. "
+                f"If not, pass --loss {net.loss} to have the mistake named."
             ),
         )
     return BackpropCheck(verdict, findings, tensors, answers.resolution, summary, tuple(notes))

@@ -1,6 +1,8 @@
 """Checks the gradient of any cost, over any pytree.
 
-- `objective` turns the user's two functions into functions of a list of float64 arrays;
+- `layers` makes a cost of a layer, in any of the forms that `interfaces` knows;
+- `objective` turns the user's two functions into functions of a list of float64 arrays,
+  with `precision` for code that is written for narrower types;
 - `differences` measures a slope, and how far it can be trusted;
 - `evidence` sets a leaf's gradient against that, or against autodiff;
 - `naming` says what is wrong with a leaf, and `report` gives the verdict.

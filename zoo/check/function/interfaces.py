@@ -39,6 +39,7 @@ class Layer:
         is_shared = owner is getattr(forward, "__self__", None) and not inspect.isclass(owner)
         self._owner = owner if is_shared else None
 
+        self._tree: Any
         found, self._tree = jax.tree.flatten_with_path(inputs)
         self._leaves = [leaf for _, leaf in found]
         self._paths = {i: found[i][0] for i in self._differentiable([path for path, _ in found])}

@@ -24,6 +24,7 @@ from zoo.check.program.functions import Functions, locate, with_places
 from zoo.check.tape.runs import same_random_numbers
 from zoo.check.wording import number
 
+_UNIT_ROUNDOFF = {"float16": 2**-11, "bfloat16": 2**-8}
 _ROUNDINGS = 16
 """Of its own type, by which a gradient may differ from the same code's in float64."""
 
@@ -33,7 +34,8 @@ def check_layer(
 ) -> FunctionCheck:
     """Checks a layer's backward rule at these inputs, for upstream gradients of its own choosing.
 
-    - `forward(*inputs)` gives `(output, cache)`, and `backward(upstream, cache)` a gradient an input.
+    - `forward(*inputs)` gives `(output, cache)`, and `backward(upstream, cache)` the gradient of
+      each input.
     - With `backward=None`, `forward` is a function with its own rule, such as a `jax.custom_vjp`
       or a `torch.autograd.Function`, or an object with `forward` and `backward` methods.
 
@@ -59,9 +61,7 @@ def check_layer(
     values = OrderedDict(zip(layer.names, layer.values, strict=True))
     objective = Objective(cost, gradient, values, role="The layer")
     result = check_objective(objective, seed)
-    own, other = (
-        objective.as_given(lambda x, ups=ups: gradient(x, ups)) for ups in (first, second)
-    )  # type: ignore[misc]
+    own, other = objective.as_given(gradient), objective.as_given(lambda x: gradient(x, second))
     findings = [_named_if_ignoring(f, own[f.leaf], other[f.leaf]) for f in result.findings]
     findings = findings or list(_only_in_own_type(objective, own))
     if findings and lines:
@@ -118,7 +118,7 @@ def _only_in_own_type(objective: Objective, own: dict[str, Any]) -> Iterator[Lea
         if wide is None or "float" not in dtype or dtype == "float64":
             continue
         narrow, start = as_tensor(own[name], name), f"In {dtype}, the gradient of {name}"
-        allowed = max(_ROUNDINGS * float(jnp.finfo(dtype).eps) / 2, 1e-3)
+        allowed = max(_ROUNDINGS * _UNIT_ROUNDOFF.get(dtype, 0), 1e-3)
         factor = float(np.vdot(narrow, wide)) / (norm(wide) ** 2 or 1)
         if np.isfinite(wide).all() and not np.isfinite(narrow).all():
             yield LeafFinding(name, "non-finite", f"{start} is NaN or infinite.", None)

@@ -117,28 +117,21 @@ class Objective:
         if not (rounding > _FINE_ROUNDING * abs(J) or narrow) or self.cost(self.start) != J:
             return
         for widen in (by_tracing, by_rewriting):
-            before = self._cost_of, self._gradient_of
-            with (
-                suppress(Exception),
-                warnings.catch_warnings(action="ignore"),
-            ):  # it is not such code
-                self._cost_of = self._widened(widen, before[0])
-                if self._rounding() <= max(rounding / 100, _FINE_ROUNDING * abs(J)) and (
-                    abs(self.cost(self.start) - J) <= 0.05 * abs(J) + 100 * rounding
-                ):
-                    before = self._cost_of, before[1]
-                    self._gradient_of = self._widened(widen, before[1])
-                    pairs = zip(self.gradient(self.start), gradient, strict=True)
-                    if all(
-                        (a is None) == (b is None) and np.shape(a) == np.shape(b) for a, b in pairs
-                    ):  # type: ignore[arg-type]
+            kept = self._cost_of, self._gradient_of
+            with suppress(Exception):  # it is not code of that sort
+                self._cost_of = self._widened(widen, kept[0])
+                is_finer = self._rounding() <= max(rounding / 100, _FINE_ROUNDING * abs(J))
+                if is_finer and abs(self.cost(self.start) - J) <= 0.05 * abs(J) + 100 * rounding:
+                    kept = self._cost_of, kept[1]
+                    self._gradient_of = self._widened(widen, kept[1])
+                    if _shapes(self.gradient(self.start)) == _shapes(gradient):
                         return
-            self._cost_of, self._gradient_of = before
+            self._cost_of, self._gradient_of = kept
 
     def _widened(self, widen: Callable[..., Any], way: "_Way") -> "_Way":
-        return _Way(
-            self._call(way._replace(function=partial(widen, way.function)), self.start), True
-        )
+        with warnings.catch_warnings(action="ignore"):
+            wide = self._call(way._replace(function=partial(widen, way.function)), self.start)
+        return _Way(wide, in_float64=True)
 
     def _rounding(self) -> float:
         random = np.random.default_rng(0)
@@ -195,6 +188,10 @@ class _Way(NamedTuple):
 
     function: Callable[[list[Any]], Any]
     in_float64: bool
+
+
+def _shapes(gradient: list[Tensor | None]) -> list[object]:
+    return [None if x is None else x.shape for x in gradient]
 
 
 def _like(leaf: Any, x: Tensor, in_float64: bool) -> Any:

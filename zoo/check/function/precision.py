@@ -7,7 +7,7 @@ float16 one to nothing at all.
 import math
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
 import jax
@@ -16,7 +16,8 @@ from jax.extend.core import Literal
 
 from zoo.check.program.functions import Functions
 from zoo.check.tape.arrays import widened
-from zoo.check.tape.recorder import Plan, Recorder
+from zoo.check.tape.plans import Plan
+from zoo.check.tape.recorder import Recorder
 from zoo.check.tape.rewrite import Rewriter
 from zoo.check.tape.runs import installed
 from zoo.check.tape.sources import Code
@@ -29,7 +30,7 @@ def by_tracing(function: Function, given: list[Any]) -> Function:
     """For JAX code. `function` takes leaves like `given`, and the result takes them in float64."""
     program, shape = jax.make_jaxpr(function, return_shape=True)(given)
     run = jax.jit(lambda leaves: _evaluate(program.jaxpr, program.consts, leaves))
-    return lambda leaves: jax.tree.structure(shape).unflatten(run(leaves))
+    return lambda leaves: jax.tree.unflatten(jax.tree.structure(shape), run(leaves))
 
 
 def by_rewriting(function: Function, given: list[Any]) -> Function:
@@ -49,12 +50,9 @@ def _evaluate(jaxpr: Any, constants: Any, arguments: Any) -> list[Any]:
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True))
 
     def read(variable: Any) -> Any:
-        x = (
-            jnp.asarray(variable.val, variable.aval.dtype)
-            if isinstance(variable, Literal)
-            else values[variable]
-        )
-        return x.astype(float) if jnp.issubdtype(variable.aval.dtype, jnp.floating) else x
+        dtype = variable.aval.dtype
+        x = jnp.asarray(variable.val, dtype) if isinstance(variable, Literal) else values[variable]
+        return x.astype(float) if jnp.issubdtype(dtype, jnp.floating) else x
 
     for equation in jaxpr.eqns:
         inputs, options = list(map(read, equation.invars)), equation.params
@@ -77,7 +75,7 @@ def _wide_type(dtype: Any) -> Any:
     return jnp.dtype(float) if dtype is not None and jnp.issubdtype(dtype, jnp.floating) else dtype
 
 
-def _wide_tensors() -> AbstractContextManager[Any]:
+def _wide_tensors() -> Any:
     """PyTorch does not promote the operands of a product, and its modules cast for themselves."""
     if (torch := sys.modules.get("torch")) is None:
         return nullcontext()
@@ -100,6 +98,5 @@ def _wide_tensors() -> AbstractContextManager[Any]:
         wide, options = torch.utils._pytree.tree_map(widen, (args, kwargs or {}))
         return function(*(args[:1] if overwrites else wide[:1]), *wide[1:], **options)
 
-    mode: AbstractContextManager[Any]
-    mode = type("Widening", (torch.overrides.TorchFunctionMode,), {"__torch_function__": call})()
-    return mode
+    mode = type("Widening", (torch.overrides.TorchFunctionMode,), {"__torch_function__": call})
+    return mode()

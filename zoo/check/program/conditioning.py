@@ -13,7 +13,7 @@ import numpy as np
 from zoo.check.measures import Tensor, rms
 from zoo.check.program.training import Training, origin
 from zoo.check.tape.graph import MOVES, Key, Node
-from zoo.check.tape.recorder import Plan
+from zoo.check.tape.plans import Plan
 from zoo.check.tape.runs import Run
 
 GAINS = (1.0, 0.25, 0.03, 0.001, 0.0)

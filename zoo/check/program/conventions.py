@@ -1,7 +1,6 @@
 """Calls for code that trains nothing by itself: a course's functions, or gradients left unused."""
 
 import ast
-from collections.abc import Iterator
 from importlib.resources import files
 
 from zoo.check.tape.sources import Source
@@ -25,19 +24,18 @@ def driver(name: str) -> Source:
     return Source(f"<{name}>", text, generated=True)
 
 
-def drivers(trees: list[ast.Module]) -> Iterator[Source]:
-    """The sections of `courses.py.txt` whose functions the program defines, with their helpers."""
-    definitions = (
-        x for tree in trees for x in tree.body if isinstance(x, ast.FunctionDef | ast.ClassDef)
-    )
-    defined = {}
-    for node in definitions:
-        arguments = node.args.args if isinstance(node, ast.FunctionDef) else []
-        defined[node.name] = f"{node.name}/{len(arguments)}"
-    yield driver("layers")
-    common, *sections = driver("courses").text.split(_MARK)
-    yield Source("<courses>", common, generated=True)
-    for section in sections:
-        needs, _, text = section.partition("\n")
-        if set(needs.split()) <= {*defined, *defined.values()}:
-            yield Source(f"<{needs}>", text, generated=True)
+def course_calls(trees: list[ast.Module]) -> list[Source]:
+    """The sections of `courses.py.txt` whose functions the program defines, after their helpers."""
+    defined = set()
+    for node in (node for tree in trees for node in tree.body):
+        if isinstance(node, ast.FunctionDef):
+            defined |= {node.name, f"{node.name}/{len(node.args.args)}"}
+        elif isinstance(node, ast.ClassDef):
+            defined.add(node.name)
+    helpers, *sections = driver("courses").text.split(_MARK)
+    calls = [
+        Source(f"<{needs}>", text, generated=True)
+        for needs, _, text in (section.partition("\n") for section in sections)
+        if set(needs.split()) <= defined
+    ]
+    return [Source("<courses>", helpers, generated=True), *calls] if calls else []

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,17 @@ import numpy as np
 from zoo.check.measures import Tensor
 from zoo.check.program.steps import Step
 from zoo.check.tape.arrays import as_numpy
-from zoo.check.tape.graph import MOVES, SCALINGS, SUMS, Key, Node, ancestors, filled, size_of
+from zoo.check.tape.graph import (
+    MOVES,
+    SCALINGS,
+    SUMS,
+    Key,
+    Node,
+    ancestors,
+    filled,
+    is_root,
+    size_of,
+)
 from zoo.check.tape.sources import FUNCTIONS, Code, Site
 
 SQUARED, CROSS_ENTROPY, ABSOLUTE = "squared error", "cross-entropy", "absolute error"
@@ -52,6 +62,8 @@ class Cost:
     """Whether it comes from the same forward pass as the gradients."""
     usual: str | None = None
     position: int = 0
+    is_a_sum: bool = False
+    """Of this and the other values that the program calls costs."""
     parameters: frozenset[Hashable] = frozenset()
     """Those that descend it, if others descend another."""
 
@@ -78,12 +90,14 @@ class Cost:
         site = code.sites[self.site]
         if self.usual:
             return f"the {self.usual} of the output"
+        if self.is_a_sum:
+            return f"the sum of the costs, the first of them in {site}"
         return "the cost" if site.source.generated else f"the cost in {site}"
 
 
 def costs(step: Step) -> dict[Cost, list[Node]]:
     """Each with its nodes, the likeliest first."""
-    return _computed(step) | _usual(step)
+    return _given(step) or _computed(step) | _usual(step)
 
 
 def families_reported(nodes: list[Node], code: Code) -> set[str]:
@@ -95,14 +109,6 @@ def families_reported(nodes: list[Node], code: Code) -> set[str]:
 
 def _computed(step: Step) -> dict[Cost, list[Node]]:
     is_live, sites = step.live.__contains__, step.code.sites
-    for node in (
-        node for node in step.live if node.site >= 0 and sites[node.site].source.generated
-    ):
-        if (
-            sites[node.site].target == "cost"
-            and sites[node.site].parent is sites[node.site].statement
-        ):
-            return {Cost(node.site, None, GIVEN): [node]}
     changes = [node for update in step.updates for node in update.path[:1]]
     changes += [n for u in step.updates for n in u.path if n.size > 1 and n.size == u.slots.size]
     # A generator's cost comes after the discriminator's update, but before its own.
@@ -122,18 +128,7 @@ def _computed(step: Step) -> dict[Cost, list[Node]]:
         [x for node in eligible for x in node.inputs if x in step.live],
         lambda n: is_live(n) and n not in updates,
     )
-    shared = {n for n in step.behind_updates - step.held - step.replaced if n.name not in MOVES}
-    shared -= {
-        n
-        for n in shared
-        if all(x in step.held for x in n.inputs if x in step.live)
-        and n.name in ("mul", "pow")
-        and n.size > 1
-    }
-    sums = {(n.size, float(np.sum(n.value))) for n in shared if n.name in _IN_THE_NETWORK}
-    again = (n for n in step.live if n.name in _IN_THE_NETWORK)
-    shared |= {n for n in again if n.size > 1 and (n.size, float(np.sum(n.value))) in sums}
-    attached = step.tape.descendants(shared, step.window.stop)
+    attached = _attached(step)
 
     found: dict[Cost, list[Node]] = {}
     for top in sorted(eligible - inner, key=lambda node: node.index):
@@ -143,7 +138,37 @@ def _computed(step: Step) -> dict[Cost, list[Node]]:
             if node not in found.setdefault(cost, []):
                 found[cost].append(node)
     ranked = sorted(found, key=lambda c: (-c.attached, -c.naming, c.family is None))
-    return {cost: found[cost] for cost in ranked[:_MOST_CANDIDATES] if cost.naming or cost.family}
+    found = {cost: found[cost] for cost in ranked[:_MOST_CANDIDATES] if cost.naming or cost.family}
+    # The terms of a cost may be printed apart, and never added up.
+    terms = [cost for cost in found if cost.attached and cost.naming == ranked[0].naming]
+    if terms[1:]:
+        found[replace(terms[0], is_a_sum=True)] = [node for cost in terms for node in found[cost]]
+    return found
+
+
+def _given(step: Step) -> dict[Cost, list[Node]]:
+    """The cost that a generated call computes, if there is one."""
+    for node in (node for node in step.live if node.site >= 0):
+        site = step.code.sites[node.site]
+        if site.source.generated and site.parent is site.statement and site.target == "cost":
+            return {Cost(node.site, None, GIVEN): [node]}
+    return {}
+
+
+def _attached(step: Step) -> set[Node]:
+    """All that comes from the gradients' own forward pass, or from a repeat of it."""
+
+    def is_penalty(node: Node) -> bool:
+        is_of_parameters = all(x in step.held for x in node.inputs if x in step.live)
+        return is_of_parameters and node.name in ("mul", "pow") and node.size > 1
+
+    def checksum(node: Node) -> object:
+        is_telling = node.name in _IN_THE_NETWORK and node.size > 1
+        return (node.size, float(np.sum(node.value))) if is_telling else node
+
+    behind = step.behind_updates - step.held - step.replaced
+    shared = {checksum(node) for node in behind if node.name not in MOVES and not is_penalty(node)}
+    return step.tape.descendants((n for n in step.live if checksum(n) in shared), step.window.stop)
 
 
 def _usual(step: Step) -> dict[Cost, list[Node]]:
@@ -153,13 +178,12 @@ def _usual(step: Step) -> dict[Cost, list[Node]]:
         live = [i for i, x in enumerate(node.args) if type(x) is Node and x in step.live]
         if node.name in ("sub", "truediv") and len(live) == 1 and node.site >= 0:
             output, target = node.args[live[0]], node.args[1 - live[0]]
-            site = step.code.sites[node.site].node
-            is_literal = isinstance(getattr(site, ("right", "left")[live[0]], None), ast.Constant)
-            one_hot = (output.name == "gather" and live == [0]) or isinstance(site, ast.AugAssign)
-            fits = size_of(target) == output.size and not is_literal
-            if (fits or (one_hot and np.all(filled(target) == 1))) and (
-                node.name == "sub" or live[0]
-            ):
+            syntax = step.code.sites[node.site].node
+            is_literal = isinstance(getattr(syntax, ("right", "left")[live[0]], None), ast.Constant)
+            is_label = output.name == "gather" or isinstance(syntax, ast.AugAssign)  # `p[y] -= 1`
+            is_label = is_label and live == [0] and bool(np.all(filled(target) == 1))
+            is_target = size_of(target) == output.size and not is_literal
+            if (is_target or is_label) and (node.name == "sub" or live[0]):
                 comparisons.setdefault((node.site, live[0]), []).append(node)
     found = {}
     for (site, position), nodes in list(comparisons.items())[:_MOST_CANDIDATES]:
@@ -188,7 +212,7 @@ def _family(node: Node, is_live: Callable[[Node], bool]) -> str | None:
 
     def is_linear(each: Node) -> bool:
         is_product = each.name in ("mul", "truediv") and sum(map(is_live, each.inputs)) > 1
-        is_product |= each.name == "pow" and not _is_root(each)
+        is_product |= each.name == "pow" and not is_root(each)
         return not (is_product or each.name in _NONLINEAR or _own_family(each, is_live))
 
     last = (
@@ -204,9 +228,9 @@ def _family(node: Node, is_live: Callable[[Node], bool]) -> str | None:
 def _own_family(node: Node, is_live: Callable[[Node], bool]) -> str | None:
     operands = {_unmoved(x) for x in node.inputs if is_live(x)}
     is_square = node.name in ("mul", "dot", "matmul") and sum(map(is_live, node.inputs)) == 2
-    family = SQUARED if is_square else None if _is_root(node) else _FAMILIES.get(node.name)
+    family = SQUARED if is_square else None if is_root(node) else _FAMILIES.get(node.name)
     if family in (SQUARED, ABSOLUTE) and not node.name.endswith(("_loss", "_error")):
-        is_residual = len(operands) == 1 and all(
+        is_residual = len({(x.size, float(np.sum(x.value))) for x in operands}) == 1 and all(
             x.name in ("sub", "add") and sum(map(is_live, x.inputs)) == 1 for x in operands
         )
         return family if is_residual else None
@@ -216,10 +240,6 @@ def _own_family(node: Node, is_live: Callable[[Node], bool]) -> str | None:
 def _unmoved(node: Node) -> Node:
     moves = node.name in MOVES or node.name in ("abs", "neg")
     return _unmoved(node.inputs[-1]) if moves and node.inputs else node
-
-
-def _is_root(node: Node) -> bool:
-    return node.name == "pow" and bool(np.all(filled(node.args[1]) == 0.5))
 
 
 def _unwrapped(node: Node, step: Step) -> list[Node]:

@@ -5,14 +5,16 @@ import time
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
-from zoo.check.program.blame import Blame, Suspect, TrueGradients
+from zoo.check.program.blame import Blame, Suspect
+from zoo.check.program.doubts import has_an_unknown_optimizer, is_confirmed
 from zoo.check.program.edits import Edit
-from zoo.check.program.judging import Judge, Judgement, Undecided, is_confirmed
+from zoo.check.program.judging import Judge, Judgement, Undecided
 from zoo.check.program.repair import Repair
 from zoo.check.program.training import find_single_step, find_trainings
+from zoo.check.program.true_gradients import TrueGradients
 from zoo.check.tape.derivatives import NotDifferentiable
-from zoo.check.tape.recorder import Plan
-from zoo.check.tape.runs import Program, Run, Runner
+from zoo.check.tape.plans import Plan
+from zoo.check.tape.runs import Program, Run, Runner, quiet
 from zoo.check.tape.sources import Code
 
 _MOST_MISTAKES = 6
@@ -56,10 +58,11 @@ class Diagnosis:
     after: Examination
     """With the mistakes' edits applied, at fresh values."""
     mistakes: list[Mistake] = field(default_factory=list)
-    unconfirmed: bool = False
-    """The tape disagrees with the program's own cost, so nothing can be concluded from it."""
+    doubt: str = ""
+    """Why nothing could be concluded from a disagreement."""
 
 
+@quiet()
 def examine(
     program: Program, deadline: float, seed: int, edited: Mapping[str, str] = {}
 ) -> Examination:
@@ -117,6 +120,7 @@ def _cut_by_mistake(found: Examination) -> frozenset[int]:
     return frozenset(loop.key[0] for loop in needed if loop.key in run.lengths) - kept
 
 
+@quiet()
 def diagnose(program: Program, before: Examination, seed: int) -> Diagnosis:
     found = Diagnosis(before, before)
     deadline = before.runner.deadline
@@ -124,8 +128,8 @@ def diagnose(program: Program, before: Examination, seed: int) -> Diagnosis:
     given_up = 0
     while len(found.mistakes) < _MOST_MISTAKES and (failing := found.after.failing[given_up:]):
         judgement, runner = failing[0], found.after.runner
-        if not judgement.agreement.wrong or not is_confirmed(judgement, runner):
-            found.unconfirmed |= bool(judgement.agreement.wrong)
+        if not judgement.agreement.wrong or (doubt := _doubt(judgement, runner)):
+            found.doubt = doubt if judgement.agreement.wrong else found.doubt
             given_up += 1
             continue
         truths = TrueGradients(judgement, runner)
@@ -154,6 +158,17 @@ def diagnose(program: Program, before: Examination, seed: int) -> Diagnosis:
             ]
             given_up += 1
     return found
+
+
+def _doubt(judgement: Judgement, runner: Runner) -> str:
+    if has_an_unknown_optimizer(judgement):
+        return "The right gradients are computed, but the optimizer could not be followed."
+    if is_confirmed(judgement, runner):
+        return ""
+    return (
+        "Some value on the way to the cost passes through code that could not be followed, "
+        "or the program does not repeat itself from run to run."
+    )
 
 
 def _is_better(after: Examination, before: Examination) -> bool:

@@ -8,21 +8,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from zoo.check.program.edits import with_replaced
+from zoo.check.program.missing_parts import DERIVATIVE, Option, factors, is_operator, slopes, terms
 from zoo.check.program.vocabulary import Shape, Vocabulary
 from zoo.check.wording import Kind
 
-Option = tuple[Kind, str]
-_DERIVATIVE: Kind = "activation-derivative"
-_SLOPES = ("(1 - {0} ** 2)", "{0} * (1 - {0})", "({0} > 0)", "{0}", "(1 - {0})")
-_RARER_SLOPES = (
-    "(1 - np.tanh({0}) ** 2)",
-    "(1 / (1 + np.exp(-{0})))",
-    "np.where({0} > 0, 1.0, np.exp({0}))",
-    "np.exp({0})",
-    "np.cos({0})",
-    "np.sign({0})",
-    "(2 * {0})",
-)
 _OPERATORS: dict[type, list[tuple[Kind, str]]] = {
     ast.Add: [("sign", "-"), ("operand", "*")],
     ast.Sub: [("sign", "+"), ("operand", "*")],
@@ -64,9 +53,9 @@ def changes(root: ast.expr, words: Vocabulary) -> Iterator[Change]:
     for propose, most in (
         (_substitutions, 1.5),
         (_corrections, 2),
-        (_factors, 3),
-        (_slopes, 2.2),
-        (_terms, 3),
+        (factors, 3),
+        (slopes, 2.2),
+        (terms, 3),
     ):
         for node, parent in parts:
             old = Counter(_TOKEN.findall(ast.unparse(node)))
@@ -116,10 +105,8 @@ def _parts(
         "torch",
         "math",
     )
-    if (
-        is_library
-        or (isinstance(getattr(node, "ctx", None), ast.Store)
-        and isinstance(node, ast.Name))
+    if is_library or (
+        isinstance(getattr(node, "ctx", None), ast.Store) and isinstance(node, ast.Name)
     ):
         return
     is_read = not isinstance(getattr(node, "ctx", None), ast.Store)
@@ -137,9 +124,9 @@ def _substitutions(node: ast.expr, parent: ast.AST | None, words: Vocabulary) ->
     text = ast.unparse(node)
     match node:
         case ast.Name() | ast.Attribute() | ast.Subscript() if text in words.functions:
-            yield from ((_DERIVATIVE, other) for other in words.like(text))
+            yield from ((DERIVATIVE, other) for other in words.like(text))
         case ast.Name() | ast.Attribute() if text in words.integers:
-            kind: Kind = "scale" if _is(parent, ast.Div) else "operand"
+            kind: Kind = "scale" if is_operator(parent, ast.Div) else "operand"
             yield from ((kind, other) for other in _integers(text, words))
             roots = [f"{words.library}.sqrt({text})", f"{text} ** 0.5", f"{text} ** 2"]
             yield from ((kind, other) for other in roots if kind == "scale")
@@ -164,7 +151,7 @@ def _substitutions(node: ast.expr, parent: ast.AST | None, words: Vocabulary) ->
                 -2,
                 *([] if is_index else [0.5, 3, -value]),
             ]
-            others = [x for x in others if x or not _is(parent, ast.Mult)]
+            others = [x for x in others if x or not is_operator(parent, ast.Mult)]
             texts = [*map(repr, dict.fromkeys(others)), *([] if is_index else words.literals)]
             kind = "reduction" if is_axis else "operand" if is_index else "scale"
             yield from ((kind, other) for other in texts + words.constants * (not is_axis))
@@ -177,22 +164,19 @@ def _substitutions(node: ast.expr, parent: ast.AST | None, words: Vocabulary) ->
             )
         case ast.Compare(left, [_], [right]):
             a, b = ast.unparse(left), ast.unparse(right)
-            yield from ((_DERIVATIVE, f"({a}) {sign} ({b})") for sign in _COMPARISONS)
+            yield from ((DERIVATIVE, f"({a}) {sign} ({b})") for sign in _COMPARISONS)
         case ast.IfExp(test, body, otherwise):
-            yield _DERIVATIVE, ast.unparse(ast.IfExp(test, otherwise, body))
+            yield DERIVATIVE, ast.unparse(ast.IfExp(test, otherwise, body))
     if isinstance(node, ast.Attribute):
         kind = "scale" if node.attr in ("sum", "mean") else "operand"
-        others = [
-            x for group in _ALTERNATIVES if node.attr in group for x in group if x != node.attr
-        ]
-        yield from ((kind, f"({ast.unparse(node.value)}).{other}") for other in others)
+        yield from ((kind, f"({ast.unparse(node.value)}).{x}") for x in _alternatives(node.attr))
     if isinstance(node, ast.Call):
         yield from _of_call(node, words)
 
 
 def _of_call(node: ast.Call, words: Vocabulary) -> Iterator[Option]:
     name = getattr(node.func, "attr", "")
-    for other in (x for group in _ALTERNATIVES if name in group for x in group if x != name):
+    for other in _alternatives(name):
         function = ast.Attribute(vars(node.func)["value"], other)
         kind: Kind = "scale" if {name, other} == {"sum", "mean"} else "operand"
         yield kind, ast.unparse(ast.Call(function, node.args, node.keywords))
@@ -220,7 +204,7 @@ def _corrections(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> I
                 ast.unparse(ast.BinOp(right, op, left)),
             )
             if isinstance(left, ast.BinOp):
-                yield _DERIVATIVE, ast.unparse(left.left)
+                yield DERIVATIVE, ast.unparse(left.left)
                 yield (
                     "operand",
                     ast.unparse(ast.BinOp(left.left, left.op, ast.BinOp(left.right, op, right))),
@@ -249,7 +233,7 @@ def _corrections(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> I
     if (
         isinstance(parent, ast.Subscript | ast.Slice | ast.Call)
         and shape is None
-        and _is(node, ast.Add, ast.Sub, ast.Mult)
+        and is_operator(node, ast.Add, ast.Sub, ast.Mult)
     ):
         yield from (("operand", f"{text} {step}") for step in ("+ 1", "- 1"))
     if shape is None:
@@ -258,7 +242,7 @@ def _corrections(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> I
     yield from (("operand", each.format(f"({text})")) for each in _layouts(shape, node, np))
     powers = ("({}) ** 2", "1 - ({})", f"{np}.sqrt({{}})", f"{np}.sign({{}})", "1 / ({})")
     functions = [f"{name}({{}})" for name in (*words.functions, f"{np}.tanh", f"{np}.exp")]
-    yield from ((_DERIVATIVE, each.format(text)) for each in (*powers, *functions, "({}) > 0"))
+    yield from ((DERIVATIVE, each.format(text)) for each in (*powers, *functions, "({}) > 0"))
     for axis in range(len(shape)):
         yield from (("reduction", f"({text}).sum(axis={axis}{k})") for k in ("", ", keepdims=True"))
 
@@ -275,94 +259,8 @@ def _layouts(shape: Shape, node: ast.expr, np: str) -> Iterator[str]:
     yield from (f"{{}}.{swap}{order}" for order in orders)
 
 
-def _factors(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterator[Option]:
-    text = ast.unparse(node)
-    if (
-        (text not in words.shapes
-        and parent is not None)
-        or _is(parent, ast.Mult, ast.Div, ast.MatMult)
-    ):
-        return
-    if isinstance(parent, ast.Attribute) and parent.attr == "T":
-        return
-    roots = [f"{words.library}.sqrt({x})" for x in words.integers] * (words.library != "torch")
-    roots += [f"{x} ** 0.5" for x in words.integers if words.library == "torch"]
-    rest = [f"(1 - {x})" for x in words.constants if x in words.values]
-    squares = [f"{x} ** 2" for x in words.integers]
-    for factor in (*words.constants, "2", *rest, *roots, *squares, *words.literals):
-        yield "scale", f"({text}) / {factor}"
-        yield "scale", f"({text}) * {factor}"
-
-
-def _slopes(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterator[Option]:
-    """An activation's derivative or a mask, left out or in place of the right one."""
-    text = ast.unparse(node)
-    shape = words.shapes.get(text)
-    if shape is None and parent is not None:
-        return
-    forms = [*(f"{name}({{0}})" for name in words.functions), *_SLOPES]
-    forms += [form.replace("np.", f"{words.library}.") for form in _RARER_SLOPES]
-    slopes = [form.format(x) for x in words.shaped(shape) for form in forms]
-    if not _is(parent, ast.Mult):
-        yield from ((_DERIVATIVE, f"({text}) * {slope}") for slope in slopes)
-        others = [x for x in words.values if words.shapes[x] not in (shape, ())]
-        yield from (("operand", f"({text}) {sign} {x}") for x in others for sign in "*/")
-        yield from (("operand", f"({text}) / {x}") for x in words.shaped(shape))
-    if parent is None or (_is(parent, ast.Mult) and not isinstance(node, ast.Name)):
-        yield from ((_DERIVATIVE, slope) for slope in slopes)
-        own = [x for x in words.shaped(shape) if x in text]
-        leaks = [x for x in (*words.constants, *words.literals) if x not in words.integers][:12]
-        for x, leak in itertools.product(own, leaks if shape else ()):
-            yield _DERIVATIVE, f"{words.library}.where({x} > 0, 1.0, {leak})"
-    if isinstance(node, ast.BinOp) and _is(node, ast.Mult) and _is(node.left, ast.Mult):
-        kept = ast.unparse(vars(node.left)["left"])
-        yield from ((_DERIVATIVE, f"({kept}) * {slope}") for slope in slopes)
-    if _is(node, ast.Mult, ast.Div):
-        for a, b in itertools.permutations([x for x in words.shaped(shape)[:12]], 2):
-            yield from [("loss-derivative", f"{a} - {b}")] * (a in text and parent is None)
-
-
-def _terms(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterator[Option]:
-    """A path through the network that the gradient leaves out."""
-    text = ast.unparse(node)
-    shape = words.shapes.get(text)
-    if shape is None or _is(parent, ast.Add, ast.Sub) or isinstance(parent, ast.Attribute):
-        return
-    same = words.shaped(shape)
-    yield from (
-        ("missing", f"{text} {sign} {x}")
-        for x in same
-        for sign in "+-"[: 2 - _is(parent, ast.Mult)]
-    )
-    here = [x for x in same if x in text]
-    for axis, total in itertools.product(range(len(shape)), ("sum", "mean")):
-        over = f".{total}(axis={axis}, keepdims=True)"
-        for g in dict.fromkeys([f"({text})", *here]):
-            yield "missing", f"{text} - {g}{over}"
-            for x in same[:12]:
-                yield "missing", f"{text} - ({g} * {x}){over}"
-                yield "missing", f"{text} - {x} * ({g} * {x}){over}"
-                yield from [("missing", f"{x} * ({g} - ({g} * {x}){over})")] * (total == "sum")
-    if parent is not None:
-        return
-    strengths = [x for x in words.constants if x in words.values][:10]
-    counts = [x for x in words.constants if x not in words.values][:8]
-    for x, strength in itertools.product(same[:8], strengths):
-        factors = [strength, f"2 * {strength}", *(f"{strength} / {n}" for n in counts)]
-        yield from (("penalty", f"{text} + {factor} * {x}") for factor in factors)
-        yield "penalty", f"{text} + {strength} * {words.library}.sign({x})"
-    for a, b in itertools.permutations(words.values[:40], 2):
-        yield from (("missing", f"{text} + {each}") for each in _products(a, b, shape, words))
-
-
-def _products(a: str, b: str, shape: Shape, words: Vocabulary) -> Iterator[str]:
-    first, second = words.shapes[a], words.shapes[b]
-    if first == second == shape and a < b:
-        yield f"{a} * {b}"
-    for left, x in ((first, a), *[(first[::-1], f"{a}.T")] * (len(first) == 2)):
-        for right, y in ((second, b), *[(second[::-1], f"{b}.T")] * (len(second) == 2)):
-            if left and right and left[-1] == right[0] and (*left[:-1], *right[1:]) == shape:
-                yield f"{x} @ {y}"
+def _alternatives(name: str) -> list[str]:
+    return [x for group in _ALTERNATIVES if name in group for x in group if x != name]
 
 
 def _integers(text: str, words: Vocabulary) -> list[str]:
@@ -382,7 +280,3 @@ def _strings(value: str, parent: ast.AST | None, words: Vocabulary) -> Iterator[
     for i, j in itertools.combinations(range(len(value) if "->" in value else 0), 2):
         if value[i : j + 1].isalpha():
             yield f"{value[:i]}{value[j]}{value[i + 1 : j]}{value[i]}{value[j + 1 :]}"
-
-
-def _is(node: ast.AST | None, *operators: type) -> bool:
-    return isinstance(node, ast.BinOp) and isinstance(node.op, operators)

@@ -2,43 +2,54 @@
 
 import ast
 import re
+from collections.abc import Iterator
 from dataclasses import replace
+from importlib.util import find_spec
 
-from zoo.check.program.conventions import HOW_TO_CALL, driver, drivers
+from zoo.check.program.conventions import HOW_TO_CALL, course_calls, driver
 from zoo.check.program.diagnosis import Examination, diagnose, examine
 from zoo.check.program.report import failure, report
 from zoo.check.program.results import ProgramCheck
 from zoo.check.program.scripts import Script
-from zoo.check.tape.recorder import OUT_OF_TIME
+from zoo.check.tape.plans import OUT_OF_TIME
+from zoo.check.tape.sources import Source
 
+_MINIMIZES = re.compile(r"scipy.*optimize")
 _AUTODIFF = re.compile(
     r"\.backward\(\s*\)|\b(jax\.grad|value_and_grad|autograd\.grad|GradientTape)\b"
 )
 
 
 def check_script(script: Script, deadline: float, seed: int = 0) -> ProgramCheck:
+    own, text = script, "\n".join(source.text for source in script.sources)
+    if _MINIMIZES.search(text) and find_spec("scipy"):
+        script = replace(script, sources=(driver("layers"), driver("minimize"), *script.sources))
     alone = found = examine(script, deadline, seed)
-    failures = alone.first_run.failures
     is_notebook = any(source.cell for source in script.sources)
-    is_broken = (
-        bool(failures) and not is_notebook and not any(j.training.loop for j in alone.judgements)
-    )
-    if not (
-        alone.first_run.stopped or any(j.training.loop and j.is_grounded for j in alone.judgements)
-    ):
-        main = {source.name for source in script.sources}
-        courses = list(drivers([x for name, x in alone.runner.code.trees.items() if name in main]))
-        options = [courses] * (len(courses) > 2)
-        options += [[driver("unused")]] * (not is_broken and not alone.judgements)
-        for sources in options:
-            called = replace(script, sources=(*script.sources, *sources))
-            if (trial := examine(called, deadline, seed)).judgements:
-                script, found, is_broken = called, trial, False
-                break
+    has_loop = any(judgement.training.loop for judgement in alone.judgements)
+    is_broken = bool(alone.first_run.failures) and not (is_notebook or has_loop)
+    for calls in _calls_to_add(alone, own, is_broken):
+        called = replace(script, sources=(*script.sources, driver("layers"), *calls))
+        if (trial := examine(called, deadline, seed)).judgements:
+            script, found, is_broken = called, trial, False
+            break
     if is_broken or not found.judgements:
-        return _unjudged(alone, script)
+        return _unjudged(alone, text)
     result = report(diagnose(script, found, seed))
     return replace(result, notes=(*result.notes, *_skipped(found)))
+
+
+def _calls_to_add(alone: Examination, script: Script, is_broken: bool) -> Iterator[list[Source]]:
+    """For a program that does not train by its own gradients."""
+    if alone.first_run.stopped or any(j.training.loop and j.is_grounded for j in alone.judgements):
+        return
+    if alone.first_run.has_rules:
+        yield [driver("rules")]
+    trees = alone.runner.code.trees
+    if calls := course_calls([trees[each.name] for each in script.sources if each.name in trees]):
+        yield calls
+    if not (is_broken or alone.judgements):
+        yield [driver("unused")]
 
 
 def _skipped(examination: Examination) -> list[str]:
@@ -50,8 +61,8 @@ def _skipped(examination: Examination) -> list[str]:
     return [f"A statement failed and was passed over ({failure(failures[0])}).{more}"]
 
 
-def _unjudged(examination: Examination, script: Script) -> ProgramCheck:
-    run, text = examination.first_run, "\n".join(source.text for source in script.sources)
+def _unjudged(examination: Examination, text: str) -> ProgramCheck:
+    run = examination.first_run
     failures = [each for each in run.failures if not _is_unused_import(each, run.failures)]
     if run.stopped == OUT_OF_TIME and not examination.undecided:
         return ProgramCheck("error", (), (), "It took no training step within the time limit.")

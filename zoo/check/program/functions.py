@@ -149,7 +149,8 @@ def with_places(
     located: list[tuple[ProgramFinding, set[int]]],
 ) -> tuple[F, ...]:
     """Each finding gets the place of a mistake that spoils the gradients at its `positions`."""
-    found, used = [], []
+    found: list[F] = []
+    used: list[ProgramFinding] = []
     for finding, own in zip(findings, positions, strict=True):
         matches = sorted((place for place, spoilt in located if spoilt & own), key=used.count)
         used += matches[:1]
@@ -163,7 +164,7 @@ def with_places(
 def _contents(x: Any) -> list[Any]:
     if isinstance(x, dict | list | tuple):
         return list(itertools.islice(x.values() if isinstance(x, dict) else x, 100))
-    if kind(type(x)) == "torch" and x.device.type == "cpu" and x.element_size() > 2:
+    if kind(x) == "torch" and x.device.type == "cpu" and x.element_size() > 2:
         return [as_numpy(x)]
     is_code = inspect.ismodule(x) or inspect.isclass(x) or inspect.isroutine(x)
     return [] if is_code else list(getattr(x, "__dict__", {}).values())

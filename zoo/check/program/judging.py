@@ -1,96 +1,32 @@
 """Runs one model's training from well-conditioned values, and sets its steps against its cost."""
 
 import ast
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
-from zoo.check.measures import Tensor, norm
-from zoo.check.program.agreement import Agreement, Demands, Reading, agreement
+from zoo.check.measures import norm
+from zoo.check.program.agreement import Agreement, Demands, agreement
 from zoo.check.program.conditioning import GAINS, Conditioning, saturation
-from zoo.check.program.costs import ABSOLUTE, GIVEN, Cost, costs, families_reported
-from zoo.check.program.optimizers import Optimizer
-from zoo.check.program.steps import Parameter, Step, finder
+from zoo.check.program.costs import ABSOLUTE, GIVEN, Cost, families_reported
+from zoo.check.program.points import Point
 from zoo.check.program.training import Training
-from zoo.check.tape.adjoints import Adjoints
-from zoo.check.tape.graph import Key, Node, ancestors, filled, size_of
-from zoo.check.tape.recorder import Plan
+from zoo.check.tape.graph import filled, size_of
+from zoo.check.tape.plans import Plan
 from zoo.check.tape.runs import Run, Runner
 
+NO_COST = (
+    "It computes no cost that could be found, and none of the usual ones fits. "
+    "Compute the cost in the training loop."
+)
 _MOST_POINTS = 6
 _MOST_SATURATION = 0.01
-_STEP = 1e-6
 
 
 class Undecided(Exception):
     """The message says why no verdict can be given."""
-
-
-class Point:
-    """The judged step, at one set of parameter values."""
-
-    def __init__(self, runner: Runner, training: Training, plan: Plan):
-        self.plan, self.run = plan, runner.run(plan)
-        self.step = Step(training, self.run, runner.code)
-        self.costs = costs(self.step)
-        self._adjoints: dict[Cost, Adjoints] = {}
-        self._readings: dict[Cost, dict[Hashable, Reading]] = {}
-
-    def nodes(self, cost: Cost) -> list[Node]:
-        same = (nodes for other, nodes in self.costs.items() if _same(cost, other))
-        return self.costs.get(cost) or next(same, [])
-
-    def value(self, cost: Cost, find: Callable[[Key], Node | None] | None = None) -> float:
-        nodes = self.nodes(cost)
-        return cost.value([n.key for n in nodes], find or {n.key: n for n in nodes}.get)
-
-    def adjoints(self, cost: Cost) -> Adjoints:
-        if cost not in self._adjoints:
-            seeds = [(node, seed) for node, _, seed in cost.terms(self.nodes(cost))]
-            leaves = self.step.replaced | {update.node for update in self.step.updates}
-            self._adjoints[cost] = Adjoints(self.step.tape, seeds, self.step.live, leaves)
-        return self._adjoints[cost]
-
-    def readings(self, cost: Cost) -> dict[Hashable, Reading]:
-        if cost not in self._readings:
-            adjoints, penalised = self.adjoints(cost), self._penalised(cost)
-            self._readings[cost] = {
-                name: Reading(
-                    self._candidates[name],
-                    adjoints.at(p.slots),
-                    p.value,
-                    not penalised.isdisjoint(self.step.tape.owners(p.slots)),
-                )
-                for name, p in self.step.parameters.items()
-                if self._is_parameter(p, adjoints) and name in (cost.parameters or [name])
-            }
-        return self._readings[cost]
-
-    @cached_property
-    def _candidates(self) -> dict[Hashable, list]:
-        find = finder(self.run)
-        return {name: each.candidates(find) for name, each in self.step.parameters.items()}
-
-    def _is_parameter(self, parameter: Parameter, adjoints: Adjoints) -> bool:
-        """A learning rate may be stepped too, but neither feeds the cost nor follows from it."""
-        return any(update.path for update in parameter.updates) or bool(
-            adjoints.at(parameter.slots).any()
-        )
-
-    def _penalised(self, cost: Cost) -> set[Node]:
-        """The parameters whose own size is part of the cost."""
-        step = self.step
-        own = Optimizer(step.live, step.held, set(), bool)
-        penalties = [
-            node
-            for node in self.adjoints(cost).forward
-            if node.name in ("pow", "square", "abs", "norm")
-            or len(node.inputs) > len(set(node.inputs))
-            if all(own.is_decay(x) for x in node.inputs if x in step.live) and node not in step.held
-        ]
-        return ancestors(penalties, step.live.__contains__) & step.held
 
 
 @dataclass(frozen=True)
@@ -129,14 +65,13 @@ class Judge:
         draws = self._points()
         points = [next(draws)]
         if not points[0].costs:
-            raise Undecided(
-                "It computes no cost that could be found, and nothing in it compares an output "
-                "with a target. Compute the cost in the training loop."
-            )
+            raise Undecided(NO_COST)
         points.append(next(draws, points[0]))
         own = _own_costs(points[0])
         pool = own or [
-            c for c in points[0].costs if not c.usual or c.family in (self._families or {c.family})
+            c
+            for c in points[0].costs
+            if not (c.usual and self._families) or c.family in self._families
         ]
         pool = pool or list(points[0].costs)
         results = {}
@@ -151,6 +86,11 @@ class Judge:
         while len(points) < _MOST_POINTS and _is_thin(points, cost) and (more := next(draws, None)):
             points.append(more)
         demands, found = _agreement(points, cost)
+        if (
+            cost.usual
+            and sum(bool(point.nodes(cost) and point.readings(cost)) for point in points) < 2
+        ):
+            raise Undecided(NO_COST)
         other_costs = [each for each in results if each != cost and each.usual]
         return Judgement(self._training, points, cost, other_costs, demands, found, bool(own))
 
@@ -215,10 +155,10 @@ def _agreement(points: list[Point], cost: Cost) -> tuple[Demands, Agreement]:
     return demands, agreement([point.readings(cost) for point in usable], demands)
 
 
-def quick_plan(judgement: Judgement, point: Point, extra: list[Cost] = []) -> Plan:
+def quick_plan(judgement: Judgement, point: Point, extra: Sequence[Cost] = ()) -> Plan:
     """The point's plan, recording only what is needed to read its cost and its gradients."""
     sites = {stage.key[0] for update in point.step.updates for stage in update.stages}
-    sites |= {cost.site for cost in (judgement.cost, *extra)}
+    sites |= {node.site for cost in (judgement.cost, *extra) for node in point.nodes(cost)}
     plan = point.plan
     sites |= {key[0] for key in (*plan.values, *(plan.lengths or ()))}
     return replace(
@@ -226,43 +166,6 @@ def quick_plan(judgement: Judgement, point: Point, extra: list[Cost] = []) -> Pl
         watched=frozenset(sites | point.run.guards | plan.unclipped),
         widens=point.run.has_widened,
     )
-
-
-def is_confirmed(judgement: Judgement, runner: Runner) -> bool:
-    """Whether the program's cost really changes as the tape says, where the two gradients differ.
-
-    A value that passed through something unrecorded would make the tape's gradient the wrong one.
-    """
-    cost, found = judgement.cost, judgement.agreement
-    for point in judgement.points:
-        readings, adjoints = point.readings(cost), point.adjoints(cost)
-        gaps = np.zeros(point.step.tape.slots)
-        for name in set(found.wrong) & readings.keys():
-            truth, theirs = readings[name].truth, readings[name].candidates[-1:]
-            gap = truth + sum(np.nan_to_num(each.step) / (found.rate or 1) for each in theirs)
-            gaps[point.step.parameters[name].slots] = gap / (np.abs(gap).max() or 1)
-        directions = {node.key: gaps[node.slots] for node in point.run.replaced}
-        if not any(each.any() for each in directions.values()):
-            directions = {node.key: np.ones(node.shape) for node in point.run.replaced}
-        slopes = [adjoints.of(node) * directions[node.key] for node in point.run.replaced]
-        plan = quick_plan(judgement, point)
-        before, after = (
-            point.value(cost, finder(runner.run(moved(plan, directions, side))))
-            for side in (-_STEP, _STEP)
-        )
-        expected, size = sum(map(np.sum, slopes)), sum(np.sum(np.abs(each)) for each in slopes)
-        if abs((after - before) / (2 * _STEP) - expected) <= 1e-3 * size + 1e-8 * abs(after):
-            return True
-    return False
-
-
-def moved(plan: Plan, directions: dict[Key, Tensor], by: float) -> Plan:
-    values = {key: np.asarray(x + by * directions.get(key, 0)) for key, x in plan.values.items()}
-    return replace(plan, values=values)
-
-
-def _same(a: Cost, b: Cost) -> bool:
-    return (a.site, a.attached, a.usual, a.position) == (b.site, b.attached, b.usual, b.position)
 
 
 def _closeness(found: Agreement) -> float:
@@ -290,7 +193,7 @@ def _is_thin(points: list[Point], cost: Cost) -> bool:
     for point in points:
         readings = point.readings(cost) if point.nodes(cost) else {}
         for name, reading in readings.items():
-            seen[name] = seen.get(name, 0) + np.count_nonzero(reading.truth)
+            seen[name] = seen.get(name, 0) + min(int(np.count_nonzero(reading.truth)), 2)
     return min(seen.values(), default=0) < 3
 
 
@@ -312,7 +215,7 @@ def _why_unfit(point: Point) -> str:
 
 
 def _clips(judgement: Judgement) -> frozenset[int]:
-    """The sites in the backward pass that clipped a value to a range about zero."""
+    """The sites in the backward pass that clipped a value, by a call or by `g[g > 5] = 5`."""
     found = set()
     for point in judgement.points:
         for node in point.step.behind_updates - point.adjoints(judgement.cost).forward:
@@ -320,6 +223,12 @@ def _clips(judgement: Judgement) -> frozenset[int]:
             if node.name == "clip" and len(bounds) == 2 and all(size_of(x) == 1 for x in bounds):
                 low, high = filled(bounds)
                 is_active = norm(node.value - node.inputs[0].value) > 0
-                if is_active and low is not None and high is not None and low == -high:
-                    found.add(node.site)
+                found |= {node.site} if is_active and low == -(high or np.nan) else set()
+            elif node.name == "gather" and (whole := node.inputs[0]).shape == node.shape:
+                written = [x for x in node.inputs[1:] if x.name == "source" and x.size == 1]
+                limit = np.abs(node.value).max()
+                is_clipped = limit > 0 and np.array_equal(
+                    node.value, np.clip(whole.value, -limit, limit)
+                )
+                found |= {x.site for x in written if is_clipped}
     return frozenset(found)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo.check.tape.graph import MOVES, SCALINGS, Key, Node, ancestors, filled, size_of
+from zoo.check.tape.graph import MOVES, SCALINGS, Key, Node, ancestors, filled, is_root, size_of
 
 CLIPS = ("clip", "maximum", "minimum", "largest", "least", "sign", "nan_to_num")
 _LONGEST = 24
@@ -71,13 +71,18 @@ class Optimizer:
         return stages, path
 
     def is_decay(self, x: Any, depth: int = _NEAR) -> bool:
-        """Whether x is a multiple of the parameter itself, or of its sign."""
+        """Whether x is a multiple of the parameter itself, of its sign, or of its last change."""
         if type(x) is not Node or x not in self.live or not depth:
             return False
         if x in self.parameter:
             return True
         inputs = [each for each in x.inputs if each in self.live]
         passes = x.name in SCALINGS | MOVES or x.name == "sign"
+        passes |= (
+            x.name == "sub"
+            and len(inputs) == 1
+            and any(y in self.previous_step for y in x.inputs if y.inputs)
+        )
         return passes and all(self.is_decay(each, depth - 1) for each in inputs)
 
     def _walk(self, node: Any, length: int = _LONGEST) -> Iterator[tuple[Node, _Link | None]]:
@@ -105,11 +110,15 @@ class Optimizer:
             return _Link(0, -1)
         if node.name not in SCALINGS or (node.name == "truediv" and i):
             return None
-        if len(live) > 1:
-            return _Link(i, role="clipping" if size_of(node.args[1 - i]) < node.size else "scaling")
-        if size_of(node.args[1 - i]) > 1 or not (
-            by := float(np.ravel(filled(node.args[1 - i]))[0])
+        other = node.args[1 - i]
+        by = float(np.ravel(filled(other))[0])
+        if (
+            type(other) is Node
+            and self._is_magnitude(other)
+            and (other.size > 1 or other in self.live)
         ):
+            return _Link(i, np.sign(by) or 1, "clipping" if other.size < node.size else "scaling")
+        if size_of(other) > 1 or not by:
             return None
         return _Link(i, by if node.name == "mul" else 1 / by)
 
@@ -141,15 +150,12 @@ class Optimizer:
 
     def _is_magnitude(self, node: Node, depth: int = _NEAR) -> bool:
         """Whether it comes from a norm or a root, as Adam's divisor and a clipping factor do."""
-        is_root = (
-            node.name == "pow" and size_of(node.args[1]) == 1 and abs(filled(node.args[1])) == 0.5
-        )
-        if is_root or node.name in ("sqrt", "rsqrt", "norm", "vector_norm"):
+        if is_root(node) or node.name in ("norm", "vector_norm", "abs"):
             return True
-        inputs = [each for each in node.inputs if each in self.live]
-        plain = node.name in SCALINGS | MOVES | {"add", "max", "abs", *CLIPS} and depth > 0
-        if node.name == "max" and inputs and inputs[0].name == "abs":
-            return True
+        inputs = [x for x in node.inputs if x in self.live] or [
+            x for x in node.inputs if x.size > 1
+        ]
+        plain = node.name in SCALINGS | MOVES | {"add", "max", *CLIPS} and depth > 0
         return plain and bool(inputs) and all(self._is_magnitude(x, depth - 1) for x in inputs)
 
     def _shrinks(self, node: Node, link: _Link, gain: float) -> bool:

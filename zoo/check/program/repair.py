@@ -8,8 +8,9 @@ from functools import cache
 
 import numpy as np
 
-from zoo.check.program.agreement import agreement
-from zoo.check.program.blame import Blame, Suspect, TrueGradients
+from zoo.check.program.agreement import Reading, agreement
+from zoo.check.program.blame import Blame, Suspect
+from zoo.check.program.costs import Cost
 from zoo.check.program.edits import Edit
 from zoo.check.program.judging import Judgement, quick_plan
 from zoo.check.program.related import Related
@@ -21,6 +22,7 @@ from zoo.check.program.statement_edits import (
     statement_edits,
 )
 from zoo.check.program.steps import Step, finder
+from zoo.check.program.true_gradients import TrueGradients
 from zoo.check.tape.graph import Node
 from zoo.check.tape.runs import Runner
 from zoo.check.tape.sources import Site
@@ -106,7 +108,7 @@ class Repair:
         yield nearest + rest[:12], [self._possible]
 
     def _round(self, sites: list[Site], sorts: Sequence[Sort]) -> list[Edit]:
-        """Runs edits until one is enough, and from then on only those that would be preferred to it."""
+        """Runs edits until one is enough, and then only those that would be preferred to it."""
         helpful: list[Edit] = []
         best = (np.inf, 0)
         for sort, (rank, site) in itertools.product(sorts, enumerate(sites)):
@@ -155,7 +157,8 @@ class Repair:
         return self._screened(site).promising[:_PROMISING]
 
     def _likely(self, site: Site) -> Iterable[Edit]:
-        return self._screened(site).possible[:_LIKELY]
+        found = self._screened(site)
+        return found.promising[_PROMISING:][:_LIKELY] + found.possible[:_LIKELY]
 
     def _possible(self, site: Site) -> Iterable[Edit]:
         return self._screened(site).possible[_LIKELY:_POSSIBLE]
@@ -169,20 +172,18 @@ class Repair:
             replacements = edit.replacements()
         except SyntaxError:
             return _NOTHING
-        judgement, readings = self._judgement, {cost: [] for cost in self._costs}  # type: ignore[var-annotated]
+        judgement, cost = self._judgement, self._judgement.cost
+        readings: dict[Cost, list[dict[Hashable, Reading]]] = {each: [] for each in self._costs}
         for point, plan in zip(self._points, self._plans, strict=True):
             find = finder(self._runner.run(plan, replacements, seconds=self._seconds))
-            if not np.isclose(
-                abs(point.value(judgement.cost, find)), abs(point.value(judgement.cost)), 1e-9, 0
-            ):
-                if not (judgement.cost.usual and point.value(judgement.cost, find) != 0):
-                    return _NOTHING
+            if not (cost.usual or np.isclose(point.value(cost, find), point.value(cost), 1e-9, 0)):
+                return _NOTHING
             candidates = {
                 name: each.candidates(find) for name, each in point.step.parameters.items()
             }
-            for cost in (cost for cost in self._costs if point.nodes(cost)):
-                known = point.readings(cost).items()
-                readings[cost].append(
+            for each in filter(point.nodes, self._costs):
+                known = point.readings(each).items()
+                readings[each].append(
                     {name: r._replace(candidates=candidates[name]) for name, r in known}
                 )
             found = max(

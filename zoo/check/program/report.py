@@ -9,7 +9,7 @@ from zoo.check.calls import is_users
 from zoo.check.program.agreement import TOLERANCE, Status
 from zoo.check.program.costs import ABSOLUTE
 from zoo.check.program.diagnosis import Diagnosis, Examination, Mistake
-from zoo.check.program.judging import Judgement
+from zoo.check.program.judging import NO_COST, Judgement
 from zoo.check.program.results import ProgramCheck, ProgramFinding
 from zoo.check.tape.sources import Site
 from zoo.check.wording import Kind, listed, number
@@ -33,7 +33,7 @@ def report(diagnosis: Diagnosis) -> ProgramCheck:
     final = after if is_mended else before
     notes = tuple(dict.fromkeys(note for each in final.judgements for note in _notes(each)))
     if not before.failing:
-        if reasons := [reason for reason in before.undecided if "no cost" not in reason]:
+        if reasons := [reason for reason in before.undecided if reason != NO_COST]:
             return ProgramCheck("inconclusive", (), notes, reasons[0])
         return ProgramCheck("correct", (), notes, f"{_agreement(before).capitalize()}.")
     if doubt := _doubt(diagnosis, is_mended):
@@ -53,7 +53,8 @@ def report(diagnosis: Diagnosis) -> ProgramCheck:
         wrong, total = len(judgement.agreement.wrong), len(judgement.agreement.statuses)
         summary = (
             f"{wrong} of {total} gradients {'disagrees' if wrong == 1 else 'disagree'} with "
-            f"{judgement.cost.describe(before.runner.code)}. No small edit was found that mends them all."
+            f"{judgement.cost.describe(before.runner.code)}. "
+            "No small edit was found that makes the check pass."
         )
     return ProgramCheck("wrong", tuple(findings.values()), notes, summary)
 
@@ -71,15 +72,13 @@ def _doubt(diagnosis: Diagnosis, is_mended: bool) -> str:
     if not found.wrong:
         return "No gradient reached the parameters at any of the values that were tried."
     if not diagnosis.mistakes:
-        return (
-            "Some value on the way to the cost passes through code that could not be followed, "
-            "or the program does not repeat itself from run to run."
-        )
+        return diagnosis.doubt or "No statement could be blamed for the disagreement."
     if is_mended:
         return ""
     if all(found.statuses[name] == "slight" for name in found.wrong):
         worst = max(found.fits[name].error for name in found.wrong)
-        return f"The gradients are off by {max(worst, TOLERANCE):.2%}: an approximation, or a slight mistake."
+        off = f"{max(worst, TOLERANCE):.2%}"
+        return f"The gradients are off by {off}: an approximation, or a slight mistake."
     has_right = any(
         each.agreement.merit[1] > 0 and each.agreement.right for each in diagnosis.after.failing
     )
@@ -106,10 +105,10 @@ def _agreement(examination: Examination) -> str:
 def _notes(judgement: Judgement) -> Iterator[str]:
     found, cost, code = judgement.agreement, judgement.cost, judgement.points[0].step.code
     if cost.usual:
-        yield f"No cost was found beside the gradients, so they were judged against {cost.describe(code)}."
+        yield f"No cost was found in the step, so it was judged against {cost.describe(code)}."
         for other in judgement.points[0].costs:
             if other.family == ABSOLUTE and other.naming:
-                yield f"The absolute error in {code.sites[other.site]} was taken to be only a report."
+                yield f"The absolute error in {code.sites[other.site]} was taken as a mere report."
     if not found.passes:
         return
     fits = found.fits.values()

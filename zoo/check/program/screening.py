@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from zoo.check.program.blame import Summary, TrueGradients, summary
 from zoo.check.program.edits import Edit, with_replaced
 from zoo.check.program.expression_edits import Change, changes
 from zoo.check.program.judging import Judgement, quick_plan
+from zoo.check.program.true_gradients import Summary, TrueGradients, summary
 from zoo.check.program.vocabulary import Vocabulary, has_effects, vocabulary
 from zoo.check.tape.arrays import kind
 from zoo.check.tape.rewrite import RECORDER
@@ -125,7 +125,7 @@ class _Probe:
         if self._has_effects or (self._telling > max(_VISITS) and not self._point):
             return
         if "jax" in sys.modules:  # it would compile every operation that is tried
-            names = {k: np.asarray(x) if kind(type(x)) == "jax" else x for k, x in names.items()}
+            names = {k: np.asarray(x) if kind(x) == "jax" else x for k, x in names.items()}
         if not self._point and not self._visit:
             self.words = vocabulary(self._site, names)
             self.trials = [list(_trials(root, self.words)) for root in _roots(self._site.node)]

@@ -23,7 +23,9 @@ from zoo.check.tape.sources import Source
 from zoo.errors import InputError
 
 _DISPLAY_PACKAGES = frozenset(
-    ["matplotlib", "mpl_toolkits", "pylab", "seaborn", "plotly", "bokeh", "IPython", "ipywidgets", "graphviz", "wandb"]
+    """
+    matplotlib mpl_toolkits pylab seaborn plotly bokeh IPython ipywidgets graphviz wandb
+    """.split()  # noqa: SIM905
 )
 _TIMED = re.compile(r"^(\s*)%(?:time|timeit|prun) +")
 _MAGIC = re.compile(r"^(\s*)(?:[%!?]|[\w, ]+= *[%!]|[\w.]+\?+\s*$|pip install).*")
@@ -129,7 +131,8 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             vars(module).update(__getattr__=_Inert().__getattr__, __all__=[])
             return
         beside = os.path.relpath(origin, self._script.path.parent)
-        name = str(Path(self._script.sources[0].file).parent / beside)
+        main = next(source for source in self._script.sources if not source.generated)
+        name = os.path.normpath(Path(main.file).parent / beside)
         with tokenize.open(origin) as file:
             for statement in self._compile(Source(name, file.read())):
                 exec(statement, vars(module))

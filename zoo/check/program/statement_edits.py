@@ -3,6 +3,7 @@
 import ast
 import itertools
 from collections.abc import Iterator
+from typing import cast
 
 from zoo.check.program.edits import Edit, Piece, with_replaced
 from zoo.check.program.expression_edits import changes, renamings
@@ -67,18 +68,16 @@ def early_update_edits(reader: Site, update: Site, updates: list[Site]) -> Itera
         return
     block = next(site for site in update.outwards() if site in set(reader.outwards()))
     late, early = (_child_of(block, site) for site in (reader, update))
-    if late and early and isinstance(late.node, ast.stmt) and isinstance(early.node, ast.stmt):
-        if late.line > early.line:
-            yield Edit(
-                "operand", reader, ((early.node, ()), (late.node, (late.node, early.node))), says
-            )
-            yield Edit(
-                "operand", reader, ((late.node, ()), (early.node, (late.node, early.node))), says
-            )
-            waiting = [s.node for s in updates if s.parent is block and s.line < late.line]
-            for last in _block(late)[_block(late).index(late.node) :][:_FURTHEST_MOVE]:
-                moves = [(each, ()) for each in waiting]
-                yield Edit("operand", reader, (*moves, (last, (last, *waiting))), says)  # type: ignore[arg-type]
+    if late and early and late.line > early.line:
+        read, write = cast(ast.stmt, late.node), cast(ast.stmt, early.node)
+        yield Edit("operand", reader, ((write, ()), (read, (read, write))), says)
+        yield Edit("operand", reader, ((read, ()), (write, (read, write))), says)
+        waiting = [
+            cast(ast.stmt, s.node) for s in updates if s.parent is block and s.line < late.line
+        ]
+        for last in _block(late)[_block(late).index(read) :][:_FURTHEST_MOVE]:
+            moves = [(each, ()) for each in waiting]
+            yield Edit("operand", reader, (*moves, (last, (last, *waiting))), says)
 
     target = ast.parse(update.target, mode="eval").body
     holders = {
@@ -89,10 +88,10 @@ def early_update_edits(reader: Site, update: Site, updates: list[Site]) -> Itera
     anchors = [
         s for s in update.outwards() if isinstance(s.node, ast.stmt) and s.scope is reader.scope
     ]
-    read = [
+    used = [
         x for x in ast.walk(reader.node) if isinstance(x, ast.Name | ast.Attribute | ast.Subscript)
     ]
-    for old, anchor, form in itertools.product(read, anchors[:4], _COPIES):
+    for old, anchor, form in itertools.product(used, anchors[:4], _COPIES):
         text = ast.unparse(old)
         if text in holders and text != "self" and isinstance(old.ctx, ast.Load):
             name = (
@@ -126,13 +125,11 @@ def reset_edits(accumulations: list[Site], updates: list[Site]) -> Iterator[Edit
     for update in (site for site in updates if site.source is first.source):
         last = [site for site in updates if site.parent is update.parent][-1]
         used = [x for site in updates if site.parent is update.parent for x in _operands(site)]
-        for pieces in (
-            resets,
-            *([f"{x} *= 0"] for x in used),
-            [f"{x} *= 0" for x in used if "d" in x or "g" in x],
-        ):
-            assert isinstance(last.node, ast.stmt)
-            yield Edit("accumulation", first, ((last.node, (last.node, *pieces)),), says)
+        options: list[list[Piece]] = [resets, *([f"{x} *= 0"] for x in used)]
+        options.append([f"{x} *= 0" for x in used if used.count(x) == 1])  # all but the rate
+        for pieces in options:
+            node = cast(ast.stmt, last.node)
+            yield Edit("accumulation", first, ((node, (node, *pieces)),), says)
 
 
 def _operands(update: Site) -> list[str]:

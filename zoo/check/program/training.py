@@ -5,13 +5,13 @@ does not matter how the parameters were made, and what a step leaves behind for 
 """
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 
 import numpy as np
 
 from zoo.check.tape.derivatives import taken_slots
-from zoo.check.tape.graph import MOVES, SUMS, Key, Node, Slots, Tape, ancestors, depends
+from zoo.check.tape.graph import MOVES, SUMS, Key, Node, Slots, Tape, ancestors, depends, is_root
 from zoo.check.tape.loops import Loop, carried, has_rate, operand_orders, previous_value
 from zoo.check.tape.runs import Run
 from zoo.check.tape.sources import Code
@@ -58,7 +58,8 @@ def find_trainings(run: Run, code: Code) -> list[Training]:
 
 def find_single_step(run: Run) -> list[Training]:
     """The updates of a worked example, which has no loop to show its feedback."""
-    sites, starts = {}, {}
+    sites: dict[int, int] = {}
+    starts: dict[Node, None] = {}
     for node in run.tape.nodes:
         old, step = (node.args[0], node.args[-1]) if node.name in SUMS else (None, None)
         if type(old) is Node and type(step) is Node and has_rate(step, depth=1):
@@ -70,7 +71,7 @@ def find_single_step(run: Run) -> list[Training]:
 
 
 def origin(
-    tape: Tape, old: Node, since: int, sites: Mapping[int, int], leaves: set[Node] = set()
+    tape: Tape, old: Node, since: int, sites: Mapping[int, int], leaves: Set[Node] = frozenset()
 ) -> Slots:
     """The slots of the parameter that `old` is, seen through copies and the step's own changes."""
     slots = old.slots.ravel()
@@ -120,23 +121,25 @@ def _parameter_sites(loop: Loop, step: list[Node]) -> dict[int, int]:
     sites = {}
     for site, (position, node, previous, change) in found.items():
         others = [each for other, (*_, each) in found.items() if other != site]
-        # `m += 0.1 * (g - m)` does feed itself, but reaches the other updates only through itself.
-        is_average = any(depends(each, node) for each in others)
-        if _feeds(previous, [change], node, loop) and (
-            not is_average or _feeds(previous, others, node, loop)
-        ):
+        # `m += 0.1 * (g - m)` feeds itself and no more. Nesterov's velocity feeds the forward
+        # pass, but is itself another update's change.
+        is_average = previous in [y for x in (change, *change.inputs) for y in x.inputs]
+        is_velocity = any(node is each or node in carried(each) for each in others if each.size > 1)
+        fed = others if is_average and others else [change]
+        if not is_velocity and _feeds(previous, fed, node, loop):
             sites[site] = position
     return sites
 
 
 def _feeds(previous: Node, changes: list[Node], update: Node, loop: Loop) -> bool:
-    """Whether they depend on it, other than through its own update or the last step's changes."""
+    """Whether they depend on it, other than by its update, a root or the last step's changes."""
     since = loop.starts[min(loop.feedback.values())]
     waiting, seen = list(changes), {update, *changes}
     while waiting:
         node = waiting.pop()
         is_old_update = node.site in loop.feedback and node.name in SUMS and node.index < since
-        for each in carried(node) if is_old_update else node.inputs * (node is not update):
+        is_open = node is not update and not is_root(node)
+        for each in carried(node) if is_old_update else node.inputs * is_open:
             if each.index >= previous.index and each not in seen:
                 seen.add(each)
                 waiting.append(each)
@@ -149,17 +152,18 @@ def _sites_without_feedback(
     """Updates by a gradient that is zero, or of rows of a table that the last step left alone."""
     if not sites:
         return {}
-    since, found = step[0].index, {}
+    since = step[0].index
+    found: dict[int, int] = {}
     updates = [node for node in step if node.site in sites]
     used = ancestors(updates, lambda node: node.index >= since)
     read = {source for node in used for source in _through_moves(node.inputs)}
     for node in step:
-        if node.name in SUMS and node not in used and node.site not in sites | found:
-            if type(old := node.args[0]) is Node and _writes_back(node, code):
-                owners = tape.owners(origin(tape, old, len(tape.nodes), {}))
-                is_read = any(owner.index < since and owner in read for owner in owners)
-                if is_read and (node.size > 1 or _has_a_rate(node)):
-                    found[node.site] = 0
+        is_new = node.name in SUMS and node not in used and node.site not in sites | found
+        if is_new and type(old := node.args[0]) is Node and _writes_back(node, code):
+            owners = tape.owners(origin(tape, old, len(tape.nodes), {}))
+            is_read = any(owner.index < since and owner in read for owner in owners)
+            if is_read and (node.size > 1 or _has_a_rate(node)):
+                found[node.site] = 0
     return found
 
 

@@ -56,9 +56,9 @@ def vocabulary(statement: Site, names: dict[str, Any]) -> Vocabulary:
     )
     found = Vocabulary(library=library)
     names = dict(names)
-    for node in (x for x in ast.walk(statement.node) if isinstance(x, ast.comprehension)):
+    for clause in (x for x in ast.walk(statement.node) if isinstance(x, ast.comprehension)):
         with suppress(Exception):  # its variables take their first values
-            exec(f"{ast.unparse(node.target)} = next(iter({ast.unparse(node.iter)}))", names)
+            exec(f"{ast.unparse(clause.target)} = next(iter({ast.unparse(clause.iter)}))", names)
     for text in _words(statement):
         with suppress(Exception):  # it is not defined yet, or not at this index
             if not inspect.ismodule(
@@ -71,7 +71,7 @@ def vocabulary(statement: Site, names: dict[str, Any]) -> Vocabulary:
         if isinstance(node, ast.expr) and not has_effects(node, names):
             with suppress(Exception):
                 value = eval(text := ast.unparse(node), names)
-                if kind(type(value)) in (*ARRAYS, "float"):
+                if kind(value) in (*ARRAYS, "float"):
                     found.shapes[text] = tuple(np.shape(value))
     arrays_here = [x for x in found.values[:6] if found.shapes[x]]
     found.constants.extend(
@@ -84,7 +84,7 @@ def vocabulary(statement: Site, names: dict[str, Any]) -> Vocabulary:
 
 
 def _sort(found: Vocabulary, text: str, value: Any) -> None:
-    match kind(type(value)):
+    match kind(value):
         case "int":
             found.integers.append(text)
             found.constants.append(text)

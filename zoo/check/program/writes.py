@@ -45,6 +45,6 @@ def divert_writes(scratch: Path) -> None:
         if writes and not within_a_folder and any(map(is_theirs, paths)):
             raise PermissionError(f"zoo check does not let the program change {args[0]}")
 
-    builtins.open = io.open = diverted_open  # type: ignore[assignment]
+    builtins.open = io.open = diverted_open
     os.mkdir = diverted_mkdir
     sys.addaudithook(refuse)

@@ -11,7 +11,7 @@ from zoo.check.tape.graph import MOVES, Node, Slots, Tape, ancestors
 
 
 class Adjoints:
-    """`seeds` are the gradients to start from. They flow through `live` nodes as far as `leaves`."""
+    """`seeds` are the first gradients. They flow through `live` nodes as far as `leaves`."""
 
     def __init__(
         self, tape: Tape, seeds: Iterable[tuple[Node, Any]], live: set[Node], leaves: set[Node]

@@ -1,7 +1,6 @@
 """NumPy, PyTorch, JAX and pandas values, all seen as NumPy arrays of float64."""
 
 import sys
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,15 @@ ARRAYS = (*MUTABLE, "pandas", "jax")
 _NARROW_TYPES = ("float32", "float16", "bfloat16", "f4", "<f4", "f2")
 
 
-@cache
-def kind(cls: type) -> str:
+_KINDS: dict[type, str] = {}
+
+
+def kind(x: object) -> str:
     """`float`, `int`, `sequence`, the library of an array, or `other`."""
+    return _KINDS.get(type(x)) or _KINDS.setdefault(type(x), _kind_of(type(x)))
+
+
+def _kind_of(cls: type) -> str:
     packages = {base.__module__.partition(".")[0] for base in cls.__mro__}
     names = {base.__name__ for base in cls.__mro__}
     if issubclass(cls, float | np.floating):
@@ -33,7 +38,7 @@ def kind(cls: type) -> str:
 
 def as_numpy(x: Any) -> np.ndarray:
     """It shares the memory of x."""
-    found: np.ndarray = x.detach().numpy() if kind(type(x)) == "torch" else np.asarray(x)
+    found: np.ndarray = x.detach().numpy() if kind(x) == "torch" else np.asarray(x)
     return found
 
 
@@ -45,7 +50,7 @@ def in_library(library: str, value: Any) -> Any:
 
 def widened(x: Any) -> Any:
     """x, or the name of a type, in float64 if it is a narrower float."""
-    match kind(type(x)):
+    match kind(x):
         case "numpy" | "jax" | "float" if not isinstance(x, float):
             narrow = x.dtype.itemsize < 8 and "float" in x.dtype.name
             return x.astype(np.float64) if narrow else x
@@ -71,4 +76,4 @@ def plain_index(index: Any) -> Any:
     """The same index in a form that NumPy takes."""
     if type(index) is tuple:
         return tuple(map(plain_index, index))
-    return as_numpy(index) if kind(type(index)) in ARRAYS else index
+    return as_numpy(index) if kind(index) in ARRAYS else index

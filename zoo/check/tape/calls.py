@@ -4,6 +4,7 @@ import random
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from types import BuiltinFunctionType, MethodType
 from typing import Any, NamedTuple
 
@@ -18,7 +19,9 @@ GENERATORS = frozenset(
     )
 )
 _LIBRARIES = frozenset(
-    ["numpy", "scipy", "math", "torch", "jax", "jaxlib", "sklearn", "pandas", "statistics", "random", "_operator"]
+    """
+    numpy scipy math torch jax jaxlib sklearn pandas statistics random _operator
+    """.split()  # noqa: SIM905
 )
 _BUILTINS = (sum, abs, max, min, float, pow, round)
 _SYNONYMS = {
@@ -27,7 +30,11 @@ _SYNONYMS = {
     **{"amax": "max", "amin": "min", "absolute": "abs", "fabs": "abs", "clamp": "clip"},
     **{"fsum": "total", "float32": "float64", "float16": "float64", "bfloat16": "float64"},
 }
-_WRITES = frozenset(["at", "fill", "copyto", "put", "putmask", "place", "fill_diagonal", "put_along_axis"])
+_WRITES = frozenset(
+    """
+    at fill copyto put putmask place fill_diagonal put_along_axis
+    """.split()  # noqa: SIM905
+)
 _REORDERS = ("shuffle", "sort")
 
 
@@ -40,7 +47,8 @@ class Operation(NamedTuple):
     """Whether it overwrites its first argument."""
 
 
-class Primitive(NamedTuple):
+@dataclass(frozen=True)
+class Primitive:
     """A function of one array that brings its own derivative."""
 
     function: Callable[[Any], Any]
@@ -55,7 +63,7 @@ def operation(function: Any) -> Operation | None:
     """None for the program's own functions, and for all that does no arithmetic."""
     name = getattr(function, "__name__", type(function).__name__)
     owner: Any = getattr(function, "__self__", None)
-    if kind(type(owner)) in (*ARRAYS, "float"):
+    if kind(owner) in (*ARRAYS, "float"):
         return _method(name, owner)
     if type(owner).__name__ == "_IndexUpdateRef":  # JAX's x.at[index].set(value)
         index = owner.index
@@ -84,9 +92,17 @@ def operation(function: Any) -> Operation | None:
     return Operation(_synonym(name), function, writes=name in _WRITES or name == "shuffle")
 
 
+def custom_rule(function: Any) -> Any:
+    """The `jax.custom_vjp` or `torch.autograd.Function` that this calls, if any."""
+    owner = function.__self__ if type(function) is MethodType else None
+    if isinstance(owner, type) and function.__name__ == "apply" and hasattr(owner, "setup_context"):
+        return owner
+    return function if type(function).__name__ == "custom_vjp" else None
+
+
 def _method(name: str, owner: Any) -> Operation:
-    name = name.lstrip("_") if kind(type(owner)) == "jax" else name  # its `sum` is called `_sum`
-    in_torch = kind(type(owner)) == "torch"
+    name = name.lstrip("_") if kind(owner) == "jax" else name  # its `sum` is called `_sum`
+    in_torch = kind(owner) == "torch"
     if in_torch and name in ("float", "half", "bfloat16"):
         name = "double"
     writes = name in _WRITES or (name in _REORDERS and not in_torch)
@@ -106,7 +122,7 @@ def on_a_copy(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that overwrites its first argument, as one that returns the result."""
 
     def pure(target: Any, *args: Any, **kwargs: Any) -> Any:
-        copy = target.clone() if kind(type(target)) == "torch" else np.array(target)
+        copy = target.clone() if kind(target) == "torch" else np.array(target)
         function(copy, *args, **kwargs)
         return copy
 

@@ -173,7 +173,7 @@ def _by_rule(node: Node, up: Any, wanted: Callable[[Node], bool]) -> list[tuple[
 
 def _constant(argument: Any, name: str) -> Any:
     value = filled(argument)
-    if kind(type(value)) == "sequence":
+    if kind(value) == "sequence":
         is_data = type(value) is list or any(nodes_in(argument))
         return np.asarray(value) if is_data and name not in ("tensordot", "add.at") else value
     return as_numpy(value) if hasattr(value, "shape") else value

@@ -20,7 +20,14 @@ NO_KEY = (-1, -1)
 SUMS = frozenset({"add", "sub", "add.at", "sub.at"})
 SCALINGS = frozenset({"mul", "truediv", "neg"})
 MOVES = frozenset(
-    ["gather", "copy", "deepcopy", "clone", "detach", "contiguous", "array", "asarray", "asanyarray", "ascontiguousarray", "asmatrix", "matrix", "tensor", "as_tensor", "astype", "to", "double", "float", "float64", "item", "numpy", "cpu", "reshape", "ravel", "flatten", "squeeze", "unsqueeze", "expand_dims", "atleast_1d", "atleast_2d", "transpose", "swapaxes", "moveaxis", "permute", "T", "mT", "getitem", "take", "take_along_axis", "index_select", "concatenate", "concat", "cat", "stack", "hstack", "vstack", "dstack", "column_stack", "block", "append", "insert", "delete", "split", "array_split", "hsplit", "vsplit", "pad", "repeat", "tile", "repeat_interleave", "broadcast_to", "roll", "flip", "fliplr", "flipud", "rot90", "diag", "diagflat", "diagonal", "tril", "triu"]
+    """
+    gather copy deepcopy clone detach contiguous array asarray asanyarray ascontiguousarray
+    asmatrix matrix tensor as_tensor astype to double float float64 item numpy cpu reshape ravel
+    flatten squeeze unsqueeze expand_dims atleast_1d atleast_2d transpose swapaxes moveaxis permute
+    T mT getitem take take_along_axis index_select concatenate concat cat stack hstack vstack
+    dstack column_stack block append insert delete split array_split hsplit vsplit pad repeat tile
+    repeat_interleave broadcast_to roll flip fliplr flipud rot90 diag diagflat diagonal tril triu
+    """.split()  # noqa: SIM905
 )
 
 
@@ -143,6 +150,11 @@ def filled(template: Any, value: Callable[[Node], Any] = lambda node: node.value
     if type(template) is dict:
         return {name: filled(item, value) for name, item in template.items()}
     return template
+
+
+def is_root(node: Node) -> bool:
+    is_power = node.name == "pow" and size_of(node.args[1]) == 1
+    return node.name in ("sqrt", "rsqrt") or (is_power and bool(abs(filled(node.args[1])) == 0.5))
 
 
 def size_of(operand: Any) -> int:

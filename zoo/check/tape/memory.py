@@ -37,7 +37,7 @@ class Memory:
 
     def read(self, x: Any) -> Any:
         """The node of x. A list gives a list, and a constant itself."""
-        match kind(type(x)):
+        match kind(x):
             case "float":
                 known = self._immutable.get(id(x))
                 return known[1] if known else x
@@ -53,7 +53,7 @@ class Memory:
 
     def hold(self, x: Any, node: Node) -> None:
         """From now on x, a new value, is this node."""
-        if kind(type(x)) in ("float", "jax"):
+        if kind(x) in ("float", "jax"):
             self._immutable[id(x)] = x, node
             return
         buffer = self._buffer(node.value)
@@ -65,7 +65,7 @@ class Memory:
         buffer.views[layout] = node
 
     def is_known(self, x: Any) -> bool:
-        if kind(type(x)) in ("float", "jax"):
+        if kind(x) in ("float", "jax"):
             return id(x) in self._immutable
         return _address(_whole(as_numpy(x))) in self._buffers
 
@@ -79,9 +79,9 @@ class Memory:
 
     def gather(self, value: Any, slots: Slots) -> Node:
         owners = self._tape.owners(slots)
-        if len(owners) == 1 and (only := owners[0]).shape == slots.shape:
-            if only.size == 1 or np.array_equal(slots, only.slots):
-                return only
+        is_whole = len(owners) == 1 and owners[0].shape == slots.shape
+        if is_whole and (slots.size == 1 or np.array_equal(slots, owners[0].slots)):
+            return owners[0]
         node = self._tape.add(value, "gather", NO_KEY, owners)
         node.taken = slots
         return node
@@ -163,7 +163,7 @@ def _whole(array: np.ndarray) -> np.ndarray:
     while base is not None:
         if isinstance(base, np.ndarray):
             array = base
-        elif kind(type(base)) == "torch":
+        elif kind(base) == "torch":
             found: np.ndarray = base.new_empty(0).set_(base.untyped_storage()).numpy()
             return found
         base = getattr(base, "base", None)

@@ -8,10 +8,11 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from types import CodeType
-from typing import Any
+from typing import Any, TypeVar
 
 from zoo.check.tape.sources import Code, Source, number
 
+N = TypeVar("N", bound=ast.AST)
 RECORDER = "_zoo_recorder"
 """The built-in name by which rewritten code finds the recorder."""
 Replacements = Mapping[int, Sequence[ast.AST]]
@@ -162,8 +163,8 @@ class Rewriter:
 
 def _augmented(old: ast.AST, target: Any, name: str, value: ast.expr) -> ast.stmt | None:
     if isinstance(target, ast.Subscript):
-        index = _at(ast.Attribute(_name(RECORDER, old), "index", ast.Load()), old)
-        index = _at(ast.Subscript(index, target.slice, ast.Load()), old)
+        indexer = _at(ast.Attribute(_name(RECORDER, old), "index", ast.Load()), old)
+        index = _at(ast.Subscript(indexer, target.slice, ast.Load()), old)
         return _at(ast.Expr(_hook("update_item", old, name, target.value, index, value)), old)
     if _contains(vars(old)["target"], ast.Call):  # it must not be evaluated twice
         return None
@@ -196,15 +197,14 @@ def _hook(method: str, at: ast.AST, *arguments: Any) -> ast.Call:
         for argument in (number(at), *arguments)
     ]
     function = _at(ast.Attribute(_name(RECORDER, at), method, ast.Load()), at)
-    call: ast.Call = _at(ast.Call(function, given, []), at)
-    return call
+    return _at(ast.Call(function, given, []), at)
 
 
 def _name(name: str, at: ast.AST) -> Any:
     return _at(ast.Name(name, ast.Load()), at)
 
 
-def _at(new: ast.AST, old: ast.AST) -> Any:
+def _at(new: N, old: ast.AST) -> N:
     line = getattr(old, "lineno", 1)
     vars(new).update(lineno=line, end_lineno=line, col_offset=0, end_col_offset=0)
     return new

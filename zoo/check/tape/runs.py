@@ -18,7 +18,8 @@ import numpy as np
 
 from zoo.check.tape.graph import Key, Node, Tape
 from zoo.check.tape.loops import Loop
-from zoo.check.tape.recorder import OUT_OF_TIME, Plan, Recorder, Stop
+from zoo.check.tape.plans import OUT_OF_TIME, Plan, Stop
+from zoo.check.tape.recorder import Recorder
 from zoo.check.tape.rewrite import RECORDER, Replacements, Rewriter
 from zoo.check.tape.sources import Code, Source
 
@@ -39,6 +40,7 @@ class Run:
     replaced: list[Node]
     guards: set[int]
     has_widened: bool
+    has_rules: bool
     failures: list[BaseException]
     stopped: str
     """Why the run was cut short, if it was."""
@@ -52,20 +54,20 @@ class Runner:
     def run(
         self,
         plan: Plan,
-        replacements: Replacements = {},
+        replacements: Replacements | None = None,
         probe: Callable[[dict[str, Any]], None] | None = None,
         seconds: float = np.inf,
     ) -> Run:
-        """`probe` is called by replacements that ask for it, once the plan's values are in place."""
+        """`probe` is called by replacements that ask for it, once the plan's values are set."""
         rewriter = self._rewriters.setdefault(plan.watched, Rewriter(self.code, plan.watched))
-        rewriter.edit(replacements)
+        rewriter.edit(replacements or {})
         deadline = min(self.deadline, time.monotonic() + seconds)
         recorder = Recorder(plan, deadline)
         if probe:
             recorder.probe = lambda names: _probe(recorder, probe, names)
         failures: list[BaseException] = []
         stopped = ""
-        with same_random_numbers(), _in_float64(), _quiet(), installed(recorder):
+        with same_random_numbers(), _in_float64(), quiet(), installed(recorder):
             try:
                 with _interrupted_after(deadline - time.monotonic()):
                     self.program.execute(rewriter.compile, failures)
@@ -80,6 +82,7 @@ class Runner:
             recorder.replaced,
             recorder.guards,
             recorder.has_widened,
+            bool(recorder.rules),
             failures,
             stopped,
         )
@@ -152,8 +155,8 @@ def _interrupted_after(seconds: float) -> Iterator[None]:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     nowhere = io.TextIOWrapper(io.BytesIO(), "utf-8", "replace")
-    with redirect_stdout(nowhere), redirect_stderr(nowhere):
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            yield
+    unheard = warnings.catch_warnings(action="ignore")
+    with redirect_stdout(nowhere), redirect_stderr(nowhere), unheard, np.errstate(all="ignore"):
+        yield

@@ -1,0 +1,171 @@
+"""Carries out one operation as the plan has it, and notes it on the tape."""
+
+import itertools
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from zoo.check.tape.arrays import ARRAYS, as_numpy, in_library, kind, widened
+from zoo.check.tape.calls import Operation, on_a_copy
+from zoo.check.tape.graph import SUMS, Key, Node, Tape, nodes_in
+from zoo.check.tape.loops import Loop, note_feedback
+from zoo.check.tape.memory import Memory
+from zoo.check.tape.plans import Plan
+
+_SECONDS_AFTER_TRAINING = 2
+"""How long to wait for a program to train another model."""
+_GUARDS = frozenset(float(f"1e-{digits}") for digits in range(4, 13))
+_SMALLEST_GUARD = 1e-13
+NUMBERS = (*ARRAYS, "float")
+
+
+class Operations:
+    def __init__(self, plan: Plan, deadline: float):
+        self.plan, self.tape = plan, Tape()
+        self.loops: list[Loop] = []
+        self.lengths: dict[Key, int] = {}
+        self.replaced: list[Node] = []
+        self.guards: set[int] = set()
+        """The sites of sums such as `p + 1e-8`, whose constant was made too small to matter."""
+        self.rules: dict[int, tuple[Any, tuple[Any, ...]]] = {}
+        """Each custom autodiff rule that was called, with its first arguments."""
+        self.substitutes: dict[int, Any] = {}
+        """By identity, functions for which generated code stands in."""
+        self.has_widened = False
+        self.paused = plan.last_loop is not None
+        """Nothing is recorded meanwhile, as before the loop that is to be judged."""
+        self.probe: Callable[[dict[str, Any]], None] = lambda names: None
+        """An edit may call this, to look at the variables where it stands."""
+        self._memory, self._deadline = Memory(self.tape), deadline
+        self._patience = deadline
+        self._runs: Counter[int] = Counter()
+        self._loop: Loop | None = None
+        self._seeds = itertools.count()
+
+    def set_item(self, site: int, x: Any, index: Any, value: Any) -> None:
+        array = as_numpy(x)
+        if site in self.plan.unclipped:
+            return
+        if self.paused or array.dtype.kind != "f":
+            self._memory.forget(array)
+            x[index] = value
+            return
+        if kind(value) == "sequence":
+            value = self._apply(-1, Operation("array", np.array), value)
+        node = self._memory.read(value)
+        self._memory.before_write(array)
+        x[index] = value
+        if type(node) is not Node or (
+            all(x.name == "literal" for x in node.inputs or [node])
+            and node.name in ("literal", "neg")
+        ):
+            node = self.tape.add(np.array(as_numpy(value), float), "source", (site, -1))
+        self._memory.write(array, index, node)
+
+    def _key(self, site: int) -> Key:
+        self._runs[site] = (count := self._runs[site]) + 1
+        return site, count
+
+    def _apply(self, site: int, op: Operation, /, *args: Any, **kwargs: Any) -> Any:
+        key = self._key(site)
+        if self.paused:
+            return self._widened(op.function(*args, **kwargs))
+        if op.name == "add" and self.plan.values and any(map(_is_guard, args)):
+            self.guards.add(site)
+            args = tuple(_SMALLEST_GUARD if _is_guard(x) else x for x in args)
+        details = self._details(key, op, args, kwargs)
+        # A function that is passed to a library is part of that library's operation.
+        self.paused = op.name == "apply_along_axis" or details[-1] == "jax"
+        self.paused |= isinstance(op.function, np.vectorize)
+        try:
+            result = self._widened(op.function(*args, **kwargs))
+        finally:
+            self.paused = False
+        if key in self.plan.values:
+            return self._replace(key, result, details)
+        if isinstance(result, tuple | list) and details[2]:
+            for i, part in enumerate(result):
+                picked = partial(_part, op.function, i)
+                self._note(part, (*details[:3], picked, *details[4:]))
+            return result
+        if op.name in ("largest", "least") and type(result) in (int, float) and details[2]:
+            result *= 1.0  # a new number, so that the bound and the bounded stay apart
+        self._note(result, details)
+        return result
+
+    def _widened(self, x: Any, widen: Callable[[Any], Any] = widened) -> Any:
+        wide = widen(x)
+        self.has_widened |= wide is not x
+        return wide
+
+    def _details(self, key: Key, op: Operation, args: Any, kwargs: Any) -> tuple[Any, ...]:
+        read = self._memory.read
+        template = tuple([read(x) for x in args])
+        named = {name: read(x) for name, x in kwargs.items()} or None
+        inputs = tuple(nodes_in((template, list(named.values())) if named else template))
+        firsts = [x[0] if type(x) in (list, tuple) and x else x for x in args]
+        library = next((k for x in firsts if (k := kind(x)) in ("torch", "jax")), "numpy")
+        return op.name, key, inputs, op.function, template, named, library
+
+    def _note(self, result: Any, details: tuple[Any, ...]) -> Node | None:
+        library = kind(result)
+        if library not in NUMBERS:
+            return None
+        value = result if library == "float" else as_numpy(result)
+        if library != "float":
+            tracked = "fbiu" if details[2] else "f"
+            if value.dtype.kind not in tracked or not value.size:
+                return None
+        if self._memory.is_known(result):  # a view, or an argument handed back
+            return None
+        node = self.tape.add(value, *details)
+        self._memory.hold(result, node)
+        self._look_for_training(node)
+        return node
+
+    def _overwrite(self, site: int, op: Operation, /, *args: Any, **kwargs: Any) -> Any:
+        key, array = self._key(site), as_numpy(args[0])
+        if self.paused or array.dtype.kind != "f" or op.name == "shuffle" or not array.size:
+            self._memory.forget(array)
+            return op.function(*args, **kwargs)
+        details = self._details(key, op._replace(function=on_a_copy(op.function)), args, kwargs)
+        self._memory.before_write(array)
+        result = op.function(*args, **kwargs)
+        if key in self.plan.values:
+            array[...] = self.plan.values[key]
+        node = self.tape.add(array.copy(), *details)
+        self._memory.write(array, ..., node)
+        if key in self.plan.values:
+            self.replaced.append(node)
+        self._look_for_training(node)
+        return result
+
+    def _replace(self, key: Key, result: Any, details: tuple[Any, ...]) -> Any:
+        values, library = self.plan.values[key].copy(), kind(result)
+        if library == "float":
+            result = type(result)(values.item())
+        elif library == "numpy":
+            result = values.view(type(result))
+        else:
+            result = in_library(library, values)
+        self.replaced += filter(None, [self._note(result, details)])
+        return result
+
+    def _look_for_training(self, node: Node) -> None:
+        looking = node.name in SUMS and self.plan.lengths is None
+        if looking and self._loop and (loop := note_feedback(node, self._loop)) and loop.has_rate:
+            self._patience = self._deadline
+            if node.size > 1:
+                self._patience = min(self._deadline, time.monotonic() + _SECONDS_AFTER_TRAINING)
+
+
+def _is_guard(x: object) -> bool:
+    return type(x) is float and x in _GUARDS
+
+
+def _part(function: Callable[..., Any], i: int, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)[i]
