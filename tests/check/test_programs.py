@@ -83,6 +83,8 @@ PLANTED = [
     ("one_step", "w2 * h * (1 - h)", "w2 * h", "activation-derivative"),
     ("embeddings", "U[u].copy()", "U[u]", "operand"),
     ("two_costs", "dfake * (1 - fake**2)", "dfake * (1 + fake**2)", "sign"),
+    ("minimized", "gradient[1:] += ", "gradient[1:] = ", "accumulation"),
+    ("custom_rule", "s + z * s", "s - z * s", "sign"),
     ("tensors", "(1 - h**2)", "(1 - h)", "activation-derivative"),
 ]
 
@@ -175,6 +177,18 @@ def test_a_notebook_with_magics_plots_and_cells_that_fail(check):
     assert (finding.file, finding.cell, finding.line) == ("week3.ipynb", 5, 8)
     assert finding.fix == "    dZ1 = W2.T @ dZ2 * (1 - np.tanh(Z1) ** 2)"
     assert "absent_package" in result.notes[-1]
+
+
+def test_one_model_that_passes_does_not_hide_another_that_crashes(check):
+    result = check(PROGRAMS["no_cost"] + edited("course", "dZ1 @ X.T", "dZ1 @ X"))
+    assert result.verdict == "error" and "ValueError" in result.summary
+
+
+def test_a_recurrence_that_looks_like_training_is_run_in_full(check):
+    leaky = "h = o * np.tanh(c)", "h = h + 0.5 * (o * np.tanh(c) - h)"
+    back = 'dh = (dz @ P["W"].T)[:, D:]', 'dh = dh + (dz @ P["W"].T)[:, D:]'
+    halved = "        dc = dc + dh * o", "        dh = 0.5 * dh\n        dc = dc + dh * o"
+    assert check(edited("lstm", *leaky, *back, *halved)).verdict == "correct"
 
 
 def test_a_mistake_in_an_imported_module(check, tmp_path):

@@ -59,13 +59,10 @@ def is_of_the_summed_loss(answers: Answers) -> bool:
     if not factors or not np.allclose(factors, counts, 10 * answers.tolerance, 0):
         return False
     frames = frames_of(one_call(answers))
-    variables = [
-        pair
-        for frame in frames
-        for pair in frame.f_locals.items()
-        if frame.f_code.co_name != "<module>"
-    ]
-    has_count = any(name == "m" or (type(x) is int and x == counts[0]) for name, x in variables)
+    calls = [frame for frame in frames if frame.f_code.co_name != "<module>"]
+    names = {name for frame in calls for name in (*frame.f_locals, *frame.f_code.co_names)}
+    numbers = {x for frame in calls for x in frame.f_locals.values() if type(x) is int}
+    has_count = "m" in names or counts[0] in numbers
     return not has_count or any(_divides(node) for node in _statements(frames))
 
 

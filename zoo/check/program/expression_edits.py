@@ -60,7 +60,10 @@ def changes(root: ast.expr, words: Vocabulary) -> Iterator[Change]:
         for node, parent in parts:
             old = Counter(_TOKEN.findall(ast.unparse(node)))
             for kind, text in propose(node, parent, words):
-                yield Change(node, kind, text, _size(node, old, text, most, words))
+                # A statement that only renames a value is the likeliest to lack something.
+                is_alias = parent is None and isinstance(node, ast.Name | ast.Attribute)
+                size = _size(node, old, text, most, words)
+                yield Change(node, kind, text, size - 0.75 * (is_alias and size > 2))
         if propose is _substitutions:
             yield from (Change(root, "operand", text, 1.2) for text in renamings(root, words))
 
@@ -127,7 +130,9 @@ def _substitutions(node: ast.expr, parent: ast.AST | None, words: Vocabulary) ->
             yield from ((DERIVATIVE, other) for other in words.like(text))
         case ast.Name() | ast.Attribute() if text in words.integers:
             kind: Kind = "scale" if is_operator(parent, ast.Div) else "operand"
-            yield from ((kind, other) for other in _integers(text, words))
+            is_factor = is_operator(parent, ast.Div) and text in words.constants
+            names = words.constants if is_factor else _integers(text, words)
+            yield from ((kind, other) for other in names if other != text)
             roots = [f"{words.library}.sqrt({text})", f"{text} ** 0.5", f"{text} ** 2"]
             yield from ((kind, other) for other in roots if kind == "scale")
         case ast.Name() | ast.Attribute() | ast.Subscript() if (

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import traceback
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
@@ -14,6 +15,7 @@ from zoo.check.program.scripts import Script
 from zoo.check.tape.plans import OUT_OF_TIME
 from zoo.check.tape.sources import Source
 
+_SHAPE_ERROR = re.compile(r"not aligned|core dimension|broadcast|cannot be multiplied|must match")
 _MINIMIZES = re.compile(r"scipy.*optimize")
 _AUTODIFF = re.compile(
     r"\.backward\(\s*\)|\b(jax\.grad|value_and_grad|autograd\.grad|GradientTape)\b"
@@ -36,6 +38,9 @@ def check_script(script: Script, deadline: float, seed: int = 0) -> ProgramCheck
     if is_broken or not found.judgements:
         return _unjudged(alone, text)
     result = report(diagnose(script, found, seed))
+    crash = next((x for x in alone.first_run.failures if _is_in_training(x, alone)), None)
+    if crash and result.verdict == "correct":  # another model's pass is not this one's
+        return ProgramCheck("error", (), (), f"It failed in a loop: {failure(crash)}")
     return replace(result, notes=(*result.notes, *_skipped(found)))
 
 
@@ -52,6 +57,16 @@ def _calls_to_add(alone: Examination, script: Script, is_broken: bool) -> Iterat
         yield [driver("unused")]
 
 
+def _is_in_training(error: BaseException, examination: Examination) -> bool:
+    """Whether shapes did not fit inside a loop, which cutting other loops short does not cause."""
+    places = {(x.filename, x.lineno) for x in traceback.extract_tb(error.__traceback__)}
+    loops = (x for x in examination.runner.code.sites if isinstance(x.node, ast.For | ast.While))
+    lines = (
+        (x.source.name, n) for x in loops for n in range(x.line, vars(x.node)["end_lineno"] + 1)
+    )
+    return bool(_SHAPE_ERROR.search(str(error))) and not places.isdisjoint(lines)
+
+
 def _skipped(examination: Examination) -> list[str]:
     """What failed before the training. Later failures may come of its being cut short."""
     failures = examination.judgements[-1].points[0].run.failures
@@ -66,7 +81,8 @@ def _unjudged(examination: Examination, text: str) -> ProgramCheck:
     failures = [each for each in run.failures if not _is_unused_import(each, run.failures)]
     if run.stopped == OUT_OF_TIME and not examination.undecided:
         return ProgramCheck("error", (), (), "It took no training step within the time limit.")
-    if failures and not (examination.undecided and run.loops):
+    is_in_training = any(_is_in_training(each, examination) for each in failures)
+    if is_in_training or (failures and not (examination.undecided and run.loops)):
         return ProgramCheck(
             "error", (), (), f"It failed before its second step: {failure(failures[0])}"
         )

@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -116,27 +115,26 @@ class Judge:
 
 
 def _split(whole: Judgement) -> list[Judgement]:
-    points, costs = whole.points, _own_costs(whole.points[0])
-    results = {cost: _agreement(points, cost)[1] for cost in costs}
-
-    def error(name: Hashable, cost: Cost) -> float:
-        fit = results[cost].fits.get(name)
-        # A generator's gradient may be parallel to that of the other cost, but not a multiple.
-        return np.inf if fit is None else round(fit.error, 4) + (fit.rate < 0)
-
-    best = {
-        name: min([whole.cost, *costs], key=partial(error, name))
-        for name in whole.agreement.statuses
+    """A parameter descends the cost that it fits, or else the last one before its update."""
+    points, step = whole.points, whole.points[0].step
+    costs = [cost for cost in _own_costs(points[0]) if not cost.is_a_sum]
+    fitting = {name: cost for cost in costs for name in _agreement(points, cost)[1].right}
+    ends = {cost: points[0].nodes(cost)[-1].index for cost in costs}
+    in_turn = {
+        name: max(costs, key=lambda cost: ends[cost] * (ends[cost] < each.updates[0].node.index))
+        for name, each in step.parameters.items()
+        if costs and name in whole.agreement.statuses
     }
-    earned = {cost for name, cost in best.items() if error(name, cost) == 0}
-    if len(earned) < 2:
+    if len(set(in_turn.values())) < 2:
+        in_turn = dict.fromkeys(in_turn, whole.cost)
+    descends = in_turn | fitting
+    if len(set(descends.values())) < 2 or (
+        whole.cost.is_a_sum and not fitting.keys() >= descends.keys()
+    ):
         return [whole]
     found = []
-    for cost in (each for each in costs if each in earned):
-        names = frozenset(
-            n for n, c in best.items() if c == cost or (c not in earned and cost == whole.cost)
-        )
-        part = replace(cost, parameters=names)
+    for cost in dict.fromkeys(descends.values()):
+        part = replace(cost, parameters=frozenset(n for n in descends if descends[n] == cost))
         demands, result = _agreement(points, part)
         found.append(replace(whole, cost=part, demands=demands, agreement=result))
     return found

@@ -89,7 +89,10 @@ class Repair:
     def _rounds(self, suspects: list[Suspect]) -> Iterator[tuple[list[Site], Sequence[Sort]]]:
         related, first = self._related, suspects[0].statements
         nearest = [first[0], *related.helpers(first[0])[:4], *first[1:_NEAREST]]
-        nearest += related.sources(first[0])[:6]
+        sources = related.sources(first[0])
+        aliases = [x for x in sources if isinstance(getattr(x.node, "value", None), ast.Name)]
+        nearest[1:1] = aliases[:2]
+        nearest += sources[:6]
         nearest += [x for site in nearest[1:5] for x in related.sources(site)[:2]]
         nearest = _editable([*nearest, *first[-1:]])
         rest = [site for suspect in suspects for site in suspect.statements]
@@ -99,7 +102,7 @@ class Repair:
         rest = [site for site in _editable(rest) if site not in nearest][:_MOST_STATEMENTS]
         yield [], ()
         quick, slow = (self._rewritings, self._promising), (self._likely, self._structural)
-        yield nearest, (*quick, self._likely)
+        yield nearest, (*quick, self._smallest_structural, self._likely)
         yield from ((rest[i : i + 4], quick) for i in (0, 4, 8))
         yield nearest, [self._structural]
         yield rest[:6], slow
@@ -162,6 +165,9 @@ class Repair:
 
     def _possible(self, site: Site) -> Iterable[Edit]:
         return self._screened(site).possible[_LIKELY:_POSSIBLE]
+
+    def _smallest_structural(self, site: Site) -> Iterable[Edit]:
+        return itertools.islice((e for e in self._structural(site) if e.size < 1.1), _LIKELY)
 
     def _structural(self, site: Site) -> Iterable[Edit]:
         return statement_edits(site, self._screened(site).words, self._runner.code)

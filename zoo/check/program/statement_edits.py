@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 from typing import cast
 
-from zoo.check.program.edits import Edit, Piece, with_replaced
+from zoo.check.program.edits import Edit, with_replaced
 from zoo.check.program.expression_edits import changes, renamings
 from zoo.check.program.vocabulary import Vocabulary
 from zoo.check.tape.sources import Code, Site
@@ -118,14 +118,14 @@ def reset_edits(accumulations: list[Site], updates: list[Site]) -> Iterator[Edit
     together = [site for site in accumulations if site.scope is first.scope]
     plain = [(s.node, (f"{s.target} = {ast.unparse(vars(s.node)['value'])}",)) for s in together]
     yield Edit("accumulation", first, tuple(plain), says)
-    resets: list[Piece] = [f"{target} *= 0" for target in dict.fromkeys(s.target for s in together)]
+    resets = [f"{target} *= 0" for target in dict.fromkeys(s.target for s in together)]
     for site in first.outwards():
         if isinstance(site.node, ast.For | ast.While):
             yield Edit("accumulation", first, ((site.node, (*resets, site.node)),), says)
     for update in (site for site in updates if site.source is first.source):
         last = [site for site in updates if site.parent is update.parent][-1]
         used = [x for site in updates if site.parent is update.parent for x in _operands(site)]
-        options: list[list[Piece]] = [resets, *([f"{x} *= 0"] for x in used)]
+        options = [resets, *([f"{x} *= 0"] for x in used)]
         options.append([f"{x} *= 0" for x in used if used.count(x) == 1])  # all but the rate
         for pieces in options:
             node = cast(ast.stmt, last.node)

@@ -78,6 +78,12 @@ def vocabulary(statement: Site, names: dict[str, Any]) -> Vocabulary:
         f"{x}.shape[{i}]" for x in arrays_here for i in range(len(found.shapes[x]))
     )
     module = [*statement.outwards()][-1].node
+    # A counter may happen to have the right value at the one step that is judged.
+    changing = (x.target for x in ast.walk(module) if isinstance(x, ast.For | ast.AugAssign))
+    counters = {
+        ast.unparse(x) for target in changing for x in (target, *getattr(target, "elts", ()))
+    }
+    found.constants[:] = [x for x in found.constants if x not in counters or x in found.values]
     numbers = (x.value for x in ast.walk(module) if isinstance(x, ast.Constant))
     found.literals.extend(dict.fromkeys(repr(x) for x in numbers if type(x) is float and x > 1e-4))
     return found
