@@ -90,6 +90,7 @@ def _splices(
         new = ast.unparse(parsed := _expression(str(pieces[0])))
         if isinstance(parsed, ast.Tuple) and not text[start:stop].startswith("("):
             new = ", ".join(map(ast.unparse, parsed.elts)) + "," * (len(parsed.elts) == 1)
+        new = _with_old_spellings(new, old, lines)
         with suppress(SyntaxError):
             plain, bracketed = (text[:start] + x + text[stop:] for x in (new, f"({new})"))
             if ast.dump(ast.parse(plain)) != ast.dump(ast.parse(bracketed)):
@@ -116,8 +117,20 @@ def _splices(
             (last, last, ending + written(pieces[at + 1 :])),
         ]
     if len(pieces) == 1 and isinstance(pieces[0], str):
-        return [(start, stop, _spelt_like(pieces[0], text[start:stop]))]
+        return [(start, stop, _with_old_spellings(pieces[0], old, lines))]
     return [(first, last, written(pieces))]
+
+
+def _with_old_spellings(new: str, old: ast.AST, lines: list[str]) -> str:
+    """Parts that an edit keeps stay as the user wrote them, spaces and all."""
+    parse = ast.parse if isinstance(old, ast.stmt) else _expression
+    text, meaning = "\n".join(lines), ast.dump(parse(new))
+    for part in (x for x in ast.walk(old) if isinstance(x, ast.expr)):
+        respelt = new.replace(ast.unparse(part), text[slice(*_span(lines, part))])
+        with suppress(SyntaxError):
+            is_same = "\n" not in respelt and ast.dump(parse(respelt)) == meaning
+            new = respelt if is_same else new
+    return new
 
 
 def _spelt_like(new: str, old: str) -> str:

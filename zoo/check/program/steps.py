@@ -30,7 +30,7 @@ class Update:
     def gradient(self) -> Node | None:
         """As it was before the optimizer saw it."""
         stage = self.stages[-1]
-        if stage.variable and stage.variable.size > 1:
+        if stage.variable and self.slots.size > 1:
             return stage.variable
         consumer = next(node for node in (self.node, *self.path) if node.key == stage.key)
         return operand if type(operand := consumer.args[stage.position]) is Node else None

@@ -5,6 +5,7 @@ that whatever its layout, the program is run at two nearby points: a right value
 between them by the same ratio as that gradient's.
 """
 
+import itertools
 import math
 from bisect import bisect_left
 from functools import cache
@@ -21,6 +22,7 @@ from zoo.check.tape.runs import Runner
 
 _NEARBY = (1e-2, 3e-4, 1e-5)
 """Relative distances to the second point. The furthest that takes the same branches is used."""
+_MOST_PARTS = 16
 _MATCH = 1e-10
 
 
@@ -35,7 +37,8 @@ def summary(value: Any) -> Summary:
     if isinstance(value, float):
         return Summary((), abs(value), value)
     if isinstance(value, dict | tuple | list):
-        parts = list(map(summary, value.values() if isinstance(value, dict) else value))
+        items = value.values() if isinstance(value, dict) else value
+        parts = list(map(summary, itertools.islice(items, _MOST_PARTS)))
         checksum = np.array([part.checksum for part in parts]) @ _weights(len(parts))
         return Summary(
             tuple(part.shape for part in parts), math.hypot(*(p.size for p in parts)), checksum
