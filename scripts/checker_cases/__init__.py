@@ -2,6 +2,9 @@
 
 A set of cases is a module here whose name ends in `_set`, with a function `cases()` that yields
 `Case`s. The script finds it by itself.
+
+`programs_a.json.gz` and `programs_b.json.gz` hold whole programs, for `score_programs.py`. They and
+their labels are model-written.
 """
 
 from collections.abc import Callable

@@ -10,6 +10,9 @@ SIZES = ("--sizes", "5,4,3,1")
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(
+        "zoo.check.dense.report.located", lambda *_: []
+    )  # test_conventions has lines
 
 
 @pytest.fixture

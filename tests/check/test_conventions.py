@@ -1,6 +1,7 @@
 """`check_backprop` on code whose conventions were not declared, and on code that it can read."""
 
 import runpy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -86,9 +87,14 @@ def one_at_a_time(params, X, Y, carries_on):
     return grads
 
 
-@pytest.mark.parametrize("carries_on", [False, True])
-def test_an_early_update_made_one_example_at_a_time(carries_on):
-    result = zoo.check_backprop(lambda *given: one_at_a_time(*given, carries_on), [3, 4, 1], "tanh")
-    (finding,) = result.findings
-    assert finding.kind == "operand" and "update" in finding.message
-    assert finding.line - one_at_a_time.__code__.co_firstlineno in (7, 8)
+def test_an_early_update_made_one_example_at_a_time():
+    def check(carries_on, **options):
+        function = partial(one_at_a_time, carries_on=carries_on)
+        (finding,) = zoo.check_backprop(function, [3, 4, 1], "tanh", **options).findings
+        assert finding.kind == "operand"
+        return finding
+
+    assert "updated by the same example" in check(False, lines=False).message
+    finding = check(True)
+    assert "W2 after the update" in finding.message
+    assert finding.line == one_at_a_time.__code__.co_firstlineno + 8

@@ -142,7 +142,10 @@ def test_a_gradient_that_is_right_only_at_a_round_number_is_wrong(cost, gradient
 def test_a_large_entry_does_not_hide_a_wrong_one(array):
     weights = np.array([1e6, 1, 1])
     result = zoo.check_function(
-        lambda x: (weights * x**2).sum(), lambda x: 2 * weights * x * array([1, 1, -1]), x5[:3]
+        lambda x: (weights * x**2).sum(),
+        lambda x: 2 * weights * x * array([1, 1, -1]),
+        x5[:3],
+        lines=False,
     )
     assert "1 of 3. Entry [2]" in result.findings[0].message
 
@@ -223,7 +226,7 @@ def test_autodiff_sees_what_differences_cannot():
 
     result = zoo.check_function(cost, jnp.cos, jnp.asarray(x5))
     assert (result.verdict, result.leaves[0].reference) == ("correct", "autodiff")
-    assert zoo.check_function(cost, jnp.sin, jnp.asarray(x5)).verdict == "wrong"
+    assert zoo.check_function(cost, jnp.sin, jnp.asarray(x5), lines=False).verdict == "wrong"
 
 
 @pytest.mark.parametrize(("factor", "verdict"), [(1, "correct"), (2, "wrong")])
@@ -232,7 +235,7 @@ def test_a_custom_vjp_is_not_its_own_reference(factor, verdict):
     sin.defvjp(lambda x: (jnp.sin(x), x), lambda x, up: (factor * up * jnp.cos(x),))
     Params = namedtuple("Params", "w")
     cost = jax.jit(lambda p: sin(p.w).sum())
-    result = zoo.check_function(cost, jax.grad(cost), Params(jnp.asarray(x5)))
+    result = zoo.check_function(cost, jax.grad(cost), Params(jnp.asarray(x5)), lines=False)
     assert (result.verdict, result.leaves[0].reference) == (verdict, "differences")
     assert not jax.config.read("jax_enable_x64")
 
@@ -241,7 +244,7 @@ def test_autodiff_that_is_wrong_at_zero_is_caught():
     def softplus(z):
         return jnp.maximum(z, 0) * 2 - jnp.abs(z)  # it is z
 
-    assert zoo.check_function(softplus, jax.grad(softplus), 0.0).verdict == "wrong"
+    assert zoo.check_function(softplus, jax.grad(softplus), 0.0, lines=False).verdict == "wrong"
 
 
 def test_code_tied_to_float32_gets_float32():

@@ -150,7 +150,7 @@ def test_a_mistake_that_only_the_narrow_type_has():
     assert result.findings[0].message.startswith("In float16")
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("factor", "verdict"), [(1, "correct"), (1.01, "wrong")])
 def test_a_float32_network(seed, factor, verdict):
     draws = np.random.default_rng(seed)

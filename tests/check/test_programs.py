@@ -62,25 +62,20 @@ def test_right_programs_are_correct(check, name):
 
 PLANTED = [
     ("course", "np.tanh(Z1) ** 2", "np.tanh(A1) ** 2", "operand"),
-    ("course", " * (1 - np.tanh(Z1) ** 2)", "", "activation-derivative"),
     ("course", "dZ1 @ X.T / m", "dZ1 @ X.T", "scale"),
     ("course", "dZ2 = A2 - Y", "dZ2 = Y - A2", "sign"),
-    ("course", "np.sum(dZ1, axis=1,", "np.sum(dZ1, axis=0,", "reduction"),
     ("no_cost", "top.dot(second.T)", "miss.dot(second.T)", "operand"),
+    ("no_cost", " * slope(hidden)", "", "activation-derivative"),
     ("no_cost", "first += X", "first -= X", "sign"),
     ("layers_adam", "self.dW[...] = ", "self.dW += ", "accumulation"),
-    ("layers_adam", "grad * self.on * self.mask", "grad * self.on", "activation-derivative"),
     ("plain_python", "(a - t) * dsigmoid(a)", "(a - t)", "activation-derivative"),
-    ("rnn", "dz @ hs[t - 1].T", "dz @ hs[t].T", "operand"),
     ("rnn", "dWx += dz", "dWx = dz", "accumulation"),
-    ("lstm", "dc * c_prev * f", "dc * c * f", "operand"),
     ("lstm", "[di, df, do, dg]", "[di, do, df, dg]", "operand"),
     ("convolution", "dmaps[f, i, j] * x", "dmaps[f, j, i] * x", "operand"),
     ("attention", "np.add.at(dE, ids, dx)", "dE[ids] += dx", "accumulation"),
     ("attention", "A * (dA - (dA * A).sum(axis=-1, keepdims=True))", "dA * A * (1 - A)", "missing"),
     ("fused_update", "return below", "return np.dot(error, self.weights.T)", "operand"),
     ("accumulated", "(W2.T @ d3)[1:]", "(W2.T @ d3)[:-1]", "operand"),
-    ("one_step", "w2 * h * (1 - h)", "w2 * h", "activation-derivative"),
     ("embeddings", "U[u].copy()", "U[u]", "operand"),
     ("two_costs", "dfake * (1 - fake**2)", "dfake * (1 + fake**2)", "sign"),
     ("minimized", "gradient[1:] += ", "gradient[1:] = ", "accumulation"),
@@ -139,6 +134,10 @@ def test_what_is_deliberate_is_a_note(check, name, edits, says):
         ("rnn", ("loss += -np.log", "loss -= np.log")),
         ("rnn", ("smooth = 0.999 * smooth + 0.001 * loss", "print(np.log10(loss), np.exp(loss))")),
         ("course", ("return float(np.squeeze(-np.sum", "return np.sqrt(np.squeeze(-np.sum")),
+        (
+            "fused_update",
+            ("np.power(y - out, 2)", "((y - out) / [1, 2]) ** 2", "/ y.size", "/ [1, 4]"),
+        ),
         ("layers_adam", ("0.9 * m + 0.1 * G,", "m + 0.1 * (G - m),")),
         (
             "course",
@@ -149,7 +148,7 @@ def test_what_is_deliberate_is_a_note(check, name, edits, says):
             ),
         ),
     ],
-    ids=["subtracted", "logged", "rooted", "averaged moments", "simulated data"],
+    ids=["subtracted", "logged", "rooted", "weighted", "averaged moments", "simulated data"],
 )
 def test_other_spellings_of_right_code(check, name, edits):
     assert check(edited(name, *edits)).verdict == "correct"

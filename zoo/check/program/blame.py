@@ -178,7 +178,13 @@ class Blame:
 
         One may be a share that lacks its other terms, or lack an activation's derivative.
         """
-        inputs = {x.inputs[0] if x.name == "gather" else x for x in first.inputs}
+        # A view stands for its array, and an assembled array for what was last written into it.
+        inputs = {x.inputs[-1] if x.name == "gather" else x for x in first.inputs}
+        assembled = [
+            x for x in first.inputs if x.name == "gather" and x.inputs[1:] and x not in self._grades
+        ]
+        if written := [x.inputs[-1] for x in assembled if x in self._carriers and x not in cleared]:
+            return written
         is_a_layer = (
             first.name in ("matmul", "dot", "outer", "sum", "mean") or inputs & self._step.held
         )

@@ -67,6 +67,11 @@ class Cost:
     parameters: frozenset[Hashable] = frozenset()
     """Those that descend it, if others descend another."""
 
+    @property
+    def is_evident(self) -> bool:
+        """Any other number counts as the cost only if every gradient turns out to be its own."""
+        return bool(self.naming or self.family)
+
     def terms(self, nodes: Iterable[Node]) -> Iterator[tuple[Any, float, Tensor]]:
         """For each of the cost's nodes: where its gradient starts, its value, and that gradient."""
         for node in nodes:
@@ -138,9 +143,12 @@ def _computed(step: Step) -> dict[Cost, list[Node]]:
             if node not in found.setdefault(cost, []):
                 found[cost].append(node)
     ranked = sorted(found, key=lambda c: (-c.attached, -c.naming, c.family is None))
-    found = {cost: found[cost] for cost in ranked[:_MOST_CANDIDATES] if cost.naming or cost.family}
+    found = {
+        cost: found[cost] for cost in ranked[:_MOST_CANDIDATES] if cost.is_evident or cost.attached
+    }
     # The terms of a cost may be printed apart, and never added up.
     terms = [cost for cost in found if cost.attached and cost.naming == ranked[0].naming]
+    terms = [cost for cost in terms if cost.is_evident]
     if terms[1:]:
         found[replace(terms[0], is_a_sum=True)] = [node for cost in terms for node in found[cost]]
     return found
@@ -226,7 +234,7 @@ def _family(node: Node, is_live: Callable[[Node], bool]) -> str | None:
 
 
 def _own_family(node: Node, is_live: Callable[[Node], bool]) -> str | None:
-    operands = {_unmoved(x) for x in node.inputs if is_live(x)}
+    operands = {_residual(x, is_live) for x in node.inputs if is_live(x)}
     is_square = node.name in ("mul", "dot", "matmul") and sum(map(is_live, node.inputs)) == 2
     family = SQUARED if is_square else None if is_root(node) else _FAMILIES.get(node.name)
     if family in (SQUARED, ABSOLUTE) and not node.name.endswith(("_loss", "_error")):
@@ -237,9 +245,11 @@ def _own_family(node: Node, is_live: Callable[[Node], bool]) -> str | None:
     return family
 
 
-def _unmoved(node: Node) -> Node:
-    moves = node.name in MOVES or node.name in ("abs", "neg")
-    return _unmoved(node.inputs[-1]) if moves and node.inputs else node
+def _residual(node: Node, is_live: Callable[[Node], bool]) -> Node:
+    """What a squared value is, apart from its layout, its sign and any fixed weights."""
+    inputs = [x for x in node.inputs if is_live(x)]
+    passes = node.name in MOVES or (node.name in SCALINGS | {"abs"} and len(inputs) == 1)
+    return _residual(inputs[-1], is_live) if passes and inputs else node
 
 
 def _unwrapped(node: Node, step: Step) -> list[Node]:

@@ -245,7 +245,15 @@ def _corrections(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> I
         return
     yield "sign", f"-({text})"
     yield from (("operand", each.format(f"({text})")) for each in _layouts(shape, node, np))
-    powers = ("({}) ** 2", "1 - ({})", f"{np}.sqrt({{}})", f"{np}.sign({{}})", "1 / ({})")
+    powers = (
+        "({}) ** 2",
+        "1 - ({})",
+        "1 + ({})",
+        "({}) - 1",
+        f"{np}.sqrt({{}})",
+        f"{np}.sign({{}})",
+        "1 / ({})",
+    )
     functions = [f"{name}({{}})" for name in (*words.functions, f"{np}.tanh", f"{np}.exp")]
     yield from ((DERIVATIVE, each.format(text)) for each in (*powers, *functions, "({}) > 0"))
     for axis in range(len(shape)):

@@ -16,6 +16,7 @@ from zoo.check.tape.plans import OUT_OF_TIME
 from zoo.check.tape.sources import Source
 
 _SHAPE_ERROR = re.compile(r"not aligned|core dimension|broadcast|cannot be multiplied|must match")
+_SETS_GRAD = re.compile(r"import torch[\s\S]*\.grad( \+?= (?!None)|\.copy_|\.add_)")
 _MINIMIZES = re.compile(r"scipy.*optimize")
 _AUTODIFF = re.compile(
     r"\.backward\(\s*\)|\b(jax\.grad|value_and_grad|autograd\.grad|GradientTape)\b"
@@ -26,6 +27,8 @@ def check_script(script: Script, deadline: float, seed: int = 0) -> ProgramCheck
     own, text = script, "\n".join(source.text for source in script.sources)
     if _MINIMIZES.search(text) and find_spec("scipy"):
         script = replace(script, sources=(driver("layers"), driver("minimize"), *script.sources))
+    if _SETS_GRAD.search(text) and "optim" in text and find_spec("torch"):
+        script = replace(script, sources=(driver("torch_optim"), *script.sources))
     alone = found = examine(script, deadline, seed)
     is_notebook = any(source.cell for source in script.sources)
     has_loop = any(judgement.training.loop for judgement in alone.judgements)

@@ -131,8 +131,12 @@ def locate(
     if not functions.by_source:
         return []
     program = _Called(functions, call, names, functions.restorer())
-    found = examine(program, time.monotonic() + _SECONDS, seed)
-    if not found.failing or report(diagnosis := diagnose(program, found, seed)).verdict != "wrong":
+    try:
+        found = examine(program, time.monotonic() + _SECONDS, seed)
+        diagnosis = diagnose(program, found, seed)
+    except Exception:  # the caller has its verdict already, and only goes without the lines
+        return []
+    if not found.failing or report(diagnosis).verdict != "wrong":
         return []
     located = []
     for mistake, finding in zip(diagnosis.mistakes, findings_of(diagnosis), strict=True):

@@ -74,10 +74,13 @@ class Judge:
         ]
         pool = pool or list(points[0].costs)
         results = {}
-        for cost in pool:
+        for cost in sorted(pool, key=lambda cost: not cost.is_evident):
             results[cost] = _agreement(points, cost)
             if results[cost][1].passes:
                 break
+        results = {c: each for c, each in results.items() if c.is_evident or each[1].passes}
+        if not results:
+            raise Undecided(NO_COST)
         cost = max(
             results, key=lambda c: (results[c][1].merit, c.attached, _closeness(results[c][1]))
         )
@@ -144,6 +147,7 @@ def _own_costs(point: Point) -> list[Cost]:
     if given := [c for c in point.costs if c.naming == GIVEN]:
         return given
     found = [c for c in point.costs if c.attached and not c.usual and c.family != ABSOLUTE]
+    found = [cost for cost in found if cost.is_evident]
     return [cost for cost in found if cost.naming == max(each.naming for each in found)]
 
 

@@ -78,11 +78,7 @@ def terms(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterator
     if shape is None or is_operator(parent, ast.Add, ast.Sub) or isinstance(parent, ast.Attribute):
         return
     same = words.shaped(shape)
-    yield from (
-        ("missing", f"{text} {sign} {x}")
-        for x in same
-        for sign in "+-"[: 2 - is_operator(parent, ast.Mult)]
-    )
+    yield from (("missing", f"{text} {sign} {x}") for x in same for sign in "+-")
     here = [x for x in same if x in text]
     for axis, total in itertools.product(range(len(shape)), ("sum", "mean")):
         over = f".{total}(axis={axis}, keepdims=True)"

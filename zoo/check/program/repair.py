@@ -16,6 +16,7 @@ from zoo.check.program.judging import Judgement, quick_plan
 from zoo.check.program.related import Related
 from zoo.check.program.screening import screen
 from zoo.check.program.statement_edits import (
+    REPEATED,
     assignment_edits,
     early_update_edits,
     reset_edits,
@@ -77,6 +78,7 @@ class Repair:
     def edits(self, suspects: list[Suspect]) -> Iterator[Edit]:
         """Those that help, the best first within each round. The caller has yet to prove them."""
         self._aim = set(suspects[0].parameters)
+        yield from self._counting_repeats()
         for sites, sorts in self._rounds(suspects):
             helpful = (
                 self._round(sites, sorts) if sites else self._helpful(self._specific(suspects))
@@ -85,6 +87,22 @@ class Repair:
             helpful.sort(key=lambda edit: (self._size(edit), order.get(edit.at.statement, 0)))
             helpful.sort(key=self._merits.__getitem__, reverse=True)
             yield from helpful[:3]
+
+    def _counting_repeats(self) -> Iterator[Edit]:
+        """`np.add.at` for an update changes what the tape knows of it, so only a proof can tell."""
+        step = self._points[0].step
+        wrong = [
+            step.parameters[n] for n in self._judgement.agreement.wrong if n in step.parameters
+        ]
+        updates = [
+            u
+            for point in self._points
+            for u in point.step.updates
+            if u.node.site in {x.updates[0].node.site for x in wrong}
+        ]
+        repeating = [u.node for u in updates if len(np.unique(u.slots)) < u.slots.size]
+        for site in self._blame.statements(repeating):
+            yield from (edit for edit in assignment_edits(site) if edit.says == REPEATED)
 
     def _rounds(self, suspects: list[Suspect]) -> Iterator[tuple[list[Site], Sequence[Sort]]]:
         related, first = self._related, suspects[0].statements
@@ -175,9 +193,12 @@ class Repair:
     def _merit(self, edit: Edit) -> Merit:
         """Judged by the gradients that the tape has given: an edit may not change the cost."""
         try:
-            replacements = edit.replacements()
-        except SyntaxError:
-            return _NOTHING
+            return self._merit_of_runs(edit)
+        except (SyntaxError, ArithmeticError, LookupError, TypeError, ValueError):
+            return _NOTHING  # it is not Python, or what it computes is not numbers
+
+    def _merit_of_runs(self, edit: Edit) -> Merit:
+        replacements = edit.replacements()
         judgement, cost = self._judgement, self._judgement.cost
         readings: dict[Cost, list[dict[Hashable, Reading]]] = {each: [] for each in self._costs}
         for point, plan in zip(self._points, self._plans, strict=True):

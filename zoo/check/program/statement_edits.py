@@ -11,6 +11,7 @@ from zoo.check.program.vocabulary import Vocabulary
 from zoo.check.tape.sources import Code, Site
 from zoo.check.wording import Kind
 
+REPEATED = "An index that is repeated counts only once."
 _FURTHEST_MOVE = 12
 _COPIES = (
     "{}.copy()",
@@ -39,6 +40,8 @@ def statement_edits(site: Site, words: Vocabulary, code: Code) -> Iterator[Edit]
     heads = [getattr(node, name) for name in ("iter", "test") if hasattr(node, name)]
     targets = node.targets if isinstance(node, ast.Assign) else [getattr(node, "target", None)]
     if any(isinstance(target, ast.Subscript) for target in targets):
+        for text in itertools.islice(_strided(node, words), 40):
+            yield Edit("operand", site, ((node, (text,)),), "The stride is left out.")
         for text in itertools.islice(renamings(node, words), 60):
             yield Edit("operand", site, ((node, (text,)),))
     for root in [*heads, *(x for x in targets if isinstance(x, ast.Subscript))]:
@@ -140,6 +143,20 @@ def _operands(update: Site) -> list[str]:
     ]
 
 
+def _strided(node: ast.AST, words: Vocabulary) -> Iterator[str]:
+    """A window's row and column, both multiplied by the same stride."""
+    target = getattr(node, "target", None) or vars(node)["targets"][0]
+    names = [x for x in ast.walk(target) if isinstance(x, ast.Name) and x.id in words.integers]
+    strides = ["2", *(x for x in words.integers if x in words.constants)][:5]
+    for pair, stride in itertools.product(
+        itertools.combinations(dict.fromkeys(x.id for x in names), 2), strides
+    ):
+        times: dict[ast.AST, ast.AST] = {
+            x: ast.parse(f"{stride} * {x.id}", mode="eval").body for x in names if x.id in pair
+        }
+        yield ast.unparse(with_replaced(node, times))
+
+
 def _rewritings(node: ast.AST, numpy: str) -> Iterator[tuple[Kind, str, str]]:
     if not isinstance(node, ast.Assign | ast.AugAssign):
         return
@@ -159,7 +176,7 @@ def _rewritings(node: ast.AST, numpy: str) -> Iterator[tuple[Kind, str, str]]:
             yield from (("operand", f"{name} {sign}= {value}", "") for sign in "*/+")
     if isinstance(target, ast.Subscript):
         array, index = ast.unparse(target.value), ast.unparse(target.slice)
-        says = "An index that is repeated counts only once."
+        says = REPEATED
         index = f"({index})" if isinstance(target.slice, ast.Tuple) else index
         if ":" not in index:
             yield (

@@ -122,13 +122,13 @@ def _words(statement: Site) -> Iterator[str]:
                 if isinstance(x, ast.FunctionDef) or ast.unparse(x).startswith("self.")
             ]
         for node in sorted(nodes, key=lambda x: abs(x.lineno - statement.line)):
-            for text in _spellings(node, is_near=site is scope):
+            for text in _spellings(node):
                 if text not in seen:
                     seen.add(text)
                     yield text
 
 
-def _spellings(node: ast.AST, is_near: bool) -> list[str]:
+def _spellings(node: ast.AST) -> list[str]:
     match node:
         case ast.Name(name) | ast.arg(name):
             return [name]
@@ -136,7 +136,7 @@ def _spellings(node: ast.AST, is_near: bool) -> list[str]:
             return [name, f"self.{name}"]
         case ast.Attribute(attr=name) if name not in ("T", "shape", "ndim", "data"):
             pass
-        case ast.Subscript(slice=index) if is_near or isinstance(index, ast.Constant):
+        case ast.Subscript():
             pass
         case _:
             return []

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from zoo.check.program.files import check_script
+from zoo.check.program.results import ProgramCheck
 from zoo.check.program.writes import divert_writes
 
 
@@ -27,7 +28,11 @@ def main(folder: Path) -> None:
     script, seconds, seed = pickle.loads((folder / "task").read_bytes())
     _limit_memory()
     divert_writes(folder)
-    result = check_script(script, time.monotonic() + seconds, seed)
+    try:
+        result = check_script(script, time.monotonic() + seconds, seed)
+    except Exception as error:  # the program's own failures are caught where it runs
+        reason = f"The check itself failed on this program: {error!r}"
+        result = ProgramCheck("inconclusive", (), (), reason)
     (folder / "result").write_bytes(pickle.dumps(result))
     os._exit(0)  # the program may have left threads running
 

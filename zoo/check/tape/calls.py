@@ -35,6 +35,7 @@ _WRITES = frozenset(
     at fill copyto put putmask place fill_diagonal put_along_axis
     """.split()  # noqa: SIM905
 )
+_MODULES = {"MSELoss": "mse_loss", "CrossEntropyLoss": "cross_entropy", "Tanh": "tanh"}
 _REORDERS = ("shuffle", "sort")
 
 
@@ -70,6 +71,8 @@ def operation(function: Any) -> Operation | None:
         return Operation(
             f"at.{name}", lambda x, *rest: getattr(x.at[index], name)(*rest), (owner.array,)
         )
+    if type(function).__module__.startswith("torch.nn.modules"):
+        return _module(function)
     if isinstance(function, Primitive):
         return Operation("primitive", function)
     if isinstance(function, np.vectorize):
@@ -98,6 +101,25 @@ def custom_rule(function: Any) -> Any:
     if isinstance(owner, type) and function.__name__ == "apply" and hasattr(owner, "setup_context"):
         return owner
     return function if type(function).__name__ == "custom_vjp" else None
+
+
+def _module(module: Any) -> Operation:
+    """One of PyTorch's layers, as a function of its parameters and then its inputs."""
+    names, parameters = [*zip(*module.named_parameters(), strict=True)] or ((), ())
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = dict(zip(names, args, strict=False))
+        return sys.modules["torch"].func.functional_call(module, given, args[len(names) :], kwargs)
+
+    name = type(module).__name__
+    return Operation(_MODULES.get(name, name), call, tuple(parameters))
+
+
+def is_optimizer_step(function: Any) -> bool:
+    home = type(function.__self__).__module__ if type(function) is MethodType else ""
+    return (
+        home.startswith("torch.optim") and function.__name__ == "step" and "scheduler" not in home
+    )
 
 
 def _method(name: str, owner: Any) -> Operation:

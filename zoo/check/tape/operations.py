@@ -35,6 +35,8 @@ class Operations:
         """Each custom autodiff rule that was called, with its first arguments."""
         self.substitutes: dict[int, Any] = {}
         """By identity, functions for which generated code stands in."""
+        self.optimizer_step: Callable[..., None] | None = None
+        """Generated code that stands in for the step of any of PyTorch's optimizers."""
         self.has_widened = False
         self.paused = plan.last_loop is not None
         """Nothing is recorded meanwhile, as before the loop that is to be judged."""

@@ -13,7 +13,14 @@ from typing import Any
 import numpy as np
 
 from zoo.check.tape.arrays import MUTABLE, as_numpy, in_library, kind, wide_type
-from zoo.check.tape.calls import GENERATORS, Operation, custom_rule, operation, seeded
+from zoo.check.tape.calls import (
+    GENERATORS,
+    Operation,
+    custom_rule,
+    is_optimizer_step,
+    operation,
+    seeded,
+)
 from zoo.check.tape.loops import Loop
 from zoo.check.tape.operations import NUMBERS, Operations
 from zoo.check.tape.plans import OUT_OF_TIME, Stop
@@ -54,6 +61,8 @@ class Recorder(Operations):
             return function
         if id(function) in self.substitutes:
             return self.substitutes[id(function)]
+        if self.optimizer_step and is_optimizer_step(function):
+            return partial(self.optimizer_step, function.__self__)
         if rule := custom_rule(function):
             return partial(self._call_rule, rule, function)
         if id(function) in GENERATORS:
