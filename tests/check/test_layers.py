@@ -1,3 +1,5 @@
+import cProfile
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -45,7 +47,8 @@ def test_leaves_have_the_arguments_names_and_settings_are_passed_on():
 
 def test_a_mistake_has_its_line_and_its_fix():
     code, before = averaging_backward.__code__, (x.copy(), W.copy())
-    (finding,) = zoo.check_layer(affine, averaging_backward, x, W, b).findings
+    with cProfile.Profile():  # the search for source uses the profiler's hook too
+        (finding,) = zoo.check_layer(affine, averaging_backward, x, W, b).findings
     assert (finding.leaf, finding.kind, finding.file) == ("bias", "scale", __file__)
     assert (finding.line, finding.fix) == (code.co_firstlineno + 3, "    dbias = dz.sum(axis=0)")
     assert averaging_backward.__code__ is code

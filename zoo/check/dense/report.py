@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ from zoo import nn
 from zoo.check.calls import as_tensor
 from zoo.check.dense.answers import Answers, Biases
 from zoo.check.dense.blame import find_mistakes
-from zoo.check.dense.conventions import another_loss, as_written, is_of_the_summed_loss
+from zoo.check.dense.conventions import Ask, another_loss, as_written, is_of_the_summed_loss
 from zoo.check.dense.lines import located, while_updating
 from zoo.check.dense.mistakes import Mistake, grouped
 from zoo.check.findings import Located
@@ -24,6 +25,7 @@ from zoo.errors import InputError
 MOST_PARAMETERS = 3_000_000
 MOST_LAYERS = 200
 MOST_UNITS = 100_000
+_WIDEST_EDITED = 20
 
 
 @dataclass(frozen=True)
@@ -90,13 +92,16 @@ def check_backprop(
 
         answers, notes = as_written(ask, net, knows_activation=activation is not None)
         if not answers.all_near and is_of_the_summed_loss(answers):
-            answers = Answers(_over_m(function), answers.net, l2, seed, answers.biases)
+            function = _over_m(function)
+            answers = ask(answers.net, answers.biases)
             notes.append("The gradients are those of the summed loss, so the update needs the 1/m.")
         head = None if loss or answers.all_near else another_loss(answers, output is not None)
         groups = [] if head else grouped(find_mistakes(answers)) or grouped(_left_over(answers))
         tensors = tuple(_tensor(answers, name, groups) for name in answers.right[0])
     findings = tuple(_finding(group, groups, tensors) for group in groups)
-    findings = _with_lines(answers, findings, seed) if findings and lines else findings
+    findings = (
+        _with_lines(_narrowed(answers, ask), findings, seed) if findings and lines else findings
+    )
     verdict, summary = _verdict(answers, findings, tensors)
     if head:
         tensors = tuple(replace(tensor, status="undecided") for tensor in tensors)
@@ -121,6 +126,17 @@ def _over_m(function: Callable[..., Mapping[str, Any]]) -> Callable[..., Mapping
         return {key: as_tensor(x, key) / X.shape[1] for key, x in found.items()}
 
     return mean
+
+
+def _narrowed(answers: Answers, ask: Ask) -> Answers:
+    """The same code makes the same mistakes in a narrow network, where edits are quicker to try."""
+    wide = sorted({n for n in answers.net.sizes if n > _WIDEST_EDITED})
+    sizes = tuple(
+        _WIDEST_EDITED + 2 * wide.index(n) + 2 if n in wide else n for n in answers.net.sizes
+    )
+    with suppress(InputError):  # it has its sizes written into it
+        return ask(replace(answers.net, sizes=sizes), answers.biases) if wide else answers
+    return answers
 
 
 def _with_lines(answers: Answers, findings: tuple[Finding, ...], seed: int) -> tuple[Finding, ...]:

@@ -16,7 +16,9 @@ It defines functions but trains nothing. Add lines like these at its end, with y
         cost = compute_cost(output, Y)
         grads = backward(output, Y, cache)
         for name in params:
-            params[name] = params[name] - 0.1 * grads["d" + name]"""
+            params[name] = params[name] - 0.1 * grads["d" + name]
+
+Or name a function of (params, X, Y): zoo check FILE.py:FUNCTION --sizes 4,3,1"""
 
 
 def driver(name: str) -> Source:

@@ -22,6 +22,7 @@ from zoo.check.tape.graph import (
     is_root,
     size_of,
 )
+from zoo.check.tape.loops import carried
 from zoo.check.tape.sources import FUNCTIONS, Code, Site
 
 SQUARED, CROSS_ENTROPY, ABSOLUTE = "squared error", "cross-entropy", "absolute error"
@@ -191,6 +192,8 @@ def _usual(step: Step) -> dict[Cost, list[Node]]:
             is_label = output.name == "gather" or isinstance(syntax, ast.AugAssign)  # `p[y] -= 1`
             is_label = is_label and live == [0] and bool(np.all(filled(target) == 1))
             is_target = size_of(target) == output.size and not is_literal
+            # `decay * W - x` is of the same form, but W is no output.
+            is_target &= not any(x in step.held for x in carried(output) if x.size > 1)
             if (is_target or is_label) and (node.name == "sub" or live[0]):
                 comparisons.setdefault((node.site, live[0]), []).append(node)
     found = {}

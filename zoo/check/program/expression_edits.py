@@ -74,6 +74,7 @@ def _size(node: ast.expr, old: Counter[str], text: str, most: float, words: Voca
     lost, gained = (old - new).total(), new - old
     size = min(max(1, gained.total() + 0.1 * (gained.total() > lost)), most + gained.total() / 100)
     size += 0.05 * (isinstance(node, ast.Constant) and not isinstance(node.value, str))
+    size += 0.1 * sum(token.startswith(f"{words.library}.") for token in gained)
     # What can be done to a variable where it is used can also be done where it is computed.
     wraps_a_variable = isinstance(node, ast.Name) and not lost and node.id not in words.integers
     has_a_literal = max((0.01 + 0.9 * ("." in x) for x in gained if x[0].isdigit()), default=0) * (

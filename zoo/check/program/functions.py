@@ -111,13 +111,14 @@ def frames_of(call: Callable[[], object]) -> list[FrameType]:
         if event == "return" and frame.f_code not in frames:
             frames[frame.f_code] = frame
 
-    profiler = sys.getprofile()
+    profiler: Any = sys.getprofile()
     sys.setprofile(note)
     try:
         with suppress(Exception):  # the numeric check has already met any failure
             call()
     finally:
-        sys.setprofile(profiler)
+        # cProfile's is an object, which has to be switched on again.
+        profiler.enable() if hasattr(profiler, "enable") else sys.setprofile(profiler)
     return [frame for code, frame in frames.items() if is_users(code.co_filename)]
 
 
