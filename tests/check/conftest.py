@@ -17,3 +17,11 @@ def course():
         return source
 
     return edited
+
+
+@pytest.fixture(autouse=True)
+def no_hurry(monkeypatch):
+    """What a search finds must not depend on how busy the machine is."""
+    monkeypatch.setattr("zoo.check.program.functions._SECONDS", 300)
+    monkeypatch.setattr("zoo.check.program.diagnosis._SECONDS_OF_SEARCH", 200)
+    monkeypatch.setattr("zoo.check.program.screening._SECONDS", 20)

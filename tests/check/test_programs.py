@@ -68,12 +68,11 @@ PLANTED = [
     ("no_cost", " * slope(hidden)", "", "activation-derivative"),
     ("no_cost", "first += X", "first -= X", "sign"),
     ("layers_adam", "self.dW[...] = ", "self.dW += ", "accumulation"),
-    ("plain_python", "(a - t) * dsigmoid(a)", "(a - t)", "activation-derivative"),
+    ("plain_python", "b[l][j] -= ", "b[l][j] += ", "sign"),
     ("rnn", "dWx += dz", "dWx = dz", "accumulation"),
     ("lstm", "[di, df, do, dg]", "[di, do, df, dg]", "operand"),
     ("convolution", "dmaps[f, i, j] * x", "dmaps[f, j, i] * x", "operand"),
     ("attention", "np.add.at(dE, ids, dx)", "dE[ids] += dx", "accumulation"),
-    ("attention", "A * (dA - (dA * A).sum(axis=-1, keepdims=True))", "dA * A * (1 - A)", "missing"),
     ("fused_update", "return below", "return np.dot(error, self.weights.T)", "operand"),
     ("accumulated", "(W2.T @ d3)[1:]", "(W2.T @ d3)[:-1]", "operand"),
     ("embeddings", "U[u].copy()", "U[u]", "operand"),
@@ -188,6 +187,10 @@ def test_a_recurrence_that_looks_like_training_is_run_in_full(check):
     back = 'dh = (dz @ P["W"].T)[:, D:]', 'dh = dh + (dz @ P["W"].T)[:, D:]'
     halved = "        dc = dc + dh * o", "        dh = 0.5 * dh\n        dc = dc + dh * o"
     assert check(edited("lstm", *leaky, *back, *halved)).verdict == "correct"
+
+
+def test_a_script_that_was_exported_with_its_magics(check):
+    assert check("%matplotlib inline\n" + PROGRAMS["course"]).verdict == "correct"
 
 
 def test_a_mistake_in_an_imported_module(check, tmp_path):

@@ -55,7 +55,7 @@ def read_script(path: Path, name: str, arguments: Sequence[str] = ()) -> Script:
     try:
         if path.suffix != ".ipynb":
             with tokenize.open(path) as file:
-                return Script(path, (Source(name, file.read()),), tuple(arguments))
+                return Script(path, (Source(name, without_magics(file.read())),), tuple(arguments))
         cells = list(enumerate(json.loads(path.read_bytes())["cells"], 1))
         texts = {n: "".join(cell["source"]) for n, cell in cells if cell["cell_type"] == "code"}
     except (ValueError, SyntaxError, LookupError, TypeError) as error:
@@ -66,7 +66,7 @@ def read_script(path: Path, name: str, arguments: Sequence[str] = ()) -> Script:
 
 
 def without_magics(cell: str) -> str:
-    """The cell as Python, line for line."""
+    """A cell, or a script exported from a notebook, as Python, line for line."""
     with suppress(SyntaxError, ValueError):
         ast.parse(cell)
         return cell
