@@ -124,7 +124,7 @@ ACT, LOSS, OP, RED = "activation-derivative", "loss-derivative", "operand", "red
 PEN, UNK = "penalty", "unknown"
 
 # name: (step, replacement, kinds, places). A place is "net" (every layer that has the step) or
-# "net:layers". A slip in a layer's dA first shows in the gradients of the layer below.
+# "net:layers". A mistake in a layer's dA first shows in the gradients of the layer below.
 # fmt: off
 MISTAKES = {
     # The commonly reported ones.
@@ -229,18 +229,18 @@ def case(name, function, net, mistakes=()):
     return Case(name, function, nn.deep(*net[:-1]), net.l2, tuple(mistakes))
 
 
-def wrong(net_name, *slips):
+def wrong(net_name, *mistakes):
     net, changes, expected = NETS[net_name], {}, []
     L = len(net.sizes) - 1
-    for slip in slips:
-        name, _, where = slip.partition(":")
+    for mistake in mistakes:
+        name, _, where = mistake.partition(":")
         step, replacement, kinds, _ = MISTAKES[name]
         every = {"top": [L], "dZ": range(1, L)}.get(step, range(1, L + 1))
         layers = [int(k) for k in where] or every
         changes |= {(step, k): replacement for k in layers}
         shows_below = step == "dA" or replacement is decay_in_place
         expected.append((max(layers) - shows_below, set(kinds)))
-    name = f"{' + '.join(slips)} [{net_name}]"
+    name = f"{' + '.join(mistakes)} [{net_name}]"
     return case(name, partial(backward, net, changes), net, expected)
 
 
