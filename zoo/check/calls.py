@@ -23,6 +23,19 @@ _NOT_THEIRS = (
 )
 
 
+class CodeFailedError(InputError):
+    """The user's code raised an exception, which the message shows at their line."""
+
+
+def is_users(file: str) -> bool:
+    """Whether the file is neither the zoo's, nor Python's, nor an installed package's."""
+    libraries = (sys.modules.get(name) for name in ("numpy", "torch", "jax"))
+    folders = tuple(
+        folder + os.sep for each in libraries for folder in getattr(each, "__path__", ())
+    )
+    return not file.startswith(_NOT_THEIRS + folders) and "site-packages" not in file
+
+
 def load_function(target: str) -> Callable[..., Any]:
     """The function that `FILE.py:FUNCTION` names. This runs the file."""
     file, _, name = target.rpartition(":")
@@ -32,7 +45,7 @@ def load_function(target: str) -> Callable[..., Any]:
     if not path.is_file():
         raise InputError(f"There is no file {file!r}. Check its path, from {Path.cwd()}.")
     if path.suffix == ".ipynb":
-        raise InputError(f"{file} is a notebook. Call zoo.check_backprop in it, or export it.")
+        raise InputError(f"{file} is a notebook. Check it as it stands: zoo check {file}")
 
     module = ModuleType(f"checked_{path.stem}")
     module.__file__ = str(path.resolve())
@@ -72,6 +85,7 @@ def as_tensor(value: Any, name: str) -> Tensor:
     """A float64 copy, since the user's code may go on to reuse its array."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()  # PyTorch
+        value = value.double() if value.is_floating_point() else value  # NumPy has no bfloat16
     try:
         return np.asarray(value).astype(float, casting="same_kind")
     except (TypeError, ValueError) as error:
@@ -85,8 +99,10 @@ def as_tensor(value: Any, name: str) -> Tensor:
 def _shown_at_their_line(role: str) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        theirs = [frame for frame in frames if not frame.filename.startswith(_NOT_THEIRS)]
+        theirs = [frame for frame in frames if is_users(frame.filename)]
         lines = traceback.format_list(theirs) + traceback.format_exception_only(error)
-        raise InputError(f"{role} failed:\n{''.join(lines).rstrip()}") from error
+        raise CodeFailedError(f"{role} failed:\n{''.join(lines).rstrip()}") from error

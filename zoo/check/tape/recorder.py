@@ -1,0 +1,233 @@
+"""What rewritten code calls: each method does what the original did, and notes it on the tape."""
+
+import copy
+import itertools
+import operator
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from types import FunctionType, GeneratorType
+from typing import Any
+
+import numpy as np
+
+from zoo.check.tape.arrays import MUTABLE, as_numpy, in_library, kind, wide_type
+from zoo.check.tape.calls import (
+    GENERATORS,
+    Operation,
+    custom_rule,
+    is_optimizer_step,
+    operation,
+    seeded,
+)
+from zoo.check.tape.loops import Loop
+from zoo.check.tape.operations import NUMBERS, Operations
+from zoo.check.tape.plans import OUT_OF_TIME, Stop
+
+_MOST_NODES = 2_000_000
+_MOST_SLOTS = 600_000_000
+_ITERATING = (zip, enumerate, reversed, list, tuple, map, iter)
+
+
+class Recorder(Operations):
+    index = np.s_
+
+    def binary(self, site: int, name: str, left: Any, right: Any) -> Any:
+        function = getattr(operator, name)
+        kinds = kind(left), kind(right)
+        if "other" in kinds or not (kinds[0] in NUMBERS or kinds[1] in NUMBERS):
+            self._runs[site] += 1
+            return function(left, right)
+        if name == "mul" and np.matrix in (type(left), type(right)):
+            name = "matmul" if np.ndim(left) and np.ndim(right) else name
+        return self._apply(site, Operation(name, function), left, right)
+
+    def negative(self, site: int, x: Any) -> Any:
+        if kind(x) not in NUMBERS:
+            return -x
+        return self._apply(site, Operation("neg", operator.neg), x)
+
+    def literal(self, site: int, x: float) -> Any:
+        return self._apply(site, Operation("literal", lambda: x * 1.0))
+
+    def transposed(self, site: int, x: Any, name: str) -> Any:
+        if kind(x) != "jax":  # any other's is a view
+            return getattr(x, name)
+        return self._apply(site, Operation(name, operator.attrgetter(name)), x)
+
+    def callee(self, site: int, function: Any) -> Any:
+        if type(function) is FunctionType and function.__module__ == "__main__":
+            return function
+        if id(function) in self.substitutes:
+            return self.substitutes[id(function)]
+        if self.optimizer_step and is_optimizer_step(function):
+            return partial(self.optimizer_step, function.__self__)
+        if rule := custom_rule(function):
+            return partial(self._call_rule, rule, function)
+        if id(function) in GENERATORS:
+            return seeded(function, self._seeds)
+        recorded = self.plan.watched is None or site in self.plan.watched
+        if not (recorded or self.plan.widens):
+            return function
+        if found := operation(function):
+            return partial(self._call, site, found, recorded)
+        if recorded and any(function is each for each in _ITERATING):
+            return lambda *args, **kw: function(*(self.elements(site, x) for x in args), **kw)
+        if recorded and (function is copy.deepcopy or function is copy.copy):
+            return partial(self._copy, site, function)
+        return function
+
+    def indexed(self, site: int, x: Any) -> Any:
+        is_followed = kind(x) in (*MUTABLE, "jax") or x is np.c_ or x is np.r_
+        return _Indexed(self, site, x) if is_followed else x
+
+    def elements(self, site: int, x: Any) -> Any:
+        """Iterating over a vector makes new numbers, which have to be followed."""
+        library = kind(x)
+        if self.paused:
+            return x
+        if (library == "numpy" and x.ndim == 1 and x.dtype.kind == "f") or library == "jax":
+            return [self.get_item(site, x, i) for i in range(len(x))]
+        return x
+
+    def get_item(self, site: int, x: Any, index: Any) -> Any:
+        if kind(x) == "jax":
+            return self._apply(site, Operation("getitem", lambda array: array[index]), x)
+        if x is np.c_ or x is np.r_:
+            return self._apply(site, Operation("concatenate", x.__getitem__), index)
+        result = x[index]
+        if self.paused or (array := as_numpy(x)).dtype.kind != "f":
+            return result
+        value = result if kind(result) == "float" else as_numpy(result)
+        if isinstance(value, float) or (value.size and not np.may_share_memory(value, array)):
+            node = self._memory.gather(value, self._memory.slots(array, index))
+            if node.value is not value and not isinstance(value, float):
+                node = self.tape.add(value, "copy", (site, -1), (node,), np.copy, (node,))
+            self._memory.hold(result, node)
+        return result
+
+    def update(self, site: int, name: str, x: Any, step: Any) -> Any:
+        in_place = getattr(operator, f"i{name.rstrip('_')}")
+        if kind(x) in MUTABLE:
+            return self._overwrite(site, Operation(name, in_place), x, step)
+        if kind(x) in ("float", "int", "jax"):
+            return self.binary(site, name, x, step)
+        return in_place(x, step)
+
+    def update_item(self, site: int, name: str, container: Any, index: Any, step: Any) -> None:
+        array = container.array if type(container) is _Indexed else container
+        if kind(array) in MUTABLE and (table := self.plan.tables.get((site, self._runs[site]))):
+            values = in_library(kind(array), table(tuple(array.shape)))
+            self.set_item(site, array, ..., values)
+        container[index] = self.update(site, name, container[index], step)
+
+    def forever(self, site: int) -> Iterator[Any]:
+        return self.loop(site, itertools.count())
+
+    def loop(self, site: int, iterable: Iterable[Any]) -> Iterator[Any]:
+        loop = self._loop = Loop(self._key(site), self._loop, may_train=site not in self.plan.whole)
+        plan, nodes, was_paused = self.plan, self.tape.nodes, self.paused
+        if loop.key == plan.last_loop:
+            self.paused = was_paused = False
+        length = plan.lengths.get(loop.key) if plan.lengths else None
+        last = len(iterable) if isinstance(iterable, range | list) else 0
+        try:
+            loop.starts.append(len(nodes))
+            for item in self.elements(site, iterable):
+                self._stop_if_spent()
+                if not (plan.last_loop or loop.outer or was_paused):
+                    # The code after a loop may use what its last iteration computed.
+                    self.paused = (self.paused or loop.is_idle) and len(loop.starts) != last
+                yield item
+                if len(loop.starts) == length or (plan.lengths is None and loop.has_trained):
+                    self.lengths[loop.key] = len(loop.starts)
+                    break
+                loop.starts.append(len(nodes))
+        finally:
+            loop.starts.append(len(nodes))
+            self._loop = loop.outer
+            if not (plan.last_loop or loop.outer):
+                self.paused = was_paused
+            if loop.feedback or loop.key == plan.last_loop:
+                self.loops.append(loop)
+        self._stop_if_spent()
+
+    def _stop_if_spent(self) -> None:
+        if self.loops and self.loops[-1].key == self.plan.last_loop:
+            raise Stop
+        if len(self.tape.nodes) > _MOST_NODES or self.tape.slots > _MOST_SLOTS:
+            raise Stop(
+                "It does more arithmetic than can be recorded. Try less data or fewer units."
+            )
+        training = self._loop and any(loop.feedback for loop in self._loop.outwards())
+        if time.monotonic() > (self._deadline if training else self._patience):
+            raise Stop(OUT_OF_TIME)
+
+    def _call(self, site: int, op: Operation, recorded: bool, /, *args: Any, **kwargs: Any) -> Any:
+        args = tuple(list(x) if type(x) in (GeneratorType, map) else x for x in (*op.bound, *args))
+        if op.name in ("astype", "to", "type", "array", "asarray", "zeros", "ones", "empty"):
+            args = (*args[:1], *(self._widened(x, wide_type) for x in args[1:]))
+        if "dtype" in kwargs:
+            kwargs["dtype"] = self._widened(kwargs["dtype"], wide_type)
+        self.has_widened |= op.name in ("float64", "double", "FloatTensor")
+        if site in self.plan.unclipped:
+            return args[0]
+        if op.name == "backward":
+            self._note_autodiff()
+        if not recorded:
+            return self._widened(op.function(*args, **kwargs))
+        if op.name in ("total", "largest", "least") and args and kind(args[0]) == "numpy":
+            args = (list(self.elements(site, args[0])), *args[1:])
+        if op.name == "tolist" and not self.paused and as_numpy(args[0]).dtype.kind == "f":
+            return self._to_list(site, as_numpy(args[0]))
+        if isinstance(op.function, np.ufunc) and len(args) > op.function.nin:
+            args, kwargs["out"] = args[:-1], args[-1]
+        if kind(out := kwargs.get("out")) in MUTABLE:
+            del kwargs["out"]
+            self.set_item(site, out, ..., self._apply(site, op, *args, **kwargs))
+            return out
+        if op.writes and args and kind(args[0]) in MUTABLE:
+            return self._overwrite(site, op, *args, **kwargs)
+        return self._apply(site, op, *args, **kwargs)
+
+    def _call_rule(self, rule: Any, function: Any, *args: Any) -> Any:
+        """Autodiff hides a custom rule's use, so the rule is kept, to be checked by itself."""
+        self.rules.setdefault(id(rule), (function, args))
+        self._note_autodiff()
+        return function(*args)
+
+    def _note_autodiff(self) -> None:
+        for loop in self._loop.outwards() if self._loop else ():
+            loop.calls_autodiff = True
+
+    def _to_list(self, site: int, x: Any) -> Any:
+        if not np.ndim(x):
+            return self._apply(site, Operation("float", float), x)
+        return [self._to_list(site, self.get_item(site, x, i)) for i in range(len(x))]
+
+    def _copy(self, site: int, function: Any, x: Any, *args: Any) -> Any:
+        if kind(x) in MUTABLE:
+            return self._apply(site, Operation("copy", function), x)
+        if function is copy.copy or args or self.paused:
+            return function(x, *args)
+        copies: dict[int, Any] = {}
+        result = function(x, copies)
+        for original in copies.get(id(copies), ()):
+            if kind(original) in MUTABLE:
+                details = self._details((site, -1), Operation("copy", function), (original,), {})
+                self._note(copies[id(original)], details)
+        return result
+
+
+@dataclass(slots=True)
+class _Indexed:
+    recorder: Recorder
+    site: int
+    array: Any
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.recorder.get_item(self.site, self.array, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.recorder.set_item(self.site, self.array, index, value)

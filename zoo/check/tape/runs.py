@@ -1,0 +1,162 @@
+"""Runs a program under the recorder, as often as the check needs, each time from the start."""
+
+import builtins
+import io
+import random
+import signal
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any, Protocol
+
+import numpy as np
+
+from zoo.check.tape.graph import Key, Node, Tape
+from zoo.check.tape.loops import Loop
+from zoo.check.tape.plans import OUT_OF_TIME, Plan, Stop
+from zoo.check.tape.recorder import Recorder
+from zoo.check.tape.rewrite import RECORDER, Replacements, Rewriter
+from zoo.check.tape.sources import Code, Source
+
+Compile = Callable[[Source], list[CodeType]]
+
+
+class Program(Protocol):
+    def execute(self, compile: Compile, failures: list[BaseException]) -> None:
+        """Runs it. Failures that it carries on after are added to the list."""
+
+
+@dataclass(frozen=True)
+class Run:
+    tape: Tape
+    loops: list[Loop]
+    """Those that trained, in the order in which they ended."""
+    lengths: dict[Key, int]
+    replaced: list[Node]
+    guards: set[int]
+    has_widened: bool
+    has_rules: bool
+    failures: list[BaseException]
+    stopped: str
+    """Why the run was cut short, if it was."""
+
+
+class Runner:
+    def __init__(self, program: Program, code: Code, deadline: float):
+        self.program, self.code, self.deadline = program, code, deadline
+        self._rewriters: dict[frozenset[int] | None, Rewriter] = {}
+
+    def run(
+        self,
+        plan: Plan,
+        replacements: Replacements | None = None,
+        probe: Callable[[dict[str, Any]], None] | None = None,
+        seconds: float = np.inf,
+    ) -> Run:
+        """`probe` is called by replacements that ask for it, once the plan's values are set."""
+        rewriter = self._rewriters.setdefault(plan.watched, Rewriter(self.code, plan.watched))
+        rewriter.edit(replacements or {})
+        deadline = min(self.deadline, time.monotonic() + seconds)
+        recorder = Recorder(plan, deadline)
+        if probe:
+            recorder.probe = lambda names: _probe(recorder, probe, names)
+        failures: list[BaseException] = []
+        stopped = ""
+        with same_random_numbers(), _in_float64(), quiet(), installed(recorder):
+            try:
+                with _interrupted_after(deadline - time.monotonic()):
+                    self.program.execute(rewriter.compile, failures)
+            except Stop as stop:
+                stopped = str(stop)
+            except (Exception, SystemExit) as error:
+                failures.append(error)
+        return Run(
+            recorder.tape,
+            recorder.loops,
+            recorder.lengths,
+            recorder.replaced,
+            recorder.guards,
+            recorder.has_widened,
+            bool(recorder.rules),
+            failures,
+            stopped,
+        )
+
+
+def _probe(recorder: Recorder, probe: Callable[[dict[str, Any]], None], names: Any) -> None:
+    if len(recorder.replaced) >= len(recorder.plan.values) and not recorder.paused:
+        recorder.paused = True
+        try:
+            probe(names)
+        finally:
+            recorder.paused = False
+
+
+@contextmanager
+def installed(recorder: Recorder) -> Iterator[None]:
+    """It stays afterwards, paused, for rewritten functions that outlive the run."""
+    setattr(builtins, RECORDER, recorder)
+    try:
+        yield
+    finally:
+        recorder.paused = True
+
+
+@contextmanager
+def same_random_numbers() -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        random.seed(0)
+        np.random.seed(0)
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_rng_state, torch.get_rng_state())
+            torch.default_generator.manual_seed(0)
+        yield
+
+
+@contextmanager
+def _in_float64() -> Iterator[None]:
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+            torch.set_default_dtype(torch.float64)
+        if jax := sys.modules.get("jax"):
+            stack.enter_context(jax.enable_x64(True))
+            stack.enter_context(jax.disable_jit())
+        yield
+
+
+@contextmanager
+def _interrupted_after(seconds: float) -> Iterator[None]:
+    """For loops that the recorder does not watch. It counts CPU time, as few other timers do."""
+    if (
+        not hasattr(signal, "setitimer")
+        or threading.current_thread() is not threading.main_thread()
+    ):
+        yield
+        return
+
+    def stop(*_: object) -> None:
+        raise Stop(OUT_OF_TIME)
+
+    handler = signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, max(seconds, 0.01), 0.1)  # again, if it is caught
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, handler)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    nowhere = io.TextIOWrapper(io.BytesIO(), "utf-8", "replace")
+    unheard = warnings.catch_warnings(action="ignore")
+    with redirect_stdout(nowhere), redirect_stderr(nowhere), unheard, np.errstate(all="ignore"):
+        yield
