@@ -47,22 +47,29 @@ def test_every_column_of_a_wide_table_can_be_seen(cli, tmp_path):
     assert all([name, "number"] in lines for name in frame)
 
 
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A shell starts its background jobs with Ctrl-C ignored, and children would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def wait_for_interrupt():
     for _ in range(1000):
         time.sleep(0.01)
 
 
-def test_ctrl_c_arrives_after_an_import_that_would_swallow_it(tmp_path, monkeypatch):
+def test_ctrl_c_ends_an_import_that_would_swallow_it(tmp_path):
     (tmp_path / "swallowing.py").write_text(
         "import signal\ntry:\n    signal.raise_signal(signal.SIGINT)\nexcept:\n    pass"
     )
-    monkeypatch.syspath_prepend(tmp_path)
-    with pytest.raises(KeyboardInterrupt), reliable_interrupts():
-        __import__("swallowing")
-        wait_for_interrupt()
+    program = "from zoo.cli.interrupts import *\nwith reliable_interrupts(): import swallowing"
+    ended = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+    assert (ended.returncode, ended.stderr.strip()) == (130, b"Interrupted.")
 
 
-def test_ctrl_c_arrives_after_a_garbage_collection(monkeypatch):
+def test_ctrl_c_arrives_after_a_garbage_collection():
     def interrupt_once(phase, info):
         gc.callbacks.remove(interrupt_once)
         signal.raise_signal(signal.SIGINT)
@@ -90,5 +97,5 @@ def test_ctrl_c_while_jax_is_imported(tmp_path):
     with subprocess.Popen([sys.executable, *words], stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if "jaxlib" in line)
         process.send_signal(signal.SIGINT)
-        assert process.stderr.read().splitlines().count("Interrupted.") == 1
+        assert process.stderr.read().count("Interrupted.") == 1
         assert process.wait() == 130

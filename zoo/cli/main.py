@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from zoo import __version__
-from zoo.cli.interrupts import reliable_interrupts
+from zoo.cli import interrupts
 from zoo.cli.output import note, print_json, printed_warnings
 from zoo.errors import DivergedError, InputError, unknown
 
@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows would not take every label
     try:
-        with reliable_interrupts(), printed_warnings():
+        with interrupts.reliable_interrupts(), printed_warnings():
             args = _parse(argv)
             status: int = args.run(args)
         sys.stdout.flush()
@@ -39,8 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             print_json({"status": "diverged", "message": str(error)})
         return 1
     except KeyboardInterrupt:
-        note("Interrupted.")
-        return 130
+        note(interrupts.MESSAGE)
+        return interrupts.STATUS
     return status
 
 
