@@ -72,9 +72,15 @@ def require_room(
             )
 
 
-def save(model: Predictor, folder: Path, overwrite: bool, extras: Mapping[str, bytes]) -> None:
+def save(
+    model: Predictor,
+    folder: Path,
+    overwrite: bool,
+    extras: Mapping[str, bytes],
+    sources: Iterable[Path | None] = (),
+) -> None:
     """`extras` are more files, by name, that belong with the model. Others are left alone."""
-    require_room(folder, overwrite, extras)
+    require_room(folder, overwrite, extras, sources)
     saved = _Saved(FORMAT_VERSION, model.net, model.target, model.inputs, _digest(model.params))
     arrays: dict[str, np.ndarray] = {}
 
@@ -125,11 +131,12 @@ def load(directory: str | os.PathLike[str]) -> Predictor:
     if not holds_model(folder):
         cure = f"Try {folder / 'best'}" if (folder / "best").is_dir() else "Give a training's --out"
         raise InputError(f"{folder} is not a saved model: it has no {ARCHITECTURE}. {cure}.")
+    features = read_spare(_current(folder, FEATURES)) or {}
 
     def with_array(item: dict[str, Any]) -> Any:
         if _ARRAY not in item:
             return item
-        array = (read_spare(_current(folder, FEATURES)) or {}).get(item[_ARRAY])
+        array = features.get(item[_ARRAY])
         if array is None or _digest({"": array}) != item[_ARRAY]:
             raise InputError(
                 f"{folder / FEATURES} is missing, damaged or from another training. Restore it."

@@ -88,8 +88,7 @@ class Run(Displayed):
         }
         if self._shown.images is not None:
             files[MISTAKES] = to_png(self.plot_mistakes())
-        store.require_room(Path(directory), overwrite, files, self._sources)
-        store.save(self.model, Path(directory), overwrite, files)
+        store.save(self.model, Path(directory), overwrite, files, self._sources)
 
     def plot_learning_curve(self) -> Figure:
         from zoo import plots

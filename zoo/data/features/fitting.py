@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from zoo.data.dataset import Array, Dataset, sample_rows
 from zoo.data.features.columns import YEAR, Columns, Date, Number, fit_columns, why_unusable
 from zoo.data.features.coverage import fit_array_coverage, fit_table_coverage
-from zoo.data.features.images import Patches, Pretrained, fit_image_features, white_level
+from zoo.data.features.images import Patches, Pretrained, fit_image_features
 from zoo.data.features.inputs import Inputs, LeftOut, Pixels, apply_all
 from zoo.data.features.scaling import (
     Scale,
@@ -53,26 +53,26 @@ def fit_inputs(
         return inputs, inputs.encode(train, dtype)
 
     x = train.x
-    schema = replace(train.schema, shape=x.shape[1:], pixels=x.dtype == np.uint8)
-    sample = _sample(x)
+    schema = replace(train.schema, shape=x.shape[1:])
     extractor = fit_image_features(x, features)
     if extractor is not None:
-        schema = replace(schema, pixels=white_level(x) == 255)
+        schema = replace(schema, pixels=extractor.white == 255)
         raw = apply_all([extractor], train, extractor.width, np.float32)
         last = _fit_extracted(extractor, raw) if scale else Scale.of([Scaling()])
         inputs = Inputs(schema, (extractor, last), fit_array_coverage(x, common=True), left_out)
         return inputs, apply_all([last], replace(train, x=raw), extractor.width, dtype)
 
-    are_pixels = schema.pixels and (not scale or x.ndim > 2 or x[0].size >= _FEWEST_FLAT_PIXELS)
-    common = are_pixels or are_intensities(sample)
+    sample, are_bytes = _sample(x), x.dtype == np.uint8
+    are_pixels = are_bytes and (not scale or x.ndim > 2 or x[0].size >= _FEWEST_FLAT_PIXELS)
+    share_range = are_intensities(sample)
     scaling: Pixels | Scale
     if are_pixels:
         scaling = Pixels(*fit_common_scaling(sample)[:2]) if scale else Pixels(0.0, 255.0)
-    elif common or not scale:
+    elif share_range or not scale:
         scaling = Scale.of([fit_common_scaling(sample) if scale else Scaling()])
     else:
         scaling = Scale.of(fit_scaling(feature, y) for feature in x.reshape(len(x), -1).T)
-    coverage = fit_array_coverage(x, common and (x.ndim > 2 or are_intensities(sample)))
+    coverage = fit_array_coverage(x, share_range or (are_pixels and x.ndim > 2))
     inputs = Inputs(replace(schema, pixels=are_pixels), (scaling,), coverage, left_out)
     return inputs, inputs.encode(train, dtype)
 

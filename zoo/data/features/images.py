@@ -112,7 +112,7 @@ def fit_image_features(
     """None leaves the values as they are. With no `name`, anything like a picture gets patches."""
     if name == "pixels":
         return None
-    white = white_level(x) if is_image_shape(x.shape[1:]) else None
+    white = _white_level(x) if is_image_shape(x.shape[1:]) else None
     if name is None and white and x.dtype != np.uint8 and x.ndim == 3 and not _is_smooth(x):
         return None
     if white is None or (name not in MODELS and min(x.shape[1:3]) < _SMALLEST_SIDE):
@@ -130,7 +130,7 @@ def fit_image_features(
     return _fit_patches(x, white)
 
 
-def white_level(x: Images) -> float | None:
+def _white_level(x: Images) -> float | None:
     """255 or 1, if the values are those of pixels."""
     if x.dtype == np.uint8:
         return 255.0 if x.max() > 1 else 1.0

@@ -39,10 +39,12 @@ def without_outliers(data: Dataset, quantity: bool, targets_too: bool) -> Datase
 
     targets = y.astype(np.float64).T
     extreme = np.any([_extreme(target) for target in targets], axis=0)
-    mistyped = {
-        name: _unless_alike(_isolated(x) | _against_trend(x, targets[0]), targets, []) & ~extreme
-        for name, x in inputs.items()
-    }
+    distances = _distances(targets[0])
+    ordinary = distances <= np.quantile(distances, 1 - _TAIL)
+    mistyped = {}
+    for name, x in inputs.items():
+        suspects = _isolated(x) | _against_trend(x, targets[0], ordinary)
+        mistyped[name] = _unless_alike(suspects, targets, []) & ~extreme
     wild = np.any([_isolated(target) for target in targets], axis=0) & targets_too
     if wild.any():
         wild = _unless_alike(wild, inputs.values(), _category_codes(data))
@@ -131,9 +133,9 @@ def _extreme(values: Values) -> Rows:
     return np.asarray(distances > 2 * np.quantile(distances, 1 - _TAIL))
 
 
-def _against_trend(x: Values, y: Values) -> Rows:
+def _against_trend(x: Values, y: Values, ordinary_y: Rows) -> Rows:
     """In a long tail there is no gap. But one row may undo the line that the others follow."""
-    suspects = _extreme(x) & (_distances(y) <= np.quantile(_distances(y), 1 - _TAIL))
+    suspects = _extreme(x) & ordinary_y
     others = ~suspects & ~np.isnan(x)
     if not suspects.any() or not np.ptp(x[others]):
         return np.zeros(len(x), bool)
