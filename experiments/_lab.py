@@ -2,7 +2,9 @@
 
 import argparse
 import inspect
+import io
 import json
+import sys
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
@@ -61,6 +63,8 @@ class Lab:
 
 
 def run(experiment: Callable[[Lab], None], description: str, takes_data: bool = False) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # cp1252, as in a pipe on Windows, has no σ
     name = Path(inspect.getfile(experiment)).stem
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--out", type=Path, default=Path("runs/experiments"), metavar="DIR")

@@ -1,4 +1,4 @@
-"""Small dense networks in JAX: train them, sweep them, and check their gradients.
+"""Check gradients, train small dense networks, and sweep them or any other JAX model.
 
 Names are imported on first use, so `import zoo` is quick and leaves JAX's settings alone.
 """
@@ -26,15 +26,17 @@ if TYPE_CHECKING:
     from zoo.data import Dataset as Dataset
     from zoo.data import read as read
     from zoo.data import split as split
+    from zoo.engine import Task as Task
     from zoo.nn import describe as describe
     from zoo.predictor import Predictor as Predictor
     from zoo.store import load as load
     from zoo.sweeps import Sweep as Sweep
-    from zoo.sweeps import load_sweep as load_sweep
     from zoo.sweeps import log_range as log_range
-    from zoo.sweeps import sweep as sweep
+    from zoo.sweeps import sweep_task as sweep_task
     from zoo.training import Run as Run
     from zoo.training import train as train
+    from zoo.training.sweep import load_sweep as load_sweep
+    from zoo.training.sweep import sweep as sweep
 else:
     _HOMES = {
         "check": (
@@ -48,12 +50,14 @@ else:
             "check_notebook",
         ),
         "data": ("Dataset", "read", "split"),
+        "engine": ("Task",),
         "nn": ("describe",),
         "plots": (),
         "predictor": ("Predictor",),
         "store": ("load",),
-        "sweeps": ("Sweep", "load_sweep", "log_range", "sweep"),
+        "sweeps": ("Sweep", "log_range", "sweep_task"),
         "training": ("Run", "train"),
+        "training.sweep": ("load_sweep", "sweep"),
     }
     _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
     __all__ = ["DivergedError", "InputError", "ZooWarning", "nn", *_HOME_OF]

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from html import escape
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Row = dict[str, object]
+Row = dict[str, Any]
+"""Of a table, by the names of its columns."""
 
 
 class Displayed(ABC):
@@ -20,6 +21,10 @@ class Displayed(ABC):
     @abstractmethod
     def _paragraphs(self) -> Sequence[str]: ...
 
+    def _details(self) -> Sequence[tuple[str, "Displayed"]]:
+        """Other results to show below, each with its title."""
+        return ()
+
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
 
@@ -29,14 +34,17 @@ class Displayed(ABC):
         cells = self._cells()
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         table = "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-        return "\n\n".join(filter(None, [table, *self._paragraphs()]))
+        details = (f"{title}\n{detail!r}" for title, detail in self._details())
+        return "\n\n".join(filter(None, [table, *self._paragraphs(), *details]))
 
     def _repr_html_(self) -> str:
         rows = "".join(
             "<tr>" + "".join(_tag("td" if number else "th", cell) for cell in row) + "</tr>"
             for number, row in enumerate(self._cells())
         )
-        return f"<table>{rows}</table>" + "".join(_tag("p", text) for text in self._paragraphs())
+        below = [_tag("p", text) for text in self._paragraphs()]
+        below += [_tag("p", title) + detail._repr_html_() for title, detail in self._details()]
+        return f"<table>{rows}</table>{''.join(below)}"
 
     def _cells(self) -> list[list[str]]:
         rows = self._rows()

@@ -6,15 +6,23 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from zoo.config.spelling import spelled
+
 _MOST_CHOICES_SHOWN = 12
 
 
 class InputError(ValueError):
     """Bad data, a bad option or a bad file. The message names the cause and the cure."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(spelled(message))
+
 
 class DivergedError(ArithmeticError):
     """Training blew up, so there is no model to return."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(spelled(message))
 
 
 class ZooWarning(UserWarning):
@@ -25,6 +33,9 @@ class ZooWarning(UserWarning):
 class Advice:
     kind: str
     message: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", spelled(self.message))
 
     def __str__(self) -> str:
         return self.message

@@ -1,6 +1,7 @@
 """The files that the zoo writes: each appears whole or not at all, and is checked when read."""
 
 import csv
+import hashlib
 import io
 import json
 import math
@@ -9,7 +10,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -97,6 +98,24 @@ def read_spare(path: Path) -> dict[str, np.ndarray] | None:
             return named_arrays(arrays)
     except (FileNotFoundError, *NPZ_DAMAGE):
         return None
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "backprop-zoo"
+
+
+def cached(
+    name: str, identity: object, compute: Callable[[], dict[str, np.ndarray]]
+) -> dict[str, np.ndarray]:
+    """The cache only saves time, so one that is absent, damaged or unwritable is no error."""
+    file = f"{name}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}.npz"
+    with suppress(OSError, RuntimeError):
+        if arrays := read_spare(cache_folder() / file):
+            return dict(zip(arrays.pop("names").tolist(), arrays.values(), strict=True))
+    arrays = compute()
+    with suppress(OSError, RuntimeError), atomically(cache_folder() / file) as stored:
+        np.savez(stored, *arrays.values(), names=list(arrays))
+    return arrays
 
 
 def require_writable(folder: Path) -> None:

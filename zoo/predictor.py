@@ -117,8 +117,8 @@ class Predictor:
                 f"large that the network overflows {dtype}. Check that row."
             )
         # Confident sigmoids all round to 1, and their logits still tell them apart.
-        rivals = self.target.task == "classes" and self.target.width > 1
-        return Answers(self.target.decode(Z if rivals else A), A, losses)
+        one_class = self.target.task == "classes" and self.target.width > 1
+        return Answers(self.target.decode(Z if one_class else A), A, losses)
 
     def __repr__(self) -> str:
         sizes = "-".join(map(str, self.net.sizes))

@@ -1,7 +1,7 @@
 """The zoo as scikit-learn estimators. Their parameters are `zoo.train`'s options."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, make_dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,40 +13,31 @@ from sklearn.utils import Tags, check_array, check_consistent_length, check_rand
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from zoo.config import Config
 from zoo.data import read
 from zoo.data.dataset import Dataset, Labelling
 from zoo.errors import InputError, unknown, warn
 from zoo.training import train
 from zoo.training.network import asked_output
 
+_DEFAULTS = {"recipe": "auto", "model": "deep", "dtype": "float32"}
+_Parameters: Any = make_dataclass(
+    "_Parameters",
+    [
+        (name, annotation.__origin__ | None, _DEFAULTS.get(name))
+        for name, annotation in Config.__annotations__.items()
+        if name not in ("seed", "features", "class_weight")
+    ],
+    kw_only=True,
+    eq=False,
+    repr=False,
+)
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class _Zoo(BaseEstimator):  # type: ignore[misc]
+class _Zoo(_Parameters, BaseEstimator):  # type: ignore[misc]
     """None leaves an option to the recipe."""
 
-    recipe: str = "auto"
-    model: str = "deep"
-    hidden: int | Sequence[int] | None = None
-    activation: str | Sequence[str] | None = None
-    output: str | None = None
-    loss: str | None = None
-    slope_at_zero: int | None = None
-    wire: Mapping[str, Sequence[str]] | None = None
-    init: str | None = None
-    gradients: str | None = None
-    optimizer: str | None = None
-    lr: float | None = None
-    l2: float | None = None
-    steps: int | None = None
-    epochs: int | None = None
-    batch_size: int | None = None
-    schedule: str | None = None
-    validation: float | None = None
-    keep: str | None = None
-    scale: bool | None = None
-    dtype: str = "float32"
-    precision: str | None = None
-    gram: bool | None = None
     random_state: int | np.random.RandomState | None = 0
 
     def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Dataset:
@@ -139,7 +130,7 @@ class ZooClassifier(ClassifierMixin, _Zoo):  # type: ignore[misc]
             return self.class_weight
         codes = {label: code for code, label in enumerate(self.classes_.tolist())}
         strangers = [label for label in self.class_weight if label not in codes]
-        # A fold may lack a class. It is a slip only if some class is then left with no weight.
+        # A fold may lack a class. It is a mistake only if some class is then left with no weight.
         if strangers and any(label not in self.class_weight for label in codes):
             raise unknown("class", strangers[0], codes)
         return {code: self.class_weight.get(label, 1.0) for label, code in codes.items()}

@@ -11,7 +11,7 @@ import json
 import os
 import shutil
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -81,11 +81,11 @@ def save(
 ) -> None:
     """`extras` are more files, by name, that belong with the model. Others are left alone."""
     require_room(folder, overwrite, extras, sources)
-    saved = _Saved(FORMAT_VERSION, model.net, model.target, model.inputs, _digest(model.params))
+    saved = _Saved(FORMAT_VERSION, model.net, model.target, model.inputs, digest_of(model.params))
     arrays: dict[str, np.ndarray] = {}
 
     def set_aside(array: np.ndarray) -> dict[str, str]:
-        name = _digest({"": array})
+        name = digest_of({"": array})
         arrays[name] = array
         return {_ARRAY: name}
 
@@ -115,11 +115,13 @@ def holds_model(folder: Path) -> bool:
     return _current(folder, ARCHITECTURE).is_file()
 
 
-def holds_another(folder: Path, model: Predictor) -> bool:
-    """Whether saving `model` there would replace one that differs by more than rounding."""
-    if not holds_model(folder):
+def holds_another(folder: Path, model: Predictor, but_for: Collection[str]) -> bool:
+    """Whether saving `model` there would replace one that differs by more than rounding.
+
+    `but_for` has the digests of parameters that may be replaced.
+    """
+    if not holds_model(folder) or digest_of((there := load(folder)).params) in but_for:
         return False
-    there = load(folder)
     return there.net != model.net or not all(
         np.allclose(there.params[name], value, atol=1e-6) for name, value in model.params.items()
     )
@@ -137,7 +139,7 @@ def load(directory: str | os.PathLike[str]) -> Predictor:
         if _ARRAY not in item:
             return item
         array = features.get(item[_ARRAY])
-        if array is None or _digest({"": array}) != item[_ARRAY]:
+        if array is None or digest_of({"": array}) != item[_ARRAY]:
             raise InputError(
                 f"{folder / FEATURES} is missing, damaged or from another training. Restore it."
             )
@@ -147,7 +149,7 @@ def load(directory: str | os.PathLike[str]) -> Predictor:
     saved = read_versioned(path, _Saved, FORMAT_VERSION, {1: model_1_to_2}, with_array)
     params = read_parameters(_current(folder, PARAMETERS), saved.network)
     ends = (saved.network.sizes[0], saved.network.sizes[-1])
-    if _digest(params) != saved.parameters_sha256 or ends != (
+    if digest_of(params) != saved.parameters_sha256 or ends != (
         saved.inputs.width,
         saved.target.width,
     ):
@@ -214,5 +216,5 @@ def _npz(arrays: Mapping[str, Any]) -> bytes:
     return file.getvalue()
 
 
-def _digest(params: HostParams) -> str:
+def digest_of(params: HostParams) -> str:
     return hashlib.sha256(b"".join(params[name].tobytes() for name in sorted(params))).hexdigest()

@@ -87,7 +87,7 @@ def write_data(work: Work, folder: Path, file: Path) -> None:
 def make_job(work: Work, data: Path) -> Job:
     """The start and the order of batches are the ones that `zoo` takes."""
     from zoo import nn
-    from zoo.training.batches import Shuffle
+    from zoo.engine.batches import Shuffle
 
     with np.load(data) as arrays:
         x, y = arrays["x"].reshape(len(arrays["y"]), -1), arrays["y"]

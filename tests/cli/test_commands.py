@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zoo
-from zoo.cli import sweep_options
+from zoo.cli import sweep_values
 
 QUICK = ("--hidden", "8", "--epochs", "30", "--lr", "0.03")
 
@@ -87,8 +87,8 @@ def test_divergence_exits_with_1(cli, tmp_path):
     [
         ("iris --lr -1", "lr must be a number above 0"),
         ("iris --lr nan", "lr must be a number above 0"),
-        ("iris --hidden 4,0", "width must be a whole number"),
-        ("iris --hidden wide", "widths such as"),
+        ("iris --hidden 4,0", "--hidden must be whole numbers"),
+        ("iris --hidden wide", "such as 20,7,5, not 'wide'"),
         ("iris --hidden 100000,100000", "the limits are"),
         ("iris --steps 0", "steps must be"),
         ("iris --steps 5 --epochs 5", "Give one of them"),
@@ -160,9 +160,11 @@ def test_a_toml_file_is_the_same_sweep_as_its_options(cli, tmp_path):
 
 @given(st.lists(st.floats(0, 1e9), min_size=1), st.integers(1, 99))
 def test_lists_and_ranges_of_numbers_parse_to_what_was_written(values, count):
-    assert sweep_options.numbers(",".join(map(str, values))) == values
-    ends = values[0], values[-1]
-    assert sweep_options.numbers("{}..{}:{}".format(*ends, count)) == (*ends, count)
+    over, fixed = sweep_values.split({"l2": [",".join(map(str, values))]})
+    assert over == {"l2": values} or set(values) == {fixed["l2"]}
+    ends = values[0] + 1, values[-1] + 1
+    over, _ = sweep_values.split({"lr": ["{}..{}:{}".format(*ends, count)]})
+    assert over == {"lr": zoo.log_range(*ends, count)}
 
 
 def test_describe(cli):
@@ -173,6 +175,7 @@ def test_describe(cli):
     assert cli("describe").status == 2
 
 
+@pytest.mark.slow
 def test_the_demo(cli, tmp_path):
     result = cli("demo", "--out", tmp_path, "--json").json
     assert result["gradients"] == "correct" and result["sweep"]["best"]["status"] == "done"
@@ -210,10 +213,9 @@ def test_a_closed_pipe_is_quiet():
 @pytest.mark.parametrize(
     ("toml", "options", "message"),
     [
-        ('schedule = ["constant", "cosine"]', [], "schedule cannot be swept"),
-        ("validation = [0.1, 0.2]", [], "validation cannot be the list"),
-        ("l2 = []", [], "l2 cannot be the list"),
-        ("", ["--model", "softmax", "--model", "two-layer"], "model cannot be swept"),
+        ("seeds = [2, 3]", [], "--seeds takes one value"),
+        ("l2 = []", [], "no values of l2"),
+        ("", ["--positive", "setosa", "--positive", "virginica"], "--positive cannot be swept"),
     ],
 )
 def test_several_values_are_never_cut_down_to_one(cli, tmp_path, toml, options, message):

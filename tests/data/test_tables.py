@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from tests.data.fitted import fit_inputs
-from zoo.cli import reading
+from zoo.cli import options as command_line
+from zoo.config import Reading
 from zoo.data import fit_target, read, read_like, split
 from zoo.errors import InputError
 
@@ -242,16 +243,17 @@ def test_past_the_limit_only_the_commonest_categories_get_an_input(monkeypatch):
 
 def test_command_line_options_become_reading_options(homes):
     parser = argparse.ArgumentParser()
-    reading.add_arguments(parser)
+    command_line.add_groups(parser, Reading)
     words = ["--target", 'a, "b,c"', "--target", "d", "--no-header", "--image-size", "8x6"]
-    options = reading.reading(parser.parse_args([*words, "--where", "kind=a=b"]))
+    given = command_line.given(parser.parse_args([*words, "--where", "kind=a=b"]))
+    options = command_line.keywords(given)
     assert options == {
         "target": ["a", "b,c", "d"],
         "header": False,
         "image_size": (8, 6),
         "where": {"kind": "a=b"},
     }
-    assert reading.reading(parser.parse_args([])) == {}
+    assert command_line.given(parser.parse_args([])) == {}
     with pytest.raises(InputError, match="Did you mean 'target'"):
         read(homes, targets="price")
 

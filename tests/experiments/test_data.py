@@ -62,3 +62,11 @@ def test_bad_data_is_refused(experiment, capsys, args, message):
     with pytest.raises(SystemExit, match="2"):
         experiment("cat_or_not", *args)
     assert message in capsys.readouterr().err
+
+
+def test_an_experiment_prints_its_symbols_to_a_cp1252_console(tmp_path):
+    script = Path(__file__).parents[2] / "experiments" / "computation_graph.py"
+    command, env = [sys.executable, script, "--out", tmp_path], {"PYTHONIOENCODING": "cp1252"}
+    printed = subprocess.run(command, env=os.environ | env, capture_output=True, check=True).stdout
+    with pytest.raises(UnicodeEncodeError):
+        printed.decode().encode("cp1252")

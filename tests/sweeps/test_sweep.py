@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zoo
+from zoo.engine import placement
 from zoo.sweeps import search
-from zoo.training import placement
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(60, 4))
@@ -35,7 +35,7 @@ QUANTITY = (X, X[:, 0] * 2)
 def test_every_trial_equals_the_same_run_done_alone(data, over, options):
     options = {**options, "steps": 300, "dtype": "float64"}
     result = zoo.sweep(data, over, **options)
-    assert result.effort.devices == jax.local_device_count()
+    assert result.timings.devices == jax.local_device_count()
     assert len({row["train_cost"] for row in result.trials}) == np.prod(
         [len(v) for v in over.values()]
     )
@@ -75,7 +75,7 @@ def test_the_winner_has_the_best_mean_validation_cost_over_seeds_and_folds():
     assert [(row["lr"], row["seed"], row["fold"]) for row in result.trials] == order
     costs = [row["validation_cost"] for row in result.trials if row["lr"] == 0.03]
     top = result.leaderboard[0]
-    assert top["lr"] == result.best["lr"] == result.run.recipe.lr == 0.03
+    assert top["lr"] == result.best["lr"] == result.run.hyperparameters.lr == 0.03
     assert top["validation_cost"] == pytest.approx(statistics.mean(costs))
     assert top["spread"] == pytest.approx(statistics.stdev(costs))
     assert sum(result.run.rows.values()) == 150
@@ -86,7 +86,7 @@ def test_halving_stops_poor_settings_and_finishes_the_rest_as_a_full_sweep_would
     options = {"hidden": 4, "steps": 180, "dtype": "float64"}
     full, halved = (zoo.sweep("iris", over, halving=on, **options) for on in (False, True))
     assert [row["status"] for row in halved.trials].count("done") == 2
-    assert halved.effort.model_steps == 18 * 20 + 6 * 60 + 2 * 180
+    assert halved.timings.model_steps == 18 * 20 + 6 * 60 + 2 * 180
     for short, long in zip(halved.trials, full.trials, strict=True):
         assert (short["steps_run"] == 180) == (short["status"] == "done")
         if short["status"] == "done":
@@ -115,7 +115,7 @@ def test_with_every_trial_diverged_there_is_a_table_and_nothing_to_draw():
 
 def test_the_winner_of_folds_keeps_what_was_asked():
     result = zoo.sweep(DATA, {"lr": [0.1]}, folds=2, keep="last", hidden=3, steps=9)
-    assert not result.run.recipe.keep_best
+    assert not result.run.hyperparameters.keep_best
 
 
 def test_a_wild_rate_does_not_win_by_one_lucky_epoch():
@@ -133,12 +133,17 @@ def test_a_wild_rate_does_not_win_by_one_lucky_epoch():
 
 def test_random_search_is_repeatable_and_stays_in_its_ranges():
     over = {"lr": zoo.log_range(1e-4, 1e-1), "hidden": [(4,), (8,)]}
-    drawn = search.settings(over, 200, 1)
-    assert drawn == search.settings(over, 200, 1)
+
+    def settings(over, count):
+        space = search.space_of(over, None, random=count)
+        return [space.settings(point) for point in space.points()]
+
+    drawn = settings(over, 200)
+    assert drawn == settings(over, 200) and drawn[:50] == settings(over, 50)
     exponents = np.log10([setting["lr"] for setting in drawn])
     assert exponents.min() >= -4 and exponents.max() <= -1
     assert np.median(exponents) == pytest.approx(-2.5, abs=0.3)
-    assert len(search.settings({"lr": [1, 2, 2], "l2": [0, 1]}, 50, 1)) == 4
+    assert len(settings({"lr": [1, 2, 2], "l2": [0, 1]}, 50)) == 4
 
 
 @given(
@@ -172,15 +177,15 @@ def test_a_stored_sweep_opens_whole_without_its_data(tmp_path):
 @pytest.mark.parametrize(
     ("over", "options", "message"),
     [
-        ({"rate": [1]}, {}, "Unknown option to sweep"),
+        ({"rate": [1]}, {}, "Unknown option 'rate' to sweep"),
         ({"lr": 0.1}, {}, "list of values"),
         ({"lr": []}, {}, "no values"),
         ({"lr": [0.1, -1]}, {}, "above 0"),
         ({"lr": [0.1]}, {"lr": 0.2}, "both swept and fixed"),
         ({"lr": zoo.log_range(1e-3, 1)}, {}, "needs a count"),
         ({"lr": zoo.log_range(1e-3, 1, 9999)}, {"seeds": 9999}, "the limit is"),
-        ({}, {"folds": 1}, "folds must be"),
-        ({}, {"folds": 3, "validation": 0.2}, "Leave out --validation"),
+        ({}, {"folds": 1}, "`folds` must be"),
+        ({}, {"folds": 3, "validation": 0.2}, "Leave out `validation`"),
     ],
 )
 def test_sweeps_that_make_no_sense_are_refused(tmp_path, over, options, message):
@@ -190,10 +195,13 @@ def test_sweeps_that_make_no_sense_are_refused(tmp_path, over, options, message)
 
 
 def test_results_display_in_a_notebook():
-    result = zoo.sweep(DATA, {"lr": [0.1, 0.01]}, seeds=2, hidden=3, epochs=4)
-    assert result._repr_html_().count("<tr>") == 3 and "validation cost" in repr(result)
-    assert "baseline accuracy" in result.run._repr_html_()
-    assert list(result.run.to_frame().index) == ["train", "validation"]
+    over, test = {"lr": [0.1, 0.01, 0.001]}, (-X, DATA[1])
+    result = zoo.sweep(DATA, over, seeds=2, hidden=3, epochs=4, test=test)
+    assert result._repr_html_().count("<tr>") == 8 and "validation cost" in repr(result)
+    score = f"{result.run.scores['test']['accuracy']:.3g}"
+    for shown in (result._repr_html_(), repr(result)):
+        assert all(text in shown for text in ("baseline accuracy", score, "No clear gain"))
+    assert list(result.run.to_frame().index) == ["train", "validation", "test"]
     assert result.plot_curves()._repr_png_().startswith(b"\x89PNG")
 
 

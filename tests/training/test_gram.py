@@ -30,7 +30,7 @@ def test_it_changes_nothing(x, options):
         zoo.train((x, CLASSES), recipe="textbook", dtype="float64", steps=300, gram=on, **options)
         for on in (True, False)
     )
-    assert short.effort.gram and not plain.effort.gram
+    assert short.timings.shortcuts and not plain.timings.shortcuts
     for name, expected in plain.history.items():
         np.testing.assert_allclose(short.history[name], expected, rtol=1e-9)
     for name, expected in plain.model.params.items():
@@ -61,4 +61,6 @@ def test_in_float32_it_is_as_close_to_the_truth_as_the_plain_path():
     ],
 )
 def test_it_is_not_used_where_it_is_wrong_or_slower(x, options):
-    assert not zoo.train((x, CLASSES), recipe="textbook", hidden=2, steps=20, **options).effort.gram
+    assert not zoo.train(
+        (x, CLASSES), recipe="textbook", hidden=2, steps=20, **options
+    ).timings.shortcuts

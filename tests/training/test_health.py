@@ -1,5 +1,6 @@
 """Each line of advice appears when it should, and typing its cure really cures."""
 
+import ast
 import re
 from dataclasses import replace
 
@@ -29,14 +30,11 @@ def kinds(run):
 
 def cured(options, message):
     """The options that a user would type after reading the message."""
-    cure = re.search(r"(?:[Uu]se|Leave out) --.*", message)[0]
-    if "--recipe auto" in cure or cure == "Leave out --init.":
+    cure = re.search(r"(?:[Uu]se \w+=|Leave out `).*", message)[0]
+    if "recipe='auto'" in cure or cure == "Leave out `init`.":
         return {k: v for k, v in options.items() if k not in ("recipe", "init", "lr")}
-    changes = {}
-    for name, value in re.findall(r"--([a-z2-]+)(?: ([\w.+-]*\w))?", cure):
-        number = int(value) if value.isdigit() else float(value) if value[:1].isdigit() else value
-        changes[name.replace("-", "_")] = True if name == "scale" else number
-    return options | changes
+    keywords = re.findall(r"(\w+)=('[\w-]+'|[\w.+-]*\w)", cure)
+    return options | {name: ast.literal_eval(value) for name, value in keywords}
 
 
 def headline(run):

@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
             ["model", "data", "layers", "gradients", "measure", "test", "baseline"],
             [_row(name, result) for name, result in runs.items()],
         )
-        say(f"\nA sweep of {len(swept.trials)} trials on digits took {swept.effort}.\n")
+        say(f"\nA sweep of {len(swept.trials)} trials on digits took {swept.timings}.\n")
         print_leaderboard(swept, most=3)
         say(f"\nThe models and their plots are in {out}")
     return 0 if check.verdict == "correct" else 1
@@ -79,4 +79,12 @@ def _row(name: str, result: Run) -> list[object]:
     measure, baseline = next(iter(result.baseline["test"].items()))
     sizes = "-".join(map(str, result.model.net.sizes))
     score = result.scores["test"][measure]
-    return [name, _MODELS[name][0], sizes, result.recipe.gradients, measure, score, baseline]
+    return [
+        name,
+        _MODELS[name][0],
+        sizes,
+        result.hyperparameters.gradients,
+        measure,
+        score,
+        baseline,
+    ]

@@ -13,8 +13,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from zoo.cli import options, reading
+from zoo.cli import options
 from zoo.cli.output import print_json, print_table, say
+from zoo.config import Network, Reading, TableFormat
+from zoo.config.kinds import WIDTHS
 from zoo.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,11 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source", nargs="?", metavar="DIR|DATA", help="a saved model, or the data to build one for"
     )
-    parser.add_argument(
-        "--sizes", type=options.widths, help="or the width of every layer, from inputs to outputs"
-    )
-    options.add_group(parser, "the network", options.NETWORK)
-    reading.add_arguments(parser)
+    parser.add_argument("--sizes", help="or the width of every layer, from inputs to outputs")
+    options.add_groups(parser, Network, Reading, TableFormat)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -50,27 +49,28 @@ def run(args: argparse.Namespace) -> int:
 
 def _network(args: argparse.Namespace) -> tuple[Architecture, Inputs | None]:
     from zoo import store
-    from zoo.training import network, problem, recipes
-    from zoo.training.options import checked
-    from zoo.training.single import hold_out, read_training_data
+    from zoo.training import encoded, network, recipes
+    from zoo.training.single import hold_out, read_training_data, split_keywords
 
-    given = options.given(args)
+    given = options.keywords(options.given(args))
+    config, reading = split_keywords(given)
     if (args.source is None) == (args.sizes is None):
         raise InputError("Give one of a saved model, DATA, or --sizes such as 12288,20,7,5,1.")
     if args.sizes is not None:
-        if len(args.sizes) < 2 or "hidden" in given or not 0 < args.sizes[0] <= 10**7:
+        sizes = options.parsed("sizes", args.sizes, WIDTHS)
+        if len(sizes) < 2 or "hidden" in given or not 0 < sizes[0] <= 10**7:
             raise InputError(
                 "--sizes gives the inputs, any hidden widths, and the outputs: 64,16,10."
             )
-        inputs = [f"x{number + 1}" for number in range(args.sizes[0])]
-        chosen = checked({**given, "hidden": args.sizes[1:-1]})
-        return network.architecture(chosen, inputs, args.sizes[-1], None, ()), None
+        inputs = [f"x{number + 1}" for number in range(sizes[0])]
+        return network.architecture(
+            config | {"hidden": sizes[1:-1]}, inputs, sizes[-1], None, ()
+        ), None
     if any(store.holds_model(Path(args.source, name)) for name in (".", "best")):
         if given:
             raise InputError(f"{args.source} is a saved model, which takes no other options.")
         model = store.load(args.source)
         return model.net, model.inputs
-    chosen = checked(given | {"features": args.features})
-    data, target = read_training_data(args.source, reading.reading(args), chosen)
-    prepared = problem.prepare(*hold_out(data, target, chosen), target, chosen)
-    return recipes.resolve(chosen, prepared).net, prepared.inputs
+    data, target = read_training_data(args.source, reading, config)
+    prepared = encoded.prepare(*hold_out(data, target, config), target, config)
+    return recipes.resolve(config, prepared).net, prepared.inputs

@@ -6,21 +6,22 @@ examples:
 
 import argparse
 
-from zoo.cli import machine, reading
+from zoo.cli import machine, options
 from zoo.cli.output import print_json, print_table
+from zoo.config import TableFormat
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="DIR", help="a saved model")
     parser.add_argument("data", metavar="DATA", help="raw inputs with their labels")
-    reading.add_file_arguments(parser)
+    options.add_groups(parser, TableFormat)
 
 
 def run(args: argparse.Namespace) -> int:
     from zoo.store import load
 
     machine.cache_compilations()
-    scores = load(args.model).evaluate(args.data, **reading.reading(args))
+    scores = load(args.model).evaluate(args.data, **options.keywords(options.given(args)))
     if args.json:
         print_json(scores)
     else:

@@ -6,14 +6,18 @@ Commands import the library inside `run`, so that `zoo --help` loads no JAX.
 import argparse
 import io
 import os
+import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib import import_module
 
 from zoo import __version__
-from zoo.cli import interrupts
+from zoo.cli import interrupts, machine
 from zoo.cli.output import note, print_json, printed_warnings
-from zoo.errors import DivergedError, InputError, unknown
+from zoo.config.spelling import from_command_line
+from zoo.errors import DivergedError, InputError
+from zoo.keywords import unknown_option
 
 COMMANDS = ("demo", "train", "predict", "evaluate", "sweep", "check", "describe")
 
@@ -21,6 +25,24 @@ COMMANDS = ("demo", "train", "predict", "evaluate", "sweep", "check", "describe"
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows would not take every label
+    spelling = from_command_line.set(True)
+    try:
+        status = _run(argv)
+    except Exception:
+        if not machine.has_joined_hosts():
+            raise
+        traceback.print_exc()
+        status = 70
+    finally:
+        from_command_line.reset(spelling)
+    if status > 1 and machine.has_joined_hosts():
+        # At a normal exit JAX waits for the other hosts, which are waiting for this one's results.
+        sys.stderr.flush()
+        os._exit(status)
+    return status
+
+
+def _run(argv: Sequence[str] | None) -> int:
     try:
         with interrupts.reliable_interrupts(), printed_warnings():
             args = _parse(argv)
@@ -38,9 +60,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if args.json:
             print_json({"status": "diverged", "message": str(error)})
         return 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         note(interrupts.MESSAGE)
-        return interrupts.STATUS
+        return interrupts.status_for(stop.args[0] if stop.args else signal.SIGINT)
     return status
 
 
@@ -70,6 +92,8 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     args, extra = parser.parse_known_args(argv)
     if extra:
         known = commands.choices[args.command].format_usage().replace("[", " ").replace("]", " ")
-        options = [word for word in known.split() if word.startswith("--")]
-        raise unknown("option", extra[0].partition("=")[0], options)
+        names = [word[2:].replace("-", "_") for word in known.split() if word.startswith("--")]
+        if not extra[0].startswith("--"):
+            raise InputError(f"{extra[0]!r} was not expected. See `zoo {args.command} --help`.")
+        raise unknown_option(extra[0].partition("=")[0][2:].replace("-", "_"), names)
     return args

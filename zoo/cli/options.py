@@ -1,114 +1,102 @@
-"""The training options that `train`, `sweep` and `describe` share."""
+"""The command's options, made from their declarations, and read from arguments or a TOML file."""
 
 import argparse
-from collections.abc import Callable
-from typing import Any, TypeVar
+import tomllib
+from pathlib import Path
+from typing import Any
 
+from zoo.config import OPTIONS, Kind, Reading, TableFormat, declared
+from zoo.config.kinds import SWITCH
+from zoo.config.spelling import flag
 from zoo.errors import InputError
+from zoo.keywords import unknown_option
 
-T = TypeVar("T")
-
-
-def parser_of(parse: Callable[[str], T], wanted: str) -> Callable[[str], T]:
-    """For argparse's `type`, with a message that says what was wanted."""
-
-    def checked(text: str) -> T:
-        try:
-            return parse(text)
-        except ValueError:
-            raise argparse.ArgumentTypeError(f"{text!r} is not {wanted}") from None
-
-    return checked
+Given = dict[str, list[Any]]
+"""For each option, what was given each time: text, or any value from a TOML file."""
 
 
-def names(text: str) -> tuple[str, ...]:
-    return tuple(name.strip() for name in text.split(",") if name.strip())
+class _Switch(argparse.BooleanOptionalAction):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
+        earlier = getattr(namespace, self.dest) or []
+        super().__call__(parser, namespace, values, option)
+        setattr(namespace, self.dest, [*earlier, getattr(namespace, self.dest)])
 
 
-def _class_weight(text: str) -> str | dict[str, float]:
-    if text == "balanced":
-        return text
-    return {name.strip(): float(w) for name, w in (pair.rsplit("=", 1) for pair in names(text))}
+def add_groups(parser: argparse.ArgumentParser, *groups: type) -> None:
+    """A group's title is its docstring. An option of two groups is listed under the later."""
+    for number, group in enumerate(groups):
+        section, later = parser.add_argument_group(group.__doc__), declared(*groups[number + 1 :])
+        for name, option in declared(group).items():
+            if name in later:
+                continue
+            if option.kind is SWITCH:
+                section.add_argument(flag(name), action=_Switch, help=option.help)
+            else:
+                metavar = option.kind.metavar
+                section.add_argument(flag(name), action="append", metavar=metavar, help=option.help)
 
 
-def _unit(text: str) -> tuple[str, tuple[str, ...]]:
-    unit, sources = text.split("=", 1)
-    return unit.strip(), names(sources)
-
-
-widths = parser_of(lambda text: tuple(map(int, names(text))), "widths such as 20,7,5")
-_number = parser_of(float, "a number")
-_whole = parser_of(int, "a whole number")
-_switch: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
-
-NETWORK: dict[str, dict[str, Any]] = {
-    "model": {"help": "logistic, one-vs-all, softmax, age, two-layer or deep (the default)"},
-    "hidden": {"type": widths, "metavar": "WIDTHS", "help": "such as 20,7,5"},
-    "activation": {
-        "type": names,
-        "metavar": "NAMES",
-        "help": "such as relu, leaky-relu, tanh, sigmoid, linear: one, or one a hidden layer",
-    },
-    "output": {"help": "sigmoid, softmax, relu or linear (from the model and the target)"},
-    "loss": {"help": "cross-entropy, squared or absolute (from the output)"},
-    "slope_at_zero": {"type": _whole, "metavar": "0|1", "help": "ReLU's slope at exactly 0 (0)"},
-    "wire": {
-        "type": parser_of(_unit, "a unit and its inputs, such as family=bedrooms,size"),
-        "action": "append",
-        "metavar": "UNIT=INPUTS",
-        "help": "a hidden unit that sees only these inputs; repeat it for each unit",
-    },
-    "recipe": {"help": "auto (the default) or textbook: it fills in what is left out"},
-}
-
-TRAINING: dict[str, dict[str, Any]] = {
-    "init": {"help": "he, xavier, small, zeros, or an .npz file of W1, b1, ..."},
-    "gradients": {"help": "autodiff (the default) or manual"},
-    "optimizer": {"help": "gd, momentum or adam"},
-    "lr": {"type": _number, "help": "the learning rate"},
-    "l2": {"type": _number, "help": "adds l2/2 times the squared weights to the cost"},
-    "steps": {"type": _whole, "metavar": "N", "help": "how many updates"},
-    "epochs": {"type": _whole, "metavar": "N", "help": "or how many passes over the data"},
-    "batch_size": {"type": _whole, "metavar": "N"},
-    "schedule": {"help": "the rate over time: constant or cosine"},
-    "validation": {"type": _number, "metavar": "SHARE", "help": "rows to hold out, such as 0.2"},
-    "keep": {"help": "best (on the validation rows) or last parameters"},
-    "scale": {**_switch, "help": "scale the inputs and the target"},
-    "class_weight": {
-        "type": parser_of(_class_weight, "'balanced', or weights such as cat=3,dog=1"),
-        "metavar": "WEIGHTS",
-        "help": "balanced, or such as cat=3,dog=1",
-    },
-    "seed": {"type": _whole, "metavar": "N", "help": "for the init and the order of batches (0)"},
-    "dtype": {"help": "float32 (the default) or float64"},
-    "precision": {"help": "full (the default), or fast: rounded products on a GPU or TPU"},
-    "gram": {**_switch, "help": "the exact shortcut for more features than rows (on)"},
-}
-
-
-def add_group(
-    parser: argparse.ArgumentParser, title: str, table: dict[str, dict[str, Any]]
-) -> None:
-    group = parser.add_argument_group(title)
-    for name, settings in table.items():
-        group.add_argument(f"--{name.replace('_', '-')}", **settings)
-
-
-def add_data_arguments(parser: argparse.ArgumentParser, **data: Any) -> None:
+def add_data(parser: argparse.ArgumentParser, *groups: type) -> None:
+    """DATA, `--config`, the given groups, and the options for reading."""
     parser.add_argument(
         "data",
+        nargs="?",
         metavar="DATA",
         help="a table, an .npz, HDF5 or IDX file, a folder of images, tfds:NAME, or one of "
         "digits, breast-cancer, diabetes, iris, wine, flower",
-        **data,
     )
+    parser.add_argument("--config", type=Path, metavar="FILE", help="options in a TOML file")
+    add_groups(parser, *groups, Reading, TableFormat)
 
 
-def given(args: argparse.Namespace) -> dict[str, Any]:
-    """The options that the user gave, as the library's keywords."""
-    values = {name: getattr(args, name, None) for name in NETWORK | TRAINING}
-    if units := values["wire"]:
-        values["wire"] = dict(units)
-        if len(values["wire"]) < len(units):
-            raise InputError("Two --wire units have the same name. Give each its own.")
-    return {name: value for name, value in values.items() if value is not None}
+def given(args: argparse.Namespace) -> Given:
+    return {name: v for name, v in vars(args).items() if name in OPTIONS and isinstance(v, list)}
+
+
+def with_file(args: argparse.Namespace, lists_are_repeats: bool) -> tuple[str, Given]:
+    """DATA and the options. The command line overrides the keys of the `--config` file."""
+    table = _read_toml(args.config) if args.config else {}
+    known = ["data", *(name for name in vars(args) if name in OPTIONS)]
+    for key in table:
+        if key not in known:
+            raise unknown_option(key, known, f" in {args.config}")
+    data, found = table.pop("data", None), {}
+    for name, value in table.items():
+        repeats = isinstance(value, list) and (lists_are_repeats or OPTIONS[name].kind.combine)
+        found[name] = value if repeats else [value]
+    found |= given(args)
+    if (args.data or data) is None or "out" not in found:
+        raise InputError("Give DATA and --out DIR, as arguments or in a --config file.")
+    return str(args.data or data), found
+
+
+def keywords(options: Given) -> dict[str, Any]:
+    """One value for each, as the library takes it. A repeat overrides, unless repeats add up."""
+    return {name: values_of(name, items)[-1] for name, items in options.items() if items}
+
+
+def values_of(name: str, items: list[Any]) -> list[Any]:
+    kind = OPTIONS[name].kind
+    if kind.combine is None:
+        return [parsed(name, item) for item in items]
+    parts = [i if isinstance(i, dict) else parsed(name, str(i)) for i in items]
+    try:
+        return [kind.combine(parts)]
+    except ValueError:
+        raise InputError(f"{flag(name)} takes {kind.wanted}.") from None
+
+
+def parsed(name: str, item: Any, kind: Kind | None = None) -> Any:
+    kind = kind or OPTIONS[name].kind
+    try:
+        return kind.parse(item) if isinstance(item, str) else item
+    except ValueError:
+        raise InputError(f"{flag(name)} takes {kind.wanted}, not {item!r}.") from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid UTF-8 TOML: {error}.") from None
+    return {key.replace("-", "_"): value for key, value in table.items()}

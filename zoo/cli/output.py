@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from zoo.cli import machine
 from zoo.errors import ZooWarning
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -32,7 +33,7 @@ def printed_warnings() -> Iterator[None]:
         def show(message: Warning | str, category: type[Warning], *where: Any) -> None:
             if issubclass(category, ZooWarning):
                 note(f"warning: {message}")
-            else:
+            elif not machine.mends_cache(str(message)):
                 usual(message, category, *where)
 
         warnings.showwarning = show  # type: ignore[assignment]

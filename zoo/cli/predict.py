@@ -12,8 +12,9 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from zoo.cli import machine, reading
+from zoo.cli import machine, options
 from zoo.cli.output import print_json, say
+from zoo.config import TableFormat
 
 if TYPE_CHECKING:
     from zoo.data.dataset import BlankRow, Dataset
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="DIR", help="a saved model")
     parser.add_argument("data", metavar="DATA", help="raw inputs, of the kind it was trained on")
-    reading.add_file_arguments(parser)
+    options.add_groups(parser, TableFormat)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -32,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     machine.cache_compilations()
     model = load(args.model)
     target = model.target
-    dataset = model.read(args.data, **reading.reading(args))
+    dataset = model.read(args.data, **options.keywords(options.given(args)))
     predictions, outputs, _ = model.answer_rows(dataset)
     probabilities = None if target.task == "quantity" else model.by_class(outputs)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from zoo.cli.output import note, print_table, say
 
 if TYPE_CHECKING:
+    from zoo.engine import Timings
     from zoo.training import Run
 
 _MOST_ROWS = 40
@@ -39,8 +40,8 @@ def _print_by_kind(columns: list[tuple[str, str]]) -> None:
 
 
 def print_scores(run: Run) -> None:
-    say(run.recipe)
-    if run.recipe.keep_best:
+    say(run.hyperparameters)
+    if run.hyperparameters.keep_best:
         say(f"Kept step {run.kept_step:,}, the best on the validation rows")
     say()
     print_table(*run.table())
@@ -52,15 +53,15 @@ def warn(run: Run) -> None:
 
 
 def as_json(run: Run) -> dict[str, Any]:
-    recipe, target = run.recipe, run.model.target
-    settings = {name: value for name, value in vars(recipe).items() if name not in ("net", "start")}
+    hyper, target = run.hyperparameters, run.model.target
+    settings = {name: value for name, value in vars(hyper).items() if name not in ("net", "start")}
     return {
-        "parameters": recipe.net.parameter_count,
+        "parameters": hyper.net.parameter_count,
         **{
             part: {**scores, "rows": run.rows[part], "baseline": run.baseline[part]}
             for part, scores in run.scores.items()
         },
-        "network": asdict(recipe.net),
+        "network": asdict(hyper.net),
         "settings": settings,
         "task": target.task,
         "classes": target.classes,
@@ -69,6 +70,10 @@ def as_json(run: Run) -> dict[str, Any]:
         "advice": [asdict(advice) for advice in run.advice],
         "warnings": [asdict(warning) for warning in run.warnings],
     }
+
+
+def timings(found: Timings) -> dict[str, Any]:
+    return found.to_dict() | {"gram": "Gram" in found.shortcuts}
 
 
 def _some(names: list[str], most: int, what: str) -> str:

@@ -10,39 +10,30 @@ examples:
 
 import argparse
 
-from zoo.cli import machine, options, reading, summary
+from zoo.cli import machine, options, summary
 from zoo.cli.output import print_json, progress_bar, say
+from zoo.config import Network, Results, Training
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_data_arguments(parser)
-    parser.add_argument("--test", metavar="DATA", help="data to score the finished model on")
-    parser.add_argument("--out", required=True, metavar="DIR", help="where to save the model")
-    parser.add_argument("--overwrite", action="store_true", help="replace a model that is there")
-    options.add_group(parser, "the network", options.NETWORK)
-    options.add_group(parser, "the training", options.TRAINING)
-    reading.add_arguments(parser)
+    options.add_data(parser, Results, Network, Training)
 
 
 def run(args: argparse.Namespace) -> int:
+    data, given = options.with_file(args, lists_are_repeats=False)
+    keywords = options.keywords(given)
+
     from zoo.training import train
 
     machine.cache_compilations()
     with progress_bar("Training") as progress:
-        result = train(
-            args.data,
-            test=args.test,
-            out=args.out,
-            overwrite=args.overwrite,
-            progress=progress,
-            **options.given(args),
-            **reading.reading(args),
-        )
+        result = train(data, progress=progress, **keywords)
     if args.json:
-        print_json({"status": "done", **summary.as_json(result), **result.effort.to_dict()})
+        print_json({"status": "done", **summary.as_json(result), **summary.timings(result.timings)})
     else:
         summary.print_reading(result)
         summary.print_scores(result)
-        say(f"\nTook {result.effort}.\nThe model, its history and its plots are in {args.out}")
+        say(f"\nTook {result.timings}.")
+        say(f"The model, its history and its plots are in {keywords['out']}")
     summary.warn(result)
     return 0

@@ -1,5 +1,6 @@
 """Data goes one way: it is read, split, and then encoded by transforms fitted to training rows."""
 
+from zoo.config import Reading
 from zoo.data.dataset import Dataset
 from zoo.data.features.expansion import Expansion
 from zoo.data.features.fitting import fit_inputs
@@ -8,7 +9,6 @@ from zoo.data.features.splitting import folds, split
 from zoo.data.features.target import Target, fit_target
 from zoo.data.new_data import read_like
 from zoo.data.readers.builtin import BUILT_IN
-from zoo.data.readers.request import Reading
 from zoo.data.readers.sources import Source, read
 
 __all__ = [

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Unpack
 
+from zoo.config import Reading
 from zoo.data.dataset import Dataset, Labelling
 from zoo.data.features.coverage import review
 from zoo.data.features.inputs import Inputs
 from zoo.data.features.target import Target
 from zoo.data.labels import reselect
-from zoo.data.readers.request import Reading
 from zoo.data.readers.sources import Source, read_new
 
 

@@ -64,20 +64,26 @@ def heat_map(
     rows: tuple[str, Sequence[str]],
     columns: tuple[str, Sequence[str]],
     cost: str,
+    lower_is_better: bool = True,
 ) -> Figure:
     """`rows` and `columns` each give an option's name and its values. NaN is left blank."""
     made, ax = figure(size=(7.5, min(6, 2.2 + 0.35 * len(costs))))
     low, high = np.nanmin(costs), np.nanmax(costs)
-    high = min(high, 100 * low) if low > 0 else high  # a few wild trials would take every colour
-    scale = LogNorm(low, high) if high > 3 * low > 0 else Normalize(low, high)
-    colours = colormaps["viridis_r"].with_extremes(bad="0.92")
+    # A few trials that nearly diverged would take every colour.
+    if not lower_is_better:
+        low = max(low, min(0, high - 1))
+    elif low > 0:
+        high = min(high, 100 * low)
+    is_wide = lower_is_better and high > 3 * low > 0
+    scale = LogNorm(low, high) if is_wide else Normalize(low, high)
+    colours = colormaps["viridis_r" if lower_is_better else "viridis"].with_extremes(bad="0.92")
     image = ax.imshow(costs, cmap=colours, norm=scale, aspect="auto", origin="lower")
     bar = made.colorbar(image, label=cost, extend="max" if np.nanmax(costs) > high else "neither")
     _plain_ticks(bar.ax, low, high, isinstance(scale, LogNorm))
-    row, column = np.unravel_index(np.nanargmin(costs), costs.shape)
+    row, column = np.unravel_index(np.nanargmin(costs if lower_is_better else -costs), costs.shape)
     ax.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, fill=False, **_FRAME))
     if costs.shape[1] <= _MOST_NUMBERED_COLUMNS and len(costs) <= _MOST_TICKS:
-        _write_costs(ax, costs, scale)
+        _write_costs(ax, costs, scale, lower_is_better)
     for axis, (name, values) in ((ax.yaxis, rows), (ax.xaxis, columns)):
         every = (len(values) - 1) // _MOST_TICKS + 1
         axis.set_ticks(range(0, len(values), every), values[::every], fontsize=8)
@@ -85,14 +91,16 @@ def heat_map(
         axis.set_visible(bool(name))
     ax.tick_params(axis="x", rotation=45)
     blanks = "; grey diverged or was not tried" if np.isnan(costs).any() else ""
-    ax.set_title(f"The lowest cost is framed{blanks}")
+    ax.set_title(f"The best is framed{blanks}")
     return made
 
 
-def _write_costs(ax: Axes, costs: Float[np.ndarray, "rows columns"], scale: Normalize) -> None:
+def _write_costs(
+    ax: Axes, costs: Float[np.ndarray, "rows columns"], scale: Normalize, high_is_dark: bool
+) -> None:
     for row, column in np.argwhere(~np.isnan(costs)):
         cost = costs[row, column]
-        colour = "white" if scale(cost) > 0.5 else "black"
+        colour = "white" if (scale(cost) > 0.5) == high_is_dark else "black"
         ax.text(column, row, f"{cost:.3g}", ha="center", va="center", color=colour, size=8)
 
 

@@ -1,7 +1,7 @@
-"""Many trainings at once: choosing the trials, pruning them, and keeping their results."""
+"""Many trials of any task: choosing them, pruning them, and keeping their results."""
 
-from zoo.sweeps.result import Sweep, load_sweep
+from zoo.sweeps.result import Sweep
 from zoo.sweeps.search import log_range
-from zoo.sweeps.sweeping import sweep
+from zoo.sweeps.tasks import sweep_task
 
-__all__ = ["Sweep", "load_sweep", "log_range", "sweep"]
+__all__ = ["Sweep", "log_range", "sweep_task"]

@@ -1,9 +1,7 @@
 """Successive halving: many settings get a short training, and the best of them a longer one."""
 
 import math
-from dataclasses import dataclass, replace
-
-from zoo.training.recipes import Recipe
+from dataclasses import dataclass
 
 FACTOR = 3
 
@@ -19,16 +17,20 @@ class Rung:
     settings: int
     """How many reach it."""
     shortened_by: int
-
-    def recipe(self, full: Recipe) -> Recipe:
-        """A whole training of its own, so the last rung's trials are those of a plain sweep."""
-        return replace(full, steps=math.ceil(full.steps / self.shortened_by))
+    """Each is a whole training of its own, so the last rung's trials are those of a plain sweep."""
 
 
-def rungs(settings: int, halving: bool) -> list[Rung]:
+def rung_count(settings: int) -> int:
     """At least two settings reach the last."""
-    cuts = sum(settings > shares[-1] for shares in _ONE_IN[1:]) if halving else 0
+    return 1 + sum(settings > shares[-1] for shares in _ONE_IN[1:])
+
+
+def rungs(settings: int, count: int) -> list[Rung]:
     return [
-        Rung(math.ceil(settings / one_in), FACTOR ** (cuts - k))
-        for k, one_in in enumerate(_ONE_IN[cuts])
+        Rung(math.ceil(settings / one_in), FACTOR ** (count - 1 - k))
+        for k, one_in in enumerate(_ONE_IN[count - 1])
     ]
+
+
+def shortened(steps: int, by: int) -> int:
+    return math.ceil(steps / by)

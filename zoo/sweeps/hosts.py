@@ -1,18 +1,22 @@
 """Sharing a sweep between hosts. They never exchange arrays, only files in the sweep's folder."""
 
+import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 import jax
 
-from zoo.errors import InputError
+from zoo.errors import Advice, InputError, warn
+from zoo.files import write_bytes
 
 T = TypeVar("T")
 
-_POLL_SECONDS = 0.2
-_SECONDS_TO_MEET = 120
+SHARE_A_FOLDER = "Every host needs the same --out, on a file system that they share."
+POLL_SECONDS = 0.2
+_SECONDS_TO_APPEAR = 120
 
 
 def my_share(trials: Sequence[T]) -> Sequence[T]:
@@ -20,23 +24,43 @@ def my_share(trials: Sequence[T]) -> Sequence[T]:
     return trials[jax.process_index() :: jax.process_count()]
 
 
-def meet(folder: Path | None) -> None:
-    """Hosts that did not see one folder would wait for each other's results for ever."""
-    if jax.process_count() == 1:
+def require_folder(folder: Path | None) -> None:
+    if folder is None and jax.process_count() > 1:
+        raise InputError(SHARE_A_FOLDER)
+
+
+@contextmanager
+def stopping_together(folder: Path | None) -> Iterator[Callable[[Callable[[], bool]], None]]:
+    """Yields a way to wait for the other hosts, which raises if one of them has stopped.
+
+    If one is killed outright, JAX ends the others.
+    """
+    if folder is None or jax.process_count() == 1:
+        yield lambda done: None
         return
-    cure = "Every host needs the same --out, on a file system that they share."
-    if folder is None:
-        raise InputError(cure)
-    (folder / f".host-{jax.process_index()}").touch()
-    deadline = time.monotonic() + _SECONDS_TO_MEET
-    for host in range(jax.process_count()):
-        while not (folder / f".host-{host}").exists():
-            if time.monotonic() > deadline:
-                raise InputError(f"Host {host} has not appeared in {folder}. {cure}")
-            time.sleep(_POLL_SECONDS)
+    files = [folder / f".status-{host}" for host in range(jax.process_count())]
 
+    def statuses() -> list[str | None]:
+        return [file.read_text("utf-8") if file.exists() else None for file in files]
 
-def wait_until(done: Callable[[], bool]) -> None:
-    """If another host dies, JAX ends this process too."""
-    while not done():
-        time.sleep(_POLL_SECONDS)
+    def wait_until(done: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + _SECONDS_TO_APPEAR
+        while not done():
+            now = statuses()
+            for host, status in enumerate(now):
+                if status and status != left_over[host]:
+                    raise InputError(f"Host {host} has stopped: {status.partition(' ')[2]}")
+            if None in now and time.monotonic() > deadline:
+                deadline = float("inf")  # it may only be slow to load its data
+                warn([Advice("hosts", f"Waiting for host {now.index(None)}. {SHARE_A_FOLDER}")])
+            time.sleep(POLL_SECONDS)
+
+    left_over, mine = statuses(), files[jax.process_index()]
+    write_bytes(mine, b"")
+    try:
+        yield wait_until
+    except BaseException as error:
+        reason = error if isinstance(error, Exception) else "it was interrupted."
+        with suppress(OSError):  # the random part tells this stop from one of an earlier launch
+            write_bytes(mine, f"{os.urandom(4).hex()} {reason}".encode())
+        raise

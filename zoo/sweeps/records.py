@@ -1,71 +1,71 @@
-"""What is kept of each trial, and how settings are ranked by it."""
+"""What is kept of every trial, and how settings are ranked by it."""
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from zoo.training.outcome import Outcome
+from zoo.engine import Outcome
 
 _CURVE_POINTS = 50
 
 
 @dataclass(frozen=True)
 class Record:
-    """Part of the stored format. A diverged trial has no costs."""
+    """Part of the stored format."""
 
-    trial: int
-    rung: int
+    id: str
+    shortened_by: int
     """Under halving a trial is run again, for longer, at each rung that it reaches."""
     steps: int
-    train_cost: float | None
-    validation_cost: float | None
+    scores: dict[str, float | None]
+    """`train_cost` and the rest. Empty if the trial diverged."""
     curve: tuple[tuple[int, float], ...]
     """Some (step, cost) pairs: validation costs if there are any."""
 
     @property
     def diverged(self) -> bool:
-        return self.train_cost is None
-
-    @property
-    def cost(self) -> float | None:
-        """What trials are compared by."""
-        return self.train_cost if self.validation_cost is None else self.validation_cost
+        return not self.scores
 
 
-def record(trial: int, rung: int, outcome: Outcome) -> Record:
-    history = outcome.history()
-    costs = history.get("validation_cost", history["cost"])
+def record(identity: str, shortened_by: int, outcome: Outcome) -> Record:
+    steps, costs = outcome.validation_steps, outcome.validation_costs
+    if not len(steps):
+        steps, costs = np.arange(len(outcome.costs)), outcome.costs
     known = np.flatnonzero(np.isfinite(costs))
     points = known[::-1][:: math.ceil(len(known) / _CURVE_POINTS) or 1][::-1]
     if len(known):
         points = np.union1d(points, known[[np.argmin(costs[known])]])
-    steps = points + ("validation_cost" in history)  # validation follows its step's update
-    curve = tuple(zip(steps.tolist(), costs[points].tolist(), strict=True))
-    if outcome.diverged:
-        return Record(trial, rung, len(costs), None, None, curve)
-    return Record(trial, rung, len(costs), outcome.train_cost, outcome.validation_cost, curve)
+    curve = tuple(zip(steps[points].tolist(), costs[points].tolist(), strict=True))
+    scores = {
+        "_".join([name, *map(str, index)]): float(value) if np.isfinite(value) else None
+        for name, values in ({} if outcome.diverged else outcome.scores).items()
+        for index, value in np.ndenumerate(values)
+    }
+    return Record(identity, shortened_by, len(outcome.costs), scores, curve)
 
 
 class Standing(NamedTuple):
     """A setting over its seeds and folds. Lower sorts first, and one that diverged sorts last."""
 
     diverged: int
-    mean: float
+    badness: float
+    """The mean of a cost, or minus the mean of a metric."""
     setting: int
     spread: float
 
 
-def standing(setting: int, records: Iterable[Record]) -> Standing:
-    scores = [found.cost for found in records]
-    costs = [cost for cost in scores if cost is not None]
-    mean = statistics.fmean(costs) if costs else math.inf
-    spread = statistics.stdev(costs) if len(costs) > 1 else 0.0
-    return Standing(len(scores) - len(costs), mean, setting, spread)
+def standing(setting: int, records: Sequence[Record], ranked_by: str) -> Standing:
+    scores = [found.scores.get(ranked_by) for found in records]
+    known = [score for score in scores if score is not None]
+    badness = sign(ranked_by) * statistics.fmean(known) if known else math.inf
+    spread = statistics.stdev(known) if len(known) > 1 else 0.0
+    return Standing(sum(found.diverged for found in records), badness, setting, spread)
 
 
-def trials_of(settings: Sequence[int], repeats: int) -> list[int]:
-    return [setting * repeats + repeat for setting in settings for repeat in range(repeats)]
+def sign(score: str) -> int:
+    """1 where lower is better."""
+    return 1 if score.endswith("_cost") else -1

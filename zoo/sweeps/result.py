@@ -2,129 +2,188 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from zoo import store
-from zoo.display import Displayed
-from zoo.errors import InputError
-from zoo.predictor import Predictor
-from zoo.sweeps.ledger import BEST, Ledger, Manifest, read_manifest
-from zoo.sweeps.plan import Row
-from zoo.sweeps.records import Record, standing, trials_of
+from zoo.display import Displayed, Row
+from zoo.engine import Outcome, Timings, Tracker
+from zoo.engine.task import Params
+from zoo.errors import Advice, InputError, counted
+from zoo.sweeps import halving
+from zoo.sweeps.edges import edge_advice
+from zoo.sweeps.manifest import Manifest
+from zoo.sweeps.plan import Plan
+from zoo.sweeps.records import Record, sign, standing
+from zoo.sweeps.store import ResultStore
 from zoo.sweeps.table import brief, cost_table
-from zoo.training import Run
-from zoo.training.effort import Effort
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-_LEADERS_SHOWN = 10
+Which: TypeAlias = "SupportsIndex | Mapping[str, Any] | pd.Series"
+"""A trial's number, or its row."""
+
+LEADERS_SHOWN = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep(Displayed):
     manifest: Manifest
-    records: Mapping[int, Record]
-    """For each trial that has been run, its longest training."""
-    model: Predictor | None = None
-    """The winner. None if every trial diverged."""
-    run: Run | None = None
-    """The winner's scores and history, if the sweep has just been run."""
+    store: ResultStore
+    plan: Plan | None = None
+    """None for a sweep that was opened without its data."""
     reused: int = 0
-    effort: Effort | None = None
+    timings: Timings = field(default_factory=Timings)
 
     @property
     def chosen_by(self) -> str:
-        return "validation_cost" if self.manifest.validated else "train_cost"
+        return self.manifest.ranked_by
+
+    @cached_property
+    def records(self) -> dict[int, Record]:
+        """For each trial that has been run, its longest training."""
+        return {
+            trial: self.store.records[identity, by]
+            for by in reversed(self._shortenings)
+            for trial, identity in enumerate(self.manifest.ids)
+            if (identity, by) in self.store.records
+        }
 
     @cached_property
     def trials(self) -> list[Row]:
         """The rows of `trials.csv`."""
-        return [self._row(self.records[trial]) for trial in sorted(self.records)]
+        rows = [trial_row(self.manifest, t, self.records[t]) for t in sorted(self.records)]
+        columns = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
+        return [columns | row for row in rows]
 
     @cached_property
     def leaderboard(self) -> list[Row]:
         """A row for each setting, best first, with its cost averaged over seeds and folds."""
         repeats, ranked = self.manifest.repeats, []
-        for setting in range(len(self.manifest.trials) // repeats):
-            records = [self.records.get(trial) for trial in trials_of([setting], repeats)]
-            if all(records):
-                entry = standing(setting, filter(None, records))
-                rung = min(found.rung for found in filter(None, records))
-                ranked.append((entry.diverged == repeats, -rung, entry))
+        for setting in self.manifest.settings:
+            ids = [self.manifest.ids[trial] for trial in self.manifest.trials_of(setting)]
+            for by in self._shortenings:  # the longest training that all of its trials have had
+                if all((identity, by) in self.store.records for identity in ids):
+                    records = [self.store.records[identity, by] for identity in ids]
+                    entry = standing(setting, records, self.chosen_by)
+                    ranked.append((entry.diverged == repeats, by, entry))
+                    break
         return [
             {
                 "setting": entry.setting,
                 **self._swept(entry.setting),
-                self.chosen_by: None if lost else entry.mean,
+                self.chosen_by: None if np.isinf(entry.badness) else self._sign * entry.badness,
                 "spread": entry.spread if repeats - entry.diverged > 1 else None,
-                "status": "diverged" if entry.diverged else self._status_at(-rung),
+                "status": _status(entry.diverged > 0, by),
             }
-            for lost, rung, entry in sorted(ranked)
+            for _, by, entry in sorted(ranked)
         ]
 
-    @property
+    @cached_property
     def best(self) -> Row | None:
         """The winning setting's first finished trial: never its luckiest."""
-        winners = trials_of([row["setting"] for row in self.leaderboard], self.manifest.repeats)
-        rows = (self._row(self.records[trial]) for trial in winners)
-        return next((row for row in rows if row["status"] != "diverged"), None)
+        by_number = {row["trial"]: row for row in self.trials}
+        ranked = (t for row in self.leaderboard for t in self.manifest.trials_of(row["setting"]))
+        return next((by_number[t] for t in ranked if not self.records[t].diverged), None)
 
-    def curve(self, trial: int) -> np.ndarray:
+    @cached_property
+    def advice(self) -> tuple[Advice, ...]:
+        return tuple(edge_advice(self.best, self.trials, self.manifest.swept)) if self.best else ()
+
+    def params(self, row: Which) -> Params:
+        """The parameters of one trial."""
+        return self.outcome(row).params()
+
+    def history(self, row: Which) -> dict[str, np.ndarray]:
+        """`step`, `cost` and any `validation_cost`, for every step of one trial."""
+        return self.outcome(row).history()
+
+    def curve(self, row: Which) -> np.ndarray:
         """About 50 (step, cost) pairs of one trial: validation costs, if there are any."""
-        return np.array(self.records[trial].curve).reshape(-1, 2)
+        return np.array(self.records[self._number(row)].curve).reshape(-1, 2)
+
+    def outcome(self, row: Which) -> Outcome:
+        """From the store. One that there was no room for is trained again."""
+        trial = self._number(row)
+        found = self.records[trial]
+        like = self.plan.structure(trial) if self.plan else None
+        if outcome := self.store.outcome((found.id, found.shortened_by), like):
+            return outcome
+        if self.plan is None:
+            raise InputError(
+                f"The parameters and the history of trial {trial} are not stored. Run the same "
+                "sweep again, which redoes nothing: its result can train that one trial anew."
+            )
+        return next(self.plan.train([trial], found.shortened_by, Tracker(), ()))[trial]
 
     def to_frame(self) -> pd.DataFrame:
         """Every trial."""
         import pandas as pd
 
-        return pd.DataFrame(self.trials or {"trial": []}).set_index("trial")
+        frame = pd.DataFrame(self.trials or {"trial": []}).set_index("trial")
+        return frame.astype({name: float for name in frame.columns if name.endswith("_cost")})
 
     def plot_leaderboard(self) -> Figure:
         from zoo import plots
 
         rows = self._leaders()
         means, spreads = [row[self.chosen_by] for row in rows], [row["spread"] or 0 for row in rows]
-        return plots.leaderboard([self._name(row) for row in rows], means, spreads, self._cost)
+        return plots.leaderboard([self._name(row) for row in rows], means, spreads, self._measure)
 
     def plot_curves(self) -> Figure:
         from zoo import plots
 
-        curves = {
-            r["setting"]: self.curve(r["setting"] * self.manifest.repeats) for r in self.leaderboard
-        }
+        first = {row["setting"]: row["setting"] * self.manifest.repeats for row in self.leaderboard}
+        curves = {setting: self.curve(trial) for setting, trial in first.items()}
         leaders = {self._name(row): curves.pop(row["setting"]) for row in self._leaders()[:4]}
-        return plots.sweep_curves(list(curves.values()), leaders, self._cost)
+        cost = f"{self.chosen_by.partition('_')[0]} cost"
+        return plots.sweep_curves(list(curves.values()), leaders, cost)
 
     def plot_heat_map(self) -> Figure:
         """Over the two options with the most values, at the best of any others."""
         from zoo import plots
 
         self._leaders()  # raises if there is nothing to draw
-        rows = sorted(self.leaderboard, key=lambda row: row["setting"])
-        cost = self._cost + ("\n(pruned settings trained for less)" * (self.manifest.rungs > 1))
-        return plots.heat_map(*cost_table(rows, self.manifest.swept, self.chosen_by), cost)
+        rows, is_cost = sorted(self.leaderboard, key=lambda row: row["setting"]), self._sign > 0
+        label = self._measure + "\n(pruned settings trained for less)" * (self.manifest.rungs > 1)
+        table = cost_table(rows, self.manifest.swept, self.chosen_by, is_cost)
+        return plots.heat_map(*table, label, is_cost)
 
     def _rows(self) -> list[Row]:
-        return self.leaderboard[:_LEADERS_SHOWN]
+        return self.leaderboard[:LEADERS_SHOWN]
 
     def _paragraphs(self) -> list[str]:
-        return [f"The best settings, by {self._cost}, of a sweep of {len(self.trials):,} trials."]
+        trials = counted(len(self.trials), "trial")
+        return [f"The best settings, by {self._measure}, of {trials}.", *map(str, self.advice)]
 
     @property
-    def _cost(self) -> str:
+    def _measure(self) -> str:
         return self.chosen_by.replace("_", " ")
 
+    @property
+    def _sign(self) -> int:
+        return sign(self.chosen_by)
+
+    @property
+    def _shortenings(self) -> list[int]:
+        """The longest training first."""
+        return [halving.FACTOR**k for k in range(self.manifest.rungs)]
+
+    def _number(self, row: Any) -> int:
+        number = row.get("trial", getattr(row, "name", None)) if hasattr(row, "get") else row
+        if not isinstance(number, SupportsIndex) or number not in self.records:
+            raise InputError(
+                f"{number!r} is no trial of this sweep. Give a row of to_frame(), or its number."
+            )
+        return int(number)
+
     def _leaders(self) -> list[Row]:
-        top = [row for row in self.leaderboard[:_LEADERS_SHOWN] if row[self.chosen_by] is not None]
+        top = [row for row in self.leaderboard[:LEADERS_SHOWN] if row[self.chosen_by] is not None]
         if not top:
             raise InputError("There is nothing to draw: no setting has finished with a cost.")
         return [row for row in top if row["status"] == top[0]["status"]]
@@ -137,25 +196,12 @@ class Sweep(Displayed):
         named = [f"{name} {brief(row[name])}" for name in self.manifest.swept]
         return ", ".join(named) or "the one setting"
 
-    def _status_at(self, rung: int) -> str:
-        return "done" if rung == self.manifest.rungs - 1 else "pruned"
 
-    def _row(self, found: Record) -> Row:
-        row: dict[str, Any] = dict(self.manifest.trials[found.trial])
-        row["status"] = "diverged" if found.diverged else self._status_at(found.rung)
-        row["train_cost"] = found.train_cost
-        if self.chosen_by == "validation_cost":
-            row["validation_cost"] = found.validation_cost
-        return row | {"steps_run": found.steps} if self.manifest.rungs > 1 else row
+def trial_row(manifest: Manifest, trial: int, found: Record) -> Row:
+    row = manifest.trials[trial] | {"status": _status(found.diverged, found.shortened_by)}
+    row |= {name: found.scores.get(name) for name in manifest.columns}
+    return row | ({"steps_run": found.steps} if manifest.rungs > 1 else {}) | found.scores
 
 
-def longest(records: Mapping[tuple[int, int], Record]) -> dict[int, Record]:
-    return {trial: records[rung, trial] for rung, trial in sorted(records)}
-
-
-def load_sweep(directory: str | os.PathLike[str]) -> Sweep:
-    """Opens a sweep's folder, finished or not, without its data."""
-    folder = Path(directory)
-    manifest = read_manifest(folder)
-    model = store.load(folder / BEST) if store.holds_model(folder / BEST) else None
-    return Sweep(manifest, longest(Ledger(folder).records), model)
+def _status(diverged: bool, shortened_by: int) -> str:
+    return "diverged" if diverged else "done" if shortened_by == 1 else "pruned"

@@ -2,31 +2,23 @@
 
 import itertools
 import math
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from zoo.errors import InputError, unknown
-from zoo.training.options import whole_number
+from zoo.config import MAX_TRIALS, Search, kinds
+from zoo.display import Row
+from zoo.engine.task import Settings
+from zoo.errors import InputError
+from zoo.keywords import checked, checked_value
 
-MAX_TRIALS = 200_000
+_COUNT = kinds.whole(1, MAX_TRIALS)
 
-SWEEPABLE = (
-    "hidden",
-    "activation",
-    "init",
-    "optimizer",
-    "batch_size",
-    "steps",
-    "epochs",
-    "lr",
-    "l2",
-)
-"""In the order of the trials: the last varies fastest."""
-
-Setting = dict[str, Any]
+Point = dict[str, Any]
+"""A setting as JSON: for each option, a number from its range or the label of a listed value."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +27,20 @@ class LogRange:
     high: float
     count: int | None
 
+    @property
+    def lowest(self) -> float:
+        return min(self.low, self.high)
+
+    @property
+    def highest(self) -> float:
+        return max(self.low, self.high)
+
     def __iter__(self) -> Iterator[float]:
         if self.count is None:
             raise InputError(
                 f"The range {self.low:g}..{self.high:g} needs a count, as in "
-                f"{self.low:g}..{self.high:g}:16, unless it stands alone under --random."
+                f"{self.low:g}..{self.high:g}:16, unless it stands alone under --random "
+                "or --adaptive."
             )
         # Rounded, so that 1e-3 is written 0.001, and so that every machine gets the same values.
         return (float(f"{x:.12g}") for x in np.geomspace(self.low, self.high, self.count))
@@ -53,55 +54,147 @@ def log_range(low: float, high: float, count: int | None = None) -> LogRange:
     """`count` values spaced evenly in their logarithm, or with no count any value between."""
     if not (0 < low < math.inf and 0 < high < math.inf):
         raise InputError(f"Both ends of a log-spaced range must be above 0, unlike {low}..{high}.")
-    if count is not None:
-        count = whole_number("The count of a range", count, 1, MAX_TRIALS)
-    return LogRange(low, high, count)
+    try:
+        return LogRange(low, high, None if count is None else _COUNT.check(count))
+    except ValueError:
+        raise InputError(f"A range has from 1 to {MAX_TRIALS:,} values, not {count!r}.") from None
 
 
-def settings(over: Mapping[str, Iterable[Any]], random: int | None, repeats: int) -> list[Setting]:
-    """Each setting will be trained `repeats` times, for its seeds and folds."""
-    for name, values in over.items():
-        if name not in SWEEPABLE:
-            raise unknown("option to sweep", name, (*SWEEPABLE, "seed"))
-        if isinstance(values, str) or not isinstance(values, Iterable):
-            raise InputError(f"To sweep {name}, give a list of values, not {values!r}.")
-    axes = {name: _axis(name, over[name], random) for name in SWEEPABLE if name in over}
-    lists = [values for values in axes.values() if isinstance(values, list)]
-    count = math.prod(map(len, lists))
-    if random is not None:
-        random = whole_number("random", random, 1, MAX_TRIALS)
-        count = min(count, random) if len(lists) == len(axes) else random
-    if count * repeats > MAX_TRIALS:
+@dataclass(frozen=True)
+class Space:
+    """What is to be searched, and how."""
+
+    axes: dict[str, LogRange | dict[str, tuple[Any, Any]]]
+    """For each option a continuous range, or by the `repr` of its label each label and value."""
+    seeds: list[int]
+    folds: int | None
+    random: int | None
+    adaptive: int | None
+    halving: bool
+
+    @property
+    def repeats(self) -> int:
+        """Trials for each setting."""
+        return len(self.seeds) * (self.folds or 1)
+
+    @property
+    def swept(self) -> tuple[str, ...]:
+        return tuple(n for n, axis in self.axes.items() if _size(axis) > 1)
+
+    @property
+    def count(self) -> int:
+        """Of the settings."""
+        grid = math.prod(map(_size, self.axes.values()))
+        return int(min(grid, self.random or self.adaptive or grid))
+
+    def values(self, name: str) -> list[Any]:
+        """The listed values of an option, or the ends of its range."""
+        axis = self.axes.get(name, {})
+        return (
+            [axis.low, axis.high] if isinstance(axis, LogRange) else [v for _, v in axis.values()]
+        )
+
+    def points(self) -> list[Point]:
+        """The grid, in which the last option varies fastest, or else the random draws."""
+        chosen = self._draws() if self.random else itertools.product(*self.axes.values())
+        return [dict(zip(self.axes, point, strict=True)) for point in chosen]
+
+    def settings(self, point: Point) -> Settings:
+        return {name: self._entry(name, key)[1] for name, key in point.items()}
+
+    def labels(self, point: Point) -> Row:
+        """The setting as a table shows it."""
+        return {name: self._entry(name, key)[0] for name, key in point.items()}
+
+    def _entry(self, name: str, key: Any) -> tuple[Any, Any]:
+        axis = self.axes[name]
+        return (key, key) if isinstance(axis, LogRange) else axis[key]
+
+    def _draws(self) -> Iterable[tuple[Any, ...]]:
+        """The same ones each time, so that the sweep can be resumed. None is drawn twice."""
+        random, count = np.random.RandomState(0), self.count
+        axes = [a if isinstance(a, LogRange) else list(a) for a in self.axes.values()]
+        continuous = any(isinstance(axis, LogRange) for axis in axes)
+        drawn: dict[object, tuple[Any, ...]] = {}
+        while len(drawn) < count:
+            point = tuple(
+                axis.draw(random) if isinstance(axis, LogRange) else axis[random.randint(len(axis))]
+                for axis in axes
+            )
+            drawn[len(drawn) if continuous else point] = point
+        return drawn.values()
+
+
+def space_of(over: Mapping[str, Any], first_seed: int | None, **search: Any) -> Space:
+    given, over = checked(search, Search), dict(over)
+    if "random" in given and "adaptive" in given:
+        raise InputError("Both --random and --adaptive were given. Give one of them.")
+    if given.get("halving") and "adaptive" in given:
+        raise InputError("--adaptive learns from whole trainings. Leave out --halving.")
+    if "seed" in over and ("seeds" in given or first_seed is not None):
+        raise InputError("Seeds are listed, and --seed or --seeds is given too. Give one.")
+    first = checked_value("seed", first_seed or 0)
+    listed = _axis("seed", over.pop("seed", range(first, first + given.get("seeds", 1))), False)
+    assert isinstance(listed, dict)
+    is_drawn = "random" in given or "adaptive" in given
+    space = Space(
+        axes={name: _axis(name, values, is_drawn) for name, values in over.items()},
+        seeds=sorted({checked_value("seed", seed) for _, seed in listed.values()}),
+        folds=given.get("folds"),
+        random=given.get("random"),
+        adaptive=given.get("adaptive"),
+        halving=given.get("halving", False),
+    )
+    if space.count * space.repeats > MAX_TRIALS:
         raise InputError(
-            f"That is {count * repeats:,} trials; the limit is {MAX_TRIALS:,}. "
+            f"That is {space.count * space.repeats:,} trials; the limit is {MAX_TRIALS:,}. "
             "Sweep fewer values, or draw some with --random."
         )
-    chosen = itertools.product(*axes.values()) if random is None else _draws(axes, count)
-    return [dict(zip(axes, values, strict=True)) for values in chosen]
+    return space
 
 
-def _axis(name: str, values: Iterable[Any], random: int | None) -> LogRange | list[Any]:
-    if isinstance(values, LogRange) and values.count is None and random is not None:
-        if name not in ("lr", "l2"):
-            raise InputError(
-                f"Only lr and l2 can be drawn from a range. List the values of {name}."
-            )
-        return values if values.low != values.high else [values.low]
-    distinct = list({repr(value): value for value in values}.values())
-    if not distinct:
+def plain(value: Any) -> Any:
+    """As JSON would hold it, but with tuples for lists. An object goes by its name."""
+    if isinstance(value, Mapping):
+        return ",".join(f"{key}={plain(item)}" for key, item in value.items())
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if type(value) in (list, tuple):
+        return tuple(map(plain, value))
+    if isinstance(value, int | float | str | None):
+        return value
+    return getattr(value, "__name__", type(value).__name__)
+
+
+def _axis(name: str, values: Any, is_drawn: bool) -> LogRange | dict[str, tuple[Any, Any]]:
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise InputError(f"To sweep {name}, give a list of values, not {values!r}.")
+    if isinstance(values, LogRange) and values.count is None and is_drawn:
+        if values.low != values.high:
+            return values
+        values = [values.low]
+    axis: dict[str, tuple[Any, Any]] = {}
+    for value in values:
+        value = value.item() if getattr(value, "shape", None) == () else value
+        label = plain(value)
+        # Two functions may have one name, and they are then numbered.
+        if repr(label) in axis and not _is_same(axis[repr(label)][1], value):
+            label = f"{label} #{len(axis) + 1}"
+        axis.setdefault(repr(label), (label, value))
+    if not axis:
         raise InputError(f"There are no values of {name} to sweep. Give at least one.")
-    return distinct
+    return axis
 
 
-def _draws(axes: Mapping[str, LogRange | list[Any]], count: int) -> Iterable[tuple[Any, ...]]:
-    """The same ones each time, so that the sweep can be resumed. None is drawn twice."""
-    random = np.random.RandomState(0)
-    continuous = any(isinstance(axis, LogRange) for axis in axes.values())
-    drawn: dict[object, tuple[Any, ...]] = {}
-    while len(drawn) < count:
-        values = tuple(
-            axis.draw(random) if isinstance(axis, LogRange) else axis[random.randint(len(axis))]
-            for axis in axes.values()
-        )
-        drawn[len(drawn) if continuous else repr(values)] = values
-    return drawn.values()
+def _is_same(a: Any, b: Any) -> bool:
+    if type(a) in (list, tuple) and type(b) in (list, tuple):
+        return len(a) == len(b) and all(map(_is_same, a, b))
+    return a is b or (isinstance(a, int | float | str | os.PathLike) and a == b)
+
+
+def _size(axis: LogRange | Mapping[str, Any]) -> float:
+    return math.inf if isinstance(axis, LogRange) else len(axis)

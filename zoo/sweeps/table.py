@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from zoo.sweeps.plan import Row
+from zoo.display import Row
 
 Axis = tuple[str, list[str]]
 """An option's name, and a label for each of its cells."""
@@ -20,24 +20,26 @@ def brief(value: object) -> str:
 
 
 def cost_table(
-    rows: Sequence[Row], swept: Sequence[str], cost: str
+    rows: Sequence[Row], swept: Sequence[str], cost: str, lower_is_better: bool
 ) -> tuple[Float[np.ndarray, "rows columns"], Axis, Axis]:
-    """The lowest cost in each cell."""
+    """The best figure in each cell."""
     widest = sorted(swept, key=lambda name: len({row[name] for row in rows}))[-2:]
     names = ["", "", *widest][-2:]
     cells = [_cells([row.get(name, " ") for row in rows], crowded=all(names)) for name in names]
     (down, row_labels), (across, column_labels) = cells
     table = np.full((len(row_labels), len(column_labels)), np.nan)
-    np.fmin.at(table, (down, across), np.array([row[cost] for row in rows], float))
+    best = np.fmin if lower_is_better else np.fmax
+    best.at(table, (down, across), np.array([row[cost] for row in rows], float))
     return table, (names[0], row_labels), (names[1], column_labels)
 
 
 def _cells(values: list[Any], crowded: bool) -> tuple[list[int], list[str]]:
     distinct = list(dict.fromkeys(values))
-    if not isinstance(distinct[0], str):
+    is_numeric = all(isinstance(value, int | float) for value in distinct)
+    if is_numeric:
         distinct.sort()
     drawn_at_random = crowded and len(distinct) == len(values) > _BINS
-    if isinstance(distinct[0], float) and (drawn_at_random or len(distinct) > _MOST_CELLS):
+    if is_numeric and (drawn_at_random or len(distinct) > _MOST_CELLS):
         bins = np.array_split(distinct, _BINS if drawn_at_random else _MOST_CELLS)
         place = {value: index for index, members in enumerate(bins) for value in members.tolist()}
         return [place[value] for value in values], [f"≥ {members[0]:.2g}" for members in bins]

@@ -1,7 +1,6 @@
-"""Training: options and recipes, the pure step, and the compiled loop around it."""
+"""The zoo's networks on a user's data: recipes, one training, sweeps, and advice."""
 
-from zoo.training.options import Options
 from zoo.training.run import Run
 from zoo.training.single import train
 
-__all__ = ["Options", "Run", "train"]
+__all__ = ["Run", "train"]

@@ -8,106 +8,147 @@ Training C against the m×m Gram matrix XᵀX takes one small product a step, in
 ones. Any update that is linear in the gradients keeps this form: momentum does, and Adam does not.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from zoo import nn
 from zoo.data import Expansion
+from zoo.engine import Data
+from zoo.engine.task import Settings
 from zoo.nn.activations import Matrix
 from zoo.nn.propagation import Scalar, by_layer, propagate
 from zoo.predictor import HostParams
-from zoo.training import batches
-from zoo.training.batches import Batch
-from zoo.training.objective import Data, Objective
-from zoo.training.problem import Examples, Problem
-from zoo.training.recipes import Recipe
+from zoo.training import optimizers
+from zoo.training.encoded import EncodedData, Examples
+from zoo.training.objective import Columns, PlainForm, Shapes, scores, shaped, shaped_like
+from zoo.training.recipes import Hyperparameters
 
 Layers = dict[int, Matrix]
+Batch = dict[str, Examples]
+"""One entry: the rows of XᵀX, under the name of the leaf that holds s·W1₀·X for those examples."""
 
 
-def applies(recipe: Recipe, problem: Problem) -> bool:
-    n0, n1 = recipe.net.sizes[:2]
-    exact = recipe.batch_size is None and recipe.optimizer != "adam" and not recipe.net.wiring
+def applies(hyper: Hyperparameters, encoded: EncodedData) -> bool:
+    n0, n1 = hyper.net.sizes[:2]
+    is_linear = hyper.optimizer in optimizers.LINEAR
+    exact = hyper.batch_size is None and is_linear and not hyper.net.wiring
     # Forming XᵀX costs as much as m / (4·n1) plain steps.
-    cheaper = problem.m < n0 and problem.m < 4 * n1 * recipe.steps
-    return recipe.allow_gram and exact and cheaper
+    cheaper = encoded.m < n0 and encoded.m < 4 * n1 * hyper.steps
+    return hyper.allow_gram and exact and cheaper
 
 
 @dataclass(frozen=True)
-class GramObjective(Objective):
+class GramForm(PlainForm):
     """C stands in W1's place, and XᵀX in X's.
 
     What is needed of s·W1₀ is trained beside them, as leaves that only the penalty moves: its
     product with the training inputs (`Z0`) and the validation inputs, and its `norm`.
     """
 
-    def cost_and_gradients(
-        self, params: nn.Params, batch: Batch, l2: Scalar
+    @staticmethod
+    def loss(trained: nn.Params, batch: Any, key: PRNGKeyArray, h: Settings) -> Scalar:
+        params, W, b, columns = _unpacked(trained, batch, h)
+        loss, cache = _loss(W, b, h["net"], columns)
+        return loss + _penalty(params, cache, h)
+
+    @staticmethod
+    def manual(
+        trained: nn.Params, batch: Any, key: PRNGKeyArray, h: Settings
     ) -> tuple[Scalar, nn.Params]:
-        W, b = self._layers(params, "Z0")
-        if self.manual:
-            loss, cache = self._loss(W, b, batch)
-            dZ, dW, db, _ = nn.backward(params, self.net, cache, batch.Y, 0.0, batch.weights)
-            dC = dZ[1] / batch.X.shape[1]
-        else:
-            differentiate = jax.value_and_grad(self._loss, (0, 1), has_aux=True)
-            (loss, cache), (dW, db) = differentiate(W, b, batch)
-            dC = db[1]  # b[1] has a column for each example here, so this is dZ1 / m
-            db[1] = dC.sum(axis=1, keepdims=True)
+        params, W, b, columns = _unpacked(trained, batch, h)
+        loss, cache = _loss(W, b, h["net"], columns)
+        dZ, dW, db, _ = nn.backward(params, h["net"], cache, columns.Y, 0.0, columns.weights)
+        dC = dZ[1] / columns.X.shape[1]
+        gradients = _with_decay(params, dW | {1: dC}, db, h)
+        return loss + _penalty(params, cache, h), shaped_like(trained, gradients)
 
-        gradients = {name: l2 * value for name, value in params.items()}
-        for l in self.net.layers:
-            gradients[f"W{l}"] += dC if l == 1 else dW[l]
-            gradients[f"b{l}"] = db[l]
-        return loss + self._penalty(params, cache, l2), gradients
+    @staticmethod
+    def autodiff(
+        trained: nn.Params, batch: Any, key: PRNGKeyArray, h: Settings
+    ) -> tuple[Scalar, nn.Params]:
+        params, W, b, columns = _unpacked(trained, batch, h)
+        differentiate = jax.value_and_grad(_loss, (0, 1), has_aux=True)
+        (loss, cache), (dW, db) = differentiate(W, b, h["net"], columns)
+        dC = db[1]  # b[1] has a column for each example here, so this is dZ1 / m
+        db[1] = dC.sum(axis=1, keepdims=True)
+        gradients = _with_decay(params, dW | {1: dC}, db, h)
+        return loss + _penalty(params, cache, h), shaped_like(trained, gradients)
 
-    def training_cost(
-        self, params: nn.Params, examples: Examples, expand: Expansion, l2: Scalar
-    ) -> Scalar:
-        loss, cache = self._loss(*self._layers(params, "Z0"), batches.whole(examples, expand))
-        return loss + self._penalty(params, cache, l2)
+    @staticmethod
+    def evaluate(trained: nn.Params, batch: Any, h: Settings) -> dict[str, Array]:
+        _, W, b, columns = _unpacked(trained, batch, h)
+        return scores(propagate(W, b, h["net"], columns.X).Z[h["net"].L], columns, h)
 
-    def validation_cost(self, params: nn.Params, examples: Examples, expand: Expansion) -> Scalar:
-        batch = batches.whole(examples, expand)
-        return self._loss(*self._layers(params, "Z0_validation"), batch)[0]
+    def data(self) -> Data:
+        X = self._inputs["Z0"].T
+        train, *validation = (
+            {name: part._replace(x=(self._inputs[name] @ X).astype(part.y.dtype))}
+            for name, part in self._parts.items()
+        )
+        return Data(train, validation[0] if validation else None, {"expansion": Expansion()})
 
-    def examples(self, problem: Problem) -> Data:
-        train, validation = problem.train, problem.validation
-        x = problem.inputs_of(train)
-        gram = train._replace(x=(x @ x.T).astype(train.y.dtype))
-        if validation is None:
-            return Data(gram, None, Expansion())
-        products = problem.inputs_of(validation) @ x.T
-        return Data(gram, validation._replace(x=products.astype(train.y.dtype)), Expansion())
+    def shapes(self) -> Shapes:
+        n1 = self.hyper.net.sizes[1]
+        first = {name: (n1, len(part.y)) for name, part in self._parts.items()}
+        return tuple((self.hyper.net.shapes | first | {"W1": first["Z0"], "norm": ()}).items())
 
-    def enter(self, start: HostParams, problem: Problem) -> HostParams:
+    def to_trained(self, start: HostParams) -> HostParams:
         W1 = start["W1"].astype(np.float64)
-        first = {"Z0": W1 @ problem.inputs_of(problem.train).T, "norm": np.linalg.norm(W1)}
-        if problem.validation:
-            first["Z0_validation"] = W1 @ problem.inputs_of(problem.validation).T
-        first["W1"] = np.zeros_like(first["Z0"])
+        first = {name: W1 @ x.T for name, x in self._inputs.items()}
+        first |= {"W1": np.zeros_like(first["Z0"]), "norm": np.linalg.norm(W1)}
         return start | {name: np.asarray(a, start["W1"].dtype) for name, a in first.items()}
 
-    def leave(self, trained: HostParams, start: HostParams, problem: Problem) -> HostParams:
-        W1 = start["W1"].astype(np.float64)
-        norm = np.asarray(np.linalg.norm(W1), start["W1"].dtype)
+    def from_trained(self, trained: HostParams, start: Callable[[], HostParams]) -> HostParams:
+        W1 = start()["W1"].astype(np.float64)
+        norm = np.asarray(np.linalg.norm(W1), trained["W1"].dtype)
         s = trained["norm"] / norm if norm else 0
-        W1 = s * W1 + trained["W1"] @ problem.inputs_of(problem.train)
-        return super().leave(trained, start, problem) | {"W1": W1.astype(norm.dtype)}
+        W1 = s * W1 + trained["W1"] @ self._inputs["Z0"]
+        return super().from_trained(trained, start) | {"W1": W1.astype(norm.dtype)}
 
-    def _layers(self, params: nn.Params, Z0: str) -> tuple[Layers, Layers]:
-        W, b = by_layer(params, self.net)
-        return W, b | {1: b[1] + params[Z0]}
+    @property
+    def _parts(self) -> dict[str, Examples]:
+        parts = {"Z0": self.encoded.train, "Z0_validation": self.encoded.validation}
+        return {name: part for name, part in parts.items() if part}
 
-    def _loss(self, W: Layers, b: Layers, batch: Batch) -> tuple[Scalar, nn.Cache]:
-        cache = propagate(W, b, self.net, batch.X)
-        return nn.mean_loss(self.net, cache.Z[self.net.L], batch.Y, batch.weights), cache
+    @cached_property
+    def _inputs(self) -> dict[str, Float[np.ndarray, "m n0"]]:
+        return {name: self.encoded.inputs_of(part) for name, part in self._parts.items()}
 
-    def _penalty(self, params: nn.Params, cache: nn.Cache, l2: Scalar) -> Scalar:
-        # ‖s·W1₀ + C·Xᵀ‖² = ‖s·W1₀‖² + ⟨C, 2·Z0 + C·XᵀX⟩, and the forward pass has that product.
-        C, Z1 = params["W1"], cache.Z[1]
-        first = params["norm"] ** 2 + jnp.sum(C * (params["Z0"] + Z1 - params["b1"]))
-        return l2 / 2 * (first + sum(jnp.sum(params[f"W{l}"] ** 2) for l in self.net.layers[1:]))
+
+def _unpacked(
+    trained: nn.Params, batch: Batch, h: Settings
+) -> tuple[nn.Params, Layers, Layers, Columns]:
+    params, ((Z0, examples),) = shaped(trained, h), batch.items()
+    W, b = by_layer(params, h["net"])
+    return params, W, b | {1: b[1] + params[Z0]}, Columns.of(examples, h)
+
+
+def _loss(W: Layers, b: Layers, net: nn.Architecture, batch: Columns) -> tuple[Scalar, nn.Cache]:
+    cache = propagate(W, b, net, batch.X)
+    return nn.mean_loss(net, cache.Z[net.L], batch.Y, batch.weights), cache
+
+
+def _with_decay(params: nn.Params, dW: Layers, db: Layers, h: Settings) -> nn.Params:
+    l2 = h["l2"]
+    gradients = {name: jnp.zeros_like(a) if l2 is None else l2 * a for name, a in params.items()}
+    for l in dW:
+        gradients[f"W{l}"] += dW[l]
+        gradients[f"b{l}"] = db[l]
+    return gradients
+
+
+def _penalty(params: nn.Params, cache: nn.Cache, h: Settings) -> Scalar | float:
+    if h["l2"] is None:
+        return 0.0
+    # ‖s·W1₀ + C·Xᵀ‖² = ‖s·W1₀‖² + ⟨C, 2·Z0 + C·XᵀX⟩, and the forward pass has that product.
+    C, Z1 = params["W1"], cache.Z[1]
+    first = params["norm"] ** 2 + jnp.sum(C * (params["Z0"] + Z1 - params["b1"]))
+    later = sum(jnp.sum(params[f"W{l}"] ** 2) for l in h["net"].layers[1:])
+    return jnp.asarray(h["l2"] / 2 * (first + later))

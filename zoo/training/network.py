@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from zoo import nn
+from zoo.config import Config
 from zoo.data import Dataset, Target, fit_target
-from zoo.errors import InputError
-from zoo.training.options import Options
+from zoo.errors import InputError, unknown
 
 MAX_PARAMETERS = 200_000_000
 MAX_LAYERS = 200
@@ -15,7 +15,18 @@ _OUTPUT_OF = {"logistic": "sigmoid", "one-vs-all": "sigmoid", "softmax": "softma
 """The models that have no hidden layer."""
 
 
-def read_target(data: Dataset, options: Options) -> Target:
+def require_known_names(options: Config) -> None:
+    """These lists belong to `nn`, which the declarations of the options cannot import."""
+    named = options.get("activation", ())
+    given = [("activation", n) for n in (named if isinstance(named, list | tuple) else [named])]
+    given += [(name, value) for name, value in options.items() if name in ("output", "loss")]
+    known = {"activation": list(nn.ACTIVATIONS), "output": nn.OUTPUTS, "loss": nn.LOSSES}
+    for name, value in given:
+        if value not in known[name]:
+            raise unknown(name, value, known[name])
+
+
+def read_target(data: Dataset, options: Config) -> Target:
     """The model, the output or the loss may say what the target is. Otherwise its values do."""
     output, model = asked_output(options), options.get("model")
     one_hot = output == "softmax" or model == "one-vs-all"
@@ -40,7 +51,7 @@ def read_target(data: Dataset, options: Options) -> Target:
     return target
 
 
-def asked_output(options: Options) -> str | None:
+def asked_output(options: Config) -> str | None:
     return options.get("output") or _OUTPUT_OF.get(options.get("model", "deep"))
 
 
@@ -51,7 +62,7 @@ def default_output(target: Target) -> str:
 
 
 def architecture(
-    options: Options,
+    options: Config,
     inputs: Sequence[str],
     outputs: int,
     default_output: str | None,
@@ -81,7 +92,7 @@ def architecture(
     return replace(net, wiring=nn.Wiring.of(inputs, units))
 
 
-def _hidden(options: Options, default: tuple[int, ...]) -> tuple[int, ...]:
+def _hidden(options: Config, default: tuple[int, ...]) -> tuple[int, ...]:
     model = options.get("model", "deep")
     if "hidden" in options:
         given = options["hidden"]

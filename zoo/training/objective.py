@@ -1,73 +1,128 @@
-"""The cost that a step descends, and its gradient: by autodiff or by hand."""
+"""The cost that a network's step descends, its gradient by hand, and what it is scored by."""
 
-import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from zoo import nn
 from zoo.data import Expansion
+from zoo.engine import Data
+from zoo.engine.task import Settings
+from zoo.nn.activations import Matrix
 from zoo.nn.propagation import Scalar
 from zoo.predictor import HostParams
-from zoo.training import batches
-from zoo.training.batches import Batch
-from zoo.training.problem import Examples, Problem
+from zoo.training.encoded import EncodedData, Examples
+from zoo.training.recipes import Hyperparameters
 
-ROWS_AT_A_TIME = 1024
-"""Measuring a cost takes this many rows at a time, so memory does not grow with the data."""
+Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
 
-class Data(NamedTuple):
-    train: Examples
-    validation: Examples | None
-    expand: Expansion
+class Columns(NamedTuple):
+    """A batch as the equations take it, with a column for each example."""
+
+    X: Float[Array, "n0 m"]
+    Y: Float[Array, "nL m"]
+    weights: Float[Array, "_ m"] | None
+
+    @staticmethod
+    def of(batch: Examples, h: Settings) -> "Columns":
+        x, y, weights = batch
+        return Columns(h["expansion"](x), y.T, None if weights is None else weights.T)
 
 
 @dataclass(frozen=True)
-class Objective:
-    """Trains the parameters as they are. `gram.GramObjective` trains them in other coordinates."""
+class PlainForm:
+    """Trains the parameters as they are. `gram.GramForm` trains them in other coordinates.
 
-    net: nn.Architecture
-    manual: bool
+    The static methods are the task's functions. `h["l2"]` is None where there is no penalty.
+    """
 
-    def cost_and_gradients(
-        self, params: nn.Params, batch: Batch, l2: Scalar
+    encoded: EncodedData
+    hyper: Hyperparameters
+
+    @staticmethod
+    def loss(trained: nn.Params, batch: Examples, key: PRNGKeyArray, h: Settings) -> Scalar:
+        (X, Y, weights), params, net = Columns.of(batch, h), shaped(trained, h), h["net"]
+        J = nn.mean_loss(net, nn.forward(params, net, X).Z[net.L], Y, weights)
+        return J if h["l2"] is None else J + nn.penalty(params, net, h["l2"])
+
+    @staticmethod
+    def autodiff(
+        trained: nn.Params, batch: Examples, key: PRNGKeyArray, h: Settings
     ) -> tuple[Scalar, nn.Params]:
-        differentiate = nn.cost_and_gradients if self.manual else jax.value_and_grad(nn.cost)
-        return differentiate(params, self.net, batch.X, batch.Y, l2, batch.weights)
+        return jax.value_and_grad(PlainForm.loss)(trained, batch, key, h)
 
-    def training_cost(
-        self, params: nn.Params, examples: Examples, expand: Expansion, l2: Scalar
-    ) -> Scalar:
-        return self.validation_cost(params, examples, expand) + nn.penalty(params, self.net, l2)
+    @staticmethod
+    def manual(
+        trained: nn.Params, batch: Examples, key: PRNGKeyArray, h: Settings
+    ) -> tuple[Scalar, nn.Params]:
+        (X, Y, weights), l2 = Columns.of(batch, h), 0.0 if h["l2"] is None else h["l2"]
+        J, gradients = nn.cost_and_gradients(shaped(trained, h), h["net"], X, Y, l2, weights)
+        return J, shaped_like(trained, gradients)
 
-    def validation_cost(self, params: nn.Params, examples: Examples, expand: Expansion) -> Scalar:
-        """With no penalty, so that trials with different penalties can be compared."""
+    @staticmethod
+    def evaluate(trained: nn.Params, batch: Examples, h: Settings) -> dict[str, Array]:
+        columns, net = Columns.of(batch, h), h["net"]
+        return scores(nn.forward(shaped(trained, h), net, columns.X).Z[net.L], columns, h)
 
-        def loss(batch: Batch) -> Scalar:
-            ZL = nn.forward(params, self.net, batch.X).Z[self.net.L]
-            return nn.mean_loss(self.net, ZL, batch.Y, batch.weights)
+    def data(self) -> Data:
+        train, validation = self.encoded.train, self.encoded.validation
+        expansion = self.encoded.expansion
+        if self.hyper.batch_size is None:  # every step has the same inputs, so expand them once
+            train = train._replace(x=expansion(train.x).T)
+            validation = validation and validation._replace(x=expansion(validation.x).T)
+            expansion = Expansion()
+        return Data(train, validation, {"expansion": expansion})
 
-        m = len(examples.y)
-        if m <= ROWS_AT_A_TIME:
-            return loss(batches.whole(examples, expand))
-        count = math.ceil(m / ROWS_AT_A_TIME)
-        index = jnp.arange(count * math.ceil(m / count)).reshape(-1, count).T
-        pieces = jnp.where(index < m, index, batches.PADDING)
-        losses = jax.lax.map(lambda rows: loss(batches.take(examples, expand, rows)), pieces)
-        return jnp.sum(losses * (index < m).sum(axis=1) / m)
+    def shapes(self) -> Shapes:
+        return tuple(self.hyper.net.shapes.items())
 
-    def examples(self, problem: Problem) -> Data:
-        """The training and validation examples that the methods above expect."""
-        return Data(problem.train, problem.validation, problem.expansion)
-
-    def enter(self, start: HostParams, problem: Problem) -> HostParams:
+    def to_trained(self, start: HostParams) -> HostParams:
         """The numbers to train, for a network that starts at `start`."""
         return start
 
-    def leave(self, trained: HostParams, start: HostParams, problem: Problem) -> HostParams:
+    def from_trained(self, trained: HostParams, start: Callable[[], HostParams]) -> HostParams:
         """The network's parameters, given the trained numbers."""
-        return {name: np.array(trained[name]) for name in self.net.shapes}
+        params, wiring = {n: trained[n] for n in self.hyper.net.shapes}, self.hyper.net.wiring
+        # An optimizer may move a weight that has no gradient.
+        return params | {"W1": np.where(wiring.edges, params["W1"], 0)} if wiring else params
+
+
+def masked(batch: Examples, is_real: Bool[Array, " m"]) -> Examples:
+    """Padding gets no weight, and the cost is then the mean over the real rows."""
+    real = is_real.astype(batch.y.dtype)[:, None]
+    share = real / real.mean()
+    return batch._replace(weights=share if batch.weights is None else share * batch.weights)
+
+
+def shaped(trained: Mapping[str, Any], h: Settings) -> dict[str, Any]:
+    return {name: trained[name].reshape(shape) for name, shape in h["shapes"]}
+
+
+def shaped_like(trained: nn.Params, gradients: nn.Params) -> nn.Params:
+    return {name: gradients[name].reshape(value.shape) for name, value in trained.items()}
+
+
+def scores(ZL: Matrix, batch: Columns, h: Settings) -> dict[str, Array]:
+    """The cost has no penalty, so that trials with different penalties can be compared."""
+    net, (_, Y, weights) = h["net"], batch
+    found, AL = {"cost": nn.mean_loss(net, ZL, Y, weights)}, net.head.g(ZL)
+    if h["target"] == "quantity":
+        return found | {"squared_error": jnp.mean((AL - Y) ** 2, axis=1)}
+    if h["target"] == "classes" and len(Y) > 1:
+        return found | {"accuracy": jnp.mean(ZL.argmax(axis=0) == Y.argmax(axis=0), dtype=Y.dtype)}
+    return found | {"accuracy": jnp.mean((AL > 0.5) == (Y > 0.5), dtype=Y.dtype)}
+
+
+def with_r2(found: Mapping[str, Any], encoded: EncodedData) -> dict[str, Any]:
+    """R² is no mean over examples, so it is worked out afterwards, from the squared errors."""
+    result = dict(found)
+    for part, variance in encoded.variances.items():
+        if (errors := result.pop(f"{part}_squared_error", None)) is not None:
+            result[f"{part}_r2"] = np.mean(1 - errors / variance) if variance.all() else np.nan
+    return result

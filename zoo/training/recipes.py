@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 
 from zoo import nn
+from zoo.config import MAX_STEPS, Config
 from zoo.errors import InputError
-from zoo.training import network
+from zoo.training import network, optimizers
+from zoo.training.encoded import EncodedData
 from zoo.training.linear_path import line_for
-from zoo.training.options import MAX_STEPS, Options
-from zoo.training.problem import Problem
 from zoo.training.start import Start, choose_start, flatness
 
 TEXTBOOK_HIDDEN = (32, 16)
@@ -16,13 +16,13 @@ AUTO_HIDDEN = (256, 256)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Hyperparameters:
     """Every setting of one training, with nothing left to a default."""
 
     net: nn.Architecture
     start: Start
     gradients: str
-    optimizer: str
+    optimizer: optimizers.Optimizer
     beta2: float
     lr: float
     l2: float
@@ -40,44 +40,50 @@ class Recipe:
         net = self.net
         hidden = f"{','.join(dict.fromkeys(net.activations))} hidden, " if net.activations else ""
         batch = f"batches of {self.batch_size}" if self.batch_size else "the full batch"
+        rate = f"lr {self.lr:.3g} ({self.schedule}), "
         return (
             f"{'-'.join(map(str, net.sizes))} ({net.parameter_count:,} parameters): "
             f"{hidden}{net.output} output, {net.loss} loss\n"
-            f"{self.steps:,} {self.optimizer} steps on {batch}, "
-            f"lr {self.lr:.3g} ({self.schedule}), l2 {self.l2:.3g}, "
+            f"{self.steps:,} {optimizers.name_of(self.optimizer)} steps on {batch}, "
+            f"{'' if optimizers.has_own_rate(self.optimizer) else rate}l2 {self.l2:.3g}, "
             f"{self.gradients} gradients, {self.dtype}"
         )
 
 
-def default_hidden(options: Options) -> tuple[int, ...]:
+def default_hidden(options: Config) -> tuple[int, ...]:
     return TEXTBOOK_HIDDEN if options.get("recipe") == "textbook" else AUTO_HIDDEN
 
 
-def validation_share(options: Options, rows: int) -> float:
+def validation_share(options: Config, rows: int) -> float:
     if options.get("recipe") == "textbook" or rows < 20:
         return options.get("validation", 0.0)
     return options.get("validation", min(0.1, 20_000 / rows))
 
 
-def resolve(options: Options, problem: Problem) -> Recipe:
-    target = problem.target
+def resolve(options: Config, encoded: EncodedData) -> Hyperparameters:
+    target = encoded.target
     net = network.architecture(
         options,
-        problem.inputs.names,
+        encoded.inputs.names,
         target.width,
         network.default_output(target),
         default_hidden(options),
     )
     textbook = options.get("recipe") == "textbook"
-    chosen = (_textbook(problem) if textbook else _auto(options, net, problem)) | options
+    chosen = (_textbook(encoded) if textbook else _auto(options, net, encoded)) | options
 
-    batch_size = min(chosen["batch_size"], problem.m)
-    steps = options.get("steps") or chosen["epochs"] * math.ceil(problem.m / batch_size)
+    batch_size = min(chosen["batch_size"], encoded.m)
+    steps = options.get("steps") or chosen["epochs"] * math.ceil(encoded.m / batch_size)
     if steps > MAX_STEPS:
         raise InputError(f"That is {steps:,} steps; the limit is {MAX_STEPS:,}. Use fewer epochs.")
-    if options.get("keep") == "best" and problem.validation is None:
+    if options.get("keep") == "best" and encoded.validation is None:
         raise InputError("Keeping the best epoch needs validation data. Add --validation 0.2.")
-    return Recipe(
+    if optimizers.has_own_rate(chosen["optimizer"]) and {"lr", "schedule"} & options.keys():
+        raise InputError(
+            "This optimizer has its own rate, so --lr and --schedule would do nothing. Leave them "
+            "out, or give a function of the rate, such as `optimizer=optax.adamw`."
+        )
+    return Hyperparameters(
         net=net,
         start=choose_start(options.get("init"), net, textbook),
         gradients=options.get("gradients", "autodiff"),
@@ -86,9 +92,9 @@ def resolve(options: Options, problem: Problem) -> Recipe:
         lr=chosen["lr"],
         l2=chosen["l2"],
         steps=steps,
-        batch_size=batch_size if batch_size < problem.m else None,
+        batch_size=batch_size if batch_size < encoded.m else None,
         schedule=chosen["schedule"],
-        keep_best=chosen["keep"] == "best" and problem.validation is not None,
+        keep_best=chosen["keep"] == "best" and encoded.validation is not None,
         seed=options.get("seed", 0),
         dtype=options.get("dtype", "float32"),
         precision=options.get("precision", "full"),
@@ -96,69 +102,69 @@ def resolve(options: Options, problem: Problem) -> Recipe:
     )
 
 
-def _textbook(problem: Problem) -> Options:
-    return Options(
+def _textbook(encoded: EncodedData) -> Config:
+    return Config(
         optimizer="gd",
         lr=0.005,
         l2=0.0,
         epochs=2000,
-        batch_size=problem.m,
+        batch_size=encoded.m,
         schedule="constant",
         keep="last",
     )
 
 
-def _auto(options: Options, net: nn.Architecture, problem: Problem) -> Options:
-    m, optimizer = problem.m, options.get("optimizer", "adam")
+def _auto(options: Config, net: nn.Architecture, encoded: EncodedData) -> Config:
+    m, optimizer = encoded.m, options.get("optimizer", "adam")
     usual_batch = min(m, 512, max(32, 2 ** round(math.log2(m) / 2)))
     batch_size = min(m, options.get("batch_size", usual_batch))
     # Noise in the gradient goes as this. A smaller batch takes more steps, and shorter ones.
     noise = math.sqrt(usual_batch / batch_size)
-    steps = _steps(net, problem, usual_batch) * noise * (4 if optimizer == "gd" else 1)
+    steps = _steps(net, encoded, usual_batch) * noise * (4 if optimizer == "gd" else 1)
     # Where the start is nearly right, steps of the usual size would only shake it loose.
-    line = None if "init" in options else line_for(net, problem)
+    line = None if "init" in options else line_for(net, encoded)
     left = min(1, max(10 * line.unexplained, 0.01)) if line else 1
-    return Options(
+    return Config(
         optimizer=optimizer,
         lr=suited_rate(net, optimizer) / max(1, noise) * left,
-        l2=suited_penalty(net, problem),
+        l2=suited_penalty(net, encoded),
         epochs=math.ceil(steps / math.ceil(m / batch_size)),
         batch_size=batch_size,
         schedule="cosine",
         # The penalty is enough for image features, and a few validation rows would pick by luck.
-        keep="last" if problem.inputs.extracts_features else "best",
+        keep="last" if encoded.inputs.extracts_features else "best",
     )
 
 
-def _steps(net: nn.Architecture, problem: Problem, batch_size: int) -> float:
+def _steps(net: nn.Architecture, encoded: EncodedData, batch_size: int) -> float:
     """50 epochs, falling to 10 for many rows; and for few, enough steps to get anywhere."""
-    m = problem.m
-    epochs = min(20 if problem.inputs.extracts_features else 50, max(10, 2e6 / m))
+    m = encoded.m
+    epochs = min(20 if encoded.inputs.extracts_features else 50, max(10, 2e6 / m))
     return max(epochs * m / batch_size, min(1200, 3e8 / net.parameter_count))
 
 
-def suited_rate(net: nn.Architecture, optimizer: str) -> float:
+def suited_rate(net: nn.Architecture, optimizer: optimizers.Optimizer) -> float:
     """A step moves all of a unit's weights at once, so wide layers and many layers need less."""
     lr = 1 / max(net.sizes[:-1])
-    if optimizer == "adam":
+    if optimizer not in optimizers.LINEAR:
         return min(0.03, lr) / _depth(net)
     # Plain descent is bounded by the curvature, and cross-entropy's is at most a quarter.
     return min(0.1, 1.5 * lr / _depth(net)) * (4 if net.loss == "cross-entropy" else 1)
 
 
-def suited_penalty(net: nn.Architecture, problem: Problem) -> float:
+def suited_penalty(net: nn.Architecture, encoded: EncodedData) -> float:
     """A prior on the weights, which more rows outweigh.
 
     Many inputs give many ways to fit noise. With few, there is little to fit but a curve.
     """
     n0 = net.sizes[0]
     strength = min(2 / 3 * math.sqrt(n0), n0**2 / 48)
-    if net.L == 1 and problem.inputs.extracts_features:
+    if net.L == 1 and encoded.inputs.extracts_features:
         strength = n0 / 16  # they say much the same, and no hidden layer sums them up
     # The same fit takes more weight with many outputs or a flat activation.
     need = max(1, net.sizes[-1] / 3) * flatness(net) ** 2
     # A deep network finds the signal late, and must not have been shrunk to nothing by then.
-    return strength / need / _depth(net) ** 3 / problem.m
+    return strength / need / _depth(net) ** 3 / encoded.m
 
 
 def _depth(net: nn.Architecture) -> float:

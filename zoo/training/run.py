@@ -14,15 +14,14 @@ from zoo import metrics, store
 from zoo.data import Dataset, Target
 from zoo.data.schema import is_image_shape
 from zoo.display import Displayed
+from zoo.engine import Outcome, Timings
 from zoo.errors import Advice, InputError, warn
 from zoo.files import to_csv
 from zoo.metrics import Scores, Values
 from zoo.predictor import Answers, Predictor
-from zoo.training import health, leaks
-from zoo.training.effort import Effort
-from zoo.training.outcome import Outcome
-from zoo.training.problem import Fold
-from zoo.training.recipes import Recipe
+from zoo.training.advice import health, leaks
+from zoo.training.encoded import Fold
+from zoo.training.recipes import Hyperparameters
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +58,7 @@ class _Shown(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False)
 class Run(Displayed):
     model: Predictor
-    recipe: Recipe
+    hyperparameters: Hyperparameters
     scores: dict[str, Scores]
     """For `train`, and for `validation` and `test` where there is such data."""
     baseline: dict[str, Scores]
@@ -72,7 +71,7 @@ class Run(Displayed):
     """What went badly, with the cure. Empty for a healthy run."""
     warnings: tuple[Advice, ...]
     """What was left out of the data, and why its scores might not hold. Each was also raised."""
-    effort: Effort
+    timings: Timings
     _shown: _Shown
     _sources: tuple[Path | None, ...]
 
@@ -93,9 +92,9 @@ class Run(Displayed):
     def plot_learning_curve(self) -> Figure:
         from zoo import plots
 
-        size = self.recipe.batch_size
+        size = self.hyperparameters.batch_size
         epoch = -(-self.rows["train"] // size) if size else 1
-        smoothing = min(epoch, max(1, self.recipe.steps // 20))
+        smoothing = min(epoch, max(1, self.hyperparameters.steps // 20))
         return plots.learning_curve(self.history, self.kept_step, smoothing)
 
     def plot_predictions(self) -> Figure:
@@ -130,22 +129,22 @@ class Run(Displayed):
         return [dict(zip(header, row, strict=True)) for row in rows]
 
     def _paragraphs(self) -> list[str]:
-        return [str(self.recipe), *map(str, (*self.warnings, *self.advice))]
+        return [str(self.hyperparameters), *map(str, (*self.warnings, *self.advice))]
 
 
 def conclude(
-    fold: Fold, test: Dataset | None, recipe: Recipe, outcome: Outcome, effort: Effort
+    fold: Fold, test: Dataset | None, hyper: Hyperparameters, outcome: Outcome, timings: Timings
 ) -> Run:
     """Scores the kept parameters on each part of the data: `train`, `validation`, `test`."""
-    problem = fold.problem
-    model = Predictor(recipe.net, outcome.params(), problem.inputs, problem.target)
+    encoded = fold.encoded
+    model = Predictor(hyper.net, outcome.params(), encoded.inputs, encoded.target)
     parts = {"train": fold.train, "validation": fold.validation, "test": test}
-    encoded = {"train": problem.train, "validation": problem.validation}
+    examples_of = {"train": encoded.train, "validation": encoded.validation}
     datasets = {part: data for part, data in parts.items() if data}
     trivial = metrics.trivial_answer(model.target, model.target.values(fold.train))
     scores, baseline = {}, {}
     for part, data in datasets.items():
-        if examples := encoded.get(part):
+        if examples := examples_of.get(part):
             answers = model.answer(examples.x, examples.y, data.name)
         else:
             answers = model.answer_rows(data, labelled=True)
@@ -162,21 +161,21 @@ def conclude(
         *fold.train.advice,
         *health.doubtful_target(model.target),
         *leaks.inputs_like_target(fold.train, model.target),
-        *leaks.reliance_on_time(model, problem, fold.train),
+        *leaks.reliance_on_time(model, encoded, fold.train),
         *([*test.advice, *leaks.repeated_rows(known, test, model.target)] if test else ()),
     ]
     warn(doubts)
     return Run(
         model=model,
-        recipe=recipe,
+        hyperparameters=hyper,
         scores=scores,
         baseline=baseline,
         rows={part: len(data) for part, data in datasets.items()},
         history=outcome.history(),
         kept_step=outcome.kept_step,
-        advice=health.examine(model, recipe, problem, outcome, scores, baseline),
+        advice=health.examine(model, hyper, encoded, outcome, scores, baseline),
         warnings=tuple(doubts),
-        effort=effort,
+        timings=timings,
         _shown=shown,
         _sources=tuple(data.path for data in datasets.values()),
     )

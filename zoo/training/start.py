@@ -15,8 +15,8 @@ from zoo import nn
 from zoo.errors import InputError, unknown
 from zoo.predictor import HostParams, numerics
 from zoo.store import checked_parameters, read_parameters
+from zoo.training.encoded import EncodedData, Examples
 from zoo.training.linear_path import line_for, with_linear_path
-from zoo.training.problem import Examples, Problem
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,9 @@ class Drawn:
     scheme: str | None
     """None gives each layer the scheme that suits its activation."""
 
-    def params(self, net: nn.Architecture, problem: Problem, seed: int) -> HostParams:
-        with numerics(problem.dtype):
-            drawn = nn.init(net, seed, self.scheme, problem.dtype)
+    def params(self, net: nn.Architecture, encoded: EncodedData, seed: int) -> HostParams:
+        with numerics(encoded.dtype):
+            drawn = nn.init(net, seed, self.scheme, encoded.dtype)
         return {name: np.array(value) for name, value in drawn.items()}
 
 
@@ -41,43 +41,43 @@ class Fitted:
 
     scheme: str | None
 
-    def params(self, net: nn.Architecture, problem: Problem, seed: int) -> HostParams:
-        params, L = Drawn(self.scheme).params(net, problem, seed), net.L
+    def params(self, net: nn.Architecture, encoded: EncodedData, seed: int) -> HostParams:
+        params, L = Drawn(self.scheme).params(net, encoded, seed), net.L
         if self.scheme is None:
             for l in net.layers[:-1]:
                 params[f"W{l}"] *= _gain(net.activation(l))
-                bends = _bends(net, l, problem, seed)
+                bends = _bends(net, l, encoded, seed)
                 params[f"b{l}"][:, 0] = -np.sum(params[f"W{l}"] * bends, axis=1)
             params[f"W{L}"][:] = 0
-            if line := line_for(net, problem):
+            if line := line_for(net, encoded):
                 params = with_linear_path(params, net, line)
         elif net.output == "relu":
             # Z then averages the mean target, so it is above 0 somewhere and cannot start dead.
-            with numerics(problem.dtype):
-                X = _rows(problem, 256, seed).T.astype(problem.dtype)
+            with numerics(encoded.dtype):
+                X = _rows(encoded, 256, seed).T.astype(encoded.dtype)
                 Z = nn.forward(jax.device_put(params), net, X).Z[L]
             params[f"b{L}"] -= np.mean(np.asarray(Z), axis=1, keepdims=True)
-        params[f"b{L}"][:, 0] += _trivial_logits(net, problem)
+        params[f"b{L}"][:, 0] += _trivial_logits(net, encoded)
         return params
 
 
 def _bends(
-    net: nn.Architecture, l: int, problem: Problem, seed: int
+    net: nn.Architecture, l: int, encoded: EncodedData, seed: int
 ) -> Float[np.ndarray, "n k"] | float:
     """The input at which each unit of layer l has Z = 0."""
     if l > 1:
         return _at_zero(net.activation(l - 1))[0]  # a sigmoid's ½ would push Z off centre
     # With zero biases they would all bend at the origin, so each gets a training row. A narrow
     # layer can spare no unit for the edge of the data, and its rows are drawn inwards.
-    rows = _rows(problem, max(net.sizes[1], 64), seed)
+    rows = _rows(encoded, max(net.sizes[1], 64), seed)
     centre, reach = rows.mean(axis=0), min(1, net.sizes[1] / 64)
     return np.asarray(centre + reach * (rows[: net.sizes[1]] - centre))
 
 
-def _rows(problem: Problem, count: int, seed: int) -> Float[np.ndarray, "count n0"]:
-    x, y, _ = problem.train
-    rows = np.random.default_rng(seed).integers(problem.m, size=count)
-    return problem.inputs_of(Examples(x[rows], y[rows], None))
+def _rows(encoded: EncodedData, count: int, seed: int) -> Float[np.ndarray, "count n0"]:
+    x, y, _ = encoded.train
+    rows = np.random.default_rng(seed).integers(encoded.m, size=count)
+    return encoded.inputs_of(Examples(x[rows], y[rows], None))
 
 
 def flatness(net: nn.Architecture) -> float:
@@ -98,12 +98,12 @@ def _at_zero(activation: nn.Activation) -> tuple[float, float]:
     return value.item(), slope.item()
 
 
-def _trivial_logits(net: nn.Architecture, problem: Problem) -> Float[np.ndarray, " nL"]:
+def _trivial_logits(net: nn.Architecture, encoded: EncodedData) -> Float[np.ndarray, " nL"]:
     """The last Z that answers the mean of y for every row."""
-    mean = mean_target(problem.train)
+    mean = mean_target(encoded.train)
     if net.output not in ("sigmoid", "softmax"):
         return mean
-    share = np.clip(mean, 0.5 / problem.m, 1 - 0.5 / problem.m)
+    share = np.clip(mean, 0.5 / encoded.m, 1 - 0.5 / encoded.m)
     return np.asarray(np.log(share if net.output == "softmax" else share / (1 - share)))
 
 
@@ -119,8 +119,8 @@ class Given:
     digest: str
     values: HostParams = field(compare=False, repr=False)
 
-    def params(self, net: nn.Architecture, problem: Problem, seed: int) -> HostParams:
-        params = {name: value.astype(problem.dtype) for name, value in self.values.items()}
+    def params(self, net: nn.Architecture, encoded: EncodedData, seed: int) -> HostParams:
+        params = {name: value.astype(encoded.dtype) for name, value in self.values.items()}
         if net.wiring:
             params["W1"] = np.where(net.wiring.edges, params["W1"], 0)
         return params

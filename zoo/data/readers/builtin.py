@@ -1,11 +1,15 @@
 """Data that needs no file: the real sets that scikit-learn ships, and the course's flower."""
 
+from functools import partial
+from importlib import metadata
+
 import numpy as np
 
 from zoo.data.dataset import Dataset, Labelling
 from zoo.data.labels import name_codes, named_classes
 from zoo.data.readers.arrays import from_arrays
 from zoo.data.readers.request import Request
+from zoo.files import cached
 
 _TARGETS = {
     "breast-cancer": "diagnosis",
@@ -19,20 +23,29 @@ BUILT_IN = tuple(sorted(["digits", "flower", *_TARGETS]))
 def read_builtin(name: str, request: Request) -> Dataset:
     if name == "flower":
         return from_arrays(*_flower(), name, request)
-    from sklearn import datasets
-
+    # Importing scikit-learn takes as long as importing JAX, so its arrays are kept.
+    found = cached(name, metadata.version("scikit-learn"), partial(_from_scikit_learn, name))
     if name == "digits":
-        x, y = datasets.load_digits(return_X_y=True)
-        return from_arrays(x, y, name, request)
+        return from_arrays(found["data"], found["target"], name, request)
+    import pandas as pd
+
     from zoo.data.readers.tables import from_frame
 
-    bunch = getattr(datasets, f"load_{name.replace('-', '_')}")(as_frame=True)
-    target, y = _TARGETS[name], bunch.target.to_numpy()
+    target, y = _TARGETS[name], found["target"]
     labelling = Labelling((target,), from_table=True)
-    if "target_names" in bunch:
-        labelling = named_classes(target, bunch.target_names.tolist())
+    if "target_names" in found:
+        labelling = named_classes(target, found["target_names"].tolist())
         y = name_codes(y, labelling.numbered, name)
-    return from_frame(bunch.data.assign(**{target: y}), name, request, labelling)
+    frame = pd.DataFrame(found["data"], columns=found["feature_names"].tolist())
+    return from_frame(frame.assign(**{target: y}), name, request, labelling)
+
+
+def _from_scikit_learn(name: str) -> dict[str, np.ndarray]:
+    from sklearn import datasets
+
+    bunch = getattr(datasets, f"load_{name.replace('-', '_')}")()
+    parts = ("data", "target", "feature_names", "target_names")
+    return {part: np.asarray(bunch[part]) for part in parts if part in bunch}
 
 
 def _flower() -> tuple[np.ndarray, np.ndarray]:

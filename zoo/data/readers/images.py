@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import UInt8
 
+from zoo.config import PRETRAINED
 from zoo.data.dataset import Dataset, Labelling
 from zoo.data.labels import label_array
 from zoo.data.matching import printable, tidy, value_key
-from zoo.data.readers.request import COLUMN_OPTIONS, PRETRAINED, Request
+from zoo.data.readers.request import COLUMN_OPTIONS, Request
 from zoo.data.schema import is_image_shape
 from zoo.errors import InputError
 

@@ -1,49 +1,20 @@
-"""The reading options: as users give them, and checked, as the readers take them."""
+"""The reading options, in the form that the readers take them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any
 
+from zoo.config import Reading, TableFormat
 from zoo.data.limits import MOST_IMAGE_SIDE
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown
-
-Names: TypeAlias = str | int | Sequence[str | int]
-
-
-class Reading(TypedDict, total=False):
-    """Keyword options of `read`. Each has a command-line option of the same name."""
-
-    target: Names
-    columns: Names
-    drop: Names
-    categories: Names
-    where: Mapping[str, object]
-    group: str
-    time: str
-    positive: str | int
-    classes: Names
-    image_size: int | tuple[int, int]
-    features: str
-    header: bool
-    encoding: str
-    decimal: Literal["point", "comma"]
-    dates: Literal["day-first", "month-first"]
-    missing: Names
-
+from zoo.keywords import checked
 
 COLUMN_OPTIONS = ("target", "columns", "drop", "categories", "where", "group", "time")
-FILE_OPTIONS = ("header", "encoding", "decimal", "dates", "missing")
+FILE_OPTIONS = tuple(TableFormat.__annotations__)
 _LISTS = ("target", "columns", "drop", "categories", "classes", "missing")
-PRETRAINED = ("resnet18", "resnet50")
-FEATURES = ("patches", "pixels", *PRETRAINED)
-_CHOICES = {
-    "decimal": ("point", "comma"),
-    "dates": ("day-first", "month-first"),
-    "features": FEATURES,
-}
 
 
 @dataclass(frozen=True)
@@ -72,12 +43,8 @@ class Request:
 
     @classmethod
     def of(cls, reading: Reading) -> Request:
-        given: dict[str, Any] = {key: value for key, value in reading.items() if value is not None}
+        given = checked(reading, Reading)
         for key, value in given.items():
-            if key not in Reading.__annotations__:
-                raise unknown("reading option", key, Reading.__annotations__)
-            if key in _CHOICES and value not in _CHOICES[key]:
-                raise unknown(f"value of {key}", value, _CHOICES[key])
             if key in _LISTS:
                 several = isinstance(value, Iterable) and not isinstance(value, str)
                 given[key] = tuple(dict.fromkeys(map(str, value if several else [value])))

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 from numpy.typing import ArrayLike
 
+from zoo.config import Reading
 from zoo.data.dataset import Dataset, Labelling
 from zoo.data.labels import select
 from zoo.data.readers.arrays import from_arrays, with_targets
 from zoo.data.readers.builtin import BUILT_IN, read_builtin
 from zoo.data.readers.images import IMAGE_ENDING, is_image
-from zoo.data.readers.request import COLUMN_OPTIONS, FILE_OPTIONS, Reading, Request
+from zoo.data.readers.request import COLUMN_OPTIONS, FILE_OPTIONS, Request
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown
 

@@ -1,11 +1,8 @@
 """Prepared tensorflow-datasets records as arrays: decoded without TensorFlow, and only once."""
 
-import hashlib
 import os
-import tempfile
-import zipfile
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,6 +16,7 @@ from zoo.data.dataset import Array
 from zoo.data.limits import check_size
 from zoo.data.readers import pixels
 from zoo.errors import InputError
+from zoo.files import cached
 
 _BATCH = 64
 
@@ -28,23 +26,9 @@ def decoded(
 ) -> dict[str, Array]:
     """The features named by `keys`, a row an example; images are brought to their shapes."""
     prepared = (Path(builder.data_dir) / "dataset_info.json").resolve()
-    identity = repr((prepared, prepared.stat().st_mtime_ns, split, keys, image_shapes, _decoder()))
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    digest = hashlib.sha256(identity.encode()).hexdigest()[:16]
-    cache = home / "backprop-zoo" / "tfds" / f"{builder.name}-{digest}.npz"
-
-    # The cache only saves time, so one that is absent, damaged or unwritable is no error.
-    unusable = suppress(OSError, EOFError, ValueError, zipfile.BadZipFile)
-    with unusable, cache.open("rb") as stored, np.load(stored) as archive:
-        return dict(zip(keys, archive.values(), strict=True))
-    arrays = _decode(builder, split, keys, image_shapes)
-    with suppress(OSError):
-        cache.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache.parent) as scratch:
-            draft = Path(scratch) / cache.name
-            np.savez(draft, *arrays.values())
-            draft.replace(cache)
-    return arrays
+    identity = prepared, prepared.stat().st_mtime_ns, split, keys, image_shapes, _decoder()
+    decode = partial(_decode, builder, split, keys, image_shapes)
+    return cached(f"tfds/{builder.name}", identity, decode)
 
 
 def _decoder() -> tuple[str | bytes, ...]:

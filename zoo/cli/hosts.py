@@ -1,0 +1,116 @@
+"""Joining the other hosts of a sweep, as a launcher or the user describes them."""
+
+import ipaddress
+import os
+import socket
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+
+from zoo.config import Hosts
+from zoo.engine.digest import digest
+from zoo.errors import InputError
+from zoo.files import write_bytes
+from zoo.sweeps.hosts import POLL_SECONDS, SHARE_A_FOLDER
+
+_SECONDS_TO_MEET = 300
+_SECONDS_TO_FINISH = 7 * 24 * 3600
+"""At its exit a host waits for the others. One that has died is noticed by its heartbeat."""
+
+_LAUNCHERS = (  # mpirun first, as it may run inside a Slurm job
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid")),
+    (
+        "SLURM_PROCID",
+        "SLURM_STEP_NUM_TASKS",
+        ("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"),
+    ),
+)
+"""The variables that hold a process's index, the number of processes, and the launch's name."""
+
+
+class Launch(NamedTuple):
+    name: str
+    index: int  # type: ignore[assignment]
+    count: int  # type: ignore[assignment]
+
+
+def launch_of(options: Hosts, env: Mapping[str, str]) -> Launch | None:
+    """None leaves it to JAX, which knows TPU pods."""
+    if {"coordinator", "hosts", "host_index"} <= options.keys():
+        if options["host_index"] >= options["hosts"]:
+            raise InputError("--host-index counts from 0, so it must be less than --hosts.")
+        return Launch(options["coordinator"], options["host_index"], options["hosts"])
+    for index, count, names in _LAUNCHERS:
+        if index in env and count in env:
+            return Launch(repr([env.get(name) for name in names]), int(env[index]), int(env[count]))
+    return None
+
+
+def join(options: Hosts, folder: Path) -> None:
+    jax.config.update("jax_cpu_collectives_implementation", None)  # no arrays are exchanged
+    jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM
+    launch, address, gpus = launch_of(options, os.environ), options.get("coordinator"), None
+    if launch:
+        nodes, port = _meet(launch, folder)
+        address = address or f"{'127.0.0.1' if len(set(nodes)) == 1 else nodes[0]}:{port}"
+        gpus = None if "host_index" in options else own_gpus(nodes, launch.index, os.environ)
+    try:
+        jax.distributed.initialize(
+            address,
+            launch.count if launch else options.get("hosts"),
+            launch.index if launch else options.get("host_index"),
+            local_device_ids=gpus,
+            cluster_detection_method="deactivate" if launch else None,
+            coordinator_bind_address=address and bind_address(address),
+            heartbeat_timeout_seconds=20,
+            shutdown_timeout_seconds=_SECONDS_TO_FINISH,
+        )
+    except ValueError as error:
+        raise InputError(
+            f"Cannot join the other hosts: {error} Launch with srun or mpirun, "
+            "or give --coordinator, --hosts and --host-index."
+        ) from None
+    jax.local_devices()  # the hosts exchange their topology now, before any is slow to load data
+
+
+def own_gpus(nodes: list[str], index: int, env: Mapping[str, str]) -> list[int] | None:
+    """Processes on one node share out its GPUs. None takes every one that is visible."""
+    neighbours = [host for host, node in enumerate(nodes) if node == nodes[index]]
+    if len(neighbours) == 1 or "SLURM_GPUS_PER_TASK" in env:
+        return None
+    listed = env.get("CUDA_VISIBLE_DEVICES")
+    visible = len(listed.split(",")) if listed else len(neighbours)
+    if visible < len(neighbours):  # the launcher has given each its own
+        return None
+    return list(range(neighbours.index(index), visible, len(neighbours)))
+
+
+def bind_address(address: str) -> str:
+    """Debian maps a machine's own name to 127.0.1.1, where no other machine could reach it."""
+    name, _, port = address.rpartition(":")
+    try:
+        resolved = socket.gethostbyname(name)
+    except OSError:
+        return address
+    is_alias = name not in (resolved, "localhost") and ipaddress.ip_address(resolved).is_loopback
+    return f"[::]:{port}" if is_alias else address
+
+
+def _meet(launch: Launch, folder: Path) -> tuple[list[str], int]:
+    """Each host's node, and a free port on the first. It also proves that the folder is shared."""
+    files = [folder / f".host-{digest(launch.name)}-{host}" for host in range(launch.count)]
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    write_bytes(files[launch.index], f"{socket.gethostname()} {port}".encode())
+    deadline = time.monotonic() + _SECONDS_TO_MEET
+    for host, file in enumerate(files):
+        while not file.exists():
+            if time.monotonic() > deadline:
+                raise InputError(f"Host {host} has not appeared in {folder}. {SHARE_A_FOLDER}")
+            time.sleep(POLL_SECONDS)
+    nodes, ports = zip(*(file.read_text().split() for file in files), strict=True)
+    return list(nodes), int(ports[0])

@@ -1,0 +1,132 @@
+"""The kinds of value that options take: how each is typed, and which values make sense."""
+
+import csv
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`parse`, `check` and `combine` raise `ValueError` for what does not make sense."""
+
+    wanted: str
+    metavar: str
+    parse: Callable[[str], Any] = str
+    check: Callable[[Any], Any] = lambda value: value
+    """Gives a value from Python in its usual form."""
+    choices: tuple[Any, ...] = ()
+    has_commas: bool = False
+    """Its text may hold commas, so they cannot separate the values of a sweep."""
+    combine: Callable[[list[Any]], Any] | None = None
+    """For an option whose repeats add up to one value."""
+
+
+def _require(value: Any, holds: object) -> Any:
+    if not holds:
+        raise ValueError(value)
+    return value
+
+
+def choice(*names: Any, also: Callable[[Any], bool] = lambda value: False) -> Kind:
+    def check(value: Any) -> Any:
+        return _require(value, also(value) or (not hasattr(value, "shape") and value in names))
+
+    return Kind(f"one of {', '.join(map(str, names))}", "NAME", check=check, choices=names)
+
+
+def whole(least: int, most: int) -> Kind:
+    def check(value: Any) -> int:
+        return int(_require(value, isinstance(value, Integral) and least <= int(value) <= most))
+
+    return Kind(f"a whole number from {least} to {most:,}", "N", int, check)
+
+
+def number(wanted: str, holds: Callable[[float], bool]) -> Kind:
+    def check(value: Any) -> float:
+        is_finite = isinstance(value, Real) and math.isfinite(value)
+        return float(_require(value, is_finite and holds(value)))
+
+    return Kind(f"a number {wanted}", "X", float, check)
+
+
+def _names(text: str) -> list[str]:
+    """Split at commas. A name that holds a comma goes in double quotes."""
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), []) if name]
+
+
+def _widths(value: Any) -> tuple[int, ...]:
+    return tuple(map(whole(1, 2**31 - 1).check, value if hasattr(value, "__len__") else [value]))
+
+
+def _size(text: str) -> int | tuple[int, int]:
+    width, cross, height = text.lower().replace("×", "x").replace(",", "x").partition("x")
+    return (int(width), int(height)) if cross else int(width)
+
+
+def _class_weights(text: str) -> str | dict[str, float]:
+    if text == "balanced":
+        return text
+    return {name.strip(): float(w) for name, w in (pair.rsplit("=", 1) for pair in _names(text))}
+
+
+def _condition(text: str) -> dict[str, str]:
+    name, value = text.split("=", 1)
+    return {name: value}
+
+
+def _unit(text: str) -> dict[str, list[str]]:
+    return {unit.strip(): _names(inputs) for unit, inputs in _condition(text).items()}
+
+
+def _units(value: Any) -> Any:
+    lists = isinstance(value, Mapping) and not any(isinstance(v, str) for v in value.values())
+    return _require(value, lists)
+
+
+def _joined(lists: Sequence[list[Any]]) -> list[Any]:
+    return [item for items in lists for item in items]
+
+
+def _merged(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    merged = {name: value for mapping in mappings for name, value in mapping.items()}
+    return dict(_require(merged, len(merged) == sum(map(len, mappings))))
+
+
+NAME = Kind("a name", "NAME")
+TEXT = replace(NAME, has_commas=True)
+PATH = replace(TEXT, wanted="a path", metavar="PATH")
+SWITCH = replace(
+    choice(True, False), metavar="", check=lambda value: bool(_require(value, value in (0, 1)))
+)
+TEXTS = Kind("text", "TEXT", lambda text: [text], has_commas=True, combine=_joined)
+NAMES = Kind("names, separated by commas", "NAMES", _names, has_commas=True, combine=_joined)
+NAME_A_LAYER = replace(NAMES, parse=lambda text: tuple(_names(text)), combine=None)
+WIDTHS = Kind(
+    "whole numbers of 1 or more, such as 20,7,5",
+    "WIDTHS",
+    lambda text: tuple(map(int, _names(text))),
+    _widths,
+    has_commas=True,
+)
+IMAGE_SIZE = Kind("a size such as 64 or 80x60", "SIZE", _size, has_commas=True)
+CLASS_WEIGHTS = Kind(
+    "'balanced', or weights such as cat=3,dog=1", "WEIGHTS", _class_weights, has_commas=True
+)
+CONDITIONS = Kind(
+    "conditions such as Type=Cat, with no column named twice",
+    "NAME=VALUE",
+    _condition,
+    has_commas=True,
+    combine=_merged,
+)
+UNITS = Kind(
+    "a list of inputs for each unit, such as family=bedrooms,size, with no unit named twice",
+    "UNIT=INPUTS",
+    _unit,
+    _units,
+    has_commas=True,
+    combine=_merged,
+)

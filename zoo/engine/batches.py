@@ -1,0 +1,68 @@
+"""Which rows each step sees, and taking them from a pytree of examples."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Int
+
+from zoo.engine.task import Batch
+
+_ROWS_AT_A_TIME = 1024
+
+
+def count(examples: Batch) -> int:
+    return int(jax.tree.leaves(examples)[0].shape[0])
+
+
+def take(examples: Batch, rows: Int[Array, " size"]) -> Batch:
+    return jax.tree.map(lambda a: a.at[rows].get(mode="promise_in_bounds"), examples)
+
+
+def window(examples: Batch, first: Int[Any, ""] | int, size: int) -> Batch:
+    return jax.tree.map(lambda a: jax.lax.dynamic_slice_in_dim(a, first, size), examples)
+
+
+def mean(
+    means_of: Callable[[Batch], dict[str, Array]], examples: Batch, batch_size: int
+) -> dict[str, Array]:
+    """Over all of the examples, a piece at a time, so that memory does not grow with the data."""
+    m = count(examples)
+    pieces = math.ceil(m / max(batch_size, _ROWS_AT_A_TIME))
+    if pieces == 1:
+        return means_of(examples)
+    size = math.ceil(m / pieces)
+    whole, rest = divmod(m, size)
+    found = jax.lax.map(lambda i: means_of(window(examples, i * size, size)), np.arange(whole))
+    means = {name: values.sum(axis=0) * (size / m) for name, values in found.items()}
+    last = means_of(window(examples, m - rest, rest)) if rest else {}
+    return means | {name: means[name] + value * (rest / m) for name, value in last.items()}
+
+
+class Shuffle:
+    """A new order for each epoch, fixed by the seed and the epoch's number alone.
+
+    So a trial sees the same batches alone, in a sweep, on any device, and after a restart.
+    """
+
+    def __init__(self, seed: int, m: int, size: int) -> None:
+        self._seed, self._m, self._size = seed, m, size
+        self._latest: dict[int, Int[np.ndarray, "batches size"]] = {}
+
+    def rows(self, first_step: int, steps: int) -> Int[np.ndarray, "steps size"]:
+        """An epoch's last batch may be short. It is filled out with -1."""
+        per_epoch = math.ceil(self._m / self._size)
+        first, skipped = divmod(first_step, per_epoch)
+        epochs = range(first, first + math.ceil((skipped + steps) / per_epoch))
+        pieces = [self._epoch(number) for number in epochs]
+        pieces[0] = pieces[0][skipped : skipped + steps]
+        return np.concatenate(pieces)[:steps]
+
+    def _epoch(self, number: int) -> Int[np.ndarray, "batches size"]:
+        if number not in self._latest:
+            order = np.full(math.ceil(self._m / self._size) * self._size, -1, np.int32)
+            order[: self._m] = np.random.default_rng([self._seed, number]).permutation(self._m)
+            self._latest = {number: order.reshape(-1, self._size)}
+        return self._latest[number]

@@ -1,0 +1,115 @@
+"""A lane of trials through a block of steps: loops around the `vmap` of one trial's step.
+
+The loops' bounds are traced, so one compilation serves every block, and no step is ever padding.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from zoo.engine import batches, step
+from zoo.engine.program import Program
+from zoo.engine.step import Count, Numbers, State
+from zoo.engine.task import Batch, Data
+
+
+class Block(NamedTuple):
+    """The steps from `first` up to `stop`, which run without a return to Python."""
+
+    first: Count
+    stop: Count
+    steps: Count
+    """Of the whole training."""
+    validate_every: Count
+
+
+class Costs(NamedTuple):
+    """An entry for each step of a block, and NaN in the rest."""
+
+    train: Float[Array, "lane capacity"]
+    """On the step's batch, before its update."""
+    validation: Float[Array, "lane capacity"]
+    """After its update, where that was measured."""
+
+
+class _Carry(NamedTuple):
+    t: Count
+    state: State
+    costs: Costs
+
+
+def advance(
+    program: Program,
+    data: Data,
+    numbers: Numbers,
+    state: State,
+    block: Block,
+    rows: Int[Array, "orders capacity size"],
+) -> tuple[State, Costs]:
+    """`rows` has an order of batches for each trial, or just one.
+
+    Trials that share their batches gather them once, and their first layers become one product.
+    """
+    m = batches.count(data.train)
+    size = program.batch_size or m
+
+    def batch_of(rows: Int[Array, " size"]) -> Batch:
+        if size == m:
+            return data.train
+        batch = batches.take(data.train, jnp.maximum(rows, 0))
+        return program.masked(batch, rows >= 0) if program.masked and m % size else batch
+
+    def take_step(size: int, carry: _Carry) -> _Carry:
+        t, state, costs = carry
+
+        def one(numbers: Numbers, state: State, rows: Array) -> tuple[State, Array]:
+            return step.step(program, data, t, numbers, state, batch_of(rows))
+
+        now = jax.lax.dynamic_index_in_dim(rows, t - block.first, 1, keepdims=False)[:, :size]
+        now, axis = (now[0], None) if len(now) == 1 else (now, 0)
+        state, cost = jax.vmap(one, (0, 0, axis))(numbers, state, now)
+        return _Carry(t + 1, state, costs._replace(train=written(costs.train, t, cost)))
+
+    def train_until(stop: Count, carry: _Carry) -> _Carry:
+        if program.masked or m % size == 0:
+            return _until(stop, partial(take_step, size), carry)
+
+        def epoch(carry: _Carry) -> _Carry:  # its last batch is short, and so has its own shape
+            end = _next_multiple(carry.t, m // size + 1)
+            carry = _until(jnp.minimum(stop, end - 1), partial(take_step, size), carry)
+            return _until(jnp.minimum(stop, end), partial(take_step, m % size), carry)
+
+        return _until(stop, epoch, carry)
+
+    def validate(_: Count, carry: _Carry) -> _Carry:
+        t, state, costs = carry
+        one = partial(step.validate, program, data, t, (t - 1) % block.validate_every + 1)
+        state, cost = jax.vmap(one)(numbers, state)
+        return _Carry(t, state, costs._replace(validation=written(costs.validation, t - 1, cost)))
+
+    def train_and_validate(carry: _Carry) -> _Carry:
+        due = jnp.minimum(_next_multiple(carry.t, block.validate_every), block.steps)
+        carry = train_until(jnp.minimum(due, block.stop), carry)
+        # A loop of one round or none. Unlike `cond`, it does not copy the state.
+        return _Carry(*jax.lax.fori_loop(0, jnp.int32(carry.t == due), validate, carry))
+
+    def written(costs: Array, t: Count, cost: Float[Array, " lane"]) -> Array:
+        return jax.lax.dynamic_update_index_in_dim(costs, cost, t - block.first, 1)
+
+    blank = jnp.full((len(numbers.seed), rows.shape[1]), jnp.nan, float)
+    carry = _Carry(block.first, state, Costs(blank, blank))
+    if data.validation is None:
+        return train_until(block.stop, carry)[1:]
+    return _until(block.stop, train_and_validate, carry)[1:]
+
+
+def _until(stop: Count, body: Callable[[_Carry], _Carry], carry: _Carry) -> _Carry:
+    return jax.lax.while_loop(lambda carry: carry.t < stop, body, carry)
+
+
+def _next_multiple(t: Count, period: Count | int) -> Count:
+    return (t // period + 1) * period

@@ -1,0 +1,52 @@
+"""The state of a long training, saved now and then so that it can go on after an interruption."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from zoo import __version__
+from zoo.engine.digest import digest
+from zoo.files import atomically, read_spare
+
+SECONDS_BETWEEN = 20.0
+
+
+class Checkpoint:
+    """It is named for all that decides it, so no other training ever takes it up."""
+
+    def __init__(self, folder: Path, identity: object) -> None:
+        self._path = folder / f".checkpoint-{digest(__version__, identity)}.npz"
+        self._saved_at = time.monotonic()
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() - self._saved_at > SECONDS_BETWEEN
+
+    def save(self, tree: Any) -> None:
+        leaves = (jax.random.key_data(a) if _is_key(a) else a for a in jax.tree.leaves(tree))
+        with atomically(self._path) as file:
+            np.savez(file, *map(np.asarray, leaves))
+        self._saved_at = time.monotonic()
+
+    def load(self, like: Any) -> Any | None:
+        """`like` has the tree's structure and dtypes: NumPy stores bfloat16 as plain bytes."""
+        shapes, structure = jax.tree.flatten(like)
+        arrays: list[Any] = list((read_spare(self._path) or {}).values())
+        if len(arrays) != len(shapes):
+            return None
+        leaves = [
+            jax.random.wrap_key_data(array) if _is_key(shape) else array.view(shape.dtype)
+            for array, shape in zip(arrays, shapes, strict=True)
+        ]
+        return jax.tree.unflatten(structure, leaves)
+
+    def discard(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+
+def _is_key(array: Any) -> bool:
+    return bool(jnp.issubdtype(array.dtype, jax.dtypes.prng_key))

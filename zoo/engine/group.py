@@ -1,0 +1,197 @@
+"""The Python loop around the compiled blocks, for trials that share one program."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Float, Int
+
+from zoo.engine import batches, lanes, memory
+from zoo.engine.block import Block, Costs
+from zoo.engine.checkpoint import Checkpoint
+from zoo.engine.outcome import Outcome
+from zoo.engine.placement import Chunk
+from zoo.engine.program import Program
+from zoo.engine.step import Numbers, State
+from zoo.engine.task import Data, Params, Task, Trial
+from zoo.engine.tracking import Tracker
+
+_MOST_VALIDATIONS = 100
+_MOST_STEPS_A_BLOCK, _MOST_ROWS_A_BLOCK = 512, 2**18
+_SECONDS_A_BLOCK = 0.2
+"""It bounds the wait for the progress bar and for Ctrl-C. No result depends on it."""
+
+
+class _Saved(NamedTuple):
+    """All that a checkpoint holds."""
+
+    steps_done: Int[Any, ""]
+    state: State
+    costs: Float[np.ndarray, "slots steps"]
+    validation_costs: Float[np.ndarray, "slots validations"]
+
+
+class Group:
+    """Compiles for chunks of one shape, and trains them one after another."""
+
+    def __init__(
+        self,
+        task: Task,
+        program: Program,
+        shapes: Params,
+        data: Data,
+        trials: Mapping[int, Trial],
+        like: Chunk,
+        tracker: Tracker,
+    ) -> None:
+        self._task, self._program, self._host_data = task, program, data
+        self._trials, self._tracker = trials, tracker
+        self._mesh = Mesh(np.array(jax.local_devices()[: len(like.lanes)]), ("trials",))
+        self._m, self._steps = batches.count(data.train), trials[like.slots[0]].steps
+        self._float = jax.dtypes.canonicalize_dtype(float)
+
+        # It depends on nothing but the trial, which so is validated at the same steps in any sweep.
+        epoch = math.ceil(self._m / (program.batch_size or self._m))
+        self._every = min(epoch * math.ceil(self._steps / epoch / _MOST_VALIDATIONS), self._steps)
+        ends = np.append(np.arange(self._every, self._steps, self._every), self._steps)
+        self._validation_steps = ends[:0] if data.validation is None else ends
+
+        size = program.batch_size or 1
+        capacity = max(1, min(_MOST_STEPS_A_BLOCK, _MOST_ROWS_A_BLOCK // size))
+        self._rows_shape = len(like.lanes if like.shared_batches else like.slots), capacity, size
+        self._block_length = 1
+        init = task.init if task.jit_init else None
+        with tracker.timings.timed("compile"):
+            self._compiled = lanes.compile_all(
+                program, init, self._mesh, data, shapes, len(like.slots), self._rows_shape
+            )
+        history = len(like.lanes[0]) * self._steps * self._float.itemsize
+        self.bytes_a_lane = max(0, self._compiled.bytes_a_device - memory.nbytes(data)) + history
+
+    def train(self, chunk: Chunk, checkpoint: Checkpoint | None) -> dict[int, Outcome]:
+        timings, members = self._tracker.timings, [self._trials[index] for index in chunk.slots]
+        timings.devices = max(timings.devices, self._mesh.size)
+        with timings.timed("prepare"):
+            floats = {n: [trial.settings[n] for trial in members] for n in self._program.traced}
+            numbers = Numbers(
+                np.array([trial.seed for trial in members], np.uint32),
+                {name: np.array(values, self._float) for name, values in floats.items()},
+            )
+            numbers = self._put(numbers, lanes.BY_TRIAL)
+            saved = self._resumed_or_new(members, numbers, checkpoint)
+        if resumed := len(set(chunk.slots)) * int(saved.steps_done):
+            timings.resumed_steps += resumed
+            self._tracker.count(resumed)
+
+        with timings.timed("train"):
+            _, state, costs, validation_costs = self._run(chunk, numbers, saved, checkpoint)
+            scores = self._compiled.score(self._data, numbers, state.kept)
+            kept_steps = None if state.best is None else state.best.step
+            params, scores, kept_steps = jax.device_get((state.kept, scores, kept_steps))
+
+            def outcome(slot: int) -> Outcome:
+                return Outcome(
+                    costs[slot],
+                    self._validation_steps,
+                    validation_costs[slot],
+                    self._steps if kept_steps is None else int(kept_steps[slot]),
+                    {name: values[slot] for name, values in scores.items()},
+                    lambda: jax.tree.map(lambda stack: np.array(stack[slot]), params),
+                )
+
+            return {index: outcome(slot) for slot, index in enumerate(chunk.slots)}
+
+    def _resumed_or_new(
+        self, members: list[Trial], numbers: Numbers, checkpoint: Checkpoint | None
+    ) -> _Saved:
+        lengths = self._steps, len(self._validation_steps)
+        costs = (np.full((len(members), length), np.nan, self._float) for length in lengths)
+        new = _Saved(np.int64(0), self._compiled.state, *costs)
+        if checkpoint and (found := checkpoint.load(new)):
+            return _Saved(found.steps_done, self._put(found.state, lanes.BY_TRIAL), *found[2:])
+        params = None
+        if not self._task.jit_init:
+            starts = [self._task.init(jax.random.key(t.seed), t.settings) for t in members]
+            params = self._put(jax.tree.map(lambda *a: np.stack(a), *starts), lanes.BY_TRIAL)
+        return new._replace(state=self._compiled.start(self._data, numbers, params))
+
+    def _run(
+        self, chunk: Chunk, numbers: Numbers, saved: _Saved, checkpoint: Checkpoint | None
+    ) -> _Saved:
+        """The devices work a block ahead, and so never wait for Python."""
+        shuffles, count = self._shuffles(chunk), len(set(chunk.slots))
+        running: deque[tuple[int, int, Costs]] = deque()
+        state, sent = saved.state, int(saved.steps_done)
+
+        def save() -> None:
+            if checkpoint:
+                for block in running:
+                    self._record(saved, *block)
+                checkpoint.save(saved._replace(steps_done=np.int64(sent), state=state))
+
+        clock = time.perf_counter()
+        try:
+            while sent < self._steps or running:
+                while sent < self._steps and len(running) < 2:
+                    stop = min(sent + self._block_length, self._steps)
+                    inputs = self._inputs(sent, stop, shuffles)
+                    later, costs = self._compiled.advance(self._data, numbers, state, *inputs)
+                    running.append((sent, stop, costs))
+                    state, sent = later, stop
+                first, stop, _ = running[0]
+                is_alive = self._record(saved, *running[0])
+                running.popleft()
+                began, clock = clock, time.perf_counter()
+                affordable = (stop - first) * min(8, _SECONDS_A_BLOCK / (clock - began))
+                if stop < self._steps:
+                    self._block_length = max(1, min(int(affordable), self._rows_shape[1]))
+                self._tracker.timings.model_steps += count * (stop - first)
+                self._tracker.count(count * (stop - first))
+                if not is_alive:
+                    break
+                if checkpoint and checkpoint.due:
+                    save()
+        except KeyboardInterrupt:
+            # Within the call to `advance`, the state has been donated. The last checkpoint stands.
+            if not any(leaf.is_deleted() for leaf in jax.tree.leaves(state)):
+                save()
+            raise
+        return saved._replace(state=state)
+
+    def _record(self, saved: _Saved, first: int, stop: int, costs: Costs) -> bool:
+        """Waits for a block, and says whether any of its trials has not diverged."""
+        train, validation = jax.device_get(costs)
+        saved.costs[:, first:stop] = train[:, : stop - first]
+        due = np.flatnonzero((first < self._validation_steps) & (self._validation_steps <= stop))
+        saved.validation_costs[:, due] = validation[:, self._validation_steps[due] - 1 - first]
+        return bool(np.isfinite(saved.costs[:, stop - 1]).any())
+
+    def _inputs(self, first: int, stop: int, shuffles: list[batches.Shuffle]) -> tuple[Block, Any]:
+        rows = np.zeros(self._rows_shape, np.int32)
+        orders = {shuffle: shuffle.rows(first, stop - first) for shuffle in set(shuffles)}
+        for place, shuffle in enumerate(shuffles):
+            rows[place, : stop - first] = orders[shuffle]
+        return Block(*np.array([first, stop, self._steps, self._every], np.int32)), rows
+
+    def _shuffles(self, chunk: Chunk) -> list[batches.Shuffle]:
+        if (size := self._program.batch_size) is None:
+            return []
+        leaders = [lane[0] for lane in chunk.lanes] if chunk.shared_batches else chunk.slots
+        seeds = [self._trials[index].seed for index in leaders]
+        by_seed = {seed: batches.Shuffle(seed, self._m, size) for seed in seeds}
+        return [by_seed[seed] for seed in seeds]
+
+    @cached_property
+    def _data(self) -> Data:
+        is_shared = self._mesh.size > 1 and jax.default_backend() == "cpu"
+        data = jax.tree.map(memory.aligned, self._host_data) if is_shared else self._host_data
+        return self._put(data, lanes.SHARED)  # type: ignore[no-any-return]
+
+    def _put(self, tree: Any, spec: PartitionSpec) -> Any:
+        return jax.device_put(tree, NamedSharding(self._mesh, spec))

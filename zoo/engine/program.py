@@ -1,0 +1,170 @@
+"""What is compiled: a task's functions, and the settings that cannot be traced."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.extend import core
+
+from zoo.engine import batches
+from zoo.engine.task import (
+    Data,
+    Evaluate,
+    Gradients,
+    Loss,
+    Masked,
+    Optimizer,
+    Params,
+    Settings,
+    Task,
+    Trial,
+)
+from zoo.errors import InputError
+
+_NEEDS_A_VALUE = (jax.errors.JAXTypeError, jax.errors.NonConcreteBooleanIndexError)
+
+
+@dataclass(frozen=True)
+class Static:
+    """Settings as a key of JAX's cache of compilations."""
+
+    identity: tuple[Hashable, ...]
+    values: Settings = field(compare=False)
+
+    @staticmethod
+    def of(settings: Settings, traced: Iterable[str]) -> "Static":
+        values = {name: value for name, value in settings.items() if name not in traced}
+        return Static(tuple((name, _identity(value)) for name, value in values.items()), values)
+
+
+@dataclass(frozen=True)
+class Program:
+    """Trials that differ only in their seeds and their traced floats share one."""
+
+    loss: Loss
+    optimizer: Optimizer
+    evaluate: Evaluate | None
+    gradients: Gradients | None
+    masked: Masked | None
+    static: Static
+    traced: tuple[str, ...]
+    batch_size: int | None
+    keep_best: bool
+    model_state: tuple[str, ...] = ()
+    """The entries of `params` that the loss updates, and the optimizer never sees."""
+    is_random: bool = True
+    """The loss uses its key."""
+    convolves: bool = False
+
+    def settings(self, floats: Settings, data: Data) -> Settings:
+        # Weakly typed, as Python's floats are, so that they do not widen a model's own dtype.
+        weak = {name: jax.lax.full_like(0.0, value) for name, value in floats.items()}
+        return self.static.values | weak | dict(data.constants or {})
+
+    def trained(self, params: Params) -> Params:
+        if not self.model_state:
+            return params
+        return {name: value for name, value in params.items() if name not in self.model_state}
+
+    def merged(self, model_state: Params, trained: Params) -> Params:
+        return {**model_state, **trained} if self.model_state else trained
+
+
+def floats_of(settings: Settings) -> tuple[str, ...]:
+    return tuple(name for name, value in settings.items() if isinstance(value, float | np.floating))
+
+
+def program_for(task: Task, data: Data, trial: Trial) -> tuple[Program, Params]:
+    """Traces the task once, to learn what it needs. Also gives the shapes of its parameters.
+
+    Every float is traced, unless the task needs its value: flax's `Dropout` tests its rate.
+    """
+    floats = floats_of(trial.settings)
+    try:
+        return _traced(task, data, trial, floats)
+    except _NEEDS_A_VALUE:
+        traceable = tuple(name for name in floats if _can_trace(task, data, trial, name))
+        return _traced(task, data, trial, traceable)
+
+
+def first_update(optimizer: optax.GradientTransformation, params: Params) -> Any:
+    """Runs all of an optimizer's code, for a trace of it. The result means nothing."""
+    optimizer = optax.with_extra_args_support(optimizer)
+    extra = {"value": jnp.zeros(()), "grad": params, "value_fn": lambda params: jnp.zeros(())}
+    return optimizer.update(params, optimizer.init(params), params, **extra)
+
+
+def _can_trace(task: Task, data: Data, trial: Trial, name: str) -> bool:
+    try:
+        _traced(task, data, trial, (name,))
+    except _NEEDS_A_VALUE:
+        return False
+    return True
+
+
+def _traced(
+    task: Task, data: Data, trial: Trial, traced: tuple[str, ...]
+) -> tuple[Program, Params]:
+    functions = task.loss, task.optimizer, task.evaluate, task.gradients, task.masked
+    static = Static.of(trial.settings, traced)
+    program = Program(*functions, static, traced, trial.batch_size, trial.keep_best)
+
+    def once(key: Any, init_key: Any, floats: Settings, data: Data, params: Params) -> Any:
+        h = program.settings(floats, data)
+        params = task.init(init_key, h) if task.jit_init else params
+        batch = batches.window(data.train, 0, trial.batch_size or batches.count(data.train))
+        result = task.loss(params, batch, key, h)
+        trained = replace(program, model_state=_model_state(params, result)).trained(params)
+        first_update(task.optimizer(h), trained)
+        if task.evaluate:
+            task.evaluate(params, batch, h)
+        return params, result
+
+    key = jax.eval_shape(jax.random.key, 0)
+    start = None if task.jit_init else task.init(jax.random.key(trial.seed), trial.settings)
+    floats = {name: float(trial.settings[name]) for name in traced}
+    closed, (params, result) = jax.make_jaxpr(once, return_shape=True)(
+        key, key, floats, data, start
+    )
+    jaxpr = closed.jaxpr
+    return replace(
+        program,
+        model_state=_model_state(params, result),
+        is_random=any(used is jaxpr.invars[0] for eqn in jaxpr.eqns for used in eqn.invars),
+        convolves=_has(jaxpr, "conv_general_dilated"),
+    ), params
+
+
+def _model_state(params: Params, result: Any) -> tuple[str, ...]:
+    cost, updates = result if isinstance(result, tuple) and len(result) == 2 else (result, {})
+    if getattr(cost, "shape", None) != ():
+        raise InputError(
+            f"A task's loss returns one number, the mean over the batch, and not {cost}."
+        )
+    entries = params if isinstance(params, dict) else {}
+    if not isinstance(updates, dict) or not updates.keys() <= entries.keys():
+        raise InputError(
+            "Beside its cost, a task's loss may return only a dict of new values for entries of "
+            "the dict `params`. Metrics come from the task's `evaluate`."
+        )
+    return tuple(updates)
+
+
+def _has(jaxpr: core.Jaxpr, primitive: str) -> bool:
+    return any(
+        equation.primitive.name == primitive
+        or any(_has(inner, primitive) for inner in core.jaxprs_in_params(equation.params))
+        for equation in jaxpr.eqns
+    )
+
+
+def _identity(value: object) -> Hashable:
+    """With the type, since 1 == True. What cannot be hashed is the same only as itself."""
+    try:
+        return hash(value), type(value), value
+    except TypeError:
+        return id(value)

@@ -1,0 +1,63 @@
+"""Following the work as it goes: its timings, its progress and its checkpoints."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jax
+
+Progress = Callable[[float], None]
+"""Called with the share of the work that is done, from 0 to 1."""
+
+
+@dataclass
+class Timings:
+    devices: int = 0
+    shortcuts: set[str] = field(default_factory=set)
+    """Named by a task that uses one, such as `Gram`."""
+    model_steps: int = 0
+    resumed_steps: int = 0
+    """Taken from checkpoints, and not counted in `model_steps`."""
+    seconds: dict[str, float] = field(
+        default_factory=lambda: {"prepare": 0.0, "compile": 0.0, "train": 0.0}
+    )
+
+    @contextmanager
+    def timed(self, phase: str) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.seconds[phase] += time.perf_counter() - began
+
+    def to_dict(self) -> dict[str, Any]:
+        device = jax.local_devices()[0]
+        counts = {name: value for name, value in vars(self).items() if name != "shortcuts"}
+        return {"device": device.platform, "device_kind": device.device_kind, **counts}
+
+    def __str__(self) -> str:
+        device = jax.local_devices()[0]
+        kind = device.platform.upper() + f" ({device.device_kind})" * (device.platform != "cpu")
+        where = f"{self.devices} {kind} devices" if self.devices > 1 else f"the {kind}"
+        return (
+            f"{self.model_steps:,} steps on {where} in {self.seconds['train']:.1f} s, "
+            f"after {self.seconds['compile']:.1f} s compiling"
+            + "".join(f", with the {name} shortcut" for name in sorted(self.shortcuts))
+            + (f"; {self.resumed_steps:,} more from a checkpoint" if self.resumed_steps else "")
+        )
+
+
+@dataclass
+class Tracker:
+    checkpoints: Path | None = None
+    """The folder for them. None writes none."""
+    progress: Progress | None = None
+    total_steps: int = 1
+    steps_done: int = 0
+    timings: Timings = field(default_factory=Timings)
+
+    def count(self, steps: int) -> None:
+        self.steps_done += steps
+        if self.progress:
+            self.progress(min(1, self.steps_done / self.total_steps))

@@ -1,0 +1,61 @@
+"""Keyword arguments, checked against the options that `zoo.config` declares."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from zoo.config import OPTIONS, Search
+from zoo.config.spelling import flag, from_command_line
+from zoo.errors import InputError, unknown
+
+_SHORTEST_WITH_A_TYPO = 4
+
+
+def checked(keywords: Mapping[str, Any], group: type) -> dict[str, Any]:
+    """Those of `group` that were given, each in its usual form. None counts as left out."""
+    for name in keywords:
+        if name not in group.__annotations__:
+            raise unknown_option(name, group.__annotations__)
+    given = {name: checked_value(name, v) for name, v in keywords.items() if v is not None}
+    if "steps" in given and "epochs" in given:
+        raise InputError("Both --steps and --epochs were given. Give one of them.")
+    return given
+
+
+def checked_value(name: str, value: Any) -> Any:
+    kind = OPTIONS[name].kind
+    try:
+        return kind.check(value)
+    except ValueError:
+        if kind.choices:
+            raise unknown(name, value, kind.choices) from None
+        raise InputError(f"{flag(name)} must be {kind.wanted}, not {value!r}.") from None
+
+
+def part(keywords: Mapping[str, Any], group: type) -> Any:
+    return {name: value for name, value in keywords.items() if name in group.__annotations__}
+
+
+def unknown_option(name: str, known: Collection[str], where: str = "") -> InputError:
+    """Suggests only what a typing slip explains: `--dropout` is not `--drop`, nor `--l1` `--lr`."""
+    spell = flag if from_command_line.get() and not where else str
+    typed = name.lower().replace("-", "_")
+    near = [option for option in known if _is_typo(typed, option)]
+    near = near or [option for option in known if option.startswith(f"{typed}_")]
+    if name not in OPTIONS:
+        hint = f" Did you mean {spell(near[0])!r}?" if len(near) == 1 else ""
+    else:
+        is_search = name in Search.__annotations__
+        hint = " It is an option of sweeps." if is_search else " It does not apply here."
+    listed = "See --help." if from_command_line.get() else f"Choose from: {', '.join(known)}."
+    return InputError(f"Unknown option {spell(name)!r}{where}.{hint or f' {listed}'}")
+
+
+def _is_typo(typed: str, option: str) -> bool:
+    """One letter is added, dropped or changed, or two are swapped."""
+
+    def shortened(word: str) -> set[str]:
+        return {word, *(word[:i] + word[i + 1 :] for i in range(len(word)))}
+
+    if min(len(typed), len(option)) < _SHORTEST_WITH_A_TYPO:
+        return typed == option
+    return bool(shortened(typed) & shortened(option))

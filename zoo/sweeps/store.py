@@ -1,0 +1,132 @@
+"""A sweep's results. In a folder they are written as they finish, so that it can be resumed.
+
+results/N-….json   the records of one chunk of trials, trained for 1/N of their steps
+results/N-….npz    the parameters and the whole histories of those of them that were kept
+"""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from zoo.engine import Outcome, memory
+from zoo.engine.digest import digest
+from zoo.engine.task import Params
+from zoo.files import atomically, read_spare, read_versioned, write_json
+from zoo.sweeps import migration
+from zoo.sweeps.manifest import FORMAT_VERSION, RESULTS
+from zoo.sweeps.records import Record
+
+Key = tuple[str, int]
+"""A trial's id, and what its steps were shortened by."""
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    records: tuple[Record, ...]
+    kept: tuple[str, ...] = ()
+    """The ids of the trials in the .npz, in the order of its first axis."""
+    params: Any = None
+    """Their pytree as dicts and lists. The leaf n stands for the array `params_n`."""
+    dtypes: tuple[str, ...] = ()
+    """NumPy stores bfloat16 as plain bytes."""
+    format_version: int = FORMAT_VERSION
+
+
+class ResultStore:
+    """With no folder, the results are held in memory."""
+
+    def __init__(self, folder: Path | None, rungs: int) -> None:
+        self.records: dict[Key, Record] = {}
+        self.kept_bytes = 0
+        self._results, self._migrations = (
+            folder and folder / RESULTS,
+            {1: partial(migration.chunk, rungs)},
+        )
+        self._in_memory: dict[Key, Outcome] = {}
+        self._on_disk: dict[Key, tuple[Path, _Chunk]] = {}
+        self._seen: set[Path] = set()
+        self._arrays = lru_cache(1)(read_spare)
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Takes in what an earlier run, or another host, has written."""
+        paths = set(self._results.glob("[0-9]*.json")) if self._results else set()
+        for path in sorted(paths - self._seen):
+            self._index(path, read_versioned(path, _Chunk, FORMAT_VERSION, self._migrations))
+
+    def add(self, records: Sequence[Record], kept: Mapping[str, Outcome]) -> None:
+        """`kept` has, by id, the outcomes whose parameters and histories are to be stored."""
+        by = records[0].shortened_by
+        params = [outcome.params() for outcome in kept.values()]
+        if self._results is None:
+            self.records |= {(found.id, by): found for found in records}
+            for (identity, outcome), tree in zip(kept.items(), params, strict=True):
+                costs, copy = outcome.costs.copy(), partial(jax.tree.map, np.copy, tree)
+                self._in_memory[identity, by] = replace(outcome, costs=costs, params=copy)
+                self.kept_bytes += memory.nbytes((costs, tree))
+            return
+
+        path = self._results / f"{by}-{digest([found.id for found in records])}.json"
+        chunk = _Chunk(tuple(records))
+        if kept:  # first, since a trial that has a record is never trained again
+            leaves = [np.stack(same) for same in zip(*map(jax.tree.leaves, params), strict=True)]
+            names = ("costs", "validation_steps", "validation_costs", "kept_step")
+            arrays: Any = {n: np.stack([getattr(o, n) for o in kept.values()]) for n in names}
+            arrays |= {f"params_{n}": leaf for n, leaf in enumerate(leaves)}
+            with atomically(path.with_suffix(".npz")) as file:
+                np.savez(file, **arrays)
+            tree, dtypes = _numbered(params[0], itertools.count()), [a.dtype.name for a in leaves]
+            chunk = _Chunk(chunk.records, tuple(kept), tree, tuple(dtypes))
+        write_json(path, vars(chunk) | {"records": list(map(vars, records))})
+        self._index(path, chunk)
+
+    def outcome(self, key: Key, like: Params = None) -> Outcome | None:
+        """None if it was not kept, or if its file is damaged. `like` has its pytree's structure."""
+        scores = self.records[key].scores or dict.fromkeys(
+            ("train_cost", "validation_cost"), np.nan
+        )
+        if key not in self._on_disk:
+            older = (
+                self._results and key[1] == 1 and migration.outcome(self._results, key[0], scores)
+            )
+            return older or self._in_memory.get(key)
+        path, chunk = self._on_disk[key]
+        if (stacks := self._arrays(path)) is None:
+            return None
+        own = {name: np.array(stack[chunk.kept.index(key[0])]) for name, stack in stacks.items()}
+        leaves = [own.pop(f"params_{n}").view(jnp.dtype(d)) for n, d in enumerate(chunk.dtypes)]
+        if like is None:
+            params = jax.tree.map(leaves.__getitem__, chunk.params)
+        else:
+            params = jax.tree.unflatten(jax.tree.structure(like), leaves)
+        kept_step = int(own.pop("kept_step"))
+        return Outcome(**own, kept_step=kept_step, scores=scores, params=lambda: params)
+
+    def _index(self, path: Path, chunk: _Chunk) -> None:
+        self._seen.add(path)
+        arrays = path.with_suffix(".npz")
+        self.kept_bytes += arrays.stat().st_size if arrays.exists() else 0
+        kept = set(chunk.kept)
+        for found in chunk.records:
+            key = found.id, found.shortened_by
+            if self.records.setdefault(key, found) is found and found.id in kept:
+                self._on_disk[key] = arrays, chunk
+
+
+def _numbered(node: Any, numbers: Iterator[int]) -> Any:
+    """A pytree as JSON, with its leaves numbered in JAX's order."""
+    if node is None or isinstance(node, list | tuple):
+        return node and [_numbered(child, numbers) for child in node]
+    if isinstance(node, np.ndarray):
+        return next(numbers)
+    children = jax.tree.leaves_with_path(node, is_leaf=lambda other: other is not node)
+    return {
+        jax.tree_util.keystr(p, simple=True): _numbered(child, numbers) for p, child in children
+    }

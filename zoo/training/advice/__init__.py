@@ -1,0 +1,1 @@
+"""What is wrong with a training or its data, and the cure."""

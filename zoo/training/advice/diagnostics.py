@@ -1,0 +1,91 @@
+"""What can be measured of a trained network. `health` says what the figures mean."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from zoo import nn
+from zoo.predictor import HostParams, numerics
+from zoo.training.encoded import EncodedData, Examples
+from zoo.training.start import mean_target
+
+_SAMPLE_ROWS = 256
+
+
+class Flow(NamedTuple):
+    """How the gradient gets from the output down to the first layer."""
+
+    dead: dict[int, int]
+    """By layer, the units whose value and slope are 0 on every row."""
+    reach: float
+    """The size of dZ[1], as a share of that of dZ[L]."""
+
+
+def trivial_loss(net: nn.Architecture, train: Examples, judged: Examples) -> float:
+    """The mean loss of the best constant answer. For cross-entropy, the labels' entropy."""
+    _, y, weights = judged
+    answer = np.median(train.y, axis=0) if net.loss == "absolute" else mean_target(train)
+    if net.loss == "cross-entropy":
+        share = np.clip(answer, 1e-12, 1 - 1e-12)
+        absent = np.log(1 - share) if net.output == "sigmoid" else 0
+        losses = -np.where(y == 1, np.log(share), absent)
+    else:
+        losses = np.abs(y - answer) if net.loss == "absolute" else (y - answer) ** 2 / 2
+    return float(np.sum(losses if weights is None else weights * losses) / len(y))
+
+
+def penalty(params: HostParams, net: nn.Architecture, l2: float) -> float:
+    return l2 / 2 * sum(float(np.linalg.norm(params[f"W{l}"])) ** 2 for l in net.layers)
+
+
+def distinct_units(params: HostParams, l: int) -> int:
+    """Units of layer l that differ by more than rounding, told apart by one random projection."""
+    W, b = params[f"W{l}"], params[f"b{l}"]
+    direction = np.random.default_rng(0).standard_normal(W.shape[1:]).astype(W.dtype)
+    marks = np.sort(W @ direction + b[:, 0])
+    return 1 + int(np.sum(np.diff(marks) > 1e-5 * np.abs(marks[1:])))
+
+
+def is_unscaled(encoded: EncodedData) -> bool:
+    """The largest input or target is far from the size, about 1, that inits and rates assume."""
+    sample = _sample(encoded)
+    inputs, target = (np.abs(a).mean(axis=0).max() for a in (encoded.inputs_of(sample), sample.y))
+    return not (0.1 < inputs < 10 and target < 10)
+
+
+def has_wild_targets(encoded: EncodedData) -> bool:
+    """A hundredth of the rows hold over half of a quantity's squared distance from its median."""
+    y = encoded.train.y
+    squares = np.sort(np.sum((y - np.median(y, axis=0)) ** 2, axis=1))
+    wildest = squares[-1 - encoded.m // 100 :]
+    return encoded.target.task == "quantity" and bool(wildest.sum() > squares.sum() / 2)
+
+
+def flow(params: HostParams, net: nn.Architecture, encoded: EncodedData) -> Flow:
+    sample = _sample(encoded)
+    dtype = sample.y.dtype
+    with numerics(dtype.name):
+        X = encoded.inputs_of(sample).T.astype(dtype)
+        dead, reach = jax.device_get(_flow(params, net, X, sample.y.T))
+    return Flow({l: int(count) for l, count in dead.items()}, float(reach))
+
+
+@jax.jit
+def _flow(
+    params: nn.Params, net: nn.Architecture, X: Float[Array, "n0 m"], Y: Float[Array, "nL m"]
+) -> tuple[dict[int, Array], Array]:
+    Z, A = cache = nn.forward(params, net, X)
+    dZ = nn.backward(params, net, cache, Y).dZ
+    off = {l: (A[l] == 0) & (net.activation(l).g_prime(Z[l]) == 0) for l in net.layers[:-1]}
+    if net.output == "relu":
+        off[net.L] = (A[net.L] == 0) & (dZ[net.L] == 0)
+    dead = {l: jnp.sum(rows.all(axis=1)) for l, rows in off.items()}
+    return dead, jnp.linalg.norm(dZ[1]) / jnp.linalg.norm(dZ[net.L])
+
+
+def _sample(encoded: EncodedData) -> Examples:
+    rows = np.random.default_rng(0).choice(encoded.m, min(encoded.m, _SAMPLE_ROWS), replace=False)
+    return Examples(encoded.train.x[rows], encoded.train.y[rows], None)

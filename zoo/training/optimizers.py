@@ -1,0 +1,58 @@
+"""The optimizers that have a name, and those that a user gives as optax transformations."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from zoo.engine.task import Params, Settings
+
+Optimizer: TypeAlias = str | optax.GradientTransformation | Callable[[Any], Any]
+"""A name, a transformation, or a function from the rate to one, such as `optax.adamw`."""
+
+LINEAR = ("gd", "momentum")
+"""Their updates are linear in the gradients. Nothing is assumed of a user's own."""
+
+
+def build(h: Settings) -> optax.GradientTransformation:
+    optimizer, lr = h["optimizer"], h["lr"]
+    if has_own_rate(optimizer):
+        return optimizer
+    if h["schedule"] == "cosine":
+        # The length is traced, which optax's own argument for it cannot be.
+        decay = optax.cosine_decay_schedule(1.0, decay_steps=1)
+        lr = lambda step: h["lr"] * decay(step / h["length"])  # noqa: E731
+    if optimizer == "adam":
+        return optax.chain(scale_by_adam(b2=h["beta2"]), optax.scale_by_learning_rate(lr))
+    if optimizer in LINEAR:
+        return optax.sgd(lr, momentum=0.9 if optimizer == "momentum" else None)
+    return optimizer(lr)
+
+
+def scale_by_adam(b2: float, b1: float = 0.9, eps: float = 1e-8) -> optax.GradientTransformation:
+    """`optax.scale_by_adam`, with one division for each weight in place of three.
+
+    The two bias corrections are folded into scalars, as in section 2 of Kingma and Ba (2015).
+    """
+
+    def update(gradients: Params, state: Any, params: Params = None) -> tuple[Params, Any]:
+        t = state.count + 1
+        mu = optax.tree.update_moment(gradients, state.mu, b1, 1)
+        nu = optax.tree.update_moment(gradients, state.nu, b2, 2)
+        root = jnp.sqrt(1 - b2**t)
+        scale = root / (1 - b1**t)
+        updates = jax.tree.map(lambda m, v: scale * m / (jnp.sqrt(v) + eps * root), mu, nu)
+        return updates, state._replace(count=t, mu=mu, nu=nu)
+
+    return optax.GradientTransformation(optax.scale_by_adam().init, update)
+
+
+def has_own_rate(optimizer: Optimizer) -> bool:
+    return hasattr(optimizer, "update")
+
+
+def name_of(optimizer: Optimizer) -> str:
+    name = optimizer if isinstance(optimizer, str) else getattr(optimizer, "__name__", "")
+    return name if name.isidentifier() else "optax"

@@ -1,0 +1,129 @@
+"""The zoo's networks as a `Task` of the engine, and the trials that it is run for."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from zoo.engine import Outcome, Task, Tracker, Trial, train_all
+from zoo.engine.digest import digest, digest_of_code
+from zoo.engine.program import first_update
+from zoo.engine.task import Settings
+from zoo.predictor import HostParams, numerics
+from zoo.training import gram, objective, optimizers
+from zoo.training.encoded import EncodedData
+from zoo.training.recipes import Hyperparameters
+
+
+def train_networks(
+    encoded: EncodedData,
+    trials: Mapping[int, tuple[str, Hyperparameters]],
+    tracker: Tracker,
+    finished: Collection[int] = (),
+) -> Iterator[dict[int, Outcome]]:
+    """Each trial has its id. Yields the outcomes of the unfinished ones, a chunk at a time."""
+    alike: dict[Hyperparameters, dict[int, tuple[str, Hyperparameters]]] = defaultdict(dict)
+    for index, (identity, hyper) in trials.items():
+        alike[replace(hyper, lr=0, l2=0, seed=0)][index] = identity, hyper
+
+    for common, members in alike.items():
+        if all(index in finished for index in members):
+            continue
+        chunks = _train_alike(encoded, common, members, tracker, finished)
+        while True:
+            with numerics(common.dtype, common.precision):  # and not while the caller has control
+                outcomes = next(chunks, None)
+            if outcomes is None:
+                break
+            yield outcomes
+
+
+def _train_alike(
+    encoded: EncodedData,
+    common: Hyperparameters,
+    members: Mapping[int, tuple[str, Hyperparameters]],
+    tracker: Tracker,
+    finished: Collection[int],
+) -> Iterator[dict[int, Outcome]]:
+    with tracker.timings.timed("prepare"):
+        use_gram = gram.applies(common, encoded)
+        form = (gram.GramForm if use_gram else objective.PlainForm)(encoded, common)
+        data = form.data()
+    if use_gram:
+        tracker.timings.shortcuts.add("Gram")
+
+    @lru_cache(1)
+    def start(seed: int) -> tuple[HostParams, HostParams]:
+        """The network's starting parameters, and the numbers that are trained for them."""
+        params = common.start.params(common.net, encoded, seed)
+        return params, form.to_trained(params)
+
+    # With each parameter as a vector, an update is one long loop and not many short ones. That is
+    # exact for an optimizer that treats every number alike, which only ours are known to do.
+    is_flat = isinstance(common.optimizer, str)
+
+    def init(key: PRNGKeyArray, h: Settings) -> HostParams:
+        trained = start(int(np.asarray(jax.random.key_data(key))[-1]))[1]  # NumPy draws, by seed
+        return {name: value.ravel() if is_flat else value for name, value in trained.items()}
+
+    gradients = form.manual if common.gradients == "manual" else form.autodiff
+    task = Task(
+        init,
+        form.loss,
+        optimizers.build,
+        form.evaluate,
+        gradients,
+        objective.masked,
+        jit_init=False,
+    )
+    shared = _settings(common) | {"shapes": form.shapes(), "target": encoded.target.task}
+    is_penalised = any(hyper.l2 for _, hyper in members.values())
+    trials = {
+        index: Trial(
+            identity,
+            shared | {"lr": hyper.lr, "l2": hyper.l2 if is_penalised else None},
+            hyper.seed,
+            hyper.steps,
+            hyper.batch_size,
+            hyper.keep_best,
+        )
+        for index, (identity, hyper) in members.items()
+    }
+
+    def rebuilt(trained: Callable[[], HostParams], seed: int) -> Callable[[], HostParams]:
+        def params() -> HostParams:
+            shaped = objective.shaped(trained(), shared)
+            with np.errstate(all="ignore"):  # a trial may have diverged
+                return form.from_trained(shaped, lambda: start(seed)[0])
+
+        return params
+
+    for outcomes in train_all(task, data, trials, tracker, finished):
+        yield {
+            index: replace(
+                outcome,
+                scores=objective.with_r2(outcome.scores, encoded),
+                params=rebuilt(outcome.params, trials[index].seed),
+            )
+            for index, outcome in outcomes.items()
+        }
+
+
+def _settings(hyper: Hyperparameters) -> Settings:
+    names = ("net", "optimizer", "schedule", "beta2", "lr")
+    return {name: getattr(hyper, name) for name in names} | {"length": float(hyper.steps)}
+
+
+def identity_of(hyper: Hyperparameters) -> str:
+    """A digest of all but the rate, the penalty and the seed."""
+    optimizer: Any = hyper.optimizer
+    if not isinstance(optimizer, str):  # only its code says what it is
+        h = _settings(hyper) | {"lr": 1.0}
+        shapes = {n: jax.ShapeDtypeStruct(s, np.float32) for n, s in hyper.net.shapes.items()}
+        optimizer = digest_of_code(lambda p: first_update(optimizers.build(h), p), shapes)
+    return digest(replace(hyper, lr=0, l2=0, seed=0, optimizer=optimizer))
