@@ -30,15 +30,11 @@ class Timing:
     steps: int
     seconds: float
     """Of training, in the steady state."""
-    compile_seconds: float | None
-    process_seconds: float
-    peak_bytes: int
-    """Of the largest process."""
     costs: dict[int, float]
     """Each trial's cost at the end."""
     gram: bool = False
-    setup_seconds: float | None = None
-    """Drawing starts and placing the data, and forming the Gram matrix where it is used."""
+    seconds_before: float = 0
+    """Compiling, drawing starts, placing the data, and forming any Gram matrix."""
 
     @property
     def rate(self) -> float:
@@ -56,18 +52,28 @@ def run_zoo(work: Work, data: Path, steps: int, *more: str) -> Timing:
         command, rates = "train", str(HIGHEST_RATE)
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "out")
-        options += ["--steps", str(steps), "--lr", rates, "--out", str(out), "--json", *more]
-        found, *usage = run_module(
-            ["zoo", command, str(data), *options], {"XDG_CACHE_HOME": folder}
-        )
+        options += [
+            "--steps",
+            str(steps),
+            "--lr",
+            rates,
+            "--out",
+            str(out),
+            "--json",
+            *more,
+            *work.options,
+        ]
+        found, *_ = run_module(["zoo", command, str(data), *options], {"XDG_CACHE_HOME": folder})
         if work.trials == 1:
             costs = [found["train"]["cost"]]
         else:
             rows = csv.DictReader((out / "trials.csv").read_text().splitlines())
             costs = [float(row["train_cost"]) for row in rows]
-    seconds = found["seconds"]["train"], found["seconds"]["compile"]
-    ours = found["gram"], found["seconds"]["prepare"]
-    return Timing(work.trials, steps, *seconds, *usage, dict(enumerate(costs)), *ours)
+    seconds = found["seconds"]
+    before = seconds["compile"] + seconds["prepare"]
+    return Timing(
+        work.trials, steps, seconds["train"], dict(enumerate(costs)), found["gram"], before
+    )
 
 
 def run_peer(name: str, job: Job, steps: int) -> Timing:
@@ -78,12 +84,9 @@ def run_peer(name: str, job: Job, steps: int) -> Timing:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "job.pickle")
         path.write_bytes(pickle.dumps(replace(job, rates=job.rates[trials])))
-        found, process, peak = run_module(["benchmarks.peer", name, str(path), str(steps)], {})
-    first, second = found["seconds"]
-    compiling = max(first - second, 0) if name == "plain_vmap" else None
+        found, *_ = run_module(["benchmarks.peer", name, str(path), str(steps)], {})
     costs = dict(zip(trials.tolist(), found["costs"], strict=True))
-    process -= second + found["extra"]
-    return Timing(sample, steps, min(first, second), compiling, process, peak, costs)
+    return Timing(sample, steps, min(found["seconds"]), costs)
 
 
 def run_module(arguments: list[str], env: dict[str, str]) -> tuple[Any, float, int]:

@@ -100,7 +100,7 @@ def test_a_flax_convolutional_model(float64, optimizer):
     for number, row in frame.iloc[[1, 2]].iterrows():
         expected = plain_loop(task, IMAGES, {"lr": row["lr"]}, row["seed"], 11, 8)
         assert_close(result.params(number), expected)
-        assert row["train_cost"] == pytest.approx(task.loss(expected, IMAGES, None, {}), rel=1e-9)
+        assert_close(row["train_cost"], task.loss(expected, IMAGES, None, {}))
 
 
 def linear(optimizer, **more):
@@ -173,7 +173,7 @@ def test_dropout_and_batch_norm_with_a_short_last_batch(float64):
         variables, state = step(variables, state, batch, step_key(3, t))
     assert_close(result.params(2), variables)
     for name, value in evaluate(variables, held_out, h).items():
-        assert result.trials[2][f"validation_{name}"] == pytest.approx(value, rel=1e-9)
+        assert_close(result.trials[2][f"validation_{name}"], value)
 
 
 def test_floats_share_a_compilation_unless_the_task_needs_their_values():
@@ -195,7 +195,7 @@ def test_costs_are_means_over_every_row_of_a_long_data_set(float64):
     data, task = (x, x[:, :3] ** 2), linear(optax.sgd)
     result = zoo.sweep_task(task, data, {"lr": [0.1]}, steps=3, batch_size=10)
     expected = task.loss(result.params(0), data, None, {})
-    assert result.best["train_cost"] == pytest.approx(expected, rel=1e-12)
+    assert_close(result.best["train_cost"], expected, 1e-12)
 
 
 class Layer(NamedTuple):

@@ -105,7 +105,7 @@ def test_added_values_seeds_and_options_train_only_the_new_trials(tmp_path):
     fresh, stored = tiny(None, over, **options), zoo.load_sweep(tmp_path)
     pd.testing.assert_frame_equal(stored.to_frame(), fresh.to_frame(), rtol=1e-9)
     np.testing.assert_allclose(stored.model.params["W1"], fresh.model.params["W1"], 1e-9)
-    with pytest.raises(zoo.InputError, match="it has 16 trials, not 4.*keep all of its values"):
+    with pytest.raises(zoo.InputError, match=r"it has 16 trials, not 4.*keep all of its values"):
         tiny(tmp_path, rates, hidden=3)
 
 

@@ -1,6 +1,10 @@
 """The state of a long training, saved now and then so that it can go on after an interruption."""
 
+import signal
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +50,24 @@ class Checkpoint:
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)
+
+
+@contextmanager
+def signals_deferred() -> Iterator[None]:
+    """Ctrl-C takes effect at the end of the block, where there is a whole state to save."""
+    is_main = threading.current_thread() is threading.main_thread()
+    handlers = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if is_main}
+    handlers = {number: handler for number, handler in handlers.items() if callable(handler)}
+    caught: list[int] = []
+    try:
+        for number in handlers:
+            signal.signal(number, lambda number, frame: caught.append(number))
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if caught:
+            signal.raise_signal(caught[0])
 
 
 def _is_key(array: Any) -> bool:

@@ -14,7 +14,7 @@ from jaxtyping import Float, Int
 
 from zoo.engine import batches, lanes, memory
 from zoo.engine.block import Block, Costs
-from zoo.engine.checkpoint import Checkpoint
+from zoo.engine.checkpoint import Checkpoint, signals_deferred
 from zoo.engine.outcome import Outcome
 from zoo.engine.placement import Chunk
 from zoo.engine.program import Program
@@ -141,9 +141,10 @@ class Group:
                 while sent < self._steps and len(running) < 2:
                     stop = min(sent + self._block_length, self._steps)
                     inputs = self._inputs(sent, stop, shuffles)
-                    later, costs = self._compiled.advance(self._data, numbers, state, *inputs)
-                    running.append((sent, stop, costs))
-                    state, sent = later, stop
+                    with signals_deferred():  # from its donation until its return there is no state
+                        state, costs = self._compiled.advance(self._data, numbers, state, *inputs)
+                        running.append((sent, stop, costs))
+                        sent = stop
                 first, stop, _ = running[0]
                 is_alive = self._record(saved, *running[0])
                 running.popleft()
@@ -158,9 +159,7 @@ class Group:
                 if checkpoint and checkpoint.due:
                     save()
         except KeyboardInterrupt:
-            # Within the call to `advance`, the state has been donated. The last checkpoint stands.
-            if not any(leaf.is_deleted() for leaf in jax.tree.leaves(state)):
-                save()
+            save()
             raise
         return saved._replace(state=state)
 

@@ -14,7 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.stages import Compiled
 from jaxtyping import Array, Int
 
-from zoo.engine import step
+from zoo.engine import cpu, step
 from zoo.engine.block import Block, Costs, advance
 from zoo.engine.program import Program
 from zoo.engine.step import Numbers, State
@@ -38,7 +38,7 @@ def start_all(
         return step.start(program, data, numbers, params)
 
     lane = jax.vmap(one, (None, 0, 0))
-    return _on_devices(lane, mesh, SHARED, BY_TRIAL, BY_TRIAL)(data, numbers, params)  # type: ignore[no-any-return]
+    return _on_devices(lane, program, mesh, SHARED, BY_TRIAL, BY_TRIAL)(data, numbers, params)  # type: ignore[no-any-return]
 
 
 @partial(jax.jit, static_argnums=(0, 1), donate_argnames="state")
@@ -52,7 +52,7 @@ def advance_all(
     rows: Int[Array, "orders capacity size"],
 ) -> tuple[State, Costs]:
     specs = SHARED, BY_TRIAL, BY_TRIAL, SHARED, BY_TRIAL
-    spread = _on_devices(partial(advance, program), mesh, *specs)
+    spread = _on_devices(partial(advance, program), program, mesh, *specs)
     return spread(data, numbers, state, block, rows)  # type: ignore[no-any-return]
 
 
@@ -61,7 +61,7 @@ def score_all(
     program: Program, mesh: Mesh, data: Data, numbers: Numbers, params: Params
 ) -> dict[str, Array]:
     lane = jax.vmap(partial(step.score, program), (None, 0, 0))
-    return _on_devices(lane, mesh, SHARED, BY_TRIAL, BY_TRIAL)(data, numbers, params)  # type: ignore[no-any-return]
+    return _on_devices(lane, program, mesh, SHARED, BY_TRIAL, BY_TRIAL)(data, numbers, params)  # type: ignore[no-any-return]
 
 
 class Executables(NamedTuple):
@@ -126,5 +126,8 @@ def compile_all(
         return Executables(compiling[0].result(), compiled, compiling[1].result(), state)
 
 
-def _on_devices(lane: Callable[..., Any], mesh: Mesh, *specs: PartitionSpec) -> Callable[..., Any]:
+def _on_devices(
+    lane: Callable[..., Any], program: Program, mesh: Mesh, *specs: PartitionSpec
+) -> Any:
+    lane = cpu.with_channels_last(lane) if program.convolves_on_cpu else lane
     return jax.shard_map(lane, mesh=mesh, in_specs=specs, out_specs=BY_TRIAL, check_vma=False)

@@ -67,7 +67,7 @@ def _train_group(
     room = (_HOST_SHARE if on_cpu else _ACCELERATOR_SHARE) * total - memory.nbytes(data)
     limit = max(1, int(room / (4 * memory.nbytes(shapes) + 1)))
     if on_cpu:  # there, vmap makes a convolution a grouped one, which is many times slower
-        limit = min(limit, 1 if program.convolves else _CPU_LANE)
+        limit = min(limit, 1 if program.convolves_on_cpu else _CPU_LANE)
 
     seeds, done = {index: trial.seed for index, trial in trials.items()}, set(finished)
     while True:

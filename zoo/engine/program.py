@@ -8,9 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.extend import core
 
-from zoo.engine import batches
+from zoo.engine import batches, cpu
 from zoo.engine.task import (
     Data,
     Evaluate,
@@ -58,7 +57,7 @@ class Program:
     """The entries of `params` that the loss updates, and the optimizer never sees."""
     is_random: bool = True
     """The loss uses its key."""
-    convolves: bool = False
+    convolves_on_cpu: bool = False
 
     def settings(self, floats: Settings, data: Data) -> Settings:
         # Weakly typed, as Python's floats are, so that they do not widen a model's own dtype.
@@ -115,7 +114,7 @@ def _traced(
 
     def once(key: Any, init_key: Any, floats: Settings, data: Data, params: Params) -> Any:
         h = program.settings(floats, data)
-        params = task.init(init_key, h) if task.jit_init else params
+        params = jax.tree.map(jnp.asarray, task.init(init_key, h)) if task.jit_init else params
         batch = batches.window(data.train, 0, trial.batch_size or batches.count(data.train))
         result = task.loss(params, batch, key, h)
         trained = replace(program, model_state=_model_state(params, result)).trained(params)
@@ -135,7 +134,7 @@ def _traced(
         program,
         model_state=_model_state(params, result),
         is_random=any(used is jaxpr.invars[0] for eqn in jaxpr.eqns for used in eqn.invars),
-        convolves=_has(jaxpr, "conv_general_dilated"),
+        convolves_on_cpu=jax.default_backend() == "cpu" and cpu.has_convolution(jaxpr),
     ), params
 
 
@@ -152,14 +151,6 @@ def _model_state(params: Params, result: Any) -> tuple[str, ...]:
             "the dict `params`. Metrics come from the task's `evaluate`."
         )
     return tuple(updates)
-
-
-def _has(jaxpr: core.Jaxpr, primitive: str) -> bool:
-    return any(
-        equation.primitive.name == primitive
-        or any(_has(inner, primitive) for inner in core.jaxprs_in_params(equation.params))
-        for equation in jaxpr.eqns
-    )
 
 
 def _identity(value: object) -> Hashable:

@@ -45,7 +45,7 @@ class State(NamedTuple):
 
 def start(program: Program, data: Data, numbers: Numbers, params: Params) -> State:
     optimizer = program.optimizer(program.settings(numbers.floats, data))
-    zero = jnp.zeros(())
+    params, zero = jax.tree.map(jnp.asarray, params), jnp.zeros(())
     best = Best(params, jnp.int32(0), zero + jnp.inf, zero, zero) if program.keep_best else None
     return State(params, optimizer.init(program.trained(params)), best)
 
