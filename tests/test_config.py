@@ -56,7 +56,7 @@ def test_a_toml_file_trains_what_the_options_and_the_keywords_do(cli, tmp_path):
         ("weight_decay", None),
     ],
 )
-def test_only_a_typing_slip_gets_a_suggestion(cli, typed, suggested):
+def test_only_a_typo_gets_a_suggestion(cli, typed, suggested):
     printed = cli("train", "iris", flag(typed), "1", "--out", "unused").err
     assert re.findall("Did you mean '(.*)'", printed) == ([flag(suggested)] if suggested else [])
     with pytest.raises(zoo.InputError, match="Unknown option") as error:

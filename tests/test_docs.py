@@ -19,6 +19,7 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.slow
 def test_examples(page, cli, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}

@@ -38,6 +38,8 @@ def test_a_sweep_with_halving_and_several_labels():
     columns = ["lr", "seed", "status", "train_cost", "validation_cost", "steps_run"]
     pd.testing.assert_frame_equal(sweep.to_frame()[columns], trials[columns], rtol=1e-12)
     assert sweep.best == expected["best"]
+    np.testing.assert_equal(sweep.params(sweep.best), sweep.model.params)
+    assert np.nanmin(sweep.history(sweep.best)["validation_cost"]) == sweep.best["validation_cost"]
     found = sweep.model.probabilities(expected["x"])
     np.testing.assert_allclose(found, expected["probabilities"], 1e-5)
 
@@ -88,3 +90,15 @@ def test_a_sweep_of_format_2():
     folder = STORED.with_name("2") / "sweep"
     costs = zoo.load_sweep(folder).to_frame()["validation_cost"]
     np.testing.assert_allclose(costs, pd.read_csv(folder / "trials.csv")["validation_cost"], 1e-12)
+    stored = zoo.load_sweep(folder)
+    np.testing.assert_equal(stored.params(stored.best), stored.model.params)
+
+
+def test_a_sweep_of_a_task_in_format_2():
+    stored = zoo.load_sweep(STORED.with_name("2") / "task")
+    assert [(row["shape"], row["status"]) for row in stored.trials] == [
+        ((1, 2), "done"),
+        ((1, 2), "diverged"),
+    ]
+    np.testing.assert_allclose(stored.params(0)["layers"], [[[1, 1]]])
+    np.testing.assert_allclose(stored.history(0)["cost"], [6, *[2] * 7])

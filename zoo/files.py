@@ -139,6 +139,8 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def _cell(value: Any) -> object:
+    if isinstance(value, tuple):
+        return str(value)
     if isinstance(value, str):
         return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
     return None if value is None or math.isnan(value) else value

@@ -36,7 +36,7 @@ def part(keywords: Mapping[str, Any], group: type) -> Any:
 
 
 def unknown_option(name: str, known: Collection[str], where: str = "") -> InputError:
-    """Suggests only what a typing slip explains: `--dropout` is not `--drop`, nor `--l1` `--lr`."""
+    """Suggests only what a typo explains: `--dropout` is not `--drop`, nor `--l1` `--lr`."""
     spell = flag if from_command_line.get() and not where else str
     typed = name.lower().replace("-", "_")
     near = [option for option in known if _is_typo(typed, option)]

@@ -64,7 +64,7 @@ class Job:
     """The rows of each step."""
 
     def cost(self, layers: Layers) -> float:
-        """On every row, in float64: the referee between the contestants."""
+        """On every row, in float64, so that all contestants are measured alike."""
         Z = layers[0][0].astype(np.float64) @ self.x.T + layers[0][1]
         for W, b in layers[1:]:
             Z = W @ np.maximum(Z, 0) + b

@@ -27,7 +27,7 @@ from zoo.nn.propagation import Scalar, by_layer, propagate
 from zoo.predictor import HostParams
 from zoo.training import optimizers
 from zoo.training.encoded import EncodedData, Examples
-from zoo.training.objective import Columns, PlainForm, Shapes, scores, shaped, shaped_like
+from zoo.training.objective import ColumnBatch, PlainForm, Shapes, scores, shaped, shaped_like
 from zoo.training.recipes import Hyperparameters
 
 Layers = dict[int, Matrix]
@@ -124,13 +124,15 @@ class GramForm(PlainForm):
 
 def _unpacked(
     trained: nn.Params, batch: Batch, h: Settings
-) -> tuple[nn.Params, Layers, Layers, Columns]:
+) -> tuple[nn.Params, Layers, Layers, ColumnBatch]:
     params, ((Z0, examples),) = shaped(trained, h), batch.items()
     W, b = by_layer(params, h["net"])
-    return params, W, b | {1: b[1] + params[Z0]}, Columns.of(examples, h)
+    return params, W, b | {1: b[1] + params[Z0]}, ColumnBatch.of(examples, h)
 
 
-def _loss(W: Layers, b: Layers, net: nn.Architecture, batch: Columns) -> tuple[Scalar, nn.Cache]:
+def _loss(
+    W: Layers, b: Layers, net: nn.Architecture, batch: ColumnBatch
+) -> tuple[Scalar, nn.Cache]:
     cache = propagate(W, b, net, batch.X)
     return nn.mean_loss(net, cache.Z[net.L], batch.Y, batch.weights), cache
 

@@ -1,7 +1,7 @@
 """A start at which a network of ReLUs is the linear regression of its target.
 
-Random units can bend a straight line out of their kinks, but beyond the training rows nothing holds
-them, and the line drifts. As relu(u) - relu(-u) = u, two units a layer can carry the line exactly.
+Random units can approximate a straight line, but nothing constrains them beyond the training rows,
+so they extrapolate badly. As relu(u) - relu(-u) = u, two units a layer can carry the line exactly.
 The others then have only the rest to learn.
 """
 

@@ -22,7 +22,7 @@ from zoo.training.recipes import Hyperparameters
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
 
-class Columns(NamedTuple):
+class ColumnBatch(NamedTuple):
     """A batch as the equations take it, with a column for each example."""
 
     X: Float[Array, "n0 m"]
@@ -30,9 +30,9 @@ class Columns(NamedTuple):
     weights: Float[Array, "_ m"] | None
 
     @staticmethod
-    def of(batch: Examples, h: Settings) -> "Columns":
+    def of(batch: Examples, h: Settings) -> "ColumnBatch":
         x, y, weights = batch
-        return Columns(h["expansion"](x), y.T, None if weights is None else weights.T)
+        return ColumnBatch(h["expansion"](x), y.T, None if weights is None else weights.T)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class PlainForm:
 
     @staticmethod
     def loss(trained: nn.Params, batch: Examples, key: PRNGKeyArray, h: Settings) -> Scalar:
-        (X, Y, weights), params, net = Columns.of(batch, h), shaped(trained, h), h["net"]
+        (X, Y, weights), params, net = ColumnBatch.of(batch, h), shaped(trained, h), h["net"]
         J = nn.mean_loss(net, nn.forward(params, net, X).Z[net.L], Y, weights)
         return J if h["l2"] is None else J + nn.penalty(params, net, h["l2"])
 
@@ -61,13 +61,13 @@ class PlainForm:
     def manual(
         trained: nn.Params, batch: Examples, key: PRNGKeyArray, h: Settings
     ) -> tuple[Scalar, nn.Params]:
-        (X, Y, weights), l2 = Columns.of(batch, h), 0.0 if h["l2"] is None else h["l2"]
+        (X, Y, weights), l2 = ColumnBatch.of(batch, h), 0.0 if h["l2"] is None else h["l2"]
         J, gradients = nn.cost_and_gradients(shaped(trained, h), h["net"], X, Y, l2, weights)
         return J, shaped_like(trained, gradients)
 
     @staticmethod
     def evaluate(trained: nn.Params, batch: Examples, h: Settings) -> dict[str, Array]:
-        columns, net = Columns.of(batch, h), h["net"]
+        columns, net = ColumnBatch.of(batch, h), h["net"]
         return scores(nn.forward(shaped(trained, h), net, columns.X).Z[net.L], columns, h)
 
     def data(self) -> Data:
@@ -108,7 +108,7 @@ def shaped_like(trained: nn.Params, gradients: nn.Params) -> nn.Params:
     return {name: gradients[name].reshape(value.shape) for name, value in trained.items()}
 
 
-def scores(ZL: Matrix, batch: Columns, h: Settings) -> dict[str, Array]:
+def scores(ZL: Matrix, batch: ColumnBatch, h: Settings) -> dict[str, Array]:
     """The cost has no penalty, so that trials with different penalties can be compared."""
     net, (_, Y, weights) = h["net"], batch
     found, AL = {"cost": nn.mean_loss(net, ZL, Y, weights)}, net.head.g(ZL)

@@ -25,7 +25,7 @@ from zoo.training.start import Given
 from zoo.training.task import identity_of, train_networks
 
 
-class Setting(NamedTuple):
+class TrialConfig(NamedTuple):
     options: Config
     reading: Reading
 
@@ -51,7 +51,7 @@ class Preparer:
         self.source, self.fold_count = source, fold_count
         self._latest: dict[str, tuple[object, Any]] = {}
 
-    def dataset(self, setting: Setting) -> tuple[Dataset, Target, str]:
+    def dataset(self, setting: TrialConfig) -> tuple[Dataset, Target, str]:
         """With its digest."""
 
         def checked() -> tuple[Dataset, Target, str]:
@@ -63,7 +63,7 @@ class Preparer:
 
         return self._cached("dataset", setting.source_key, checked)  # type: ignore[no-any-return]
 
-    def fold(self, setting: Setting, k: int) -> Fold:
+    def fold(self, setting: TrialConfig, k: int) -> Fold:
         def prepared() -> Fold:
             (data, target, _), options = self.dataset(setting), setting.options
             if self.fold_count is None:
@@ -85,7 +85,7 @@ class Preparer:
 class NetworkPlan:
     manifest: Manifest
     preparer: Preparer
-    settings: list[Setting]
+    settings: list[TrialConfig]
     hyperparameters: list[Hyperparameters]
     """For each trial."""
 
@@ -112,7 +112,7 @@ class NetworkPlan:
     def fold(self, trial: int) -> Fold:
         return self.preparer.fold(*self._place(trial))
 
-    def _place(self, trial: int) -> tuple[Setting, int]:
+    def _place(self, trial: int) -> tuple[TrialConfig, int]:
         row = self.manifest.trials[trial]
         return self.settings[row["setting"]], row.get("fold", 0)
 
@@ -120,7 +120,7 @@ class NetworkPlan:
 def make_plan(
     preparer: Preparer, keywords: Mapping[str, Any], space: Space, points: Sequence[Point]
 ) -> NetworkPlan:
-    settings = [Setting(*split_keywords({**keywords, **space.settings(p)})) for p in points]
+    settings = [TrialConfig(*split_keywords({**keywords, **space.settings(p)})) for p in points]
     by_data: dict[str, list[int]] = defaultdict(list)
     for number, setting in enumerate(settings):
         by_data[setting.data_key].append(number)

@@ -121,7 +121,7 @@ def _auto(options: Config, net: nn.Architecture, encoded: EncodedData) -> Config
     # Noise in the gradient goes as this. A smaller batch takes more steps, and shorter ones.
     noise = math.sqrt(usual_batch / batch_size)
     steps = _steps(net, encoded, usual_batch) * noise * (4 if optimizer == "gd" else 1)
-    # Where the start is nearly right, steps of the usual size would only shake it loose.
+    # Where the start is nearly right, steps of the usual size would only add noise to it.
     line = None if "init" in options else line_for(net, encoded)
     left = min(1, max(10 * line.unexplained, 0.01)) if line else 1
     return Config(

@@ -74,7 +74,7 @@ def read_training_data(source: Source, reading: Reading, options: Config) -> tup
 def with_target(dataset: Dataset, options: Config) -> tuple[Dataset, Target]:
     target = network.read_target(dataset, options)
     if scales(options):
-        # A loss that the user chose says how much a wild target is to count.
+        # A loss that the user chose says how much an extreme target is to count.
         dataset = without_outliers(dataset, target.task == "quantity", "loss" not in options)
     return dataset, target
 

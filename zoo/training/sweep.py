@@ -21,7 +21,7 @@ from zoo.sweeps.manifest import BEST, RESULTS, read_manifest
 from zoo.sweeps.runner import Callback, swept, write_plots
 from zoo.sweeps.search import LogRange, Point, Space, space_of
 from zoo.sweeps.store import ResultStore
-from zoo.training.plan import NetworkPlan, Preparer, Setting, make_plan
+from zoo.training.plan import NetworkPlan, Preparer, TrialConfig, make_plan
 from zoo.training.recipes import validation_share
 from zoo.training.run import Run, conclude
 from zoo.training.single import split_keywords, train
@@ -148,7 +148,7 @@ def _shared_validation(
     if shares != [None] or not {"l2", "recipe"} & set(space.swept):
         return {}
     # On the training rows no penalty always wins, so penalties are compared on others.
-    first = Setting(*split_keywords({**fixed, **{n: space.values(n)[0] for n in space.axes}}))
+    first = TrialConfig(*split_keywords({**fixed, **{n: space.values(n)[0] for n in space.axes}}))
     options: Any = {} if "recipe" in space.swept else first.options
     share = validation_share(options, len(preparer.dataset(first)[0]))
     return {} if share and options else {"validation": share or 0.2}

@@ -45,19 +45,19 @@ def without_outliers(data: Dataset, quantity: bool, targets_too: bool) -> Datase
     for name, x in inputs.items():
         suspects = _isolated(x) | _against_trend(x, targets[0], ordinary)
         mistyped[name] = _unless_alike(suspects, targets, []) & ~extreme
-    wild = np.any([_isolated(target) for target in targets], axis=0) & targets_too
-    if wild.any():
-        wild = _unless_alike(wild, inputs.values(), _category_codes(data))
-        wild &= ~np.any([_extreme(x) for x in inputs.values()], axis=0)
+    outlying = np.any([_isolated(target) for target in targets], axis=0) & targets_too
+    if outlying.any():
+        outlying = _unless_alike(outlying, inputs.values(), _category_codes(data))
+        outlying &= ~np.any([_extreme(x) for x in inputs.values()], axis=0)
     data = _replaced(data, inputs, mistyped, 0.5)
-    if not wild.any():
+    if not outlying.any():
         return data
-    values = ", ".join(f"{y:g}" for y in targets[0, wild][:_MOST_NAMED])
+    values = ", ".join(f"{y:g}" for y in targets[0, outlying][:_MOST_NAMED])
     message = (
-        f"Left out {counted(int(wild.sum()), 'row')} whose target is far from all the others, and "
+        f"Left out {counted(int(outlying.sum()), 'row')} whose target is far from all the others, and "
         f"may be mistyped ({values}). To train on every row, name a --loss."
     )
-    return replace(data.take(~wild), advice=(*data.advice, Advice("outliers", message)))
+    return replace(data.take(~outlying), advice=(*data.advice, Advice("outliers", message)))
 
 
 def _numbers(data: Dataset) -> dict[str, Values]:
@@ -78,7 +78,7 @@ def _category_codes(data: Dataset) -> list[Int[np.ndarray, " m"]]:
 def _unless_alike(
     rows: Rows, numbers: Iterable[Values], codes: Iterable[Int[np.ndarray, " m"]]
 ) -> Rows:
-    """Slips fall on any rows. Rows that have more in common than chance allows are a real group."""
+    """Typos fall on any rows. Rows that have more in common than chance allows are a real group."""
     if (count := int(rows.sum())) < 2:
         return rows
     spans = [(x >= x[rows].min()) & (x <= x[rows].max()) for x in numbers]

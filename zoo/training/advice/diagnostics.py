@@ -56,12 +56,12 @@ def is_unscaled(encoded: EncodedData) -> bool:
     return not (0.1 < inputs < 10 and target < 10)
 
 
-def has_wild_targets(encoded: EncodedData) -> bool:
+def has_extreme_targets(encoded: EncodedData) -> bool:
     """A hundredth of the rows hold over half of a quantity's squared distance from its median."""
     y = encoded.train.y
     squares = np.sort(np.sum((y - np.median(y, axis=0)) ** 2, axis=1))
-    wildest = squares[-1 - encoded.m // 100 :]
-    return encoded.target.task == "quantity" and bool(wildest.sum() > squares.sum() / 2)
+    largest = squares[-1 - encoded.m // 100 :]
+    return encoded.target.task == "quantity" and bool(largest.sum() > squares.sum() / 2)
 
 
 def flow(params: HostParams, net: nn.Architecture, encoded: EncodedData) -> Flow:

@@ -1,7 +1,7 @@
 """Why a training went badly, and the cure.
 
-The checks run from causes to symptoms, and only the first to find something speaks. A figure
-counts only beside the harm that it does: good networks have dead units too.
+The checks run from causes to symptoms, and only the first finding is reported. A measurement
+counts only if the fit is poor too, since good networks also have dead units.
 """
 
 import math
@@ -125,7 +125,7 @@ class _Case:
         return diagnostics.flow(self.start, self.hyper.net, self.encoded)
 
     @property
-    def starts_faint(self) -> bool:
+    def starts_vanished(self) -> bool:
         return self.first_flow is not None and self.first_flow.reach < _VANISHED
 
     @cached_property
@@ -183,8 +183,8 @@ def _dead(case: _Case) -> str | None:
             continue
         if case.first_flow and case.first_flow.dead[l] >= 0.75 * n:
             cure = f"It was so from the start. {case.good_start}"
-        elif case.starts_faint or (case.hyper.l2 > 0 and not case.overshoot):
-            continue  # a faint start or the penalty took them, and a later check says so
+        elif case.starts_vanished or (case.hyper.l2 > 0 and not case.overshoot):
+            continue  # vanishing gradients or the penalty caused it, and a later check says so
         elif case.overshoot:
             cure = case.overshoot
         else:
@@ -197,7 +197,7 @@ def _dead(case: _Case) -> str | None:
 def _vanishing(case: _Case) -> str | None:
     if not case.is_stuck:
         return None
-    if case.first_flow and case.starts_faint:
+    if case.first_flow and case.starts_vanished:
         return (
             f"{case.symptom}: gradients vanish, as layer 1 starts with "
             f"{case.first_flow.reach:.0e} of the output's. {case.good_start}"
@@ -262,8 +262,8 @@ def _baseline(case: _Case) -> str | None:
     cure = "The inputs may say little of the target. Add rows, or inputs that bear on it."
     if case.hyper.steps < 100:
         cure = f"It had only {case.hyper.steps} steps. Use --steps 1000."
-    elif case.hyper.net.loss == "squared" and diagnostics.has_wild_targets(encoded):
-        cure = "A few wild targets outweigh the rest. Use --loss absolute."
+    elif case.hyper.net.loss == "squared" and diagnostics.has_extreme_targets(encoded):
+        cure = "A few extreme targets outweigh the rest. Use --loss absolute."
     elif case.hyper.net.L == 1:
         cure = "With no hidden layer, only straight lines fit. Use --model deep."
     return f"No clear gain on the baseline, on {rows}. {cure}"

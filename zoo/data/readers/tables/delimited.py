@@ -14,7 +14,7 @@ from typing import Any
 
 from zoo.data.limits import MOST_TABLE_BYTES
 from zoo.data.readers.request import Request
-from zoo.data.readers.tables.header import Row, count_known, known_names
+from zoo.data.readers.tables.header import NumberedRow, count_known, known_names
 from zoo.data.readers.tables.numbers import is_number
 from zoo.errors import InputError
 
@@ -111,7 +111,7 @@ def with_row_names(first_lines: list[str], dialect: Dialect) -> list[str]:
     return [f'""{dialect.delimiter}{first_lines[0]}', *first_lines[1:]]
 
 
-def delimited_rows(lines: Iterable[str], dialect: Dialect, path: Path) -> Iterator[Row]:
+def delimited_rows(lines: Iterable[str], dialect: Dialect, path: Path) -> Iterator[NumberedRow]:
     reader = dialect.reader(lines, strict=True)
     line = 1
     try:

@@ -9,7 +9,7 @@ from zoo.data.readers.request import Request
 from zoo.data.readers.tables.numbers import is_number
 from zoo.errors import InputError
 
-Row: TypeAlias = tuple[int, list[str]]  # its line in the file, and its cells
+NumberedRow: TypeAlias = tuple[int, list[str]]  # its line in the file, and its cells
 
 SAMPLE_ROWS = 100
 

@@ -68,7 +68,7 @@ def _would_merge(cells: Cells) -> bool:
 
 
 def _mostly(fits: Bool[np.ndarray, " distinct"], cells: Cells) -> bool:
-    """Whether the cells that do not fit are slips, to be reported, and not a sign of categories."""
+    """Whether the cells that do not fit are typos, to be reported, and not a sign of categories."""
     good, bad = (cells.text.counts[cells.present & side] for side in (fits, ~fits))
     if not len(bad) or not len(good):
         return not len(bad)

@@ -11,7 +11,7 @@ from zoo.data.dataset import BlankRow
 from zoo.data.limits import MOST_COLUMNS
 from zoo.data.matching import tidy
 from zoo.data.readers.request import Request
-from zoo.data.readers.tables.header import SAMPLE_ROWS, Row, find_start
+from zoo.data.readers.tables.header import SAMPLE_ROWS, NumberedRow, find_start
 from zoo.data.readers.tables.numbers import is_number
 from zoo.data.readers.tables.sheet import Sheet, Text
 from zoo.errors import InputError
@@ -20,17 +20,17 @@ _BLOCK_CELLS = 2**18  # held as Python strings at a time
 
 
 def to_sheet(
-    rows: Iterator[Row], source: str, request: Request, spreadsheet: bool = False
+    rows: Iterator[NumberedRow], source: str, request: Request, spreadsheet: bool = False
 ) -> Sheet:
     """In a `spreadsheet` each cell knows its column, so rows may stop short."""
     word = "row" if spreadsheet else "line"
     skipped: dict[int, bool] = {}  # by line, whether it is an empty one
 
-    def skip(row: Row) -> None:
+    def skip(row: NumberedRow) -> None:
         line, cells = row
         skipped[line] = not spreadsheet and len(cells) < 2 and not "".join(cells).strip()
 
-    def filled(rows: Iterable[Row], width: int | None = None) -> Iterator[Row]:
+    def filled(rows: Iterable[NumberedRow], width: int | None = None) -> Iterator[NumberedRow]:
         for line, cells in rows if width is None else _padded(rows, width):
             if _is_spacer(cells) or (spreadsheet and not any(cells)):
                 skip((line, cells))
@@ -65,7 +65,7 @@ def to_sheet(
     unlike_data = width > 2 or any(map(is_number, body[0][1]))
     repeated = header if unlike_data and not any(map(is_number, header or ())) else None
 
-    def fitting() -> Iterator[Row]:
+    def fitting() -> Iterator[NumberedRow]:
         for line, cells in chain(body, rows):
             if len(cells) != width and cells != [""]:
                 raise InputError(_misfit(f"{source}, {word} {line}", cells, width))
@@ -113,13 +113,13 @@ def _width(header: list[str] | None, body: list[list[str]]) -> int:
     return len(header) if fits_header or "".join(header[usual:]).strip() else usual
 
 
-def _padded(rows: Iterable[Row], width: int) -> Iterator[Row]:
+def _padded(rows: Iterable[NumberedRow], width: int) -> Iterator[NumberedRow]:
     """A cell past `width` is a note in the margin: the header has no name for its column."""
     for line, cells in rows:
         yield line, cells[:width] + [""] * (width - len(cells))
 
 
-def _transpose(rows: Iterator[Row], width: int) -> tuple[np.ndarray, list[Text]]:
+def _transpose(rows: Iterator[NumberedRow], width: int) -> tuple[np.ndarray, list[Text]]:
     lines: list[int] = []
     blocks: list[list[pa.Array]] = [[] for _ in range(width)]
     block_rows = max(_BLOCK_CELLS // width, 100)

@@ -14,7 +14,7 @@ from openpyxl.xml.constants import SHEET_MAIN_NS
 
 from zoo.data.limits import MOST_TABLE_BYTES
 from zoo.data.matching import name_key
-from zoo.data.readers.tables.header import Row
+from zoo.data.readers.tables.header import NumberedRow
 from zoo.data.readers.tables.sheet import spell
 from zoo.errors import InputError, unknown
 
@@ -23,7 +23,7 @@ _MAIN = f"{{{SHEET_MAIN_NS}}}"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, ValueError, TypeError, OSError)
 
 
-def workbook_rows(path: Path, sheet_name: str | None) -> Generator[Row]:
+def workbook_rows(path: Path, sheet_name: str | None) -> Generator[NumberedRow]:
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
@@ -72,7 +72,7 @@ def _has_table(sheet: Any) -> bool:
     return next(wide, None) is not None and next(wide, None) is not None
 
 
-def _rows(sheet: Any, merged: dict[int, list[CellRange]]) -> Generator[Row]:
+def _rows(sheet: Any, merged: dict[int, list[CellRange]]) -> Generator[NumberedRow]:
     """A cell that is merged over several rows counts in each of them."""
     sheet.reset_dimensions()  # some programs record too small a range, which would cut rows off
     carried: dict[int, tuple[str, int]] = {}  # by column: the text, and its last row
