@@ -12,9 +12,18 @@ from zoo.cli.main import main
 # Two devices, so that every sweep is really spread; no silent broadcasting between ranks.
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
+# A command that runs in this process would turn it on for every later test, and slow them all.
+jax.config.update("jax_enable_compilation_cache", False)
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "real_data" in item.fixturenames or item.path.parent.name == "experiments":
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -21,6 +21,7 @@ IRIS = load_iris()
 X, NAMES = IRIS.data, IRIS.target_names[IRIS.target]
 
 
+@pytest.mark.slow
 @estimator_checks.parametrize_with_checks(
     [ZooClassifier(), ZooRegressor()],
     expected_failed_checks=lambda _: {EQUIVALENCE: "a validation split and mini-batches break it"},

@@ -63,7 +63,7 @@ def test_what_is_saved_is_what_is_loaded(model, tmp_path_factory, hidden, classe
 
 def test_a_model_is_replaced_only_on_request_and_other_files_stay(saved, other):
     (saved / "notes.txt").write_text("mine")
-    with pytest.raises(zoo.InputError, match="--overwrite"):
+    with pytest.raises(zoo.InputError, match="overwrite=True"):
         store.save(other, saved, False, {})
     store.save(other, saved, True, {})
     np.testing.assert_equal(zoo.load(saved).params, other.params)

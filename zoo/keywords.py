@@ -28,7 +28,8 @@ def checked_value(name: str, value: Any) -> Any:
     except ValueError:
         if kind.choices:
             raise unknown(name, value, kind.choices) from None
-        raise InputError(f"{flag(name)} must be {kind.wanted}, not {value!r}.") from None
+        option = flag(name) if from_command_line.get() else name
+        raise InputError(f"{option} must be {kind.wanted}, not {value!r}.") from None
 
 
 def part(keywords: Mapping[str, Any], group: type) -> Any:

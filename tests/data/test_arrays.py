@@ -127,7 +127,7 @@ def test_a_source_that_is_not_there_or_an_option_that_cannot_apply(tmp_path):
         read(tmp_path / "house.csv")
     with pytest.raises(InputError, match="Did you mean 'digits'"):
         read("digit")
-    with pytest.raises(InputError, match="--drop does not apply"):
+    with pytest.raises(InputError, match="`drop` does not apply"):
         read((PIXELS, LABELS), drop="a")
 
 

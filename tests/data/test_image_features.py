@@ -93,7 +93,7 @@ def test_these_stay_on_pixels(options):
 
 @pytest.mark.parametrize("data", ["iris", "flower", (TRAIN[0] - 500.0, TRAIN[1])])
 def test_features_need_images(data):
-    with pytest.raises(InputError, match="--features patches needs images"):
+    with pytest.raises(InputError, match="features='patches' needs images"):
         zoo.train(data, features="patches")
 
 

@@ -134,7 +134,7 @@ def test_a_table_of_paths_and_ages(photos):
     with pytest.raises(InputError, match=r"line 3: there is no image file 'cat/9\.png'"):
         read(table, target="age")
     table.write_text("photo,weight,age\nelsewhere/0.png,4,3.5\nelsewhere/1.png,5,12\n")
-    with pytest.raises(InputError, match=r"no image file.*--drop 'photo'"):
+    with pytest.raises(InputError, match=r"no image file.*drop='photo'"):
         read(table, target="age")
 
 

@@ -70,7 +70,7 @@ def test_a_row_is_predicted_the_same_alone_in_any_batch_and_after_saving(models,
     try:
         together = models[1].predict(save(folder, HEADER, *rows))
     except InputError as error:  # the rows contradict one another, or a whole column is unusable
-        assert any(word in str(error) for word in ("--decimal", "--dates", "--missing", "--drop"))
+        assert any(word in str(error) for word in ("decimal=", "dates=", "missing", "drop"))
     else:
         assert together.tolist() == alone
 
@@ -99,13 +99,13 @@ def test_a_cell_is_read_as_in_training(models, folder, cells, meant):
 
 def test_a_file_that_contradicts_training_is_asked_about(models, folder):
     path = save(folder, HEADER, "1;12.01.2023;Ash;1,1", "2;25.12.2023;Ash;1,1")
-    with pytest.raises(InputError, match=r"line 2: '12.01.2023'.*month-first.*--dates"):
+    with pytest.raises(InputError, match=r"line 2: '12.01.2023'.*month-first.*dates="):
         models[1].predict(path)
     assert models[1].read(path, dates="day-first").x["sold"].dt.month.tolist() == [1, 12]
 
 
 def test_an_order_that_training_never_showed_is_not_guessed(plain, folder):
-    with pytest.raises(InputError, match="--dates"):
+    with pytest.raises(InputError, match="dates="):
         plain.predict(save(folder, "age,sex,day", "30,male,12.01.2023"))
 
 

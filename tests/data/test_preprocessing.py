@@ -73,9 +73,9 @@ def test_targets_that_cannot_be_learnt_or_scored():
         fit_target(labelled(["a", "a"]), None, False)
     with pytest.raises(InputError, match="text such as 'a'"):
         fit_target(labelled(["a", "b"]), "quantity", False)
-    with pytest.raises(InputError, match=r"3,000 classes.*--output linear"):
+    with pytest.raises(InputError, match=r"3,000 classes.*output='linear'"):
         fit_target(labelled(np.arange(3000)), "classes", False)
-    with pytest.raises(InputError, match=r"no labels.*--target"):
+    with pytest.raises(InputError, match=r"no labels.*`target`"):
         fit_target(read(np.eye(2)), None, False)
     dataset = labelled(["cat", "dog"])
     inputs, target = fit_inputs(dataset, True), fit_target(dataset, None, False)
@@ -96,5 +96,5 @@ def test_a_split_depends_on_the_seed_and_not_on_how_labels_are_spelt():
 def test_too_few_rows_to_hold_out():
     with pytest.raises(InputError, match="too few rows"):
         split(labelled([0, 1]), 0.2, stratify=True)
-    with pytest.raises(InputError, match="--folds must be from 2 to the number of rows, 3"):
+    with pytest.raises(InputError, match="`folds` must be from 2 to the number of rows, 3"):
         folds(labelled([0, 1, 0]), 4, stratify=False)

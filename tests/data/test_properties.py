@@ -60,7 +60,7 @@ def test_written_dates_read_back_or_are_truly_ambiguous(path, dates, layout):
     cells = [date.strftime(layout) for date in dates]
     two_ways = all(d.day <= 12 for d in dates) and any(d.day != d.month for d in dates)
     if two_ways and layout in ("%d/%m/%Y", "%m/%d/%y"):
-        with pytest.raises(InputError, match="--dates"):
+        with pytest.raises(InputError, match="dates="):
             read_column(path, cells, ",")
     elif "%y" in layout and any(d.year >= 2030 for d in dates):
         with pytest.raises(InputError, match="century"):

@@ -74,7 +74,7 @@ def test_cached_weights_need_no_network(monkeypatch):
 def test_being_offline_is_explained(cached_file, tmp_path):
     with pytest.raises(InputError, match="could not be downloaded") as refusal:
         load_afresh("resnet18")
-    for cure in ("--features patches", "hf download timm/resnet18.a1_in1k", str(tmp_path)):
+    for cure in ("features='patches'", "hf download timm/resnet18.a1_in1k", str(tmp_path)):
         assert cure in str(refusal.value)
 
 

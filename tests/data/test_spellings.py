@@ -136,7 +136,7 @@ def test_an_everyday_spelling_reads_like_the_clean_file(spelling, clean, tmp_pat
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_another_encoding_is_asked_for_and_then_read(encoding, clean, tmp_path):
     path = save(tmp_path, CLEAN.encode(encoding))
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="encoding="):
         read(path, target="price")
     assert_like_clean(path, clean, encoding=encoding)
 
@@ -172,7 +172,7 @@ def test_a_workbook_with_a_title_and_a_page_of_notes(clean, tmp_path):
 
 REFUSALS = {
     "stray cell": (CLEAN.replace("2570", "25 7O"), r"line 4: '25 7O' in column 'area'"),
-    "error cell": (CLEAN.replace("2570", "#DIV/0!"), r"--missing '#DIV/0!'"),
+    "error cell": (CLEAN.replace("2570", "#DIV/0!"), r"missing='#DIV/0!'"),
     "infinity": (CLEAN.replace("2570", "1e999"), "line 4.*finite"),
     "two marks": (CLEAN.replace("2.25", '"2,25"'), r"line 3: '2,25'.*decimal mark"),
     "no such day": (CLEAN.replace("2015-02-25", "2015-02-30"), "line 3.*not a date"),
@@ -211,7 +211,7 @@ def test_a_fault_is_named(fault, tmp_path):
 @pytest.mark.parametrize("delimiter", ";\t|")
 def test_a_thousand_or_a_fraction_is_asked_unless_the_file_tells(delimiter, tmp_path):
     path = save(tmp_path, "a;y\n1.234;1\n2.500;2\n".replace(";", delimiter))
-    with pytest.raises(InputError, match=r"line 2: '1.234'.*--decimal"):
+    with pytest.raises(InputError, match=r"line 2: '1.234'.*decimal="):
         read(path, target="y")
     assert read(path, target="y", decimal="comma").x["a"].tolist() == [1234, 2500]
     assert read(path, target="y", decimal="point").x["a"].tolist() == [1.234, 2.5]
@@ -223,7 +223,7 @@ def test_decimal_commas_between_commas_train_alike_but_are_asked_about_later(cle
     """Alone, its "1,125" would be read as in training, and so the file cannot be trusted."""
     path = save(tmp_path, table(number=lambda n: str(n).replace(".", ",")))
     pd.testing.assert_frame_equal(read(path, target="price").x, clean[0].x)
-    with pytest.raises(InputError, match=r"'1,125'.*--decimal"):
+    with pytest.raises(InputError, match=r"'1,125'.*decimal="):
         read_like(path, clean[1], None)
     assert_like_clean(path, clean, decimal="comma")
 
@@ -272,13 +272,13 @@ def test_too_much_text_is_refused_unparsed(tmp_path):
 
 def test_one_slip_does_not_change_the_decimal_mark_of_its_column(tmp_path):
     path = save(tmp_path, "a;y\n1.234;1,5\n2.500;2,5\n3.100;3,5\n12.5;4\n")
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="decimal="):
         read(path, target="y")
 
 
 def test_the_order_of_day_and_month_is_asked(tmp_path):
     path = save(tmp_path, "when,y\n01/02/2024,1\n03/04/2024,2\n")
-    with pytest.raises(InputError, match=r"'01/02/2024'.*--dates"):
+    with pytest.raises(InputError, match=r"'01/02/2024'.*dates="):
         read(path, target="y")
     assert read(path, target="y", dates="day-first").x["when"].dt.month.tolist() == [2, 4]
     assert read(path, target="y", dates="month-first").x["when"].dt.month.tolist() == [1, 3]
@@ -302,7 +302,7 @@ def test_a_file_with_no_header_keeps_its_first_row(content, tmp_path):
 
 def test_a_first_row_that_could_be_either_is_asked_about(tmp_path):
     path = save(tmp_path, "7,9,3\n4,5,6\n1,2,8\n")
-    with pytest.raises(InputError, match="--no-header"):
+    with pytest.raises(InputError, match="header=False"):
         read(path, target=3)
     assert read(path, target=3, header=False).y.tolist() == [3, 6, 8]
     assert read(path, target=3, header=True).y.tolist() == [6, 8]

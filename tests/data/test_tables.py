@@ -92,7 +92,7 @@ def test_new_data_is_matched_by_name_or_taken_in_order(homes, model, tmp_path):
     for source in (shuffled, unlabelled.to_numpy(), homes.to_numpy().tolist()):
         np.testing.assert_array_equal(encoded(source, inputs), expected)
     np.testing.assert_array_equal(encoded(tmp_path / "bare.csv", inputs, header=False), expected)
-    with pytest.raises(InputError, match=r"lacks the model's column 'area'.*--no-header"):
+    with pytest.raises(InputError, match=r"lacks the model's column 'area'.*header=False"):
         encoded(tmp_path / "bare.csv", inputs)
     with pytest.raises(InputError, match="3 features a row, and the model takes 4 or 6 or 7"):
         encoded([[1, 2, 3]], inputs)

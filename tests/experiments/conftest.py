@@ -41,10 +41,3 @@ def experiment(tmp_path, monkeypatch, capsys):
         return Found(" ".join(record["data"]), indexed, holds, printed)
 
     return run
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.path.parent == Path(__file__).parent:
-            item.add_marker(pytest.mark.slow)

@@ -184,7 +184,7 @@ def test_a_stored_sweep_opens_whole_without_its_data(tmp_path):
         ({"lr": [0.1]}, {"lr": 0.2}, "both swept and fixed"),
         ({"lr": zoo.log_range(1e-3, 1)}, {}, "needs a count"),
         ({"lr": zoo.log_range(1e-3, 1, 9999)}, {"seeds": 9999}, "the limit is"),
-        ({}, {"folds": 1}, "`folds` must be"),
+        ({}, {"folds": 1}, "folds must be"),
         ({}, {"folds": 3, "validation": 0.2}, "Leave out `validation`"),
     ],
 )
@@ -195,12 +195,14 @@ def test_sweeps_that_make_no_sense_are_refused(tmp_path, over, options, message)
 
 
 def test_results_display_in_a_notebook():
-    over, test = {"lr": [0.1, 0.01, 0.001]}, (-X, DATA[1])
+    over, test = {"lr": [1e-3, 1e-4, 1e-5]}, (-X, DATA[1])
     result = zoo.sweep(DATA, over, seeds=2, hidden=3, epochs=4, test=test)
     assert result._repr_html_().count("<tr>") == 8 and "validation cost" in repr(result)
     score = f"{result.run.scores['test']['accuracy']:.3g}"
+    advice = (*result.advice, *result.run.advice)
+    assert [item.kind for item in advice] == ["edge", "baseline"]
     for shown in (result._repr_html_(), repr(result)):
-        assert all(text in shown for text in ("baseline accuracy", score, "No clear gain"))
+        assert all(text in shown for text in ("baseline accuracy", score, *map(str, advice)))
     assert list(result.run.to_frame().index) == ["train", "validation", "test"]
     assert result.plot_curves()._repr_png_().startswith(b"\x89PNG")
 

@@ -92,7 +92,7 @@ def walk():
 
 def test_a_model_that_relies_on_time_is_reported_and_can_be_split_by_it(walk):
     shuffled = walk.sample(frac=1, random_state=0)
-    with pytest.warns(zoo.ZooWarning, match="--time 'day'"):
+    with pytest.warns(zoo.ZooWarning, match="time='day'"):
         mixed = zoo.train(shuffled, target="y", hidden=32)
     later = zoo.train(shuffled, target="y", time="day", hidden=32)
     assert mixed.scores["validation"]["r2"] > 0.8 > later.scores["validation"]["r2"]
@@ -138,7 +138,7 @@ def test_every_split_by_time_holds_out_later_rows(walk):
 def test_an_input_that_gives_the_target_away_is_named(leak, y):
     run = zoo.train(pd.DataFrame({"a": X[:, 0], "leak": leak, "y": y}), target="y", **QUICK)
     assert kinds(run) == ["leak"]
-    assert "--drop 'leak'" in run.warnings[0].message
+    assert "drop='leak'" in run.warnings[0].message
 
 
 def test_test_rows_that_repeat_training_rows_are_counted(cli, tmp_path):

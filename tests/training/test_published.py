@@ -5,8 +5,6 @@ import json
 import numpy as np
 import pytest
 
-pytestmark = pytest.mark.slow
-
 PATHS = [
     ("autodiff", "--gram"),
     ("manual", "--gram"),
