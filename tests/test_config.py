@@ -87,3 +87,10 @@ def test_messages_name_options_as_the_caller_writes_them(cli):
 )
 def test_spelling(written, expected):
     assert spelled(written) == expected == spelled(expected)
+
+
+def test_numbers_in_a_list_of_a_toml_file_add_up_like_names(cli, tmp_path):
+    (tmp_path / "t.csv").write_text("a,y\n" + "".join(f"{i % 7}.5,{i % 3}\n" for i in range(30)))
+    (tmp_path / "t.toml").write_text("missing = [0.5, 1.5]\njson = true\nsteps = 2\nhidden = 2")
+    options = ["--config", tmp_path / "t.toml", "--target", "y", "--out", tmp_path / "out"]
+    assert "missing" in cli("sweep", tmp_path / "t.csv", *options).json["model"]["columns"]["a"]

@@ -121,7 +121,7 @@ if __name__ == "__main__":
             with_zoo(*job, random=128, halving=True)
         elif contestant == "adaptive":
             study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
-            with_zoo(*job, adaptive=5000, study=study)
+            with_zoo(*job, adaptive=2000, study=study)
         else:
             with_optuna(*job, seed)
     except Finished:

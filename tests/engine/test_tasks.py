@@ -1,5 +1,8 @@
 """A user's own model and optimizer train in a sweep exactly as in a plain optax loop."""
 
+import gc
+import signal
+import weakref
 from functools import partial
 from typing import NamedTuple
 
@@ -8,10 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 
 import zoo
-from zoo.engine import checkpoint
+from zoo.engine import Compiler, checkpoint
 from zoo.engine.batches import Shuffle
 from zoo.engine.step import step_key
 
@@ -289,3 +293,100 @@ def test_a_loss_that_returns_the_wrong_thing_is_told_so(loss, message):
     task = zoo.Task(linear(None).init, loss, lambda h: optax.sgd(0.1))
     with pytest.raises(zoo.InputError, match=message):
         zoo.sweep_task(task, ROWS, steps=2)
+
+
+def scalar(loss, optimizer=lambda h: optax.sgd(h["lr"]), **more):
+    return zoo.Task(lambda key, h: jnp.zeros(()), loss, optimizer, **more)
+
+
+def test_no_trial_gets_anothers_float_where_tracing_depends_on_the_settings():
+    def optimizer(h):  # with a warm-up, it needs the value of the rate too
+        return optax.sgd(round(h["lr"], 3) if h["warm_up"] else h["lr"])
+
+    task = scalar(lambda w, batch, key, h: -w, optimizer)
+    result = zoo.sweep_task(task, X, {"warm_up": [0.0, 0.5], "lr": [0.125, 0.25]}, steps=1)
+    assert [float(result.params(trial)) for trial in range(4)] == [0.125, 0.25] * 2
+
+
+def test_a_row_is_known_by_its_columns_however_the_frame_was_sorted():
+    task = zoo.Task(
+        lambda key, h: jax.random.uniform(key), lambda w, *_: -w, scalar(None).optimizer
+    )
+    result = zoo.sweep_task(task, X, {"lr": [1.0, 2.0]}, steps=1, seeds=2)
+    frame = result.to_frame().sort_values("train_cost", ignore_index=True)
+    for rows in (frame.iloc, frame.to_dict("records"), list(frame.itertuples())):
+        assert [-result.params(rows[i]) for i in range(4)] == frame["train_cost"].tolist()
+    assert result.params(result.leaderboard[0]) == result.params(result.best)
+    with pytest.raises(zoo.InputError, match="no such trial"):
+        result.params(frame[["lr"]].iloc[0])
+
+
+def test_hand_written_gradients_get_each_steps_key_and_may_carry_state():
+    def loss(params, batch, key, h):
+        return params["w"], {"key": jax.random.fold_in(params["key"], 1)}
+
+    task = zoo.Task(
+        init=lambda key, h: {"w": jnp.zeros(()), "key": key},
+        loss=loss,
+        optimizer=lambda h: optax.sgd(1.0),
+        gradients=lambda p, batch, key, h: (
+            loss(p, batch, key, h),
+            p | {"w": jax.random.normal(key)},
+        ),
+    )
+    found = zoo.sweep_task(task, X, steps=2, seed=5).params(0)
+    assert_close(found["w"], -sum(jax.random.normal(step_key(5, t)) for t in (0, 1)), 1e-6)
+    key = jax.random.fold_in(jax.random.fold_in(jax.random.key(5), 1), 1)
+    np.testing.assert_array_equal(found["key"], jax.random.key_data(key))
+
+
+def test_an_easy_first_batch_or_a_skipped_step_is_no_divergence():
+    y = pd.DataFrame({"y": np.where(np.arange(200) % 50 == 0, 200.0, 0)})
+    rare = scalar(lambda w, batch, key, h: jnp.mean((batch["y"] - w) ** 2))
+    result = zoo.sweep_task(rare, y, {"lr": [1e-3, 9.0]}, steps=13, batch_size=16, seeds=3)
+    assert [row["status"] for row in result.trials] == ["done"] * 3 + ["diverged"] * 3
+    assert any(result.history(trial)["cost"][0] == 0 for trial in range(3))
+
+    def loss(w, batch, key, h):  # NaN where a batch has only zeros
+        return (w - 1) ** 2 * batch["y"].sum() / batch["y"].sum()
+
+    skipping = scalar(loss, lambda h: optax.apply_if_finite(optax.sgd(0.25), 99))
+    result = zoo.sweep_task(skipping, y, steps=400, batch_size=100)
+    assert np.isnan(result.history(0)["cost"]).any() and result.best["train_cost"] < 1e-9
+
+
+def test_a_finished_sweep_keeps_nothing_of_its_task_alive():
+    frozen = np.ones(3, np.float32)
+    task = scalar(partial(lambda frozen, w, *_: jnp.sum((w - frozen) ** 2), frozen))
+    zoo.sweep_task(task, X, {"lr": [0.1]}, steps=1)
+    reference = weakref.ref(task.loss)
+    del task
+    gc.collect()
+    assert reference() is None
+
+
+def test_ctrl_c_while_the_state_is_donated_still_leaves_a_checkpoint(tmp_path, monkeypatch):
+    compile_all = Compiler.compile
+
+    def interrupting(*args):
+        compiled = compile_all(*args)
+
+        class Advance:
+            memory_analysis = compiled.advance.memory_analysis
+
+            def __call__(self, *inputs):
+                result = compiled.advance(*inputs)
+                signal.raise_signal(signal.SIGINT)
+                return result
+
+        return compiled._replace(advance=Advance())
+
+    sweep = partial(zoo.sweep_task, linear(optax.adam), ROWS, {"lr": [0.1]}, steps=9, out=tmp_path)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Compiler, "compile", interrupting)
+            sweep()
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert sweep().timings.resumed_steps == 1

@@ -56,3 +56,10 @@ def test_without_optuna_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
     with pytest.raises(zoo.InputError, match=r"pip install .*\[optuna\]"):
         sweep(adaptive=4)
+
+
+@pytest.mark.parametrize("budget", [18, 99])
+def test_no_listed_setting_is_chosen_twice(budget):
+    over = {"a": zoo.log_range(1e-3, 1, 20), "b": ["right"]}
+    result = zoo.sweep_task(TASK, np.zeros(2), over, steps=1, adaptive=budget)
+    assert len({row["a"] for row in result.trials}) == len(result.trials) == min(budget, 20)

@@ -1,4 +1,4 @@
-"""Nothing in a sweep's folder is lost or redone: by Ctrl-C, by another sweep, or by extending it."""
+"""Nothing in a sweep's folder is lost or redone: by Ctrl-C, another sweep, or an extension."""
 
 import numpy as np
 import pandas as pd
@@ -105,7 +105,7 @@ def test_added_values_seeds_and_options_train_only_the_new_trials(tmp_path):
     fresh, stored = tiny(None, over, **options), zoo.load_sweep(tmp_path)
     pd.testing.assert_frame_equal(stored.to_frame(), fresh.to_frame(), rtol=1e-9)
     np.testing.assert_allclose(stored.model.params["W1"], fresh.model.params["W1"], 1e-9)
-    with pytest.raises(zoo.InputError, match=r"it has 16 trials, not 4.*keep all of its values"):
+    with pytest.raises(zoo.InputError, match=r"it has 16 trials, not 4.*has all of its trials"):
         tiny(tmp_path, rates, hidden=3)
 
 
@@ -130,3 +130,14 @@ def test_past_the_room_for_parameters_the_winner_is_kept_and_others_are_trained_
     np.testing.assert_allclose(result.params(0)["W1"], whole.params(0)["W1"], 1e-9)
     with pytest.raises(zoo.InputError, match="not stored"):
         stored.params(0)
+
+
+def test_an_extension_that_failed_does_not_lock_the_folder(tmp_path):
+    def fail(done):
+        if 0.5 < done < 1:
+            raise KeyboardInterrupt
+
+    tiny(tmp_path, {"lr": [0.01]}, hidden=3)
+    with pytest.raises(KeyboardInterrupt):
+        tiny(tmp_path, {"lr": [0.01, 0.5]}, hidden=3, progress=fail)
+    assert tiny(tmp_path, {"lr": [0.01, 0.1]}, hidden=3).reused == 1

@@ -88,3 +88,13 @@ def test_trials_that_could_not_be_compared_are_refused(over, options, message):
 def test_a_winner_at_the_end_of_its_range_is_pointed_out(values, best, end):
     advice = list(edge_advice({"x": best}, [{"x": value} for value in values], ["x"]))
     assert [f"the {end} end" in item.message for item in advice] == [True] * (end is not None)
+
+
+def test_every_setting_is_scored_on_the_same_rows_though_one_would_keep_an_outlier(recwarn):
+    y = np.where(np.arange(80) == 7, 1e4, X[:, 0] + X[:, 1])
+    over = {"loss": [None, "squared"], "lr": [0.03]}
+    default, named = zoo.sweep((X, y), over, validation=0.5, **SMALL).trials
+    assert default["validation_r2"] == named["validation_r2"] > 0.5
+    assert not any("different rows" in str(warning.message) for warning in recwarn)
+    with pytest.warns(zoo.ZooWarning, match="different rows"):
+        zoo.sweep(CLASSES, {"validation": [0.1, 0.2]}, **SMALL)

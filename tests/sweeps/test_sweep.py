@@ -200,7 +200,7 @@ def test_results_display_in_a_notebook():
     assert result._repr_html_().count("<tr>") == 8 and "validation cost" in repr(result)
     score = f"{result.run.scores['test']['accuracy']:.3g}"
     advice = (*result.advice, *result.run.advice)
-    assert [item.kind for item in advice] == ["edge", "baseline"]
+    assert [item.kind for item in advice] == ["edge", "stuck"]
     for shown in (result._repr_html_(), repr(result)):
         assert all(text in shown for text in ("baseline accuracy", score, *map(str, advice)))
     assert list(result.run.to_frame().index) == ["train", "validation", "test"]

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -11,6 +12,7 @@ import zoo
 from zoo import nn
 from zoo.engine import checkpoint, group, lanes
 from zoo.engine.batches import Shuffle
+from zoo.training import task
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(50, 4))
@@ -155,14 +157,18 @@ def test_an_interrupted_training_resumes_to_the_same_result(tmp_path, monkeypatc
 
 @pytest.mark.parametrize("wide", [False, True], ids=["plain", "gram"])
 def test_the_step_lowers_for_cuda_and_tpu(monkeypatch, wide):
-    exported, real = [], lanes.advance_all
+    exported = []
 
-    class Exporting:
-        def lower(self, *args):
-            exported.append(jax.export.export(real, platforms=("cuda", "tpu"))(*args))
-            return real.lower(*args)
+    def jitted(*program):
+        start, advance, score = lanes._jitted(*program)
 
-    monkeypatch.setattr(lanes, "advance_all", Exporting())
+        def lower(*args):
+            exported.append(jax.export.export(advance, platforms=("cuda", "tpu"))(*args))
+            return advance.lower(*args)
+
+        return start, SimpleNamespace(lower=lower), score
+
+    monkeypatch.setattr(task._COMPILER, "_jitted", jitted)
     data = (np.tile(X, 20), CLASSES) if wide else (X, CLASSES)
     zoo.sweep(data, {"lr": [0.01, 0.02]}, hidden=3, steps=9, recipe="textbook" if wide else "auto")
     (program,) = exported
@@ -237,3 +243,11 @@ def test_an_optax_optimizer_sees_the_parameters_as_they_are(float64, given, opti
             params, state = step(params, state)
     for key, value in params.items():
         np.testing.assert_allclose(run.model.params[key], value, atol=1e-8)
+
+
+def test_an_optimizer_that_has_changed_is_compiled_again_and_gets_its_rate_as_a_number():
+    factor = [1.0]
+    options = {"hidden": 2, "steps": 3, "optimizer": lambda lr: optax.sgd(factor[0] * lr)}
+    first = zoo.train((X, CLASSES), **options).history["cost"]
+    factor[0] = 100.0
+    assert zoo.train((X, CLASSES), **options).history["cost"][2] != first[2]

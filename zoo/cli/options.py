@@ -56,6 +56,7 @@ def given(args: argparse.Namespace) -> Given:
 def with_file(args: argparse.Namespace, lists_are_repeats: bool) -> tuple[str, Given]:
     """DATA and the options. The command line overrides the keys of the `--config` file."""
     table = _read_toml(args.config) if args.config else {}
+    args.json = bool(table.pop("json", False)) or args.json
     known = ["data", *(name for name in vars(args) if name in OPTIONS)]
     for key in table:
         if key not in known:

@@ -37,7 +37,7 @@ def split(given: options.Given) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _are_alternatives(items: list[Any]) -> bool:
     """In a TOML file, `drop = [["a"], ["a", "b"]]` is swept, and `drop = ["a", "b"]` is not."""
-    return not any(isinstance(item, str | int) for item in items)
+    return all(isinstance(item, list | dict) for item in items)
 
 
 def _several(name: str, item: Any) -> Iterable[Any]:

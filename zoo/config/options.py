@@ -24,7 +24,7 @@ class Option:
 
 
 def _fixed(kind: Kind, help: str) -> Option:
-    """Trials that differed in it would not be answers to one question, so it cannot be swept."""
+    """One that cannot be swept, as trials that differed in it could not be compared."""
     return Option(kind, help, sweepable=False)
 
 
@@ -191,7 +191,7 @@ class Search(TypedDict, total=False):
     seeds: Annotated[int, _fixed(whole(1, MAX_TRIALS), "average over N seeds")]
     folds: Annotated[int, _fixed(whole(2, 100), "N-fold cross-validation")]
     random: Annotated[int, _fixed(whole(1, MAX_TRIALS), "draw N settings, not the grid")]
-    adaptive: Annotated[int, _fixed(whole(1, 5000), "have Optuna choose N settings")]
+    adaptive: Annotated[int, _fixed(whole(1, 2000), "have Optuna choose N settings")]
     halving: Annotated[bool, _fixed(SWITCH, "stop poor settings early")]
 
 

@@ -10,7 +10,7 @@ from jaxtyping import Array, Int
 
 from zoo.engine.task import Batch
 
-_ROWS_AT_A_TIME = 1024
+_MOST_ROWS_AT_A_TIME, _MOST_BATCHES_AT_A_TIME = 1024, 32
 
 
 def count(examples: Batch) -> int:
@@ -30,7 +30,8 @@ def mean(
 ) -> dict[str, Array]:
     """Over all of the examples, a piece at a time, so that memory does not grow with the data."""
     m = count(examples)
-    pieces = math.ceil(m / max(batch_size, _ROWS_AT_A_TIME))
+    most = min(_MOST_ROWS_AT_A_TIME, _MOST_BATCHES_AT_A_TIME * batch_size)
+    pieces = math.ceil(m / max(batch_size, most))
     if pieces == 1:
         return means_of(examples)
     size = math.ceil(m / pieces)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 
 from zoo.engine import batches, step
 from zoo.engine.program import Program
-from zoo.engine.step import Count, Numbers, State
+from zoo.engine.step import Count, State, Traced
 from zoo.engine.task import Batch, Data
 
 
@@ -45,7 +45,7 @@ class _Carry(NamedTuple):
 def advance(
     program: Program,
     data: Data,
-    numbers: Numbers,
+    traced: Traced,
     state: State,
     block: Block,
     rows: Int[Array, "orders capacity size"],
@@ -66,12 +66,12 @@ def advance(
     def take_step(size: int, carry: _Carry) -> _Carry:
         t, state, costs = carry
 
-        def one(numbers: Numbers, state: State, rows: Array) -> tuple[State, Array]:
-            return step.step(program, data, t, numbers, state, batch_of(rows))
+        def one(traced: Traced, state: State, rows: Array) -> tuple[State, Array]:
+            return step.step(program, data, t, traced, state, batch_of(rows))
 
         now = jax.lax.dynamic_index_in_dim(rows, t - block.first, 1, keepdims=False)[:, :size]
         now, axis = (now[0], None) if len(now) == 1 else (now, 0)
-        state, cost = jax.vmap(one, (0, 0, axis))(numbers, state, now)
+        state, cost = jax.vmap(one, (0, 0, axis))(traced, state, now)
         return _Carry(t + 1, state, costs._replace(train=written(costs.train, t, cost)))
 
     def train_until(stop: Count, carry: _Carry) -> _Carry:
@@ -88,7 +88,7 @@ def advance(
     def validate(_: Count, carry: _Carry) -> _Carry:
         t, state, costs = carry
         one = partial(step.validate, program, data, t, (t - 1) % block.validate_every + 1)
-        state, cost = jax.vmap(one)(numbers, state)
+        state, cost = jax.vmap(one)(traced, state)
         return _Carry(t, state, costs._replace(validation=written(costs.validation, t - 1, cost)))
 
     def train_and_validate(carry: _Carry) -> _Carry:
@@ -98,9 +98,9 @@ def advance(
         return _Carry(*jax.lax.fori_loop(0, jnp.int32(carry.t == due), validate, carry))
 
     def written(costs: Array, t: Count, cost: Float[Array, " lane"]) -> Array:
-        return jax.lax.dynamic_update_index_in_dim(costs, cost, t - block.first, 1)
+        return jax.lax.dynamic_update_slice_in_dim(costs, cost[:, None], t - block.first, 1)
 
-    blank = jnp.full((len(numbers.seed), rows.shape[1]), jnp.nan, float)
+    blank = jnp.full((len(traced.seed), rows.shape[1]), jnp.nan, float)
     carry = _Carry(block.first, state, Costs(blank, blank))
     if data.validation is None:
         return train_until(block.stop, carry)[1:]

@@ -31,9 +31,8 @@ class Checkpoint:
         return time.monotonic() - self._saved_at > SECONDS_BETWEEN
 
     def save(self, tree: Any) -> None:
-        leaves = (jax.random.key_data(a) if _is_key(a) else a for a in jax.tree.leaves(tree))
         with atomically(self._path) as file:
-            np.savez(file, *map(np.asarray, leaves))
+            np.savez(file, *jax.tree.leaves(to_host(tree)))
         self._saved_at = time.monotonic()
 
     def load(self, like: Any) -> Any | None:
@@ -50,6 +49,11 @@ class Checkpoint:
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)
+
+
+def to_host(tree: Any) -> Any:
+    """NumPy's arrays. A random key becomes its bits, which `jax.random` takes too."""
+    return jax.device_get(jax.tree.map(lambda a: jax.random.key_data(a) if _is_key(a) else a, tree))
 
 
 @contextmanager

@@ -4,7 +4,7 @@ Outside a loop XLA transposes to that layout itself. Inside one it does not, and
 convolutions, whose axes are always permuted, then take five times as long.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -40,7 +40,7 @@ def _rewritten(value: Any) -> Any:
     return tuple(map(_rewritten, value)) if type(value) is tuple else value
 
 
-def _equation(equation: core.JaxprEqn) -> core.JaxprEqn:
+def _equation(equation: core.JaxprEqn) -> Any:
     params = equation.params
     if equation.primitive is not jax.lax.conv_general_dilated_p:
         return equation.replace(params={name: _rewritten(value) for name, value in params.items()})
@@ -58,5 +58,5 @@ def _equation(equation: core.JaxprEqn) -> core.JaxprEqn:
     return call.replace(invars=equation.invars, outvars=equation.outvars)
 
 
-def _moved(array: Array, source: tuple[int, ...], destination: tuple[int, ...]) -> Array:
+def _moved(array: Array, source: Sequence[int], destination: Sequence[int]) -> Array:
     return array.transpose(np.array(source)[np.argsort(destination)].tolist())

@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,16 +15,18 @@ from jaxtyping import Float, Int
 
 from zoo.engine import batches, lanes, memory
 from zoo.engine.block import Block, Costs
-from zoo.engine.checkpoint import Checkpoint, signals_deferred
+from zoo.engine.checkpoint import Checkpoint, signals_deferred, to_host
 from zoo.engine.outcome import Outcome
 from zoo.engine.placement import Chunk
 from zoo.engine.program import Program
-from zoo.engine.step import Numbers, State
+from zoo.engine.step import State, Traced
 from zoo.engine.task import Data, Params, Task, Trial
 from zoo.engine.tracking import Tracker
 
 _MOST_VALIDATIONS = 100
-_MOST_STEPS_A_BLOCK, _MOST_ROWS_A_BLOCK = 512, 2**18
+_MOST_STEPS_A_BLOCK, _MOST_ROWS_A_BLOCK = 512, 2**22
+_STEPS_TO_GIVE_UP = 50
+"""With no finite cost. One such step says little, as an optimizer may skip it."""
 _SECONDS_A_BLOCK = 0.2
 """It bounds the wait for the progress bar and for Ctrl-C. No result depends on it."""
 
@@ -49,6 +52,7 @@ class Group:
         trials: Mapping[int, Trial],
         like: Chunk,
         tracker: Tracker,
+        compiler: lanes.Compiler,
     ) -> None:
         self._task, self._program, self._host_data = task, program, data
         self._trials, self._tracker = trials, tracker
@@ -62,13 +66,14 @@ class Group:
         ends = np.append(np.arange(self._every, self._steps, self._every), self._steps)
         self._validation_steps = ends[:0] if data.validation is None else ends
 
+        orders = len(like.lanes if like.shared_batches else like.slots)
         size = program.batch_size or 1
-        capacity = max(1, min(_MOST_STEPS_A_BLOCK, _MOST_ROWS_A_BLOCK // size))
-        self._rows_shape = len(like.lanes if like.shared_batches else like.slots), capacity, size
+        capacity = max(1, min(_MOST_STEPS_A_BLOCK, _MOST_ROWS_A_BLOCK // (orders * size)))
+        self._rows_shape = orders, capacity, size
         self._block_length = 1
         init = task.init if task.jit_init else None
         with tracker.timings.timed("compile"):
-            self._compiled = lanes.compile_all(
+            self._compiled = compiler.compile(
                 program, init, self._mesh, data, shapes, len(like.slots), self._rows_shape
             )
         history = len(like.lanes[0]) * self._steps * self._float.itemsize
@@ -79,21 +84,21 @@ class Group:
         timings.devices = max(timings.devices, self._mesh.size)
         with timings.timed("prepare"):
             floats = {n: [trial.settings[n] for trial in members] for n in self._program.traced}
-            numbers = Numbers(
+            traced = Traced(
                 np.array([trial.seed for trial in members], np.uint32),
                 {name: np.array(values, self._float) for name, values in floats.items()},
             )
-            numbers = self._put(numbers, lanes.BY_TRIAL)
-            saved = self._resumed_or_new(members, numbers, checkpoint)
+            traced = self._put(traced, lanes.BY_TRIAL)
+            saved = self._resumed_or_new(members, traced, checkpoint)
         if resumed := len(set(chunk.slots)) * int(saved.steps_done):
             timings.resumed_steps += resumed
             self._tracker.count(resumed)
 
         with timings.timed("train"):
-            _, state, costs, validation_costs = self._run(chunk, numbers, saved, checkpoint)
-            scores = self._compiled.score(self._data, numbers, state.kept)
+            _, state, costs, validation_costs = self._run(chunk, traced, saved, checkpoint)
+            scores = self._compiled.score(self._data, traced, state.kept)
             kept_steps = None if state.best is None else state.best.step
-            params, scores, kept_steps = jax.device_get((state.kept, scores, kept_steps))
+            params, scores, kept_steps = to_host((state.kept, scores, kept_steps))
 
             def outcome(slot: int) -> Outcome:
                 return Outcome(
@@ -105,24 +110,33 @@ class Group:
                     lambda: jax.tree.map(lambda stack: np.array(stack[slot]), params),
                 )
 
-            return {index: outcome(slot) for slot, index in enumerate(chunk.slots)}
+            outcomes = [outcome(slot) for slot in range(len(members))]
+            if self._program.batch_size and any(found.has_blown_up for found in outcomes):
+                # The first batch may have been an easy one, so the start is scored on every row.
+                start = self._start(members, traced).params
+                first = to_host(self._compiled.score(self._data, traced, start))["train_cost"]
+                outcomes = [replace(o, start_cost=float(first[i])) for i, o in enumerate(outcomes)]
+            return dict(zip(chunk.slots, outcomes, strict=True))
 
     def _resumed_or_new(
-        self, members: list[Trial], numbers: Numbers, checkpoint: Checkpoint | None
+        self, members: list[Trial], traced: Traced, checkpoint: Checkpoint | None
     ) -> _Saved:
         lengths = self._steps, len(self._validation_steps)
         costs = (np.full((len(members), length), np.nan, self._float) for length in lengths)
         new = _Saved(np.int64(0), self._compiled.state, *costs)
         if checkpoint and (found := checkpoint.load(new)):
             return _Saved(found.steps_done, self._put(found.state, lanes.BY_TRIAL), *found[2:])
+        return new._replace(state=self._start(members, traced))
+
+    def _start(self, members: list[Trial], traced: Traced) -> State:
         params = None
         if not self._task.jit_init:
             starts = [self._task.init(jax.random.key(t.seed), t.settings) for t in members]
             params = self._put(jax.tree.map(lambda *a: np.stack(a), *starts), lanes.BY_TRIAL)
-        return new._replace(state=self._compiled.start(self._data, numbers, params))
+        return State(*self._compiled.start(self._data, traced, params))
 
     def _run(
-        self, chunk: Chunk, numbers: Numbers, saved: _Saved, checkpoint: Checkpoint | None
+        self, chunk: Chunk, traced: Traced, saved: _Saved, checkpoint: Checkpoint | None
     ) -> _Saved:
         """The devices work a block ahead, and so never wait for Python."""
         shuffles, count = self._shuffles(chunk), len(set(chunk.slots))
@@ -142,7 +156,7 @@ class Group:
                     stop = min(sent + self._block_length, self._steps)
                     inputs = self._inputs(sent, stop, shuffles)
                     with signals_deferred():  # from its donation until its return there is no state
-                        state, costs = self._compiled.advance(self._data, numbers, state, *inputs)
+                        state, costs = self._compiled.advance(self._data, traced, state, *inputs)
                         running.append((sent, stop, costs))
                         sent = stop
                 first, stop, _ = running[0]
@@ -169,7 +183,8 @@ class Group:
         saved.costs[:, first:stop] = train[:, : stop - first]
         due = np.flatnonzero((first < self._validation_steps) & (self._validation_steps <= stop))
         saved.validation_costs[:, due] = validation[:, self._validation_steps[due] - 1 - first]
-        return bool(np.isfinite(saved.costs[:, stop - 1]).any())
+        recent = saved.costs[:, max(0, stop - _STEPS_TO_GIVE_UP) : stop]
+        return stop < _STEPS_TO_GIVE_UP or bool(np.isfinite(recent).any())
 
     def _inputs(self, first: int, stop: int, shuffles: list[batches.Shuffle]) -> tuple[Block, Any]:
         rows = np.zeros(self._rows_shape, np.int32)

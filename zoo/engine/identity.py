@@ -30,7 +30,7 @@ class TaskDigests:
             or (alike, Static.of(h, self._traced[alike])) not in self._code
         ):
             program, shapes = program_for(task, data, trial)
-            numbers = step.Numbers(np.uint32(0), dict.fromkeys(program.traced, 0.0))
+            numbers = step.Traced(np.uint32(0), dict.fromkeys(program.traced, 0.0))
             code = digest_of_code(partial(_first_step, task, program), data, numbers, shapes)
             self._traced[alike], self._code[alike, program.static] = program.traced, code
 
@@ -43,10 +43,10 @@ class TaskDigests:
 
 
 def _first_step(
-    task: Task, program: Program, data: Data, numbers: step.Numbers, params: Params
+    task: Task, program: Program, data: Data, traced: step.Traced, params: Params
 ) -> Any:
-    h, key = program.settings(numbers.floats, data), jax.random.key(numbers.seed)
-    state = step.start(program, data, numbers, task.init(key, h) if task.jit_init else params)
+    h, key = program.settings(traced.floats, data), jax.random.key(traced.seed)
+    state = step.start(program, data, traced, task.init(key, h) if task.jit_init else params)
     batch = batches.window(data.train, 0, program.batch_size or batches.count(data.train))
-    stepped = step.step(program, data, jnp.int32(0), numbers, state, batch)
-    return stepped, step.score(program, data, numbers, state.params)
+    stepped = step.step(program, data, jnp.int32(0), traced, state, batch)
+    return stepped, step.score(program, data, traced, state.params)

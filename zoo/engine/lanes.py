@@ -5,8 +5,8 @@ Each device has its own lane of trials and the whole of the data. Devices never 
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any, NamedTuple
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -17,8 +17,10 @@ from jaxtyping import Array, Int
 from zoo.engine import cpu, step
 from zoo.engine.block import Block, Costs, advance
 from zoo.engine.program import Program
-from zoo.engine.step import Numbers, State
+from zoo.engine.step import State, Traced
 from zoo.engine.task import Data, Init, Params
+
+T = TypeVar("T")
 
 SHARED, BY_TRIAL = PartitionSpec(), PartitionSpec("trials")
 
@@ -26,42 +28,39 @@ SHARED, BY_TRIAL = PartitionSpec(), PartitionSpec("trials")
 _COMPILER_OPTIONS: dict[str, Any] = {"cpu": {"xla_backend_optimization_level": 2}}
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2), donate_argnames="params")
 def start_all(
-    program: Program, init: Init | None, mesh: Mesh, data: Data, numbers: Numbers, params: Params
+    program: Program, init: Init | None, mesh: Mesh, data: Data, traced: Traced, params: Params
 ) -> State:
     """From `init`, or else from `params`."""
 
-    def one(data: Data, numbers: Numbers, params: Params) -> State:
+    def one(data: Data, traced: Traced, params: Params) -> State:
         if init:
-            params = init(jax.random.key(numbers.seed), program.settings(numbers.floats, data))
-        return step.start(program, data, numbers, params)
+            params = init(jax.random.key(traced.seed), program.settings(traced.floats, data))
+        return step.start(program, data, traced, params)
 
     lane = jax.vmap(one, (None, 0, 0))
-    return _on_devices(lane, program, mesh, SHARED, BY_TRIAL, BY_TRIAL)(data, numbers, params)  # type: ignore[no-any-return]
+    return _on_devices(lane, program, mesh, SHARED, BY_TRIAL, BY_TRIAL)(data, traced, params)
 
 
-@partial(jax.jit, static_argnums=(0, 1), donate_argnames="state")
 def advance_all(
     program: Program,
     mesh: Mesh,
     data: Data,
-    numbers: Numbers,
+    traced: Traced,
     state: State,
     block: Block,
     rows: Int[Array, "orders capacity size"],
 ) -> tuple[State, Costs]:
     specs = SHARED, BY_TRIAL, BY_TRIAL, SHARED, BY_TRIAL
     spread = _on_devices(partial(advance, program), program, mesh, *specs)
-    return spread(data, numbers, state, block, rows)  # type: ignore[no-any-return]
+    return spread(data, traced, state, block, rows)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
 def score_all(
-    program: Program, mesh: Mesh, data: Data, numbers: Numbers, params: Params
+    program: Program, mesh: Mesh, data: Data, traced: Traced, params: Params
 ) -> dict[str, Array]:
     lane = jax.vmap(partial(step.score, program), (None, 0, 0))
-    return _on_devices(lane, program, mesh, SHARED, BY_TRIAL, BY_TRIAL)(data, numbers, params)  # type: ignore[no-any-return]
+    return _on_devices(lane, program, mesh, SHARED, BY_TRIAL, BY_TRIAL)(data, traced, params)
 
 
 class Executables(NamedTuple):
@@ -88,46 +87,65 @@ class Executables(NamedTuple):
         return int(max(start, advance, score + unused_in_scoring))
 
 
-def compile_all(
-    program: Program,
-    init: Init | None,
-    mesh: Mesh,
-    data: Data,
-    params: Params,
-    slots: int,
-    rows: tuple[int, int, int],
-) -> Executables:
-    """From shapes alone, so that nothing is allocated before it is known to fit.
+class Compiler:
+    """Keeps what it has compiled, and knows a function only by its identity.
 
-    `params` has the shapes of one trial's, and `rows` is the shape of a block's.
+    So share one only between tasks whose functions read no variable that may change.
     """
 
-    def shapes(tree: Any, spec: PartitionSpec, *stacked: int) -> Any:
-        def of(a: Any) -> jax.ShapeDtypeStruct:
-            dtype = jax.dtypes.canonicalize_dtype(a.dtype, allow_extended_dtype=True)
-            sharding = NamedSharding(mesh, spec)
-            return jax.ShapeDtypeStruct((*stacked, *a.shape), dtype, sharding=sharding)
+    def __init__(self) -> None:
+        self._jitted = lru_cache(256)(_jitted)
 
-        return jax.tree.map(of, tree)
+    def compile(
+        self,
+        program: Program,
+        init: Init | None,
+        mesh: Mesh,
+        data: Data,
+        params: Params,
+        slots: int,
+        rows: tuple[int, int, int],
+    ) -> Executables:
+        """From shapes alone, so that nothing is allocated before it is known to fit.
 
-    data, block = shapes(data, SHARED), shapes(Block(*np.zeros(4, np.int32)), SHARED)
-    numbers = Numbers(np.uint32(0), dict.fromkeys(program.traced, np.float64(0)))
-    numbers, params = shapes((numbers, None if init else params), BY_TRIAL, slots)
-    options = _COMPILER_OPTIONS.get(jax.default_backend())
-    with ThreadPoolExecutor() as threads:  # XLA compiles one while Python traces the next
-        started = start_all.lower(program, init, mesh, data, numbers, params)
-        compiling = [threads.submit(started.compile, options)]
-        state = shapes(started.out_info, BY_TRIAL)
-        scored = score_all.lower(program, mesh, data, numbers, state.kept)
-        compiling.append(threads.submit(scored.compile, options))
-        orders = shapes(jax.ShapeDtypeStruct(rows, np.int32), BY_TRIAL)
-        advanced = advance_all.lower(program, mesh, data, numbers, state, block, orders)
-        compiled = advanced.compile(options)
-        return Executables(compiling[0].result(), compiled, compiling[1].result(), state)
+        `params` has the shapes of one trial's, and `rows` is the shape of a block's.
+        """
+        shared, by_trial = (partial(_shapes, NamedSharding(mesh, s)) for s in (SHARED, BY_TRIAL))
+        data, block = shared(data), shared(Block(*np.zeros(4, np.int32)))
+        traced = Traced(np.uint32(0), dict.fromkeys(program.traced, np.float64(0)))
+        traced, params = by_trial((traced, None if init else params), slots)
+        orders = by_trial(jax.ShapeDtypeStruct(rows, np.int32))
+        starting, advancing, scoring = self._jitted(program, init, mesh)
+        options = _COMPILER_OPTIONS.get(jax.default_backend())
+        with ThreadPoolExecutor() as threads:  # XLA compiles one while Python traces the next
+            lowered = starting.lower(data, traced, params)
+            start, state = threads.submit(lowered.compile, options), by_trial(lowered.out_info)
+            lowered = scoring.lower(data, traced, state.kept)
+            score = threads.submit(lowered.compile, options)
+            lowered = advancing.lower(data, traced, state, block, orders)
+            advance = lowered.compile(options)
+            return Executables(start.result(), advance, score.result(), state)
+
+
+def _jitted(program: Program, init: Init | None, mesh: Mesh) -> tuple[Any, Any, Any]:
+    """Closures, since JAX would keep static arguments for ever."""
+    return (
+        jax.jit(partial(start_all, program, init, mesh), donate_argnames="params"),
+        jax.jit(partial(advance_all, program, mesh), donate_argnames="state"),
+        jax.jit(partial(score_all, program, mesh)),
+    )
+
+
+def _shapes(sharding: NamedSharding, tree: Any, *stacked: int) -> Any:
+    def of(a: Any) -> jax.ShapeDtypeStruct:
+        dtype = jax.dtypes.canonicalize_dtype(a.dtype, allow_extended_dtype=True)
+        return jax.ShapeDtypeStruct((*stacked, *a.shape), dtype, sharding=sharding)
+
+    return jax.tree.map(of, tree)
 
 
 def _on_devices(
-    lane: Callable[..., Any], program: Program, mesh: Mesh, *specs: PartitionSpec
-) -> Any:
+    lane: Callable[..., T], program: Program, mesh: Mesh, *specs: PartitionSpec
+) -> Callable[..., T]:
     lane = cpu.with_channels_last(lane) if program.convolves_on_cpu else lane
     return jax.shard_map(lane, mesh=mesh, in_specs=specs, out_specs=BY_TRIAL, check_vma=False)

@@ -1,13 +1,15 @@
 """Any number of trials, as few compiled programs, in lanes as wide as memory allows."""
 
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from functools import partial
 
 import jax
 
 from zoo.engine import memory, placement
 from zoo.engine.checkpoint import Checkpoint
 from zoo.engine.group import Group
+from zoo.engine.lanes import Compiler
 from zoo.engine.outcome import Outcome
 from zoo.engine.program import Program, Static, floats_of, program_for
 from zoo.engine.task import Data, Params, Task, Trial
@@ -27,19 +29,24 @@ def train_all(
     trials: Mapping[int, Trial],
     tracker: Tracker,
     finished: Collection[int] = (),
+    compiler: Compiler | None = None,
 ) -> Iterator[dict[int, Outcome]]:
     """Trains each trial that is not `finished`, and yields the outcomes a chunk at a time."""
-    for alike in _grouped(trials, None):
+    compiler, pending = compiler or Compiler(), deque(_grouped(trials, None))
+    while pending:
+        alike = pending.popleft()
         if all(index in finished for index in alike):
             continue
         with tracker.timings.timed("compile"):
-            traced = program_for(task, data, next(iter(alike.values())))
-        for number, members in enumerate(_grouped(alike, traced[0].traced)):
-            if any(index not in finished for index in members):
-                with tracker.timings.timed("compile"):
-                    first = next(iter(members.values()))
-                    program, shapes = program_for(task, data, first) if number else traced
-                yield from _train_group(task, program, shapes, data, members, tracker, finished)
+            program, shapes = program_for(task, data, next(iter(alike.values())))
+        # Those that differ from the first in a float that it cannot trace need other programs.
+        members, *others = _grouped(alike, program.traced)
+        pending.extend(others)
+        if any(index not in finished for index in members):
+            group = partial(
+                Group, task, program, shapes, data, members, tracker=tracker, compiler=compiler
+            )
+            yield from _train_group(group, program, shapes, data, members, tracker, finished)
 
 
 def _grouped(trials: Mapping[int, Trial], traced: Collection[str] | None) -> list[dict[int, Trial]]:
@@ -53,7 +60,7 @@ def _grouped(trials: Mapping[int, Trial], traced: Collection[str] | None) -> lis
 
 
 def _train_group(
-    task: Task,
+    group_for: Callable[[placement.Chunk], Group],
     program: Program,
     shapes: Params,
     data: Data,
@@ -75,7 +82,7 @@ def _train_group(
         lanes, width = len(chunks[0].lanes), len(chunks[0].lanes[0])
         sharing = lanes if on_cpu else 1
         try:
-            group = Group(task, program, shapes, data, trials, chunks[0], tracker)
+            group = group_for(chunks[0])
             needed = sharing * group.bytes_a_lane
             if sharing * width == 1 and needed + memory.nbytes(data) > total:
                 raise InputError(

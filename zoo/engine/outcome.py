@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ class Outcome:
     """Of the kept parameters: `train_cost`, and any of `validation_cost`, `train_accuracy`, …"""
     params: Callable[[], Params]
     """The kept parameters. A function, since a task may have work to do to rebuild them."""
+    start_cost: float = 0.0
+    """On every training row. It is measured only if the trial seems to have blown up."""
 
     @property
     def train_cost(self) -> float:
@@ -37,23 +40,32 @@ class Outcome:
 
     @property
     def diverged(self) -> bool:
-        measured = [self.train_cost, self.validation_cost or 0]
-        if not (np.isfinite(self.costs).all() and np.isfinite(measured).all()):
-            return True
-        return self._final_cost > BLOW_UP * max(abs(float(self.costs[0])), 1)
+        return not self._is_finite or self.has_blown_up
+
+    @property
+    def has_blown_up(self) -> bool:
+        first = np.nanmax([abs(self.costs[0]), self.start_cost, 1])
+        return self._is_finite and bool(self._final_cost > BLOW_UP * first)
 
     @property
     def divergence(self) -> str:
         """How it diverged, in words."""
+        if self._is_finite:
+            return f"the cost rose from {self.costs[0]:.3g} to {self._final_cost:.3g}"
         lost = np.flatnonzero(~np.isfinite(self.costs))
-        if len(lost) or not np.isfinite(self.train_cost + (self.validation_cost or 0)):
-            return f"the cost overflowed at step {lost[0] if len(lost) else len(self.costs):,}"
-        return f"the cost rose from {self.costs[0]:.3g} to {self._final_cost:.3g}"
+        return f"the cost overflowed at step {lost[0] if len(lost) else len(self.costs):,}"
 
     @property
+    def _is_finite(self) -> bool:
+        return bool(
+            np.isfinite([self.train_cost, self.validation_cost or 0, self._final_cost]).all()
+        )
+
+    @cached_property
     def _final_cost(self) -> float:
         """The kept parameters may be early ones, so the last steps count too."""
-        return max(self.train_cost, float(np.median(self.costs[-1 - len(self.costs) // 20 :])))
+        last = self.costs[-1 - len(self.costs) // 20 :]
+        return max(self.train_cost, float(np.median(np.where(np.isfinite(last), last, np.inf))))
 
     def history(self) -> dict[str, np.ndarray]:
         """A row for each step. A validation cost stands on the step whose update it follows."""

@@ -1,6 +1,7 @@
 """What is compiled: a task's functions, and the settings that cannot be traced."""
 
 from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,8 +24,6 @@ from zoo.engine.task import (
     Trial,
 )
 from zoo.errors import InputError
-
-_NEEDS_A_VALUE = (jax.errors.JAXTypeError, jax.errors.NonConcreteBooleanIndexError)
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Program:
     model_state: tuple[str, ...] = ()
     """The entries of `params` that the loss updates, and the optimizer never sees."""
     is_random: bool = True
-    """The loss uses its key."""
+    """A step uses its key."""
     convolves_on_cpu: bool = False
 
     def settings(self, floats: Settings, data: Data) -> Settings:
@@ -83,11 +82,17 @@ def program_for(task: Task, data: Data, trial: Trial) -> tuple[Program, Params]:
     Every float is traced, unless the task needs its value: flax's `Dropout` tests its rate.
     """
     floats = floats_of(trial.settings)
-    try:
+    with suppress(Exception):  # needing a value fails in many ways, and a real fault recurs below
         return _traced(task, data, trial, floats)
-    except _NEEDS_A_VALUE:
-        traceable = tuple(name for name in floats if _can_trace(task, data, trial, name))
-        return _traced(task, data, trial, traceable)
+    try:
+        found = _traced(task, data, trial, ())
+    except KeyError as error:
+        error.add_note(f"The trial's settings are {list(trial.settings)}: those that `over` has.")
+        raise
+    for name in floats:
+        with suppress(Exception):
+            found = _traced(task, data, trial, (*found[0].traced, name))
+    return found
 
 
 def first_update(optimizer: optax.GradientTransformation, params: Params) -> Any:
@@ -95,14 +100,6 @@ def first_update(optimizer: optax.GradientTransformation, params: Params) -> Any
     optimizer = optax.with_extra_args_support(optimizer)
     extra = {"value": jnp.zeros(()), "grad": params, "value_fn": lambda params: jnp.zeros(())}
     return optimizer.update(params, optimizer.init(params), params, **extra)
-
-
-def _can_trace(task: Task, data: Data, trial: Trial, name: str) -> bool:
-    try:
-        _traced(task, data, trial, (name,))
-    except _NEEDS_A_VALUE:
-        return False
-    return True
 
 
 def _traced(
@@ -119,6 +116,8 @@ def _traced(
         result = task.loss(params, batch, key, h)
         trained = replace(program, model_state=_model_state(params, result)).trained(params)
         first_update(task.optimizer(h), trained)
+        if task.gradients:
+            task.gradients(params, batch, key, h)
         if task.evaluate:
             task.evaluate(params, batch, h)
         return params, result

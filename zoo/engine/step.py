@@ -15,7 +15,7 @@ from zoo.engine.task import Batch, Data, Params, Scalar, Settings
 Count = Int[Any, ""]
 
 
-class Numbers(NamedTuple):
+class Traced(NamedTuple):
     """What tells the trials of one program apart."""
 
     seed: UInt32[Any, ""]
@@ -43,17 +43,17 @@ class State(NamedTuple):
         return self.params if self.best is None else self.best.params
 
 
-def start(program: Program, data: Data, numbers: Numbers, params: Params) -> State:
-    optimizer = program.optimizer(program.settings(numbers.floats, data))
+def start(program: Program, data: Data, traced: Traced, params: Params) -> State:
+    optimizer = program.optimizer(program.settings(traced.floats, data))
     params, zero = jax.tree.map(jnp.asarray, params), jnp.zeros(())
     best = Best(params, jnp.int32(0), zero + jnp.inf, zero, zero) if program.keep_best else None
     return State(params, optimizer.init(program.trained(params)), best)
 
 
 def step(
-    program: Program, data: Data, t: Count, numbers: Numbers, state: State, batch: Batch
+    program: Program, data: Data, t: Count, traced: Traced, state: State, batch: Batch
 ) -> tuple[State, Scalar]:
-    h, key = program.settings(numbers.floats, data), _key(program, numbers, t)
+    h, key = program.settings(traced.floats, data), _key(program, traced, t)
 
     def loss(trained: Params) -> tuple[Scalar, Params]:
         return _with_updates(program.loss(program.merged(state.params, trained), batch, key, h))
@@ -61,7 +61,7 @@ def step(
     trained = program.trained(state.params)
     if program.gradients:
         result, gradients = program.gradients(state.params, batch, key, h)
-        cost, model_state = _with_updates(result)
+        (cost, model_state), gradients = _with_updates(result), program.trained(gradients)
     else:
         (cost, model_state), gradients = jax.value_and_grad(loss, has_aux=True)(trained)
 
@@ -84,9 +84,9 @@ def step_key(seed: UInt32[Any, ""] | int, t: Count | int) -> PRNGKeyArray:
 
 
 def validate(
-    program: Program, data: Data, t: Count, steps_since: Count, numbers: Numbers, state: State
+    program: Program, data: Data, t: Count, steps_since: Count, traced: Traced, state: State
 ) -> tuple[State, Scalar]:
-    cost = _measure(program, data, numbers, state.params, "validation")["cost"]
+    cost = _measure(program, data, traced, state.params, "validation")["cost"]
     if state.best is None:
         return state, cost
     # The minimum of a noisy validation curve is biased low, most of all while training is
@@ -97,34 +97,34 @@ def validate(
     return state._replace(best=best._replace(rise=jnp.zeros_like(best.rise))), cost
 
 
-def score(program: Program, data: Data, numbers: Numbers, params: Params) -> dict[str, Array]:
+def score(program: Program, data: Data, traced: Traced, params: Params) -> dict[str, Array]:
     """For each part of the data, the cost and each metric: `train_cost`, `validation_accuracy`."""
     return {
         f"{part}_{name}": value
         for part in ("train", "validation")
         if getattr(data, part) is not None
-        for name, value in _measure(program, data, numbers, params, part).items()
+        for name, value in _measure(program, data, traced, params, part).items()
     }
 
 
 def _measure(
-    program: Program, data: Data, numbers: Numbers, params: Params, part: str
+    program: Program, data: Data, traced: Traced, params: Params, part: str
 ) -> dict[str, Array]:
-    h, examples = program.settings(numbers.floats, data), getattr(data, part)
+    h, examples = program.settings(traced.floats, data), getattr(data, part)
 
     def on(batch: Batch) -> dict[str, Array]:
         found = dict(program.evaluate(params, batch, h)) if program.evaluate else {}
         if part == "train" or "cost" not in found:
-            key = _key(program, numbers, 0)
+            key = _key(program, traced, 0)
             found["cost"] = _with_updates(program.loss(params, batch, key, h))[0]
         return {name: jnp.asarray(value, float) for name, value in found.items()}
 
     return batches.mean(on, examples, program.batch_size) if program.batch_size else on(examples)
 
 
-def _key(program: Program, numbers: Numbers, t: Count | int) -> PRNGKeyArray:
+def _key(program: Program, traced: Traced, t: Count | int) -> PRNGKeyArray:
     """A key that the loss ignores is not derived, which would only lengthen the compilation."""
-    return step_key(numbers.seed, t) if program.is_random else jax.random.key(0)
+    return step_key(traced.seed, t) if program.is_random else jax.random.key(0)
 
 
 def _with_updates(result: Any) -> tuple[Scalar, Params]:

@@ -16,8 +16,6 @@ class AdaptiveSearch:
     """`earlier` has the settings that a stored sweep chose. They come first, and are not redone."""
 
     def __init__(self, space: Space, study: Any, earlier: Sequence[Point]) -> None:
-        if study is not None and not space.adaptive:
-            raise InputError("A study is for an adaptive search. Give --adaptive 64 too.")
         self.chosen: list[Point] = []
         self._space, self._study, self._earlier = space, study, earlier
         self._is_own_study = study is None
@@ -60,11 +58,12 @@ class AdaptiveSearch:
         for entry in standings:
             if trial := self._open.pop(entry.setting, None):
                 # Optuna learns nothing from a failed trial, so divergence is the worst of results.
-                self._study.tell(trial, math.inf if entry.diverged else entry.badness)
+                self._study.tell(trial, math.inf if entry.diverged else entry.objective)
         return self._ask(BATCH) > 0
 
     def _ask(self, most: int) -> int:
         from optuna import distributions, samplers
+        from optuna.trial import TrialState
 
         axes = {
             name: distributions.FloatDistribution(axis.lowest, axis.highest, log=True)
@@ -77,7 +76,14 @@ class AdaptiveSearch:
             self._study.sampler = samplers.TPESampler(seed=len(self.chosen))
         count = min(most, self._space.count - len(self.chosen))
         for _ in range(count):
-            trial = self._open[len(self.chosen)] = self._study.ask(axes)
+            trial = self._study.ask(axes)
+            if trial.params in self.chosen:  # among listed values it may choose one twice
+                self._study.tell(trial, state=TrialState.FAIL)
+                self._study.enqueue_trial(
+                    next(p for p in self._space.points() if p not in self.chosen)
+                )
+                trial = self._study.ask(axes)
+            self._open[len(self.chosen)] = trial
             self.chosen.append({name: trial.params[name] for name in axes})
         return count
 

@@ -9,7 +9,7 @@ from zoo.sweeps.table import brief
 
 _FEWEST_VALUES = 3
 """With two, the winner is always at an end."""
-_ONE_IN = 20
+_VALUES_TO_ONE_AT_AN_END = 20
 """Among many values, as of a random search, the outermost twentieth counts as the end."""
 
 
@@ -19,7 +19,7 @@ def edge_advice(best: Row, trials: Sequence[Row], swept: Sequence[str]) -> Itera
         values = sorted({n for row in trials if (n := _number(row[name])) is not None})
         if not won or len(values) < _FEWEST_VALUES:  # 0 is a limit of its own
             continue
-        rank, margin = values.index(won), len(values) // _ONE_IN
+        rank, margin = values.index(won), len(values) // _VALUES_TO_ONE_AT_AN_END
         if rank <= margin or rank >= len(values) - 1 - margin:
             end, further = ("low", "lower") if rank <= margin else ("high", "higher")
             yield Advice(

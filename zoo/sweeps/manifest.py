@@ -1,7 +1,7 @@
 """What a sweep is, and whether a folder may be used for it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +16,9 @@ from zoo.sweeps.search import Point, plain
 FORMAT_VERSION = 2
 MANIFEST, RESULTS, BEST, TRIALS = "sweep.json", "results", "best", "trials.csv"
 PLOTS = ("leaderboard.png", "curves.png", "heat-map.png")
+
+Recorded = Callable[["Manifest"], set[str]]
+"""The ids of a stored sweep's trials that have results."""
 
 
 @dataclass(frozen=True)
@@ -64,11 +67,13 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 @contextmanager
-def claimed(folder: Path, asked: Manifest, host: int) -> Iterator[Manifest | None]:
+def claimed(
+    folder: Path, asked: Manifest, host: int, recorded: Recorded
+) -> Iterator[Manifest | None]:
     """Holds the folder for this sweep, and yields the part of it that is there already."""
     from filelock import FileLock, Timeout
 
-    _require_ours(folder, asked)
+    _require_ours(folder, asked, recorded)
     folder.mkdir(parents=True, exist_ok=True)
     lock = folder / f".lock-{host}"
     with ExitStack() as stack:
@@ -80,13 +85,13 @@ def claimed(folder: Path, asked: Manifest, host: int) -> Iterator[Manifest | Non
                 f"Another process is using {folder}. Wait for it, or choose another --out. "
                 f"If none is, delete {lock}."
             ) from None
-        stored = _require_ours(folder, asked)
+        stored = _require_ours(folder, asked, recorded)
         if stored is None:
             write_manifest(folder, asked)
         yield stored
 
 
-def _require_ours(folder: Path, asked: Manifest) -> Manifest | None:
+def _require_ours(folder: Path, asked: Manifest, recorded: Recorded) -> Manifest | None:
     # Listed first: another host writes the manifest before anything else.
     names = (RESULTS, BEST, TRIALS, *PLOTS, "architecture.json")
     in_the_way = [name for name in names if os.path.lexists(folder / name)]
@@ -97,11 +102,17 @@ def _require_ours(folder: Path, asked: Manifest) -> Manifest | None:
         require_writable(folder)
     elif stored.format_version == 1:
         _require_same_and_finished(folder, stored, asked)
-    elif difference := _difference(stored, asked):
-        raise InputError(
-            f"{folder} holds a different sweep: {difference}. Choose another --out; or to extend "
-            "it, keep all of its values and add yours."
-        )
+    elif _difference(stored, asked):
+        # A trial that never finished is no loss: it may be the very one that could not run.
+        if not (done := recorded(stored)):
+            return None
+        kept = [trial for trial, identity in enumerate(stored.ids) if identity in done]
+        trials, ids = (tuple(items[t] for t in kept) for items in (stored.trials, stored.ids))
+        if difference := _difference(replace(stored, trials=trials, ids=ids), asked):  # type: ignore[arg-type]
+            raise InputError(
+                f"{folder} holds a different sweep: {difference}. Choose another --out. A sweep "
+                "can be extended only by one that has all of its trials."
+            )
     return stored
 
 

@@ -52,8 +52,8 @@ class Standing(NamedTuple):
     """A setting over its seeds and folds. Lower sorts first, and one that diverged sorts last."""
 
     diverged: int
-    badness: float
-    """The mean of a cost, or minus the mean of a metric."""
+    objective: float
+    """What is minimised: the mean of a cost, or minus the mean of a metric."""
     setting: int
     spread: float
 
@@ -61,9 +61,9 @@ class Standing(NamedTuple):
 def standing(setting: int, records: Sequence[Record], ranked_by: str) -> Standing:
     scores = [found.scores.get(ranked_by) for found in records]
     known = [score for score in scores if score is not None]
-    badness = sign(ranked_by) * statistics.fmean(known) if known else math.inf
+    objective = sign(ranked_by) * statistics.fmean(known) if known else math.inf
     spread = statistics.stdev(known) if len(known) > 1 else 0.0
-    return Standing(sum(found.diverged for found in records), badness, setting, spread)
+    return Standing(sum(found.diverged for found in records), objective, setting, spread)
 
 
 def sign(score: str) -> int:

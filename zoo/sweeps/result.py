@@ -77,7 +77,7 @@ class Sweep(Displayed):
             {
                 "setting": entry.setting,
                 **self._swept(entry.setting),
-                self.chosen_by: None if np.isinf(entry.badness) else self._sign * entry.badness,
+                self.chosen_by: None if np.isinf(entry.objective) else self._sign * entry.objective,
                 "spread": entry.spread if repeats - entry.diverged > 1 else None,
                 "status": _status(entry.diverged > 0, by),
             }
@@ -116,8 +116,12 @@ class Sweep(Displayed):
             return outcome
         if self.plan is None:
             raise InputError(
-                f"The parameters and the history of trial {trial} are not stored. Run the same "
-                "sweep again, which redoes nothing: its result can train that one trial anew."
+                f"The parameters and the history of trial {trial} are not stored. "
+                + (
+                    "Run the same sweep again: its result can train that one trial anew."
+                    if self.manifest.format_version > 1
+                    else "Release 0.1.0 kept only the winner's."
+                )
             )
         return next(self.plan.train([trial], found.shortened_by, Tracker(), ()))[trial]
 
@@ -175,11 +179,15 @@ class Sweep(Displayed):
         return [halving.FACTOR**k for k in range(self.manifest.rungs)]
 
     def _number(self, row: Any) -> int:
-        number = row.get("trial", getattr(row, "name", None)) if hasattr(row, "get") else row
+        """A row goes by its own columns, since sorting a frame may have renumbered its index."""
+        row = row._asdict() if hasattr(row, "_asdict") else row
+        number = row
+        if hasattr(row, "get") and "setting" in row:
+            trials = [t for t in self.manifest.trials_of(int(row["setting"])) if t in self.records]
+            named, rows = [n for n in ("seed", "fold") if n in row], self.manifest.trials
+            number = next((t for t in trials if all(rows[t][n] == row[n] for n in named)), None)
         if not isinstance(number, SupportsIndex) or number not in self.records:
-            raise InputError(
-                f"{number!r} is no trial of this sweep. Give a row of to_frame(), or its number."
-            )
+            raise InputError("This sweep has no such trial. Give its number, or its whole row.")
         return int(number)
 
     def _leaders(self) -> list[Row]:

@@ -13,6 +13,7 @@ import jax
 from zoo.display import Row
 from zoo.engine import Outcome, Tracker, memory
 from zoo.engine.tracking import Progress
+from zoo.errors import InputError
 from zoo.files import to_csv, write_bytes
 from zoo.sweeps import halving, hosts, manifest
 from zoo.sweeps.adaptive import AdaptiveSearch
@@ -30,7 +31,7 @@ Callback = Callable[[Row], object]
 
 
 @contextmanager
-def swept(
+def run_sweep(
     plan_for: Callable[[Sequence[Point]], Plan],
     space: Space,
     out: str | os.PathLike[str] | None,
@@ -41,13 +42,18 @@ def swept(
     """Yields the result while the folder is still held, and the folder if this host is to write."""
     folder = None if out is None else Path(out)
     hosts.require_folder(folder)
+    if study is not None and not space.adaptive:
+        raise InputError("A study is for an adaptive search of fewer settings than the grid has.")
     earlier = manifest.stored_manifest(folder)
     search = AdaptiveSearch(space, study, earlier.chosen if earlier else ())
     plan = plan_for(search.first() if space.adaptive else space.points())
     asked = replace(plan.manifest, chosen=tuple(search.chosen))
-    is_first_host = jax.process_index() == 0
 
-    claim = manifest.claimed(folder, asked, jax.process_index()) if folder else nullcontext()
+    def recorded(stored: Manifest) -> set[str]:
+        return {identity for identity, _ in ResultStore(folder, stored.rungs).records}
+
+    host = jax.process_index()
+    claim = manifest.claimed(folder, asked, host, recorded) if folder else nullcontext()
     with claim as stored, hosts.stopping_together(folder) as wait_until:
         # An extended sweep keeps its rungs, so that the trials at each of them still count.
         asked = replace(asked, rungs=(stored or asked).rungs)
@@ -59,7 +65,7 @@ def swept(
             return
 
         while True:
-            if folder and is_first_host and asked != stored:
+            if folder and host == 0 and asked != stored:
                 manifest.write_manifest(folder, asked)
             runner = SweepRunner(plan, asked, store, tracker, wait_until, callback)
             runner.run(share=len(asked.settings) / space.count)
@@ -70,10 +76,10 @@ def swept(
 
         result = Sweep(asked, store, plan, timings=tracker.timings)
         reused = sum((found.id, found.shortened_by) in before for found in result.records.values())
-        if folder and is_first_host:
+        if folder and host == 0:
             table = to_csv(list(result.trials[0]), [list(row.values()) for row in result.trials])
             write_bytes(folder / manifest.TRIALS, table.encode())
-        yield replace(result, reused=reused), folder if is_first_host else None
+        yield replace(result, reused=reused), folder if host == 0 else None
 
 
 def write_plots(result: Sweep, folder: Path) -> None:

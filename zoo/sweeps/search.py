@@ -4,7 +4,7 @@ import itertools
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from zoo.engine.task import Settings
 from zoo.errors import InputError
 from zoo.keywords import checked, checked_value
 
+_LONGEST_LABEL = 60
 _COUNT = kinds.whole(1, MAX_TRIALS)
 
 Point = dict[str, Any]
@@ -96,7 +97,11 @@ class Space:
 
     def points(self) -> list[Point]:
         """The grid, in which the last option varies fastest, or else the random draws."""
-        chosen = self._draws() if self.random else itertools.product(*self.axes.values())
+        chosen = (
+            self._draws()
+            if self.random or self.adaptive
+            else itertools.product(*self.axes.values())
+        )
         return [dict(zip(self.axes, point, strict=True)) for point in chosen]
 
     def settings(self, point: Point) -> Settings:
@@ -145,6 +150,8 @@ def space_of(over: Mapping[str, Any], first_seed: int | None, **search: Any) -> 
         adaptive=given.get("adaptive"),
         halving=given.get("halving", False),
     )
+    if space.adaptive and space.adaptive >= math.prod(map(_size, space.axes.values())):
+        space = replace(space, adaptive=None)  # enough for the whole grid
     if space.count * space.repeats > MAX_TRIALS:
         raise InputError(
             f"That is {space.count * space.repeats:,} trials; the limit is {MAX_TRIALS:,}. "
@@ -154,7 +161,7 @@ def space_of(over: Mapping[str, Any], first_seed: int | None, **search: Any) -> 
 
 
 def plain(value: Any) -> Any:
-    """As JSON would hold it, but with tuples for lists. An object goes by its name."""
+    """As JSON would hold it, but with tuples for lists. An object goes by its name or repr."""
     if isinstance(value, Mapping):
         return ",".join(f"{key}={plain(item)}" for key, item in value.items())
     if getattr(value, "shape", None) == ():
@@ -167,7 +174,10 @@ def plain(value: Any) -> Any:
         return tuple(map(plain, value))
     if isinstance(value, int | float | str | None):
         return value
-    return getattr(value, "__name__", type(value).__name__)
+    text = repr(value)
+    is_readable = len(text) <= _LONGEST_LABEL and not any(mark in text for mark in ("\n", " at 0x"))
+    function = getattr(value, "func", value)  # of a partial
+    return getattr(function, "__name__", text if is_readable else type(value).__name__)
 
 
 def _axis(name: str, values: Any, is_drawn: bool) -> LogRange | dict[str, tuple[Any, Any]]:

@@ -100,7 +100,9 @@ class ResultStore:
         path, chunk = self._on_disk[key]
         if (stacks := self._arrays(path)) is None:
             return None
-        own = {name: np.array(stack[chunk.kept.index(key[0])]) for name, stack in stacks.items()}
+        own: Any = {
+            name: np.array(stack[chunk.kept.index(key[0])]) for name, stack in stacks.items()
+        }
         leaves = [own.pop(f"params_{n}").view(jnp.dtype(d)) for n, d in enumerate(chunk.dtypes)]
         if like is None:
             params = jax.tree.map(leaves.__getitem__, chunk.params)

@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import product
 from numbers import Real
 from typing import Any
@@ -14,7 +13,7 @@ import numpy as np
 
 from zoo.config import MAX_STEPS, Training
 from zoo.display import Row
-from zoo.engine import Data, Outcome, Task, Tracker, Trial, batches, train_all
+from zoo.engine import Compiler, Data, Outcome, Task, Tracker, Trial, batches, train_all
 from zoo.engine.digest import digest, digest_of_arrays
 from zoo.engine.identity import TaskDigests
 from zoo.engine.program import program_for
@@ -25,10 +24,10 @@ from zoo.keywords import checked, checked_value
 from zoo.sweeps import halving as rungs
 from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.result import Sweep
-from zoo.sweeps.runner import Callback, swept, write_plots
+from zoo.sweeps.runner import Callback, run_sweep, write_plots
 from zoo.sweeps.search import Point, Space, space_of
 
-_ENGINE_OPTIONS = ("steps", "epochs", "batch_size", "keep")
+_ENGINE_OPTIONS = ("steps", "epochs", "batch_size")
 """They may be swept like a task's own settings."""
 _COLUMNS = ("trial", "setting", "status", "spread", "steps_run", "train_cost", "validation_cost")
 
@@ -68,13 +67,8 @@ def sweep_task(
     space = space_of(over, seed, seeds=seeds, random=random, adaptive=adaptive, halving=halving)
     parts = _split(_examples(data, "data"), validation)
 
-    # New functions, so that JAX traces them anew: a variable that they use may have changed.
-    functions: Any = {name: partial(f) for name, f in vars(task).items() if callable(f)}
-    task = replace(task, **functions)
-    digests = None if out is None else TaskDigests(task, parts)
-    data_digest = "" if out is None else digest_of_arrays(parts)
-    plan_for = partial(_plan, task, parts, options, space, digests, data_digest)
-    with swept(plan_for, space, out, progress, callback, study) as (result, folder):
+    plan_for = _Planner(task, parts, options, space, is_stored=out is not None).plan
+    with run_sweep(plan_for, space, out, progress, callback, study) as (result, folder):
         if folder and result.best:
             write_plots(result, folder)
     return result
@@ -86,6 +80,7 @@ class _TaskPlan:
     task: Task
     data: Data
     trials: list[Trial]
+    compiler: Compiler
 
     def steps(self, trial: int) -> int:
         return self.trials[trial].steps
@@ -94,7 +89,7 @@ class _TaskPlan:
         self, trials: Sequence[int], shortened_by: int, tracker: Tracker, finished: Collection[int]
     ) -> Iterator[dict[int, Outcome]]:
         shorter = {t: _shortened(self.trials[t], shortened_by) for t in trials}
-        return train_all(self.task, self.data, shorter, tracker, finished)
+        return train_all(self.task, self.data, shorter, tracker, finished, self.compiler)
 
     def structure(self, trial: int) -> Params:
         return program_for(self.task, self.data, self.trials[trial])[1]
@@ -107,36 +102,42 @@ def _shortened(trial: Trial, by: int) -> Trial:
     return replace(trial, steps=steps, settings=settings)
 
 
-def _plan(
-    task: Task,
-    data: Data,
-    options: dict[str, Any],
-    space: Space,
-    digests: TaskDigests | None,
-    data_digest: str,
-    points: Sequence[Point],
-) -> _TaskPlan:
-    trials: list[Trial] = []
-    rows: list[Row] = []
-    for (number, point), seed in product(enumerate(points), space.seeds):
-        trial = _trial(space.settings(point), options, seed, data)
-        code = digests.of(trial) if digests else point
-        identity = digest(data_digest, code, seed, trial.steps, trial.batch_size, trial.keep_best)
-        trials.append(replace(trial, id=identity))
-        rows.append({"trial": len(rows), "setting": number, **space.labels(point), "seed": seed})
-    manifest = Manifest(
-        data_sha256=data_digest,
-        options=options,
-        swept=space.swept,
-        repeats=space.repeats,
-        halving=space.halving,
-        rungs=rungs.rung_count(len(points)) if space.halving else 1,
-        ranked_by="train_cost" if data.validation is None else "validation_cost",
-        trials=tuple(rows),
-        ids=tuple(trial.id for trial in trials),
-        columns=("train_cost", "validation_cost"),
-    )
-    return _TaskPlan(manifest, task, data, trials)
+class _Planner:
+    """An adaptive search plans again after each batch, so trials and compilations are kept."""
+
+    def __init__(
+        self, task: Task, data: Data, options: dict[str, Any], space: Space, is_stored: bool
+    ) -> None:
+        self._task, self._data, self._options, self._space = task, data, options, space
+        self._digests = TaskDigests(task, data) if is_stored else None
+        self._data_digest = digest_of_arrays(data) if is_stored else ""
+        self._compiler = Compiler()
+        self._trials: list[Trial] = []
+        self._rows: list[Row] = []
+
+    def plan(self, points: Sequence[Point]) -> _TaskPlan:
+        """`points` begins with those of the call before."""
+        space, trials, rows = self._space, self._trials, self._rows
+        for number, seed in product(range(len(rows) // space.repeats, len(points)), space.seeds):
+            trial = _trial(space.settings(points[number]), self._options, seed, self._data)
+            code = self._digests.of(trial) if self._digests else points[number]
+            how = seed, trial.steps, trial.batch_size, trial.keep_best
+            trials.append(replace(trial, id=digest(self._data_digest, code, *how)))
+            labels = space.labels(points[number])
+            rows.append({"trial": len(rows), "setting": number, **labels, "seed": seed})
+        manifest = Manifest(
+            data_sha256=self._data_digest,
+            options=self._options,
+            swept=space.swept,
+            repeats=space.repeats,
+            halving=space.halving,
+            rungs=rungs.rung_count(len(points)) if space.halving else 1,
+            ranked_by="train_cost" if self._data.validation is None else "validation_cost",
+            trials=tuple(rows),
+            ids=tuple(trial.id for trial in trials),
+            columns=("train_cost", "validation_cost"),
+        )
+        return _TaskPlan(manifest, self._task, self._data, list(trials), self._compiler)
 
 
 def _trial(h: Settings, fixed: dict[str, Any], seed: int, data: Data) -> Trial:
@@ -152,7 +153,8 @@ def _trial(h: Settings, fixed: dict[str, Any], seed: int, data: Data) -> Trial:
 
 
 def _examples(data: Batch, name: str) -> Batch:
-    arrays = jax.tree.map(np.asarray, data)
+    is_frame = hasattr(data, "columns") and hasattr(data, "items")
+    arrays = jax.tree.map(np.asarray, dict(data.items()) if is_frame else data)
     leaves = jax.tree.leaves(arrays)
     if len({leaf.shape[:1] for leaf in leaves}) != 1 or leaves[0].shape[:1] in ((), (0,)):
         raise InputError(

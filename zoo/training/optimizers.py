@@ -28,6 +28,8 @@ def build(h: Settings) -> optax.GradientTransformation:
         return optax.chain(scale_by_adam(b2=h["beta2"]), optax.scale_by_learning_rate(lr))
     if optimizer in LINEAR:
         return optax.sgd(lr, momentum=0.9 if optimizer == "momentum" else None)
+    if callable(lr):  # the user's function gets each step's rate as a number
+        return optax.inject_hyperparams(lambda rate: optimizer(rate))(lr)
     return optimizer(lr)
 
 

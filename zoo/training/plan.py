@@ -7,20 +7,22 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from zoo.config import Config, Reading
 from zoo.data import Dataset, Source, Target, folds, read
 from zoo.display import Row
 from zoo.engine import Outcome, Tracker
 from zoo.engine.digest import digest
 from zoo.engine.task import Params
-from zoo.errors import InputError
+from zoo.errors import Advice, InputError, warn
 from zoo.sweeps import halving
 from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.search import Point, Space, plain
 from zoo.training import network, optimizers
 from zoo.training.encoded import Fold, encoding_of, scales
 from zoo.training.recipes import Hyperparameters, resolve, validation_share
-from zoo.training.single import digest_of_data, hold_out, split_keywords, with_target
+from zoo.training.single import cleaned, digest_of_data, hold_out, split_keywords
 from zoo.training.start import Given
 from zoo.training.task import identity_of, train_networks
 
@@ -35,7 +37,7 @@ class TrialConfig(NamedTuple):
         options = self.options
         names_classes = isinstance(options.get("class_weight"), Mapping)
         head = options.get("model"), network.asked_output(options), options.get("loss")
-        return repr((self.reading, head, names_classes, scales(options)))
+        return repr((self.reading, head, names_classes))
 
     @property
     def data_key(self) -> str:
@@ -47,8 +49,16 @@ class TrialConfig(NamedTuple):
 class Preparer:
     """Reads and encodes on demand. Only the latest is held, so memory does not grow with folds."""
 
-    def __init__(self, source: Source, fold_count: int | None) -> None:
-        self.source, self.fold_count = source, fold_count
+    def __init__(self, source: Source, fixed: Mapping[str, Any], space: Space) -> None:
+        self.source, self.fold_count = source, space.folds
+
+        def values(name: str) -> list[Any]:
+            return space.values(name) or [fixed.get(name)]
+
+        # If any setting has outliers dealt with then all do, so that all have the same rows.
+        scaling = ({"scale": s, "recipe": r} for s in values("scale") for r in values("recipe"))
+        self._cleaning: Any = {"scale": any(scales(split_keywords(o)[0]) for o in scaling)}
+        self._cleaning |= {"loss": values("loss")[0]} if all(values("loss")) else {}
         self._latest: dict[str, tuple[object, Any]] = {}
 
     def dataset(self, setting: TrialConfig) -> tuple[Dataset, Target, str]:
@@ -58,7 +68,8 @@ class Preparer:
             raw = self._cached(
                 "raw", repr(setting.reading), lambda: read(self.source, **setting.reading)
             )
-            data, target = with_target(raw, setting.options)
+            target = network.read_target(raw, setting.options)
+            data = cleaned(raw, target, self._cleaning)
             return data, target, digest_of_data(data, target)
 
         return self._cached("dataset", setting.source_key, checked)  # type: ignore[no-any-return]
@@ -126,13 +137,15 @@ def make_plan(
         by_data[setting.data_key].append(number)
 
     resolved: dict[tuple[int, int], tuple[Hyperparameters, str, Row]] = {}
-    tasks, data_digests = set(), []
+    tasks, data_digests, scored_rows = set(), [], set()
     fold_numbers = range(space.folds or 1)
     for numbers, k in product(by_data.values(), fold_numbers):
         first = settings[numbers[0]]
         fold, (dataset, target, data_digest) = preparer.fold(first, k), preparer.dataset(first)
         tasks.add(target.task)
         data_digests.append(data_digest)
+        scored = (fold.validation or fold.train).y
+        scored_rows.add((k, digest(np.asarray(scored).tolist()) if len(by_data) > 1 else ""))
         split = (space.folds, k) if space.folds else validation_share(first.options, len(dataset))
         data = digest(data_digest, split, encoding_of(first.options), fold.encoded.inputs.names)
         found = _resolved([settings[number].options for number in numbers], fold, data)
@@ -142,6 +155,10 @@ def make_plan(
             "Some of these settings take the target for classes and some for a quantity, so "
             "their scores cannot be compared. Sweep each kind on its own."
         )
+
+    if len(scored_rows) > len(fold_numbers):
+        message = "These settings are scored on different rows, so luck has a part in their ranks."
+        warn([Advice("rows", message)])
 
     rows: list[Row] = []
     ids, hyperparameters = [], []

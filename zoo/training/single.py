@@ -68,15 +68,15 @@ def split_keywords(keywords: Mapping[str, Any]) -> tuple[Config, Reading]:
 
 
 def read_training_data(source: Source, reading: Reading, options: Config) -> tuple[Dataset, Target]:
-    return with_target(read(source, **reading), options)
-
-
-def with_target(dataset: Dataset, options: Config) -> tuple[Dataset, Target]:
+    dataset = read(source, **reading)
     target = network.read_target(dataset, options)
-    if scales(options):
-        # A loss that the user chose says how much an extreme target is to count.
-        dataset = without_outliers(dataset, target.task == "quantity", "loss" not in options)
-    return dataset, target
+    return cleaned(dataset, target, options), target
+
+
+def cleaned(dataset: Dataset, target: Target, options: Config) -> Dataset:
+    # A loss that the user chose says how much an extreme target is to count.
+    is_quantity, drops_rows = target.task == "quantity", "loss" not in options
+    return without_outliers(dataset, is_quantity, drops_rows) if scales(options) else dataset
 
 
 def hold_out(data: Dataset, target: Target, options: Config) -> tuple[Dataset, Dataset | None]:

@@ -18,7 +18,7 @@ from zoo.keywords import checked, checked_value, part, unknown_option
 from zoo.predictor import Predictor
 from zoo.sweeps import Sweep
 from zoo.sweeps.manifest import BEST, RESULTS, read_manifest
-from zoo.sweeps.runner import Callback, swept, write_plots
+from zoo.sweeps.runner import Callback, run_sweep, write_plots
 from zoo.sweeps.search import LogRange, Point, Space, space_of
 from zoo.sweeps.store import ResultStore
 from zoo.training.plan import NetworkPlan, Preparer, TrialConfig, make_plan
@@ -70,8 +70,8 @@ def sweep(
     space = space_of(
         _ordered(over or {}, fixed), fixed.pop("seed", None), **search, halving=halving
     )
-    _require_sense(space)
-    preparer = Preparer(data, space.folds)
+    _check_values(space)
+    preparer = Preparer(data, fixed, space)
     fixed |= _shared_validation(fixed, space, preparer)
 
     def plan_for(points: Sequence[Point]) -> NetworkPlan:
@@ -81,7 +81,7 @@ def sweep(
             read_like(test, last.encoded.inputs, last.encoded.target, **reading)
         return plan
 
-    with swept(plan_for, space, out, progress, callback, study) as (result, folder):
+    with run_sweep(plan_for, space, out, progress, callback, study) as (result, folder):
         if not isinstance(result.plan, NetworkPlan):  # a finished sweep of format 1
             return _with(result, model=load_sweep(out or "").model)
         if not result.best:
@@ -120,7 +120,7 @@ def _ordered(over: Mapping[str, Any], fixed: Mapping[str, Any]) -> dict[str, Any
     return {name: over[name] for name in names if name in over}
 
 
-def _require_sense(space: Space) -> None:
+def _check_values(space: Space) -> None:
     """Of every value now, though a random or adaptive search may never come to it."""
     for name, axis in space.axes.items():
         if isinstance(axis, LogRange) and OPTIONS[name].kind.parse is not float:

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from zoo.engine import Outcome, Task, Tracker, Trial, train_all
+from zoo.engine import Compiler, Outcome, Task, Tracker, Trial, train_all
 from zoo.engine.digest import digest, digest_of_code
 from zoo.engine.program import first_update
 from zoo.engine.task import Settings
@@ -18,6 +18,9 @@ from zoo.predictor import HostParams, numerics
 from zoo.training import gram, objective, optimizers
 from zoo.training.encoded import EncodedData
 from zoo.training.recipes import Hyperparameters
+
+_COMPILER = Compiler()
+"""So that trainings of one shape compile once. Not for a user's optimizer, which may change."""
 
 
 def train_networks(
@@ -65,11 +68,11 @@ def _train_alike(
 
     # With each parameter as a vector, an update is one long loop and not many short ones. That is
     # exact for an optimizer that treats every number alike, which only ours are known to do.
-    is_flat = isinstance(common.optimizer, str)
+    is_ours = isinstance(common.optimizer, str)
 
     def init(key: PRNGKeyArray, h: Settings) -> HostParams:
         trained = start(int(np.asarray(jax.random.key_data(key))[-1]))[1]  # NumPy draws, by seed
-        return {name: value.ravel() if is_flat else value for name, value in trained.items()}
+        return {name: value.ravel() if is_ours else value for name, value in trained.items()}
 
     gradients = form.manual if common.gradients == "manual" else form.autodiff
     task = Task(
@@ -103,7 +106,9 @@ def _train_alike(
 
         return params
 
-    for outcomes in train_all(task, data, trials, tracker, finished):
+    for outcomes in train_all(
+        task, data, trials, tracker, finished, _COMPILER if is_ours else None
+    ):
         yield {
             index: replace(
                 outcome,

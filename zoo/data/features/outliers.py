@@ -54,8 +54,8 @@ def without_outliers(data: Dataset, quantity: bool, targets_too: bool) -> Datase
         return data
     values = ", ".join(f"{y:g}" for y in targets[0, outlying][:_MOST_NAMED])
     message = (
-        f"Left out {counted(int(outlying.sum()), 'row')} whose target is far from all the others, and "
-        f"may be mistyped ({values}). To train on every row, name a --loss."
+        f"Left out {counted(int(outlying.sum()), 'row')} whose target is far from all the "
+        f"others, and may be mistyped ({values}). To train on every row, name a --loss."
     )
     return replace(data.take(~outlying), advice=(*data.advice, Advice("outliers", message)))
 

@@ -15,7 +15,7 @@ from zoo.engine import Outcome
 from zoo.errors import Advice
 from zoo.metrics import Scores
 from zoo.predictor import HostParams, Predictor
-from zoo.training import recipes
+from zoo.training import optimizers, recipes
 from zoo.training.advice import diagnostics
 from zoo.training.encoded import EncodedData
 from zoo.training.recipes import Hyperparameters
@@ -69,6 +69,8 @@ def _guess(target: Target) -> str:
 def divergence(hyper: Hyperparameters, outcome: Outcome) -> str:
     lr = min(hyper.lr / 10, recipes.suited_rate(hyper.net, hyper.optimizer))
     cure = f"Use --lr {lr:.2g}, and --scale if the data is not scaled."
+    if optimizers.has_own_rate(hyper.optimizer):
+        cure = "Lower the optimizer's rate, and use --scale if the data is not scaled."
     if not math.isfinite(outcome.costs[0]):
         cure = "No rate is at fault before the first step. Use --scale, or a smaller --init."
     return f"Training diverged: {outcome.divergence}. No model was kept. {cure}"

@@ -214,7 +214,7 @@ def _with_images(dataset: Dataset, cells: Cells) -> Dataset:
             raise InputError(
                 f"{cells.sheet.where(row)}: there is no image file {names[row]!r}. "
                 f"Paths start from the table's own folder, {cells.sheet.folder.resolve()}."
-                + f" To learn from the other columns, --drop {cells.name!r}."
+                + f" To learn from the other columns, use --drop {cells.name!r}."
                 * (cells.request.schema is None)
             )
     return replace(dataset, x=load_images(paths, cells.request), row_names=names)
