@@ -26,6 +26,8 @@ class Work:
     """Mini-batches go with Adam, and the full batch with plain descent."""
     steps: int
     options: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+    """Peers that cannot do the same training."""
 
     @property
     def rates(self) -> np.ndarray:
@@ -45,7 +47,10 @@ WORKS = {
     "cats": Work("64 trials, full batch", "cats", CAT_NET, 64, None, 2500),
     "cat-plain": Work("1 trial, full batch, `--no-gram`", "cats", CAT_NET, 1, None, 1500, PLAIN),
     "cats-plain": Work("64 trials, full batch, `--no-gram`", "cats", CAT_NET, 64, None, 60, PLAIN),
-    "cats-adam": Work("16 trials, batch 32, Adam", "cats", CAT_NET, 16, 32, 600),
+    # scikit-learn adds Adam's ε before the bias correction, which matters for these tiny gradients.
+    "cats-adam": Work(
+        "16 trials, batch 32, Adam", "cats", CAT_NET, 16, 32, 600, (), ("scikit_learn",)
+    ),
     "cancer": Work("256 trials, batch 32, Adam", "cancer", (30, 32, 32, 1), 256, 32, 1600),
     "mnist": Work("32 trials, batch 128, Adam", "mnist", (784, 64, 10), 32, 128, 780),
     "large": Work("4,096 trials, batch 32, Adam", "cancer", (30, 32, 32, 1), 4096, 32, 1600),

@@ -127,7 +127,10 @@ def _unpacked(
 ) -> tuple[nn.Params, Layers, Layers, ColumnBatch]:
     params, ((Z0, examples),) = shaped(trained, h), batch.items()
     W, b = by_layer(params, h["net"])
-    return params, W, b | {1: b[1] + params[Z0]}, ColumnBatch.of(examples, h)
+    columns = ColumnBatch.of(examples, h)
+    if Z0 == "Z0":  # XᵀX is symmetric, and a product with a transposed matrix is slower
+        columns = columns._replace(X=examples.x)
+    return params, W, b | {1: b[1] + params[Z0]}, columns
 
 
 def _loss(
