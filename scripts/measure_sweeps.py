@@ -6,7 +6,6 @@ python scripts/measure_sweeps.py memory|start-up
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -28,30 +27,23 @@ def sweep(*options: object) -> tuple[dict, float, int]:
 def halving(folder: Path) -> None:
     common = [folder / MNIST, "--features", "pixels", "--hidden", 64, "--epochs", 27]
     grid = ["--lr", "1e-5..1:16", "--l2", "1e-7..1e-1:16"]
-    print("| Sweep | Model-steps | Training, s | Process, s | Winner's lr, l2 | Validation cost |")
-    print("| --- | --: | --: | --: | --- | --: |")
+    print("| Sweep | Model-steps | Winner's lr, l2 | Validation cost |")
+    print("| --- | --: | --- | --: |")
     for name, more in {"Halving": ["--halving"], "Full": []}.items():
-        found, process, _ = sweep(*common, *grid, *more)
+        found, *_ = sweep(*common, *grid, *more)
         best = found["best"]
         print(
-            f"| {name} | {found['model_steps']:,} | {found['seconds']['train']:.1f} "
-            f"| {process:.1f} | {best['lr']:.2g}, {best['l2']:.2g} "
+            f"| {name} | {found['model_steps']:,} | {best['lr']:.2g}, {best['l2']:.2g} "
             f"| {best['validation_cost']:.4f} |"
         )
-    seeds = [sweep(*common, "--lr", best["lr"], "--l2", best["l2"], "--seed", s) for s in range(5)]
-    costs = [found["best"]["validation_cost"] for found, *_ in seeds]
-    print(f"\nThe full sweep's winner, 5 seeds: {min(costs):.4f} to {max(costs):.4f}", end="")
-    print(f", standard deviation {statistics.stdev(costs):.4f}")
 
 
 def memory() -> None:
-    print("| Trials | Peak MB | Training, s | Process, s |\n| --: | --: | --: | --: |")
+    print("| Trials | Peak MB |\n| --: | --: |")
     for trials in (1000, 10_000):
         options = ["breast-cancer", "--hidden", "32,32", "--epochs", 20]
-        found, process, peak = sweep(*options, "--lr", f"1e-4..1e-1:{trials}")
-        print(
-            f"| {trials:,} | {peak / 1e6:.0f} | {found['seconds']['train']:.1f} | {process:.1f} |"
-        )
+        *_, peak = sweep(*options, "--lr", f"1e-4..1e-1:{trials}")
+        print(f"| {trials:,} | {peak / 1e6:.0f} |")
 
 
 def flax(folder: Path) -> None:
