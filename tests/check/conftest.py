@@ -23,5 +23,5 @@ def course():
 def no_hurry(monkeypatch):
     """What a search finds must not depend on how busy the machine is."""
     monkeypatch.setattr("zoo.check.program.functions._SECONDS", 300)
-    monkeypatch.setattr("zoo.check.program.diagnosis._SECONDS_OF_SEARCH", 200)
-    monkeypatch.setattr("zoo.check.program.screening._SECONDS", 20)
+    monkeypatch.setattr("zoo.check.repair.diagnosis._SECONDS_OF_SEARCH", 200)
+    monkeypatch.setattr("zoo.check.repair.screening._SECONDS", 20)

@@ -10,9 +10,7 @@ SIZES = ("--sizes", "5,4,3,1")
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(
-        "zoo.check.dense.report.located", lambda *_: []
-    )  # test_conventions has lines
+    monkeypatch.setattr("zoo.check.dense.lines.locate", lambda *_, **__: [])  # see test_conventions
 
 
 @pytest.fixture

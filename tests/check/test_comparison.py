@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -44,6 +45,25 @@ def test_a_second_device_is_checked_in_float32(one_model):
     assert max(t.against_differences for t in result.comparisons[1].tensors) > 1e-9
     assert "0.0001 in float32" in repr(result)
     assert len(result.to_frame()) == 8
+
+
+def test_the_checks_run_where_jax_has_no_cpu_backend(cli, monkeypatch, one_model, tmp_path):
+    """As under JAX_PLATFORMS=cuda, where asking for the CPU raises."""
+    devices = jax.local_devices()
+
+    def local_devices(backend=None):
+        if backend == "cpu":
+            raise RuntimeError("Unknown backend cpu. Available backends are ['cuda']")
+        return devices
+
+    monkeypatch.setattr(jax, "local_devices", local_devices)
+    assert cli("check", "--json").json["verdict"] == "correct"
+    (tmp_path / "mine.py").write_text(cli("check", "--starter").out)
+    assert cli("check", f"{tmp_path / 'mine.py'}:gradients", "--sizes", "3,2,1").status == 0
+
+    devices = [SimpleNamespace(platform="tpu")]
+    outcome = cli("check")
+    assert outcome.status == 2 and "JAX_PLATFORMS=tpu,cpu" in outcome.err
 
 
 def test_a_planted_mistake_fails_the_command(cli, monkeypatch, one_model):

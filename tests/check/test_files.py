@@ -18,7 +18,8 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_report(cli):
+def test_the_report(cli, monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cuda")
     Path("mine.py").write_text(WRONG)
     outcome = cli("check", "mine.py")
     assert (outcome.status, outcome.err) == (1, "")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from zoo.check.program.diagnosis import examine
+from zoo.check.judge.examination import examine
 from zoo.check.program.scripts import Script
 from zoo.check.tape.sources import Source
 

@@ -101,7 +101,7 @@ def test_two_mistakes_are_two_findings_at_the_users_own_lines(check):
 
 
 def test_a_mistake_that_no_edit_mends_has_a_line_and_no_fix(check, monkeypatch):
-    monkeypatch.setattr("zoo.check.program.diagnosis._SECONDS_OF_SEARCH", 1)
+    monkeypatch.setattr("zoo.check.repair.diagnosis._SECONDS_OF_SEARCH", 1)
     (finding,) = check(
         edited("course", "dZ1 @ X.T / m", "np.cos(np.cumsum(dZ1, 1)) @ X.T")
     ).findings

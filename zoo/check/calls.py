@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.check.measures import Tensor
+from zoo.check.numeric.measures import Tensor
 from zoo.errors import InputError, unknown
 
 _NOT_THEIRS = (

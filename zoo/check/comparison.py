@@ -12,7 +12,9 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from zoo import nn
-from zoo.check.measures import STENCIL, Slope, Tensor, Verdict, norm, relative_error, slope
+from zoo.check.numeric.device import float64_device
+from zoo.check.numeric.differences import STENCIL, Slope, slope
+from zoo.check.numeric.measures import Tensor, Verdict, norm, relative_error
 from zoo.display import Displayed, Row
 from zoo.errors import unknown
 
@@ -81,8 +83,7 @@ def compare(
     """
     if dtype not in TOLERANCES:
         raise unknown("dtype", dtype, TOLERANCES)
-    cpu = jax.local_devices(backend="cpu")[0]
-    device, tolerance = device or cpu, TOLERANCES[dtype]
+    device, tolerance = device or float64_device(), TOLERANCES[dtype]
     point = jax.tree.map(lambda x: np.asarray(x, dtype), (params, net, X, Y, l2, weights))
     entries = _sampled_entries(net)
 
@@ -92,8 +93,8 @@ def compare(
             manual, manual_time = _timed(lambda *at: nn.cost_and_gradients(*at)[1], *placed)
             autodiff, autodiff_time = _timed(jax.grad(nn.cost), *placed)
         with jax.enable_x64(True):
-            exact = jax.device_put(jax.tree.map(np.float64, point), cpu)
-            costs, differences_time = _timed(_nudged_costs, entries, *exact)
+            exact = jax.device_put(jax.tree.map(np.float64, point), float64_device())
+            costs, differences_time = _timed(_perturbed_costs, entries, *exact)
 
     tensors = []
     for key, shape in net.shapes.items():
@@ -131,7 +132,7 @@ def _sampled_entries(net: nn.Architecture) -> dict[str, Int[np.ndarray, " k"]]:
     }
 
 
-def _nudged_costs(
+def _perturbed_costs(
     entries: dict[str, Int[Array, " k"]], params: nn.Params, *rest: Any
 ) -> dict[str, Float[Array, "k 5"]]:
     """The cost with each chosen entry moved, alone, to each point of the stencil."""

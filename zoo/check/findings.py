@@ -1,13 +1,34 @@
-"""Where in the source a finding is, and the change that mends it."""
+"""A finding: the kind of mistake, where in the source it is, and the change that mends it."""
 
 import difflib
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal[
+    "scale",
+    "sign",
+    "activation-derivative",
+    "loss-derivative",
+    "operand",
+    "reduction",
+    "penalty",
+    "shape",
+    "non-finite",
+    "missing",
+    "accumulation",
+    "order",
+    "unknown",
+]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Located:
-    """Every field is None where there is no source to read."""
+class Finding:
+    """The fields from `file` on are None where there is no source to read."""
 
+    kind: Kind
+    message: str
     file: str | None = None
     cell: int | None = None
     """In a notebook. All cells count, from 1, and `line` is within the cell."""
@@ -26,7 +47,9 @@ class Located:
             return ""
         return f"Line {self.line}" if self.cell is None else f"Cell {self.cell}, line {self.line}"
 
-    def with_place(self, text: str) -> str:
+    @property
+    def text(self) -> str:
+        text = f"[{self.kind}] {self.message}"
         return f"{text}\n{self.place} of {self.file}:\n{self.listing}" if self.line else text
 
     @property
@@ -37,3 +60,17 @@ class Located:
         old, new = ([line[margin:] for line in lines] for lines in (old, new))
         lines = difflib.ndiff(old, old if self.fix is None else new)
         return "\n".join(f"{x[0]}   {x[2:]}".rstrip() for x in lines if not x.startswith("?"))
+
+
+def listed(items: Iterable[object]) -> str:
+    *first, last = map(str, items)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def number(x: float) -> str:
+    """2, 1/3 or 1.001: enough digits to tell it from 1, and no more."""
+    if 1e-3 < abs(x) < 0.5 and not math.isclose(x, float(f"{x:.2g}"), rel_tol=1e-5):
+        below = round(1 / abs(x))
+        if math.isclose(abs(x) * below, 1, rel_tol=1e-5):
+            return f"{'-' if x < 0 else ''}1/{below}"
+    return f"{x:.7g}" if 1e-6 < abs(abs(x) - 1) < 1e-3 else f"{x:.4g}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from zoo import nn
 from zoo.check.comparison import Comparison, compare
-from zoo.check.measures import Tensor, Verdict
+from zoo.check.numeric.measures import Tensor, Verdict
 from zoo.display import Displayed, Row
 
 

@@ -2,132 +2,115 @@
 
 import ast
 import linecache
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from types import FrameType
 
 import numpy as np
 
 from zoo import nn
 from zoo.check.dense import exact
-from zoo.check.dense.answers import Answers, Biases
-from zoo.check.dense.fitting import solve
 from zoo.check.dense.forward_mismatch import forward_pass
-from zoo.check.dense.lines import one_call
-from zoo.check.measures import norm
+from zoo.check.dense.observations import Biases, Observations
+from zoo.check.findings import listed
+from zoo.check.numeric.measures import least_squares, relative_error
 from zoo.check.program.functions import frames_of
-from zoo.check.wording import listed
 from zoo.errors import InputError
 
-Ask = Callable[[nn.Architecture, Biases], Answers]
+Observe = Callable[[nn.Architecture, Biases], Observations]
 _RATES = ("lr", "rate", "learning_rate", "alpha", "eta", "step_size")
+_NOTES: dict[Biases, str] = {
+    "flat": "The code takes flat biases, of shape (n,).",
+    "none": "The code has no biases, and was checked without them.",
+    "ignored": "The code uses no biases, and was checked without them.",
+}
 
 
-def as_written(ask: Ask, net: nn.Architecture, knows_activation: bool) -> tuple[Answers, list[str]]:
-    """The function's answers for the network that it computes, with notes of any difference."""
-    answers = _with_its_biases(ask, net)
-    notes = ["The code takes flat biases, of shape (n,)."] * (answers.biases == "flat")
-    notes += ["The code has no biases, and was checked without them."] * (not answers.has_biases)
-    found = None if knows_activation or answers.all_near else forward_pass(answers)
-    if found and found[1] == 1:
-        names = found[0].activations
-        answers = ask(replace(net, activations=names), answers.biases)
-        notes.append(
+def as_written(
+    observe: Observe, net: nn.Architecture, knows_activation: bool
+) -> tuple[Observations, list[str]]:
+    """The observations for the network that the code computes, with notes of any difference."""
+    observed = _with_its_biases(observe, net)
+    notes = [_NOTES[observed.biases]] if observed.biases in _NOTES else []
+    found = None if knows_activation or observed.agrees else forward_pass(observed)
+    if found and found.has_biases:
+        names = found.net.activations
+        observed = observe(replace(net, activations=names), observed.biases)
+        notes += [
             f"The hidden layers are {listed(dict.fromkeys(names))}, and were checked as that."
-        )
-    return answers, notes
+        ]
+    return observed, notes
 
 
-def another_loss(answers: Answers, knows_output: bool) -> tuple[str, str] | None:
+def another_loss(observed: Observations, knows_output: bool) -> tuple[str, str] | None:
     """An output and a loss for which every gradient is right, up to one factor."""
-    net = answers.net
+    net = observed.net
     for output, loss in exact.heads_for(net)[1:]:
         other = replace(net, output=output, loss=loss)
-        if (output == net.output or not knows_output) and _common_factors(answers, other):
+        if (output == net.output or not knows_output) and _common_factors(observed, other):
             return output, loss
     return None
 
 
-def is_of_the_summed_loss(answers: Answers) -> bool:
+def is_of_the_summed_loss(observed: Observations) -> bool:
     """Whether every gradient is m times the mean's, and the 1/m is left to the update on purpose.
 
     It is if the code never counts the examples, or if an update beside it divides by a count.
     """
-    counts = [v["m"] for v in answers.batches]
-    factors = _common_factors(answers, answers.net)
-    if not factors or not np.allclose(factors, counts, 10 * answers.tolerance, 0):
+    counts, factors = [v["m"] for v in observed.batches], _common_factors(observed, observed.net)
+    if not factors or not np.allclose(factors, counts, 10 * observed.tolerance, 0):
         return False
-    frames = frames_of(one_call(answers))
-    calls = [frame for frame in frames if frame.f_code.co_name != "<module>"]
-    names = {name for frame in calls for name in (*frame.f_locals, *frame.f_code.co_names)}
-    numbers = {x for frame in calls for x in frame.f_locals.values() if type(x) is int}
-    has_count = "m" in names or counts[0] in numbers
-    return not has_count or any(_divides(node) for node in _statements(frames))
+    frames = frames_of(lambda: observed.call(observed.batches[0]))
+    names = {name for frame in frames for name in (*frame.f_locals, *frame.f_code.co_names)}
+    numbers = {x for frame in frames for x in frame.f_locals.values() if type(x) is int}
+    files = {frame.f_code.co_filename for frame in frames}
+    return not ("m" in names or counts[0] in numbers) or any(map(_has_a_dividing_update, files))
 
 
-def _with_its_biases(ask: Ask, net: nn.Architecture) -> Answers:
+def _with_its_biases(observe: Observe, net: nn.Architecture) -> Observations:
     try:
-        answers = ask(net, "columns")
+        observed = observe(net, "columns")
     except InputError:
         for biases in ("flat", "none"):
             with suppress(InputError):
-                return ask(net, biases)
+                return observe(net, biases)
         raise
-    names = [f"db{l}" for l in net.layers]
-    if not any(map(answers.has, names)):
-        found = forward_pass(answers)
-        if found and not found[1]:
-            return ask(net, "ignored")
-    elif not answers.all_near or any(answers.has(x) and len(answers.shape(x)) == 1 for x in names):
+    shapes = [observed.shape(f"db{l}") for l in net.layers if observed.has(f"db{l}")]
+    if not shapes:
+        if (found := forward_pass(observed)) and not found.has_biases:
+            return observe(net, "ignored")
+    elif not observed.agrees or any(len(shape) == 1 for shape in shapes):
         with suppress(InputError):
-            flat = ask(net, "flat")
-            if _shaped(flat) > _shaped(answers):
-                return flat
-    return answers
+            options = observed, observe(net, "flat")
+            return max(options, key=lambda each: sum(map(each.is_well_formed, each.names)))
+    return observed
 
 
-def _shaped(answers: Answers) -> int:
-    return sum(
-        answers.has(name) and answers.shape(name) == x.shape[1:]
-        for name, x in answers.right[0].items()
-    )
-
-
-def _common_factors(answers: Answers, net: nn.Architecture) -> list[float]:
+def _common_factors(observed: Observations, net: nn.Architecture) -> list[float]:
     """For each batch, the one factor by which all the gradients exceed this network's, or none."""
-    factors = []
-    for v, returned, wanted in zip(answers.batches, answers.returned, answers.right, strict=True):
-        right = exact.gradients(net, v, answers.l2)
-        if not all(
-            answers.usable(name) and returned[name].shape == right[name].shape for name in wanted
-        ):
-            return []
-        top = next(iter(wanted))
-        factor = float(solve(returned[top], [right[top]])[0][0])
-        gaps = (
-            norm(returned[name] - factor * right[name]) / norm(returned[name]) for name in wanted
-        )
-        if (
-            factor <= 0
-            or not all(returned[name].any() for name in wanted)
-            or max(gaps) > 2 * answers.tolerance
-        ):
+    factors, names = [], observed.names
+    if not all(map(observed.is_well_formed, names)):
+        return []
+    for v, returned in zip(observed.batches, observed.returned, strict=True):
+        right = exact.gradients(net, v, observed.l2)
+        (factor,), _ = least_squares(returned[names[0]], [right[names[0]]])
+        errors = (relative_error(returned[name], factor * right[name]) for name in names)
+        if factor <= 0 or max(errors) > 2 * observed.tolerance:
             return []
         factors.append(factor)
     return factors
 
 
-def _statements(frames: list[FrameType]) -> Iterator[ast.AST]:
-    for file in {frame.f_code.co_filename for frame in frames}:
-        with suppress(SyntaxError):
-            yield from ast.walk(ast.parse("".join(linecache.getlines(file))))
-
-
-def _divides(node: ast.AST) -> bool:
-    """Whether it is `P - rate * gradient / count`, in any order."""
-    if not (isinstance(node, ast.AugAssign | ast.BinOp) and isinstance(node.op, ast.Sub)):
-        return False
-    step = node.value if isinstance(node, ast.AugAssign) else node.right
-    has_rate = any(isinstance(x, ast.Name) and x.id.lower() in _RATES for x in ast.walk(step))
-    return has_rate and any(isinstance(x, ast.Div) for x in ast.walk(step))
+def _has_a_dividing_update(file: str) -> bool:
+    """Whether it has `P - rate * gradient / count`, in any order."""
+    with suppress(SyntaxError):
+        for node in ast.walk(ast.parse("".join(linecache.getlines(file)))):
+            match node:
+                case ast.AugAssign(_, ast.Sub(), step) | ast.BinOp(_, ast.Sub(), step):
+                    parts = list(ast.walk(step))
+                    has_rate = any(
+                        isinstance(x, ast.Name) and x.id.lower() in _RATES for x in parts
+                    )
+                    if has_rate and any(isinstance(x, ast.Div) for x in parts):
+                        return True
+    return False

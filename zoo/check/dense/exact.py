@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Float
 
 from zoo import nn
+from zoo.check.numeric.device import float64_device
 from zoo.nn import heads
 
 Stack = Float[np.ndarray, "points rows columns"]
@@ -20,12 +21,8 @@ Values = dict[str, Any]
 """Stacks by their names in the equations: W1, b1, A0, Z1, A1, …, Y; and m."""
 
 
-def entrywise(function: Callable[..., Any], Z: Stack) -> Stack:
-    return _entrywise(_compiled(function), Z)
-
-
 def g(name: str, Z: Stack) -> Stack:
-    return entrywise(nn.ACTIVATIONS[name].g, Z)
+    return _entrywise(_compiled(nn.ACTIVATIONS[name].g), Z)
 
 
 def g_prime(name: str, Z: Stack) -> Stack:
@@ -40,9 +37,14 @@ def head_dZ(output: str, loss: str, Z: Stack, Y: Stack) -> Stack:
     return _by_column(_compiled_gradient(_head(output, loss).loss), Z, Y)
 
 
+def loss_dA(net: nn.Architecture, A: Stack, Y: Stack) -> Stack:
+    if net.loss in heads.DISTANCES:
+        return _entrywise(_compiled(heads.DISTANCES[net.loss].dA), A - Y)
+    return np.asarray(-Y / A if net.output == "softmax" else -Y / A + (1 - Y) / (1 - A))
+
+
 def summed_loss(net: nn.Architecture, Z: Stack, Y: Stack) -> float:
-    with jax.enable_x64(True):
-        return float(_compiled(_head(net.output, net.loss).loss)(Z[0], Y[0]).sum())
+    return float(_by_column(_compiled(_head(net.output, net.loss).loss), Z, Y).sum())
 
 
 def heads_for(net: nn.Architecture) -> list[tuple[str, str]]:
@@ -98,6 +100,6 @@ def _by_column(function: Any, *stacks: Stack, block: int = 256) -> Stack:
     points, rows, m = stacks[0].shape
     padded = np.zeros((len(stacks), rows, -(-points * m // block) * block))
     padded[..., : points * m] = [stack.swapaxes(0, 1).reshape(rows, -1) for stack in stacks]
-    with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
+    with jax.enable_x64(True), jax.default_device(float64_device()):
         result = np.asarray(function(*padded))
     return result[:, : points * m].reshape(rows, points, m).swapaxes(0, 1).copy()

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zoo.check.dense.answers import Answers
-from zoo.check.dense.descent import Layer
-from zoo.check.dense.fitting import PerBatch
+from zoo.check.dense.layers import Layer, PerBatch
 from zoo.check.dense.mistakes import Mistake, grouped
-from zoo.check.wording import listed, number
+from zoo.check.dense.observations import Observations
+from zoo.check.findings import listed, number
 
 _HYPOTHESES_KEPT = 12
 
@@ -28,8 +27,8 @@ class Hypothesis:
 
 
 @dataclass(frozen=True)
-class Law:
-    """A factor as it depends on the number of examples."""
+class Factor:
+    """A number for each batch, as a function of the number of examples."""
 
     values: PerBatch
     ms: Sequence[int]
@@ -62,27 +61,25 @@ class Law:
         return c if self.power == 0 else f"({c})/{m}" if "/" in c else f"{c}/{m}"
 
 
-def simplest_hypothesis(answers: Answers, layers: list[Layer]) -> Hypothesis:
-    hypotheses = [Hypothesis({answers.net.L + 1: np.ones(len(answers.batches))})]
+def simplest_hypothesis(observed: Observations, layers: list[Layer]) -> Hypothesis:
+    hypotheses = [Hypothesis({observed.net.L + 1: np.ones(len(observed.batches))})]
     for layer in layers:
-        hypotheses = [
-            longer for hypothesis in hypotheses for longer in _continued(hypothesis, layer, answers)
-        ]
-        hypotheses.sort(
-            key=lambda hypothesis: (len(grouped(hypothesis.mistakes)), hypothesis.penalty)
-        )
+        longer = (new for each in hypotheses for new in _continued(each, layer, observed))
+        hypotheses = sorted(longer, key=lambda each: (len(grouped(each.mistakes)), each.penalty))
         del hypotheses[_HYPOTHESES_KEPT:]
     return hypotheses[0]
 
 
-def _continued(hypothesis: Hypothesis, layer: Layer, answers: Answers) -> Iterator[Hypothesis]:
-    l, ms = layer.l, [v["m"] for v in answers.batches]
+def _continued(
+    hypothesis: Hypothesis, layer: Layer, observed: Observations
+) -> Iterator[Hypothesis]:
+    l, ms = layer.l, [v["m"] for v in observed.batches]
     above = hypothesis.in_dZ[l + 1]
-    fits = {name[:2]: fit for name, fit in layer.fits.items() if fit and fit.telling}
+    fits = {name[:2]: fit for name, fit in layer.fits.items() if fit and fit.is_significant}
     seen = {name: layer.carried * fit.factor for name, fit in fits.items()}
     slack = {name: 2 * fit.slack / np.abs(fit.factor) for name, fit in fits.items()}
 
-    def same(a: PerBatch, b: PerBatch, slack: PerBatch | float = 2 * answers.tolerance) -> bool:
+    def same(a: PerBatch, b: PerBatch, slack: PerBatch | float = 2 * observed.tolerance) -> bool:
         return bool(np.all(np.abs(a / b - 1) <= slack))
 
     # dZ is as it came, or as a gradient shows it, or its factor repeats that of the layer above.
@@ -94,23 +91,25 @@ def _continued(hypothesis: Hypothesis, layer: Layer, answers: Answers) -> Iterat
     for in_dZ in options:
         mistakes, penalty = [], 0.0
         if in_dZ is not above:
-            law = Law(in_dZ / above, ms)
+            factor = Factor(in_dZ / above, ms)
             # A constant in an equation that is wrong anyway is part of that mistake.
-            wrong_anyway = layer.chain is None or any(rule.kind for rule in layer.chain)
-            if layer.chain and not (wrong_anyway and law.power == 0):
-                mistakes.append(_mistake(answers, l, ("dZ",), law))
+            wrong_anyway = any(rule.kind for rule in layer.rules.values())
+            if layer.rules and not (wrong_anyway and factor.power == 0):
+                mistakes.append(_mistake(observed, l, ("dZ",), factor))
             # 1/m belongs in dW and db, so that is where it is likelier to be amiss.
-            penalty += 0.5 if law.power == 0 or layer.chain is None else 2 * l
+            penalty += 0.5 if factor.power == 0 or not layer.rules else 2 * l
         off = {name: seen[name] for name in seen if not same(seen[name], in_dZ, slack[name])}
         penalty += len(off) / 2
-        off = {name: factor for name, factor in off.items() if not fits[name].rule.kind}
+        off = {name: x for name, x in off.items() if not fits[name].rule.kind}
         # A factor such as −1/m is more likely two mistakes than one.
-        ratios = [in_dZ / above, *(factor / in_dZ for factor in off.values())]
-        penalty += 2 * answers.net.L * any(r[0] < 0 and not same(r, -np.ones(1)) for r in ratios)
+        ratios = [in_dZ / above, *(x / in_dZ for x in off.values())]
+        penalty += 2 * observed.net.L * any(r[0] < 0 and not same(r, -np.ones(1)) for r in ratios)
         if len(off) == 2 and same(off["dW"], off["db"], slack["dW"] + slack["db"]):
-            mistakes.append(_mistake(answers, l, ("dW", "db"), Law(off["db"] / in_dZ, ms)))
+            mistakes.append(_mistake(observed, l, ("dW", "db"), Factor(off["db"] / in_dZ, ms)))
         else:
-            mistakes += [_mistake(answers, l, (name,), Law(off[name] / in_dZ, ms)) for name in off]
+            mistakes += [
+                _mistake(observed, l, (name,), Factor(off[name] / in_dZ, ms)) for name in off
+            ]
         yield Hypothesis(
             hypothesis.in_dZ | {l: in_dZ},
             (*hypothesis.mistakes, *mistakes),
@@ -118,33 +117,33 @@ def _continued(hypothesis: Hypothesis, layer: Layer, answers: Answers) -> Iterat
         )
 
 
-def _mistake(answers: Answers, l: int, equations: tuple[str, ...], law: Law) -> Mistake:
+def _mistake(observed: Observations, l: int, equations: tuple[str, ...], factor: Factor) -> Mistake:
     names = listed(f"{name}{l}" for name in equations)
     has, it = ("has", "it") if len(equations) == 1 else ("have", "they")
-    tags = law.tags(str(equations))
-    if str(law) == "-1":
+    tags = factor.tags(str(equations))
+    if str(factor) == "-1":
         text = f"{names} {has} the wrong sign: -1 times what {it} should be."
-        if equations == ("dZ",) and l == answers.net.L:
+        if equations == ("dZ",) and l == observed.net.L:
             text += f" Look for Y − A{l} in place of A{l} − Y."
         return Mistake(l, equations, "sign", text, frozenset(tags), -1.0)
 
-    n = answers.net.sizes
+    n = observed.net.sizes
     causes = {
         "m": "The 1/m of the mean over examples is missing.",
         "1/m": "The 1/m of the mean over examples is applied twice.",
     }
     # A division by some size of the layer is one mistake, though its factor differs in each.
-    widths = {"width": n[l], "inputs": n[l - 1], "width above": n[min(l + 1, answers.net.L)]}
+    widths = {"width": n[l], "inputs": n[l - 1], "width above": n[min(l + 1, observed.net.L)]}
     widths |= {"size of W": n[l] * n[l - 1]}
     for what, width in widths.items():
-        if law.power is not None and abs(law.constant * width - 1) < 1e-3:
-            tags.add(f"{equations} × m^{law.power} / {what}")
+        if factor.power is not None and abs(factor.constant * width - 1) < 1e-3:
+            tags.add(f"{equations} × m^{factor.power} / {what}")
             if width > 1 and what != "size of W":
-                cause = "and not by m" if law.power == 1 else "as well"
-                causes[str(law)] = f"The sum is divided by {width}, a layer's width, {cause}."
-    if l == answers.net.L and n[l] > 1:
+                cause = "and not by m" if factor.power == 1 else "as well"
+                causes[str(factor)] = f"The sum is divided by {width}, a layer's width, {cause}."
+    if l == observed.net.L and n[l] > 1:
         causes[number(1 / n[l])] = "The loss should be summed over the outputs, not averaged."
-    text = f"{names} {has} a stray factor: {law} times what {it} should be."
-    factor = float(f"{law.constant:.6g}") if law.power == 0 else None
-    text = f"{text} {causes.get(str(law), '')}".rstrip()
-    return Mistake(l, equations, "scale", text, frozenset(tags), factor)
+    text = f"{names} {has} a stray factor: {factor} times what {it} should be."
+    constant = float(f"{factor.constant:.6g}") if factor.power == 0 else None
+    text = f"{text} {causes.get(str(factor), '')}".rstrip()
+    return Mistake(l, equations, "scale", text, frozenset(tags), constant)

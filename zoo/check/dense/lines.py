@@ -1,43 +1,66 @@
 """Finds the lines and the fixes by the general method, with the declared network as the cost."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from zoo.check.dense import exact
-from zoo.check.dense.answers import Answers
-from zoo.check.measures import Tensor
-from zoo.check.program.functions import Functions, locate
-from zoo.check.program.results import ProgramFinding
+from zoo.check.dense.conventions import Observe
+from zoo.check.dense.mistakes import BackpropFinding
+from zoo.check.dense.observations import Observations
+from zoo.check.numeric.measures import Tensor
+from zoo.check.program.functions import Located, locate, with_places
 from zoo.check.tape.calls import Primitive
+from zoo.errors import InputError
 
 _CALL = "_zoo_cost_and_gradient(lambda p: _zoo_dense_cost(p, X, layers, l2), gradients, values)"
+_WIDEST = 20
 
 
-def one_call(answers: Answers) -> Callable[[], Any]:
-    v = answers.batches[0]
-    params = {key: v[key][0].copy() for key in answers.net.shapes}
-    return partial(answers.call, params, v["A0"][0].copy(), v["Y"][0].copy())
+def with_lines(
+    findings: Sequence[BackpropFinding], observed: Observations, observe: Observe, seed: int
+) -> tuple[BackpropFinding, ...]:
+    observed = _narrowed(observed, observe)
+    if any(finding.kind == "unknown" for finding in findings):
+        # The function may step the parameters itself, one example at a time.
+        def call() -> None:
+            observed.call(observed.batches[0])
+
+        for found, _ in locate(call, "call()", seed, call=call):
+            return (BackpropFinding(**vars(found), layer=findings[0].layer),)
+
+    names = sorted(observed.names, key=lambda name: (int(name[2:]), name))
+    positions = [
+        {i for i, name in enumerate(names) if name in finding.equations}
+        or {i for i, name in enumerate(names) if int(name[2:]) == finding.layer}
+        for finding in findings
+    ]
+    return with_places(findings, positions, _locate(observed, [name[1:] for name in names], seed))
 
 
-def located(answers: Answers, seed: int) -> list[tuple[ProgramFinding, set[int]]]:
-    """Positions count W1, b1, W2, …, or only the Ws if there are no biases."""
-    net, v = answers.net, answers.batches[0]
-    keys = [name[1:] for name in sorted(answers.right[0], key=lambda name: (int(name[2:]), name))]
-    X, Y = v["A0"][0], v["Y"][:1]
+def _narrowed(observed: Observations, observe: Observe) -> Observations:
+    """The same code makes the same mistakes in a narrow network, where edits are quicker to try."""
+    wide = sorted({n for n in observed.net.sizes if n > _WIDEST})
+    sizes = tuple(_WIDEST + 2 * wide.index(n) + 2 if n in wide else n for n in observed.net.sizes)
+    with suppress(InputError):  # it has its sizes written into it
+        return observe(replace(observed.net, sizes=sizes), observed.biases) if wide else observed
+    return observed
+
+
+def _locate(observed: Observations, keys: list[str], seed: int) -> Located:
+    net, v = observed.net, observed.batches[0]
+    Y, values = v["Y"][:1], [v[key][0].copy() for key in keys]
 
     def gradients(values: Sequence[Tensor]) -> list[Any]:
-        params = {key: v[key][0] for key in net.shapes} | dict(zip(keys, values, strict=True))
-        found = answers.call(params, X.copy(), Y[0].copy())
-        pairs = (
-            (found.get(f"d{key}", found.get(key)), x) for key, x in zip(keys, values, strict=True)
-        )
-        is_flat = answers.biases == "flat"
+        returned = observed.call(v, params=dict(zip(keys, values, strict=True)))
+        found = [returned.get(f"d{key}", returned.get(key)) for key in keys]
+        is_flat = observed.biases == "flat"
         return [
             0.0 if g is None else g.reshape(x.shape) if is_flat and g.size == x.size else g
-            for g, x in pairs
+            for g, x in zip(found, values, strict=True)
         ]
 
     def activation(name: str) -> Primitive:
@@ -49,21 +72,11 @@ def located(answers: Answers, seed: int) -> list[tuple[ProgramFinding, set[int]]
         lambda Z: np.float64(exact.summed_loss(net, Z[None], Y)),
         lambda Z, up: up * exact.head_dZ(net.output, net.loss, Z[None], Y)[0],
     )
-    names = {"X": X, "layers": [*map(activation, net.activations), loss], "l2": answers.l2}
-    values = [v[key][0].copy() for key in keys]
+    names = {
+        "X": v["A0"][0],
+        "layers": [*map(activation, net.activations), loss],
+        "l2": observed.l2,
+    }
     return locate(
-        Functions.behind(one_call(answers)),
-        _CALL,
-        seed,
-        gradients=gradients,
-        values=values,
-        **names,
+        lambda: observed.call(v), _CALL, seed, gradients=gradients, values=values, **names
     )
-
-
-def while_updating(answers: Answers, seed: int) -> list[ProgramFinding]:
-    """Of a function that itself steps the parameters, one example at a time."""
-    found = locate(
-        Functions.behind(one_call(answers)), "once()", seed, once=lambda: one_call(answers)()
-    )
-    return [finding for finding, _ in found]

@@ -3,7 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from zoo.check.wording import Kind
+from zoo.check.findings import Finding, Kind
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackpropFinding(Finding):
+    layer: int
+    """The highest layer whose gradients show the mistake."""
+    equations: tuple[str, ...] = ()
+    """Every equation that has it, such as dZ2 and dZ1."""
+    factor: float | None = None
+    """For a scale or a sign that does not depend on m."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from zoo import nn
 from zoo.check.dense import exact
 from zoo.check.dense.exact import Stack, Values
 
-POINTS = 6
+_POINTS = 6
 """For each number of examples."""
 _MOST_GAIN = 10
 """Of one layer's weights, and of a small change on its way through all of them."""
@@ -35,12 +35,12 @@ def draw(net: nn.Architecture, seed: int, biased: bool = True) -> list[Values]:
 
 
 def batch(net: nn.Architecture, m: int, random: np.random.Generator, biased: bool = True) -> Values:
-    A = random.normal(size=(POINTS, net.sizes[0], m))
+    A = random.normal(size=(_POINTS, net.sizes[0], m))
     v: Values = {"m": m, "A0": A}
     change = random.normal(size=A.shape)
     for l, name in zip(net.layers, (*net.activations, net.output), strict=True):
         name = "linear" if name == "softmax" else name
-        W = random.normal(size=(POINTS, *net.shapes[f"W{l}"]))
+        W = random.normal(size=(_POINTS, *net.shapes[f"W{l}"]))
         W /= _rms(W) * np.sqrt(net.sizes[l - 1])
         # Z gets a spread of 1, unless that would let depth magnify rounding errors.
         spread = _rms(W @ (A - A.mean(axis=-1, keepdims=True)))
@@ -50,7 +50,7 @@ def batch(net: nn.Architecture, m: int, random: np.random.Generator, biased: boo
             reach = np.abs(W @ (A - A.mean(axis=-1, keepdims=True))).max(axis=(1, 2), keepdims=True)
             W /= np.maximum(reach / _MOST_LOGIT, 1)
         WA = W @ A
-        b = _biases(WA, name, _lean(name, net.sizes[l], net.L), random) * biased
+        b = _biases(WA, name, _shift(name, net.sizes[l], net.L), random) * biased
         A = exact.g(name, WA + b)
         # Every layer adds rounding errors of its own.
         change = exact.g_prime(name, WA + b) * (W @ change) + random.normal(size=A.shape) / 2
@@ -59,13 +59,13 @@ def batch(net: nn.Architecture, m: int, random: np.random.Generator, biased: boo
     return v | {"Y": _labels(net, v[f"A{net.L}"], random)}
 
 
-def _biases(WA: Stack, activation: str, lean: float, random: np.random.Generator) -> Stack:
+def _biases(WA: Stack, activation: str, shift: float, random: np.random.Generator) -> Stack:
     """They centre each unit's Z, roughly, and keep it clear of kinks, where any slope is right."""
     centre = WA.mean(axis=-1, keepdims=True)
     b: Stack = np.zeros_like(centre)
     unclear = np.ones_like(centre, bool)
     for _ in range(50):
-        b = np.where(unclear, random.normal(lean, 0.6, b.shape) - centre, b)
+        b = np.where(unclear, random.normal(shift, 0.6, b.shape) - centre, b)
         left, right = (exact.g_prime(activation, WA + b + side * _CLEARANCE) for side in (-1, 1))
         unclear = (np.abs(right - left) > 10 * _CLEARANCE).any(axis=-1, keepdims=True)
         if not unclear.any():
@@ -73,8 +73,8 @@ def _biases(WA: Stack, activation: str, lean: float, random: np.random.Generator
     return b
 
 
-def _lean(activation: str, width: int, depth: int) -> float:
-    """How far to the right Z must lie for most examples to get through narrow ReLU layers."""
+def _shift(activation: str, width: int, depth: int) -> float:
+    """How far above 0 Z must lie for most examples to get through narrow ReLU layers."""
     left, right = np.abs(exact.g_prime(activation, np.array([[[-1.0, 1.0]]]))).ravel()
     if left > right / 10:
         return 0

@@ -3,7 +3,6 @@
 - `layers` makes a cost of a layer, in any of the forms that `interfaces` knows;
 - `objective` turns the user's two functions into functions of a list of float64 arrays,
   with `precision` for code that is written for narrower types;
-- `differences` measures a slope, and how far it can be trusted;
-- `evidence` sets a leaf's gradient against that, or against autodiff;
+- `evidence` compares a leaf's gradient with finite differences, or with autodiff;
 - `naming` says what is wrong with a leaf, and `report` gives the verdict.
 """

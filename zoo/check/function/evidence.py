@@ -2,35 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
-from zoo.check.function.differences import Line, best_slope, noise
 from zoo.check.function.objective import Objective, Point
-from zoo.check.measures import (
+from zoo.check.numeric.differences import Line, Slope, best_slope, noise, rounding
+from zoo.check.numeric.measures import (
     RESOLUTION,
-    SMALL_STEP,
-    Slope,
+    TOLERANCE,
     Tensor,
     Verdict,
     is_round,
     norm,
     relative_error,
-    rounding,
+    rms,
 )
 from zoo.errors import InputError
 
-TOLERANCE = 1e-5
-"""The least relative error that counts."""
 MOST_ENTRIES = 32
 """A leaf up to this size is checked entry by entry, and a larger one along directions."""
-_FAINTEST = 1e-7
+_LEAST_ENTRY_ERROR = 1e-7
 """For the size of its leaf, the least error that counts in one entry. A guard's ε makes less."""
 _COARSEST = 0.01
 """The largest relative error that may hide behind `correct` in half precision."""
 _DIRECTIONS = 8
-_DOUBT = 4
+_SHORT_STEP = 3e-5
+"""For the rounding of a gradient, which jumps if a longer step crosses a kink."""
+_MARGIN = 4
 """An estimate of an error is itself rough, so it is multiplied by this before anyone is blamed."""
 
 
@@ -46,7 +45,7 @@ class Reference:
 
     def excess(self, gradient: Tensor) -> Tensor:
         """What the reference's own error cannot account for."""
-        gap: Tensor = np.abs(self.components(gradient) - self.value) - _DOUBT * self.error
+        gap: Tensor = np.abs(self.components(gradient) - self.value) - _MARGIN * self.error
         return gap.clip(min=0)
 
     def refutes(self, gradient: Tensor, its_rounding: float = 0) -> bool:
@@ -54,7 +53,7 @@ class Reference:
 
     def far_off(self, gradient: Tensor, its_rounding: float = 0) -> Tensor:
         """The components that are off for their own size, which larger ones hide in a norm."""
-        least = _FAINTEST * self._size(gradient) + 30 * its_rounding
+        least = _LEAST_ENTRY_ERROR * self._size(gradient) + 30 * its_rounding
         return np.asarray(self.excess(gradient) > 0.1 * np.abs(self.value) + least)
 
     def verdict(self, gradient: Tensor, its_rounding: float = 0) -> Verdict:
@@ -73,11 +72,9 @@ class Evidence:
     def __init__(self, objective: Objective, point: Point, random: np.random.Generator):
         self.objective, self.point, self._random = objective, point, random
         self.J, self.gradient = objective.cost(point), objective.gradient(point)
-        self._autodiff = objective.autodiff(point)
-        step = [SMALL_STEP * x * random.normal(size=x.shape) for x in point]
-        self._perturbed = [
-            [x + side * s for x, s in zip(point, step, strict=True)] for side in (-1, 1)
-        ]
+        steps = dict(enumerate(x * random.normal(size=x.shape) / 4 for x in point))
+        self._gradient_at = cache(lambda t: objective.gradient(self._moved(steps, t)))
+        self._autodiff_at = cache(lambda t: objective.autodiff(self._moved(steps, t)))
         self._noises: dict[int, float] = {}
         self._differences: dict[int, Reference] = {}
 
@@ -102,18 +99,21 @@ class Evidence:
         return shaped and bool(np.isfinite(gradient).all())
 
     def repeatable(self, i: int) -> bool:
-        at, again = np.asarray(self.gradient[i]), self._nearby_gradients[-1][i]
+        at, again = np.asarray(self.gradient[i]), self._gradient_at(0)[i]
         alike = again is not None and again.shape == at.shape
         return alike and relative_error(at, np.asarray(again)) < RESOLUTION
 
     def reference(self, i: int) -> Reference:
         """Autodiff, which sees every entry, unless finite differences dispute it."""
         differences = self.differences(i)
-        if self._autodiff is None or not np.isfinite(exact := self._autodiff[i]).all():
+        if (autodiff := self._autodiff_at(0)) is None:
             return differences
-        before, after = (each[i] for each in self._perturbed_autodiff)
-        its_rounding = rounding(before, exact, after)
-        if not np.isfinite(its_rounding) or differences.verdict(exact, its_rounding) == "wrong":
+        exact = autodiff[i]
+        its_rounding = rounding(lambda t: (self._autodiff_at(t) or autodiff)[i], _SHORT_STEP)
+        if (
+            not np.isfinite(its_rounding + norm(exact))
+            or differences.verdict(exact, its_rounding) == "wrong"
+        ):
             return differences
         return Reference("autodiff", np.ravel, exact.ravel(), np.full(exact.size, its_rounding))
 
@@ -137,19 +137,19 @@ class Evidence:
     def along(self, i: int, direction: Tensor) -> Slope:
         """The slope of the cost as leaf i moves in this direction."""
         x = self.point[i]
-        size = typical_size(x[direction != 0], otherwise=typical_size(x))
-        line, longest = self._line({i: size * direction}), max(1, 1 / size)
+        size = rms(x[direction != 0]) or rms(x) or 1
+        steps = {i: size * direction}
 
         def claimed(t: float) -> float:
-            moved = [*self.point[:i], x + t * size * direction, *self.point[i + 1 :]]
             try:
-                return size * float(
-                    np.vdot(np.asarray(self.objective.gradient(moved)[i]), direction)
-                )
+                gradient = self.objective.gradient(self._moved(steps, t))[i]
+                return float(np.vdot(np.asarray(gradient), steps[i]))
             except (InputError, TypeError, ValueError):  # there is no such gradient there
                 return np.nan
 
-        value, error = best_slope(line, self.J, self._noise(i), longest, claimed)
+        value, error = best_slope(
+            self._line(steps), self.J, self._noise(i), max(1, 1 / size), claimed
+        )
         return Slope(value / size, error / size)
 
     def _is_zero(self, i: int, gradient: Tensor) -> bool:
@@ -163,17 +163,16 @@ class Evidence:
 
     def rounding(self, i: int) -> float:
         """Of the user's gradient. One that is random has no such excuse, unless the cost is too."""
-        before, after, _ = (each[i] for each in self._nearby_gradients)
-        at = self.gradient[i]
-        if at is None or before is None or after is None:
-            return 0
-        if not before.shape == at.shape == after.shape:
-            return 0
+        at = np.asarray(self.gradient[i])
         if not self.repeatable(i) and self.objective.cost(self.point) == self.J:
             return 0
+        try:
+            found = rounding(lambda t: self._gradient_at(t)[i], _SHORT_STEP)
+        except (InputError, ValueError):  # past the edge of its domain, or of another shape
+            found = 0
         # Half precision rounds a small step away, but shows in the length of its mantissas.
         bits = next((n for n in (5, 8, 11) if is_round(at, n)), 0)
-        found = max(rounding(before, at, after), {8: 2**-9, 11: 2**-11}.get(bits, 0) * norm(at))
+        found = max(found, {8: 2**-9, 11: 2**-11}.get(bits, 0) * norm(at))
         return found if np.isfinite(found) else 0
 
     def _noise(self, i: int) -> float:
@@ -192,32 +191,19 @@ class Evidence:
         }
         return noise(self._line(steps))
 
-    @cached_property
-    def _nearby_gradients(self) -> list[list[Tensor | None]]:
-        try:
-            return [self.objective.gradient(point) for point in (*self._perturbed, self.point)]
-        except InputError:  # past the edge of its domain
-            return [self.gradient] * 3
-
-    @cached_property
-    def _perturbed_autodiff(self) -> list[Point]:
-        return [self.objective.autodiff(point) or [] for point in self._perturbed]
+    def _moved(self, steps: dict[int, Tensor], t: float) -> Point:
+        return [x + t * steps[i] if i in steps else x for i, x in enumerate(self.point)]
 
     def _line(self, steps: dict[int, Tensor]) -> Line:
         def cost(t: float) -> float:
-            moved = [x + t * steps[i] if i in steps else x for i, x in enumerate(self.point)]
             try:
-                return self.objective.cost(moved)
+                return self.objective.cost(self._moved(steps, t))
             except InputError:  # past the edge of its domain
                 return np.nan
 
         return cost
 
 
-def typical_size(x: Tensor, otherwise: float = 1) -> float:
-    return float(norm(x) / np.sqrt(max(x.size, 1))) or otherwise
-
-
 def sizes(x: Tensor) -> Tensor:
     """A scale for each entry's changes. They keep its sign, which the cost may depend on."""
-    return np.where(x == 0, typical_size(x), np.abs(x))
+    return np.where(x == 0, rms(x) or 1, np.abs(x))

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from zoo.check.function.objective import follow
+from zoo.check.function.objective import follow, path_name
 from zoo.errors import InputError
 
 Backward = Callable[[Sequence[Any]], list[Any]]
@@ -31,9 +31,7 @@ class Layer:
         if backward is None and not inspect.isclass(forward) and hasattr(forward, "backward"):
             forward, backward = forward.forward, forward.backward
         if not (callable(forward) and (backward is None or callable(backward))):
-            raise InputError(
-                "Give a forward function, a backward one or None, and then the inputs."
-            )
+            raise InputError("Give a forward function, a backward one or None, and the inputs.")
         self._forward, self._backward = forward, backward
         owner = getattr(backward, "__self__", None)
         is_shared = owner is getattr(forward, "__self__", None) and not inspect.isclass(owner)
@@ -45,55 +43,42 @@ class Layer:
         self._paths = {i: found[i][0] for i in self._differentiable([path for path, _ in found])}
         self._parameters: dict[Place, Place] = {}
         """Where the object keeps each parameter, and where its gradient."""
-        self._settle()
+        self._find_parameters()
 
     @property
     def names(self) -> list[str]:
         paths = self._paths.values()
-        own = [jax.tree_util.keystr(path[1:], simple=True, separator=".") for path in paths]
-        inputs = [
-            f"{self._arguments[p[0].idx]}.{x}".rstrip(".") for p, x in zip(paths, own, strict=True)
-        ]
-        return inputs + [
-            f"self.{name}" + f".{key}" * (key is not None) for name, key in self._parameters
-        ]
+        inputs = [f"{self._arguments[path[0].idx]}.{path_name(path[1:])}" for path in paths]
+        own = [f"self.{name}.{'' if key is None else key}" for name, key in self._parameters]
+        return [name.rstrip(".") for name in inputs + own]
 
     @property
     def values(self) -> list[Any]:
-        return [self._leaves[i] for i in self._paths] + [
-            _at(self._owner, p) for p in self._parameters
-        ]
+        own = [_at(self._owner, place) for place in self._parameters]
+        return [self._leaves[i] for i in self._paths] + own
 
     def outputs(self, values: Sequence[Any]) -> list[Any]:
-        return (
-            self._by_hand(values)[0]
-            if self._backward
-            else floats(self._forward(*self._inputs(values)))
-        )
+        if self._backward:
+            return self._by_hand(values)[0]
+        return floats(self._forward(*self._inputs(values)))
 
     def run(self, values: Sequence[Any]) -> tuple[list[Any], Backward]:
         if self._backward:
             return self._by_hand(values)[:2]
         if any(hasattr(x, "new_tensor") for x in values):
             leaves = [x.detach().requires_grad_() for x in values]
-            outputs, grad = (
-                self.outputs([x.clone() for x in leaves]),
-                sys.modules["torch"].autograd.grad,
-            )
+            outputs = self.outputs([x.clone() for x in leaves])
+            used = [i for i, x in enumerate(outputs) if x.requires_grad]
 
             def backward(upstreams: Sequence[Any]) -> list[Any]:
-                pairs = [
-                    (x, up) for x, up in zip(outputs, upstreams, strict=True) if x.requires_grad
-                ]
-                return list(
-                    grad([x for x, _ in pairs], leaves, [up for _, up in pairs], allow_unused=True)
-                )
+                ends, ups = [outputs[i] for i in used], [upstreams[i] for i in used]
+                return [*sys.modules["torch"].autograd.grad(ends, leaves, ups, allow_unused=True)]
 
             return outputs, backward
         outputs, pull = jax.vjp(self.outputs, [jnp.asarray(x) for x in values])
         return outputs, lambda upstreams: list(pull(list(upstreams))[0])
 
-    def run_in_the_open(self, values: Sequence[Any]) -> tuple[list[Any], Backward]:
+    def run_directly(self, values: Sequence[Any]) -> tuple[list[Any], Backward]:
         """As `run`, but a rule's two halves are called directly, where the tape can see them."""
         rule, inputs = getattr(self._forward, "__self__", self._forward), self._inputs(values)
         if self._backward is None and hasattr(rule, "defvjp"):
@@ -101,11 +86,10 @@ class Layer:
             output, saved = rule.fwd(*inputs)
 
             def backward(upstreams: Sequence[Any]) -> list[Any]:
-                found = [
-                    *rule.bwd(*(inputs[i] for i in fixed), saved, _with_floats(output, upstreams))
-                ]
+                given = (*(inputs[i] for i in fixed), saved, _with_floats(output, upstreams))
+                found = iter(rule.bwd(*given))
                 return self._picked(
-                    [None if i in fixed else found.pop(0) for i in range(len(inputs))]
+                    [None if i in fixed else next(found) for i in range(len(inputs))]
                 )
 
             return floats(output), backward
@@ -115,9 +99,7 @@ class Layer:
                 rule.setup_context(context, inputs, output := rule.forward(*inputs))
             else:
                 output = rule.forward(context, *inputs)
-            return floats(output), lambda upstreams: self._picked(
-                rule.backward(context, *upstreams)
-            )
+            return floats(output), lambda ups: self._picked(rule.backward(context, *ups))
         return self.run(values)
 
     def _by_hand(self, values: Sequence[Any]) -> tuple[list[Any], Backward, Any]:
@@ -125,18 +107,15 @@ class Layer:
         if owner is not None:  # a copy, since it keeps a cache and may add up its gradients
             owner = copy.deepcopy(owner)
             forward, backward = (getattr(owner, each.__name__) for each in (forward, backward))
-            for (name, key), value in zip(
-                self._parameters, values[len(self._paths) :], strict=True
-            ):
+            own = values[len(self._paths) :]
+            for (name, key), value in zip(self._parameters, own, strict=True):
                 holder, key = (vars(owner), name) if key is None else (vars(owner)[name], key)
                 holder[key] = value
         output, takes = forward(*self._inputs(values)), _required(backward)
         cache = []
         if takes[1:] and not (owner is not None and takes[-1].startswith(_UPSTREAM_NAMES)):
             if not (isinstance(output, tuple | list) and output[1:]):
-                raise InputError(
-                    "backward takes a cache, so forward has to return (output, cache)."
-                )
+                raise InputError("backward takes a cache, so forward must return (output, cache).")
             output, cache = output[0] if len(output) == 2 else tuple(output[:-1]), [output[-1]]
 
         def pull(upstreams: Sequence[Any]) -> list[Any]:
@@ -148,18 +127,13 @@ class Layer:
 
     def _picked(self, found: Any) -> list[Any]:
         """From what a backward pass returns: a gradient an input, or only those of the floats."""
-        count, checked = (
-            len(self._arguments),
-            sorted({path[0].idx for path in self._paths.values()}),
-        )
-        by_name = isinstance(found, Mapping) and [
-            found.get(x, found.get(f"d{x}")) for x in self._arguments
-        ]
-        if by_name and any(each is not None for each in by_name):
-            found = by_name
-        elif not isinstance(found, tuple | list) or (
-            count == 1 and any(p[1:] for p in self._paths.values()) and len(found) > 1
-        ):
+        count, paths = len(self._arguments), self._paths.values()
+        checked = sorted({path[0].idx for path in paths})
+        if isinstance(found, Mapping):
+            by_name = [found.get(x, found.get(f"d{x}")) for x in self._arguments]
+            found = by_name if any(each is not None for each in by_name) else found
+        is_one_tree = count == 1 and any(path[1:] for path in paths)
+        if not isinstance(found, tuple | list) or (is_one_tree and len(found) > 1):
             found = [found]
         if len(found) != count:
             given = dict(zip(checked, found, strict=False))
@@ -168,22 +142,18 @@ class Layer:
 
     def _inputs(self, values: Sequence[Any]) -> tuple[Any, ...]:
         given = dict(zip(self._paths, values, strict=False))
-        inputs: tuple[Any, ...] = self._tree.unflatten(
-            [given.get(i, x) for i, x in enumerate(self._leaves)]
-        )
-        return inputs
+        return tuple(self._tree.unflatten([given.get(i, x) for i, x in enumerate(self._leaves)]))
 
     def _differentiable(self, paths: list[Any]) -> Iterator[int]:
         fixed = getattr(self._forward, "nondiff_argnums", ())
-        is_marked = (
-            any(getattr(x, "requires_grad", False) for x in self._leaves) and not self._backward
-        )
+        is_marked = [getattr(x, "requires_grad", False) for x in self._leaves]
         for i, (path, x) in enumerate(zip(paths, self._leaves, strict=True)):
-            is_number = type(x) is float and self._backward and not path[1:]
-            if ((floats(x) and type(x) is not float) or is_number) and path[0].idx not in fixed:
-                yield from [i] * (not is_marked or getattr(x, "requires_grad", False))
+            is_float = bool(self._backward and not path[1:] if type(x) is float else floats(x))
+            is_wanted = self._backward or is_marked[i] or not any(is_marked)
+            if is_float and is_wanted and path[0].idx not in fixed:
+                yield i
 
-    def _settle(self) -> None:
+    def _find_parameters(self) -> None:
         """One call shows which numbers are only settings, and which attributes have a gradient."""
         if self._backward:
             values = self.values
@@ -212,11 +182,8 @@ class _Context:
 
 
 def floats(tree: Any) -> list[Any]:
-    return [
-        x
-        for x in jax.tree.leaves(tree)
-        if isinstance(x, float) or "float" in str(getattr(x, "dtype", ""))
-    ]
+    leaves = jax.tree.leaves(tree)
+    return [x for x in leaves if isinstance(x, float) or "float" in str(getattr(x, "dtype", ""))]
 
 
 def _with_floats(tree: Any, values: Sequence[Any]) -> Any:
@@ -257,15 +224,15 @@ def _required(function: Any) -> list[str]:
 
 
 def _argument_names(forward: Any, count: int) -> list[str]:
-    owner = (
-        getattr(forward, "__self__", None) if getattr(forward, "__name__", "") == "apply" else None
+    rule = (
+        getattr(forward, "__self__", forward)
+        if getattr(forward, "__name__", "") == "apply"
+        else forward
     )
-    rule = owner or forward
     names = []
     with suppress(TypeError, ValueError):
         found = inspect.signature(getattr(rule, "forward", rule)).parameters.values()
         names = [p.name for p in found if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    is_function = inspect.isclass(rule) and "setup_context" not in vars(rule)
-    return [*names[is_function:], *(f"input {i}" for i in range(len(names) - is_function, count))][
-        :count
-    ]
+    if inspect.isclass(rule) and "setup_context" not in vars(rule):
+        names = names[1:]  # a torch Function's context
+    return [*names, *(f"input {i}" for i in range(len(names), count))][:count]

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from zoo.check.calls import as_tensor, guarded
+from zoo.check.findings import number
 from zoo.check.function.interfaces import Backward, Layer
 from zoo.check.function.objective import Objective
 from zoo.check.function.report import (
@@ -19,10 +20,9 @@ from zoo.check.function.report import (
     check_objective,
     with_findings,
 )
-from zoo.check.measures import Tensor, norm, relative_error
-from zoo.check.program.functions import Functions, locate, with_places
+from zoo.check.numeric.measures import Tensor, least_squares, relative_error
+from zoo.check.program.functions import locate, with_places
 from zoo.check.tape.runs import same_random_numbers
-from zoo.check.wording import number
 
 _UNIT_ROUNDOFF = {"float16": 2**-11, "bfloat16": 2**-8}
 _ROUNDINGS = 16
@@ -67,16 +67,14 @@ def check_layer(
     if findings and lines:
 
         def run(values: Sequence[Any]) -> tuple[list[Any], Backward]:
-            outputs, pull = layer.run_in_the_open(values)
+            outputs, pull = layer.run_directly(values)
             return outputs, lambda upstreams: [0.0 if g is None else g for g in pull(upstreams)]
 
-        functions = Functions.behind(lambda: objective.as_given(gradient))
-        located = locate(
-            functions, "_zoo_outputs(run, values())", seed, run=run, values=objective.wide_leaves
-        )
-        findings = list(
-            with_places(findings, [{layer.names.index(f.leaf)} for f in findings], located)
-        )
+        call, names = "_zoo_outputs(run, values())", {"run": run, "values": objective.wide_leaves}
+        located = locate(lambda: objective.as_given(gradient), call, seed, **names)
+        findings = [
+            *with_places(findings, [{layer.names.index(f.leaf)} for f in findings], located)
+        ]
     return with_findings(result, findings)
 
 
@@ -87,11 +85,8 @@ def _upstream(shape: tuple[int, ...], random: np.random.Generator) -> Tensor:
 
 
 def _wide(x: Any) -> Any:
-    return (
-        x.astype(jnp.result_type(float))
-        if isinstance(x, jax.core.Tracer)
-        else as_tensor(x, "An output")
-    )
+    is_traced = isinstance(x, jax.core.Tracer)
+    return x.astype(jnp.result_type(float)) if is_traced else as_tensor(x, "An output")
 
 
 def _like(x: Any, values: Tensor) -> Any:
@@ -119,18 +114,10 @@ def _only_in_own_type(objective: Objective, own: dict[str, Any]) -> Iterator[Lea
             continue
         narrow, start = as_tensor(own[name], name), f"In {dtype}, the gradient of {name}"
         allowed = max(_ROUNDINGS * _UNIT_ROUNDOFF.get(dtype, 0), 1e-3)
-        factor = float(np.vdot(narrow, wide)) / (norm(wide) ** 2 or 1)
+        (factor,), _ = least_squares(narrow, [wide])
+        error, scatter = relative_error(narrow, wide), relative_error(narrow, factor * wide)
         if np.isfinite(wide).all() and not np.isfinite(narrow).all():
-            yield LeafFinding(name, "non-finite", f"{start} is NaN or infinite.", None)
-        elif (
-            wide.size > 3
-            and relative_error(narrow, wide)
-            > max(allowed, 8 * relative_error(narrow, factor * wide))
-            and factor
-        ):
-            yield LeafFinding(
-                name,
-                "scale",
-                f"{start} is {number(round(factor, 2))} times what it should be.",
-                factor,
-            )
+            yield LeafFinding(leaf=name, kind="non-finite", message=f"{start} is NaN or infinite.")
+        elif wide.size > 3 and factor and error > max(allowed, 8 * scatter):
+            message = f"{start} is {number(round(factor, 2))} times what it should be."
+            yield LeafFinding(leaf=name, kind="scale", message=message, factor=float(factor))

@@ -5,11 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.check.function.evidence import TOLERANCE, Evidence
-from zoo.check.measures import Tensor, norm, relative_error
-from zoo.check.wording import Kind, number
-
-_SAMPLED = 16
+from zoo.check.findings import Kind, number
+from zoo.check.function.evidence import Evidence
+from zoo.check.numeric.measures import Tensor, least_squares, norm, relative_error
 
 
 class Mistake(NamedTuple):
@@ -34,12 +32,12 @@ def name_mistake(i: int, here: Evidence, elsewhere: Evidence | None) -> Mistake:
     theirs = reference.components(gradient)
 
     def agrees(at: Evidence, mended: Tensor) -> bool:
-        rounding = at.rounding(i) * norm(mended) / (norm(np.asarray(at.gradient[i])) or 1)
-        reference = at.reference(i)
-        is_near = relative_error(reference.components(mended), reference.value) < 4 * rounding / (
-            norm(mended) or 1
+        rounding, reference = (
+            at.rounding(i) / (norm(np.asarray(at.gradient[i])) or 1),
+            at.reference(i),
         )
-        return is_near or reference.verdict(mended, rounding) == "correct"
+        is_near = relative_error(reference.components(mended), reference.value) < 4 * rounding
+        return is_near or reference.verdict(mended, rounding * norm(mended)) == "correct"
 
     def holds(mend: Callable[[Tensor, Tensor], Tensor]) -> bool:
         """Whether this, done to the gradient and the leaf, gives the true gradient."""
@@ -56,63 +54,40 @@ def name_mistake(i: int, here: Evidence, elsewhere: Evidence | None) -> Mistake:
         return Mistake("sign", "has the wrong sign.", -1.0)
     if x.ndim == 2 and len(x) == len(x.T) and holds(lambda g, _: g.T):
         return Mistake("operand", "is transposed.")
-    factor = 1 / _multiple(reference.value, of=theirs)
+    factor = 1 / least_squares(reference.value, [theirs])[0][0]
     if holds(lambda g, _: g / factor):
         digits = -np.log10(max(here.rounding(i) / norm(gradient), 1e-6))
-        factor = np.float64(f"{factor:.{max(int(digits), 2)}g}")
-        return Mistake(
-            "scale", f"is {number(factor)} times what it should be.", float(f"{factor:.6g}")
-        )
-    strength = _multiple(reference.value - theirs, of=reference.components(x))
+        factor = float(f"{factor:.{max(int(digits), 2)}g}")
+        return Mistake("scale", f"is {number(factor)} times what it should be.", factor)
+    (strength,), _ = least_squares(reference.value - theirs, [reference.components(x)])
     if holds(lambda g, x: g + strength * x):
         amiss = "lacks" if strength > 0 else "has an extra"
         says = f"{amiss} {number(abs(strength))} times the leaf itself, as from an L2 penalty."
         return Mistake("penalty", says)
     error = 100 * relative_error(theirs, reference.value)
-    return Mistake("unknown", f"is off by about {error:.2g}%. {_entries(i, here, gradient)}")
+    return Mistake("unknown", f"is off by about {error:.2g}%. {_worst_entry(i, here, gradient)}")
 
 
-def _multiple(array: Tensor, of: Tensor) -> np.float64:
-    unit = of / norm(of)
-    return np.float64(array @ unit) / norm(of)
+def _worst_entry(i: int, here: Evidence, gradient: Tensor) -> str:
+    """It is found by bisection, since a large leaf has no reference for each entry."""
 
+    def gap(entries: Tensor) -> float:
+        direction = np.zeros_like(gradient)
+        direction.flat[entries] = np.linspace(
+            1, 2, len(entries)
+        )  # unequal, so errors do not cancel
+        true = here.along(i, direction)
+        return float(np.abs(np.sum(gradient * direction) - true.value) - 4 * true.error)
 
-def _entries(i: int, here: Evidence, gradient: Tensor) -> str:
-    """How many entries are wrong, and one of them."""
-    reference, size = here.reference(i), gradient.size
-    least = TOLERANCE * norm(gradient) / np.sqrt(size)
-    if len(reference.value) == size:
-        excess = reference.excess(gradient)
-        amiss = (excess > least) | reference.far_off(gradient)
-        wrong, looked_at, worst = int(np.sum(amiss)), size, int(np.argmax(excess))
+    reference, suspects = here.reference(i), np.arange(gradient.size)
+    if len(reference.value) == gradient.size:
+        worst = int(np.argmax(reference.excess(gradient)))
         true = reference.value[worst]
     else:
-        sample = np.linspace(0, size - 1, _SAMPLED).astype(int)
-        wrong = sum(_gap(i, here, gradient, sample[[k]]) > least for k in range(_SAMPLED))
-        looked_at, suspects = _SAMPLED, np.arange(size)
         while len(suspects) > 1:
-            halves = np.array_split(suspects, 2)
-            suspects = max(halves, key=lambda half: _gap(i, here, gradient, half))
+            suspects = max(np.array_split(suspects, 2), key=gap)
         worst = suspects[0]
-        true = here.along(i, _moving(gradient, suspects)).value
-
+        true = here.along(i, np.eye(1, gradient.size, worst).reshape(gradient.shape)).value
     where = [int(k) for k in np.unravel_index(worst, gradient.shape)]
-    example = f"is {gradient.flat[worst]:.6g}, and should be {true:.6g}."
-    if size == 1:
-        return f"It {example}"
-    sampled = " sampled" * (looked_at < size)
-    some = f"Only some entries are wrong: {wrong:,} of {looked_at:,}{sampled}. "
-    return f"{some * bool(0 < wrong < looked_at)}Entry {where} {example}"
-
-
-def _gap(i: int, here: Evidence, gradient: Tensor, entries: Tensor) -> float:
-    direction = _moving(gradient, entries)
-    true = here.along(i, direction)
-    return float(np.abs(np.sum(gradient * direction) - true.value) - 4 * true.error)
-
-
-def _moving(like: Tensor, entries: Tensor) -> Tensor:
-    """A direction in which only these entries move, unequally, so that errors do not cancel."""
-    direction = np.zeros_like(like)
-    direction.flat[entries] = np.linspace(1, 2, len(entries))
-    return direction
+    subject = f"Entry {where}" if gradient.size > 1 else "It"
+    return f"{subject} is {gradient.flat[worst]:.6g}, and should be {true:.6g}."

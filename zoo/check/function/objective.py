@@ -13,9 +13,9 @@ import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from zoo.check.calls import as_tensor, guarded
-from zoo.check.function.differences import noise
 from zoo.check.function.precision import by_rewriting, by_tracing
-from zoo.check.measures import Tensor, is_round
+from zoo.check.numeric.differences import noise
+from zoo.check.numeric.measures import Tensor, is_round
 from zoo.errors import InputError
 
 Point = list[Tensor]
@@ -38,24 +38,16 @@ class Objective:
         self._tree: Any
         found, self._tree = jax.tree.flatten_with_path(params)
         self._paths, self._leaves = [path for path, _ in found], [leaf for _, leaf in found]
-        self.names = [
-            jax.tree_util.keystr(path, simple=True, separator=".") or "params"
-            for path in self._paths
-        ]
+        self.names = [path_name(path) or "params" for path in self._paths]
         self.start = [as_tensor(x, name) for x, name in zip(self._leaves, self.names, strict=True)]
         if not any(x.size for x in self.start):
             raise InputError("params holds no numbers. Give an array, or a pytree of arrays.")
 
-        self._cost_of, self._gradient_of = _Way(self.cost_at, True), _Way(self.gradient_at, True)
         try:
-            self.cost(self.start), self.gradient(self.start)
+            self._use(in_float64=True)
         except InputError:
             # Code that is tied to float32, such as a PyTorch module, gets the types it was given.
-            self._cost_of, self._gradient_of = (
-                _Way(self.cost_at, False),
-                _Way(self.gradient_at, False),
-            )
-            self.cost(self.start), self.gradient(self.start)
+            self._use(in_float64=False)
         self._program = self._traced()
         self._autodiff = self._independent_autodiff()
         self._widen()
@@ -63,9 +55,7 @@ class Objective:
     def cost(self, point: Point) -> float:
         value = as_tensor(self._call(self._cost_of, point), "What the cost returned")
         if value.size != 1:
-            raise InputError(
-                f"The cost returned an array of shape {value.shape}. Sum it to one number."
-            )
+            raise InputError(f"The cost has shape {value.shape}. Sum it to one number.")
         return float(value.item())
 
     def gradient(self, point: Point) -> list[Tensor | None]:
@@ -86,7 +76,7 @@ class Objective:
     def as_given(self, function: Callable[[Any], Any]) -> Any:
         """Calls a function of the params with a copy of them in their own types."""
         return self._call(
-            _Way(lambda leaves: function(self._tree.unflatten(leaves)), False), self.start
+            _Callable(lambda leaves: function(self._tree.unflatten(leaves)), False), self.start
         )
 
     def wide_leaves(self) -> list[Any]:
@@ -106,9 +96,14 @@ class Objective:
         is_torch = all(hasattr(x, "new_tensor") for x in self._leaves)
         if is_torch or "custom_vjp" in str(self._program):
             with suppress(Exception):  # the cost is not one that autodiff can follow
-                found = self._call(_Way(pull, False), self.start)
+                found = self._call(_Callable(pull, False), self.start)
                 return [None if x is None else as_tensor(x, "") for x in found]
         return [None] * len(self.start)
+
+    def _use(self, in_float64: bool) -> None:
+        self._cost_of = _Callable(self.cost_at, in_float64)
+        self._gradient_of = _Callable(self.gradient_at, in_float64)
+        self.cost(self.start), self.gradient(self.start)
 
     def _widen(self) -> None:
         """Code that computes in a narrower type is made to use float64, if that can be done."""
@@ -128,10 +123,10 @@ class Objective:
                         return
             self._cost_of, self._gradient_of = kept
 
-    def _widened(self, widen: Callable[..., Any], way: "_Way") -> "_Way":
+    def _widened(self, widen: Callable[..., Any], called: "_Callable") -> "_Callable":
         with warnings.catch_warnings(action="ignore"):
-            wide = self._call(way._replace(function=partial(widen, way.function)), self.start)
-        return _Way(wide, in_float64=True)
+            wide = self._call(called._replace(function=partial(widen, called.function)), self.start)
+        return _Callable(wide, in_float64=True)
 
     def _rounding(self) -> float:
         random = np.random.default_rng(0)
@@ -154,7 +149,7 @@ class Objective:
             with warnings.catch_warnings(action="ignore"):
                 cost = jax.make_jaxpr(lambda leaves: jnp.reshape(self.cost_at(leaves), ()))
                 wide = self._cost_of.in_float64
-                return self._call(_Way(cost, wide), self.start)
+                return self._call(_Callable(cost, wide), self.start)
         except Exception:  # the cost is not written in JAX
             return None
 
@@ -174,16 +169,16 @@ class Objective:
             return None
         return gradient
 
-    def _call(self, way: "_Way", point: Point) -> Any:
-        wide = way.in_float64 or jax.config.read("jax_enable_x64")
+    def _call(self, called: "_Callable", point: Point) -> Any:
+        wide = called.in_float64 or jax.config.read("jax_enable_x64")
         with jax.enable_x64(wide), jax.default_matmul_precision("highest"):
-            return way.function(self._like_the_leaves(point, way.in_float64))
+            return called.function(self._like_the_leaves(point, called.in_float64))
 
     def _like_the_leaves(self, point: Point, in_float64: bool) -> list[Any]:
         return [_like(leaf, x, in_float64) for leaf, x in zip(self._leaves, point, strict=True)]
 
 
-class _Way(NamedTuple):
+class _Callable(NamedTuple):
     """A function of the leaves, and whether it gets them in float64 or in their own types."""
 
     function: Callable[[list[Any]], Any]
@@ -204,6 +199,10 @@ def _like(leaf: Any, x: Tensor, in_float64: bool) -> Any:
     narrow = not in_float64 and jnp.issubdtype(leaf.dtype, jnp.floating)
     copy = np.array(x, leaf.dtype if narrow else float)
     return jnp.asarray(copy) if isinstance(leaf, jax.Array) else copy
+
+
+def path_name(path: tuple[Any, ...]) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")
 
 
 def follow(path: tuple[Any, ...], node: Any) -> Any:

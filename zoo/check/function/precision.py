@@ -5,6 +5,7 @@ float16 one to nothing at all.
 """
 
 import math
+import re
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -56,13 +57,10 @@ def _evaluate(jaxpr: Any, constants: Any, arguments: Any) -> list[Any]:
 
     for equation in jaxpr.eqns:
         inputs, options = list(map(read, equation.invars)), equation.params
-        inner = options.get("call_jaxpr") or (
-            equation.primitive.name != "scan" and options.get("jaxpr")
-        )
-        if inner:
-            outputs = _evaluate(
-                getattr(inner, "jaxpr", inner), getattr(inner, "consts", []), inputs
-            )
+        inner = options.get("call_jaxpr") or options.get("jaxpr")
+        if inner and equation.primitive.name != "scan":
+            consts = getattr(inner, "consts", [])
+            outputs = _evaluate(getattr(inner, "jaxpr", inner), consts, inputs)
         else:
             options = {name: _wide_type(x) if name in _TYPES else x for name, x in options.items()}
             outputs = equation.primitive.bind(*inputs, **options)
@@ -90,11 +88,7 @@ def _wide_tensors() -> Any:
         name = getattr(function, "__name__", "")
         if name in ("__get__", "__set__", "backward", "grad"):
             return function(*args, **kwargs or {})
-        overwrites = (
-            name == "__setitem__"
-            or name.startswith("__i")
-            or (name.endswith("_") and not name.endswith("__"))
-        )
+        overwrites = name.startswith(("__setitem", "__i")) or bool(re.search("[^_]_$", name))
         wide, options = torch.utils._pytree.tree_map(widen, (args, kwargs or {}))
         return function(*(args[:1] if overwrites else wide[:1]), *wide[1:], **options)
 

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from zoo.check.findings import Located
+from zoo.check.findings import Finding, listed
 from zoo.check.function.evidence import Evidence, sizes
 from zoo.check.function.naming import name_mistake
 from zoo.check.function.objective import Objective
-from zoo.check.measures import RESOLUTION, Verdict, is_round, norm, relative_error
-from zoo.check.program.functions import Functions, locate, with_places
-from zoo.check.wording import Kind, listed
+from zoo.check.numeric.measures import RESOLUTION, Verdict, is_round, norm, relative_error
+from zoo.check.program.functions import locate, with_places
 from zoo.display import Displayed, Row
 from zoo.errors import InputError
 
@@ -23,12 +22,10 @@ _NEAR = (3e-2, 3e-3, 3e-4)
 """How far each entry may move, for its size, to reach the second point."""
 
 
-@dataclass(frozen=True)
-class LeafFinding(Located):
+@dataclass(frozen=True, kw_only=True)
+class LeafFinding(Finding):
     leaf: str
-    kind: Kind
-    message: str
-    factor: float | None
+    factor: float | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ class FunctionCheck(Displayed):
         return [asdict(leaf) for leaf in self.leaves]
 
     def _paragraphs(self) -> list[str]:
-        return [*(f.with_place(f"[{f.kind}] {f.message}") for f in self.findings), self.summary]
+        return [*(finding.text for finding in self.findings), self.summary]
 
 
 def check_function(
@@ -75,16 +72,13 @@ def check_function(
     result = check_objective(objective, seed)
     findings: Sequence[LeafFinding] = result.findings or list(_rules_that_are_not_linear(objective))
     if result.findings and lines:
-        located = locate(
-            Functions.behind(lambda: objective.gradient_at(objective.wide_leaves())),
-            "_zoo_cost_and_gradient(cost, gradient, values())",
-            seed,
-            cost=objective.cost_at,
-            gradient=lambda leaves: [
-                0.0 if g is None else g for g in objective.gradient_at(leaves)
-            ],
-            values=objective.wide_leaves,
-        )
+
+        def gradients(leaves: Sequence[Any]) -> list[Any]:
+            return [0.0 if g is None else g for g in objective.gradient_at(leaves)]
+
+        names = {"cost": objective.cost_at, "gradients": gradients, "values": objective.wide_leaves}
+        call = "_zoo_cost_and_gradient(cost, gradients, values())"
+        located = locate(lambda: gradients(objective.wide_leaves()), call, seed, **names)
         findings = with_places(
             findings, [{objective.names.index(f.leaf)} for f in findings], located
         )
@@ -113,7 +107,7 @@ def _rules_that_are_not_linear(objective: Objective) -> Iterator[LeafFinding]:
         if is_under_test and relative_error(at_other, _UPSTREAM * at_one) > 25 * RESOLUTION:
             ignores = np.array_equal(at_one, at_other)
             says = IGNORES_UPSTREAM if ignores else "is not in proportion to the upstream gradient."
-            yield LeafFinding(name, "missing", f"The gradient of {name} {says}", None)
+            yield LeafFinding(leaf=name, kind="missing", message=f"The gradient of {name} {says}")
 
 
 def check_objective(objective: Objective, seed: int) -> FunctionCheck:
@@ -131,7 +125,8 @@ def check_objective(objective: Objective, seed: int) -> FunctionCheck:
                 fresh = nearby() if at is here else _near(at, random)
                 kind, says, factor = name_mistake(i, at, fresh)
                 place = "The gradient" if at is here else "Near this point, the gradient"
-                findings.append(LeafFinding(name, kind, f"{place} of {name} {says}", factor))
+                message = f"{place} of {name} {says}"
+                findings.append(LeafFinding(leaf=name, kind=kind, message=message, factor=factor))
     verdict, summary = _overall(here, leaves)
     return FunctionCheck(verdict, tuple(findings), tuple(leaves), summary)
 
@@ -200,10 +195,7 @@ def _overall(here: Evidence, leaves: list[LeafCheck]) -> tuple[Verdict, str]:
     if any(leaf.verdict == "wrong" for leaf in leaves):
         return "wrong", "Verdict: wrong."
     if not np.isfinite(here.J):
-        return (
-            "inconclusive",
-            f"Verdict: inconclusive. The cost is {here.J} here: try other params.",
-        )
+        return "inconclusive", f"Verdict: inconclusive. The cost is {here.J}: try other params."
     if undecided := [leaf.leaf for leaf in leaves if leaf.verdict == "inconclusive"]:
         return "inconclusive", (
             f"Verdict: inconclusive. For {listed(undecided)}, the cost is too flat, too noisy or "

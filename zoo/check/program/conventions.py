@@ -22,7 +22,7 @@ Or name a function of (params, X, Y): zoo check FILE.py:FUNCTION --sizes 4,3,1""
 
 
 def driver(name: str) -> Source:
-    text = (files("zoo.check.program") / f"{name}.py.txt").read_text("utf-8")
+    text = (files("zoo.check.program") / "drivers" / f"{name}.py.txt").read_text("utf-8")
     return Source(f"<{name}>", text, generated=True)
 
 

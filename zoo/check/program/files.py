@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
 
+from zoo.check.judge.examination import Examination, examine
 from zoo.check.program.conventions import HOW_TO_CALL, course_calls, driver
-from zoo.check.program.diagnosis import Examination, diagnose, examine
 from zoo.check.program.report import failure, report
 from zoo.check.program.results import ProgramCheck
 from zoo.check.program.scripts import Script
+from zoo.check.repair.diagnosis import diagnose
 from zoo.check.tape.plans import OUT_OF_TIME
 from zoo.check.tape.sources import Source
 
@@ -40,10 +41,10 @@ def check_script(script: Script, deadline: float, seed: int = 0) -> ProgramCheck
             break
     if is_broken or not found.judgements:
         return _unjudged(alone, text)
-    result = report(diagnose(script, found, seed))
+    result = report(diagnose(found, seed))
     crash = next((x for x in alone.first_run.failures if _is_in_training(x, alone)), None)
     if crash and result.verdict == "correct":  # another model's pass is not this one's
-        return ProgramCheck("error", (), (), f"It failed in a loop: {failure(crash)}")
+        return ProgramCheck("error", f"It failed in a loop: {failure(crash)}")
     return replace(result, notes=(*result.notes, *_skipped(found)))
 
 
@@ -83,12 +84,10 @@ def _unjudged(examination: Examination, text: str) -> ProgramCheck:
     run = examination.first_run
     failures = [each for each in run.failures if not _is_unused_import(each, run.failures)]
     if run.stopped == OUT_OF_TIME and not examination.undecided:
-        return ProgramCheck("error", (), (), "It took no training step within the time limit.")
+        return ProgramCheck("error", "It took no training step within the time limit.")
     is_in_training = any(_is_in_training(each, examination) for each in failures)
     if is_in_training or (failures and not (examination.undecided and run.loops)):
-        return ProgramCheck(
-            "error", (), (), f"It failed before its second step: {failure(failures[0])}"
-        )
+        return ProgramCheck("error", f"It failed before its second step: {failure(failures[0])}")
     trees = examination.runner.code.trees.values()
     defines = any(
         isinstance(x, ast.FunctionDef | ast.ClassDef) for tree in trees for x in tree.body
@@ -101,7 +100,7 @@ def _unjudged(examination: Examination, text: str) -> ProgramCheck:
         reason = HOW_TO_CALL
     else:
         reason = "It ran to its end, and no parameter was updated by a gradient computed from it."
-    return ProgramCheck("inconclusive", (), (), reason)
+    return ProgramCheck("inconclusive", reason)
 
 
 def _is_unused_import(error: BaseException, failures: list[BaseException]) -> bool:

@@ -12,23 +12,25 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from types import CodeType, FrameType, FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
 
 from zoo.check.calls import is_users
-from zoo.check.findings import Located
+from zoo.check.findings import Finding
+from zoo.check.judge.examination import examine
 from zoo.check.program.conventions import driver
-from zoo.check.program.diagnosis import diagnose, examine
 from zoo.check.program.report import findings_of, report
-from zoo.check.program.results import ProgramFinding
+from zoo.check.repair.diagnosis import diagnose
 from zoo.check.tape.arrays import as_numpy, kind
 from zoo.check.tape.runs import Compile
 from zoo.check.tape.sources import Source
 
-F = TypeVar("F", bound=Located)
+F = TypeVar("F", bound=Finding)
+Located = list[tuple[Finding, set[int]]]
+"""Mistakes, each with the positions of the values whose gradients it makes wrong."""
 Name = tuple[str, int]
 """A function's qualified name, and how many of that name come before it in its file."""
 _SECONDS = 12
@@ -122,19 +124,18 @@ def frames_of(call: Callable[[], object]) -> list[FrameType]:
     return [frame for code, frame in frames.items() if is_users(code.co_filename)]
 
 
-def locate(
-    functions: Functions, call: str, seed: int, **names: Any
-) -> list[tuple[ProgramFinding, set[int]]]:
-    """The mistakes that show when `call`, which may use `layers.py.txt` and `names`, is run.
+def locate(once: Callable[[], object], call: str, seed: int, /, **names: Any) -> Located:
+    """The mistakes that show when `call`, which may use the `layers` driver and `names`, is run.
 
-    Each comes with the positions of the values whose gradients it spoils.
+    They are sought in the user's functions that `once()` passes through.
     """
+    functions = Functions.behind(once)
     if not functions.by_source:
         return []
     program = _Called(functions, call, names, functions.restorer())
     try:
         found = examine(program, time.monotonic() + _SECONDS, seed)
-        diagnosis = diagnose(program, found, seed)
+        diagnosis = diagnose(found, seed)
     except Exception:  # the caller has its verdict already, and only goes without the lines
         return []
     if not found.failing or report(diagnosis).verdict != "wrong":
@@ -142,25 +143,26 @@ def locate(
     located = []
     for mistake, finding in zip(diagnosis.mistakes, findings_of(diagnosis), strict=True):
         step = mistake.judgement.points[0].step
-        parameters = [step.parameters[name] for name in mistake.spoils if name in step.parameters]
+        parameters = [step.parameters[name] for name in mistake.affected if name in step.parameters]
         positions = {u.node.key[1] - len(step.updates) for p in parameters for u in p.updates}
-        located += [(finding, positions)] * (finding.line is not None)
+        if finding.line is not None:
+            located.append((finding, positions))
     return located
 
 
 def with_places(
-    findings: Sequence[F],
-    positions: Sequence[set[int]],
-    located: list[tuple[ProgramFinding, set[int]]],
+    findings: Sequence[F], positions: Sequence[set[int]], located: Located
 ) -> tuple[F, ...]:
-    """Each finding gets the place of a mistake that spoils the gradients at its `positions`."""
+    """Each finding gets the place of a mistake that affects the gradients at its `positions`."""
     found: list[F] = []
-    used: list[ProgramFinding] = []
+    used: list[Finding] = []
     for finding, own in zip(findings, positions, strict=True):
-        matches = sorted((place for place, spoilt in located if spoilt & own), key=used.count)
-        used += matches[:1]
-        place = {f.name: getattr(each, f.name) for each in matches[:1] for f in fields(Located)}
-        found.append(replace(finding, **place))
+        if matches := [place for place, affected in located if affected & own]:
+            used.append(place := min(matches, key=used.count))
+            # A proven fix names a mistake that the numbers alone could not.
+            kind = place.kind if finding.kind == "unknown" and place.fix else finding.kind
+            finding = replace(replace(finding, **vars(place)), kind=kind, message=finding.message)
+        found.append(finding)
     # A fix is proven only together with the others, so none is shown unless all are.
     is_whole = all(place in used for place, _ in located)
     return tuple(found if is_whole else (replace(f, fix=None, fix_lines=None) for f in found))

@@ -91,7 +91,10 @@ def check_notebook(*, timeout: float = TIMEOUT, seed: int = 0) -> ProgramCheck:
         lines = [line if "check_notebook(" not in line else "" for line in text.split("\n")]
         cell = Source("notebook", without_magics("\n".join(lines)), count)
         earlier = [i for i, old in enumerate(cells) if _is_rerun(old.text, cell.text)][-1:]
-        cells[slice(earlier[0], earlier[0] + 1) if earlier else slice(len(cells), None)] = [cell]
+        if earlier:
+            cells[earlier[0]] = cell
+        else:
+            cells.append(cell)
     script = Script(Path.cwd() / "notebook", tuple(cell for cell in cells if cell.text.strip()))
     return replace(_in_a_process(script, timeout, seed), file="notebook")
 
@@ -121,13 +124,13 @@ def _check(
     try:
         script = read_script(file.resolve(), name, given)
     except (InputError, OSError) as error:
-        return ProgramCheck("error", (), (), str(error), name)
+        return ProgramCheck("error", str(error), file=name)
     return replace(_in_a_process(script, timeout, seed), file=name)
 
 
 def _in_a_process(script: Script, timeout: float, seed: int) -> ProgramCheck:
     with tempfile.TemporaryDirectory(prefix="zoo-check-") as name:
-        folder = Path(name).resolve()
+        folder = Path(tmp := os.path.realpath(name))
         (folder / "task").write_bytes(pickle.dumps((script, 0.9 * timeout - 0.5, seed)))
         with (folder / "errors").open("wb") as errors:
             process = subprocess.Popen(
@@ -136,26 +139,20 @@ def _in_a_process(script: Script, timeout: float, seed: int) -> ProgramCheck:
                 stdout=subprocess.DEVNULL,
                 stderr=errors,
                 cwd=script.path.parent,
-                env=os.environ
-                | _ENVIRONMENT
-                | {"TMPDIR": str(folder), "PYTHONPATH": _module_path()},
+                env=os.environ | _ENVIRONMENT | {"TMPDIR": tmp, "PYTHONPATH": _module_path()},
                 start_new_session=True,
             )
         try:
             status = process.wait(timeout)
         except subprocess.TimeoutExpired:
-            return ProgramCheck(
-                "error", (), (), f"It was stopped at the time limit, {timeout:g} s."
-            )
+            return ProgramCheck("error", f"It was stopped at the time limit, {timeout:g} s.")
         finally:
             _end(process)
         if (folder / "result").exists():
             result: ProgramCheck = pickle.loads((folder / "result").read_bytes())
             return result
         last = (folder / "errors").read_text("utf-8", "replace").strip().rpartition("\n")[2]
-        return ProgramCheck(
-            "error", (), (), f"Its process ended with status {status}. {last}".strip()
-        )
+        return ProgramCheck("error", f"Its process ended with status {status}. {last}".strip())
 
 
 def _module_path() -> str:

@@ -4,23 +4,18 @@ import difflib
 import traceback
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import cast, get_args
 
 from zoo.check.calls import is_users
-from zoo.check.program.agreement import TOLERANCE, Status
-from zoo.check.program.costs import ABSOLUTE
-from zoo.check.program.diagnosis import Diagnosis, Examination, Mistake
-from zoo.check.program.judging import NO_COST, Judgement
-from zoo.check.program.results import ProgramCheck, ProgramFinding
+from zoo.check.findings import Finding, Kind, listed, number
+from zoo.check.judge.agreement import TOLERANCE
+from zoo.check.judge.costs import ABSOLUTE
+from zoo.check.judge.examination import Examination
+from zoo.check.judge.judging import NO_COST, Judgement
+from zoo.check.program.results import ProgramCheck
+from zoo.check.repair.diagnosis import Diagnosis, Mistake
 from zoo.check.tape.sources import Site
-from zoo.check.wording import Kind, listed, number
 
-_KINDS: dict[Status, Kind] = {
-    "scale": "scale",
-    "sign": "sign",
-    "missing": "missing",
-    "shape": "shape",
-    "non-finite": "non-finite",
-}
 _PASSED = {
     "clipping": "The gradients are clipped. They were judged as they were before that.",
     "decay": "The update has a penalty, or weight decay, that the cost does not.",
@@ -34,17 +29,15 @@ def report(diagnosis: Diagnosis) -> ProgramCheck:
     notes = tuple(dict.fromkeys(note for each in final.judgements for note in _notes(each)))
     if not before.failing:
         if reasons := [reason for reason in before.undecided if reason != NO_COST]:
-            return ProgramCheck("inconclusive", (), notes, reasons[0])
-        return ProgramCheck("correct", (), notes, f"{_agreement(before).capitalize()}.")
+            return ProgramCheck("inconclusive", reasons[0], notes=notes)
+        return ProgramCheck("correct", f"{_agreement(before).capitalize()}.", notes=notes)
     if doubt := _doubt(diagnosis, is_mended):
-        return ProgramCheck("inconclusive", (), notes, doubt)
+        return ProgramCheck("inconclusive", doubt, notes=notes)
 
-    findings: dict[tuple[object, ...], ProgramFinding] = {}
+    findings: dict[tuple[object, ...], Finding] = {}
     for finding in findings_of(diagnosis):
         place = finding.file, finding.cell, finding.line
-        findings[place] = (
-            replace(findings[place], fix=finding.fix) if place in findings else finding
-        )
+        findings[place] = replace(findings.get(place, finding), fix=finding.fix)
     if is_mended:
         changes = "this change" if len(findings) == 1 else "these changes"
         summary = f"With {changes}, {_agreement(after)}."
@@ -56,10 +49,10 @@ def report(diagnosis: Diagnosis) -> ProgramCheck:
             f"{judgement.cost.describe(before.runner.code)}. "
             "No small edit was found that makes the check pass."
         )
-    return ProgramCheck("wrong", tuple(findings.values()), notes, summary)
+    return ProgramCheck("wrong", summary, tuple(findings.values()), notes)
 
 
-def findings_of(diagnosis: Diagnosis) -> list[ProgramFinding]:
+def findings_of(diagnosis: Diagnosis) -> list[Finding]:
     return [
         _finding(each, diagnosis.before, not diagnosis.after.failing) for each in diagnosis.mistakes
     ]
@@ -69,8 +62,6 @@ def _doubt(diagnosis: Diagnosis, is_mended: bool) -> str:
     """Why a disagreement does not show that the gradients are wrong, if it does not."""
     judgement = diagnosis.before.failing[0]
     found = judgement.agreement
-    if not found.wrong:
-        return "No gradient reached the parameters at any of the values that were tried."
     if not diagnosis.mistakes:
         return diagnosis.doubt or "No statement could be blamed for the disagreement."
     if is_mended:
@@ -79,9 +70,7 @@ def _doubt(diagnosis: Diagnosis, is_mended: bool) -> str:
         worst = max(found.fits[name].error for name in found.wrong)
         off = f"{max(worst, TOLERANCE):.2%}"
         return f"The gradients are off by {off}: an approximation, or a slight mistake."
-    has_right = any(
-        each.agreement.merit[1] > 0 and each.agreement.right for each in diagnosis.after.failing
-    )
+    has_right = any(each.agreement.right for each in diagnosis.after.failing)
     if not (judgement.is_own_cost or has_right):
         return (
             "The program computes no cost from the same forward pass as its gradients, and they "
@@ -93,9 +82,8 @@ def _doubt(diagnosis: Diagnosis, is_mended: bool) -> str:
 def _agreement(examination: Examination) -> str:
     judgements, code = examination.judgements, examination.runner.code
     count = sum(len(each.agreement.statuses) for each in judgements)
-    subject = {1: "the gradient agrees", 2: "both gradients agree"}.get(
-        count, f"all {count} gradients agree"
-    )
+    subjects = {1: "the gradient agrees", 2: "both gradients agree"}
+    subject = subjects.get(count, f"all {count} gradients agree")
     costs = list(dict.fromkeys(each.cost.describe(code) for each in judgements))
     if all(each.demands.exact for each in judgements):
         costs = ["the forward pass"]
@@ -132,23 +120,19 @@ def _notes(judgement: Judgement) -> Iterator[str]:
         yield f"At every point that was tried, {listed(names)} was zero, as it should be."
 
 
-def _finding(mistake: Mistake, original: Examination, is_mended: bool) -> ProgramFinding:
+def _finding(mistake: Mistake, original: Examination, is_mended: bool) -> Finding:
     judgement, suspect, edit = mistake.judgement, mistake.suspect, mistake.edit
     found, step = judgement.agreement, judgement.points[0].step
-    site = (
-        edit.at if edit else next((s for s in suspect.statements if not s.source.generated), None)
-    )
+    # No edit of a call mends it, so the function that it calls is the likelier.
+    suspects = [suspect.helper, *suspect.statements]
+    site = edit.at if edit else next((s for s in suspects if s and not s.source.generated), None)
     status = found.statuses[suspect.parameters[0]]
-    kind: Kind = (
-        edit.kind if edit else "operand" if suspect.early_update else _KINDS.get(status, "unknown")
-    )
-    kind = (
-        _KINDS[status]
-        if status in ("scale", "sign") and kind in ("operand", "activation-derivative")
-        else kind
-    )
+    kind: Kind = edit.kind if edit else "operand" if suspect.early_update else "unknown"
+    is_a_factor = status in ("scale", "sign") and kind in ("operand", "activation-derivative")
+    if is_a_factor or (kind == "unknown" and status in get_args(Kind)):
+        kind = cast(Kind, status)
     if site is None:
-        return ProgramFinding(kind, "A gradient is wrong.")
+        return Finding(kind=kind, message="A gradient is wrong.")
 
     is_helper = site.target.startswith("the result") and site.statement not in suspect.statements
     subject = suspect.statements[0] if is_helper else site
@@ -175,7 +159,9 @@ def _finding(mistake: Mistake, original: Examination, is_mended: bool) -> Progra
         some = listed(names[:3])
         some = some.replace("the", "The", 1) if some.startswith("the ") else some
         sentences.append(f"{some} {'is' if len(names) == 1 else 'are'} right.")
-    return _located(ProgramFinding(kind, " ".join(sentences)), site, mistake, original, is_mended)
+    return _located(
+        Finding(kind=kind, message=" ".join(sentences)), site, mistake, original, is_mended
+    )
 
 
 def _symptom(judgement: Judgement, name: object) -> list[str]:
@@ -197,8 +183,8 @@ def _symptom(judgement: Judgement, name: object) -> list[str]:
 
 
 def _located(
-    finding: ProgramFinding, site: Site, mistake: Mistake, original: Examination, is_mended: bool
-) -> ProgramFinding:
+    finding: Finding, site: Site, mistake: Mistake, original: Examination, is_mended: bool
+) -> Finding:
     """Earlier fixes may have moved the lines, which are given as the user has them."""
     code = original.runner.code
     source = code.site(code.trees[site.source.name]).source
@@ -210,11 +196,8 @@ def _located(
     if not (mistake.edit and is_mended):
         return finding
     edited = mistake.edit.applied().split("\n")
-    changed = [
-        op
-        for op in difflib.SequenceMatcher(None, current, edited, False).get_opcodes()
-        if op[0] != "equal"
-    ]
+    opcodes = difflib.SequenceMatcher(None, current, edited, False).get_opcodes()
+    changed = [op for op in opcodes if op[0] != "equal"]
     start, stop = min(changed[0][1], site.line - 1), max(changed[-1][2], site.line)
     first, last = (_line_in(theirs, current, each) for each in (start + 1, stop))
     fix = "\n".join(edited[start : stop + len(edited) - len(current)])
@@ -234,11 +217,7 @@ def _line_in(theirs: list[str], current: list[str], line: int) -> int:
 def failure(error: BaseException) -> str:
     """In one line, with the last place in the user's code that it passed through."""
     frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
-    places = [
-        f"{frame.filename}, line {frame.lineno}"
-        for frame in frames
-        if not frame.filename.startswith("<")
-    ]
+    places = [f"{f.filename}, line {f.lineno}" for f in frames if not f.filename.startswith("<")]
     if isinstance(error, SyntaxError):
         return f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}"
     text = " ".join(traceback.format_exception_only(error)[-1].split())

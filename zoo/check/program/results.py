@@ -2,28 +2,21 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from zoo.check.findings import Located
-from zoo.check.wording import Kind
+from zoo.check.findings import Finding
 from zoo.display import Displayed, Row
 
 ProgramVerdict = Literal["correct", "wrong", "inconclusive", "error"]
 _WORST_FIRST: tuple[ProgramVerdict, ...] = ("wrong", "error", "inconclusive", "correct")
 
 
-@dataclass(frozen=True)
-class ProgramFinding(Located):
-    kind: Kind
-    message: str
-
-
 @dataclass(frozen=True, repr=False)
 class ProgramCheck(Displayed):
     verdict: ProgramVerdict
-    findings: tuple[ProgramFinding, ...]
-    notes: tuple[str, ...]
     summary: str
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
     file: str | None = None
 
     def _rows(self) -> list[Row]:
@@ -35,12 +28,8 @@ class ProgramCheck(Displayed):
             elsewhere = f" of {each.file}" if each.file not in (None, self.file) else ""
             found.append(f"{each.place}{elsewhere}: {each.message}\n{each.listing}".strip(": \n"))
         summary = f"{found.pop()}\n{self.summary}" if len(found) == 1 else self.summary
-        return [
-            *found,
-            summary,
-            *(f"Note: {note}" for note in self.notes),
-            f"Verdict: {self.verdict}.",
-        ]
+        notes = [f"Note: {note}" for note in self.notes]
+        return [*found, summary, *notes, f"Verdict: {self.verdict}."]
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,30 +45,23 @@ class FolderCheck(Displayed):
     def rows(self) -> list[Row]:
         """One for each mistake, the commonest kind first, and one for each file that has none."""
         kinds = Counter(finding.kind for each in self.files.values() for finding in each.findings)
-        rows = [
-            (
-                (
-                    _WORST_FIRST.index(result.verdict),
-                    -kinds[f.kind] if f else 0,
-                    f.kind if f else "",
-                    name,
-                ),
-                {
-                    "mistake": f and f.kind,
-                    "file": name,
-                    "verdict": result.verdict,
-                    "cell": f and f.cell,
-                    "line": f and f.line,
-                    "message": f.message if f else result.summary,
-                    "source": f and f.source,
-                    "fix": f and f.fix,
-                    "notes": " ".join(result.notes),
-                },
-            )
+        rows: list[dict[str, Any]] = [
+            {
+                "mistake": f and f.kind,
+                "file": name,
+                "verdict": result.verdict,
+                "cell": f and f.cell,
+                "line": f and f.line,
+                "message": f.message if f else result.summary,
+                "source": f and f.source,
+                "fix": f and f.fix,
+                "notes": " ".join(result.notes),
+            }
             for name, result in self.files.items()
             for f in result.findings or [None]
         ]
-        return [dict(row) for _, row in sorted(rows, key=lambda pair: pair[0])]
+        rows.sort(key=lambda row: (-kinds[row["mistake"]], row["mistake"] or "", row["file"]))
+        return sorted(rows, key=lambda row: _WORST_FIRST.index(row["verdict"]))
 
     def _rows(self) -> list[Row]:
         def brief(row: Row) -> Row:

@@ -22,11 +22,8 @@ from zoo.check.tape.runs import Compile
 from zoo.check.tape.sources import Source
 from zoo.errors import InputError
 
-_DISPLAY_PACKAGES = frozenset(
-    """
-    matplotlib mpl_toolkits pylab seaborn plotly bokeh IPython ipywidgets graphviz wandb
-    """.split()  # noqa: SIM905
-)
+_DISPLAY_PACKAGES = {"matplotlib", "mpl_toolkits", "pylab", "seaborn", "plotly", "bokeh"}
+_DISPLAY_PACKAGES |= {"IPython", "ipywidgets", "graphviz", "wandb"}
 _TIMED = re.compile(r"^(\s*)%(?:time|timeit|prun) +")
 _MAGIC = re.compile(r"^(\s*)(?:[%!?]|[\w, ]+= *[%!]|[\w.]+\?+\s*$|pip install).*")
 _PYTHON_CELL_MAGICS = ("%%time", "%%capture", "%%prun")
@@ -111,9 +108,8 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if name.partition(".")[0] in _DISPLAY_PACKAGES:
             return importlib.util.spec_from_loader(name, self, is_package=True)
         spec = importlib.machinery.PathFinder.find_spec(name, path)
-        if not (
-            spec and spec.origin and spec.origin.endswith(".py") and self._is_own(name, spec.origin)
-        ):
+        origin = (spec and spec.origin) or ""
+        if not (spec and origin.endswith(".py") and self._is_own(name, origin)):
             return None
         spec.loader = self
         return spec

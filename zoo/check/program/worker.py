@@ -32,7 +32,7 @@ def main(folder: Path) -> None:
         result = check_script(script, time.monotonic() + seconds, seed)
     except Exception as error:  # the program's own failures are caught where it runs
         reason = f"The check itself failed on this program: {error!r}"
-        result = ProgramCheck("inconclusive", (), (), reason)
+        result = ProgramCheck("inconclusive", reason)
     (folder / "result").write_bytes(pickle.dumps(result))
     os._exit(0)  # the program may have left threads running
 

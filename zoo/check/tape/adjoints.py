@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.check.measures import Tensor
+from zoo.check.numeric.measures import Tensor
 from zoo.check.tape.derivatives import pull_back, taken_slots
 from zoo.check.tape.graph import MOVES, Node, Slots, Tape, ancestors
 
@@ -17,13 +17,12 @@ class Adjoints:
         self, tape: Tape, seeds: Iterable[tuple[Node, Any]], live: set[Node], leaves: set[Node]
     ):
         seeds = list(seeds)
-        inner = ancestors(
-            [node for node, _ in seeds], lambda node: node in live and node not in leaves
-        )
+        inner = ancestors([node for node, _ in seeds], (live - leaves).__contains__)
         self.forward = inner | {x for node in inner for x in node.inputs if x in leaves}
         """The values from which the cost is computed."""
-        self.shares: dict[tuple[int, int], Any] = {}
-        """By the indices of a node and of one of its inputs, what that use adds to the gradient."""
+        self.shares: dict[tuple[int, int, bool], Any] = {}
+        """By the indices of a node and of an input: what that use adds to the input's gradient, and
+        the sum so far."""
         self._flat = np.zeros(tape.slots + 1)  # the last takes what goes to constants
         for node, seed in seeds:
             self._add(node, seed)
@@ -39,8 +38,11 @@ class Adjoints:
                 np.add.at(self._flat, taken_slots(node), up)
                 continue
             for source, share in pull_back(node, up, wanted):
+                is_first = not self.of(source).any()
                 self._add(source, share)
-                self.shares[node.index, source.index] = share
+                self.shares[node.index, source.index, False] = share
+                if not is_first:
+                    self.shares[node.index, source.index, True] = self.of(source).copy()
 
     def of(self, node: Node) -> Any:
         if not node.shape:

@@ -1,23 +1,24 @@
 """NumPy, PyTorch, JAX and pandas values, all seen as NumPy arrays of float64."""
 
 import sys
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 MUTABLE = ("numpy", "torch")
 ARRAYS = (*MUTABLE, "pandas", "jax")
+NUMBERS = (*ARRAYS, "float")
 _NARROW_TYPES = ("float32", "float16", "bfloat16", "f4", "<f4", "f2")
-
-
-_KINDS: dict[type, str] = {}
 
 
 def kind(x: object) -> str:
     """`float`, `int`, `sequence`, the library of an array, or `other`."""
-    return _KINDS.get(type(x)) or _KINDS.setdefault(type(x), _kind_of(type(x)))
+    cls: type = type(x)
+    return _kind_of(cls)
 
 
+@cache
 def _kind_of(cls: type) -> str:
     packages = {base.__module__.partition(".")[0] for base in cls.__mro__}
     names = {base.__name__ for base in cls.__mro__}
@@ -65,11 +66,8 @@ def widened(x: Any) -> Any:
 
 def wide_type(dtype: Any) -> Any:
     """As `widened`, for an argument that can only be a type."""
-    return (
-        np.float64
-        if isinstance(dtype, str) and dtype in ("f", "e", "single", "half")
-        else widened(dtype)
-    )
+    is_narrow = isinstance(dtype, str) and dtype in ("f", "e", "single", "half")
+    return np.float64 if is_narrow else widened(dtype)
 
 
 def plain_index(index: Any) -> Any:

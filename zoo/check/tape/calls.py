@@ -3,7 +3,6 @@
 import random
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from types import BuiltinFunctionType, MethodType
 from typing import Any, NamedTuple
@@ -12,17 +11,10 @@ import numpy as np
 
 from zoo.check.tape.arrays import ARRAYS, kind
 
-GENERATORS = frozenset(
-    map(
-        id,
-        (np.random.default_rng, np.random.RandomState, np.random.seed, random.Random, random.seed),
-    )
-)
-_LIBRARIES = frozenset(
-    """
-    numpy scipy math torch jax jaxlib sklearn pandas statistics random _operator
-    """.split()  # noqa: SIM905
-)
+GENERATORS = {*map(id, (np.random.default_rng, np.random.RandomState, np.random.seed))}
+GENERATORS |= {id(random.Random), id(random.seed)}
+_LIBRARIES = {"numpy", "scipy", "torch", "jax", "jaxlib", "sklearn", "pandas"}
+_LIBRARIES |= {"math", "statistics", "random", "_operator"}
 _BUILTINS = (sum, abs, max, min, float, pow, round)
 _SYNONYMS = {
     **{"subtract": "sub", "multiply": "mul", "divide": "truediv", "true_divide": "truediv"},
@@ -30,11 +22,7 @@ _SYNONYMS = {
     **{"amax": "max", "amin": "min", "absolute": "abs", "fabs": "abs", "clamp": "clip"},
     **{"fsum": "total", "float32": "float64", "float16": "float64", "bfloat16": "float64"},
 }
-_WRITES = frozenset(
-    """
-    at fill copyto put putmask place fill_diagonal put_along_axis
-    """.split()  # noqa: SIM905
-)
+_WRITES = ("at", "fill", "copyto", "put", "putmask", "place", "fill_diagonal", "put_along_axis")
 _MODULES = {"MSELoss": "mse_loss", "CrossEntropyLoss": "cross_entropy", "Tanh": "tanh"}
 _REORDERS = ("shuffle", "sort")
 
@@ -80,9 +68,8 @@ def operation(function: Any) -> Operation | None:
     if isinstance(owner, np.ufunc):
         return Operation(f"{_synonym(owner.__name__)}.{name}", function, writes=name == "at")
     if any(function is builtin for builtin in _BUILTINS):
-        return Operation(
-            {"sum": "total", "max": "largest", "min": "least"}.get(name, name), function
-        )
+        name = {"sum": "total", "max": "largest", "min": "least"}.get(name, name)
+        return Operation(name, function)
     bound = isinstance(function, MethodType | BuiltinFunctionType) and owner is not None
     home = type(owner).__module__ if bound and type(owner) is not type(sys) else None
     home = home or getattr(function, "__module__", None) or type(function).__module__
@@ -117,9 +104,8 @@ def _module(module: Any) -> Operation:
 
 def is_optimizer_step(function: Any) -> bool:
     home = type(function.__self__).__module__ if type(function) is MethodType else ""
-    return (
-        home.startswith("torch.optim") and function.__name__ == "step" and "scheduler" not in home
-    )
+    is_optimizer = home.startswith("torch.optim") and "scheduler" not in home
+    return is_optimizer and function.__name__ == "step"
 
 
 def _method(name: str, owner: Any) -> Operation:
@@ -156,13 +142,7 @@ def seeded(function: Any, seeds: Iterator[int]) -> Any:
 
     def call(seed: Any = None, **kwargs: Any) -> Any:
         given = next(iter(kwargs.values()), seed)
-        # A seed as large as this was read from the clock.
-        return function(next(seeds) if given is None or _is_time(given) else given)
+        is_from_the_clock = isinstance(given, int | float) and given > 1.5e9
+        return function(next(seeds) if given is None or is_from_the_clock else given)
 
     return call
-
-
-def _is_time(seed: Any) -> bool:
-    with suppress(TypeError, ValueError):
-        return bool(seed > 1.5e9)
-    return False

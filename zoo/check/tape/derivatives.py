@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from zoo.check.measures import Tensor, relative_error
+from zoo.check.numeric.differences import central_difference
+from zoo.check.numeric.measures import Tensor, relative_error
 from zoo.check.tape.arrays import as_numpy, in_library, kind
 from zoo.check.tape.graph import Node, Slots, filled, nodes_in
 
-_STEP = 1e-6
 _LARGEST_JACOBIAN = 20_000
 _SLOT_MARK = 2.0**44
 """Added to slots, to tell them from any constants that an operation puts among them."""
@@ -232,8 +232,8 @@ def _by_jax(node: Node, x: Node, up: Any) -> Any:
 
 def _by_differences(node: Node, x: Node, up: Any) -> Any:
     def slope(direction: Any) -> Tensor:
-        after, before = (_with(node, x, x.value + side * direction) for side in (_STEP, -_STEP))
-        return np.reshape(np.asarray(after, float) - before, node.shape) / (2 * _STEP)
+        change = central_difference(lambda t: _with(node, x, x.value + t * direction))
+        return change.reshape(node.shape)
 
     if x.size == 1:
         return np.reshape(np.sum(up * slope(1.0)), x.shape)

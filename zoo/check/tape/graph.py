@@ -19,6 +19,7 @@ NO_KEY = (-1, -1)
 
 SUMS = frozenset({"add", "sub", "add.at", "sub.at"})
 SCALINGS = frozenset({"mul", "truediv", "neg"})
+CONTRACTIONS = frozenset({"matmul", "dot", "einsum", "tensordot", "outer", "sum", "mean"})
 MOVES = frozenset(
     """
     gather copy deepcopy clone detach contiguous array asarray asanyarray ascontiguousarray

@@ -120,11 +120,10 @@ class Memory:
         if layout not in buffer.views:
             if buffer.slots is not None:
                 node = self.gather(array, self.slots(array))
-            elif (
-                content := self._content(buffer)
-            ).shape == array.shape and array.flags.c_contiguous:
-                node = content
+            elif self._content(buffer).shape == array.shape and array.flags.c_contiguous:
+                node = self._content(buffer)
             else:
+                content = self._content(buffer)
                 node = self._tape.add(array, "gather", NO_KEY, (content,))
                 # Left until it is needed, since this may be a large view of the data.
                 node.taken = lambda: _view(self._all_positions(buffer), layout) + content.start

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.check.tape.arrays import ARRAYS, as_numpy, in_library, kind, widened
+from zoo.check.tape.arrays import NUMBERS, as_numpy, in_library, kind, widened
 from zoo.check.tape.calls import Operation, on_a_copy
 from zoo.check.tape.graph import SUMS, Key, Node, Tape, nodes_in
 from zoo.check.tape.loops import Loop, note_feedback
@@ -19,8 +19,7 @@ from zoo.check.tape.plans import Plan
 _SECONDS_AFTER_TRAINING = 2
 """How long to wait for a program to train another model."""
 _GUARDS = frozenset(float(f"1e-{digits}") for digits in range(4, 13))
-_SMALLEST_GUARD = 1e-13
-NUMBERS = (*ARRAYS, "float")
+SMALLEST_GUARD = 1e-13
 
 
 class Operations:
@@ -29,6 +28,8 @@ class Operations:
         self.loops: list[Loop] = []
         self.lengths: dict[Key, int] = {}
         self.replaced: list[Node] = []
+        self.stores: dict[Node, list[int]] = {}
+        """The statements that assigned or returned each value, even if only as a view."""
         self.guards: set[int] = set()
         """The sites of sums such as `p + 1e-8`, whose constant was made too small to matter."""
         self.rules: dict[int, tuple[Any, tuple[Any, ...]]] = {}
@@ -78,7 +79,7 @@ class Operations:
             return self._widened(op.function(*args, **kwargs))
         if op.name == "add" and self.plan.values and any(map(_is_guard, args)):
             self.guards.add(site)
-            args = tuple(_SMALLEST_GUARD if _is_guard(x) else x for x in args)
+            args = tuple(SMALLEST_GUARD if _is_guard(x) else x for x in args)
         details = self._details(key, op, args, kwargs)
         # A function that is passed to a library is part of that library's operation.
         self.paused = op.name == "apply_along_axis" or details[-1] == "jax"

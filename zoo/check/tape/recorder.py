@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.check.tape.arrays import MUTABLE, as_numpy, in_library, kind, wide_type
+from zoo.check.tape.arrays import MUTABLE, NUMBERS, as_numpy, in_library, kind, wide_type
 from zoo.check.tape.calls import (
     GENERATORS,
     Operation,
@@ -21,12 +21,14 @@ from zoo.check.tape.calls import (
     operation,
     seeded,
 )
+from zoo.check.tape.graph import nodes_in
 from zoo.check.tape.loops import Loop
-from zoo.check.tape.operations import NUMBERS, Operations
+from zoo.check.tape.operations import Operations
 from zoo.check.tape.plans import OUT_OF_TIME, Stop
 
 _MOST_NODES = 2_000_000
 _MOST_SLOTS = 600_000_000
+_MOST_STORED = 16
 _ITERATING = (zip, enumerate, reversed, list, tuple, map, iter)
 
 
@@ -55,6 +57,16 @@ class Recorder(Operations):
         if kind(x) != "jax":  # any other's is a view
             return getattr(x, name)
         return self._apply(site, Operation(name, operator.attrgetter(name)), x)
+
+    def stored(self, site: int, x: Any, *targets: int) -> Any:
+        """`targets` are the sites of the names into which x is unpacked, if it is."""
+        if self.plan.values and self.plan.watched is None and not self.paused:
+            items = x.values() if type(x) is dict else x if kind(x) == "sequence" else [x]
+            for item, at in zip(items, (*targets, *[site] * _MOST_STORED), strict=False):
+                if kind(item) in NUMBERS and self._memory.is_known(item):
+                    for node in nodes_in(self._memory.read(item)):
+                        self.stores.setdefault(node, []).append(at)
+        return x
 
     def callee(self, site: int, function: Any) -> Any:
         if type(function) is FunctionType and function.__module__ == "__main__":
@@ -157,9 +169,7 @@ class Recorder(Operations):
         if self.loops and self.loops[-1].key == self.plan.last_loop:
             raise Stop
         if len(self.tape.nodes) > _MOST_NODES or self.tape.slots > _MOST_SLOTS:
-            raise Stop(
-                "It does more arithmetic than can be recorded. Try less data or fewer units."
-            )
+            raise Stop("It does too much arithmetic to record. Try less data or fewer units.")
         training = self._loop and any(loop.feedback for loop in self._loop.outwards())
         if time.monotonic() > (self._deadline if training else self._patience):
             raise Stop(OUT_OF_TIME)
@@ -175,6 +185,8 @@ class Recorder(Operations):
             return args[0]
         if op.name == "backward":
             self._note_autodiff()
+        if op.writes and kind(args[0]) == "torch" and (step := self._fused_step(op, args, kwargs)):
+            return self.update(site, "add", args[0], step[0])
         if not recorded:
             return self._widened(op.function(*args, **kwargs))
         if op.name in ("total", "largest", "least") and args and kind(args[0]) == "numpy":
@@ -190,6 +202,20 @@ class Recorder(Operations):
         if op.writes and args and kind(args[0]) in MUTABLE:
             return self._overwrite(site, op, *args, **kwargs)
         return self._apply(site, op, *args, **kwargs)
+
+    def _fused_step(self, op: Operation, args: Any, kwargs: Any) -> list[Any]:
+        """What PyTorch's `x.add_(y, alpha=a)` and its kin add to x, in plain operations."""
+        binary, scale = partial(self.binary, -1), kwargs.get("alpha", kwargs.get("value", 1))
+        match op.name, args:
+            case "add" | "sub", (_, y) if "alpha" in kwargs:
+                return [binary("mul", y, scale if op.name == "add" else -scale)]
+            case "addcmul" | "addcdiv", (_, y, z):
+                return [
+                    binary("mul", binary("mul" if "mul" in op.name else "truediv", y, z), scale)
+                ]
+            case "lerp", (x, y, weight):
+                return [binary("mul", binary("sub", y, x), weight)]
+        return []
 
     def _call_rule(self, rule: Any, function: Any, *args: Any) -> Any:
         """Autodiff hides a custom rule's use, so the rule is kept, to be checked by itself."""

@@ -124,19 +124,19 @@ class Rewriter:
     def _hooked_statement(self, old: Any, new: Any) -> Any:
         if isinstance(new, ast.If) and _reports_progress(old):
             # Many programs compute their cost only every so many steps.
-            nothing = _at(
-                ast.ExceptHandler(_name("Exception", old), None, [_at(ast.Pass(), old)]), old
-            )
-            return _at(ast.Try(new.body, [nothing], [], []), old)
-        if not (
-            self._is_watched(old) or isinstance(new, ast.While)
-        ):  # which an edit may make endless
+            nothing = _at(ast.Pass(), old)
+            handler = _at(ast.ExceptHandler(_name("Exception", old), None, [nothing]), old)
+            return _at(ast.Try(new.body, [handler], [], []), old)
+        # An edit may make any `while` endless, so each is watched.
+        if not (self._is_watched(old) or isinstance(new, ast.While)):
             return new
         match new:
             case ast.AugAssign(target, op, value) if name := _OPERATORS.get(type(op)):
                 return _augmented(old, target, name, value) or new
-            case ast.Assign([ast.Tuple() | ast.List()], value):
-                new.value = _hook("elements", old, value)
+            case ast.Assign([ast.Tuple(names) | ast.List(names)], value):
+                new.value = _hook("stored", old, _hook("elements", old, value), *map(number, names))
+            case ast.Assign(value=value) | ast.Return(ast.expr() as value):
+                new.value = _hook("stored", old, value)
             case ast.For(iter=iterable) if not _contains(old, ast.Yield, ast.YieldFrom):
                 new.iter = _hook("loop", old, iterable)
             case ast.While(test, body, []) if not _contains(old, ast.Yield, ast.YieldFrom):
@@ -149,11 +149,9 @@ class Rewriter:
         return self._watched is None or number(node) in self._watched
 
     def _is_summed(self, clause: ast.AST) -> bool:
-        outer = (
-            [site.node for site in self._code.site(clause).outwards()]
-            if self._is_old(clause)
-            else []
-        )
+        if not self._is_old(clause):
+            return False
+        outer = [site.node for site in self._code.site(clause).outwards()]
         return any(isinstance(x, ast.Call) and ast.unparse(x.func) == "sum" for x in outer[2:3])
 
     def _is_in(self, node: ast.AST, *kinds: type) -> bool:

@@ -38,6 +38,7 @@ class Run:
     """Those that trained, in the order in which they ended."""
     lengths: dict[Key, int]
     replaced: list[Node]
+    stores: dict[Node, list[int]]
     guards: set[int]
     has_widened: bool
     has_rules: bool
@@ -80,6 +81,7 @@ class Runner:
             recorder.loops,
             recorder.lengths,
             recorder.replaced,
+            recorder.stores,
             recorder.guards,
             recorder.has_widened,
             bool(recorder.rules),
@@ -135,10 +137,8 @@ def _in_float64() -> Iterator[None]:
 @contextmanager
 def _interrupted_after(seconds: float) -> Iterator[None]:
     """For loops that the recorder does not watch. It counts CPU time, as few other timers do."""
-    if (
-        not hasattr(signal, "setitimer")
-        or threading.current_thread() is not threading.main_thread()
-    ):
+    is_main = threading.current_thread() is threading.main_thread()
+    if not (is_main and hasattr(signal, "setitimer")):
         yield
         return
 

@@ -60,9 +60,17 @@ class Site:
         return not (is_operand or isinstance(parent, (*_OPERATIONS, ast.AugAssign)))
 
     @property
+    def targets(self) -> list[ast.expr]:
+        """What this statement assigns to, if anything."""
+        found = vars(self.node)
+        return list(found.get("targets", [found["target"]] if "target" in found else []))
+
+    @property
     def target(self) -> str:
         """What the statement assigns to, as the user wrote it, or else what it computes."""
         match self.statement.node:
+            case ast.Assign(targets=[ast.Tuple(names)]) if self.node in names:
+                return ast.unparse(self.node)
             case ast.Assign(targets=[ast.Tuple(names)], value=ast.Tuple(values)):
                 pairs = zip(names, values, strict=False)
                 return ast.unparse(next((n for n, v in pairs if self._is_within(v)), names[0]))

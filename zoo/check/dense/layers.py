@@ -1,0 +1,210 @@
+"""From the top layer down, works out which rules the user's code follows.
+
+Each layer is judged given the *user's* dZ of the layer above, mistakes and all. A layer that only
+inherits a mistake then passes, and one that adds its own does not. Of the explanations that
+reproduce a layer's dW and db, the one with the fewest new mistakes is taken.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from zoo.check.dense.exact import Values
+from zoo.check.dense.observations import Observations
+from zoo.check.dense.rules import Rule, rules
+from zoo.check.numeric.measures import least_squares, norm
+
+PerBatch = Float[np.ndarray, " batches"]
+_REPEATED, _LISTED, _UNLISTED_DZ, _UNEXPLAINED = 0.1, 1, 1.4, 1.5
+"""What each sort of mistake counts against an explanation."""
+
+
+class Fit(NamedTuple):
+    """gradient = factor · rule + strength · penalty"""
+
+    rule: Rule
+    penalty: Rule
+    factor: PerBatch
+    slack: PerBatch
+    """How far the factor could move and still fit."""
+    strength: PerBatch
+    strength_slack: PerBatch
+
+    @property
+    def is_significant(self) -> bool:
+        """False if the rule's part is zero, or small beside the penalty, as any rule then fits."""
+        return bool(np.all(np.abs(self.factor) > 10 * self.slack))
+
+
+@dataclass(frozen=True)
+class Layer:
+    l: int
+    rules: dict[str, Rule]
+    """For dA and dZ. It is empty if none fit."""
+    fits: dict[str, Fit | None]
+    """For each of dW and db that is there and finite."""
+    carried: PerBatch
+    """The factor that the layers above had put into dZ. The fits' factors come on top of it."""
+    batches: list[Values]
+    """The probes, with the user's dA and dZ down to this layer."""
+
+    @property
+    def has_dZ(self) -> bool:
+        """Whether the user's dZ is known: by rules, or as read from a gradient."""
+        return bool(self.rules) or any(self.fits.values())
+
+
+def explain(observed: Observations) -> list[Layer]:
+    gradients = [f"d{key}" for key in observed.net.shapes if observed.usable(f"d{key}")]
+    batches = [
+        v | {name: returned[name] for name in gradients}
+        for v, returned in zip(observed.batches, observed.returned, strict=True)
+    ]
+    layers: list[Layer] = []
+    carried = np.ones(len(batches))
+    for l in reversed(observed.net.layers):
+        search = _Search(observed, l, layers)
+        used, fits, batches = search.best(batches)
+        layers.append(Layer(l, used, fits, carried, batches))
+
+        # dZ takes on the size that it has in the user's code, so that depth cannot shrink it away.
+        sizes = [f.factor for f in fits.values() if f and f.is_significant and not f.rule.kind]
+        gain = sizes[-1] if sizes else np.ones(len(batches))
+        carried = carried * gain
+        batches = [
+            v | {name: v[name] * by for name in (f"dA{l}", f"dZ{l}")}
+            for v, by in zip(batches, gain, strict=True)
+        ]
+        if not used or used["dZ"].kind:
+            batches = [v | {f"right dZ{l}": search.rules["dZ"][0].compute(v)} for v in batches]
+    return layers
+
+
+class _Search:
+    def __init__(self, observed: Observations, l: int, above: list[Layer]):
+        self.observed, self.l = observed, l
+        seen = [rule for layer in above for rule in layer.rules.values()]
+        seen += [fit.rule for layer in above for fit in layer.fits.values() if fit]
+        self._seen = {rule.tag or rule.says for rule in seen}
+        self.names = [name for name in (f"dW{l}", f"db{l}") if observed.usable(name)]
+        self.rules = {
+            equation: sorted(rules(equation, observed.net, l), key=self._count)
+            for equation in ("dA", "dZ", "dW", "db")
+        }
+
+    def best(
+        self, batches: list[Values]
+    ) -> tuple[dict[str, Rule], dict[str, Fit | None], list[Values]]:
+        right = {equation: self.rules[equation][0] for equation in ("dA", "dZ")}
+        batches = [v | self._apply(right, v) for v in batches]
+        least, fits = self._fits(batches)
+        found = right if any(fits.values()) or not fits else {}, fits, batches
+        for count, used, source in self._alternatives(right):
+            if count >= least:
+                break
+            if trial := self._trial(used, source, batches):
+                more, fits = self._fits(trial)
+                if count + more < least:
+                    least, found = count + more, (used, fits, trial)
+        return found
+
+    def _alternatives(self, right: dict[str, Rule]) -> Iterator[tuple[float, dict[str, Rule], str]]:
+        """Other ways to get dZ, the likeliest first: by another rule, or read from a result."""
+        others = [(equation, rule) for equation in right for rule in self.rules[equation][1:]]
+        for equation, rule in sorted(others, key=lambda pair: self._count(pair[1])):
+            yield self._count(rule), right | {equation: rule}, ""
+        dZ = f"dZ{self.l}"
+        if self.observed.usable(dZ) and self.observed.shape(dZ) == self.observed.shape(dZ[1:]):
+            yield _UNLISTED_DZ, {}, dZ
+        if len(self.names) == 2 and self.observed.repeatable:
+            yield from ((_UNLISTED_DZ, {}, name) for name in reversed(self.names))
+
+    def _trial(self, used: dict[str, Rule], source: str, batches: list[Values]) -> list[Values]:
+        """The batches with this dZ, if a gradient that it was not read from confirms it."""
+        found = []
+        for i, v in enumerate(batches):
+            dZ = self.observed.dZ_from(source, i) if source else None
+            new = self._apply(used, v) if dZ is None else {f"dZ{self.l}": dZ}
+            fits = (
+                self._fit(name, rule, [v | new])
+                for name in self.names
+                for rule in self.rules[name[:2]]
+                if new and name != source and self._count(rule) < _LISTED
+            )
+            if not any(fit and fit.is_significant for fit in fits):
+                return []
+            found.append(v | new)
+        return found
+
+    def _apply(self, used: dict[str, Rule], v: Values, rate: float | None = None) -> Values:
+        """dA and dZ by these rules, or nothing if they do not apply."""
+        if rate is None and used["dA"].has_rate:
+            rate = self._rate(used, v)
+        found: Values = {"rate": rate or 0}
+        for equation, rule in used.items():
+            found[f"{equation}{self.l}"] = value = rule.value(v | found, v[f"Z{self.l}"])
+            if value is None:
+                return {}
+        return found
+
+    def _rate(self, used: dict[str, Rule], v: Values) -> float:
+        """The gradient is linear in the rate, so it is a mix of those at 0 and at 1."""
+        name, ends = self.names[0], [self._apply(used, v, rate) for rate in (0, 1)]
+        terms = [self.rules[name[:2]][0].value(v | end, v[name]) for end in ends if end]
+        usable = [x for x in (*terms, v[name[1:]]) if x is not None and x.shape == v[name].shape]
+        if len(usable) < 3:
+            return np.nan
+        (at_0, at_1, _), _ = least_squares(v[name], usable)
+        return float(at_1 / (at_0 + at_1))
+
+    def _fits(self, batches: list[Values]) -> tuple[float, dict[str, Fit | None]]:
+        """The first rule that fits each gradient, and what they count for together."""
+        found = {}
+        for name in self.names:
+            fits = (self._fit(name, rule, batches) for rule in self.rules[name[:2]])
+            found[name] = next(filter(None, fits), None)
+        return sum(self._count(f.rule) if f else _UNEXPLAINED for f in found.values()), found
+
+    def _fit(self, name: str, rule: Rule, batches: Sequence[Values]) -> Fit | None:
+        P = name[1:]
+        other = Rule(lambda v: np.sign(v[P]), formula=f"sign({P})")
+        if rule.kind:  # the penalty may have been transposed along with the rest
+            other = Rule(lambda v: v[P].mT, formula=P)
+        penalties = Rule(lambda v: v[P], formula=P), other
+        fits = (_fit(name, rule, each, batches, self.observed.tolerance) for each in penalties)
+        return next(filter(None, fits), None)
+
+    def _count(self, rule: Rule) -> float:
+        return (
+            0 if not rule.kind else _REPEATED if (rule.tag or rule.says) in self._seen else _LISTED
+        )
+
+
+def _fit(
+    name: str, rule: Rule, penalty: Rule, batches: Sequence[Values], tolerance: float
+) -> Fit | None:
+    rows: list[tuple[float, ...]] = []
+    for v in batches:
+        target = v[name]
+        if (data := rule.value(v, target)) is None:
+            return None
+        size, allowed = norm(data), tolerance * norm(target)
+        if rule.kind and max(size, norm(target)) < 1e-6 * norm(v[f"dZ{name[2:]}"]):
+            # Both are nothing but rounding, as is a sum of softmax's dZ over its classes.
+            rows.append((1, np.inf, 0, np.inf))
+            continue
+        term = penalty.value(v, target)
+        term = np.zeros_like(target) if term is None else term
+        (factor, strength), residual = least_squares(target, [data, term])
+        if not residual <= allowed:
+            return None
+        # A small penalty is judged against the residual, or the tolerance would hide it.
+        noise = min(allowed, max(30 * residual, 1e-10 * norm(target)))
+        slack, strength_slack = (
+            x / y if y else np.inf for x, y in ((allowed, size), (noise, norm(term)))
+        )
+        rows.append((factor, slack, strength, strength_slack))
+    return Fit(rule, penalty, *np.array(rows, float).T)

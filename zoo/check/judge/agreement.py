@@ -1,0 +1,189 @@
+"""Whether a step's gradients are those of a cost, up to one factor that they all share."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from zoo.check.judge.steps import Candidate
+from zoo.check.numeric.measures import RESOLUTION, Tensor, least_squares, norm
+
+TOLERANCE = 1e-4
+"""The least relative error that counts. Approximate constants, as in GELU, make less."""
+_NEGLIGIBLE = 1e-9
+"""Of the largest gradient. One that is smaller is zero but for rounding."""
+Status = Literal[
+    "right", "unseen", "slight", "scale", "sign", "wrong", "missing", "shape", "non-finite"
+]
+
+
+class Reading(NamedTuple):
+    """Of one parameter at one point."""
+
+    candidates: list[Candidate]
+    truth: Tensor
+    value: Tensor
+    is_penalised: bool
+
+
+Points = Sequence[Mapping[Hashable, Reading]]
+
+
+class Fit(NamedTuple):
+    error: float
+    rate: float
+    """The step is minus this times the true gradient."""
+    factor: float
+    """The program's own gradient is this times the true one."""
+    passed: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Demands:
+    may_rise: bool = False
+    """Whether training may raise the cost, as it does a likelihood."""
+    counts: frozenset[int] = frozenset()
+    """Numbers of examples. Two learning rates in such a ratio are a lost 1/m, and no choice."""
+    exact: bool = False
+    """Whether the factor has to be 1, as that of a layer's gradients does."""
+
+
+@dataclass(frozen=True)
+class Agreement:
+    statuses: dict[Hashable, Status]
+    fits: dict[Hashable, Fit]
+    """For each parameter that the cost depends on, its worst fit over the points."""
+    rate: float
+    factor: float
+
+    @property
+    def wrong(self) -> list[Hashable]:
+        return [n for n, status in self.statuses.items() if status not in ("right", "unseen")]
+
+    @property
+    def right(self) -> list[Hashable]:
+        return [name for name, status in self.statuses.items() if status == "right"]
+
+    @property
+    def passes(self) -> bool:
+        return bool(self.right) and set(self.statuses.values()) <= {"right", "unseen"}
+
+    @property
+    def merit(self) -> tuple[int, int, int]:
+        """Larger for a program that is nearer to being right."""
+        parallel = sum(status in ("scale", "sign", "slight") for status in self.statuses.values())
+        return self.passes, len(self.right) + parallel, len(self.right)
+
+
+def agreement(points: Points, demands: Demands) -> Agreement:
+    directions = (1, -1) if demands.may_rise else (1,)
+    return max((_agreement(points, demands, each) for each in directions), key=lambda x: x.merit)
+
+
+def _agreement(points: Points, demands: Demands, direction: int) -> Agreement:
+    failed: dict[Hashable, Status] = {}
+    fits: dict[Hashable, list[list[Fit]]] = {name: [] for point in points for name in point}
+    for point in points:
+        largest = max((norm(reading.truth) for reading in point.values()), default=0)
+        for name, reading in point.items():
+            if status := _evident(reading, point, largest):
+                failed |= {name: status} if status != "unseen" else {}
+            else:
+                fits[name].append(_fits(reading, direction))
+
+    by_rate, by_factor = (_judged(fits, by, demands) for by in ("rate", "factor"))
+    rates = {abs(fit.rate) for fit in by_factor.fits.values()}
+    ratios = [a / b for a in rates for b in rates if b]
+    lost_count = any(abs(ratio / n - 1) < TOLERANCE for ratio in ratios for n in demands.counts)
+    best = by_factor if by_factor.merit > by_rate.merit and not lost_count else by_rate
+    return Agreement(best.statuses | failed, best.fits, best.rate, best.factor)
+
+
+def _evident(reading: Reading, point: Mapping[Hashable, Reading], largest: float) -> Status | None:
+    """What can be told without a fit."""
+    if not reading.candidates:
+        return "shape"
+    gradient = reading.candidates[-1]
+    if not np.isfinite(reading.candidates[0].step).all():
+        return "non-finite"
+    if norm(reading.truth) > _NEGLIGIBLE * largest:
+        return None if any(each.step.any() for each in reading.candidates) else "missing"
+    sizes = [norm(c.step) / abs(c.rate) for r in point.values() for c in r.candidates]
+    least = min(norm(each.step) / abs(each.rate) for each in reading.candidates)
+    decays = not reading.is_penalised and _solve(gradient.step, [reading.value])[1] < TOLERANCE
+    is_zero = least <= 1e3 * _NEGLIGIBLE * max(sizes) or (decays and reading.value.size > 1)
+    return "unseen" if is_zero else "wrong"
+
+
+def _fits(reading: Reading, direction: int) -> list[Fit]:
+    """Those of the candidates that are multiples of the truth, or else the nearest."""
+    found = []
+    for step, rate, passed in reading.candidates:
+        penalties = (
+            [] if reading.is_penalised or step.size < 4 else [reading.value, np.sign(reading.value)]
+        )
+        for penalty in (None, *penalties):
+            terms = [reading.truth] if penalty is None else [reading.truth, penalty]
+            (times, *decay), error = _solve(step, terms)
+            if decay and (decay[0] > 0 or error > TOLERANCE / 100):
+                continue
+            with_decay = passed | {"decay"} if decay else passed
+            found.append(Fit(error, -times * direction, abs(times / rate), with_decay))
+            if error <= TOLERANCE:
+                break
+    return [fit for fit in found if fit.error <= TOLERANCE] or [min(found)]
+
+
+def _solve(target: Tensor, terms: list[Tensor]) -> tuple[Tensor, float]:
+    """The mix of the terms nearest the target, and its error relative to the first term's part."""
+    weights, residual = least_squares(target, terms)
+    whole = float(np.hypot(residual, weights[0] * norm(terms[0])))
+    return weights, residual / whole if 0 < whole < np.inf else 1.0
+
+
+def _judged(fits: dict[Hashable, list[list[Fit]]], by: str, demands: Demands) -> Agreement:
+    """Holds every parameter, at every point, to the commonest rate or factor."""
+
+    def gap(fit: Fit, common: Fit) -> float:
+        return float(abs(getattr(fit, by) / (abs(getattr(common, by)) or np.inf) - 1))
+
+    def is_steady(common: Fit, points: list[list[Fit]]) -> bool:
+        return all(
+            any(max(f.error, gap(f, common)) <= 2 * TOLERANCE for f in each) for each in points
+        )
+
+    seen = {name: points for name, points in fits.items() if points}
+    options = {
+        float(f"{getattr(f, by):.5g}"): f for points in seen.values() for f in points[0][::-1]
+    }
+    votes = Counter(
+        {f: sum(is_steady(f, points) for points in seen.values()) for f in options.values()}
+    )
+    exact = [f for f in votes if abs(f.factor - 1) <= TOLERANCE and votes[f]]
+    common = max(
+        exact or votes, key=lambda f: (votes[f], -f.error), default=Fit(0, 1, 1, frozenset())
+    )
+    if demands.exact:
+        common = Fit(0, 1, 1, frozenset())
+
+    statuses: dict[Hashable, Status] = dict.fromkeys(fits, "unseen")
+    worst = {}
+    for name, points in seen.items():
+        best = [
+            min(each, key=lambda f: max(f.error, gap(f, common)) > 2 * TOLERANCE) for each in points
+        ]
+        fit = worst[name] = max(
+            best, key=lambda f: (f.error > TOLERANCE, gap(f, common), len(f.passed))
+        )
+        error = max(max(f.error, gap(f, common) / 2) for f in best)
+        if fit.rate > 0 and error <= RESOLUTION:
+            statuses[name] = "right" if error <= TOLERANCE else "slight"
+        elif all(
+            f.error <= TOLERANCE and abs(f.rate / (fit.rate or 1) - 1) <= RESOLUTION for f in best
+        ):
+            statuses[name] = "sign" if fit.rate < 0 else "scale"
+        else:
+            statuses[name] = "wrong"
+    return Agreement(statuses, worst, abs(common.rate), common.factor)

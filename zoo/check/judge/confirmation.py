@@ -1,0 +1,67 @@
+"""Reasons for which a disagreement may be the check's own fault."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+
+from zoo.check.judge.judging import Judgement, quick_plan
+from zoo.check.judge.points import Point, moved
+from zoo.check.judge.steps import finder
+from zoo.check.numeric.differences import central_difference
+from zoo.check.numeric.measures import least_squares, norm
+from zoo.check.tape.graph import ancestors
+from zoo.check.tape.runs import Runner
+
+
+def is_confirmed(judgement: Judgement, runner: Runner) -> bool:
+    """Whether the program's cost really changes as the tape says, where the two gradients differ.
+
+    A value that passed through something unrecorded would make the tape's gradient the wrong one.
+    """
+    return any(_changes_as_recorded(point, judgement, runner) for point in judgement.points)
+
+
+def _changes_as_recorded(point: Point, judgement: Judgement, runner: Runner) -> bool:
+    cost, found = judgement.cost, judgement.agreement
+    readings, adjoints = point.readings(cost), point.adjoints(cost)
+    gaps = np.zeros(point.step.tape.slots)
+    for name in set(found.wrong) & readings.keys():
+        truth, theirs = readings[name].truth, readings[name].candidates[-1:]
+        gap = truth + sum(np.nan_to_num(each.step) / (found.rate or 1) for each in theirs)
+        gaps[point.step.parameters[name].slots] = gap / (np.abs(gap).max() or 1)
+    directions = {node.key: gaps[node.slots] for node in point.run.replaced}
+    if not any(each.any() for each in directions.values()):
+        directions = {node.key: np.ones(node.shape) for node in point.run.replaced}
+    slopes = [adjoints.of(node) * directions[node.key] for node in point.run.replaced]
+    # Another model's update, made before this cost, is a constant to it.
+    earlier = [each.node for each in point.step.updates if each.node in adjoints.forward]
+    plan = quick_plan(judgement, point)
+    plan = replace(plan, values={**plan.values, **{x.key: np.asarray(x.value) for x in earlier}})
+    slope = central_difference(
+        lambda t: point.value(cost, finder(runner.run(moved(plan, directions, t))))
+    )
+    expected, size = sum(map(np.sum, slopes)), sum(np.sum(np.abs(each)) for each in slopes)
+    # A cost that does not change at all, such as a rounded one, confirms nothing.
+    return bool(size and abs(slope - expected) <= 1e-3 * size + 1e-8 * abs(point.value(cost)))
+
+
+def has_an_unknown_optimizer(judgement: Judgement) -> bool:
+    """Whether each wrong step is made, entry by entry, from the right gradient and older state."""
+    point = next(point for point in judgement.points if point.nodes(judgement.cost))
+    step, readings = point.step, point.readings(judgement.cost)
+
+    def is_so(name: Hashable) -> bool:
+        update, truth = step.parameters[name].updates[0], readings[name].truth
+        if not update.path or truth.size < 3 or judgement.agreement.statuses[name] != "wrong":
+            return False
+        alike = ancestors(
+            update.path[:1], lambda n: n.size == truth.size and n.index in step.window
+        )
+        state = {x for n in alike for x in n.inputs if x in step.previous and x.size == truth.size}
+        state = {x for x in state if x.inputs and x not in step.live}
+        is_stale = any(n.name == "add" and n.args[0] is x for n in alike for x in state)
+        errors = (least_squares(truth, [np.ravel(n.value) * 1.0])[1] for n in alike)
+        return bool(state) and not is_stale and min(errors) < 5e-5 * norm(truth)
+
+    return all(name in readings and is_so(name) for name in judgement.agreement.wrong)

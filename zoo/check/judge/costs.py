@@ -1,0 +1,290 @@
+"""The costs that a step may be descending: those that the program computes, and the usual ones."""
+
+import ast
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from zoo.check.judge.steps import Step
+from zoo.check.numeric.measures import Tensor
+from zoo.check.tape.arrays import as_numpy
+from zoo.check.tape.graph import (
+    MOVES,
+    SCALINGS,
+    SUMS,
+    Key,
+    Node,
+    ancestors,
+    filled,
+    is_root,
+    size_of,
+)
+from zoo.check.tape.loops import carried
+from zoo.check.tape.sources import FUNCTIONS, Code, Site
+
+SQUARED, CROSS_ENTROPY, ABSOLUTE = "squared error", "cross-entropy", "absolute error"
+GIVEN = 3
+"""The naming of a cost that the check itself has supplied."""
+_COST = re.compile(r"loss|cost|objective|likelihood|nll|entropy|(?<![a-z])[JL](?![a-z])", re.I)
+_ERROR = re.compile(r"err|mse|sse|(?<![a-z])E(?![a-z])", re.I)
+_GRADIENT = re.compile(
+    r"grad|deriv|prime|delta|back|(?<![a-z])d(loss|_?cost|_?err|_?[JE]|_?L(?!oss))", re.I
+)
+_FAMILIES = {
+    **dict.fromkeys(("log", "log1p", "log2", "log10", "logaddexp", "logsumexp"), CROSS_ENTROPY),
+    **dict.fromkeys(("log_softmax", "cross_entropy", "log_loss", "xlogy"), CROSS_ENTROPY),
+    **dict.fromkeys(("binary_cross_entropy", "binary_cross_entropy_with_logits"), CROSS_ENTROPY),
+    **dict.fromkeys(("square", "pow", "norm", "mse_loss", "mean_squared_error"), SQUARED),
+    **dict.fromkeys(("abs", "mean_absolute_error"), ABSOLUTE),
+}
+_IN_THE_NETWORK = ("exp", "tanh", "sigmoid", "matmul", "dot", "einsum", "tensordot")
+_NONLINEAR = (*_IN_THE_NETWORK, "square", "norm", "maximum", "where", "largest")
+_MOST_CANDIDATES = 6
+_USUAL: dict[str, tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]] = {
+    SQUARED: (lambda A, Y: (A - Y) ** 2 / 2, lambda A, Y: A - Y),
+    f"binary {CROSS_ENTROPY}": (
+        lambda A, Y: -Y * np.log(A) - (1 - Y) * np.log1p(-A),
+        lambda A, Y: (A - Y) / (A * (1 - A)),
+    ),
+    CROSS_ENTROPY: (lambda A, Y: -Y * np.log(A), lambda A, Y: -Y / A),
+}
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The sum of the values computed at one site, or of a usual loss of that site's operands."""
+
+    site: int
+    family: str | None
+    naming: int = 0
+    """2 if the program calls it a loss or a cost, 1 if an error, else 0. Or `GIVEN`."""
+    attached: bool = True
+    """Whether it comes from the same forward pass as the gradients."""
+    usual: str | None = None
+    position: int = 0
+    is_a_sum: bool = False
+    """Of this and the other values that the program calls costs."""
+    parameters: frozenset[Hashable] = frozenset()
+    """Those that descend it, if others descend another."""
+
+    @property
+    def is_evident(self) -> bool:
+        """Any other number counts as the cost only if every gradient turns out to be its own."""
+        return bool(self.naming or self.family)
+
+    def terms(self, nodes: Iterable[Node]) -> Iterator[tuple[Any, float, Tensor]]:
+        """For each of the cost's nodes: where its gradient starts, its value, and that gradient."""
+        for node in nodes:
+            if self.usual is None:
+                yield node, float(np.sum(node.value)), np.ones(node.shape)
+                continue
+            output, target = node.args[self.position], node.args[1 - self.position]
+            A = np.asarray(filled(output), float)
+            Y = np.asarray(as_numpy(filled(target)), float)
+            Y = Y.reshape(A.shape) if Y.size == A.size else Y
+            loss, slope = _USUAL[self.usual]
+            yield output, float(np.sum(loss(A, Y))), slope(A, Y)
+
+    def value(self, keys: list[Key], find: Callable[[Key], Node | None]) -> float:
+        nodes = [node for key in keys if (node := find(key))]
+        return (
+            sum(value for _, value, _ in self.terms(nodes)) if len(nodes) == len(keys) else np.nan
+        )
+
+    def describe(self, code: Code) -> str:
+        site = code.sites[self.site]
+        if self.usual:
+            return f"the {self.usual} of the output"
+        if self.is_a_sum:
+            return f"the sum of the costs, the first of them in {site}"
+        return "the cost" if site.source.generated else f"the cost in {site}"
+
+
+def costs(step: Step) -> dict[Cost, list[Node]]:
+    """Each with its nodes, the likeliest first."""
+    return _given(step) or _computed(step) | _usual(step)
+
+
+def families_reported(nodes: list[Node], code: Code) -> set[str]:
+    """Of the costs that a program computes anywhere, as at the end of an epoch."""
+    named = {n.site: n for n in nodes if n.size == 1 and n.site >= 0 and n.inputs}.values()
+    found = (_family(n, lambda _: True) for n in named if _naming(code.sites[n.site]) == 2)
+    return {family for family in found if family in (SQUARED, CROSS_ENTROPY)}
+
+
+def _computed(step: Step) -> dict[Cost, list[Node]]:
+    is_live, sites = step.live.__contains__, step.code.sites
+    changes = [node for update in step.updates for node in update.path[:1]]
+    changes += [n for u in step.updates for n in u.path if n.size > 1 and n.size == u.slots.size]
+    # A generator's cost comes after the discriminator's update, but before its own.
+    updates = {update.node for update in step.updates}
+    last = max((node.index for node in updates), default=0)
+    later = {n for n in step.tape.descendants(updates, step.window.stop) if n.index > last}
+    later |= updates | step.tape.descendants(changes, step.window.stop, stops=updates)
+    naming_at = cache(lambda site: _naming(sites[site]) if site >= 0 else 0)
+
+    def naming(node: Node) -> int:
+        """A number is also known by the names that it gets later, as in `loss = huber(r)`."""
+        return max(map(naming_at, [node.site, *step.stores.get(node, []) * (node.size == 1)]))
+
+    def is_a_loss(node: Node) -> bool:
+        return naming(node) == 2 and bool(_family(node, is_live))
+
+    eligible = {
+        node
+        for node in step.live - later - step.held - step.replaced
+        if node.is_real and (node.size == 1 or is_a_loss(node))
+        if node not in step.behind_updates or is_a_loss(node)
+    }
+    inner = ancestors(
+        [x for node in eligible for x in node.inputs if x in step.live],
+        lambda n: is_live(n) and n not in updates,
+    )
+    attached = _attached(step)
+
+    found: dict[Cost, list[Node]] = {}
+    for top in sorted(eligible - inner, key=lambda node: node.index):
+        named = max(map(naming, ancestors([top], eligible.__contains__)))
+        for node in (node for node in _unwrapped(top, step) if node.site >= 0):
+            cost = Cost(node.site, _family(node, is_live), named, node in attached)
+            if node not in found.setdefault(cost, []):
+                found[cost].append(node)
+    ranked = sorted(found, key=lambda c: (-c.attached, -c.naming, c.family is None))
+    found = {
+        cost: found[cost] for cost in ranked[:_MOST_CANDIDATES] if cost.is_evident or cost.attached
+    }
+    # The terms of a cost may be printed apart, and never added up.
+    terms = [cost for cost in found if cost.attached and cost.naming == ranked[0].naming]
+    terms = [cost for cost in terms if cost.is_evident]
+    if terms[1:]:
+        found[replace(terms[0], is_a_sum=True)] = [node for cost in terms for node in found[cost]]
+    return found
+
+
+def _given(step: Step) -> dict[Cost, list[Node]]:
+    """The cost that a generated call computes, if there is one."""
+    for node in (node for node in step.live if node.site >= 0):
+        site = step.code.sites[node.site]
+        if site.source.generated and site.parent is site.statement and site.target == "cost":
+            return {Cost(node.site, None, GIVEN): [node]}
+    return {}
+
+
+def _attached(step: Step) -> set[Node]:
+    """All that comes from the gradients' own forward pass, or from a repeat of it."""
+
+    def is_penalty(node: Node) -> bool:
+        is_of_parameters = all(x in step.held for x in node.inputs if x in step.live)
+        return is_of_parameters and node.name in ("mul", "pow") and node.size > 1
+
+    def checksum(node: Node) -> object:
+        is_telling = node.name in _IN_THE_NETWORK and node.size > 1
+        return (node.size, float(np.sum(node.value))) if is_telling else node
+
+    behind = step.behind_updates - step.held - step.replaced
+    shared = {checksum(node) for node in behind if node.name not in MOVES and not is_penalty(node)}
+    return step.tape.descendants((n for n in step.live if checksum(n) in shared), step.window.stop)
+
+
+def _usual(step: Step) -> dict[Cost, list[Node]]:
+    """Any of them begins by comparing the output with a target, on which no parameter bears."""
+    comparisons: dict[tuple[int, int], list[Node]] = {}
+    for node in sorted(step.behind_updates, key=lambda node: node.index):
+        live = [i for i, x in enumerate(node.args) if type(x) is Node and x in step.live]
+        if node.name in ("sub", "truediv") and len(live) == 1 and node.site >= 0:
+            output, target = node.args[live[0]], node.args[1 - live[0]]
+            syntax = step.code.sites[node.site].node
+            is_literal = isinstance(getattr(syntax, ("right", "left")[live[0]], None), ast.Constant)
+            is_label = output.name == "gather" or isinstance(syntax, ast.AugAssign)  # `p[y] -= 1`
+            is_label = is_label and live == [0] and bool(np.all(filled(target) == 1))
+            is_target = size_of(target) == output.size and not is_literal
+            # `decay * W - x` is of the same form, but W is no output.
+            is_target &= not any(x in step.held for x in carried(output) if x.size > 1)
+            if (is_target or is_label) and (node.name == "sub" or live[0]):
+                comparisons.setdefault((node.site, live[0]), []).append(node)
+    found = {}
+    for (site, position), nodes in list(comparisons.items())[:_MOST_CANDIDATES]:
+        outputs = np.concatenate([np.ravel(node.args[position].value) for node in nodes])
+        for usual in _USUAL if outputs.min() > 0 and outputs.max() < 1 else [SQUARED]:
+            family = usual.removeprefix("binary ")
+            found[Cost(site, family, usual=usual, position=position)] = nodes
+    return found
+
+
+def _naming(site: Site) -> int:
+    statement, function = site.statement.node, site.scope.node
+    words = site.target
+    if (isinstance(statement, ast.Expr) and not words.isidentifier()) or words == "the value":
+        words = ast.unparse(statement)
+    if _GRADIENT.search(words):
+        return 0
+    if isinstance(function, FUNCTIONS) and not _GRADIENT.search(function.name):
+        words += f" {function.name}"
+    words = words.replace("the result of", "")
+    return 2 if _COST.search(words) else 1 if _ERROR.search(words) else 0
+
+
+def _family(node: Node, is_live: Callable[[Node], bool]) -> str | None:
+    """What kind of loss this is, going by the last operation in it that is not linear."""
+
+    def is_linear(each: Node) -> bool:
+        is_product = each.name in ("mul", "truediv") and sum(map(is_live, each.inputs)) > 1
+        is_product |= each.name == "pow" and not is_root(each)
+        return not (is_product or each.name in _NONLINEAR or _own_family(each, is_live))
+
+    last = (
+        ancestors([node], lambda each: is_live(each) and is_linear(each))
+        if is_linear(node)
+        else set()
+    )
+    last = {x for each in last for x in each.inputs if is_live(x)} | {node}
+    found = {_own_family(each, is_live) for each in last}
+    return next((each for each in (CROSS_ENTROPY, SQUARED, ABSOLUTE) if each in found), None)
+
+
+def _own_family(node: Node, is_live: Callable[[Node], bool]) -> str | None:
+    operands = {_residual(x, is_live) for x in node.inputs if is_live(x)}
+    is_square = node.name in ("mul", "dot", "matmul") and sum(map(is_live, node.inputs)) == 2
+    family = SQUARED if is_square else None if is_root(node) else _FAMILIES.get(node.name)
+    if family in (SQUARED, ABSOLUTE) and not node.name.endswith(("_loss", "_error")):
+        is_residual = len({(x.size, float(np.sum(x.value))) for x in operands}) == 1 and all(
+            x.name in ("sub", "add") and sum(map(is_live, x.inputs)) == 1 for x in operands
+        )
+        return family if is_residual else None
+    return family
+
+
+def _residual(node: Node, is_live: Callable[[Node], bool]) -> Node:
+    """What a squared value is, apart from its layout, its sign and any fixed weights."""
+    inputs = [x for x in node.inputs if is_live(x)]
+    passes = node.name in MOVES or (node.name in SCALINGS | {"abs"} and len(inputs) == 1)
+    return _residual(inputs[-1], is_live) if passes and inputs else node
+
+
+def _unwrapped(node: Node, step: Step) -> list[Node]:
+    """The cost inside a number that reports on it: a root, a log, a running mean, a change.
+
+    The innermost comes first. A root or a log of it may be the cost too.
+    """
+    found, is_live, is_weighted = [node], step.live.__contains__, False
+    while len(inputs := [x for x in node.inputs if is_live(x)]) == 1 and inputs[0].size == 1:
+        (inner,) = inputs
+        is_running = node.name in ("add", "sub") and any(
+            x.inputs for x in node.inputs if x is not inner
+        )
+        is_running &= node.name == "add" or bool(np.sum(inner.value) > 0)  # not `loss -= log(p)`
+        is_linear = node.name in SUMS | SCALINGS | MOVES | {"sum", "mean", "total"}
+        if (is_running or not is_linear) and _family(inner, is_live):
+            is_smooth = node.name in ("sqrt", "pow", "log")
+            found, is_weighted = [inner, *found[: int(is_smooth)]], is_running
+        elif found[0] is node and node.name in MOVES | {"round"}:
+            found[0] = inner
+        elif node.name == "mul" and is_weighted and inner.site >= 0:  # a running mean's weight
+            same_sign = np.sum(node.value) * np.sum(inner.value) > 0
+            found[0] = inner if same_sign and step.code.sites[inner.site].is_stored else found[0]
+        node = inner
+    return found

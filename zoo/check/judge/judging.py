@@ -1,0 +1,231 @@
+"""Runs one model's training from well-conditioned values, and sets its steps against its cost."""
+
+import ast
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from zoo.check.judge.agreement import Agreement, Demands, agreement
+from zoo.check.judge.conditioning import GAINS, Conditioning, saturation
+from zoo.check.judge.costs import ABSOLUTE, GIVEN, Cost, families_reported
+from zoo.check.judge.points import Point
+from zoo.check.judge.training import Training
+from zoo.check.numeric.measures import norm
+from zoo.check.tape.graph import filled, size_of
+from zoo.check.tape.plans import Plan
+from zoo.check.tape.runs import Run, Runner
+
+NO_COST = (
+    "It computes no cost that could be found, and none of the usual ones fits. "
+    "Compute the cost in the training loop."
+)
+_LOSS = re.compile(r"loss|cost|err|mse|nll", re.IGNORECASE)
+_MOST_POINTS = 6
+_MOST_SATURATION = 0.01
+
+
+class Undecided(Exception):
+    """The message says why no verdict can be given."""
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    training: Training
+    points: list[Point]
+    cost: Cost
+    other_costs: list[Cost]
+    """The other costs that a repair may aim at, if the program computes none."""
+    demands: Demands
+    agreement: Agreement
+    is_own_cost: bool
+
+    @property
+    def costs(self) -> list[Cost]:
+        return [self.cost, *self.other_costs]
+
+    @property
+    def is_grounded(self) -> bool:
+        """Whether there is evidence that this is gradient descent on this cost."""
+        return self.is_own_cost or bool(self.agreement.right)
+
+
+class Judge:
+    def __init__(self, runner: Runner, training: Training, first_run: Run, seed: int):
+        self._runner, self._training, self._seed = runner, training, seed
+        self._conditioning = Conditioning(training, first_run)
+        self._families = families_reported(first_run.tape.nodes, runner.code)
+        self._unclipped: frozenset[int] = frozenset()
+
+    def judge(self) -> list[Judgement]:
+        """More than one if parameters descend different costs, as those of a GAN do."""
+        found = self._judge()
+        if not found.agreement.passes and (clips := _clips(found)):
+            self._unclipped = clips
+            # A clip may also be a derivative, as in Huber's loss.
+            found = max(self._judge(), found, key=lambda each: each.agreement.merit)
+        return _split(found) if found.is_own_cost and not found.agreement.passes else [found]
+
+    def _judge(self) -> Judgement:
+        draws = self._points()
+        points = [next(draws)]
+        if not points[0].costs:
+            raise Undecided(NO_COST)
+        points.append(next(draws, points[0]))
+        own = _own_costs(points[0])
+        reported = [c for c in points[0].costs if not c.usual or c.family in self._families]
+        pool = own or (reported if reported and self._families else list(points[0].costs))
+        results = {}
+        for cost in sorted(pool, key=lambda cost: not cost.is_evident):
+            results[cost] = _agreement(points, cost)
+            if results[cost][1].passes:
+                break
+        results = {c: each for c, each in results.items() if c.is_evident or each[1].passes}
+        if not results:
+            raise Undecided(NO_COST)
+        cost = max(results, key=lambda cost: _preference(cost, results[cost][1]))
+        # A unit that is off, or a margin that is met, passes no gradient at one point.
+        while len(points) < _MOST_POINTS and _is_thin(points, cost) and (more := next(draws, None)):
+            points.append(more)
+        demands, found = _agreement(points, cost)
+        if cost.usual and sum(bool(x.nodes(cost) and x.readings(cost)) for x in points) < 2:
+            raise Undecided(NO_COST)
+        other_costs = [each for each in results if each != cost and each.usual]
+        return Judgement(self._training, points, cost, other_costs, demands, found, bool(own))
+
+    def _points(self) -> Iterator[Point]:
+        """Points at the largest gain at which the network is finite and not saturated."""
+        tried = []
+        for gain in GAINS:
+            point = self._point(gain, 0)
+            tried.append((_unfitness(point), -gain, point))
+            if tried[-1][0] <= _MOST_SATURATION:
+                break
+        unfitness, gain, point = min(tried, key=lambda each: each[:2])
+        if unfitness > 1:
+            raise Undecided(_why_unfit(point))
+        yield point
+        others = (self._point(-gain, draw) for draw in range(1, 2 * _MOST_POINTS))
+        yield from (point for point in others if _unfitness(point) <= 1)
+
+    def _point(self, gain: float, draw: int) -> Point:
+        values = self._conditioning.values(gain, (self._seed, draw))
+        plan = replace(self._conditioning.plan(values, gain), unclipped=self._unclipped)
+        return Point(self._runner, self._training, plan)
+
+
+def _split(whole: Judgement) -> list[Judgement]:
+    """A parameter descends the cost that it fits, or else the last one before its update."""
+    points, step = whole.points, whole.points[0].step
+    costs = [cost for cost in _own_costs(points[0]) if not cost.is_a_sum]
+    fitting = {name: cost for cost in costs for name in _agreement(points, cost)[1].right}
+    ends = {cost: points[0].nodes(cost)[-1].index for cost in costs}
+    in_turn = {
+        name: max(costs, key=lambda cost: ends[cost] * (ends[cost] < each.updates[0].node.index))
+        for name, each in step.parameters.items()
+        if costs and name in whole.agreement.statuses
+    }
+    if len(set(in_turn.values())) < 2:
+        in_turn = dict.fromkeys(in_turn, whole.cost)
+    descends = in_turn | fitting
+    if len(set(descends.values())) < 2 or (
+        whole.cost.is_a_sum and not fitting.keys() >= descends.keys()
+    ):
+        return [whole]
+    found = []
+    for cost in dict.fromkeys(descends.values()):
+        part = replace(cost, parameters=frozenset(n for n in descends if descends[n] == cost))
+        demands, result = _agreement(points, part)
+        found.append(replace(whole, cost=part, demands=demands, agreement=result))
+    return found
+
+
+def _own_costs(point: Point) -> list[Cost]:
+    if given := [c for c in point.costs if c.naming == GIVEN]:
+        return given
+    found = [c for c in point.costs if c.attached and not c.usual and c.family != ABSOLUTE]
+    found = [cost for cost in found if cost.is_evident]
+    return [cost for cost in found if cost.naming == max(each.naming for each in found)]
+
+
+def _agreement(points: list[Point], cost: Cost) -> tuple[Demands, Agreement]:
+    usable = [point for point in points if point.nodes(cost)]
+    demands = _demands(usable[0], cost)
+    return demands, agreement([point.readings(cost) for point in usable], demands)
+
+
+def quick_plan(judgement: Judgement, point: Point) -> Plan:
+    """The point's plan, recording only what is needed to read its cost and its gradients."""
+    sites = {stage.key[0] for update in point.step.updates for stage in update.stages}
+    sites |= {node.site for cost in judgement.costs for node in point.nodes(cost)}
+    plan = point.plan
+    sites |= {key[0] for key in (*plan.values, *(plan.lengths or ()))}
+    watched = frozenset(sites | point.run.guards | plan.unclipped)
+    return replace(plan, watched=watched, widens=point.run.has_widened)
+
+
+def _preference(cost: Cost, found: Agreement) -> tuple[Any, ...]:
+    # Of numbers with no name, such as those of a scalar autodiff engine, the first is the cost.
+    errors = [fit.error for fit in found.fits.values() if cost.naming or cost.usual]
+    return found.merit, cost.attached, cost.family is not None, -min(errors, default=1)
+
+
+def _demands(point: Point, cost: Cost) -> Demands:
+    forward = point.adjoints(cost).forward
+    widths = {n for node in point.step.held for n in node.shape}
+    counts = {n for node in forward for n in node.shape} - widths
+    counts |= {len(node.inputs) for node in forward if node.name == "total"}
+    counts |= {len(point.nodes(cost))}
+    site = point.step.code.sites[cost.site]
+    # Unless it is called a loss, it may be a likelihood or a reward, which training raises.
+    is_called_a_loss = _LOSS.search(ast.unparse(site.statement.node))
+    may_rise = not (cost.usual or is_called_a_loss) and (not cost.family or point.value(cost) < 0)
+    exact = site.source.generated
+    return Demands(may_rise and not exact, frozenset(counts - {1, 2}), exact)
+
+
+def _is_thin(points: list[Point], cost: Cost) -> bool:
+    """Whether too few of some parameter's derivatives have been seen to tell a factor by."""
+    seen: dict[Hashable, int] = {}
+    for point in points:
+        readings = point.readings(cost) if point.nodes(cost) else {}
+        for name, reading in readings.items():
+            seen[name] = seen.get(name, 0) + min(int(np.count_nonzero(reading.truth)), 2)
+    return min(seen.values(), default=0) < 3
+
+
+def _unfitness(point: Point) -> float:
+    """0 at best, up to 1 if it is saturated, and more if it cannot be used."""
+    if not point.step.parameters:
+        return 3
+    values = [point.value(cost) for cost in point.costs]
+    if values and not np.isfinite(values[0]):
+        return 2
+    return saturation(point.step.behind_updates)
+
+
+def _why_unfit(point: Point) -> str:
+    if point.step.parameters:
+        return "Its cost is not finite at any of the parameter values that were tried."
+    reason = point.run.stopped or "".join(map(repr, point.run.failures[-1:]))
+    return f"It took no second step from other parameter values. {reason}".rstrip()
+
+
+def _clips(judgement: Judgement) -> frozenset[int]:
+    """The sites in the backward pass that clipped a value, by a call or by `g[g > 5] = 5`."""
+    found = set()
+    for point in judgement.points:
+        for node in point.step.behind_updates - point.adjoints(judgement.cost).forward:
+            bounds = [*node.args[1:], *(node.kwargs or {}).values()]
+            if node.name == "clip" and len(bounds) == 2 and all(size_of(x) == 1 for x in bounds):
+                low, high = filled(bounds)
+                is_active = norm(node.value - node.inputs[0].value) > 0
+                found |= {node.site} if is_active and low == -(high or np.nan) else set()
+            elif node.name == "gather" and (whole := node.inputs[0]).shape == node.shape:
+                written = [x for x in node.inputs[1:] if x.name == "source" and x.size == 1]
+                limit = np.abs(node.value).max()
+                if limit > 0 and np.array_equal(node.value, np.clip(whole.value, -limit, limit)):
+                    found |= {x.site for x in written}
+    return frozenset(found)

@@ -1,0 +1,198 @@
+"""Finds, in a program's first run, each model that it trains and the step at which to judge it.
+
+The second step is judged. The first one's results are replaced by well-conditioned values, so it
+does not matter how the parameters were made, and what a step leaves behind for the next one shows.
+"""
+
+import ast
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass
+
+import numpy as np
+
+from zoo.check.tape.derivatives import taken_slots
+from zoo.check.tape.graph import MOVES, SUMS, Key, Node, Slots, Tape, ancestors, depends, is_root
+from zoo.check.tape.loops import Loop, carried, has_rate, operand_orders, previous_value
+from zoo.check.tape.runs import Run
+from zoo.check.tape.sources import Code
+
+_MOST_INITIAL_NODES = 12
+"""In the making of a parameter, not counting literals. A forward pass has more."""
+
+
+@dataclass(frozen=True)
+class Training:
+    sites: Mapping[int, int]
+    """The sums that update parameters, each with the position of the old value in it."""
+    starts: tuple[Node, ...]
+    """The nodes of the first run that hold the parameters as the judged step begins."""
+    loop: Key | None = None
+    """None if the program takes a single step."""
+    iteration: int = 0
+
+    def window(self, run: Run) -> range:
+        """The indices of the step's nodes."""
+        if self.loop is None:
+            return range(len(run.tape.nodes))
+        starts = next((loop.starts for loop in run.loops if loop.key == self.loop), [])
+        return range(*starts[self.iteration :][:2]) if starts[self.iteration + 1 :] else range(0)
+
+
+def find_trainings(run: Run, code: Code) -> list[Training]:
+    """One for each different piece of code that the program trains."""
+    found: list[Training] = []
+    seen: list[set[int]] = []
+    for loop in filter(lambda loop: _is_training(loop, run.loops), run.loops):
+        iteration = min(loop.feedback.values())
+        step = run.tape.nodes[loop.starts[iteration] : loop.starts[iteration + 1]]
+        executed = {node.site for node in step}
+        if not any(executed <= other for other in seen):
+            seen.append(executed)
+            sites = _parameter_sites(loop, step)
+            sites |= _sites_without_feedback(run.tape, step, sites, code)
+            before = run.tape.nodes[loop.starts[0] : loop.starts[iteration]]
+            starts = tuple(node for node in before if node.site in sites and node.name in SUMS)
+            if starts:
+                found.append(Training(sites, starts, loop.key, iteration))
+    return found
+
+
+def find_single_step(run: Run) -> list[Training]:
+    """The updates of a worked example, which has no loop to show its feedback."""
+    sites: dict[int, int] = {}
+    starts: dict[Node, None] = {}
+    for node in run.tape.nodes:
+        old, step = (node.args[0], node.args[-1]) if node.name in SUMS else (None, None)
+        if type(old) is Node and type(step) is Node and has_rate(step, depth=1):
+            owners = run.tape.owners(origin(run.tape, old, len(run.tape.nodes), {}))
+            if all(map(_is_initial, owners)) and depends(step, owners[0]):
+                sites[node.site] = 0
+                starts |= dict.fromkeys(owners)
+    return [Training(sites, tuple(starts))] if sites else []
+
+
+def origin(
+    tape: Tape, old: Node, since: int, sites: Mapping[int, int], leaves: Set[Node] = frozenset()
+) -> Slots:
+    """The slots of the parameter that `old` is, seen through copies and the step's own changes."""
+    slots = old.slots.ravel()
+    while True:
+        before = slots
+        for owner in set(tape.owners(slots)) - leaves:
+            if (sources := _sources(owner, since, sites)) is not None:
+                mine = (before >= owner.start) & (before < owner.start + owner.size)
+                slots = slots.copy() if slots is before else slots
+                slots[mine] = sources.ravel()[before[mine] - owner.start]
+        if slots is before:
+            return slots
+
+
+def _sources(node: Node, since: int, sites: Mapping[int, int]) -> Slots | None:
+    if node.name in MOVES:
+        taken = taken_slots(node) if node.inputs else np.array(-1)
+        return taken if taken.min() >= 0 else None
+    if node.index < since:
+        return None
+    options = [node.args[sites[node.site]]] if node.site in sites else carried(node)
+    options = [each for each in options if type(each) is Node and each.size == node.size]
+    return max(options, key=lambda each: each.site in sites).slots if options else None
+
+
+def _is_training(loop: Loop, loops: list[Loop]) -> bool:
+    """Not the epochs round a loop over batches, nor a recurrence inside a forward pass."""
+    for other in loops:
+        shares = not loop.feedback.keys().isdisjoint(other.feedback)
+        if other is not loop and loop in other.outwards() and shares:
+            return False
+        if other is not loop and other in loop.outwards() and not shares:
+            return False
+    return bool(loop.feedback)
+
+
+def _parameter_sites(loop: Loop, step: list[Node]) -> dict[int, int]:
+    """Momentum and the like are feedback too, but only by way of a parameter's update."""
+    found: dict[int, tuple[int, Node, Node, Node]] = {}
+    for node in step:
+        if node.site in loop.feedback and node.name in SUMS and node.site not in found:
+            for position, (old, change) in enumerate(operand_orders(node)):
+                previous = previous_value(old, node)
+                if previous and type(change) is Node and depends(change, previous):
+                    found[node.site] = position, node, previous, change
+                    break
+    sites = {}
+    for site, (position, node, previous, change) in found.items():
+        others = [each for other, (*_, each) in found.items() if other != site]
+        # `m += 0.1 * (g - m)` feeds itself and no more. Nesterov's velocity feeds the forward
+        # pass, but is itself another update's change.
+        is_average = previous in [y for x in (change, *change.inputs) for y in x.inputs]
+        is_velocity = any(_is_multiple(each, node, previous) for each in others if each.size > 1)
+        fed = others if is_average and others else [change]
+        if not is_velocity and _feeds(previous, fed, node, loop):
+            sites[site] = position
+    return sites
+
+
+def _is_multiple(change: Node, node: Node, previous: Node) -> bool:
+    factors = (each for each in change.inputs if each is not node)
+    is_scaled = node in carried(change) and not any(depends(each, previous) for each in factors)
+    return change is node or is_scaled
+
+
+def _feeds(previous: Node, changes: list[Node], update: Node, loop: Loop) -> bool:
+    """Whether they depend on it, other than by its update, a root or the last step's changes."""
+    since = loop.starts[min(loop.feedback.values())]
+    waiting, seen = list(changes), {update, *changes}
+    while waiting:
+        node = waiting.pop()
+        is_old_update = node.site in loop.feedback and node.name in SUMS and node.index < since
+        is_open = node is not update and not is_root(node)
+        for each in carried(node) if is_old_update else node.inputs if is_open else ():
+            if each.index >= previous.index and each not in seen:
+                seen.add(each)
+                waiting.append(each)
+    return previous in seen
+
+
+def _sites_without_feedback(
+    tape: Tape, step: list[Node], sites: dict[int, int], code: Code
+) -> dict[int, int]:
+    """Updates by a gradient that is zero, or of rows of a table that the last step left alone."""
+    if not sites:
+        return {}
+    since = step[0].index
+    found: dict[int, int] = {}
+    updates = [node for node in step if node.site in sites]
+    used = ancestors(updates, lambda node: node.index >= since)
+    read = {source for node in used for source in _through_moves(node.inputs)}
+    for node in step:
+        is_new = node.name in SUMS and node not in used and node.site not in sites | found
+        if is_new and type(old := node.args[0]) is Node and _writes_back(node, code):
+            owners = tape.owners(origin(tape, old, len(tape.nodes), {}))
+            is_read = any(owner.index < since and owner in read for owner in owners)
+            if is_read and (node.size > 1 or _has_a_rate(node)):
+                found[node.site] = 0
+    return found
+
+
+def _has_a_rate(node: Node) -> bool:
+    return type(step := node.args[-1]) is Node and has_rate(step)
+
+
+def _through_moves(nodes: tuple[Node, ...]) -> Iterator[Node]:
+    for node in nodes:
+        yield node
+        if node.name in MOVES:
+            yield from _through_moves(node.inputs)
+
+
+def _writes_back(node: Node, code: Code) -> bool:
+    site = code.sites[node.site]
+    if isinstance(site.node, ast.BinOp):
+        return ast.unparse(site.node.left) == site.target and site.is_stored
+    return isinstance(site.node, ast.AugAssign) or node.name.endswith(".at")
+
+
+def _is_initial(node: Node) -> bool:
+    history = ancestors([node], lambda each: each.name != "literal")
+    mixes = any(sum(x.size > 1 for x in each.inputs) > 1 for each in history)
+    return node.key[1] >= 0 and len(history) <= _MOST_INITIAL_NODES and not mixes

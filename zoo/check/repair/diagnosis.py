@@ -1,0 +1,103 @@
+"""While a program is wrong, mends a mistake and judges it again at fresh values."""
+
+import time
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+
+from zoo.check.judge.confirmation import has_an_unknown_optimizer, is_confirmed
+from zoo.check.judge.examination import Examination, examine
+from zoo.check.judge.judging import Judgement
+from zoo.check.repair.blame import Suspect
+from zoo.check.repair.edits import Edit
+from zoo.check.repair.search import Proposal, Repair
+from zoo.check.tape.runs import Runner, quiet
+
+_MOST_MISTAKES = 6
+_SECONDS_OF_SEARCH = 35
+
+
+@dataclass(frozen=True)
+class Mistake:
+    judgement: Judgement
+    suspect: Suspect
+    edit: Edit | None
+    affected: list[Hashable]
+    """The parameters whose gradients it makes wrong."""
+
+
+@dataclass
+class Diagnosis:
+    before: Examination
+    after: Examination
+    """With the mistakes' edits applied, at fresh values."""
+    mistakes: list[Mistake] = field(default_factory=list)
+    doubt: str = ""
+    """Why nothing could be concluded from a disagreement."""
+
+
+@quiet()
+def diagnose(before: Examination, seed: int) -> Diagnosis:
+    found, given_up = Diagnosis(before, before), 0
+    seconds = min(_SECONDS_OF_SEARCH, 0.7 * (before.runner.deadline - time.monotonic()))
+    ends = time.monotonic() + seconds
+    while len(found.mistakes) < _MOST_MISTAKES and (failing := found.after.failing[given_up:]):
+        judgement, runner = failing[0], found.after.runner
+        if doubt := _doubt(judgement, runner):
+            found.doubt, given_up = doubt, given_up + 1
+            continue
+        # Another model that fails gets half of the time that is left.
+        repair = Repair(judgement, runner, (ends + time.monotonic()) / 2 if failing[1:] else ends)
+        if mended := _mend(found.after, repair, repair.edits(), seed + 1 + len(found.mistakes)):
+            found.mistakes, found.after = found.mistakes + mended[0], mended[1]
+            continue
+        # With no fix, a suspect in the forward pass shows only that the step was misread.
+        suspects = [x for x in repair.suspects if x.statements[0] not in repair.forward]
+        found.mistakes += [Mistake(judgement, x, None, x.parameters) for x in suspects]
+        given_up += 1
+    return found
+
+
+def _mend(
+    before: Examination, repair: Repair, edits: Iterable[Proposal], seed: int
+) -> tuple[list[Mistake], Examination] | None:
+    """The first edit, or pair of edits, under which more gradients are right at fresh values."""
+    runner, judgement = before.runner, repair.judgement
+    for edit, needs_another in edits:
+        edited = {**runner.code.edited, edit.at.source.name: edit.applied()}
+        after = examine(runner.program, runner.deadline, seed, edited)
+        if _extent(after) != _extent(before) or after.merit < before.merit:
+            continue  # an edit that takes away a model or a parameter mends nothing
+        others: list[Mistake] = []
+        if needs_another and after.merit == before.merit:
+            index = before.judgements.index(judgement)
+            second = Repair(after.judgements[index], after.runner, repair.deadline)
+            others, after = _mend(after, second, second.edits(nearest_only=True), seed) or (
+                [],
+                after,
+            )
+        if after.merit > before.merit:
+            suspect = max(repair.suspects, key=lambda x: edit.at.statement in x.statements)
+            left = {name for each in after.failing for name in each.agreement.wrong}
+            affected = [name for name in judgement.agreement.wrong if name not in left]
+            return [
+                Mistake(judgement, suspect, edit, affected or suspect.parameters),
+                *others,
+            ], after
+    return None
+
+
+def _doubt(judgement: Judgement, runner: Runner) -> str:
+    if not judgement.agreement.wrong:
+        return "No gradient reached the parameters at any of the values that were tried."
+    if has_an_unknown_optimizer(judgement):
+        return "The right gradients are computed, but the optimizer could not be followed."
+    if is_confirmed(judgement, runner):
+        return ""
+    return (
+        "Some value on the way to the cost passes through code that could not be followed, "
+        "or the program does not repeat itself from run to run."
+    )
+
+
+def _extent(examination: Examination) -> list[int]:
+    return [len(each.agreement.statuses) for each in examination.judgements]
