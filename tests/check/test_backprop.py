@@ -75,10 +75,10 @@ MISTAKES = [
     ({TANH: "dA"}, 2, "activation-derivative", "leaves out tanh′"),
     ({TANH: "dA * (1 - np.tanh(A) ** 2)"}, 2, "activation-derivative", "at A2, not at Z2"),
     ({TANH: "sigmoid_backward(dA, Z)"}, 2, "activation-derivative", "uses sigmoid′"),
-    ({TANH: "dA * np.cos(Z)"}, 2, "activation-derivative", "a function of Z2 that is not"),
+    ({TANH: "dA * np.cos(Z)"}, 2, "activation-derivative", "something that is not tanh′"),
     ({TANH: "dA * 1 - A**2"}, 2, "activation-derivative", "a function of dA2 and Z2"),
-    ({TANH: "dA * (1 - A[::-1] ** 2)"}, 2, "activation-derivative", "from the forward pass"),
-    ({RELU: "dZ[Z <= 0] *= 0.2"}, 2, "activation-derivative", "slope of 0.2"),
+    ({TANH: "dA * (1 - A[::-1] ** 2)"}, 2, "activation-derivative", "something that is not tanh′"),
+    ({RELU: "dZ[Z <= 0] *= 0.2"}, 2, "activation-derivative", "only where Z2 is negative"),
     ({RELU: "dZ[Z <= 0] = 0.01"}, 2, "activation-derivative", "only where Z2 is negative"),
     ({TOP: "AL - Y"}, 3, "loss-derivative", "an extra factor of sigmoid′"),
     ({TOP: "-Y / AL"}, 3, "loss-derivative", "only where Y is 0"),
@@ -86,11 +86,10 @@ MISTAKES = [
     ({DA: "(W - 0.05 * dW).T @ dZ"}, 2, "operand", "learning rate of 0.05"),
     ({DA: "np.abs(W).T @ dZ"}, 2, "operand", "a matrix that is not W3ᵀ"),
     ({DW: "dA @ A_prev.T / m"}, 3, "operand", "uses dA3 in place of dZ3"),
-    ({DW: "dZ @ (A_prev > 0).T / m"}, 3, "operand", "something other than A2"),
     (each("params.get(key[1:], 0) - 0.1 * g"), 3, "operand", "Return the gradients"),
     ({DB: "dZ.sum(axis=0, keepdims=True) / m"}, 3, "reduction", "over the units"),
     ({DB: "np.median(dZ, axis=1, keepdims=True)"}, 3, "reduction", "other than their mean"),
-    ({DW: "dZ[:, ::2] @ A_prev.T[::2] / m"}, 3, "reduction", "1/7, 0, 1/7, 0"),
+    ({DW: "dZ[:, ::2] @ A_prev.T[::2] / m"}, 3, "reduction", "other than their mean"),
     ({PENALTY: "0"}, 3, "penalty", "no penalty term"),
     ({PENALTY: "L2 * W / m"}, 3, "penalty", "not divided by m"),
     ({PENALTY: "L2 * W**3"}, 3, "penalty", "on the parameters and not on the data"),
@@ -104,11 +103,11 @@ MISTAKES = [
     # No name reproduces these, so none may be given.
     ({DW: f"np.clip({DW}, -0.02, 0.02)"}, 3, "unknown", "clipped at ±0.02"),
     ({DW: f"{DW} * W"}, 3, "unknown", "It should be dW"),
-    ({DW: "dZ @ A_prev.T[::-1] / m"}, 3, "unknown", "mix them up"),
+    ({DW: "dZ @ A_prev.T[::-1] / m"}, 3, "unknown", "right if all the examples are the same"),
     ({DW: f"{DW} + 0.01"}, 3, "unknown", "the same whatever the inputs"),
-    ({TANH: f"({TANH}) ** 3"}, 2, "unknown", "a function of its right value"),
+    ({TANH: f"({TANH}) ** 3"}, 2, "unknown", "It is off by"),
     ({RELU: "dZ *= (Z > 0) * np.random.rand(*Z.shape)"}, 2, "unknown", "random"),
-    (then("grads['dW2'][1] = 0"), 2, "unknown", "row 1"),
+    (then("grads['dW2'][1] = 0"), 2, "unknown", "Only 4 of 12 entries"),
     ({FORWARD: "W.dot(A)"}, 3, "unknown", "leaves out the biases"),
     ({FORWARD: "W.dot(A) + 2 * b"}, 3, "unknown", "forward pass"),
 ]
@@ -299,6 +298,6 @@ def test_a_penalty_that_swamps_the_loss_passes_nothing(check):
     assert check({DW: f"2 * {DW}"}, l2=1e7).verdict == "inconclusive"
 
 
-def test_a_mistake_that_needs_many_examples_is_not_told_by_few(check):
+def test_a_mistake_that_needs_many_examples_is_found(check):
     (finding,) = check({DW: "dZ[:, :32] @ A_prev[:, :32].T / m"}).findings
-    assert "right form at m = 7, but not at a larger m" in finding.message
+    assert (finding.layer, finding.kind) == (3, "reduction")

@@ -64,12 +64,20 @@ def test_a_loss_that_was_not_declared_is_not_called_a_mistake(check):
     assert check({TOP: "AL - Y"}, loss="squared").verdict == "correct"
 
 
+@pytest.mark.slow
 def test_each_finding_has_its_line_and_its_fix(check):
     result = check({"dA * (1 - A**2)": "dA * (1 - Z**2)", DB: f"{DB} * 4"}, "tanh")
     assert {(f.kind, f.line, f.fix.strip()) for f in result.findings} == {
         ("activation-derivative", 18, "return dA * (1 - A**2)"),
         ("scale", 43, f"db = {DB}"),
     }
+
+
+def test_a_proven_fix_names_a_mistake_that_the_numbers_do_not(check):
+    edits = {"dZ @ A_prev.T / m": "dZ @ np.sign(A_prev).T / m"}
+    assert [finding.kind for finding in check(edits, lines=False).findings] == ["unknown"]
+    (finding,) = check(edits).findings
+    assert (finding.kind, finding.fix.strip()) == ("operand", "dW = dZ @ A_prev.T / m + L2 * W")
 
 
 def one_at_a_time(params, X, Y, carries_on):

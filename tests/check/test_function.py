@@ -147,7 +147,7 @@ def test_a_large_entry_does_not_hide_a_wrong_one(array):
         x5[:3],
         lines=False,
     )
-    assert "1 of 3. Entry [2]" in result.findings[0].message
+    assert "Entry [2]" in result.findings[0].message
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -100,6 +100,31 @@ def test_two_mistakes_are_two_findings_at_the_users_own_lines(check):
     assert check(with_fixes(text, result.findings)).verdict == "correct"
 
 
+@pytest.mark.slow
+def test_two_mistakes_that_affect_the_same_gradients(check):
+    right = "(1 - np.tanh(c) ** 2)", "dc = dc * f"
+    text = edited("lstm", right[0], "(1 - c**2)", right[1], "dc = dc * i")
+    findings = check(text).findings
+    assert [finding.line for finding in findings] == [line_of("lstm", each) for each in right]
+    assert check(with_fixes(text, findings)).verdict == "correct"
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [("dh[h <= 0] = 0", "dh[h < 0] = 0"), ("d.sum(axis=0)", "d.mean(axis=0)"), ("2 * reg", "reg")],
+)
+def test_of_equivalent_fixes_that_of_the_first_wrong_value_is_shown(check, right, wrong):
+    (finding,) = check(edited("masks", right, wrong)).findings
+    assert finding.line == line_of("masks", right) and finding.fix is not None
+
+
+def test_a_cost_is_known_by_the_name_that_its_caller_gives_it(check):
+    huber = "def huber(r):\n    return np.where(abs(r) < 1, r * r / 2, abs(r) - 0.5).sum()\n"
+    text = huber + edited("masks", "np.sum(error**2) / 2", "huber(error)")
+    assert check(text.replace("d = error", "d = np.clip(error, -1, 1)")).verdict == "correct"
+    assert check(text).verdict == "wrong"
+
+
 def test_a_mistake_that_no_edit_mends_has_a_line_and_no_fix(check, monkeypatch):
     monkeypatch.setattr("zoo.check.repair.diagnosis._SECONDS_OF_SEARCH", 1)
     (finding,) = check(
@@ -137,6 +162,17 @@ def test_what_is_deliberate_is_a_note(check, name, edits, says):
             "fused_update",
             ("np.power(y - out, 2)", "((y - out) / [1, 2]) ** 2", "/ y.size", "/ [1, 4]"),
         ),
+        ("masks", ("print(loss)", "print(round(loss, 3))")),
+        ("masks", ("loss = np", "d_loss = np", "print(loss)", "print(d_loss)")),
+        (
+            "masks",
+            (
+                "loss = np.sum(error**2) / 2 / 30 + reg",
+                "reward = -np.sum(error**2) / 60 - reg",
+                "print(loss)",
+                "",
+            ),
+        ),
         ("layers_adam", ("0.9 * m + 0.1 * G,", "m + 0.1 * (G - m),")),
         (
             "course",
@@ -147,7 +183,17 @@ def test_what_is_deliberate_is_a_note(check, name, edits, says):
             ),
         ),
     ],
-    ids=["subtracted", "logged", "rooted", "weighted", "averaged moments", "simulated data"],
+    ids=[
+        "subtracted",
+        "logged",
+        "rooted",
+        "weighted",
+        "rounded",
+        "d_loss",
+        "a reward",
+        "averaged moments",
+        "simulated data",
+    ],
 )
 def test_other_spellings_of_right_code(check, name, edits):
     assert check(edited(name, *edits)).verdict == "correct"

@@ -103,11 +103,12 @@ def _of_unread_dZ(observed: Observations, layer: Layer) -> Form:
     """The batch's gradients do not follow from any dZ. Those of single examples still may."""
     l, tolerance = layer.l, observed.tolerance
     by_dW, by_db = (observed.dZ_from(f"{name}{l}", 0) for name in ("dW", "db"))
+    dZ, is_read = layer.batches[0][f"dZ{l}"], by_dW != 0  # an input of zeros hides it from dW
     hidden = "A further mistake below this layer may be hidden." if l > 1 else ""
-    if least_squares(by_dW, [layer.batches[0][f"dZ{l}"]])[1] <= tolerance * norm(by_dW):
+    if least_squares(by_dW, [dZ * is_read])[1] <= tolerance * norm(by_dW):
         text = f"dW{l} has the right form if all the examples are the same, and not otherwise."
         return Form("dW", "reduction", f"{text} {hidden}")
-    if l == observed.net.L and relative_error(by_dW, by_db) <= tolerance:
+    if l == observed.net.L and relative_error(by_dW, by_db * is_read) <= tolerance:
         return _of_top_dZ(observed, "One example's dZ draws on the others: check each sum's axis.")
     return _unknown("dZ", l, f"The cause is there or in dW{l}. {hidden}")
 

@@ -149,10 +149,11 @@ def _judged(fits: dict[Hashable, list[list[Fit]]], by: str, demands: Demands) ->
     def gap(fit: Fit, common: Fit) -> float:
         return float(abs(getattr(fit, by) / (abs(getattr(common, by)) or np.inf) - 1))
 
+    def agrees(fit: Fit, common: Fit) -> bool:
+        return max(fit.error, gap(fit, common)) <= 2 * TOLERANCE
+
     def is_steady(common: Fit, points: list[list[Fit]]) -> bool:
-        return all(
-            any(max(f.error, gap(f, common)) <= 2 * TOLERANCE for f in each) for each in points
-        )
+        return all(any(agrees(fit, common) for fit in each) for each in points)
 
     seen = {name: points for name, points in fits.items() if points}
     options = {
@@ -171,9 +172,8 @@ def _judged(fits: dict[Hashable, list[list[Fit]]], by: str, demands: Demands) ->
     statuses: dict[Hashable, Status] = dict.fromkeys(fits, "unseen")
     worst = {}
     for name, points in seen.items():
-        best = [
-            min(each, key=lambda f: max(f.error, gap(f, common)) > 2 * TOLERANCE) for each in points
-        ]
+        # Where no candidate agrees, the one before the optimizer says most about the mistake.
+        best = [next((f for f in each if agrees(f, common)), each[-1]) for each in points]
         fit = worst[name] = max(
             best, key=lambda f: (f.error > TOLERANCE, gap(f, common), len(f.passed))
         )

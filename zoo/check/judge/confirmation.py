@@ -10,7 +10,7 @@ from zoo.check.judge.points import Point, moved
 from zoo.check.judge.steps import finder
 from zoo.check.numeric.differences import central_difference
 from zoo.check.numeric.measures import least_squares, norm
-from zoo.check.tape.graph import ancestors
+from zoo.check.tape.graph import ancestors, depends
 from zoo.check.tape.runs import Runner
 
 
@@ -44,6 +44,18 @@ def _changes_as_recorded(point: Point, judgement: Judgement, runner: Runner) -> 
     expected, size = sum(map(np.sum, slopes)), sum(np.sum(np.abs(each)) for each in slopes)
     # A cost that does not change at all, such as a rounded one, confirms nothing.
     return bool(size and abs(slope - expected) <= 1e-3 * size + 1e-8 * abs(point.value(cost)))
+
+
+def may_be_of_a_weighted_loss(judgement: Judgement) -> bool:
+    """Whether, with no cost to go by, every gradient comes from a residual that is weighted."""
+    point = next(point for point in judgement.points if point.nodes(judgement.cost))
+    if not judgement.cost.usual or judgement.agreement.right:
+        return False
+    residual, step = point.nodes(judgement.cost)[0], point.step
+    products = [n for n in step.behind_updates if n.name == "mul" and n.size == residual.size > 1]
+    weighted = [n for n in products if any(x.size > 1 and x not in step.live for x in n.inputs)]
+    gradients = [update.change for update in step.updates if update.change]
+    return any(all(depends(each, node) for each in gradients) for node in weighted)
 
 
 def has_an_unknown_optimizer(judgement: Judgement) -> bool:

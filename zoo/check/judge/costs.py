@@ -73,7 +73,7 @@ class Cost:
 
     @property
     def is_evident(self) -> bool:
-        """Any other number counts as the cost only if every gradient turns out to be its own."""
+        """Any other number counts as the cost only if the gradients turn out to be its own."""
         return bool(self.naming or self.family)
 
     def terms(self, nodes: Iterable[Node]) -> Iterator[tuple[Any, float, Tensor]]:
@@ -187,7 +187,11 @@ def _attached(step: Step) -> set[Node]:
 
     behind = step.behind_updates - step.held - step.replaced
     shared = {checksum(node) for node in behind if node.name not in MOVES and not is_penalty(node)}
-    return step.tape.descendants((n for n in step.live if checksum(n) in shared), step.window.stop)
+    # A second pass may begin alike and then differ, as one without dropout does.
+    sites = {node.site for node in behind if node.name in _IN_THE_NETWORK and node.size > 1}
+    same = {node for node in step.live if checksum(node) in shared}
+    other = {node for node in step.live - same if node.site in sites}
+    return step.tape.descendants(same, step.window.stop, stops=other)
 
 
 def _usual(step: Step) -> dict[Cost, list[Node]]:

@@ -28,11 +28,6 @@ class Examination:
     def failing(self) -> list[Judgement]:
         return [each for each in self.judgements if not each.agreement.passes]
 
-    @property
-    def merit(self) -> tuple[int, ...]:
-        merits = (each.agreement.merit for each in self.judgements)
-        return tuple(map(sum, zip(*merits, strict=True)))
-
 
 @quiet()
 def examine(

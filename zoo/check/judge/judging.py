@@ -82,7 +82,7 @@ class Judge:
             results[cost] = _agreement(points, cost)
             if results[cost][1].passes:
                 break
-        results = {c: each for c, each in results.items() if c.is_evident or each[1].passes}
+        results = {c: x for c, x in results.items() if _is_the_cost(c, x[1], points[0])}
         if not results:
             raise Undecided(NO_COST)
         cost = max(results, key=lambda cost: _preference(cost, results[cost][1]))
@@ -164,6 +164,13 @@ def quick_plan(judgement: Judgement, point: Point) -> Plan:
     sites |= {key[0] for key in (*plan.values, *(plan.lengths or ()))}
     watched = frozenset(sites | point.run.guards | plan.unclipped)
     return replace(plan, watched=watched, widens=point.run.has_widened)
+
+
+def _is_the_cost(cost: Cost, found: Agreement, point: Point) -> bool:
+    """A number with no name and no usual form has to be confirmed by the gradients."""
+    is_alone = all(other.usual or other == cost for other in point.costs)
+    depends_on_all = all(reading.truth.any() for reading in point.readings(cost).values())
+    return cost.is_evident or found.passes or (bool(found.right) and depends_on_all and is_alone)
 
 
 def _preference(cost: Cost, found: Agreement) -> tuple[Any, ...]:

@@ -194,9 +194,12 @@ class Blame:
             return [x for x in others if self._lines(x)[0].target != self._lines(first)[0].target]
         found = []
         for node in first.inputs:
-            while node.name == "gather" and node.inputs[0] in self.matches and not node.inputs[1:]:
-                node = node.inputs[0]
-            uses = ancestors([first], lambda x: x.name in MOVES)
+            while not self._is_stored(node) and node.name in MOVES | SCALINGS:
+                inner = [x for x in node.inputs if x in self.matches]
+                if not inner or any(x.size > 1 for x in node.inputs if x is not inner[0]):
+                    break
+                node = inner[0]
+            uses = ancestors([first], lambda x: not self._is_stored(x))
             if node in self.matches and not any(
                 x in self.matches for x in {*self._users[node]} - uses
             ):

@@ -4,9 +4,13 @@ import time
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from zoo.check.judge.confirmation import has_an_unknown_optimizer, is_confirmed
+from zoo.check.judge.confirmation import (
+    has_an_unknown_optimizer,
+    is_confirmed,
+    may_be_of_a_weighted_loss,
+)
 from zoo.check.judge.examination import Examination, examine
-from zoo.check.judge.judging import Judgement
+from zoo.check.judge.judging import NO_COST, Judgement
 from zoo.check.repair.blame import Suspect
 from zoo.check.repair.edits import Edit
 from zoo.check.repair.search import Proposal, Repair
@@ -62,20 +66,22 @@ def _mend(
 ) -> tuple[list[Mistake], Examination] | None:
     """The first edit, or pair of edits, under which more gradients are right at fresh values."""
     runner, judgement = before.runner, repair.judgement
+    index = before.judgements.index(judgement)
     for edit, needs_another in edits:
         edited = {**runner.code.edited, edit.at.source.name: edit.applied()}
         after = examine(runner.program, runner.deadline, seed, edited)
-        if _extent(after) != _extent(before) or after.merit < before.merit:
-            continue  # an edit that takes away a model or a parameter mends nothing
+        if len(after.judgements) != len(before.judgements) or len(after.failing) > len(
+            before.failing
+        ):
+            continue
         others: list[Mistake] = []
-        if needs_another and after.merit == before.merit:
-            index = before.judgements.index(judgement)
+        if needs_another and _gain(after.judgements[index], judgement) == 0:
             second = Repair(after.judgements[index], after.runner, repair.deadline)
             others, after = _mend(after, second, second.edits(nearest_only=True), seed) or (
                 [],
                 after,
             )
-        if after.merit > before.merit:
+        if _gain(after.judgements[index], judgement) > 0:
             suspect = max(repair.suspects, key=lambda x: edit.at.statement in x.statements)
             left = {name for each in after.failing for name in each.agreement.wrong}
             affected = [name for name in judgement.agreement.wrong if name not in left]
@@ -91,6 +97,8 @@ def _doubt(judgement: Judgement, runner: Runner) -> str:
         return "No gradient reached the parameters at any of the values that were tried."
     if has_an_unknown_optimizer(judgement):
         return "The right gradients are computed, but the optimizer could not be followed."
+    if may_be_of_a_weighted_loss(judgement):
+        return NO_COST
     if is_confirmed(judgement, runner):
         return ""
     return (
@@ -99,5 +107,9 @@ def _doubt(judgement: Judgement, runner: Runner) -> str:
     )
 
 
-def _extent(examination: Examination) -> list[int]:
-    return [len(each.agreement.statuses) for each in examination.judgements]
+def _gain(after: Judgement, before: Judgement) -> int:
+    """1 if it is nearer to being right, and 0 if as near. Taking a parameter away mends nothing."""
+    new, old = after.agreement, before.agreement
+    if len(new.statuses) != len(old.statuses) or new.merit < old.merit:
+        return -1
+    return int(new.merit > old.merit)

@@ -178,6 +178,8 @@ def _corrections(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> I
                 yield "operand", f"({text}).T"
         case ast.UnaryOp(_, operand):
             yield "sign", ast.unparse(operand)
+        case ast.Subscript(ast.Subscript(_, row), column):
+            yield "operand", ast.unparse(with_replaced(node, {row: column, column: row}))
         case ast.Attribute(value, "T") | ast.Subscript(value):
             yield "operand", ast.unparse(value)
         case ast.Call(function, arguments):

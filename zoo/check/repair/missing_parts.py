@@ -87,7 +87,7 @@ def terms(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterator
         return
     strengths = [x for x in words.constants if x in words.values][:10]
     counts = [x for x in words.constants if x not in words.values][:8]
-    for x, strength in itertools.product(same[:8], strengths):
+    for x, strength in itertools.product(same[:8], [*strengths, *words.literals[:8]]):
         factors = [strength, f"2 * {strength}", *(f"{strength} / {n}" for n in counts)]
         yield from (("penalty", f"{text} + {factor} * {x}") for factor in factors)
         yield "penalty", f"{text} + {strength} * {words.library}.sign({x})"

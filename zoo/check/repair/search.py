@@ -48,6 +48,11 @@ class _Helpful(NamedTuple):
     agreement: Agreement
     cost: float
 
+    @property
+    def is_enough(self) -> bool:
+        """Whether it makes the check pass, or mends some gradients at the first wrong value."""
+        return self.agreement.passes or self.cost < self.edit.size + 0.5
+
 
 class Repair:
     def __init__(self, judgement: Judgement, runner: Runner, deadline: float):
@@ -75,7 +80,7 @@ class Repair:
         statements = self._statements()
         groups = [statements[i : i + _GROUP] for i in range(0, len(statements), _GROUP)]
         found = self._helpful(partial(self._likely, site) for site in statements[:_GROUP])
-        if not (nearest_only or any(each.agreement.passes for each in found)):
+        if not (nearest_only or any(each.is_enough for each in found)):
             # One edit that mends everything is better than several that each mend a part.
             found += self._helpful(
                 partial(self._likely, x) for x in statements[_GROUP : 2 * _GROUP]
@@ -103,7 +108,7 @@ class Repair:
         return found[:_MOST_STATEMENTS]
 
     def _helpful(self, sources: Iterable[Callable[[], Iterable[Edit]]]) -> list[_Helpful]:
-        """Once an edit makes the check pass, only those that would be preferred to it are run."""
+        """Once an edit is enough, only those that might be preferred to it are run."""
         found, bound = [], np.inf
         for source in sources:
             for edit in source() if bound > 1 and time.monotonic() < self.deadline else ():
@@ -111,7 +116,8 @@ class Repair:
                 if result and self._is_plausible(edit, result):
                     cost = self._cost(edit) + (2 if self._rescales(edit, result) else 0)
                     found.append(_Helpful(edit, result, cost))
-                    bound = min(bound, cost) if result.passes else bound
+                    if found[-1].is_enough:
+                        bound = min(bound, cost if result.passes else cost + 1)
         return found
 
     def _cost(self, edit: Edit) -> float:

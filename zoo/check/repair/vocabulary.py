@@ -86,8 +86,8 @@ def _sort(found: Vocabulary, text: str, value: Any) -> None:
         case sort if sort in NUMBERS:
             found.values.append(text)
             found.shapes[text] = tuple(np.shape(value))
-            if sort == "float":
-                found.constants[text] = value
+            if not found.shapes[text]:
+                found.constants[text] = float(value)
         case _ if isinstance(value, list | tuple | dict):
             found.containers.append(text)
             if isinstance(value, list):

@@ -84,7 +84,7 @@ def operation(function: Any) -> Operation | None:
 
 def custom_rule(function: Any) -> Any:
     """The `jax.custom_vjp` or `torch.autograd.Function` that this calls, if any."""
-    owner = function.__self__ if type(function) is MethodType else None
+    owner = function.__self__ if type(function) in (MethodType, BuiltinFunctionType) else None
     if isinstance(owner, type) and function.__name__ == "apply" and hasattr(owner, "setup_context"):
         return owner
     return function if type(function).__name__ == "custom_vjp" else None

@@ -24,7 +24,7 @@ _OPERATORS: dict[type, str] = {
     **{ast.Eq: "eq", ast.NotEq: "ne", ast.BitAnd: "and_", ast.BitOr: "or_"},
 }
 _UNEVALUATED = ("annotation", "returns", "pattern")
-_REPORTS_A_COST = re.compile(r"loss|cost|err|mse|entropy|nll|objective|\bJ\b", re.IGNORECASE)
+_REPORTS_A_COST = re.compile(r"loss|cost|err|mse|entropy|nll|objective|print|\bJ\b", re.IGNORECASE)
 
 
 class Rewriter:
