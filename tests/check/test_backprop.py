@@ -42,6 +42,7 @@ def found(result):
     return [(finding.layer, finding.kind) for finding in result.findings]
 
 
+@pytest.mark.slow
 def test_the_courses_exercise(real_data, course):
     published = json.loads((real_data / "published.json").read_text())["gradient_check"]
     recipe = published["recipe"]
@@ -140,6 +141,7 @@ def test_two_unlisted_mistakes_stay_two(check):
     assert found(result) == [(3, "loss-derivative"), (2, "activation-derivative")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [3, 10, 200])
 def test_a_guard_is_forgiven_however_many_the_classes(classes):
     def gradients(params, X, Y, factor=1):
@@ -229,6 +231,7 @@ def test_right_code_is_correct_and_the_same_code_a_little_off_is_not(check, cour
     assert found(zoo.check_backprop(function, [5, 4, 3, 1])) == [(3, "scale")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hidden", ["relu", "tanh", "sigmoid"])
 @pytest.mark.parametrize("edits", [{}, FLOAT32], ids=["float64", "float32"])
 def test_a_very_deep_network(check, hidden, edits):
@@ -248,6 +251,7 @@ def test_coarse_rounding_is_no_mistake(check, seed):
     assert check(each("g.astype('float16')"), seed=seed).verdict == "correct"
 
 
+@pytest.mark.slow
 def test_a_new_activation_needs_only_its_entry(monkeypatch):
     softplus = nn.Activation(jax.nn.softplus, jax.nn.sigmoid, "softplus({Z})", "σ({Z})")
     monkeypatch.setitem(nn.ACTIVATIONS, "softplus", softplus)
@@ -270,6 +274,7 @@ def test_a_new_activation_needs_only_its_entry(monkeypatch):
     assert "softplus′ evaluated at A1" in finding.message
 
 
+@pytest.mark.slow
 def test_jax_code_in_its_default_float32():
     def cost(params, X, Y):
         Z = params["W2"] @ jnp.tanh(params["W1"] @ X + params["b1"]) + params["b2"]

@@ -54,6 +54,7 @@ def test_inconclusive_exits_with_3(check, course):
     assert (outcome.status, outcome.json["verdict"]) == (3, "inconclusive")
 
 
+@pytest.mark.slow
 def test_a_whole_process_keeps_the_codes_printing_off_stdout(tmp_path, course):
     noisy = {"    AL, caches =": "    print('called'); os.write(1, b'raw')\n    AL, caches ="}
     (tmp_path / "parts.py").write_text("import os\nprint('loaded')\n" + course(noisy))

@@ -21,6 +21,7 @@ def disagreeing(result):
     return [tensor.name for tensor in result.tensors if not tensor.agrees]
 
 
+@pytest.mark.slow
 def test_every_model_agrees_three_ways(cli):
     outcome = cli("check", "--json")
     assert (outcome.status, outcome.json["verdict"]) == (0, "correct")
@@ -38,6 +39,7 @@ def one_model(monkeypatch):
     monkeypatch.setattr(models, "_CASES", {"two-layer": models._CASES["two-layer, squared"]})
 
 
+@pytest.mark.slow
 def test_a_second_device_is_checked_in_float32(one_model):
     result = zoo.check_models(float32_on=jax.devices("cpu")[1])
     assert result.verdict == "correct"
@@ -75,6 +77,7 @@ def test_a_planted_mistake_fails_the_command(cli, monkeypatch, one_model):
     assert "Verdict: wrong (two-layer)" in outcome.out
 
 
+@pytest.mark.slow
 def test_differences_catch_what_manual_and_autodiff_share(monkeypatch):
     def forgetful(Z):
         return Z + jax.lax.stop_gradient(jnp.sin(Z))
@@ -91,6 +94,7 @@ def test_nan_never_passes():
     assert disagreeing(compare(net, params, X, Y)) == ["dW1", "db1"]
 
 
+@pytest.mark.slow
 def test_a_kink_is_not_held_against_a_wide_model():
     net = nn.age(300)
     params, X, Y = point(net)

@@ -73,6 +73,7 @@ def test_each_finding_has_its_line_and_its_fix(check):
     }
 
 
+@pytest.mark.slow
 def test_a_proven_fix_names_a_mistake_that_the_numbers_do_not(check):
     edits = {"dZ @ A_prev.T / m": "dZ @ np.sign(A_prev).T / m"}
     assert [finding.kind for finding in check(edits, lines=False).findings] == ["unknown"]

@@ -57,6 +57,7 @@ import helper
     assert {path.name: path.read_text() for path in Path("work").iterdir()} == files
 
 
+@pytest.mark.slow
 def test_a_folder_gives_a_row_for_every_file(cli):
     files = {
         "=cmd().py": WRONG,
@@ -85,6 +86,7 @@ def test_a_folder_gives_a_row_for_every_file(cli):
     assert len(rows) == 7
 
 
+@pytest.mark.slow
 def test_a_running_notebook_is_checked_as_it_was_last_edited(monkeypatch):
     head, _, loop = WRONG.partition("X = np.random")
     history = ["", head, "X = np.random" + loop, "import zoo\nzoo.check_notebook()"]

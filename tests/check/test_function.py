@@ -164,6 +164,7 @@ def test_a_fresh_minibatch_in_every_call_is_not_a_mistake(seed):
     assert result.verdict == "inconclusive"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_a_faint_float32_network_raises_no_false_alarm(seed):
     draws = np.random.default_rng(seed)

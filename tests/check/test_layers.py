@@ -88,6 +88,7 @@ class Dropped:
         return upstream @ self.W.T * self.mask
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("factor", "verdict"), [(1, "correct"), (2, "wrong")])
 def test_an_object_has_its_parameters_checked_and_is_left_as_it_was(factor, verdict):
     layer = Dropped(factor)
@@ -97,6 +98,7 @@ def test_an_object_has_its_parameters_checked_and_is_left_as_it_was(factor, verd
     assert not layer.dW.any() and not hasattr(layer, "mask")
 
 
+@pytest.mark.slow
 def test_integers_are_passed_on():
     def overwriting(upstream, rows):
         table = np.zeros_like(W)
@@ -107,6 +109,7 @@ def test_integers_are_passed_on():
     assert result.findings[0].fix.strip() == "np.add.at(table, rows, upstream)"
 
 
+@pytest.mark.slow
 def test_a_custom_vjp_that_ignores_its_upstream_gradient():
     def backward(angle, upstream):
         return (jnp.cos(angle),)
@@ -123,6 +126,7 @@ def test_a_custom_vjp_that_ignores_its_upstream_gradient():
     assert "whatever the upstream gradient" in finding.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", TYPES[1:])
 @pytest.mark.parametrize("factor", [1, 1.1])
 def test_narrow_types_in_jax(dtype, factor):
@@ -153,6 +157,7 @@ def test_a_mistake_that_only_the_narrow_type_has():
     assert result.findings[0].message.startswith("In float16")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("factor", "verdict"), [(1, "correct"), (1.01, "wrong")])
 def test_a_float32_network(seed, factor, verdict):
@@ -196,6 +201,7 @@ def torch():
     return pytest.importorskip("torch")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("factor", [1, 1.1])
 def test_a_torch_function(torch, dtype, factor):
@@ -215,6 +221,7 @@ def test_a_torch_function(torch, dtype, factor):
     assert verdicts(result) == {"rows": "correct", "weights": "correct" if factor == 1 else "wrong"}
 
 
+@pytest.mark.slow
 def test_a_torch_function_that_ignores_its_upstream_gradient(torch):
     class Square(torch.autograd.Function):
         @staticmethod
@@ -238,6 +245,7 @@ def test_a_torch_function_that_ignores_its_upstream_gradient(torch):
     assert "upstream" in result.findings[0].message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_float32_torch_module(torch, seed):
     torch.manual_seed(seed)

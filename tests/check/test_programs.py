@@ -54,7 +54,12 @@ def notebook(*cells):
     return json.dumps({"cells": cells})
 
 
-@pytest.mark.parametrize("name", sorted(PROGRAMS))
+def by_speed(name):
+    is_slow = "import torch" in PROGRAMS[name] or "import jax" in PROGRAMS[name]
+    return pytest.param(name, marks=pytest.mark.slow if is_slow else [])
+
+
+@pytest.mark.parametrize("name", [by_speed(name) for name in sorted(PROGRAMS)])
 def test_right_programs_are_correct(check, name):
     result = check(PROGRAMS[name])
     assert (result.verdict, result.findings) == ("correct", ())
@@ -80,10 +85,15 @@ PLANTED = [
     ("minimized", "gradient[1:] += ", "gradient[1:] = ", "accumulation"),
     ("custom_rule", "s + z * s", "s - z * s", "sign"),
     ("tensors", "(1 - h**2)", "(1 - h)", "activation-derivative"),
+    ("fused_adam", "1 - h * h", "1 + h * h", "sign"),
 ]
+QUICK = ("rnn", "attention", "fused_update")
 
 
-@pytest.mark.parametrize(("name", "right", "wrong", "kind"), PLANTED)
+@pytest.mark.parametrize(
+    ("name", "right", "wrong", "kind"),
+    [pytest.param(*case, marks=[] if case[0] in QUICK else pytest.mark.slow) for case in PLANTED],
+)
 def test_a_mistake_is_placed_and_mended(check, name, right, wrong, kind):
     result = check(text := edited(name, right, wrong))
     (finding,) = result.findings
@@ -91,6 +101,7 @@ def test_a_mistake_is_placed_and_mended(check, name, right, wrong, kind):
     assert check(with_fixes(text, [finding])).verdict == "correct"
 
 
+@pytest.mark.slow
 def test_two_mistakes_are_two_findings_at_the_users_own_lines(check):
     early = "        self.weights -= rate * np.dot(self.x.T, error)\n"
     below = "        below = np.dot(error, self.weights.T)\n"
@@ -118,7 +129,21 @@ def test_of_equivalent_fixes_that_of_the_first_wrong_value_is_shown(check, right
     assert finding.line == line_of("masks", right) and finding.fix is not None
 
 
-def test_a_cost_is_known_by_the_name_that_its_caller_gives_it(check):
+def test_steps_that_raise_a_number_of_no_known_kind_give_no_verdict(check):
+    loss = "loss = np.sum(error**2) / 2 / 30 + reg * np.sum(W1**2)"
+    edits = loss, "objective = -np.cosh(error).sum()", "d = error", "d = np.sinh(error)"
+    result = check(edited("masks", *edits, "reg = 0.1, 0.1", "reg = 0.1, 0", "print(loss)", ""))
+    assert result.verdict == "inconclusive" and "raises the cost" in result.summary
+
+
+def test_a_weighted_residual_with_no_cost_gives_no_verdict(check):
+    edits = "d = error / 30", "d = error * X[:, :2] ** 2", "loss = np.sum(error**2) / 2", "loss = 0"
+    result = check(edited("masks", *edits, "+ reg * np.sum(W1**2)", ""))
+    assert result.verdict == "inconclusive" and "Compute the cost" in result.summary
+
+
+def test_a_cost_is_known_by_the_name_that_its_caller_gives_it(check, monkeypatch):
+    monkeypatch.setattr("zoo.check.repair.diagnosis._SECONDS_OF_SEARCH", 0)
     huber = "def huber(r):\n    return np.where(abs(r) < 1, r * r / 2, abs(r) - 0.5).sum()\n"
     text = huber + edited("masks", "np.sum(error**2) / 2", "huber(error)")
     assert check(text.replace("d = error", "d = np.clip(error, -1, 1)")).verdict == "correct"
@@ -126,7 +151,7 @@ def test_a_cost_is_known_by_the_name_that_its_caller_gives_it(check):
 
 
 def test_a_mistake_that_no_edit_mends_has_a_line_and_no_fix(check, monkeypatch):
-    monkeypatch.setattr("zoo.check.repair.diagnosis._SECONDS_OF_SEARCH", 1)
+    monkeypatch.setattr("zoo.check.repair.diagnosis._SECONDS_OF_SEARCH", 0.2)
     (finding,) = check(
         edited("course", "dZ1 @ X.T / m", "np.cos(np.cumsum(dZ1, 1)) @ X.T")
     ).findings

@@ -110,7 +110,7 @@ def _of_unread_dZ(observed: Observations, layer: Layer) -> Form:
         return Form("dW", "reduction", f"{text} {hidden}")
     if l == observed.net.L and relative_error(by_dW, by_db * is_read) <= tolerance:
         return _of_top_dZ(observed, "One example's dZ draws on the others: check each sum's axis.")
-    return _unknown("dZ", l, f"The cause is there or in dW{l}. {hidden}")
+    return _unknown("dZ", l, f"The cause is there, in dW{l} or in the forward pass. {hidden}")
 
 
 def _unknown(equation: str, l: int, known: str) -> Form:

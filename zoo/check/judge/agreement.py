@@ -28,9 +28,6 @@ class Reading(NamedTuple):
     is_penalised: bool
 
 
-Points = Sequence[Mapping[Hashable, Reading]]
-
-
 class Fit(NamedTuple):
     error: float
     rate: float
@@ -42,8 +39,8 @@ class Fit(NamedTuple):
 
 @dataclass(frozen=True)
 class Demands:
-    may_rise: bool = False
-    """Whether training may raise the cost, as it does a likelihood."""
+    direction: int = 1
+    """-1 if the cost is a likelihood or a reward, which training raises."""
     counts: frozenset[int] = frozenset()
     """Numbers of examples. Two learning rates in such a ratio are a lost 1/m, and no choice."""
     exact: bool = False
@@ -77,12 +74,7 @@ class Agreement:
         return self.passes, len(self.right) + parallel, len(self.right)
 
 
-def agreement(points: Points, demands: Demands) -> Agreement:
-    directions = (1, -1) if demands.may_rise else (1,)
-    return max((_agreement(points, demands, each) for each in directions), key=lambda x: x.merit)
-
-
-def _agreement(points: Points, demands: Demands, direction: int) -> Agreement:
+def agreement(points: Sequence[Mapping[Hashable, Reading]], demands: Demands) -> Agreement:
     failed: dict[Hashable, Status] = {}
     fits: dict[Hashable, list[list[Fit]]] = {name: [] for point in points for name in point}
     for point in points:
@@ -91,7 +83,7 @@ def _agreement(points: Points, demands: Demands, direction: int) -> Agreement:
             if status := _evident(reading, point, largest):
                 failed |= {name: status} if status != "unseen" else {}
             else:
-                fits[name].append(_fits(reading, direction))
+                fits[name].append(_fits(reading, demands.direction))
 
     by_rate, by_factor = (_judged(fits, by, demands) for by in ("rate", "factor"))
     rates = {abs(fit.rate) for fit in by_factor.fits.values()}

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from zoo.check.judge.judging import Judgement, quick_plan
+from zoo.check.judge.costs import GIVEN
+from zoo.check.judge.judging import LOSS, NO_COST, Judgement, quick_plan
 from zoo.check.judge.points import Point, moved
 from zoo.check.judge.steps import finder
 from zoo.check.numeric.differences import central_difference
@@ -14,15 +15,30 @@ from zoo.check.tape.graph import ancestors, depends
 from zoo.check.tape.runs import Runner
 
 
-def is_confirmed(judgement: Judgement, runner: Runner) -> bool:
+def doubt(judgement: Judgement, runner: Runner) -> str:
+    """Why the disagreement does not show that the gradients are wrong, if it does not."""
+    if not judgement.agreement.wrong:
+        return "No gradient reached the parameters at any of the values that were tried."
+    if _has_an_unknown_optimizer(judgement):
+        return "The right gradients are computed, but the optimizer could not be followed."
+    if _may_be_of_a_weighted_loss(judgement):
+        return NO_COST
+    if _may_be_an_ascent(judgement):
+        cost = judgement.cost.describe(runner.code)
+        return f"Every step raises {cost}. If that is meant, the gradients are right."
+    if not any(_changes_as_recorded(point, judgement, runner) for point in judgement.points):
+        return (
+            "Some value on the way to the cost passes through code that could not be followed, "
+            "or the program does not repeat itself from run to run."
+        )
+    return ""
+
+
+def _changes_as_recorded(point: Point, judgement: Judgement, runner: Runner) -> bool:
     """Whether the program's cost really changes as the tape says, where the two gradients differ.
 
     A value that passed through something unrecorded would make the tape's gradient the wrong one.
     """
-    return any(_changes_as_recorded(point, judgement, runner) for point in judgement.points)
-
-
-def _changes_as_recorded(point: Point, judgement: Judgement, runner: Runner) -> bool:
     cost, found = judgement.cost, judgement.agreement
     readings, adjoints = point.readings(cost), point.adjoints(cost)
     gaps = np.zeros(point.step.tape.slots)
@@ -46,9 +62,16 @@ def _changes_as_recorded(point: Point, judgement: Judgement, runner: Runner) -> 
     return bool(size and abs(slope - expected) <= 1e-3 * size + 1e-8 * abs(point.value(cost)))
 
 
-def may_be_of_a_weighted_loss(judgement: Judgement) -> bool:
+def _may_be_an_ascent(judgement: Judgement) -> bool:
+    """Whether every step raises a number that has neither the name nor the form of a loss."""
+    cost = judgement.cost
+    is_a_loss = cost.family or cost.naming == GIVEN or LOSS.search(judgement.point.names(cost))
+    return not is_a_loss and set(judgement.agreement.statuses.values()) == {"sign"}
+
+
+def _may_be_of_a_weighted_loss(judgement: Judgement) -> bool:
     """Whether, with no cost to go by, every gradient comes from a residual that is weighted."""
-    point = next(point for point in judgement.points if point.nodes(judgement.cost))
+    point = judgement.point
     if not judgement.cost.usual or judgement.agreement.right:
         return False
     residual, step = point.nodes(judgement.cost)[0], point.step
@@ -58,9 +81,9 @@ def may_be_of_a_weighted_loss(judgement: Judgement) -> bool:
     return any(all(depends(each, node) for each in gradients) for node in weighted)
 
 
-def has_an_unknown_optimizer(judgement: Judgement) -> bool:
+def _has_an_unknown_optimizer(judgement: Judgement) -> bool:
     """Whether each wrong step is made, entry by entry, from the right gradient and older state."""
-    point = next(point for point in judgement.points if point.nodes(judgement.cost))
+    point = judgement.point
     step, readings = point.step, point.readings(judgement.cost)
 
     def is_so(name: Hashable) -> bool:

@@ -20,6 +20,7 @@ from zoo.check.tape.graph import (
     Node,
     ancestors,
     filled,
+    in_order,
     is_root,
     size_of,
 )
@@ -147,7 +148,7 @@ def _computed(step: Step) -> dict[Cost, list[Node]]:
     attached = _attached(step)
 
     found: dict[Cost, list[Node]] = {}
-    for top in sorted(eligible - inner, key=lambda node: node.index):
+    for top in in_order(eligible - inner):
         named = max(map(naming, ancestors([top], eligible.__contains__)))
         for node in (node for node in _unwrapped(top, step) if node.site >= 0):
             cost = Cost(node.site, _family(node, is_live), named, node in attached)
@@ -197,7 +198,7 @@ def _attached(step: Step) -> set[Node]:
 def _usual(step: Step) -> dict[Cost, list[Node]]:
     """Any of them begins by comparing the output with a target, on which no parameter bears."""
     comparisons: dict[tuple[int, int], list[Node]] = {}
-    for node in sorted(step.behind_updates, key=lambda node: node.index):
+    for node in in_order(step.behind_updates):
         live = [i for i, x in enumerate(node.args) if type(x) is Node and x in step.live]
         if node.name in ("sub", "truediv") and len(live) == 1 and node.site >= 0:
             output, target = node.args[live[0]], node.args[1 - live[0]]
@@ -220,10 +221,7 @@ def _usual(step: Step) -> dict[Cost, list[Node]]:
 
 
 def _naming(site: Site) -> int:
-    statement, function = site.statement.node, site.scope.node
-    words = site.target
-    if (isinstance(statement, ast.Expr) and not words.isidentifier()) or words == "the value":
-        words = ast.unparse(statement)
+    words, function = site.label, site.scope.node
     if _GRADIENT.search(words):
         return 0
     if isinstance(function, FUNCTIONS) and not _GRADIENT.search(function.name):

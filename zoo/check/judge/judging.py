@@ -1,6 +1,5 @@
 """Runs one model's training from well-conditioned values, and sets its steps against its cost."""
 
-import ast
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
@@ -22,7 +21,8 @@ NO_COST = (
     "It computes no cost that could be found, and none of the usual ones fits. "
     "Compute the cost in the training loop."
 )
-_LOSS = re.compile(r"loss|cost|err|mse|nll", re.IGNORECASE)
+LOSS = re.compile(r"loss|cost|err|mse|nll", re.IGNORECASE)
+_REWARD = re.compile(r"^(?!.*(loss|cost)).*(reward|profit|utility)", re.IGNORECASE)
 _MOST_POINTS = 6
 _MOST_SATURATION = 0.01
 
@@ -41,6 +41,11 @@ class Judgement:
     demands: Demands
     agreement: Agreement
     is_own_cost: bool
+
+    @property
+    def point(self) -> Point:
+        """The first at which the cost was computed."""
+        return next(point for point in self.points if point.nodes(self.cost))
 
     @property
     def costs(self) -> list[Cost]:
@@ -185,12 +190,11 @@ def _demands(point: Point, cost: Cost) -> Demands:
     counts = {n for node in forward for n in node.shape} - widths
     counts |= {len(node.inputs) for node in forward if node.name == "total"}
     counts |= {len(point.nodes(cost))}
-    site = point.step.code.sites[cost.site]
-    # Unless it is called a loss, it may be a likelihood or a reward, which training raises.
-    is_called_a_loss = _LOSS.search(ast.unparse(site.statement.node))
-    may_rise = not (cost.usual or is_called_a_loss) and (not cost.family or point.value(cost) < 0)
-    exact = site.source.generated
-    return Demands(may_rise and not exact, frozenset(counts - {1, 2}), exact)
+    names = point.names(cost)
+    is_likelihood = cost.family and point.value(cost) < 0 and not LOSS.search(names)
+    rises = not cost.usual and (is_likelihood or _REWARD.search(names))
+    exact = point.step.code.sites[cost.site].source.generated
+    return Demands(-1 if rises and not exact else 1, frozenset(counts - {1, 2}), exact)
 
 
 def _is_thin(points: list[Point], cost: Cost) -> bool:

@@ -32,6 +32,12 @@ class Point:
         same = (nodes for other, nodes in self.costs.items() if _same(cost, other))
         return self.costs.get(cost) or next(same, [])
 
+    def names(self, cost: Cost) -> str:
+        """What the program calls the cost."""
+        numbers = [cost.site, *self.step.stores.get(self.nodes(cost)[0], ())]
+        sites = (self.step.code.sites[number] for number in numbers if number >= 0)
+        return " ".join(site.label for site in sites)
+
     def value(self, cost: Cost, find: Callable[[Key], Node | None] | None = None) -> float:
         nodes = self.nodes(cost)
         return cost.value([n.key for n in nodes], find or {n.key: n for n in nodes}.get)

@@ -54,6 +54,10 @@ class Parameter:
     value: Tensor
     updates: list[Update]
 
+    @property
+    def rate(self) -> float:
+        return self.updates[0].stages[-1].rate
+
     def candidates(self, find: Callable[[Key], Node | None]) -> list[Candidate]:
         """Empty if the shapes do not fit. `find` gives nodes, of this run or one like it."""
         after = self.value.copy()

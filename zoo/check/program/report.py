@@ -151,7 +151,9 @@ def _finding(mistake: Mistake, original: Examination, is_mended: bool) -> Findin
     right = [step.parameters[name] for name in found.right if name in step.parameters]
     right.sort(key=lambda each: (each.updates[0].gradient or each.updates[0].node).index)
     names = [step.name(each) for each in right]
-    names = [*suspect.last_right, *names] if subject.statement is suspect.statements[0] else names
+    last = suspect.last_right
+    if last and not last.source.generated and subject.statement is suspect.statements[0]:
+        names.insert(0, last.target)
     names = [
         name for name in dict.fromkeys(names) if name not in wrong | {site.target, "a gradient"}
     ]

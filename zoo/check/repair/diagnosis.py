@@ -4,17 +4,13 @@ import time
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from zoo.check.judge.confirmation import (
-    has_an_unknown_optimizer,
-    is_confirmed,
-    may_be_of_a_weighted_loss,
-)
+from zoo.check.judge.confirmation import doubt
 from zoo.check.judge.examination import Examination, examine
-from zoo.check.judge.judging import NO_COST, Judgement
+from zoo.check.judge.judging import Judgement
 from zoo.check.repair.blame import Suspect
 from zoo.check.repair.edits import Edit
 from zoo.check.repair.search import Proposal, Repair
-from zoo.check.tape.runs import Runner, quiet
+from zoo.check.tape.runs import quiet
 
 _MOST_MISTAKES = 6
 _SECONDS_OF_SEARCH = 35
@@ -46,8 +42,8 @@ def diagnose(before: Examination, seed: int) -> Diagnosis:
     ends = time.monotonic() + seconds
     while len(found.mistakes) < _MOST_MISTAKES and (failing := found.after.failing[given_up:]):
         judgement, runner = failing[0], found.after.runner
-        if doubt := _doubt(judgement, runner):
-            found.doubt, given_up = doubt, given_up + 1
+        if reason := doubt(judgement, runner):
+            found.doubt, given_up = reason, given_up + 1
             continue
         # Another model that fails gets half of the time that is left.
         repair = Repair(judgement, runner, (ends + time.monotonic()) / 2 if failing[1:] else ends)
@@ -77,10 +73,9 @@ def _mend(
         others: list[Mistake] = []
         if needs_another and _gain(after.judgements[index], judgement) == 0:
             second = Repair(after.judgements[index], after.runner, repair.deadline)
-            others, after = _mend(after, second, second.edits(nearest_only=True), seed) or (
-                [],
-                after,
-            )
+            if second.right_values > repair.right_values + 1:  # more than its own value is right
+                rest = _mend(after, second, second.edits(nearest_only=True), seed)
+                others, after = rest or ([], after)
         if _gain(after.judgements[index], judgement) > 0:
             suspect = max(repair.suspects, key=lambda x: edit.at.statement in x.statements)
             left = {name for each in after.failing for name in each.agreement.wrong}
@@ -90,21 +85,6 @@ def _mend(
                 *others,
             ], after
     return None
-
-
-def _doubt(judgement: Judgement, runner: Runner) -> str:
-    if not judgement.agreement.wrong:
-        return "No gradient reached the parameters at any of the values that were tried."
-    if has_an_unknown_optimizer(judgement):
-        return "The right gradients are computed, but the optimizer could not be followed."
-    if may_be_of_a_weighted_loss(judgement):
-        return NO_COST
-    if is_confirmed(judgement, runner):
-        return ""
-    return (
-        "Some value on the way to the cost passes through code that could not be followed, "
-        "or the program does not repeat itself from run to run."
-    )
 
 
 def _gain(after: Judgement, before: Judgement) -> int:

@@ -111,8 +111,6 @@ def _substitutions(node: ast.expr, parent: ast.AST | None, words: Vocabulary) ->
             yield from (("operand", other) for other in words.like(text))
         case ast.Name() if isinstance(parent, ast.Subscript):  # a comprehension's index
             yield from (("operand", other) for other in _integers(text, words))
-        case ast.Constant(bool(value)):
-            yield "shape", repr(not value)
         case ast.Constant(int(value) | float(value)):
             is_axis = isinstance(parent, ast.keyword)
             is_index = is_axis or isinstance(parent, ast.Subscript | ast.Slice | ast.Tuple)
@@ -134,13 +132,8 @@ def _substitutions(node: ast.expr, parent: ast.AST | None, words: Vocabulary) ->
         case ast.Compare(left, [_], [right]):
             a, b = ast.unparse(left), ast.unparse(right)
             yield from ((DERIVATIVE, f"({a}) {sign} ({b})") for sign in _COMPARISONS)
-        case ast.IfExp(test, body, otherwise):
-            yield DERIVATIVE, ast.unparse(ast.IfExp(test, otherwise, body))
-    if isinstance(node, ast.Attribute):
-        kind = "scale" if node.attr in ("sum", "mean") else "operand"
-        yield from ((kind, f"({ast.unparse(node.value)}).{x}") for x in _alternatives(node.attr))
-    if isinstance(node, ast.Call):
-        yield from _of_call(node, words)
+        case ast.Call():
+            yield from _of_call(node, words)
 
 
 def _of_call(node: ast.Call, words: Vocabulary) -> Iterator[Option]:
@@ -174,8 +167,6 @@ def _corrections(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> I
                 yield DERIVATIVE, ast.unparse(left.left)
                 regrouped = ast.BinOp(left.left, left.op, ast.BinOp(left.right, op, right))
                 yield "operand", ast.unparse(regrouped)
-            if isinstance(op, ast.MatMult):
-                yield "operand", f"({text}).T"
         case ast.UnaryOp(_, operand):
             yield "sign", ast.unparse(operand)
         case ast.Subscript(ast.Subscript(_, row), column):
@@ -250,7 +241,6 @@ def _strings(value: str) -> Iterator[str]:
     for i, letter in enumerate(value):
         if letter.isdigit():
             yield from (f"{value[:i]}{int(letter) + step}{value[i + 1 :]}" for step in (1, -1))
-    yield from (x for x in ("relu", "sigmoid", "tanh") if value in ("relu", "sigmoid", "tanh"))
     for i, j in itertools.combinations(range(len(value) if "->" in value else 0), 2):
         if value[i : j + 1].isalpha():
             yield f"{value[:i]}{value[j]}{value[i + 1 : j]}{value[i]}{value[j + 1 :]}"

@@ -46,23 +46,15 @@ def slopes(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterato
     slopes = [form.format(x) for x in words.shaped(shape) for form in forms]
     if not is_operator(parent, ast.Mult):
         yield from ((DERIVATIVE, f"({text}) * {slope}") for slope in slopes)
-        others = [x for x in words.values if words.shapes[x] not in (shape, ())]
+        others = [x for x in words.values if words.shapes[x]]
         yield from (("operand", f"({text}) {sign} {x}") for x in others for sign in "*/")
-        yield from (("operand", f"({text}) / {x}") for x in words.shaped(shape))
     if parent is None or (is_operator(parent, ast.Mult) and not isinstance(node, ast.Name)):
         yield from ((DERIVATIVE, slope) for slope in slopes)
-        own = [x for x in words.shaped(shape) if x in text]
-        leaks = [x for x in (*words.constants, *words.literals) if x not in words.integers][:12]
-        for x, leak in itertools.product(own, leaks if shape else ()):
-            yield DERIVATIVE, f"{words.library}.where({x} > 0, 1.0, {leak})"
     if isinstance(node, ast.BinOp) and is_operator(node, ast.Mult, ast.Div):
         # In place of the last factor, or of the last two.
         inner = [vars(node.left)["left"]] if is_operator(node.left, ast.Mult) else []
         for kept in map(ast.unparse, [*inner, node.left] if is_operator(node, ast.Div) else inner):
             yield from ((DERIVATIVE, f"({kept}) * {slope}") for slope in slopes)
-        for a, b in itertools.permutations(words.shaped(shape)[:12], 2):
-            if a in text and parent is None:
-                yield "loss-derivative", f"{a} - {b}"
 
 
 def terms(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterator[Option]:
@@ -79,7 +71,6 @@ def terms(node: ast.expr, parent: ast.AST | None, words: Vocabulary) -> Iterator
         for g in dict.fromkeys([f"({text})", *here]):
             yield "missing", f"{text} - {g}{over}"
             for x in same[:12]:
-                yield "missing", f"{text} - ({g} * {x}){over}"
                 yield "missing", f"{text} - {x} * ({g} * {x}){over}"
                 if total == "sum":  # softmax's Jacobian
                     yield "missing", f"{x} * ({g} - ({g} * {x}){over})"

@@ -4,7 +4,6 @@ import ast
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache, partial
-from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,8 @@ from zoo.check.judge.agreement import Agreement, Reading, agreement
 from zoo.check.judge.costs import Cost
 from zoo.check.judge.judging import Judgement, quick_plan
 from zoo.check.judge.steps import finder
-from zoo.check.repair.blame import Blame
+from zoo.check.repair.backward import BackwardPass
+from zoo.check.repair.blame import never_reset, rescaled, suspects
 from zoo.check.repair.edits import Edit
 from zoo.check.repair.related import Related
 from zoo.check.repair.screening import Names, Screened, screen
@@ -25,14 +25,14 @@ from zoo.check.repair.statement_edits import (
     statement_edits,
 )
 from zoo.check.repair.true_gradients import TrueGradients
+from zoo.check.tape.graph import in_order
 from zoo.check.tape.rewrite import RECORDER
 from zoo.check.tape.runs import Runner
 from zoo.check.tape.sources import Site, number
 
 _GROUP, _MOST_STATEMENTS = 8, 64
 """Statements whose edits compete with each other, and statements in all."""
-_LIKELY, _UNLIKELY = 40, 400
-"""Of each sort of edit of one statement, how many are run in the first pass and in the second."""
+_BATCHES = slice(40), slice(40, 160), slice(160, 400)
 _PROBE = ast.parse(f"{RECORDER}.probe({{**globals(), **locals()}})").body
 
 
@@ -58,14 +58,16 @@ class Repair:
     def __init__(self, judgement: Judgement, runner: Runner, deadline: float):
         self.judgement, self._runner, self.deadline = judgement, runner, deadline
         self._truths = truths = TrueGradients(judgement, runner)
-        self._blame = Blame(judgement, truths)
-        self.suspects = self._blame.suspects()
-        self.forward = self._blame.forward_statements()
-        self._gradient_statements = self._blame.gradient_statements()
+        self._back = back = BackwardPass(judgement, truths)
+        self.suspects, self.forward = suspects(back), back.forward_statements
+        found = back.statements(back.gradients & back.nodes | back.updates)
+        self.right_values = len(back.matches)
+        self._gradient_statements = {site for site in found if not site.is_alias}
         others = [point for point in judgement.points if point is not truths.here]
         self._points = [truths.here, *(point for point in others if point.nodes(judgement.cost))]
         self._plans = [quick_plan(judgement, point) for point in self._points]
         self._screened = cache(self._screen)
+        self._tried: set[tuple[Site, int]] = set()
         began = time.monotonic()
         runner.run(self._plans[0])
         self._seconds = 1 + 10 * (time.monotonic() - began)
@@ -78,46 +80,47 @@ class Repair:
         yield from map(Proposal, self._repeated_indices())
         yield from _best(self._helpful(self._structural()))
         statements = self._statements()
-        groups = [statements[i : i + _GROUP] for i in range(0, len(statements), _GROUP)]
-        found = self._helpful(partial(self._likely, site) for site in statements[:_GROUP])
+        nearest = [partial(self._edits, site, 0) for site in statements[:_GROUP]]
+        found = self._helpful(nearest + [partial(self._edits, site, 1) for site in statements[:3]])
         if not (nearest_only or any(each.is_enough for each in found)):
+            if time.monotonic() < self.deadline and not found:
+                novel = (edit for site in statements[:3] for edit in self._screened(site).novel)
+                yield from (Proposal(edit, True) for edit in sorted(novel, key=self._cost)[:4])
             # One edit that mends everything is better than several that each mend a part.
-            found += self._helpful(
-                partial(self._likely, x) for x in statements[_GROUP : 2 * _GROUP]
-            )
+            found += self._helpful(partial(self._edits, x, 0) for x in statements[: 2 * _GROUP])
         yield from _best(found)
-        if nearest_only or time.monotonic() > self.deadline:
-            return
-        novel = (edit for site in statements[:3] for edit in self._screened(site).novel)
-        yield from (Proposal(edit, True) for edit in sorted(novel, key=self._cost)[:3])
-        for far, near in zip_longest(groups[2:], groups, fillvalue=[]):
-            yield from _best(self._helpful(partial(self._likely, site) for site in far))
-            yield from _best(self._helpful(partial(self._unlikely, site) for site in near))
+        for end in range(_GROUP, 0 if nearest_only else len(statements) + _GROUP, _GROUP):
+            far = [partial(self._edits, site, 0) for site in statements[: end + 2 * _GROUP]]
+            near = [partial(self._edits, site, k) for k in (1, 2) for site in statements[:end]]
+            yield from _best(self._helpful(far))
+            yield from _best(self._helpful(near))
 
     def _statements(self) -> list[Site]:
         """The suspects and what bears on them, and then all else behind a wrong gradient."""
         related, first = Related(self._runner.code, self.forward), self.suspects[0].statements
+        back = self._back
         found = [first[0], *related.helpers(first[0])[:3], *first[1:3]]
         found += [suspect.statements[0] for suspect in self.suspects[:3]]
-        found += [*self._blame.rescaled(), *related.sources(first[0])[:5], first[-1]]
+        found += [*rescaled(back), *related.sources(first[0])[:5], first[-1]]
         found += [x for site in found[1:6] for x in related.near(site)[:2]]
-        found += first + self._blame.everything()
+        found += first + back.statements(
+            [*in_order(back.behind(back.agreement.wrong)), *back.residuals]
+        )
         for _ in range(2):
             found += [x for site in dict.fromkeys(found) for x in related.near(site)]
         found = [x for x in dict.fromkeys(found) if not (x.source.generated or x in self.forward)]
         return found[:_MOST_STATEMENTS]
 
     def _helpful(self, sources: Iterable[Callable[[], Iterable[Edit]]]) -> list[_Helpful]:
-        """Once an edit is enough, only those that might be preferred to it are run."""
+        """Once an edit makes the check pass, only those that would be preferred to it are run."""
         found, bound = [], np.inf
         for source in sources:
             for edit in source() if bound > 1 and time.monotonic() < self.deadline else ():
                 result = self._result(edit) if self._cost(edit) < bound else None
                 if result and self._is_plausible(edit, result):
-                    cost = self._cost(edit) + (2 if self._rescales(edit, result) else 0)
+                    cost = self._cost(edit) + self._cost_of_rescaling(edit, result)
                     found.append(_Helpful(edit, result, cost))
-                    if found[-1].is_enough:
-                        bound = min(bound, cost if result.passes else cost + 1)
+                    bound = min(bound, cost) if result.passes else bound
         return found
 
     def _cost(self, edit: Edit) -> float:
@@ -135,12 +138,12 @@ class Repair:
         mends_all = any(set(each.parameters).isdisjoint(result.wrong) for each in self.suspects)
         return mends_all or self._cost(edit) < edit.size + 1
 
-    def _rescales(self, edit: Edit, result: Agreement) -> bool:
+    def _cost_of_rescaling(self, edit: Edit, result: Agreement) -> float:
         """A stray factor can also be hidden, by giving it to every other term and gradient."""
         before = self.judgement.agreement
-        usual = [1, before.factor] if before.right else [1]
-        is_usual = np.isclose(result.factor, usual, 1e-3).any()
-        return not is_usual and (edit.kind == "scale" or bool(before.right))
+        if before.right:
+            return 0 if np.isclose(result.factor, [1, before.factor], 1e-3).any() else 2
+        return 0 if edit.kind != "scale" or np.isclose(result.factor, 1, 1e-3) else 1
 
     def _repeated_indices(self) -> Iterator[Edit]:
         """`np.add.at` for an update changes what the tape knows of it, so only a proof can tell."""
@@ -154,33 +157,22 @@ class Repair:
 
     def _structural(self) -> Iterator[Callable[[], Iterable[Edit]]]:
         """For the mistakes that the tape shows by its structure."""
-        updates = self._blame.statements(each.node for each in self._points[0].step.updates)
+        updates = self._back.statements(in_order(self._back.updates))
         for suspect in self.suspects:
             if early := suspect.early_update:
                 yield partial(early_update_edits, suspect.statements[0], early, updates)
-        yield partial(reset_edits, self._blame.never_reset(), updates)
+        yield partial(reset_edits, never_reset(self._back), updates)
 
-    def _likely(self, site: Site) -> Iterator[Edit]:
-        yield from assignment_edits(site)
-        yield from (
-            edit for edits in self._sorts(site) for edit in edits[: self._likely_count(site)]
-        )
-
-    def _unlikely(self, site: Site) -> Iterator[Edit]:
-        return (
-            edit
-            for edits in self._sorts(site)
-            for edit in edits[self._likely_count(site) : _UNLIKELY]
-        )
-
-    def _likely_count(self, site: Site) -> int:
-        return _LIKELY * (4 if site is self.suspects[0].statements[0] else 1)
-
-    def _sorts(self, site: Site) -> Iterator[list[Edit]]:
+    def _edits(self, site: Site, batch: int) -> Iterator[Edit]:
+        """Of each sort, the smallest come in the first batch. A batch is given only once."""
+        if (site, batch) in self._tried:
+            return
+        self._tried.add((site, batch))
+        yield from assignment_edits(site) if batch == 0 else ()
         found = self._screened(site)
         structural = statement_edits(site, found.words, self._runner.code)
         for edits in (found.novel, found.promising, structural, found.possible):
-            yield sorted(edits, key=lambda edit: edit.size)
+            yield from sorted(edits, key=lambda edit: edit.size)[_BATCHES[batch]]
 
     def _screen(self, site: Site) -> Screened:
         judgement, truths, found = self.judgement, self._truths, self.judgement.agreement
@@ -191,7 +183,7 @@ class Repair:
                 plan, {number(site.node): [*_PROBE, site.node]}, probe, self._seconds + 4
             )
 
-        known = {truth.change for matches in self._blame.matches.values() for truth in matches}
+        known = {truth.change for matches in self._back.matches.values() for truth in matches}
         off = [name for name, status in found.statuses.items() if status in ("scale", "sign")]
         wanted = {found.rate / found.fits[name].rate for name in off}
         wanted |= {1 / each for each in wanted}

@@ -51,7 +51,7 @@ def repeated_index_edits(site: Site) -> Iterator[Edit]:
 def statement_edits(site: Site, words: Vocabulary, code: Code) -> Iterator[Edit]:
     node = site.node
     heads = [getattr(node, name) for name in ("iter", "test") if hasattr(node, name)]
-    if any(isinstance(target, ast.Subscript) for target in site.targets):
+    if site.writes_an_item:
         yield from (Edit("operand", site, ((node, (text,)),)) for text in renamings(node, words))
     for head in heads:
         yield from changes(head, words, code)
@@ -146,8 +146,6 @@ def _rewritings(node: ast.AST) -> Iterator[tuple[Kind, str, str]]:
         yield "accumulation", f"{name} = {value}", "It is added to where it should be assigned."
         fresh = f"{name} = {ast.unparse(ast.BinOp(target, node.op, node.value))}"
         yield "operand", fresh, "It overwrites an array that is still needed."
-        if not isinstance(node.op, ast.Add | ast.Sub):
-            yield from (("operand", f"{name} {sign}= {value}", "") for sign in "*/+")
 
 
 def _moves(site: Site) -> Iterator[Edit]:

@@ -130,6 +130,10 @@ def ancestors(nodes: Iterable[Node], within: Callable[[Node], bool]) -> set[Node
     return found
 
 
+def in_order(nodes: Iterable[Node]) -> list[Node]:
+    return sorted(nodes, key=lambda node: node.index)
+
+
 def depends(node: Node, on: Node) -> bool:
     return on in ancestors([node], lambda other: other.index >= on.index)
 

@@ -185,7 +185,7 @@ class Recorder(Operations):
             return args[0]
         if op.name == "backward":
             self._note_autodiff()
-        if op.writes and kind(args[0]) == "torch" and (step := self._fused_step(op, args, kwargs)):
+        if op.writes and kind(args[0]) == "torch" and (step := self._fused(site, op, args, kwargs)):
             return self.update(site, "add", args[0], step[0])
         if not recorded:
             return self._widened(op.function(*args, **kwargs))
@@ -203,9 +203,10 @@ class Recorder(Operations):
             return self._overwrite(site, op, *args, **kwargs)
         return self._apply(site, op, *args, **kwargs)
 
-    def _fused_step(self, op: Operation, args: Any, kwargs: Any) -> list[Any]:
+    def _fused(self, site: int, op: Operation, args: Any, kwargs: Any) -> list[Any]:
         """What PyTorch's `x.add_(y, alpha=a)` and its kin add to x, in plain operations."""
-        binary, scale = partial(self.binary, -1), kwargs.get("alpha", kwargs.get("value", 1))
+        binary = partial(self.binary, site + 1)  # the site of the method's name, within the call
+        scale = kwargs.get("alpha", kwargs.get("value", 1))
         match op.name, args:
             case "add" | "sub", (_, y) if "alpha" in kwargs:
                 return [binary("mul", y, scale if op.name == "add" else -scale)]

@@ -66,6 +66,14 @@ class Site:
         return list(found.get("targets", [found["target"]] if "target" in found else []))
 
     @property
+    def writes_an_item(self) -> bool:
+        return any(isinstance(target, ast.Subscript) for target in self.targets)
+
+    @property
+    def is_alias(self) -> bool:
+        return isinstance(self.node, ast.Assign) and isinstance(self.node.value, ast.Name)
+
+    @property
     def target(self) -> str:
         """What the statement assigns to, as the user wrote it, or else what it computes."""
         match self.statement.node:
@@ -88,6 +96,16 @@ class Site:
             case ast.Expr(ast.Call(ast.Attribute(name))):
                 return ast.unparse(name)
         return "the value"
+
+    @property
+    def label(self) -> str:
+        """The target, or else the whole statement, which may print a name."""
+        is_call = isinstance(self.statement.node, ast.Expr) and not self.target.isidentifier()
+        return (
+            ast.unparse(self.statement.node)
+            if is_call or self.target == "the value"
+            else self.target
+        )
 
     def _is_within(self, node: ast.AST) -> bool:
         return any(site.node is node for site in self.outwards())
