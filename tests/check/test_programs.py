@@ -129,6 +129,12 @@ def test_of_equivalent_fixes_that_of_the_first_wrong_value_is_shown(check, right
     assert finding.line == line_of("masks", right) and finding.fix is not None
 
 
+def test_a_mistake_in_the_argument_of_a_call_that_has_effects(check):
+    collect = "def collect(g):\n    global dW1\n    dW1 = X.T @ g\n"
+    (finding,) = check(collect + edited("masks", "dW1 = X.T @ dh", "collect(dh * h)")).findings
+    assert finding.fix == "    collect(dh)"
+
+
 def test_steps_that_raise_a_number_of_no_known_kind_give_no_verdict(check):
     loss = "loss = np.sum(error**2) / 2 / 30 + reg * np.sum(W1**2)"
     edits = loss, "objective = -np.cosh(error).sum()", "d = error", "d = np.sinh(error)"

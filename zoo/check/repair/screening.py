@@ -63,7 +63,7 @@ def screen(
     """`known` are the true gradients that the program has, and `wanted` factors that it lacks."""
     roots = _roots(site)
     words, visits = _survey(site, roots, visit)
-    groups = [list(_trials(root, words, code, truths.here.run.guards)) for root in roots if visits]
+    groups = [list(_trials(root, words, code, truths.here.run.guards)) for root in roots]
     _evaluate(groups, 0, visits, visit)
     groups = [list(_distinct(group)) for group in groups]
     _evaluate(groups, 1, visits, visit)
@@ -92,14 +92,14 @@ def screen(
 
 
 def _survey(site: Site, roots: list[ast.expr], visit: Visit) -> tuple[Vocabulary, set[int]]:
-    """The variables round the statement, and the visits at which to try its edits."""
+    """The variables round the statement, and the visits at which its edits can be tried safely."""
     words, informative, count = Vocabulary(), list[int](), itertools.count()
     codes, is_pure = [compile(_text(root), "", "eval") for root in roots], True
 
     def look(names: Names) -> None:
         nonlocal words, is_pure
         number = next(count)
-        is_pure &= bool(number) or not has_effects(site.node, names)
+        is_pure &= bool(number) or not any(has_effects(root, names) for root in roots)
         with suppress(Exception):
             # Behind a ReLU or a pool, most visits give zero whatever the edit.
             if number and is_pure and codes and not summary(eval(codes[0], names)).size:
@@ -125,7 +125,7 @@ def _evaluate(groups: list[list[_Trial]], point: int, visits: set[int], visit: V
             except Exception:  # most edits do not even fit the shapes
                 trial.failed = True
 
-    if groups:
+    if groups and visits:
         visit(point, evaluate)
 
 
@@ -181,7 +181,8 @@ def _distinct(group: list[_Trial]) -> Iterator[_Trial]:
     for trial in group:
         outcome = tuple((x.shape, f"{x.checksum:.11g}") for x in trial.results[0])
         is_copy = trial.edit and str(trial.edit.changes[0][1][0]).endswith((".copy()", ".clone()"))
-        if trial is standing or (not trial.failed and (is_copy or outcome not in seen)):
+        is_new = is_copy or not outcome or outcome not in seen
+        if trial is standing or (is_new and not trial.failed):
             seen.add(outcome)
             yield trial
 
