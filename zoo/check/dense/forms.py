@@ -152,14 +152,15 @@ def _is_linear(y: Stack, gate: Stack, x: Stack, tolerance: float) -> bool:
 
 def _is_a_multiple_of_dA(observed: Observations, l: int) -> bool:
     """Whether dZ / dA stays the same when the weights above change, and with them dA."""
-    W, v, found = f"W{l + 1}", observed.batches[0], []
-    if not all(observed.is_well_formed(f"db{k}") for k in (l, l + 1)):
-        return False
-    for weights in (v[W], v[W] * observed.random.normal(size=v[W].shape)):
-        returned = observed.at_copies(v | {W: weights})  # where each db is a dZ
-        found.append((weights.mT @ returned[f"db{l + 1}"], returned[f"db{l}"]))
-    (dA, dZ), (other_dA, other_dZ) = found
-    return norm(dZ) > 0 and relative_error(dZ * other_dA, other_dZ * dA) < 3 * observed.tolerance
+    W, v = f"W{l + 1}", observed.batches[0]
+    other_W = v[W] * observed.random.normal(size=v[W].shape)
+    first, second = observed.dZ_at_copies(v), observed.dZ_at_copies(v | {W: other_W})
+    for name in ("db", "dW"):  # either may have a mistake of its own
+        dA, other_dA = v[W].mT @ first[f"{name}{l + 1}"], other_W.mT @ second[f"{name}{l + 1}"]
+        products = first[f"{name}{l}"] * other_dA, second[f"{name}{l}"] * dA
+        if norm(products[0]) > 0 and relative_error(*products) < 3 * observed.tolerance:
+            return True
+    return False
 
 
 def _is_a_function_of(z: Stack, x: Stack, y: Stack) -> bool:

@@ -40,7 +40,7 @@ class Observations:
         self.random = np.random.default_rng([seed, 1])
         self.other_keys: list[str] = []
         """What else the function returns, which may be a gradient under the wrong name."""
-        self._implied_dZ: dict[int, Returned] = {}
+        self._columns: dict[int, list[Returned]] = {}
         self.batches = probes.draw(net, seed, self.has_biases)
         self.returned = [self.at(batch) for batch in self.batches]
         self.right = [exact.gradients(net, batch, l2) for batch in self.batches]
@@ -87,28 +87,24 @@ class Observations:
         )
 
     def dZ_from(self, name: str, batch: int) -> Stack:
-        """The dZ that the function returns, or that its dW or db implies. NaN where neither does.
-
-        On m copies of one example, db is that example's dZ, and dW is dZ · aᵀ. So a batch's dZ can
-        be read a column at a time, however narrow the layers.
-        """
+        """The dZ that the function returns, or that its dW or db implies, a column at a time."""
         if name.startswith("dZ"):
             return self.returned[batch][name]
-        if batch not in self._implied_dZ:
+        if batch not in self._columns:
             v = self.batches[batch]
-            found = {key: np.full_like(v[f"Z{key[2:]}"], np.nan) for key in self.right[0]}
-            for j in range(v["m"]):
-                returned = self.at_copies(v, j)
-                for l in self.net.layers:
-                    W, a = v[f"W{l}"], v[f"A{l - 1}"][..., [j]]
-                    dW, db = (returned.get(f"{name}{l}", np.zeros(0)) for name in ("dW", "db"))
-                    if db.size == v[f"b{l}"].size:
-                        found[f"db{l}"][..., j] = np.reshape(db, W.shape[:2])
-                    if dW.shape == W.shape:
-                        squares = np.where(a.mT @ a, a.mT @ a, 1)
-                        found[f"dW{l}"][..., [j]] = (dW - self.l2 * W) @ a / squares
-            self._implied_dZ[batch] = found
-        return self._implied_dZ[batch][name]
+            self._columns[batch] = [self.dZ_at_copies(v, j) for j in range(v["m"])]
+        return np.concatenate([column[name] for column in self._columns[batch]], axis=-1)
+
+    def dZ_at_copies(self, v: Values, example: int = 0) -> Returned:
+        """On m copies of one example, db is its dZ, and dW is dZ · aᵀ. It is NaN if unusable."""
+        returned, found = self.at_copies(v, example), {}
+        for l in self.net.layers:
+            W, b, a = v[f"W{l}"], v[f"b{l}"], v[f"A{l - 1}"][..., [example]]
+            dW, db = (returned.get(f"{name}{l}", np.zeros(0)) for name in ("dW", "db"))
+            inverse = a / np.where(a.mT @ a, a.mT @ a, 1)
+            found[f"dW{l}"] = (dW - self.l2 * W) @ inverse if dW.shape == W.shape else b * np.nan
+            found[f"db{l}"] = db.reshape(b.shape) if db.size == b.size else b * np.nan
+        return found
 
     def at_copies(self, v: Values, example: int = 0) -> Returned:
         return self.at(v | {key: v[key][..., [example] * v["m"]] for key in ("A0", "Y")})
