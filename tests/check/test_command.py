@@ -10,9 +10,7 @@ SIZES = ("--sizes", "5,4,3,1")
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(
-        "zoo.check.dense.report.located", lambda *_: []
-    )  # test_conventions has lines
+    monkeypatch.setattr("zoo.check.dense.lines.locate", lambda *_, **__: [])  # see test_conventions
 
 
 @pytest.fixture
@@ -56,6 +54,7 @@ def test_inconclusive_exits_with_3(check, course):
     assert (outcome.status, outcome.json["verdict"]) == (3, "inconclusive")
 
 
+@pytest.mark.slow
 def test_a_whole_process_keeps_the_codes_printing_off_stdout(tmp_path, course):
     noisy = {"    AL, caches =": "    print('called'); os.write(1, b'raw')\n    AL, caches ="}
     (tmp_path / "parts.py").write_text("import os\nprint('loaded')\n" + course(noisy))

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,7 @@ def disagreeing(result):
     return [tensor.name for tensor in result.tensors if not tensor.agrees]
 
 
+@pytest.mark.slow
 def test_every_model_agrees_three_ways(cli):
     outcome = cli("check", "--json")
     assert (outcome.status, outcome.json["verdict"]) == (0, "correct")
@@ -37,6 +39,7 @@ def one_model(monkeypatch):
     monkeypatch.setattr(models, "_CASES", {"two-layer": models._CASES["two-layer, squared"]})
 
 
+@pytest.mark.slow
 def test_a_second_device_is_checked_in_float32(one_model):
     result = zoo.check_models(float32_on=jax.devices("cpu")[1])
     assert result.verdict == "correct"
@@ -44,6 +47,25 @@ def test_a_second_device_is_checked_in_float32(one_model):
     assert max(t.against_differences for t in result.comparisons[1].tensors) > 1e-9
     assert "0.0001 in float32" in repr(result)
     assert len(result.to_frame()) == 8
+
+
+def test_the_checks_run_where_jax_has_no_cpu_backend(cli, monkeypatch, one_model, tmp_path):
+    """As under JAX_PLATFORMS=cuda, where asking for the CPU raises."""
+    devices = jax.local_devices()
+
+    def local_devices(backend=None):
+        if backend == "cpu":
+            raise RuntimeError("Unknown backend cpu. Available backends are ['cuda']")
+        return devices
+
+    monkeypatch.setattr(jax, "local_devices", local_devices)
+    assert cli("check", "--json").json["verdict"] == "correct"
+    (tmp_path / "mine.py").write_text(cli("check", "--starter").out)
+    assert cli("check", f"{tmp_path / 'mine.py'}:gradients", "--sizes", "3,2,1").status == 0
+
+    devices = [SimpleNamespace(platform="tpu")]
+    outcome = cli("check")
+    assert outcome.status == 2 and "JAX_PLATFORMS=tpu,cpu" in outcome.err
 
 
 def test_a_planted_mistake_fails_the_command(cli, monkeypatch, one_model):
@@ -55,6 +77,7 @@ def test_a_planted_mistake_fails_the_command(cli, monkeypatch, one_model):
     assert "Verdict: wrong (two-layer)" in outcome.out
 
 
+@pytest.mark.slow
 def test_differences_catch_what_manual_and_autodiff_share(monkeypatch):
     def forgetful(Z):
         return Z + jax.lax.stop_gradient(jnp.sin(Z))
@@ -71,6 +94,7 @@ def test_nan_never_passes():
     assert disagreeing(compare(net, params, X, Y)) == ["dW1", "db1"]
 
 
+@pytest.mark.slow
 def test_a_kink_is_not_held_against_a_wide_model():
     net = nn.age(300)
     params, X, Y = point(net)

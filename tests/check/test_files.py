@@ -18,7 +18,8 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_report(cli):
+def test_the_report(cli, monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cuda")
     Path("mine.py").write_text(WRONG)
     outcome = cli("check", "mine.py")
     assert (outcome.status, outcome.err) == (1, "")
@@ -56,6 +57,7 @@ import helper
     assert {path.name: path.read_text() for path in Path("work").iterdir()} == files
 
 
+@pytest.mark.slow
 def test_a_folder_gives_a_row_for_every_file(cli):
     files = {
         "=cmd().py": WRONG,
@@ -84,6 +86,7 @@ def test_a_folder_gives_a_row_for_every_file(cli):
     assert len(rows) == 7
 
 
+@pytest.mark.slow
 def test_a_running_notebook_is_checked_as_it_was_last_edited(monkeypatch):
     head, _, loop = WRONG.partition("X = np.random")
     history = ["", head, "X = np.random" + loop, "import zoo\nzoo.check_notebook()"]

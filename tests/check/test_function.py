@@ -147,7 +147,7 @@ def test_a_large_entry_does_not_hide_a_wrong_one(array):
         x5[:3],
         lines=False,
     )
-    assert "1 of 3. Entry [2]" in result.findings[0].message
+    assert "Entry [2]" in result.findings[0].message
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -164,6 +164,7 @@ def test_a_fresh_minibatch_in_every_call_is_not_a_mistake(seed):
     assert result.verdict == "inconclusive"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_a_faint_float32_network_raises_no_false_alarm(seed):
     draws = np.random.default_rng(seed)

@@ -19,6 +19,7 @@ NO_KEY = (-1, -1)
 
 SUMS = frozenset({"add", "sub", "add.at", "sub.at"})
 SCALINGS = frozenset({"mul", "truediv", "neg"})
+CONTRACTIONS = frozenset({"matmul", "dot", "einsum", "tensordot", "outer", "sum", "mean"})
 MOVES = frozenset(
     """
     gather copy deepcopy clone detach contiguous array asarray asanyarray ascontiguousarray
@@ -127,6 +128,10 @@ def ancestors(nodes: Iterable[Node], within: Callable[[Node], bool]) -> set[Node
                 found.add(node)
                 waiting.append(node)
     return found
+
+
+def in_order(nodes: Iterable[Node]) -> list[Node]:
+    return sorted(nodes, key=lambda node: node.index)
 
 
 def depends(node: Node, on: Node) -> bool:

@@ -60,9 +60,25 @@ class Site:
         return not (is_operand or isinstance(parent, (*_OPERATIONS, ast.AugAssign)))
 
     @property
+    def targets(self) -> list[ast.expr]:
+        """What this statement assigns to, if anything."""
+        found = vars(self.node)
+        return list(found.get("targets", [found["target"]] if "target" in found else []))
+
+    @property
+    def writes_an_item(self) -> bool:
+        return any(isinstance(target, ast.Subscript) for target in self.targets)
+
+    @property
+    def is_alias(self) -> bool:
+        return isinstance(self.node, ast.Assign) and isinstance(self.node.value, ast.Name)
+
+    @property
     def target(self) -> str:
         """What the statement assigns to, as the user wrote it, or else what it computes."""
         match self.statement.node:
+            case ast.Assign(targets=[ast.Tuple(names)]) if self.node in names:
+                return ast.unparse(self.node)
             case ast.Assign(targets=[ast.Tuple(names)], value=ast.Tuple(values)):
                 pairs = zip(names, values, strict=False)
                 return ast.unparse(next((n for n, v in pairs if self._is_within(v)), names[0]))
@@ -80,6 +96,16 @@ class Site:
             case ast.Expr(ast.Call(ast.Attribute(name))):
                 return ast.unparse(name)
         return "the value"
+
+    @property
+    def label(self) -> str:
+        """The target, or else the whole statement, which may print a name."""
+        is_call = isinstance(self.statement.node, ast.Expr) and not self.target.isidentifier()
+        return (
+            ast.unparse(self.statement.node)
+            if is_call or self.target == "the value"
+            else self.target
+        )
 
     def _is_within(self, node: ast.AST) -> bool:
         return any(site.node is node for site in self.outwards())
