@@ -106,10 +106,8 @@ class SweepRunner:
         rungs = halving.rungs(len(settings), self.manifest.rungs)
         # Roughly, since it is not yet known which settings will survive.
         each = sum(map(self.plan.steps, self._mine(settings))) / len(settings) / share
-        self.tracker.total_steps = max(
-            1, round(each * sum(r.settings / r.shortened_by for r in rungs))
-        )
-        self.tracker.steps_done = 0
+        trainings = sum(rung.settings / rung.shortened_by for rung in rungs)
+        self.tracker.total_steps, self.tracker.steps_done = max(1, round(each * trainings)), 0
 
         queue = list(settings)  # the most promising first
         for rung in rungs:
@@ -138,10 +136,9 @@ class SweepRunner:
                 records = {ids[t]: record(ids[t], by, outcome) for t, outcome in outcomes.items()}
                 kept = {ids[t]: outcomes[t] for t in self._worth_keeping(outcomes, records, by)}
                 self.store.add(list(records.values()), kept)
-            for trial in outcomes if self.callback else ():
-                row = trial_row(self.manifest, trial, records[ids[trial]])
-                status = "partial" if row["status"] == "pruned" else row["status"]
-                self.callback(row | {"status": status})  # type: ignore[misc]
+            if self.callback:
+                for row in (trial_row(self.manifest, t, records[ids[t]]) for t in outcomes):
+                    self.callback(row | {"status": "partial"} if row["status"] == "pruned" else row)
 
     def _mine(self, settings: Iterable[int]) -> list[int]:
         """This host's trials. Settings may come to the same training, which is then done once."""
@@ -156,9 +153,8 @@ class SweepRunner:
         self, outcomes: Mapping[int, Outcome], fresh: Mapping[str, Record], by: int
     ) -> list[int]:
         """Every trial while there is room. A setting's model is that of its first seed."""
-        room = (
-            KEPT_BYTES / (1 if by == 1 else 2) - self.store.kept_bytes
-        )  # half is for the last rung
+        # Shortened trainings leave half of the room for the whole ones that follow.
+        room = (KEPT_BYTES if by == 1 else KEPT_BYTES / 2) - self.store.kept_bytes
         kept: list[int] = []
         if room > 0:
             one = next(iter(outcomes.values()))
@@ -168,9 +164,8 @@ class SweepRunner:
         repeats = self.manifest.repeats
         entries = {t: self._standing(t // repeats, by, fresh) for t in outcomes if t % repeats == 0}
         self._leader = min(filter(None, [self._leader, *entries.values()]), default=None)
-        return sorted(
-            {*kept, *(t for t, entry in entries.items() if entry in (None, self._leader))}
-        )
+        contenders = [trial for trial, entry in entries.items() if entry in (None, self._leader)]
+        return sorted({*kept, *contenders})
 
     def _has_all(self, settings: list[int], by: int) -> bool:
         self.store.refresh()
