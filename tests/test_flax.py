@@ -9,6 +9,8 @@ import zoo
 from zoo import nn
 from zoo.flax import from_flax, to_flax
 
+pytestmark = pytest.mark.slow
+
 x = np.random.default_rng(1).normal(size=(7, 5)).astype(np.float32)
 UNITS = {"a": ["x1", "x2"], "b": ["x5"]}
 

@@ -10,7 +10,7 @@ import zoo
 from zoo import InputError
 from zoo.data.features import pretrained
 
-pytestmark = pytest.mark.filterwarnings("ignore::zoo.ZooWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::zoo.ZooWarning")]
 
 QUICK = {"hidden": 8, "epochs": 2}
 

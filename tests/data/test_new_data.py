@@ -65,6 +65,7 @@ ROWS = st.tuples(
 
 @settings(max_examples=120)
 @given(rows=st.lists(ROWS, min_size=2, max_size=4))
+@pytest.mark.slow
 def test_a_row_is_predicted_the_same_alone_in_any_batch_and_after_saving(models, folder, rows):
     alone = [models[0].predict(save(folder, HEADER, row)).item() for row in rows]
     try:
@@ -211,6 +212,7 @@ def test_data_like_the_training_data_raises_nothing(models, plain, folder):
 
 @pytest.mark.parametrize("shape", [(16, 16), (256,)])
 @pytest.mark.parametrize("recipe", ["auto", "textbook"])
+@pytest.mark.slow
 def test_pixels_on_another_scale_are_refused(shape, recipe):
     pixels = np.random.default_rng(0).integers(0, 256, (40, *shape))
     scales = [pixels.astype(np.uint8), pixels * 1.0, pixels / 255, (pixels - 128) / 64]
@@ -224,6 +226,7 @@ def test_pixels_on_another_scale_are_refused(shape, recipe):
                     model.predict(rows)
 
 
+@pytest.mark.slow
 def test_also_in_flat_images_with_blank_borders_and_in_a_table_of_pixels():
     digits = zoo.read("digits")
     padded = np.pad(digits.x.reshape(-1, 8, 8), ((0, 0), (4, 4), (4, 4))).reshape(-1, 256)

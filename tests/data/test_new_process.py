@@ -11,6 +11,8 @@ from PIL import Image
 
 import zoo
 
+pytestmark = pytest.mark.slow
+
 M = 60
 
 

@@ -71,6 +71,7 @@ def test_each_is_a_class_and_can_be_chosen(cells, tmp_path):
     assert set(read(path, target="v", classes=cells[::2]).y) == set(cells[::2])
 
 
+@pytest.mark.slow
 def test_a_category_of_2000_values_is_learnt():
     random = np.random.default_rng(0)
     codes, effect = random.integers(2000, size=20_000), random.normal(size=2000)

@@ -144,6 +144,7 @@ class Regularised(linen.Module):
         return linen.Dense(3, param_dtype=float)(linen.Dropout(self.rate)(x, not training))
 
 
+@pytest.mark.slow
 def test_dropout_and_batch_norm_with_a_short_last_batch(float64):
     def loss(variables, batch, key, h):
         apply = partial(Regularised(h["rate"]).apply, rngs={"dropout": key}, mutable="batch_stats")

@@ -8,6 +8,8 @@ from filelock import FileLock
 import zoo
 from zoo.sweeps import runner
 
+pytestmark = pytest.mark.slow
+
 
 def small(out, data="iris", **options):
     over = {"lr": zoo.log_range(1e-4, 0.1, 10)}

@@ -26,6 +26,7 @@ SMALL = {"hidden": 4, "steps": 40, "dtype": "float64"}
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.slow
 def test_each_trial_is_the_training_of_its_setting(data, name, values, chosen_by):
     options = SMALL | ({"target": "y"} if data is TABLE else {})
     result = zoo.sweep(data, {name: values}, **options)

@@ -1,4 +1,5 @@
 import csv
+import html
 import statistics
 
 import jax
@@ -81,6 +82,7 @@ def test_the_winner_has_the_best_mean_validation_cost_over_seeds_and_folds():
     assert sum(result.run.rows.values()) == 150
 
 
+@pytest.mark.slow
 def test_halving_stops_poor_settings_and_finishes_the_rest_as_a_full_sweep_would():
     over = {"lr": zoo.log_range(1e-5, 0.03, 18)}
     options = {"hidden": 4, "steps": 180, "dtype": "float64"}
@@ -118,6 +120,7 @@ def test_the_winner_of_folds_keeps_what_was_asked():
     assert not result.run.hyperparameters.keep_best
 
 
+@pytest.mark.slow
 def test_a_wild_rate_does_not_win_by_one_lucky_epoch():
     """Its 13 validation rows are easy, and huge weights get all of them right now and then.
 
@@ -201,7 +204,7 @@ def test_results_display_in_a_notebook():
     score = f"{result.run.scores['test']['accuracy']:.3g}"
     advice = (*result.advice, *result.run.advice)
     assert [item.kind for item in advice] == ["edge", "stuck"]
-    for shown in (result._repr_html_(), repr(result)):
+    for shown in (html.unescape(result._repr_html_()), repr(result)):
         assert all(text in shown for text in ("baseline accuracy", score, *map(str, advice)))
     assert list(result.run.to_frame().index) == ["train", "validation", "test"]
     assert result.plot_curves()._repr_png_().startswith(b"\x89PNG")

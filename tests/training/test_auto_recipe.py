@@ -14,6 +14,8 @@ from zoo.training.encoded import prepare
 from zoo.training.network import read_target
 from zoo.training.recipes import resolve
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(600, 6))
 Y = np.abs(X[:, 0]) + X[:, 1] * X[:, 2] + 0.1 * RANDOM.normal(size=600)

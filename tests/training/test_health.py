@@ -10,6 +10,8 @@ import pytest
 import zoo
 from zoo import nn
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(400, 8))
 SIGNS = (X, (X[:, 0] * X[:, 1] > 0).astype(int))
