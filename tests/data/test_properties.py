@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pydantic
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from tests.data.fitted import fit_inputs
@@ -56,14 +56,14 @@ def test_written_numbers_read_back(path, cents, marks, dress, delimiter):
         ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%y", "%d %b %Y", "%d-%b-%y"]
     ),
 )
+@example(dates=[datetime.date(2030, 1, 2)], layout="%m/%d/%y")
 def test_written_dates_read_back_or_are_truly_ambiguous(path, dates, layout):
     cells = [date.strftime(layout) for date in dates]
     two_ways = all(d.day <= 12 for d in dates) and any(d.day != d.month for d in dates)
-    if two_ways and layout in ("%d/%m/%Y", "%m/%d/%y"):
-        with pytest.raises(InputError, match="dates="):
-            read_column(path, cells, ",")
-    elif "%y" in layout and any(d.year >= 2030 for d in dates):
-        with pytest.raises(InputError, match="century"):
+    causes = ["dates="] * (two_ways and layout in ("%d/%m/%Y", "%m/%d/%y"))
+    causes += ["century"] * ("%y" in layout and any(d.year >= 2030 for d in dates))
+    if causes:  # where both apply, the message names one
+        with pytest.raises(InputError, match="|".join(causes)):
             read_column(path, cells, ",")
     else:
         assert read_column(path, cells, ",").dt.date.tolist() == dates
