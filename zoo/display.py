@@ -1,5 +1,6 @@
 """One layout for every result: plain text in a terminal, HTML in a notebook."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from html import escape
@@ -50,6 +51,14 @@ class Displayed(ABC):
         rows = self._rows()
         header = [[name.replace("_", " ") for name in rows[0]]] if rows else []
         return header + [[_cell(value) for value in row.values()] for row in rows]
+
+
+def number(value: float) -> str:
+    """Three digits, or a whole number. NaN is blank."""
+    if 100 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    digits = 6 if 0.999 < value < 1 else 3  # a score that is not perfect should not look so
+    return "" if math.isnan(value) else f"{value:.{digits}g}"
 
 
 def _tag(name: str, text: str) -> str:

@@ -1,8 +1,10 @@
-"""To and from flax.linen. Flax takes examples as rows, so each kernel is a W transposed."""
+"""To and from flax.linen. Flax takes examples as rows, so a dense kernel is a W transposed."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -13,38 +15,88 @@ from jaxtyping import Array, ArrayLike, Float
 
 from zoo import nn
 from zoo.errors import InputError
-from zoo.nn.activations import Matrix
+from zoo.nn.activations import Matrix, activation
 from zoo.nn.heads import default_loss, head
-from zoo.nn.propagation import by_layer
+from zoo.nn.layers import batch_norm
+from zoo.nn.layers.convolution import SIDE
+from zoo.nn.propagation import only_wired
 
 Variables = Mapping[str, Any]
 
+_IN_FLAX = {
+    "dense": ("Dense", ("kernel", "bias")),
+    "convolution": ("Conv", ("kernel", "bias")),
+    "batch norm": ("BatchNorm", ("scale", "bias", "mean", "var")),
+}
+
 
 class Network(linen.Module):
-    """A stack of Dense layers, ending in the output function. Every edge is trainable."""
+    """Flax's own layers, ending in the output function. Every edge is trainable."""
 
     net: nn.Architecture
 
     @linen.compact
-    def __call__(self, x: Float[Array, "m n0"]) -> Float[Array, "m nL"]:
-        for l in self.net.layers:
-            g = self.net.head.g if l == self.net.L else self.net.activation(l).g
-            x = g(linen.Dense(self.net.sizes[l], precision="highest")(x).T).T
-        return x
+    def __call__(self, x: Float[Array, "m n0"], train: bool = False) -> Float[Array, "m nL"]:
+        net, has_bias = self.net, not self.net.batch_norm
+
+        def normalised(x: Array) -> Array:
+            constants: Any = {"momentum": batch_norm.MOMENTUM, "epsilon": batch_norm.EPSILON}
+            layer = partial(linen.BatchNorm, not train, use_fast_variance=False, **constants)
+            return layer(force_float32_reductions=False)(x) if net.batch_norm else x
+
+        def dropped(x: Array) -> Array:
+            return linen.Dropout(net.dropout, deterministic=not train)(x) if net.dropout else x
+
+        if net.conv:
+            x = x.reshape(len(x), *net.conv.image)
+            for channels in net.conv.channels:
+                x = linen.Conv(channels, (SIDE, SIDE), use_bias=has_bias, precision="highest")(x)
+                x = activation(net.conv.activation, net.slope_at_zero).g(normalised(x))
+                x = linen.max_pool(x, (2, 2), (2, 2))
+            x = dropped(x.reshape(len(x), -1))
+        for l in net.layers[:-1]:
+            x = linen.Dense(net.sizes[l], has_bias, precision="highest")(x)
+            x = dropped(net.activation(l).g(normalised(x)))
+        return net.head.g(linen.Dense(net.sizes[-1], precision="highest")(x).T).T
 
 
 def to_flax(params: Mapping[str, Any], net: nn.Architecture) -> tuple[Network, Variables]:
     """`module.apply(variables, X.T)` is `nn.predict(params, net, X).T`."""
-    W, b = by_layer(dict(params), net)
-    layers = {f"Dense_{l - 1}": {"kernel": W[l].T, "bias": b[l][:, 0]} for l in net.layers}
-    return Network(replace(net, wiring=None)), {"params": layers}
+    params = {**params, "W1": only_wired(params["W1"], net)}
+    variables: dict[str, Any] = {}
+    for name, (collection, layer, own) in _places(net).items():
+        value = params[name] if own == "kernel" else params[name].ravel()
+        entries = variables.setdefault(collection, {}).setdefault(layer, {})
+        entries[own] = value.T if layer.startswith("Dense") else value
+    return Network(replace(net, wiring=None)), variables
+
+
+def _places(net: nn.Architecture) -> dict[str, tuple[str, str, str]]:
+    """Where flax keeps each of our parameters."""
+    places, counts = {}, Counter[str]()
+    for layer in (layer for layer in net.stack if layer.parameters):
+        kind, names = _IN_FLAX[layer.kind]
+        for name, own in zip([*layer.parameters, *layer.running], names, strict=False):
+            collection = "batch_stats" if name in layer.running else "params"
+            places[name] = collection, f"{kind}_{counts[kind]}", own
+        counts[kind] += 1
+    return places
 
 
 def from_flax(module: linen.Module, variables: Variables) -> tuple[nn.Params, nn.Architecture]:
-    """Any module that is a stack of Dense layers, however it is written.
+    """What `to_flax` gave, or any module that is a stack of Dense layers, however it is written.
 
-    It is run once, and each activation is recognised by what it did to the numbers.
+    That is run once, and each activation is recognised by what it did to the numbers.
     """
+    if isinstance(module, Network):
+        net, params = module.net, {}
+        for name, (collection, layer, own) in _places(net).items():
+            value = variables[collection][layer][own]
+            params[name] = (value.T if layer.startswith("Dense") else value).reshape(
+                net.shapes[name]
+            )
+        return params, net
+
     layers, outputs = _trace(module, variables)
     hidden = {name: unit.g for name, unit in nn.ACTIVATIONS.items()}
     activations = [
@@ -55,9 +107,9 @@ def from_flax(module: linen.Module, variables: Variables) -> tuple[nn.Params, nn
     output = _recognise(last, layers[-1].z, outputs, "after the last Dense layer")
 
     params = {}
-    for l, layer in enumerate(layers, 1):
-        params[f"W{l}"] = W = layer.params["kernel"].T
-        params[f"b{l}"] = layer.params.get("bias", np.zeros(len(W), W.dtype))[:, None]
+    for l, call in enumerate(layers, 1):
+        params[f"W{l}"] = W = call.params["kernel"].T
+        params[f"b{l}"] = call.params.get("bias", np.zeros(len(W), W.dtype))[:, None]
     return params, nn.architecture_of(params, activations, output)
 
 

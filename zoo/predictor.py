@@ -1,21 +1,26 @@
 """A trained model that takes raw data: architecture, parameters, preprocessing and labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Unpack
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Unpack
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Num
 
 from zoo import metrics, nn
 from zoo.data import Dataset, Expansion, Inputs, Reading, Source, Target, read_like
 from zoo.errors import InputError, warn
+from zoo.keywords import checked_value
+from zoo.metrics import Answers
+from zoo.residuals import Residuals
 
 HostParams = dict[str, Float[np.ndarray, "..."]]
 
-_ROWS_AT_A_TIME = 256
+ROWS_AT_A_TIME = 256
 """One size for any data, so that a row is rounded the same alone as in a batch."""
 
 
@@ -27,30 +32,30 @@ def numerics(dtype: str, precision: str = "full") -> Iterator[None]:
         yield
 
 
-class Answers(NamedTuple):
-    """A row for each example."""
-
-    predictions: metrics.Values
-    outputs: Float[np.ndarray, "m nL"]
-    """The last layer's activations."""
-    losses: Float[np.ndarray, " m"]
-    """Meaningful only for labelled data."""
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Predictor:
     net: nn.Architecture
     params: HostParams
     inputs: Inputs
     target: Target
+    residuals: tuple[Residuals, ...] = ()
+    """For each quantity, if there were held-out rows."""
 
-    def predict(self, x: Source, **reading: Unpack[Reading]) -> metrics.Values:
+    def predict(
+        self, x: Source, threshold: float | None = None, **reading: Unpack[Reading]
+    ) -> metrics.Values:
         """A prediction for each row of `x`, in the labels or units of the training data.
 
         A blank row of a file gets NaN, or None among labels.
         """
-        dataset = self.read(x, **reading)
-        return with_blank_rows(self.answer_rows(dataset).predictions, dataset, self.target.task)
+        model, dataset = self.with_threshold(threshold), self.read(x, **reading)
+        return with_blank_rows(model.answer_rows(dataset).predictions, dataset, self.target.task)
+
+    def interval(
+        self, x: Source, level: float = 0.9, **reading: Unpack[Reading]
+    ) -> tuple[metrics.Values, metrics.Values]:
+        """A low and a high for each row, between which a quantity lies with this probability."""
+        return self.interval_around(self.predict(x, **reading), level)
 
     def probabilities(self, x: Source, **reading: Unpack[Reading]) -> Float[np.ndarray, "m k"]:
         """A column for each of `target.classes`. Independent sigmoids need not sum to 1."""
@@ -59,70 +64,120 @@ class Predictor:
         dataset = self.read(x, **reading)
         return with_blank_rows(self.by_class(self.answer_rows(dataset).outputs), dataset)
 
-    def evaluate(self, data: Source, **reading: Unpack[Reading]) -> metrics.Scores:
+    def evaluate(
+        self, data: Source, threshold: float | None = None, **reading: Unpack[Reading]
+    ) -> metrics.Scores:
         """`cost` (the mean loss, with no penalty or class weights) and the task's metrics."""
-        dataset = self.read(data, labelled=True, **reading)
-        return self.score(dataset, self.answer_rows(dataset, labelled=True))
+        model, dataset = self.with_threshold(threshold), self.read(data, labelled=True, **reading)
+        return model.score(dataset, model.answer_rows(dataset, labelled=True))
 
     def encode(self, x: Source, **reading: Unpack[Reading]) -> Float[np.ndarray, "m n0"]:
         """Raw inputs as the first layer sees them, a row for each example."""
         dataset = self.read(x, **reading)
-        return with_blank_rows(self.inputs.expanded(dataset, self.params["W1"].dtype), dataset)
+        return with_blank_rows(self.inputs.expanded(dataset, self.dtype), dataset)
 
-    def read(self, x: Source, labelled: bool = False, **reading: Unpack[Reading]) -> Dataset:
+    def read(
+        self,
+        x: Source,
+        labelled: bool = False,
+        include: Sequence[str] = (),
+        **reading: Unpack[Reading],
+    ) -> Dataset:
         """Reads as the training data was read, and warns of what the model has not met."""
-        dataset = read_like(x, self.inputs, self.target if labelled else None, **reading)
+        target = self.target if labelled else None
+        dataset = read_like(x, self.inputs, target, tuple(include), **reading)
         warn(dataset.advice)
         return dataset
 
     def export(self, platforms: Sequence[str] | None = None) -> jax.export.Exported:
         """The network, from any number of `encode`d rows to the last layer's activations."""
-        dtype = self.params["W1"].dtype
-        rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape(f"m, {self.net.sizes[0]}"), dtype)
+        shape = jax.export.symbolic_shape(f"m, {self.net.sizes[0]}")
         params: Any = self.params
         outputs = jax.jit(lambda x: nn.predict(params, self.net, x.T).T)
-        with numerics(dtype.name):
+        with numerics(self.dtype):
+            rows = jax.ShapeDtypeStruct(shape, self.dtype)
             return jax.export.export(outputs, platforms=platforms)(rows)
 
+    @property
+    def dtype(self) -> str:
+        return self.params["W1"].dtype.name
+
+    def with_threshold(self, threshold: float | None) -> "Predictor":
+        """The same model, deciding at this probability. None changes nothing."""
+        threshold = threshold if threshold is None else checked_value("threshold", threshold)
+        return replace(self, target=self.target.with_threshold(threshold))
+
+    def interval_around(
+        self, predictions: metrics.Values, level: float
+    ) -> tuple[metrics.Values, metrics.Values]:
+        level = checked_value("interval", level)
+        if self.target.task != "quantity":
+            raise InputError("Intervals are for a quantity. For classes, see the probabilities.")
+        if not self.residuals:
+            raise InputError(
+                "Intervals come from errors on held-out rows, and this model has none saved. "
+                "Train it again, with --validation 0.2."
+            )
+        columns = zip(self.residuals, predictions.reshape(len(predictions), -1).T, strict=True)
+        bounds = np.stack([found.interval(column, level) for found, column in columns], axis=2)
+        return bounds[0].reshape(predictions.shape), bounds[1].reshape(predictions.shape)
+
     def score(self, dataset: Dataset, answers: Answers) -> metrics.Scores:
-        figures = metrics.score(self.target, self.target.values(dataset), answers.predictions)
-        return {"cost": float(answers.losses.mean(dtype=np.float64)), **figures}
+        y = self.target.encode(dataset)
+        mean = np.array(self.target.mean or y.mean(axis=0))
+        plain = replace(self, target=replace(self.target, odds=()))
+        constant = np.broadcast_to(logits_of(mean, self.net.output), y.shape)
+        scores = metrics.score(self.target, dataset, answers, plain.from_logits(constant, y))
+        scores["cost"], scores.intervals["cost"] = scores["loss"], scores.intervals["loss"]
+        return scores
 
     def by_class(self, outputs: Float[np.ndarray, "m nL"]) -> Float[np.ndarray, "m k"]:
-        one_for_two = len(self.target.classes) > self.target.width
-        return np.hstack([1 - outputs, outputs]) if one_for_two else outputs
+        return metrics.by_class(self.target, outputs)
 
     def answer_rows(self, dataset: Dataset, labelled: bool = False) -> Answers:
         """For a dataset that has been read as the training data was."""
-        x = self.inputs.encode(dataset, self.params["W1"].dtype)
+        x = self.inputs.encode(dataset, self.dtype)
         return self.answer(x, self.target.encode(dataset) if labelled else None, dataset.name)
 
     def answer(
         self, x: Num[np.ndarray, "m k"], y: Float[np.ndarray, "m nL"] | None, name: str
     ) -> Answers:
         """For encoded rows."""
-        dtype, m = self.params["W1"].dtype, len(x)
-        y = np.broadcast_to(0.0, (m, self.target.width)) if y is None else y
-        with numerics(dtype.name):
-            params, expand = jax.device_put((self.params, self.inputs.expansion(dtype)))
-            pieces = []
-            for first in range(0, m, _ROWS_AT_A_TIME):
-                rows = np.minimum(np.arange(first, first + _ROWS_AT_A_TIME), m - 1)
-                piece = _answer(params, self.net, x[rows], y[rows].astype(dtype), expand)
-                pieces.append(jax.device_get(piece))
-        Z, A, losses = (np.concatenate(parts)[:m] for parts in zip(*pieces, strict=True))
+        Z = self.logits(x)
         if not np.isfinite(Z).all():
             raise InputError(
                 f"Row {np.isfinite(Z).all(axis=1).argmin() + 1} of {name} has values so "
-                f"large that the network overflows {dtype}. Check that row."
+                f"large that the network overflows {self.dtype}. Check that row."
             )
+        return self.from_logits(Z, np.zeros_like(Z) if y is None else y)
+
+    def logits(self, x: Num[np.ndarray, "m k"]) -> Float[np.ndarray, "m nL"]:
+        """Z[L], for encoded rows."""
+        with numerics(self.dtype):
+            params, expand = jax.device_put((self.params, self.inputs.expansion(self.dtype)))
+            return _in_pieces(partial(_logits, params, self.net, expand), x)
+
+    def from_logits(self, Z: Float[np.ndarray, "m nL"], y: Float[np.ndarray, "m nL"]) -> Answers:
+        with numerics(self.dtype):
+            both = _in_pieces(partial(_head, self.net), Z.astype(self.dtype), y.astype(self.dtype))
+        A, losses = both[:, :-1], both[:, -1]
         # Confident sigmoids all round to 1, and their logits still tell them apart.
-        one_class = self.target.task == "classes" and self.target.width > 1
-        return Answers(self.target.decode(Z if one_class else A), A, losses)
+        by_logits = self.target.task == "classes" and self.target.width > 1 and not self.target.odds
+        return Answers(self.target.decode(Z if by_logits else A), A, losses)
 
     def __repr__(self) -> str:
-        sizes = "-".join(map(str, self.net.sizes))
-        return f"<Predictor of {', '.join(self.target.names)}: {sizes}, {self.net.output} output>"
+        names = ", ".join(self.target.names)
+        return f"<Predictor of {names}: {self.net.name}, {self.net.output} output>"
+
+
+def logits_of(
+    outputs: Float[np.ndarray, " nL"], output: str, least: float = 1e-12
+) -> Float[np.ndarray, " nL"]:
+    """The Z[L] that gives these activations. A probability is kept `least` away from 0 and 1."""
+    if output not in ("sigmoid", "softmax"):
+        return outputs
+    share = np.clip(outputs, least, 1 - least)
+    return np.asarray(np.log(share if output == "softmax" else share / (1 - share)))
 
 
 def with_blank_rows(values: np.ndarray, dataset: Dataset, task: str = "quantity") -> np.ndarray:
@@ -133,13 +188,24 @@ def with_blank_rows(values: np.ndarray, dataset: Dataset, task: str = "quantity"
     return np.insert(padded, [row.before for row in dataset.blank_rows], blank, axis=0)
 
 
+def _in_pieces(function: Callable[..., Array], *arrays: np.ndarray) -> np.ndarray:
+    m, pieces = len(arrays[0]), []
+    for first in range(0, m, ROWS_AT_A_TIME):
+        rows = np.minimum(np.arange(first, first + ROWS_AT_A_TIME), m - 1)
+        pieces.append(np.asarray(function(*(array[rows] for array in arrays))))
+    return np.concatenate(pieces)[:m]
+
+
 @jax.jit
-def _answer(
-    params: nn.Params,
-    net: nn.Architecture,
-    x: Num[Array, "m k"],
-    y: Float[Array, "m nL"],
-    expand: Expansion,
-) -> tuple[Float[Array, "m nL"], Float[Array, "m nL"], Float[Array, " m"]]:
-    Z, A = nn.forward(params, net, expand(x))
-    return Z[net.L].T, A[net.L].T, net.head.loss(Z[net.L], y.T).sum(axis=0)
+def _logits(
+    params: nn.Params, net: nn.Architecture, expand: Expansion, x: Num[Array, "m k"]
+) -> Float[Array, "m nL"]:
+    return nn.forward(params, net, expand(x)).Z[net.L].T
+
+
+@jax.jit
+def _head(
+    net: nn.Architecture, Z: Float[Array, "m nL"], y: Float[Array, "m nL"]
+) -> Float[Array, "m nL+1"]:
+    """The activations, and last the loss."""
+    return jnp.vstack([net.head.g(Z.T), net.head.loss(Z.T, y.T).sum(axis=0)]).T

@@ -20,13 +20,13 @@ from zoo.errors import InputError, unknown, warn
 from zoo.training import train
 from zoo.training.network import asked_output
 
-_DEFAULTS = {"recipe": "auto", "model": "deep", "dtype": "float32"}
+_DEFAULTS = {"recipe": "auto", "dtype": "float32"}
 _Parameters: Any = make_dataclass(
     "_Parameters",
     [
         (name, annotation.__origin__ | None, _DEFAULTS.get(name))
         for name, annotation in Config.__annotations__.items()
-        if name not in ("seed", "features", "class_weight")
+        if name not in ("seed", "features", "class_weight", "threshold", "conv", "augment")
     ],
     kw_only=True,
     eq=False,
@@ -93,6 +93,7 @@ class ZooClassifier(ClassifierMixin, _Zoo):  # type: ignore[misc]
     """
 
     class_weight: str | Mapping[Any, float] | None = None
+    threshold: float | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         data = self._read(X, y, sample_weight)

@@ -8,6 +8,7 @@ by one, and a reader prefers any that are still inside.
 import hashlib
 import io
 import json
+import math
 import os
 import shutil
 import zipfile
@@ -31,6 +32,7 @@ from zoo.files import (
 )
 from zoo.migration import model_1_to_2
 from zoo.predictor import HostParams, Predictor
+from zoo.residuals import Residuals
 
 FORMAT_VERSION = 2
 ARCHITECTURE, PARAMETERS, FEATURES = "architecture.json", "parameters.npz", "features.npz"
@@ -48,6 +50,7 @@ class _Saved:
     target: Target
     inputs: Inputs
     parameters_sha256: str
+    residuals: tuple[Residuals, ...] = ()
 
 
 def require_room(
@@ -81,7 +84,8 @@ def save(
 ) -> None:
     """`extras` are more files, by name, that belong with the model. Others are left alone."""
     require_room(folder, overwrite, extras, sources)
-    saved = _Saved(FORMAT_VERSION, model.net, model.target, model.inputs, digest_of(model.params))
+    parts = model.net, model.target, model.inputs, digest_of(model.params), model.residuals
+    saved = _Saved(FORMAT_VERSION, *parts)
     arrays: dict[str, np.ndarray] = {}
 
     def set_aside(array: np.ndarray) -> dict[str, str]:
@@ -157,7 +161,7 @@ def load(directory: str | os.PathLike[str]) -> Predictor:
             f"{ARCHITECTURE} and {PARAMETERS} in {folder} do not belong together, or one has been "
             "changed. Restore both from one training."
         )
-    return Predictor(saved.network, params, saved.inputs, saved.target)
+    return Predictor(saved.network, params, saved.inputs, saved.target, saved.residuals)
 
 
 def read_parameters(path: Path, net: nn.Architecture) -> HostParams:
@@ -167,7 +171,7 @@ def read_parameters(path: Path, net: nn.Architecture) -> HostParams:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             unpacked = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
-            fits = unpacked <= 16 * sum(n * k for n, k in net.shapes.values()) + (1 << 26)
+            fits = unpacked <= 16 * sum(map(math.prod, net.shapes.values())) + (1 << 26)
             values = named_arrays(arrays) if fits else None
     except NPZ_DAMAGE as error:
         raise InputError(
@@ -179,18 +183,17 @@ def read_parameters(path: Path, net: nn.Architecture) -> HostParams:
 
 
 def checked_parameters(values: Mapping[str, Any], net: nn.Architecture, source: str) -> HostParams:
-    sizes = "-".join(map(str, net.sizes))
     if set(values) != set(net.shapes):
         raise InputError(
             f"{source}: found {', '.join(map(str, values)) or 'nothing'}, "
-            f"where a {sizes} network needs {', '.join(net.shapes)}."
+            f"where a {net.name} network needs {', '.join(net.shapes)}."
         )
     params = {name: np.asarray(values[name]) for name in net.shapes}
     for name, value in params.items():
         if value.shape != net.shapes[name]:
             raise InputError(
                 f"{source}: {name} has shape {value.shape}, "
-                f"where a {sizes} network needs {net.shapes[name]}."
+                f"where a {net.name} network needs {net.shapes[name]}."
             )
         if value.dtype.kind not in "fiu" or not np.isfinite(value).all():
             raise InputError(f"{source}: {name} must hold finite numbers only.")
@@ -212,7 +215,9 @@ def _move_out(folder: Path) -> None:
 
 def _npz(arrays: Mapping[str, Any]) -> bytes:
     file = io.BytesIO()
-    np.savez(file, **arrays)
+    # An ensemble's hidden weights are mostly zeros. Other numbers would not shrink.
+    is_sparse = any(2 * np.count_nonzero(a) < a.size - 2**16 for a in arrays.values())
+    (np.savez_compressed if is_sparse else np.savez)(file, **arrays)
     return file.getvalue()
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from zoo.cli import options
-from zoo.cli.output import print_json, print_table, say
+from zoo.cli.output import note, print_json, print_table, say
 from zoo.config import Network, Reading, TableFormat
 from zoo.config.kinds import WIDTHS
 from zoo.errors import InputError
@@ -49,28 +49,24 @@ def run(args: argparse.Namespace) -> int:
 
 def _network(args: argparse.Namespace) -> tuple[Architecture, Inputs | None]:
     from zoo import store
-    from zoo.training import encoded, network, recipes
-    from zoo.training.single import hold_out, read_training_data, split_keywords
+    from zoo.training import ensemble, network, recipes
+    from zoo.training.single import prepared, read_training_data, split_keywords
 
     given = options.keywords(options.given(args))
     config, reading = split_keywords(given)
     if (args.source is None) == (args.sizes is None):
         raise InputError("Give one of a saved model, DATA, or --sizes such as 12288,20,7,5,1.")
     if args.sizes is not None:
-        sizes = options.parsed("sizes", args.sizes, WIDTHS)
-        if len(sizes) < 2 or "hidden" in given or not 0 < sizes[0] <= 10**7:
-            raise InputError(
-                "--sizes gives the inputs, any hidden widths, and the outputs: 64,16,10."
-            )
-        inputs = [f"x{number + 1}" for number in range(sizes[0])]
-        return network.architecture(
-            config | {"hidden": sizes[1:-1]}, inputs, sizes[-1], None, ()
-        ), None
+        return network.of_sizes(options.parsed("sizes", args.sizes, WIDTHS), config), None
     if any(store.holds_model(Path(args.source, name)) for name in (".", "best")):
         if given:
             raise InputError(f"{args.source} is a saved model, which takes no other options.")
         model = store.load(args.source)
         return model.net, model.inputs
     data, target = read_training_data(args.source, reading, config)
-    prepared = encoded.prepare(*hold_out(data, target, config), target, config)
-    return recipes.resolve(config, prepared).net, prepared.inputs
+    fold, is_ensemble = prepared(data, target, config)
+    if not is_ensemble:
+        return recipes.resolve(config, fold.encoded).net, fold.encoded.inputs
+    planned, encoded = ensemble.plan(config, fold.encoded)
+    note("With no network named, `zoo train` averages several of these, as one wider network.")
+    return planned.net, encoded.inputs

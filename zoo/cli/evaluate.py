@@ -6,24 +6,28 @@ examples:
 
 import argparse
 
-from zoo.cli import machine, options
+from zoo.cli import machine, options, summary
 from zoo.cli.output import print_json, print_table
-from zoo.config import TableFormat
+from zoo.config import Decision, TableFormat
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="DIR", help="a saved model")
     parser.add_argument("data", metavar="DATA", help="raw inputs with their labels")
-    options.add_groups(parser, TableFormat)
+    options.add_groups(parser, Decision, TableFormat)
 
 
 def run(args: argparse.Namespace) -> int:
+    from zoo import metrics
     from zoo.store import load
 
     machine.cache_compilations()
-    scores = load(args.model).evaluate(args.data, **options.keywords(options.given(args)))
+    model = load(args.model)
+    scores = model.evaluate(args.data, **options.keywords(options.given(args)))
     if args.json:
-        print_json(scores)
+        print_json(scores.as_json())
     else:
-        print_table(list(scores), [list(scores.values())])
+        headline = metrics.headline(model.target, scores)
+        print_table(*metrics.table({"score (95%)": scores}, {"score (95%)": scores.rows}, headline))
+        summary.print_classes(scores, "")
     return 0

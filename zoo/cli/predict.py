@@ -2,19 +2,22 @@
 
 examples:
   zoo predict runs/houses new-houses.csv > prices.csv
+  zoo predict runs/houses new-houses.csv --include id --interval 0.9
   zoo predict runs/cats photo.jpg
 """
 
 from __future__ import annotations
 
 import argparse
+import math
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from zoo.cli import machine, options
 from zoo.cli.output import print_json, say
-from zoo.config import TableFormat
+from zoo.config import Prediction, TableFormat
+from zoo.errors import InputError
 
 if TYPE_CHECKING:
     from zoo.data.dataset import BlankRow, Dataset
@@ -23,7 +26,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="DIR", help="a saved model")
     parser.add_argument("data", metavar="DATA", help="raw inputs, of the kind it was trained on")
-    options.add_groups(parser, TableFormat)
+    options.add_groups(parser, Prediction, TableFormat)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -31,22 +34,26 @@ def run(args: argparse.Namespace) -> int:
     from zoo.store import load
 
     machine.cache_compilations()
-    model = load(args.model)
-    target = model.target
-    dataset = model.read(args.data, **options.keywords(options.given(args)))
+    given = options.keywords(options.given(args))
+    model = load(args.model).with_threshold(given.pop("threshold", None))
+    target, level = model.target, given.pop("interval", None)
+    dataset = model.read(args.data, **given)
     predictions, outputs, _ = model.answer_rows(dataset)
     probabilities = None if target.task == "quantity" else model.by_class(outputs)
+    bounds = () if level is None else model.interval_around(predictions, level)
+    interval = dict(zip(("low", "high"), bounds, strict=False))
 
     if args.json:
-        result: dict[str, Any] = {"predictions": predictions, "files": dataset.row_names}
-        result["probabilities"] = probabilities
-        result = {
+        arrays = {"predictions": predictions, "files": dataset.row_names}
+        arrays |= {"probabilities": probabilities, **interval}
+        result = {key: rows for key, rows in arrays.items() if rows is not None}
+        about = {"targets": target.names} | ({"classes": target.classes} if target.classes else {})
+        _refuse_clashes(dataset, [*result, *about])
+        by_row = {
             key: _with_blanks(rows.tolist(), dataset, lambda blank: None)
-            for key, rows in result.items()
-            if rows is not None
+            for key, rows in (dataset.included | result).items()
         }
-        classes = {} if probabilities is None else {"classes": target.classes}
-        print_json(result | {"targets": target.names} | classes)
+        print_json(by_row | about)
         return 0
 
     columns: list[tuple[str, Any]] = []
@@ -57,14 +64,23 @@ def run(args: argparse.Namespace) -> int:
             [str(c) for c, on in zip(target.classes, row, strict=True) if on] for row in predictions
         ]
         columns.append(("prediction", [";".join(row) for row in labels]))
-    elif predictions.ndim == 1:
+    elif target.task == "classes":
         columns.append(("prediction", predictions.tolist()))
     else:
-        columns += [
-            (f"prediction_{n}", v) for n, v in zip(target.names, predictions.T, strict=True)
-        ]
+        for index, name in enumerate(target.names):
+            suffix, spread = (
+                f"_{name}" * (target.width > 1),
+                target.scale[index % len(target.scale)],
+            )
+            for kind, found in ({"prediction": predictions} | interval).items():
+                columns.append(
+                    (kind + suffix, _rounded(found.reshape(len(found), -1)[:, index], spread))
+                )
     if probabilities is not None:
-        columns += [(f"p_{c}", p) for c, p in zip(target.classes, probabilities.T, strict=True)]
+        by_class = zip(target.classes, probabilities.T, strict=True)
+        columns += [(f"p_{c}", _rounded(p, 1.0)) for c, p in by_class]
+    _refuse_clashes(dataset, [name for name, _ in columns])
+    columns = [*((name, cells.tolist()) for name, cells in dataset.included.items()), *columns]
     header, values = zip(*columns, strict=True)
     # Like answers like, so that pandas skips the same lines in the input and in the output.
     rows = _with_blanks(
@@ -78,6 +94,17 @@ def run(args: argparse.Namespace) -> int:
     else:
         sys.stdout.write(table)
     return 0
+
+
+def _rounded(values: Any, spread: float) -> list[float]:
+    """Six digits, and more where the values differ by far less than their size, as years do."""
+    extra = min(max(0, math.ceil(math.log10(abs(values).max() / spread or 1)) - 2), 11)
+    return [float(f"{value:.{6 + extra}g}") for value in values.tolist()]
+
+
+def _refuse_clashes(dataset: Dataset, names: list[str]) -> None:
+    for name in dataset.included.keys() & set(names):
+        raise InputError(f"The output has its own {name!r}. Rename that column to include it.")
 
 
 def _with_blanks(rows: list[Any], dataset: Dataset, answer: Callable[[BlankRow], Any]) -> list[Any]:

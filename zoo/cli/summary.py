@@ -10,11 +10,13 @@ from zoo.cli.output import note, print_table, say
 
 if TYPE_CHECKING:
     from zoo.engine import Timings
+    from zoo.metrics import Scores
     from zoo.training import Run
 
 _MOST_ROWS = 40
 _MOST_NAMES = 100
 _MOST_CLASSES = 8
+_MOST_COLUMNS = 10
 
 
 def print_reading(run: Run) -> None:
@@ -41,10 +43,34 @@ def _print_by_kind(columns: list[tuple[str, str]]) -> None:
 
 def print_scores(run: Run) -> None:
     say(run.hyperparameters)
-    if run.hyperparameters.keep_best:
-        say(f"Kept step {run.kept_step:,}, the best on the validation rows")
+    if getattr(run.hyperparameters, "keep_best", False):
+        say(f"Kept step {run.kept_step:,}, the best on training rows that were set aside for it")
     say()
     print_table(*run.table())
+    say("In brackets are 95% intervals. The baseline ignores the inputs.")
+    part, scores = list(run.scores.items())[-1]
+    print_classes(scores, part)
+    if shown := list(run.importance.items())[:_MOST_COLUMNS]:
+        say()
+        print_table(["column", "importance"], [[name, f"{rise:.3f}"] for name, rise in shown])
+        say(
+            f"The rise in the {run.importance_rows} loss when a column is shuffled, as a share of "
+            "the baseline's loss."
+            + f" The first {len(shown)} of {len(run.importance):,}."
+            * (len(run.importance) > len(shown))
+        )
+
+
+def print_classes(scores: Scores, part: str) -> None:
+    if rows := scores.classes:
+        say()
+        header = ["class", f"{part} rows".strip(), "precision", "recall", "f1", "auc"]
+        cells: list[list[Any]] = [
+            [str(row["class"]), *list(row.values())[1:]] for row in rows[:_MOST_ROWS]
+        ]
+        print_table(header, [[*row[:2], *(round(value, 3) for value in row[2:])] for row in cells])
+        if len(rows) > _MOST_ROWS:
+            say(f"These are the first of {len(rows):,} classes; --json has them all.")
 
 
 def warn(run: Run) -> None:
@@ -55,13 +81,13 @@ def warn(run: Run) -> None:
 def as_json(run: Run) -> dict[str, Any]:
     hyper, target = run.hyperparameters, run.model.target
     settings = {name: value for name, value in vars(hyper).items() if name not in ("net", "start")}
+    if "candidates" in settings:
+        settings["candidates"] = list(map(asdict, settings["candidates"]))
     return {
-        "parameters": hyper.net.parameter_count,
-        **{
-            part: {**scores, "rows": run.rows[part], "baseline": run.baseline[part]}
-            for part, scores in run.scores.items()
-        },
-        "network": asdict(hyper.net),
+        "parameters": run.model.net.parameter_count,
+        **{part: found.as_json() | {"rows": run.rows[part]} for part, found in run.scores.items()},
+        "importance": run.importance,
+        "network": asdict(run.model.net),
         "settings": settings,
         "task": target.task,
         "classes": target.classes,

@@ -19,17 +19,15 @@ from typing import TYPE_CHECKING, Any
 
 from zoo.cli import machine, options, summary
 from zoo.cli.output import note, print_json, print_table, progress_bar, say
-from zoo.config import Hosts, Network, Results, Search, Training
+from zoo.config import Decision, Hosts, Network, Results, Search, Training
 from zoo.keywords import checked, part
 
 if TYPE_CHECKING:
     from zoo.training.sweep import NetworkSweep
 
-_LEADERS_SHOWN = 10
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_data(parser, Results, Search, Network, Training)
+    options.add_data(parser, Results, Search, Network, Training, Decision)
     options.add_groups(parser, Hosts)
 
 
@@ -61,8 +59,8 @@ def run(args: argparse.Namespace) -> int:
     return 0 if result.best else 1
 
 
-def print_leaderboard(result: NetworkSweep, most: int = _LEADERS_SHOWN) -> None:
-    rows = result.leaderboard[:most]
+def print_leaderboard(result: NetworkSweep, most: int | None = None) -> None:
+    rows = result.leaders[:most]
     shown = [n for n in rows[0] if n != "setting" and any(row[n] is not None for row in rows)]
     print_table(shown, [[row[name] for name in shown] for row in rows])
 
@@ -96,7 +94,7 @@ def _print_json(result: NetworkSweep, out: str) -> None:
             "best": result.best,
             "reused": result.reused,
             "chosen_by": result.chosen_by,
-            "leaderboard": result.leaderboard[:_LEADERS_SHOWN],
+            "leaderboard": result.leaders,
             "advice": [vars(advice) for advice in result.advice],
             "model": summary.as_json(result.run) if result.run else None,
             "precision": result.manifest.options.get("precision", "full"),
@@ -114,3 +112,5 @@ def _ranking(result: NetworkSweep) -> Iterator[str]:
         yield f"There is no validation data, so the best is the {best} {result.chosen_by}."
     if measure != "cost":
         yield f"These settings have different costs, so they are ranked by {measure}."
+    if result.caveat:
+        yield result.caveat

@@ -12,11 +12,11 @@ import argparse
 
 from zoo.cli import machine, options, summary
 from zoo.cli.output import print_json, progress_bar, say
-from zoo.config import Network, Results, Training
+from zoo.config import Decision, Network, Results, Training
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_data(parser, Results, Network, Training)
+    options.add_data(parser, Results, Network, Training, Decision)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -26,6 +26,8 @@ def run(args: argparse.Namespace) -> int:
     from zoo.training import train
 
     machine.cache_compilations()
+    if keywords.keys().isdisjoint(set(Network.__annotations__) - {"output", "recipe"}):
+        machine.use_every_core()  # the ensemble's members spread over them; one network does not
     with progress_bar("Training") as progress:
         result = train(data, progress=progress, **keywords)
     if args.json:

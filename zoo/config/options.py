@@ -10,6 +10,8 @@ from zoo.config.kinds import NAME, NAMES, PATH, SWITCH, TEXT, Kind, choice, numb
 
 MAX_STEPS = 10_000_000
 MAX_TRIALS = 200_000
+STOPPING_SHARE = 0.1
+"""Of the training rows: set aside to choose the best epoch."""
 PRETRAINED = ("resnet18", "resnet50")
 FEATURES = ("patches", "pixels", *PRETRAINED)
 
@@ -28,6 +30,22 @@ def _fixed(kind: Kind, help: str) -> Option:
     return Option(kind, help, sweepable=False)
 
 
+def _positive(example: str) -> Kind:
+    return number(f"above 0, such as {example}", lambda x: x > 0)
+
+
+def _not_negative(example: str) -> Kind:
+    return number(f"of 0 or more, such as {example}", lambda x: x >= 0)
+
+
+def _share(example: str) -> Kind:
+    return number(f"from 0 to below 1, such as {example}", lambda x: 0 <= x < 1)
+
+
+def _probability(example: str) -> Kind:
+    return number(f"between 0 and 1, such as {example}", lambda x: 0 < x < 1)
+
+
 def _is_optax(value: Any) -> bool:
     return callable(value) or (hasattr(value, "init") and hasattr(value, "update"))
 
@@ -39,21 +57,32 @@ class Network(TypedDict, total=False):
         str,
         Option(
             choice("logistic", "one-vs-all", "softmax", "age", "two-layer", "deep"),
-            "logistic, one-vs-all, softmax, age, two-layer or deep (the default)",
+            "logistic, one-vs-all, softmax, age, two-layer or deep",
         ),
     ]
     hidden: Annotated[int | Sequence[int], Option(kinds.WIDTHS, "such as 20,7,5")]
+    conv: Annotated[
+        int | Sequence[int],
+        Option(kinds.WIDTHS, "channels, such as 16,32: each a 3x3 convolution and 2x2 max pooling"),
+    ]
+    dropout: Annotated[float, Option(_share("0.2"), "the share of hidden units to drop")]
+    batch_norm: Annotated[bool, Option(SWITCH, "normalise each hidden layer over the batch")]
     activation: Annotated[
         str | Sequence[str],
         Option(
             kinds.NAME_A_LAYER,
-            "such as relu, leaky-relu, tanh, sigmoid, linear: one, or one a hidden layer",
+            "relu, leaky-relu, gelu, softplus, tanh, sigmoid, linear: one, or one a hidden layer",
         ),
     ]
     output: Annotated[
         str, Option(NAME, "sigmoid, softmax, relu or linear (from the model and the target)")
     ]
-    loss: Annotated[str, Option(NAME, "cross-entropy, squared or absolute (from the output)")]
+    loss: Annotated[
+        str, Option(NAME, "cross-entropy, squared, absolute or huber (from the output)")
+    ]
+    huber_delta: Annotated[
+        float, Option(_positive("1"), "the error, in the scaled target, where huber turns (1)")
+    ]
     slope_at_zero: Annotated[int, Option(whole(0, 1), "ReLU's slope at exactly 0: 0 or 1 (0)")]
     wire: Annotated[
         Mapping[str, Sequence[str]],
@@ -80,18 +109,21 @@ class Training(TypedDict, total=False):
     ]
     optimizer: Annotated[
         str | tuple[Any, ...] | Callable[..., Any],
-        Option(choice("gd", "momentum", "adam", also=_is_optax), "gd, momentum or adam"),
-    ]
-    lr: Annotated[
-        float, Option(number("above 0, such as 0.01", lambda x: x > 0), "the learning rate")
-    ]
-    l2: Annotated[
-        float,
         Option(
-            number("of 0 or more, such as 1e-4", lambda x: x >= 0),
-            "adds l2/2 times the squared weights to the cost",
+            choice("gd", "momentum", "rmsprop", "adam", "adamw", also=_is_optax),
+            "gd, momentum, rmsprop, adam or adamw",
         ),
     ]
+    lr: Annotated[float, Option(_positive("0.01"), "the learning rate")]
+    l2: Annotated[
+        float, Option(_not_negative("1e-4"), "adds l2/2 times the squared weights to the cost")
+    ]
+    weight_decay: Annotated[
+        float, Option(_not_negative("0.1"), "adamw shrinks each weight by lr times this a step")
+    ]
+    beta1: Annotated[float, Option(_share("0.9"), "the decay of the gradients' average (0.9)")]
+    beta2: Annotated[float, Option(_share("0.99"), "the decay of their squares' average")]
+    epsilon: Annotated[float, Option(_positive("1e-8"), "added to the root of that (1e-8)")]
     steps: Annotated[int, Option(whole(1, MAX_STEPS), "how many updates")]
     epochs: Annotated[int, Option(whole(1, MAX_STEPS), "or how many passes over the data")]
     batch_size: Annotated[int, Option(whole(1, 2**31 - 1), "rows a step")]
@@ -99,14 +131,16 @@ class Training(TypedDict, total=False):
         str, Option(choice("constant", "cosine"), "the rate over time: constant or cosine")
     ]
     validation: Annotated[
-        float,
-        Option(
-            number("from 0 to below 1, such as 0.2", lambda x: 0 <= x < 1),
-            "the share of rows to hold out, such as 0.2",
-        ),
+        float, Option(_share("0.2"), "the share of rows to hold out, such as 0.2")
     ]
     keep: Annotated[
-        str, Option(choice("best", "last"), "best (on the validation rows) or last parameters")
+        str, Option(choice("best", "last"), "the last parameters, or the best on rows set aside")
+    ]
+    augment: Annotated[
+        str,
+        Option(
+            choice("none", "flip", "shift", "both"), "images under --conv: none, flip, shift, both"
+        ),
     ]
     scale: Annotated[bool, Option(SWITCH, "scale the inputs and the target")]
     class_weight: Annotated[
@@ -169,7 +203,25 @@ class Reading(TableFormat, _Features, total=False):
     ]
 
 
-class Config(Network, Training, _Features, total=False):
+class Decision(TypedDict, total=False):
+    """the decision"""
+
+    threshold: Annotated[
+        float,
+        _fixed(_probability("0.3"), "answer the second of two classes above this probability"),
+    ]
+
+
+class Prediction(Decision, total=False):
+    """the predictions"""
+
+    include: Annotated[Names, _fixed(NAMES, "copy these input columns into the output")]
+    interval: Annotated[
+        float, _fixed(_probability("0.9"), "add low and high, which hold a quantity this often")
+    ]
+
+
+class Config(Network, Training, Decision, _Features, total=False):
     """What a user may ask of a training. Whatever is left out comes from the recipe."""
 
 
@@ -212,4 +264,4 @@ def declared(*groups: type) -> dict[str, Option]:
     }
 
 
-OPTIONS = declared(Keywords, Results, Search, Hosts)
+OPTIONS = declared(Keywords, Prediction, Results, Search, Hosts)

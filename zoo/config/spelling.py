@@ -12,7 +12,7 @@ from zoo.config.options import OPTIONS
 from_command_line: ContextVar[bool] = ContextVar("from_command_line", default=False)
 
 _NAMED_ELSEWHERE = (
-    *("sigmoid", "softmax", "relu", "linear", "absolute", "squared", "cross-entropy"),
+    *("sigmoid", "softmax", "relu", "linear", "absolute", "squared", "huber", "cross-entropy"),
     *("he", "xavier", "balanced", "cp1252", "utf-16"),
 )
 _MENTION = re.compile(

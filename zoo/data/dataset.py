@@ -55,6 +55,7 @@ class Dataset:
     groups: Array | None = None  # rows with one value here are never split up
     times: Array | None = None  # with these, the latest rows are the ones held out
     weights: Array | None = None  # how much each row counts in the cost
+    included: dict[str, Array] = field(default_factory=dict)  # cells to copy to the predictions
     schema: Schema = field(default_factory=Schema)
     labelling: Labelling = Labelling()
     left_out: dict[str, str] = field(default_factory=dict)  # column: why
@@ -82,6 +83,7 @@ class Dataset:
             groups=None if self.groups is None else self.groups[chosen],
             times=None if self.times is None else self.times[chosen],
             weights=None if self.weights is None else self.weights[chosen],
+            included={name: cells[chosen] for name, cells in self.included.items()},
             blank_rows=(),
         )
 

@@ -13,11 +13,16 @@ from zoo.data.readers.sources import Source, read_new
 
 
 def read_like(
-    source: Source, inputs: Inputs, target: Target | None, /, **reading: Unpack[Reading]
+    source: Source,
+    inputs: Inputs,
+    target: Target | None,
+    include: tuple[str, ...] = (),
+    /,
+    **reading: Unpack[Reading],
 ) -> Dataset:
     """Without `target`, only the inputs are read."""
     if target is None:
-        dataset = read_new(source, inputs.schema, (), False, reading)
+        dataset = read_new(source, inputs.schema, (), False, reading, include)
     else:
         text_labels = target.task == "classes" and isinstance(target.classes[0], str)
         dataset = read_new(source, inputs.schema, target.names, text_labels, reading)

@@ -32,8 +32,8 @@ class Costs(NamedTuple):
 
     train: Float[Array, "lane capacity"]
     """On the step's batch, before its update."""
-    validation: Float[Array, "lane capacity"]
-    """After its update, where that was measured."""
+    validation: Float[Array, "lane capacity 2"]
+    """After its update, where that was measured: on the validation rows, and on training rows."""
 
 
 class _Carry(NamedTuple):
@@ -87,8 +87,7 @@ def advance(
 
     def validate(_: Count, carry: _Carry) -> _Carry:
         t, state, costs = carry
-        one = partial(step.validate, program, data, t, (t - 1) % block.validate_every + 1)
-        state, cost = jax.vmap(one)(traced, state)
+        state, cost = jax.vmap(partial(step.validate, program, data, t))(traced, state)
         return _Carry(t, state, costs._replace(validation=written(costs.validation, t - 1, cost)))
 
     def train_and_validate(carry: _Carry) -> _Carry:
@@ -97,11 +96,11 @@ def advance(
         # A loop of one round or none. Unlike `cond`, it does not copy the state.
         return _Carry(*jax.lax.fori_loop(0, jnp.int32(carry.t == due), validate, carry))
 
-    def written(costs: Array, t: Count, cost: Float[Array, " lane"]) -> Array:
+    def written(costs: Array, t: Count, cost: Float[Array, "lane ..."]) -> Array:
         return jax.lax.dynamic_update_slice_in_dim(costs, cost[:, None], t - block.first, 1)
 
     blank = jnp.full((len(traced.seed), rows.shape[1]), jnp.nan, float)
-    carry = _Carry(block.first, state, Costs(blank, blank))
+    carry = _Carry(block.first, state, Costs(blank, jnp.stack([blank, blank], axis=2)))
     if data.validation is None:
         return train_until(block.stop, carry)[1:]
     return _until(block.stop, train_and_validate, carry)[1:]

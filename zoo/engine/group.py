@@ -23,7 +23,6 @@ from zoo.engine.step import State, Traced
 from zoo.engine.task import Data, Params, Task, Trial
 from zoo.engine.tracking import Tracker
 
-_MOST_VALIDATIONS = 100
 _MOST_STEPS_A_BLOCK, _MOST_ROWS_A_BLOCK = 512, 2**22
 _STEPS_TO_GIVE_UP = 50
 """With no finite cost. One such step says little, as an optimizer may skip it."""
@@ -37,7 +36,7 @@ class _Saved(NamedTuple):
     steps_done: Int[Any, ""]
     state: State
     costs: Float[np.ndarray, "slots steps"]
-    validation_costs: Float[np.ndarray, "slots validations"]
+    validation_costs: Float[np.ndarray, "slots validations 2"]
 
 
 class Group:
@@ -62,7 +61,8 @@ class Group:
 
         # It depends on nothing but the trial, which so is validated at the same steps in any sweep.
         epoch = math.ceil(self._m / (program.batch_size or self._m))
-        self._every = min(epoch * math.ceil(self._steps / epoch / _MOST_VALIDATIONS), self._steps)
+        epochs = math.ceil(self._steps / epoch / trials[like.slots[0]].validations)
+        self._every = min(epoch * epochs, self._steps)
         ends = np.append(np.arange(self._every, self._steps, self._every), self._steps)
         self._validation_steps = ends[:0] if data.validation is None else ends
 
@@ -104,10 +104,11 @@ class Group:
                 return Outcome(
                     costs[slot],
                     self._validation_steps,
-                    validation_costs[slot],
+                    validation_costs[slot, :, 0],
                     self._steps if kept_steps is None else int(kept_steps[slot]),
                     {name: values[slot] for name, values in scores.items()},
                     lambda: jax.tree.map(lambda stack: np.array(stack[slot]), params),
+                    validation_costs[slot, :, 1] if self._program.scores_training_rows else None,
                 )
 
             outcomes = [outcome(slot) for slot in range(len(members))]
@@ -121,8 +122,8 @@ class Group:
     def _resumed_or_new(
         self, members: list[Trial], traced: Traced, checkpoint: Checkpoint | None
     ) -> _Saved:
-        lengths = self._steps, len(self._validation_steps)
-        costs = (np.full((len(members), length), np.nan, self._float) for length in lengths)
+        shapes = (self._steps,), (len(self._validation_steps), 2)
+        costs = (np.full((len(members), *shape), np.nan, self._float) for shape in shapes)
         new = _Saved(np.int64(0), self._compiled.state, *costs)
         if checkpoint and (found := checkpoint.load(new)):
             return _Saved(found.steps_done, self._put(found.state, lanes.BY_TRIAL), *found[2:])

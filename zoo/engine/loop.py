@@ -55,7 +55,8 @@ def _grouped(trials: Mapping[int, Trial], traced: Collection[str] | None) -> lis
     for index, trial in trials.items():
         names = floats_of(trial.settings) if traced is None else tuple(traced)
         static = Static.of(trial.settings, names)
-        groups[names, static, trial.steps, trial.batch_size, trial.keep_best][index] = trial
+        how = trial.steps, trial.batch_size, trial.keep_best, trial.validations
+        groups[names, static, how][index] = trial
     return list(groups.values())
 
 

@@ -27,6 +27,8 @@ class Outcome:
     """Of the kept parameters: `train_cost`, and any of `validation_cost`, `train_accuracy`, …"""
     params: Callable[[], Params]
     """The kept parameters. A function, since a task may have work to do to rebuild them."""
+    training_losses: Float[np.ndarray, " k"] | None = None
+    """At each validation, the same measure on training rows, if the task asks for it."""
     start_cost: float = 0.0
     """On every training row. It is measured only if the trial seems to have blown up."""
 
@@ -70,7 +72,9 @@ class Outcome:
     def history(self) -> dict[str, np.ndarray]:
         """A row for each step. A validation cost stands on the step whose update it follows."""
         columns = {"step": np.arange(len(self.costs)), "cost": self.costs}
-        if len(self.validation_steps):
-            columns["validation_cost"] = np.full_like(self.costs, np.nan)
-            columns["validation_cost"][self.validation_steps - 1] = self.validation_costs
+        measured = {"validation_cost": self.validation_costs, "training_loss": self.training_losses}
+        for name, values in measured.items():
+            if values is not None and len(values):
+                columns[name] = np.full_like(self.costs, np.nan)
+                columns[name][self.validation_steps - 1] = values
         return columns

@@ -52,6 +52,7 @@ class Program:
     traced: tuple[str, ...]
     batch_size: int | None
     keep_best: bool
+    scores_training_rows: bool
     model_state: tuple[str, ...] = ()
     """The entries of `params` that the loss updates, and the optimizer never sees."""
     is_random: bool = True
@@ -107,7 +108,8 @@ def _traced(
 ) -> tuple[Program, Params]:
     functions = task.loss, task.optimizer, task.evaluate, task.gradients, task.masked
     static = Static.of(trial.settings, traced)
-    program = Program(*functions, static, traced, trial.batch_size, trial.keep_best)
+    how = trial.batch_size, trial.keep_best, task.scores_training_rows
+    program = Program(*functions, static, traced, *how)
 
     def once(key: Any, init_key: Any, floats: Settings, data: Data, params: Params) -> Any:
         h = program.settings(floats, data)

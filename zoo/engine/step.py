@@ -5,14 +5,17 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
-from jaxtyping import Array, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from zoo.engine import batches
 from zoo.engine.program import Program
 from zoo.engine.task import Batch, Data, Params, Scalar, Settings
 
 Count = Int[Any, ""]
+
+_SAMPLE_ROWS = 128, 1024
 
 
 class Traced(NamedTuple):
@@ -23,14 +26,11 @@ class Traced(NamedTuple):
 
 
 class Best(NamedTuple):
-    """The parameters with the lowest validation cost so far."""
+    """The parameters with the lowest cost on the stopping rows so far."""
 
     params: Params
     step: Count
-    score: Scalar
-    first_cost: Scalar
-    rise: Scalar
-    """The training cost above the first, summed over the steps since the last validation."""
+    cost: Scalar
 
 
 class State(NamedTuple):
@@ -45,8 +45,8 @@ class State(NamedTuple):
 
 def start(program: Program, data: Data, traced: Traced, params: Params) -> State:
     optimizer = program.optimizer(program.settings(traced.floats, data))
-    params, zero = jax.tree.map(jnp.asarray, params), jnp.zeros(())
-    best = Best(params, jnp.int32(0), zero + jnp.inf, zero, zero) if program.keep_best else None
+    params = jax.tree.map(jnp.asarray, params)
+    best = Best(params, jnp.int32(0), jnp.zeros(()) + jnp.inf) if program.keep_best else None
     return State(params, optimizer.init(program.trained(params)), best)
 
 
@@ -70,12 +70,7 @@ def step(
     extra = {"value": cost, "grad": gradients, "value_fn": lambda params: loss(params)[0]}
     updates, optimizer_state = optimizer.update(gradients, state.optimizer_state, trained, **extra)
     params = program.merged(model_state, optax.apply_updates(trained, updates))
-
-    cost, best = jnp.asarray(cost, float), state.best
-    if best is not None:
-        first_cost = jnp.where(t == 0, cost, best.first_cost)
-        best = best._replace(first_cost=first_cost, rise=best.rise + cost - first_cost)
-    return State(params, optimizer_state, best), cost
+    return State(params, optimizer_state, state.best), jnp.asarray(cost, float)
 
 
 def step_key(seed: UInt32[Any, ""] | int, t: Count | int) -> PRNGKeyArray:
@@ -84,42 +79,56 @@ def step_key(seed: UInt32[Any, ""] | int, t: Count | int) -> PRNGKeyArray:
 
 
 def validate(
-    program: Program, data: Data, t: Count, steps_since: Count, traced: Traced, state: State
-) -> tuple[State, Scalar]:
-    cost = _measure(program, data, traced, state.params, "validation")["cost"]
+    program: Program, data: Data, t: Count, traced: Traced, state: State
+) -> tuple[State, Float[Array, "2"]]:
+    """The cost on the validation rows, and the same measure on some training rows or else NaN."""
+
+    def cost_on(examples: Batch) -> Scalar:
+        return _measure(program, data, traced, state.params, examples)["cost"]
+
+    trained_on = cost_on(_sample(program, data)) if program.scores_training_rows else jnp.nan
+    costs = jnp.array([cost_on(data.validation), trained_on], float)
     if state.best is None:
-        return state, cost
-    # The minimum of a noisy validation curve is biased low, most of all while training is
-    # unstable. So a training cost that is above its start counts against these parameters.
-    score = cost + jnp.maximum(state.best.rise / steps_since, 0)
-    latest = state.best._replace(params=state.params, step=t, score=score)
-    best = jax.tree.map(partial(jnp.where, score < state.best.score), latest, state.best)
-    return state._replace(best=best._replace(rise=jnp.zeros_like(best.rise))), cost
+        return state, costs
+    latest = Best(state.params, t, cost_on(data.stopping))
+    best = jax.tree.map(partial(jnp.where, latest.cost < state.best.cost), latest, state.best)
+    return state._replace(best=best), costs
 
 
 def score(program: Program, data: Data, traced: Traced, params: Params) -> dict[str, Array]:
     """For each part of the data, the cost and each metric: `train_cost`, `validation_accuracy`."""
     return {
         f"{part}_{name}": value
-        for part in ("train", "validation")
-        if getattr(data, part) is not None
-        for name, value in _measure(program, data, traced, params, part).items()
+        for part, examples in (("train", data.train), ("validation", data.validation))
+        if examples is not None
+        for name, value in _measure(program, data, traced, params, examples, part).items()
     }
 
 
 def _measure(
-    program: Program, data: Data, traced: Traced, params: Params, part: str
+    program: Program, data: Data, traced: Traced, params: Params, examples: Batch, part: str = ""
 ) -> dict[str, Array]:
-    h, examples = program.settings(traced.floats, data), getattr(data, part)
+    h = program.settings(traced.floats, data)
 
     def on(batch: Batch) -> dict[str, Array]:
         found = dict(program.evaluate(params, batch, h)) if program.evaluate else {}
-        if part == "train" or "cost" not in found:
+        penalty = found.pop("penalty", None) if "cost" in found else None
+        if part == "train" and penalty is not None:
+            found["cost"] += penalty
+        elif part == "train" or "cost" not in found:
             key = _key(program, traced, 0)
             found["cost"] = _with_updates(program.loss(params, batch, key, h))[0]
         return {name: jnp.asarray(value, float) for name, value in found.items()}
 
     return batches.mean(on, examples, program.batch_size) if program.batch_size else on(examples)
+
+
+def _sample(program: Program, data: Data) -> Batch:
+    """About as many training rows as there are validation rows. A full batch stays whole."""
+    m, size = batches.count(data.train), np.clip(batches.count(data.validation), *_SAMPLE_ROWS)
+    if program.batch_size is None or m <= size:
+        return data.train
+    return batches.take(data.train, jnp.asarray(np.random.default_rng(0).choice(m, size, False)))
 
 
 def _key(program: Program, traced: Traced, t: Count | int) -> PRNGKeyArray:

@@ -55,7 +55,8 @@ class Task:
     evaluate: Evaluate | None = None
     """`(params, batch, h) -> {name: mean over the batch}`, with the model in inference mode.
 
-    An entry named `cost` is the validation cost. Without one, that is `loss`.
+    An entry named `cost` is the validation cost. Without one, that is `loss`. With one named
+    `penalty` too, the final training cost is their sum.
     """
     gradients: Gradients | None = None
     """A hand-written `jax.value_and_grad(loss)`."""
@@ -66,6 +67,8 @@ class Task:
     """
     jit_init: bool = True
     """False calls `init` outside `jit`, once for each trial, so that it may use NumPy."""
+    scores_training_rows: bool = False
+    """Each validation also scores some training rows, which gives two curves of one measure."""
 
 
 class Data(NamedTuple):
@@ -73,6 +76,11 @@ class Data(NamedTuple):
     validation: Batch | None = None
     constants: Mapping[str, Any] | None = None
     """Arrays that join every trial's `h`, and so are not compiled into the program."""
+    stopping: Batch | None = None
+    """Neither trained on nor reported: they choose the best step.
+
+    The minimum of a noisy curve is biased low, so the validation rows must not choose it.
+    """
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,4 +95,6 @@ class Trial:
     batch_size: int | None = None
     """None for the full batch."""
     keep_best: bool = False
-    """Keep the parameters with the lowest validation cost, and not the last."""
+    """Keep the parameters with the lowest cost on the stopping rows, and not the last."""
+    validations: int = 100
+    """At most so many, at the ends of epochs."""

@@ -9,15 +9,17 @@
 True
 """
 
+from zoo.nn import stack
 from zoo.nn.activations import ACTIVATIONS, Activation
-from zoo.nn.architecture import Architecture, Params
-from zoo.nn.backprop import Derivatives, backward, cost_and_gradients
+from zoo.nn.architecture import Architecture, Convolutions, Params
+from zoo.nn.backprop import Derivatives
 from zoo.nn.description import Description, describe
 from zoo.nn.heads import LOSSES, OUTPUTS
 from zoo.nn.initialization import INITS, init
 from zoo.nn.models import (
     age,
     architecture_of,
+    convolutional,
     deep,
     logistic,
     one_vs_all,
@@ -25,7 +27,8 @@ from zoo.nn.models import (
     two_layer,
     wired,
 )
-from zoo.nn.propagation import Cache, cost, forward, mean_loss, penalty, predict
+from zoo.nn.network import backward, cost, cost_and_gradients, forward, predict
+from zoo.nn.propagation import Cache, mean_loss, penalty
 from zoo.nn.wiring import Wiring
 
 __all__ = [
@@ -36,6 +39,7 @@ __all__ = [
     "Activation",
     "Architecture",
     "Cache",
+    "Convolutions",
     "Derivatives",
     "Description",
     "Params",
@@ -43,6 +47,7 @@ __all__ = [
     "age",
     "architecture_of",
     "backward",
+    "convolutional",
     "cost",
     "cost_and_gradients",
     "deep",
@@ -55,6 +60,7 @@ __all__ = [
     "penalty",
     "predict",
     "softmax",
+    "stack",
     "two_layer",
     "wired",
 ]

@@ -3,6 +3,7 @@
 An entry in `ACTIVATIONS` is all that a new one needs to be trained, swept, checked and described.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -36,6 +37,19 @@ def tanh_prime(Z: Matrix) -> Matrix:
     return (1 - A) * (1 + A)  # 1 − A², factored to keep its digits as A nears ±1
 
 
+def gelu(Z: Matrix) -> Matrix:
+    """Z·Φ(Z), where Φ is the normal distribution function, and φ its density."""
+    return Z * _normal_cdf(Z)
+
+
+def gelu_prime(Z: Matrix) -> Matrix:
+    return _normal_cdf(Z) + Z * jnp.exp(-(Z**2) / 2) / math.sqrt(2 * math.pi)
+
+
+def _normal_cdf(Z: Matrix) -> Matrix:
+    return jax.lax.erfc(-Z / math.sqrt(2)) / 2
+
+
 def rectifier(leak: float, *, left_at_zero: bool = True) -> Activation:
     """Slope 1 to the right of 0 and `leak` to the left. At 0 it is a matter of convention."""
     # Asking "is it on the left?" lets NaN through, where "is it on the right?" would hide it.
@@ -55,6 +69,8 @@ ACTIVATIONS = {
     "leaky-relu": rectifier(leak=0.01),
     "tanh": Activation(jnp.tanh, tanh_prime, "tanh({Z})", "(1 − tanh({Z})²)"),
     "sigmoid": Activation(jax.nn.sigmoid, sigmoid_prime, "σ({Z})", "σ({Z}) * (1 − σ({Z}))"),
+    "gelu": Activation(gelu, gelu_prime, "{Z} * Φ({Z})", "(Φ({Z}) + {Z} * φ({Z}))", "he"),
+    "softplus": Activation(jax.nn.softplus, jax.nn.sigmoid, "log(1 + exp({Z}))", "σ({Z})", "he"),
     "linear": Activation(lambda Z: Z, jnp.ones_like, "{Z}", "1"),
 }
 

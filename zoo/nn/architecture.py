@@ -1,6 +1,10 @@
 """Everything about a network but its numbers."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from numbers import Integral
 
 import jax
@@ -9,16 +13,33 @@ from jaxtyping import Array, Float
 from zoo.errors import InputError, unknown
 from zoo.nn import heads
 from zoo.nn.activations import ACTIVATIONS, Activation, activation
+from zoo.nn.layers import batch_norm, convolution, dense, dropout, elementwise, pooling, reshape
+from zoo.nn.layers.base import Layer, Parameter, Shape
 from zoo.nn.wiring import Wiring
 
-Params = dict[str, Float[Array, "rows columns"]]
+Params = dict[str, Float[Array, "..."]]
 """`{"W1": …, "b1": …, …}`: W[l] has shape (n[l], n[l-1]) and b[l] has shape (n[l], 1)."""
+
+
+@dataclass(frozen=True)
+class Convolutions:
+    """Before the dense layers: for each, a 3×3 convolution, the activation and 2×2 max pooling."""
+
+    image: tuple[int, int, int]
+    """Its height, width and channels. A column of X is one image, flattened."""
+    channels: tuple[int, ...]
+    activation: str = "relu"
+
+    @property
+    def output(self) -> tuple[int, int, int]:
+        height, width, _ = (side >> len(self.channels) for side in self.image)
+        return height, width, self.channels[-1]
 
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class Architecture:
-    """A dense network. It is a pytree with no leaves, so `jit` and `vmap` take it as it is."""
+    """A network. It is a pytree with no leaves, so `jit` and `vmap` take it as it is."""
 
     sizes: tuple[int, ...]
     """n[0] (the inputs) to n[L] (the outputs)."""
@@ -29,14 +50,21 @@ class Architecture:
     slope_at_zero: int = 0
     """ReLU's slope at exactly 0. For a leaky ReLU, 0 means its left-hand slope."""
     wiring: Wiring | None = None
+    conv: Convolutions | None = None
+    dropout: float = 0.0
+    """The share dropped of each hidden dense layer, and of the convolutions' last output."""
+    batch_norm: bool = False
+    """Before every hidden activation. Its β takes the place of that layer's bias."""
+    huber_delta: float = 1.0
 
     def __post_init__(self) -> None:
         self._check_layers()
         self._check_head()
+        self._check_extras()
 
     @property
     def L(self) -> int:
-        """The number of layers. The inputs do not count as one."""
+        """The number of dense layers. The inputs do not count as one."""
         return len(self.sizes) - 1
 
     @property
@@ -45,29 +73,60 @@ class Architecture:
 
     @property
     def head(self) -> heads.Head:
-        return heads.head(self.output, self.loss, self.slope_at_zero)
+        return heads.head(self.output, self.loss, self.slope_at_zero, self.huber_delta)
 
     def activation(self, l: int) -> Activation:
         """The activation of hidden layer l."""
         return activation(self.activations[l - 1], self.slope_at_zero)
 
     @property
-    def shapes(self) -> dict[str, tuple[int, int]]:
-        """The shape of each parameter, in the order W1, b1, W2, …"""
-        n, shapes = self.sizes, {}
-        for l in self.layers:
-            shapes[f"W{l}"], shapes[f"b{l}"] = (n[l], n[l - 1]), (n[l], 1)
-        return shapes
+    def is_plain(self) -> bool:
+        """It has only dense layers and their activations."""
+        return not (self.conv or self.dropout or self.batch_norm)
+
+    @property
+    def stack(self) -> tuple[Layer, ...]:
+        """Every layer from X to Z[L], with activations and the like as layers of their own."""
+        return _stack(self)
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        """Those that are trained."""
+        return {name: p for layer in self.stack for name, p in layer.parameters.items()}
+
+    @cached_property
+    def running(self) -> dict[str, Parameter]:
+        """Batch norm's running averages. They are in `params` too, and have no gradient."""
+        return {name: p for layer in self.stack for name, p in layer.running.items()}
+
+    @property
+    def weights(self) -> tuple[str, ...]:
+        """The names of the parameters that are penalised."""
+        return tuple(name for name, parameter in self.parameters.items() if parameter.fan_in)
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        """The shape of each entry of `params`, in the order W1, b1, W2, …"""
+        return {name: p.shape for name, p in (self.parameters | self.running).items()}
 
     def parameters_in(self, l: int) -> int:
-        """A weight for each edge into layer l, and a bias for each of its units."""
-        if l == 1 and self.wiring:
-            return int(self.wiring.edges.sum()) + self.sizes[1]
-        return self.sizes[l] * (self.sizes[l - 1] + 1)
+        """A weight for each edge into dense layer l, and for each unit a bias, or γ and β."""
+        n, k = self.parameters[f"W{l}"].shape
+        edges = int(self.wiring.edges.sum()) if l == 1 and self.wiring else n * k
+        return edges + n * (1 + (self.batch_norm and l < self.L))
 
     @property
     def parameter_count(self) -> int:
-        return sum(self.parameters_in(l) for l in self.layers)
+        absent = int((~self.wiring.edges).sum()) if self.wiring else 0
+        return sum(math.prod(p.shape) for p in self.parameters.values()) - absent
+
+    @property
+    def name(self) -> str:
+        """Such as 784-20-10, or 28×28×1-conv16-conv32-128-10."""
+        first = [str(self.sizes[0])]
+        if self.conv:
+            first = ["×".join(map(str, self.conv.image)), *(f"conv{n}" for n in self.conv.channels)]
+        return "-".join([*first, *map(str, self.sizes[1:])])
 
     def _check_layers(self) -> None:
         if self.L < 1 or not all(isinstance(n, Integral) and n > 0 for n in self.sizes):
@@ -80,15 +139,15 @@ class Architecture:
                 f"{len(self.activations)} activations were given for {self.L - 1} hidden layers. "
                 "Give one for all, or one for each."
             )
-        for name in self.activations:
+        for name in (*self.activations, *([self.conv.activation] if self.conv else [])):
             if name not in ACTIVATIONS:
                 raise unknown("activation", name, ACTIVATIONS)
         if self.slope_at_zero not in (0, 1):
             raise InputError(f"ReLU's slope at zero must be 0 or 1, not {self.slope_at_zero}.")
-        if self.wiring and self.wiring.edges.shape != self.shapes["W1"]:
+        if self.wiring and self.wiring.edges.shape != self.sizes[1::-1]:
             raise InputError(
                 f"The wiring has (units, inputs) = {self.wiring.edges.shape}, "
-                f"but the first layer has {self.shapes['W1']}. Make them agree."
+                f"but the first layer has {self.sizes[1::-1]}. Make them agree."
             )
 
     def _check_head(self) -> None:
@@ -99,7 +158,69 @@ class Architecture:
         if self.loss == "cross-entropy" and self.output not in heads.CROSS_ENTROPY:
             raise InputError(
                 f"Cross-entropy needs probabilities, which a {self.output} output does not give. "
-                "Use a sigmoid or softmax output, or the squared or absolute loss."
+                "Use a sigmoid or softmax output, or another loss, such as squared."
             )
         if self.output == "softmax" and self.sizes[-1] < 2:
             raise InputError("A softmax over one output is always 1. Use a sigmoid output.")
+        if not self.huber_delta > 0:
+            raise InputError(f"The Huber loss needs a δ above 0, not {self.huber_delta}.")
+
+    def _check_extras(self) -> None:
+        if not 0 <= self.dropout < 1:
+            raise InputError(f"Dropout is a share from 0 to below 1, not {self.dropout}.")
+        if (self.dropout or self.batch_norm) and self.L == 1 and not self.conv:
+            raise InputError(
+                "Dropout and batch norm act on hidden layers, and this network has none. "
+                "Leave them out, or use --model deep."
+            )
+        if not (conv := self.conv):
+            return
+        if self.wiring:
+            raise InputError(
+                "Wires name the inputs, which convolutions mix. Leave one of them out."
+            )
+        if math.prod(conv.image) != self.sizes[0] or min(conv.channels, default=0) < 1:
+            raise InputError(
+                f"Convolutions of {conv.channels} channels on {conv.image} images do not fit "
+                f"{self.sizes[0]} inputs. Give at least one, and a value for each input."
+            )
+        if not all(conv.output):
+            height, width, _ = conv.image
+            raise InputError(
+                f"Each convolution halves the image, so {height}×{width} pixels allow at most "
+                f"{min(height, width).bit_length() - 1}, and {len(conv.channels)} were asked for."
+            )
+
+
+def _stack(net: Architecture) -> tuple[Layer, ...]:
+    layers = list(_convolutional_layers(net, net.conv)) if net.conv else []
+    A, k = ("A0", math.prod(net.conv.output)) if net.conv else ("X", net.sizes[0])
+    for l, n in enumerate(net.sizes[1:], 1):
+        is_normalised, is_wired = net.batch_norm and l < net.L, bool(net.wiring) and l == 1
+        U, Z, H = (
+            f"U{l}" if is_normalised else f"Z{l}",
+            f"Z{l}",
+            f"{'H' if net.dropout else 'A'}{l}",
+        )
+        layers.append(dense.layer(A, U, l, k, n, not is_normalised, is_wired))
+        A, k = f"A{l}", n
+        if is_normalised:
+            layers.append(batch_norm.layer(U, Z, str(l), (n, 1)))
+        if l < net.L:
+            layers.append(elementwise.layer(Z, H, net.activation(l)))
+            layers += [dropout.layer(H, A, l, net.dropout)] if net.dropout else []
+    return tuple(layers)
+
+
+def _convolutional_layers(net: Architecture, conv: Convolutions) -> Iterator[Layer]:
+    yield reshape.images("X", "P0", conv.image)
+    for l, (k, n) in enumerate(pairwise((conv.image[2], *conv.channels)), 1):
+        V, C, R = f"V{l}" if net.batch_norm else f"C{l}", f"C{l}", f"R{l}"
+        yield convolution.layer(f"P{l - 1}", V, l, k, n, not net.batch_norm)
+        if net.batch_norm:
+            yield batch_norm.layer(V, C, f"_c{l}", (1, 1, 1, n))
+        yield elementwise.layer(C, R, activation(conv.activation, net.slope_at_zero))
+        yield pooling.layer(R, f"P{l}")
+    yield reshape.columns(f"P{len(conv.channels)}", "H0" if net.dropout else "A0", conv.output)
+    if net.dropout:
+        yield dropout.layer("H0", "A0", 0, net.dropout)

@@ -1,16 +1,28 @@
 """A network written out: its layers, and its forward and backward equations."""
 
+import math
 from dataclasses import dataclass
 
 from zoo.nn.architecture import Architecture
+from zoo.nn.layers.base import Shape
 
 
 @dataclass(frozen=True)
-class Layer:
+class DenseRow:
     number: int
     activation: str
-    W: tuple[int, int]
-    b: tuple[int, int]
+    W: Shape
+    b: Shape | None
+    """None under batch norm, whose β takes its place."""
+    parameters: int
+
+
+@dataclass(frozen=True)
+class ConvolutionRow:
+    number: int
+    activation: str
+    K: Shape
+    c: Shape | None
     parameters: int
 
 
@@ -18,70 +30,84 @@ class Layer:
 class Description:
     sizes: tuple[int, ...]
     parameters: int
-    layers: tuple[Layer, ...]
+    convolutions: tuple[ConvolutionRow, ...]
+    layers: tuple[DenseRow, ...]
     wiring: tuple[str, ...]
     forward: tuple[str, ...]
     backward: tuple[str, ...]
+    name: str
+    notation: str
 
     def __repr__(self) -> str:
-        columns = "{:<7}{:<12}{:<16}{:<12}{:>12}".format
-        table = [columns("layer", "activation", "W", "b", "parameters")] + [
-            columns(row.number, row.activation, str(row.W), str(row.b), f"{row.parameters:,}")
-            for row in self.layers
-        ]
+        columns = "{:<7}{:<12}{:<16}{:<15}{:>12}".format
+
+        def lines(title: str, weights: str, bias: str, rows: tuple[object, ...]) -> list[str]:
+            cells = [list(vars(row).values()) for row in rows]
+            body = [columns(l, g, str(W), str(b or ""), f"{n:,}") for l, g, W, b, n in cells]
+            return [columns(title, "activation", weights, bias, "parameters"), *body] * bool(body)
+
+        table = lines("conv", "K", "c", self.convolutions) + lines("layer", "W", "b", self.layers)
         sections = {
-            f"{'-'.join(map(str, self.sizes))}: {self.parameters:,} parameters": table,
+            f"{self.name}: {self.parameters:,} parameters": table,
             "Wiring (M is 1 on these edges and 0 elsewhere)": self.wiring,
-            "Forward (examples are columns; * is element-wise; λ is l2)": self.forward,
+            f"Forward ({self.notation})": self.forward,
             "Backward": self.backward,
         }
         return "\n\n".join("\n  ".join([title, *rows]) for title, rows in sections.items() if rows)
 
 
 def describe(net: Architecture) -> Description:
-    names = (*net.activations, net.output)
+    names, shapes = (*net.activations, net.output), net.shapes
     layers = tuple(
-        Layer(l, names[l - 1], net.shapes[f"W{l}"], net.shapes[f"b{l}"], net.parameters_in(l))
+        DenseRow(l, names[l - 1], shapes[f"W{l}"], shapes.get(f"b{l}"), net.parameters_in(l))
         for l in net.layers
     )
+    convolutions = tuple(
+        ConvolutionRow(
+            l,
+            net.conv.activation,
+            shapes[f"K{l}"],
+            shapes.get(f"c{l}"),
+            math.prod(shapes[f"K{l}"]) + channels * (1 + net.batch_norm),
+        )
+        for l, channels in enumerate(net.conv.channels if net.conv else (), 1)
+        if net.conv
+    )
     units = net.wiring.units if net.wiring else ()
+    forward, backward = (
+        tuple(f"{name} = {formula}" for name, formula in equations.items())
+        for equations in (forward_equations(net), backward_equations(net))
+    )
     wiring = tuple(f"{unit} ← {', '.join(sources)}" for unit, sources in units)
+    count = net.parameter_count
     return Description(
-        net.sizes, net.parameter_count, layers, wiring, _forward(net), _backward(net)
+        net.sizes, count, convolutions, layers, wiring, forward, backward, net.name, notation(net)
     )
 
 
-def _forward(net: Architecture) -> tuple[str, ...]:
-    lines = []
-    for l in net.layers:
-        g = net.head.formula if l == net.L else net.activation(l).formula
-        lines += [f"Z{l} = {_W(net, l)} · {_A(l - 1)} + b{l}", f"A{l} = {_at(g, l)}"]
-    norms = " + ".join(f"‖{_W(net, l)}‖²" for l in net.layers)
-    return (*lines, f"J = 1/m · sum({_at(net.head.loss_formula, net.L)}) + λ/2 · ({norms})")
+def notation(net: Architecture) -> str:
+    notes = ["examples are columns", "* is element-wise", "λ is l2"]
+    notes += ["⋆ slides a kernel over an image"] * bool(net.conv)
+    return "; ".join(notes + ["mean and sum are over the batch"] * net.batch_norm)
 
 
-def _backward(net: Architecture) -> tuple[str, ...]:
-    lines = []
-    for l in reversed(net.layers):
-        dZ = net.head.dZ_formula if l == net.L else f"dA{l} * {net.activation(l).prime_formula}"
-        dW = f"1/m · dZ{l} · {_A(l - 1)}ᵀ + λ · W{l}"
-        lines += [
-            f"dZ{l} = {_at(dZ, l)}",
-            f"dW{l} = M * ({dW})" if l == 1 and net.wiring else f"dW{l} = {dW}",
-            f"db{l} = 1/m · sum(dZ{l}, axis=1)",
-        ]
-        if l > 1:
-            lines.append(f"dA{l - 1} = W{l}ᵀ · dZ{l}")
-    return tuple(lines)
+def forward_equations(net: Architecture) -> dict[str, str]:
+    """The formula of each value, in the order of computation."""
+    equations = {name: text for layer in net.stack for name, text in layer.equations.items()}
+    norms = " + ".join(f"‖{'(M * W1)' if W == 'W1' and net.wiring else W}‖²" for W in net.weights)
+    J = f"1/m · sum({_at_the_top(net.head.loss_formula, net)}) + λ/2 · ({norms})"
+    return equations | {f"A{net.L}": _at_the_top(net.head.formula, net), "J": J}
 
 
-def _at(formula: str, l: int) -> str:
-    return formula.format(Z=f"Z{l}", A=f"A{l}")
+def backward_equations(net: Architecture) -> dict[str, str]:
+    """Down to the first parameter: nothing needs the derivative of the data."""
+    first = next(number for number, layer in enumerate(net.stack) if layer.parameters)
+    equations = {f"dZ{net.L}": _at_the_top(net.head.dZ_formula, net)}
+    for layer in reversed(net.stack[first:]):
+        equations |= layer.derivatives
+    del equations[f"d{net.stack[first].input}"]
+    return equations
 
 
-def _A(l: int) -> str:
-    return f"A{l}" if l else "X"
-
-
-def _W(net: Architecture, l: int) -> str:
-    return "(M * W1)" if l == 1 and net.wiring else f"W{l}"
+def _at_the_top(formula: str, net: Architecture) -> str:
+    return formula.format(Z=f"Z{net.L}", A=f"A{net.L}")

@@ -73,22 +73,34 @@ class Distance:
     dA_formula: str
 
 
+def huber(delta: float) -> Distance:
+    """Squared up to ±δ and straight beyond, so that no one example pulls harder than δ."""
+    return Distance(
+        lambda E: jnp.where(jnp.abs(E) <= delta, E**2 / 2, delta * (jnp.abs(E) - delta / 2)),
+        lambda E: jnp.clip(E, -delta, delta),
+        f"huber({{A}} − Y, {delta:g})",
+        f"clip({{A}} − Y, −{delta:g}, {delta:g})",
+    )
+
+
 DISTANCES = {
     "squared": Distance(lambda E: E**2 / 2, lambda E: E, "½ ({A} − Y)²", "({A} − Y)"),
     # sign(E)·E has slope 0 at E = 0, where jnp.abs has slope 1 and would push off an exact fit.
     "absolute": Distance(lambda E: jnp.sign(E) * E, jnp.sign, "|{A} − Y|", "sign({A} − Y)"),
+    "huber": huber(1.0),
 }
 
 OUTPUTS = ("sigmoid", "softmax", "relu", "linear")
 LOSSES = ("cross-entropy", *DISTANCES)
 
 
-def head(output: str, loss: str, slope_at_zero: int = 0) -> Head:
+def head(output: str, loss: str, slope_at_zero: int = 0, huber_delta: float = 1.0) -> Head:
     if loss == "cross-entropy":
         return CROSS_ENTROPY[output]
+    distance = huber(huber_delta) if loss == "huber" else DISTANCES[loss]
     if output == "softmax":
-        return _through_softmax(DISTANCES[loss])
-    distance, unit = DISTANCES[loss], activation(output, slope_at_zero)
+        return _through_softmax(distance)
+    unit = activation(output, slope_at_zero)
     return Head(
         g=unit.g,
         loss=lambda Z, Y: distance.loss(unit.g(Z) - Y),

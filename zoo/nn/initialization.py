@@ -1,6 +1,7 @@
 """Starting values: normal noise, scaled for each layer, and zero biases."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +10,10 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from zoo.errors import unknown
+from zoo.nn.activations import ACTIVATIONS
 from zoo.nn.architecture import Architecture, Params
 
-FanIn = Float[np.ndarray, "n 1"]
+FanIn = Float[np.ndarray, "..."]
 
 INITS: dict[str, Callable[[FanIn], FanIn | float]] = {
     "he": lambda fan_in: np.sqrt(2 / fan_in),  # 2, since a ReLU passes half of the signal
@@ -37,22 +39,32 @@ def init(
     """
     if isinstance(scheme, str) and scheme not in INITS:
         raise unknown("init", scheme, INITS)
-    params = {}
-    for l, noise in zip(net.layers, _noise(net, seed), strict=True):
-        edges = net.wiring.edges if l == 1 and net.wiring else np.ones((1, net.sizes[l - 1]))
-        suited = net.activation(l).init if l < net.L else "xavier"
-        chosen, fan_in = suited if scheme is None else scheme, edges.sum(axis=1, keepdims=True)
+    params: dict[str, Any] = {
+        name: np.full(parameter.shape, parameter.start)
+        for name, parameter in (net.parameters | net.running).items()
+        if not parameter.fan_in
+    }
+    for name, noise in zip(net.weights, _noise(net, seed), strict=True):
+        edges, fan_in = np.ones(()), np.array(net.parameters[name].fan_in)
+        if name == "W1" and net.wiring:
+            edges, fan_in = net.wiring.edges, net.wiring.edges.sum(axis=1, keepdims=True)
+        chosen = _suited(net, name) if scheme is None else scheme
         scale = (INITS[chosen](fan_in) if isinstance(chosen, str) else chosen) * edges
-        params[f"W{l}"] = noise * scale + 0.0  # adding 0.0 turns −0.0 into 0.0
-        params[f"b{l}"] = np.zeros(net.shapes[f"b{l}"])
-    return {name: jnp.asarray(value, dtype) for name, value in params.items()}
+        params[name] = noise * scale + 0.0  # adding 0.0 turns −0.0 into 0.0
+    return {name: jnp.asarray(params[name], dtype) for name in net.shapes}
 
 
-def _noise(net: Architecture, seed: PRNGKeyArray | int) -> list[Float[Array | np.ndarray, "n k"]]:
-    shapes = [net.shapes[f"W{l}"] for l in net.layers]
+def _suited(net: Architecture, name: str) -> str:
+    if net.conv and name.startswith("K"):
+        return ACTIVATIONS[net.conv.activation].init
+    return "xavier" if (l := int(name[1:])) == net.L else net.activation(l).init
+
+
+def _noise(net: Architecture, seed: PRNGKeyArray | int) -> list[Float[Array | np.ndarray, "..."]]:
+    shapes = [net.parameters[name].shape for name in net.weights]
     if isinstance(seed, int | np.integer):
         random = np.random.RandomState(seed)
-        return [random.randn(*shape) for shape in shapes]
+        return [random.standard_normal(shape) for shape in shapes]
     # Drawn in float32 always, so that a key gives the same network in either precision.
-    keys = jax.random.split(seed, net.L)
+    keys = jax.random.split(seed, len(shapes))
     return [jax.random.normal(k, shape, jnp.float32) for k, shape in zip(keys, shapes, strict=True)]

@@ -1,5 +1,6 @@
 """The named models. They are all one network, with different sizes, activations and heads."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import numpy as np
 from jaxtyping import ArrayLike
 
 from zoo.errors import InputError
-from zoo.nn.architecture import Architecture
+from zoo.nn.architecture import Architecture, Convolutions
 from zoo.nn.heads import default_loss
 from zoo.nn.wiring import Wiring
 
@@ -18,6 +19,9 @@ def deep(
     output: str | None = None,
     loss: str | None = None,
     slope_at_zero: int = 0,
+    *,
+    dropout: float = 0.0,
+    batch_norm: bool = False,
 ) -> Architecture:
     """An L-layer network, with one activation for all hidden layers or one for each.
 
@@ -27,7 +31,29 @@ def deep(
     if len(names) == 1:
         names *= len(sizes) - 2
     output = output or ("softmax" if sizes and sizes[-1] > 1 else "sigmoid")
-    return Architecture(tuple(sizes), names, output, loss or default_loss(output), slope_at_zero)
+    plain = Architecture(tuple(sizes), names, output, loss or default_loss(output), slope_at_zero)
+    return replace(plain, dropout=dropout, batch_norm=batch_norm)
+
+
+def convolutional(
+    image: tuple[int, int, int],
+    channels: Sequence[int],
+    sizes: Sequence[int],
+    activation: str = "relu",
+    output: str | None = None,
+    loss: str | None = None,
+    *,
+    dropout: float = 0.0,
+    batch_norm: bool = False,
+) -> Architecture:
+    """Convolutions on (height, width, channels) images, then dense layers of these `sizes`.
+
+    >>> convolutional((28, 28, 1), (16, 32), (128, 10)).shapes["W1"]
+    (128, 1568)
+    """
+    dense = deep((math.prod(image), *sizes), activation, output, loss)
+    conv = Convolutions(image, tuple(channels), activation)
+    return replace(dense, conv=conv, dropout=dropout, batch_norm=batch_norm)
 
 
 def logistic(inputs: int, loss: str = "cross-entropy") -> Architecture:

@@ -1,4 +1,7 @@
-"""Forward propagation and the cost. Examples are columns: X has shape (n[0], m)."""
+"""Forward propagation through dense layers, and the parts of the cost.
+
+Examples are columns: X has shape (n[0], m).
+"""
 
 from typing import NamedTuple
 
@@ -33,27 +36,6 @@ def forward(params: Params, net: Architecture, X: Float[ArrayLike, "n0 m"]) -> C
     return propagate(*by_layer(params, net), net, X)
 
 
-def predict(params: Params, net: Architecture, X: Float[ArrayLike, "n0 m"]) -> Matrix:
-    """The last layer's activations, Ŷ."""
-    return forward(params, net, X).A[net.L]
-
-
-def cost(
-    params: Params,
-    net: Architecture,
-    X: Float[ArrayLike, "n0 m"],
-    Y: Float[ArrayLike, "nL m"],
-    l2: Scalar | float = 0.0,
-    weights: Float[ArrayLike, "..."] | None = None,
-) -> Scalar:
-    """J: the mean over examples of the loss summed over outputs, plus l2/2 · Σ‖W‖².
-
-    `weights` multiplies the loss of each example, or of each output of each example.
-    """
-    ZL = forward(params, net, X).Z[net.L]
-    return mean_loss(net, ZL, Y, weights) + penalty(params, net, l2)
-
-
 def mean_loss(
     net: Architecture,
     ZL: Matrix,
@@ -66,8 +48,8 @@ def mean_loss(
 
 
 def penalty(params: Params, net: Architecture, l2: Scalar | float) -> Scalar:
-    W, _ = by_layer(params, net)
-    return jnp.asarray(l2 / 2 * sum(jnp.sum(W[l] ** 2) for l in net.layers))
+    weights = params | {"W1": only_wired(params["W1"], net)}
+    return jnp.asarray(l2 / 2 * sum(jnp.sum(weights[name] ** 2) for name in net.weights))
 
 
 def by_layer(params: Params, net: Architecture) -> tuple[dict[int, Matrix], dict[int, Matrix]]:

@@ -2,8 +2,9 @@
 
 from matplotlib.axes import Axes
 
-from zoo.plots.models import decision_boundary, network, pictures
+from zoo.plots.models import decision_boundary, has_boundary, network, pictures
 from zoo.plots.runs import learning_curve, mistakes, predictions
+from zoo.plots.scores import calibration, importance
 from zoo.plots.style import COLOURS, LINES, MARKERS, figure, log_scale, plain, to_png
 from zoo.plots.sweeps import heat_map, leaderboard, sweep_curves
 
@@ -12,9 +13,12 @@ __all__ = [
     "LINES",
     "MARKERS",
     "Axes",
+    "calibration",
     "decision_boundary",
     "figure",
+    "has_boundary",
     "heat_map",
+    "importance",
     "leaderboard",
     "learning_curve",
     "log_scale",

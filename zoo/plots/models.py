@@ -1,6 +1,7 @@
 """Pictures of a model itself. Each draws on the axes that it is given."""
 
 import math
+from typing import Any
 
 import numpy as np
 from jaxtyping import Num
@@ -11,23 +12,34 @@ from zoo.errors import InputError
 from zoo.plots.style import COLOURS, MARKERS, plain
 from zoo.predictor import Predictor
 
-_GRID = 200
+_GRID = 160
+
+
+def has_boundary(model: Predictor) -> bool:
+    """It is a classifier of two numbers."""
+    kinds = [column.kind for column in model.inputs.columns]
+    is_plane = kinds == ["number"] * 2 or model.inputs.schema.shape == (2,)
+    return is_plane and model.target.task == "classes"
 
 
 def decision_boundary(ax: Axes, model: Predictor, data: Dataset) -> None:
     """For a classifier of two numbers: the class of each point of the plane, under the examples."""
-    if model.target.task != "classes" or data.x.shape[1:] != (2,) or model.inputs.width != 2:
+    if not has_boundary(model):
         raise InputError("A decision boundary needs a classifier whose inputs are two numbers.")
-    x, y = np.asarray(data.x, float), model.target.values(data)
-    margin = 0.08 * np.ptp(x, axis=0)
-    across, up = np.meshgrid(*np.linspace(x.min(0) - margin, x.max(0) + margin, _GRID).T)
+    names = list(dict.fromkeys(model.inputs.encoded_names))
+    raw: Any = data.x if isinstance(data.x, np.ndarray) else data.x[names]
+    x, y = np.asarray(raw, float), model.target.values(data)
+    low, high = np.nan_to_num([np.fmin.reduce(x), np.fmax.reduce(x)])
+    margin = np.where(high > low, 0.08 * (high - low), 1)
+    across, up = np.meshgrid(*np.linspace(low - margin, high + margin, _GRID).T)
     plane = np.column_stack([across.ravel(), up.ravel()])
-    predicted = model.predict(plane).reshape(across.shape)
+    points = Dataset(type(raw)(plane, columns=names) if model.inputs.columns else plane)
+    predicted = model.answer_rows(points).predictions.reshape(across.shape)
     for index, label in enumerate(model.target.classes):
         colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
         ax.contourf(across, up, predicted == label, [0.5, 1.5], colors=[colour], alpha=0.2)
         ax.plot(*x[y == label].T, marker, ms=3, mew=0, color=colour, label=plain(label))
-    ax.set(xlabel=plain(model.inputs.names[0]), ylabel=plain(model.inputs.names[1]))
+    ax.set(xlabel=plain(names[0]), ylabel=plain(names[1]))
 
 
 def network(ax: Axes, model: Predictor) -> None:

@@ -19,24 +19,35 @@ _MOST_CLASSES = 30
 _IMAGES_A_LINE = 6
 
 
-def learning_curve(history: Mapping[str, np.ndarray], kept_step: int, smoothing: int) -> Figure:
-    """The training cost is averaged over `smoothing` steps, since a mini-batch's is noisy."""
+def learning_curve(
+    history: Mapping[str, np.ndarray], kept_step: int, smoothing: int, title: str = "Learning curve"
+) -> Figure:
+    """The same loss on training and validation rows, or else the cost over `smoothing` steps."""
     made, ax = figure()
-    steps, costs = history["step"], history["cost"]
-    smoothing = max(smoothing, math.ceil(len(steps) / _MOST_CURVE_POINTS))
-    starts = steps[::smoothing]
-    counts = np.diff(starts, append=len(steps))
-    means = np.add.reduceat(costs, starts) / counts
-    label = "training" if smoothing == 1 else f"training (mean of {smoothing} steps)"
-    ax.plot(starts + (counts - 1) / 2, means, label=label, marker="." if len(means) < 20 else "")
-    if "validation_cost" in history:
-        measured = ~np.isnan(history["validation_cost"])
+    steps, is_loss = history["step"], "training_loss" in history
+    measured = ~np.isnan(history.get("validation_cost", np.nan * steps))
+    if is_loss:
+        training, ylabel = history["training_loss"][measured], "loss (no penalty in either)"
+        ax.plot(steps[measured] + 1, training, marker=".", ms=3, label="training")
+    else:
+        smoothing = max(smoothing, math.ceil(len(steps) / _MOST_CURVE_POINTS))
+        starts = steps[::smoothing]
+        counts = np.diff(starts, append=len(steps))
+        training, ylabel = (
+            np.add.reduceat(history["cost"], starts) / counts,
+            "cost, with any penalty",
+        )
+        label = "training" if smoothing == 1 else f"training (mean of {smoothing} steps)"
+        marker = "." if len(training) < 20 else ""
+        ax.plot(starts + (counts - 1) / 2, training, label=label, marker=marker)
+    if measured.any():
         validation = history["validation_cost"][measured]
         ax.plot(steps[measured] + 1, validation, "--", marker=".", ms=3, label="validation")
+    if kept_step < len(steps):
         ax.axvline(kept_step, color=COLOURS[-1], linewidth=1, label=f"kept: step {kept_step:,}")
-    if means.min() > 0 and means.max() > 20 * means.min():
+    if training.min() > 0 and training.max() > 20 * training.min():
         log_scale(ax, "y")
-    ax.set(xlabel="step", ylabel="cost (training's includes any penalty)", title="Learning curve")
+    ax.set(xlabel="step", ylabel=ylabel, title=title)
     ax.legend(edgecolor="white")
     return made
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 Which: TypeAlias = "SupportsIndex | Mapping[str, Any] | pd.Series"
 """A trial's number, or its row."""
 
-LEADERS_SHOWN = 10
+_LEADERS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,6 +84,19 @@ class Sweep(Displayed):
             for _, by, entry in sorted(ranked)
         ]
 
+    @property
+    def leaders(self) -> list[Row]:
+        return self.leaderboard[:_LEADERS]
+
+    @property
+    def caveat(self) -> str:
+        """Where held-out rows chose the winner, they flatter it."""
+        count = len(self.leaderboard)
+        return (
+            f"The validation rows chose the winner from {count:,} settings, so its validation "
+            "scores are optimistic. Only new rows give a fair one."
+        ) * (count > 1 and self.chosen_by.startswith("validation"))
+
     @cached_property
     def best(self) -> Row | None:
         """The winning setting's first finished trial: never its luckiest."""
@@ -135,7 +148,7 @@ class Sweep(Displayed):
     def plot_leaderboard(self) -> Figure:
         from zoo import plots
 
-        rows = self._leaders()
+        rows = self._drawn()
         means, spreads = [row[self.chosen_by] for row in rows], [row["spread"] or 0 for row in rows]
         return plots.leaderboard([self._name(row) for row in rows], means, spreads, self._measure)
 
@@ -144,7 +157,7 @@ class Sweep(Displayed):
 
         first = {row["setting"]: row["setting"] * self.manifest.repeats for row in self.leaderboard}
         curves = {setting: self.curve(trial) for setting, trial in first.items()}
-        leaders = {self._name(row): curves.pop(row["setting"]) for row in self._leaders()[:4]}
+        leaders = {self._name(row): curves.pop(row["setting"]) for row in self._drawn()[:4]}
         cost = f"{self.chosen_by.partition('_')[0]} cost"
         return plots.sweep_curves(list(curves.values()), leaders, cost)
 
@@ -152,18 +165,21 @@ class Sweep(Displayed):
         """Over the two options with the most values, at the best of any others."""
         from zoo import plots
 
-        self._leaders()  # raises if there is nothing to draw
+        self._drawn()  # raises if there is nothing to draw
         rows, is_cost = sorted(self.leaderboard, key=lambda row: row["setting"]), self._sign > 0
         label = self._measure + "\n(pruned settings trained for less)" * (self.manifest.rungs > 1)
         table = cost_table(rows, self.manifest.swept, self.chosen_by, is_cost)
         return plots.heat_map(*table, label, is_cost)
 
     def _rows(self) -> list[Row]:
-        return self.leaderboard[:LEADERS_SHOWN]
+        return self.leaders
 
     def _paragraphs(self) -> list[str]:
         trials = counted(len(self.trials), "trial")
-        return [f"The best settings, by {self._measure}, of {trials}.", *map(str, self.advice)]
+        return [
+            f"The best settings, by {self._measure}, of {trials}. {self.caveat}".strip(),
+            *map(str, self.advice),
+        ]
 
     @property
     def _measure(self) -> str:
@@ -190,8 +206,8 @@ class Sweep(Displayed):
             raise InputError("This sweep has no such trial. Give its number, or its whole row.")
         return int(number)
 
-    def _leaders(self) -> list[Row]:
-        top = [row for row in self.leaderboard[:LEADERS_SHOWN] if row[self.chosen_by] is not None]
+    def _drawn(self) -> list[Row]:
+        top = [row for row in self.leaders if row[self.chosen_by] is not None]
         if not top:
             raise InputError("There is nothing to draw: no setting has finished with a cost.")
         return [row for row in top if row["status"] == top[0]["status"]]

@@ -77,7 +77,8 @@ class ResultStore:
         chunk = _Chunk(tuple(records))
         if kept:  # first, since a trial that has a record is never trained again
             leaves = [np.stack(same) for same in zip(*map(jax.tree.leaves, params), strict=True)]
-            names = ("costs", "validation_steps", "validation_costs", "kept_step")
+            names = ["costs", "validation_steps", "validation_costs", "kept_step"]
+            names += ["training_losses"] * all(o.training_losses is not None for o in kept.values())
             arrays: Any = {n: np.stack([getattr(o, n) for o in kept.values()]) for n in names}
             arrays |= {f"params_{n}": leaf for n, leaf in enumerate(leaves)}
             with atomically(path.with_suffix(".npz")) as file:

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from zoo.config import MAX_STEPS, Training
+from zoo.config import MAX_STEPS, STOPPING_SHARE, Training
 from zoo.display import Row
 from zoo.engine import Compiler, Data, Outcome, Task, Tracker, Trial, batches, train_all
 from zoo.engine.digest import digest, digest_of_arrays
@@ -66,6 +66,9 @@ def sweep_task(
         raise InputError(f"{taken[0]!r} names a column of the results. Rename that setting.")
     space = space_of(over, seed, seeds=seeds, random=random, adaptive=adaptive, halving=halving)
     parts = _split(_examples(data, "data"), validation)
+    if keep == "best" and parts.validation is not None:
+        train, stopping = _held_out(parts.train, STOPPING_SHARE, seed=1)
+        parts = parts._replace(train=train, stopping=stopping)
 
     plan_for = _Planner(task, parts, options, space, is_stored=out is not None).plan
     with run_sweep(plan_for, space, out, progress, callback, study) as (result, folder):
@@ -175,11 +178,14 @@ def _split(data: Batch, validation: float | Batch | None) -> Data:
         if len({jax.tree.structure(held_out), jax.tree.structure(data)}) > 1:
             raise InputError("`validation` is a share such as 0.2, or a pytree like `data`.")
         return Data(data, held_out)
+    return Data(*_held_out(data, checked_value("validation", validation), seed=0))
+
+
+def _held_out(data: Batch, share: float, seed: int) -> tuple[Batch, Batch]:
     m = batches.count(data)
-    count = round(checked_value("validation", validation) * m)
-    if not 0 < count < m:
-        raise InputError(f"--validation {validation} of {m:,} examples leaves one side empty.")
-    is_held_out = np.random.default_rng(0).permutation(m) < count
-    return Data(
-        *(jax.tree.map(lambda a, rows=rows: a[rows], data) for rows in (~is_held_out, is_held_out))
+    if not 0 < round(share * m) < m:
+        raise InputError(f"Holding out {share} of {m:,} examples leaves one side empty.")
+    is_held_out = np.random.default_rng(seed).permutation(m) < round(share * m)
+    return jax.tree.map(lambda a: a[~is_held_out], data), jax.tree.map(
+        lambda a: a[is_held_out], data
     )

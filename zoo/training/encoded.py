@@ -1,20 +1,20 @@
 """A dataset made ready for training: split, encoded and weighted."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Num
 
 from zoo import nn
-from zoo.config import Config
+from zoo.config import STOPPING_SHARE, Config
 from zoo.data import Dataset, Expansion, Inputs, Target, fit_inputs
 from zoo.data.dataset import sample_rows
-from zoo.errors import InputError, unknown
+from zoo.data.features.splitting import sides
+from zoo.errors import InputError
+from zoo.training import class_weights
 from zoo.training.network import asked_output
 from zoo.training.ridge import Line, ridge
 
@@ -30,6 +30,10 @@ class Examples(NamedTuple):
     y: Float[Any, "m nL"]
     weights: Float[Any, "m _"] | None
 
+    def take(self, rows: np.ndarray) -> "Examples":
+        weights = None if self.weights is None else self.weights[rows]
+        return Examples(self.x[rows], self.y[rows], weights)
+
 
 @dataclass(frozen=True, eq=False)
 class EncodedData:
@@ -37,6 +41,9 @@ class EncodedData:
     target: Target
     train: Examples
     validation: Examples | None
+    source: Dataset
+    """The training rows as they were read."""
+    stopping: Examples | None = None
 
     @property
     def m(self) -> int:
@@ -52,17 +59,31 @@ class EncodedData:
 
     @cached_property
     def line(self) -> Line | None:
+        return self.line_through(self.train)
+
+    def line_through(self, examples: Examples) -> Line | None:
         """The linear regression of a quantity, where that is quick. Many codes are left out."""
         n0, code = self.inputs.width, self.expansion.code
-        few = n0 <= _MOST_REGRESSED_INPUTS
-        used = np.arange(n0) if few or code is None else np.flatnonzero(code < 0)
+        used = np.arange(n0 - self.inputs.bin_count)
+        if len(used) > _MOST_REGRESSED_INPUTS and code is not None:
+            used = used[code[used, 0] < 0]
         if self.target.task != "quantity" or not 0 < len(used) <= _MOST_REGRESSED_INPUTS:
             return None
-        x, y = (sample_rows(part, _MOST_REGRESSED_CELLS // n0) for part in self.train[:2])
+        x, y = (sample_rows(part, _MOST_REGRESSED_CELLS // n0) for part in examples[:2])
         line = ridge(self.inputs_of(Examples(x, y, None))[:, used], y)
         W = np.zeros((self.target.width, n0))
         W[:, used] = line.W
         return line._replace(W=W)
+
+    @cached_property
+    def for_early_stopping(self) -> "EncodedData | None":
+        """With some training rows set aside to choose the best epoch. None if too few are left."""
+        try:
+            stratify, share = self.target.task == "classes", min(STOPPING_SHARE, 20_000 / self.m)
+            train, stopping = sides(self.source, share, stratify, seed=1)
+        except InputError:
+            return None
+        return replace(self, train=self.train.take(train), stopping=self.train.take(stopping))
 
     @cached_property
     def variances(self) -> dict[str, Float[np.ndarray, " nL"]]:
@@ -91,10 +112,10 @@ def scales(options: Config) -> bool:
 
 
 def image_features(options: Config) -> str | None:
-    """None leaves the choice to the data. Given weights and wires refer to the pixels."""
+    """None leaves the choice to the data. Given weights, wires and kernels refer to the pixels."""
     init = options.get("init")
     is_given = init is not None and not (isinstance(init, str) and init in nn.INITS)
-    raw = options.get("recipe") == "textbook" or is_given or "wire" in options
+    raw = options.get("recipe") == "textbook" or is_given or {"wire", "conv"} & options.keys()
     return options.get("features", "pixels" if raw else None)
 
 
@@ -117,7 +138,7 @@ def prepare(
         target = target.scaled(train, centre=not to_relu)
     y = target.encode(train)
     inputs, x = fit_inputs(train, scale, y, image_features(options), dtype)
-    shares = np.average(y, axis=0, weights=train.weights)
+    target = replace(target, mean=tuple(np.average(y, axis=0, weights=train.weights).tolist()))
 
     def examples(
         data: Dataset, x: Num[np.ndarray, "m k"], y: Float[np.ndarray, "m nL"]
@@ -130,51 +151,11 @@ def prepare(
         # With a mean of 1, a row of weight 2 counts as two copies of it would.
         weights = None if data.weights is None else data.weights[:, None] / data.weights.mean()
         if "class_weight" in options:
-            by_class = _class_weights(options["class_weight"], target, shares, y)
+            by_class = class_weights.of_rows(options["class_weight"], target, y)
             weights = by_class if weights is None else by_class * weights
         return Examples(x, y.astype(dtype), None if weights is None else weights.astype(dtype))
 
     held_out = None
     if validation:
         held_out = examples(validation, inputs.encode(validation, dtype), target.encode(validation))
-    return EncodedData(inputs, target, examples(train, x, y), held_out)
-
-
-def _class_weights(
-    asked: str | Mapping[Any, float],
-    target: Target,
-    shares: Float[np.ndarray, " nL"],
-    y: Float[np.ndarray, "m nL"],
-) -> Float[np.ndarray, "m _"]:
-    """An example weighs what its class does. With several labels, each is weighted on its own."""
-    if target.task == "quantity":
-        raise InputError(
-            "Class weights need classes, and the target is a quantity. "
-            "Drop them, or give --output softmax."
-        )
-    several = target.task == "labels"
-    if target.width == 1 and not several:
-        shares, y = (np.hstack([1 - column, column]) for column in (shares, y))
-
-    if isinstance(asked, str) and asked == "balanced":
-        shares = np.where((shares > 0) & (shares < 1), shares, 0.5)  # else nothing to balance
-        present, absent = 1 / shares / (2 if several else len(shares)), 1 / (1 - shares) / 2
-    else:
-        present, absent = _by_name(asked, target), np.ones(y.shape[1])
-    return np.where(y == 1, present, absent) if several else np.asarray(y @ present)[:, None]
-
-
-def _by_name(asked: str | Mapping[Any, float], target: Target) -> Float[np.ndarray, " classes"]:
-    if not isinstance(asked, Mapping):
-        raise InputError(f"Class weights are 'balanced' or CLASS=WEIGHT pairs, not {asked!r}.")
-    weights = {str(name): 1.0 for name in target.classes}
-    for name, weight in asked.items():
-        key = next((str(c) for c in target.classes if c == name), str(name))
-        if key not in weights:
-            raise unknown("class", name, weights)
-        if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
-            raise InputError(f"The weight of class {name!r} must be 0 or more, not {weight!r}.")
-        weights[key] = float(weight)
-    if not any(weights.values()):
-        raise InputError("Every class has the weight 0, so there is nothing to learn. Raise one.")
-    return np.array(list(weights.values()))
+    return EncodedData(inputs, target, examples(train, x, y), held_out, train)

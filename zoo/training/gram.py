@@ -38,7 +38,7 @@ Batch = dict[str, Examples]
 def applies(hyper: Hyperparameters, encoded: EncodedData) -> bool:
     n0, n1 = hyper.net.sizes[:2]
     is_linear = hyper.optimizer in optimizers.LINEAR
-    exact = hyper.batch_size is None and is_linear and not hyper.net.wiring
+    exact = hyper.batch_size is None and is_linear and hyper.net.is_plain and not hyper.net.wiring
     # Forming XᵀX costs as much as m / (4·n1) plain steps.
     cheaper = encoded.m < n0 and encoded.m < 4 * n1 * hyper.steps
     return hyper.allow_gram and exact and cheaper
@@ -49,7 +49,7 @@ class GramForm(PlainForm):
     """C stands in W1's place, and XᵀX in X's.
 
     What is needed of s·W1₀ is trained beside them, as leaves that only the penalty moves: its
-    product with the training inputs (`Z0`) and the validation inputs, and its `norm`.
+    product with the training inputs (`Z0`) and the held-out ones, and its `norm`.
     """
 
     @staticmethod
@@ -88,11 +88,12 @@ class GramForm(PlainForm):
 
     def data(self) -> Data:
         X = self._inputs["Z0"].T
-        train, *validation = (
-            {name: part._replace(x=(self._inputs[name] @ X).astype(part.y.dtype))}
+        parts = {
+            name: {name: part._replace(x=(self._inputs[name] @ X).astype(part.y.dtype))}
             for name, part in self._parts.items()
-        )
-        return Data(train, validation[0] if validation else None, {"expansion": Expansion()})
+        }
+        constants = {"expansion": Expansion()}
+        return Data(parts["Z0"], parts.get("Z0_validation"), constants, parts.get("Z0_stopping"))
 
     def shapes(self) -> Shapes:
         n1 = self.hyper.net.sizes[1]
@@ -115,6 +116,7 @@ class GramForm(PlainForm):
     @property
     def _parts(self) -> dict[str, Examples]:
         parts = {"Z0": self.encoded.train, "Z0_validation": self.encoded.validation}
+        parts["Z0_stopping"] = self.encoded.stopping
         return {name: part for name, part in parts.items() if part}
 
     @cached_property

@@ -23,7 +23,7 @@ def line_for(net: nn.Architecture, encoded: EncodedData) -> Line | None:
     """The regression that this network can start from, if there is one."""
     least, hidden = _UNITS_AN_OUTPUT * net.sizes[-1], net.layers[:-1]
     has_room = all(net.sizes[l] >= least and _odd_gain(net.activation(l)) for l in hidden)
-    return encoded.line if hidden and has_room and not net.wiring else None
+    return encoded.line if hidden and has_room and net.is_plain and not net.wiring else None
 
 
 def with_linear_path(params: HostParams, net: nn.Architecture, line: Line) -> HostParams:

@@ -1,7 +1,9 @@
 """From `--model` and its companions to a reading of the target, and to an architecture."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from zoo import nn
 from zoo.config import Config
@@ -67,8 +69,9 @@ def architecture(
     outputs: int,
     default_output: str | None,
     default_hidden: tuple[int, ...],
+    shape: tuple[int, ...] | None,
 ) -> nn.Architecture:
-    """`inputs` names each input row, for the wiring to refer to."""
+    """`inputs` names each input row, for the wiring. `shape` is that of one example of an array."""
     hidden = _hidden(options, default_hidden)
     net = nn.deep(
         (len(inputs), *hidden, outputs),
@@ -77,6 +80,17 @@ def architecture(
         options.get("loss"),
         options.get("slope_at_zero", 0),
     )
+    conv = None
+    if "conv" in options:
+        channels: Any = options["conv"]
+        named = options.get("activation", "relu")
+        conv = nn.Convolutions(
+            _image(shape), channels, named if isinstance(named, str) else named[0]
+        )
+    extras: Any = {
+        n: v for n, v in options.items() if n in ("dropout", "batch_norm", "huber_delta")
+    }
+    net = replace(net, conv=conv, **extras)
     if net.L > MAX_LAYERS or net.parameter_count > MAX_PARAMETERS:
         raise InputError(
             f"The network has {net.L} layers and {net.parameter_count:,} parameters; the limits "
@@ -90,6 +104,28 @@ def architecture(
         for unit, sources in options["wire"].items()
     }
     return replace(net, wiring=nn.Wiring.of(inputs, units))
+
+
+def of_sizes(sizes: Sequence[int], options: Config) -> nn.Architecture:
+    """The network for no data, given the width of every layer."""
+    if len(sizes) < 2 or "hidden" in options or not 0 < sizes[0] <= 10**7:
+        raise InputError("--sizes gives the inputs, any hidden widths, and the outputs: 64,16,10.")
+    inputs = [f"x{number + 1}" for number in range(sizes[0])]
+    return architecture(options | {"hidden": sizes[1:-1]}, inputs, sizes[-1], None, (), (sizes[0],))
+
+
+def _image(shape: tuple[int, ...] | None) -> tuple[int, int, int]:
+    """A flat example is taken for a square image, grey or in colour."""
+    if shape and len(shape) in (2, 3):
+        return shape[0], shape[1], math.prod(shape[2:])
+    for channels in (1, 3) if shape and len(shape) == 1 else ():
+        if shape and (side := math.isqrt(shape[0] // channels)) ** 2 * channels == shape[0]:
+            return side, side, channels
+    found = f"each example has the shape {shape}" if shape else "this is a table"
+    raise InputError(
+        f"--conv needs images, and {found}. Give image files, or an array of shape "
+        "(m, height, width) or (m, height, width, channels)."
+    )
 
 
 def _hidden(options: Config, default: tuple[int, ...]) -> tuple[int, ...]:

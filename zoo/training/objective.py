@@ -16,10 +16,13 @@ from zoo.engine.task import Settings
 from zoo.nn.activations import Matrix
 from zoo.nn.propagation import Scalar
 from zoo.predictor import HostParams
+from zoo.training.augmentation import augmented
 from zoo.training.encoded import EncodedData, Examples
 from zoo.training.recipes import Hyperparameters
 
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
+Result = tuple[Scalar, nn.Params] | Scalar
+"""The cost, and any new values of batch norm's running averages."""
 
 
 class ColumnBatch(NamedTuple):
@@ -46,38 +49,42 @@ class PlainForm:
     hyper: Hyperparameters
 
     @staticmethod
-    def loss(trained: nn.Params, batch: Examples, key: PRNGKeyArray, h: Settings) -> Scalar:
-        (X, Y, weights), params, net = ColumnBatch.of(batch, h), shaped(trained, h), h["net"]
-        J = nn.mean_loss(net, nn.forward(params, net, X).Z[net.L], Y, weights)
-        return J if h["l2"] is None else J + nn.penalty(params, net, h["l2"])
+    def loss(trained: nn.Params, batch: Examples, key: PRNGKeyArray, h: Settings) -> Result:
+        params, (X, Y, weights), key = shaped(trained, h), *_training_batch(batch, key, h)
+        J = nn.cost(params, h["net"], X, Y, 0.0, weights, key)
+        J = J if h["l2"] is None else J + nn.penalty(params, h["net"], h["l2"])
+        return J, _running_averages(trained, X, key, h)
 
     @staticmethod
     def autodiff(
         trained: nn.Params, batch: Examples, key: PRNGKeyArray, h: Settings
-    ) -> tuple[Scalar, nn.Params]:
-        return jax.value_and_grad(PlainForm.loss)(trained, batch, key, h)
+    ) -> tuple[Result, nn.Params]:
+        return jax.value_and_grad(PlainForm.loss, has_aux=True)(trained, batch, key, h)
 
     @staticmethod
     def manual(
         trained: nn.Params, batch: Examples, key: PRNGKeyArray, h: Settings
-    ) -> tuple[Scalar, nn.Params]:
-        (X, Y, weights), l2 = ColumnBatch.of(batch, h), 0.0 if h["l2"] is None else h["l2"]
-        J, gradients = nn.cost_and_gradients(shaped(trained, h), h["net"], X, Y, l2, weights)
-        return J, shaped_like(trained, gradients)
+    ) -> tuple[Result, nn.Params]:
+        params, (X, Y, weights), key = shaped(trained, h), *_training_batch(batch, key, h)
+        l2 = 0.0 if h["l2"] is None else h["l2"]
+        J, gradients = nn.cost_and_gradients(params, h["net"], X, Y, l2, weights, key)
+        return (J, _running_averages(trained, X, key, h)), shaped_like(trained, gradients)
 
     @staticmethod
     def evaluate(trained: nn.Params, batch: Examples, h: Settings) -> dict[str, Array]:
-        columns, net = ColumnBatch.of(batch, h), h["net"]
-        return scores(nn.forward(shaped(trained, h), net, columns.X).Z[net.L], columns, h)
+        params, columns, net = shaped(trained, h), ColumnBatch.of(batch, h), h["net"]
+        penalty = jnp.zeros(()) if h["l2"] is None else nn.penalty(params, net, h["l2"])
+        return scores(nn.forward(params, net, columns.X).Z[net.L], columns, h) | {
+            "penalty": penalty
+        }
 
     def data(self) -> Data:
-        train, validation = self.encoded.train, self.encoded.validation
-        expansion = self.encoded.expansion
+        encoded, expansion = self.encoded, self.encoded.expansion
+        parts: list[Any] = [encoded.train, encoded.validation, encoded.stopping]
         if self.hyper.batch_size is None:  # every step has the same inputs, so expand them once
-            train = train._replace(x=expansion(train.x).T)
-            validation = validation and validation._replace(x=expansion(validation.x).T)
+            parts = [part and part._replace(x=expansion(part.x).T) for part in parts]
             expansion = Expansion()
-        return Data(train, validation, {"expansion": expansion})
+        return Data(parts[0], parts[1], {"expansion": expansion}, parts[2])
 
     def shapes(self) -> Shapes:
         return tuple(self.hyper.net.shapes.items())
@@ -91,6 +98,29 @@ class PlainForm:
         params, wiring = {n: trained[n] for n in self.hyper.net.shapes}, self.hyper.net.wiring
         # An optimizer may move a weight that has no gradient.
         return params | {"W1": np.where(wiring.edges, params["W1"], 0)} if wiring else params
+
+
+def _training_batch(
+    batch: Examples, key: PRNGKeyArray, h: Settings
+) -> tuple[ColumnBatch, PRNGKeyArray]:
+    """And a key for dropout."""
+    if h["flip"] is not None:
+        key, own = jax.random.split(key)
+        batch = batch._replace(
+            x=augmented(batch.x, h["net"].conv.image, own, h["flip"], h["shift"])
+        )
+    return ColumnBatch.of(batch, h), key
+
+
+def _running_averages(trained: nn.Params, X: Matrix, key: PRNGKeyArray, h: Settings) -> nn.Params:
+    """The compiler shares this forward pass with the cost's."""
+    params, net = shaped(trained, h), h["net"]
+    if not net.running:
+        return {}
+    values = nn.stack.forward(params, net, X, key).values
+    share = min(1, X.shape[1] / (h["batch_size"] or 1))
+    averages = nn.stack.running_averages(params, net, values, share)
+    return {name: value.reshape(trained[name].shape) for name, value in averages.items()}
 
 
 def masked(batch: Examples, is_real: Bool[Array, " m"]) -> Examples:

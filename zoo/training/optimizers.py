@@ -14,6 +14,13 @@ Optimizer: TypeAlias = str | optax.GradientTransformation | Callable[[Any], Any]
 
 LINEAR = ("gd", "momentum")
 """Their updates are linear in the gradients. Nothing is assumed of a user's own."""
+CONSTANTS = {
+    "beta1": ("momentum", "adam", "adamw"),
+    "beta2": ("rmsprop", "adam", "adamw"),
+    "epsilon": ("rmsprop", "adam", "adamw"),
+    "weight_decay": ("adamw",),
+}
+"""The optimizers that have each."""
 
 
 def build(h: Settings) -> optax.GradientTransformation:
@@ -24,16 +31,22 @@ def build(h: Settings) -> optax.GradientTransformation:
         # The length is traced, which optax's own argument for it cannot be.
         decay = optax.cosine_decay_schedule(1.0, decay_steps=1)
         lr = lambda step: h["lr"] * decay(step / h["length"])  # noqa: E731
-    if optimizer == "adam":
-        return optax.chain(scale_by_adam(b2=h["beta2"]), optax.scale_by_learning_rate(lr))
+    if optimizer in ("adam", "adamw"):
+        parts = [scale_by_adam(h["beta1"], h["beta2"], h["epsilon"])]
+        if optimizer == "adamw":  # outside the average of squares, which would weaken it
+            is_weight = {name: name in h["net"].weights for name in h["net"].parameters}
+            parts.append(optax.add_decayed_weights(h["weight_decay"], is_weight))
+        return optax.chain(*parts, optax.scale_by_learning_rate(lr))
+    if optimizer == "rmsprop":
+        return optax.rmsprop(lr, decay=h["beta2"], eps=h["epsilon"], eps_in_sqrt=False)
     if optimizer in LINEAR:
-        return optax.sgd(lr, momentum=0.9 if optimizer == "momentum" else None)
+        return optax.sgd(lr, momentum=h["beta1"] if optimizer == "momentum" else None)
     if callable(lr):  # the user's function gets each step's rate as a number
         return optax.inject_hyperparams(lambda rate: optimizer(rate))(lr)
     return optimizer(lr)
 
 
-def scale_by_adam(b2: float, b1: float = 0.9, eps: float = 1e-8) -> optax.GradientTransformation:
+def scale_by_adam(b1: float, b2: float, eps: float) -> optax.GradientTransformation:
     """`optax.scale_by_adam`, with one division for each weight in place of three.
 
     The two bias corrections are folded into scalars, as in section 2 of Kingma and Ba (2015).

@@ -21,10 +21,11 @@ from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.search import Point, Space, plain
 from zoo.training import network, optimizers
 from zoo.training.encoded import Fold, encoding_of, scales
-from zoo.training.recipes import Hyperparameters, resolve, validation_share
+from zoo.training.pilot import with_augmentation
+from zoo.training.recipes import NUMBERS, Hyperparameters, resolve, unused, validation_share
 from zoo.training.single import cleaned, digest_of_data, hold_out, split_keywords
 from zoo.training.start import Given
-from zoo.training.task import identity_of, train_networks
+from zoo.training.task import encoded_for, identity_of, train_networks
 
 
 class TrialConfig(NamedTuple):
@@ -132,6 +133,10 @@ def make_plan(
     preparer: Preparer, keywords: Mapping[str, Any], space: Space, points: Sequence[Point]
 ) -> NetworkPlan:
     settings = [TrialConfig(*split_keywords({**keywords, **space.settings(p)})) for p in points]
+    # An optimizer's constant, say, is for those of the swept optimizers that have it.
+    for setting in settings if {"optimizer", "loss", "recipe"} & set(space.swept) else ():
+        for name in unused(setting.options):
+            del setting.options[name]  # type: ignore[misc]
     by_data: dict[str, list[int]] = defaultdict(list)
     for number, setting in enumerate(settings):
         by_data[setting.data_key].append(number)
@@ -142,7 +147,7 @@ def make_plan(
     for numbers, k in product(by_data.values(), fold_numbers):
         first = settings[numbers[0]]
         fold, (dataset, target, data_digest) = preparer.fold(first, k), preparer.dataset(first)
-        tasks.add(target.task)
+        tasks.add(target.with_threshold(first.options.get("threshold")).task)
         data_digests.append(data_digest)
         scored = (fold.validation or fold.train).y
         scored_rows.add((k, digest(np.asarray(scored).tolist()) if len(by_data) > 1 else ""))
@@ -166,7 +171,7 @@ def make_plan(
         hyper, identity, shown = resolved[number, k]
         row = {"trial": len(rows), "setting": number, **_columns(space, point, shown), "seed": seed}
         rows.append(row | {"fold": k} if space.folds else row)
-        ids.append(digest(identity, hyper.lr, hyper.l2, seed))
+        ids.append(digest(identity, hyper.numbers, seed))
         hyperparameters.append(replace(hyper, seed=seed))
 
     part = "validation" if fold.validation else "train"
@@ -187,7 +192,7 @@ def make_plan(
 
 def _measure(space: Space, task: str) -> str:
     """What settings are ranked by: the cost, unless it means something else for some of them."""
-    changes_cost = {"loss", "output", "class_weight"}
+    changes_cost = {"loss", "output", "class_weight", "huber_delta"}
     if task == "quantity":
         changes_cost |= {"scale", "recipe"}
     if {"one-vs-all", "age"} & set(space.values("model")):
@@ -200,17 +205,17 @@ def _measure(space: Space, task: str) -> str:
 def _resolved(
     settings: Sequence[Config], fold: Fold, data: str
 ) -> Iterator[tuple[Hyperparameters, str, Row]]:
-    """Settings that differ only in rate and penalty share one start, which may be a large file."""
+    """Settings that differ only in their numbers share one start, which may be a large file."""
     common: dict[str, tuple[Hyperparameters, str]] = {}
     for options in settings:
-        numbers: Any = {name: value for name, value in options.items() if name in ("lr", "l2")}
+        numbers: Any = {name: value for name, value in options.items() if name in NUMBERS}
         rest = {n: id(v) if n == "init" else v for n, v in options.items() if n not in numbers}
         key = repr((rest, list(numbers)))
         if key not in common:
-            hyper = resolve(options, fold.encoded)
+            hyper = resolve(with_augmentation(options, fold.encoded), fold.encoded)
             common[key] = hyper, digest(data, identity_of(hyper))
         hyper = replace(common[key][0], **numbers)
-        yield hyper, common[key][1], _shown(hyper, options, fold.encoded.m)
+        yield hyper, common[key][1], _shown(hyper, options, encoded_for(hyper, fold.encoded).m)
 
 
 def _shown(hyper: Hyperparameters, options: Mapping[str, Any], m: int) -> Row:

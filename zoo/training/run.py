@@ -3,179 +3,197 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int, Num
 
 from zoo import metrics, store
 from zoo.data import Dataset, Target
+from zoo.data.dataset import sample_rows
 from zoo.data.schema import is_image_shape
-from zoo.display import Displayed
-from zoo.engine import Outcome, Timings
-from zoo.errors import Advice, InputError, warn
+from zoo.display import Displayed, Row
+from zoo.engine import Timings
+from zoo.errors import Advice, InputError
 from zoo.files import to_csv
-from zoo.metrics import Scores, Values
-from zoo.predictor import Answers, Predictor
-from zoo.training.advice import health, leaks
-from zoo.training.encoded import Fold
+from zoo.metrics import Answers, Scores, Values
+from zoo.predictor import Predictor
 from zoo.training.recipes import Hyperparameters
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-HISTORY, LEARNING_CURVE, PREDICTIONS, MISTAKES = FILES = (
-    "history.csv",
-    "learning-curve.png",
-    "predictions.png",
-    "mistakes.png",
-)
-_MISTAKES_SHOWN = 18
+    from zoo.training.ensemble import Ensemble
+
+HISTORY = "history.csv"
+_PLOTS = ("learning-curve", "predictions", "mistakes", "calibration", "importance", "boundary")
+FILES = (HISTORY, *(f"{name}.png" for name in _PLOTS))
+_MISTAKES_SHOWN, _POINTS_SHOWN = 18, 2000
 
 
-class _Shown(NamedTuple):
+class Shown(NamedTuple):
     """The part of the data that the plots draw."""
 
     part: str
     true: Values
-    predicted: Values
-    worst: Int[np.ndarray, " few"]
+    answers: Answers
+    worst: np.ndarray
     """The mistaken rows with the largest losses."""
-    images: Num[np.ndarray, "few height width ..."] | None
+    images: np.ndarray | None
+    """Of those."""
+    points: Dataset | None
+    """Some of the rows, if they have at most a few columns."""
 
     @staticmethod
-    def of(part: str, data: Dataset, target: Target, answers: Answers) -> _Shown:
-        true = target.values(data)
+    def of(part: str, data: Dataset, answers: Answers, target: Target) -> Shown:
+        true, shape = target.values(data), data.x.shape[1:]
         wrong = np.flatnonzero((true != answers.predictions).reshape(len(true), -1).any(axis=1))
         worst = wrong[np.argsort(-answers.losses[wrong])][:_MISTAKES_SHOWN]
-        images = np.asarray(data.x)[worst] if is_image_shape(data.x.shape[1:]) else None
-        return _Shown(part, true, answers.predictions, worst, images)
+        images = np.asarray(data.x)[worst] if is_image_shape(shape) else None
+        points = data.take(sample_rows(np.arange(len(data)), _POINTS_SHOWN))
+        return Shown(part, true, answers, worst, images, points if shape < (64,) else None)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run(Displayed):
     model: Predictor
-    hyperparameters: Hyperparameters
+    hyperparameters: Hyperparameters | Ensemble
     scores: dict[str, Scores]
     """For `train`, and for `validation` and `test` where there is such data."""
-    baseline: dict[str, Scores]
-    """The same for always answering the training rows' mean or commonest class."""
     rows: dict[str, int]
     history: dict[str, np.ndarray]
-    """`step`, `cost` before that step's update, and `validation_cost` where it was measured."""
+    """`step`, `cost` before that step's update, and the two losses where they were measured."""
     kept_step: int
     advice: tuple[Advice, ...]
     """What went badly, with the cure. Empty for a healthy run."""
     warnings: tuple[Advice, ...]
     """What was left out of the data, and why its scores might not hold. Each was also raised."""
     timings: Timings
-    _shown: _Shown
+    _importance: Callable[[], dict[str, float]]
+    _shown: Shown
     _sources: tuple[Path | None, ...]
+
+    @property
+    def baseline(self) -> dict[str, dict[str, float]]:
+        """The scores of always answering the training rows' mean or commonest class."""
+        return {part: scores.baseline for part, scores in self.scores.items()}
+
+    @property
+    def importance(self) -> dict[str, float]:
+        """For each column, the rise in the loss when it is shuffled, over the baseline's loss."""
+        return self._importance()
+
+    @property
+    def importance_rows(self) -> str:
+        """The part of the data that `importance` is measured on."""
+        is_cross_validated = not isinstance(self.hyperparameters, Hyperparameters)
+        return (
+            "validation" if is_cross_validated or "validation" in self.scores else self._shown.part
+        )
+
+    @property
+    def headline(self) -> str:
+        """The metric to read first."""
+        return metrics.headline(self.model.target, self.scores["train"])
 
     def save(self, directory: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Writes the model, its history and its plots. `zoo.load` opens it."""
-        from zoo.plots import to_png
+        from zoo import plots
 
         history = to_csv(list(self.history), zip(*self.history.values(), strict=True))
-        files = {
-            HISTORY: history.encode(),
-            LEARNING_CURVE: to_png(self.plot_learning_curve()),
-            PREDICTIONS: to_png(self.plot_predictions()),
+        figures = {
+            "learning-curve": self.plot_learning_curve,
+            "predictions": self.plot_predictions,
+            "mistakes": self._shown.images is not None and self.plot_mistakes,
+            "calibration": self.model.target.task != "quantity" and self.plot_calibration,
+            "importance": bool(self.importance) and self.plot_importance,
+            "boundary": plots.has_boundary(self.model) and self.plot_boundary,
         }
-        if self._shown.images is not None:
-            files[MISTAKES] = to_png(self.plot_mistakes())
-        store.save(self.model, Path(directory), overwrite, files, self._sources)
+        files = {f"{name}.png": plots.to_png(draw()) for name, draw in figures.items() if draw}
+        folder = Path(directory)
+        stale = set(FILES) - {HISTORY, *files} if store.holds_model(folder) else set()
+        store.save(
+            self.model, folder, overwrite, files | {HISTORY: history.encode()}, self._sources
+        )
+        for name in stale:  # they show the model that has just been replaced
+            (folder / name).unlink(missing_ok=True)
 
     def plot_learning_curve(self) -> Figure:
         from zoo import plots
 
-        size = self.hyperparameters.batch_size
-        epoch = -(-self.rows["train"] // size) if size else 1
-        smoothing = min(epoch, max(1, self.hyperparameters.steps // 20))
-        return plots.learning_curve(self.history, self.kept_step, smoothing)
+        settings = self.hyperparameters
+        epoch = -(-self.rows["train"] // settings.batch_size) if settings.batch_size else 1
+        smoothing = min(epoch, max(1, len(self.history["step"]) // 20))
+        is_one = isinstance(settings, Hyperparameters)
+        title = "Learning curve" + " of the leading candidate, over its folds" * (not is_one)
+        return plots.learning_curve(self.history, self.kept_step, smoothing, title)
 
     def plot_predictions(self) -> Figure:
         from zoo import plots
 
-        part, true, predicted, _, _ = self._shown
-        return plots.predictions(self.model.target, true, predicted, part)
+        shown = self._shown
+        return plots.predictions(
+            self.model.target, shown.true, shown.answers.predictions, shown.part
+        )
 
     def plot_mistakes(self) -> Figure:
         """The images that the model gets most wrong."""
         from zoo import plots
 
-        part, true, predicted, worst, images = self._shown
+        part, true, answers, worst, images, _ = self._shown
         if images is None:
             raise InputError("Only a run on images has mistakes to draw. Use plot_predictions().")
-        return plots.mistakes(self.model.target, images, true[worst], predicted[worst], part)
+        predicted = answers.predictions[worst]
+        return plots.mistakes(self.model.target, images, true[worst], predicted, part)
+
+    def plot_calibration(self) -> Figure:
+        """How often a class is the true one, against the probability that it was given."""
+        from zoo import plots
+
+        if self.model.target.task == "quantity":
+            raise InputError("A quantity has no probabilities to draw. Use plot_predictions().")
+        shown = self._shown
+        return plots.calibration(self.model.target, shown.true, shown.answers.outputs, shown.part)
+
+    def plot_importance(self) -> Figure:
+        from zoo import plots
+
+        if not self.importance:
+            raise InputError("Importance is for up to 2,048 columns of a table or a flat array.")
+        return plots.importance(self.importance, self.importance_rows)
+
+    def plot_boundary(self) -> Figure:
+        """For a classifier of two numbers: the class of each point of the plane."""
+        from zoo import plots
+
+        if not (self._shown.points and plots.has_boundary(self.model)):
+            raise InputError("A decision boundary needs a classifier whose inputs are two numbers.")
+        made, ax = plots.figure(size=(6.4, 5.6))
+        plots.decision_boundary(ax, self.model, self._shown.points)
+        ax.set_title(f"Decision boundary, under the {self._shown.part} rows")
+        ax.legend(markerscale=2, edgecolor="white")
+        return made
 
     def to_frame(self) -> pd.DataFrame:
         """The scores, a row for each part of the data."""
-        return super().to_frame().set_index("data")
+        import pandas as pd
 
-    def table(self) -> tuple[list[str], list[list[Any]]]:
-        headline = next(iter(self.baseline["train"]))
+        first = next(iter(self.baseline["train"]))
         rows = [
-            [part, self.rows[part], *scores.values(), self.baseline[part][headline]]
+            {"rows": self.rows[part], **scores, f"baseline {first}": scores.baseline[first]}
             for part, scores in self.scores.items()
         ]
-        return ["data", "rows", *self.scores["train"], f"baseline {headline}"], rows
+        return pd.DataFrame(rows, pd.Index(list(self.scores), name="data"))
 
-    def _rows(self) -> list[dict[str, Any]]:
+    def table(self) -> tuple[list[str], list[list[Any]]]:
+        return metrics.table(self.scores, self.rows, self.headline)
+
+    def _rows(self) -> list[Row]:
         header, rows = self.table()
         return [dict(zip(header, row, strict=True)) for row in rows]
 
     def _paragraphs(self) -> list[str]:
         return [str(self.hyperparameters), *map(str, (*self.warnings, *self.advice))]
-
-
-def conclude(
-    fold: Fold, test: Dataset | None, hyper: Hyperparameters, outcome: Outcome, timings: Timings
-) -> Run:
-    """Scores the kept parameters on each part of the data: `train`, `validation`, `test`."""
-    encoded = fold.encoded
-    model = Predictor(hyper.net, outcome.params(), encoded.inputs, encoded.target)
-    parts = {"train": fold.train, "validation": fold.validation, "test": test}
-    examples_of = {"train": encoded.train, "validation": encoded.validation}
-    datasets = {part: data for part, data in parts.items() if data}
-    trivial = metrics.trivial_answer(model.target, model.target.values(fold.train))
-    scores, baseline = {}, {}
-    for part, data in datasets.items():
-        if examples := examples_of.get(part):
-            answers = model.answer(examples.x, examples.y, data.name)
-        else:
-            answers = model.answer_rows(data, labelled=True)
-        scores[part] = model.score(data, answers)
-        baseline[part] = metrics.score(model.target, model.target.values(data), trivial)
-        shown = _Shown.of(part, data, model.target, answers)
-    # These two are the costs that training saw, with its class weights and, for one, its penalty.
-    scores["train"]["cost"] = outcome.train_cost
-    if outcome.validation_cost is not None:
-        scores["validation"]["cost"] = outcome.validation_cost
-
-    known = [data for data in (fold.train, fold.validation) if data]
-    doubts = [
-        *fold.train.advice,
-        *health.doubtful_target(model.target),
-        *leaks.inputs_like_target(fold.train, model.target),
-        *leaks.reliance_on_time(model, encoded, fold.train),
-        *([*test.advice, *leaks.repeated_rows(known, test, model.target)] if test else ()),
-    ]
-    warn(doubts)
-    return Run(
-        model=model,
-        hyperparameters=hyper,
-        scores=scores,
-        baseline=baseline,
-        rows={part: len(data) for part, data in datasets.items()},
-        history=outcome.history(),
-        kept_step=outcome.kept_step,
-        advice=health.examine(model, hyper, encoded, outcome, scores, baseline),
-        warnings=tuple(doubts),
-        timings=timings,
-        _shown=shown,
-        _sources=tuple(data.path for data in datasets.values()),
-    )

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -12,17 +13,24 @@ import numpy as np
 from zoo import store
 from zoo.config import Config, Keywords, Reading
 from zoo.data import Dataset, Source, Target, read, read_like, split
+from zoo.data.dataset import sample_rows
 from zoo.data.features.outliers import without_outliers
-from zoo.engine import Tracker
+from zoo.engine import Outcome, Tracker
 from zoo.engine.digest import digest
 from zoo.engine.tracking import Progress
 from zoo.errors import DivergedError
 from zoo.keywords import checked, part
-from zoo.training import network, run
+from zoo.predictor import Predictor
+from zoo.training import class_weights, ensemble, network, run
 from zoo.training.advice import health
+from zoo.training.conclusion import conclude
 from zoo.training.encoded import Fold, encoding_of, scales
-from zoo.training.recipes import resolve, validation_share
-from zoo.training.task import identity_of, train_networks
+from zoo.training.pilot import with_augmentation
+from zoo.training.recipes import Hyperparameters, resolve, validation_share
+from zoo.training.task import encoded_for, identity_of, train_networks
+from zoo.training.trained import Trained
+
+_MOST_CALIBRATED = 100_000
 
 
 def train(
@@ -43,22 +51,54 @@ def train(
         paths = [Path(source) for source in (data, test) if isinstance(source, str | os.PathLike)]
         store.require_room(Path(out), overwrite, run.FILES, paths)
     dataset, target = read_training_data(data, reading, options)
-    fold = Fold.of(*hold_out(dataset, target, options), target, options)
-    hyper = resolve(options, fold.encoded)
+    threshold = options.get("threshold")
+    target.with_threshold(threshold)  # to fail now, if at all
+    fold, is_ensemble = prepared(dataset, target, options)
     tested = None if test is None else read_like(test, fold.encoded.inputs, target, **reading)
 
-    tracker, identity = Tracker(None if out is None else Path(out), progress, hyper.steps), ""
+    tracker, identity = Tracker(None if out is None else Path(out), progress), ""
     if out is not None:
-        rows = digest_of_data(dataset, target), validation_share(options, len(dataset))
-        numbers = hyper.lr, hyper.l2, hyper.seed
-        identity = digest(rows, encoding_of(options), identity_of(hyper), numbers)
-    for outcomes in train_networks(fold.encoded, {0: (identity, hyper)}, tracker):
-        if outcomes[0].diverged:
-            raise DivergedError(health.divergence(hyper, outcomes[0]))
-        result = run.conclude(fold, tested, hyper, outcomes[0], tracker.timings)
+        identity = digest(digest_of_data(dataset, target), len(fold.train), encoding_of(options))
+    trainings = (_ensemble if is_ensemble else _network)(fold, options, tracker, identity)
+    for trained in trainings:  # just one, whose checkpoint is kept until it has been saved
+        result = conclude(trained, tested, tracker.timings, threshold)
         if out is not None:
             result.save(out, overwrite)
     return result
+
+
+def prepared(dataset: Dataset, target: Target, options: Config) -> tuple[Fold, bool]:
+    """Also says whether it is for the ensemble, which has folds of its own."""
+    if not ensemble.is_default(options, dataset):
+        return Fold.of(*hold_out(dataset, target, options), target, options), False
+    own: Any = {name: value for name, value in options.items() if name != "class_weight"}
+    return Fold.of(*hold_out(dataset, target, Config(validation=0) | own), target, own), True
+
+
+def _ensemble(fold: Fold, options: Config, tracker: Tracker, identity: str) -> Iterator[Trained]:
+    yield ensemble.train_ensemble(fold, options, tracker, identity)
+
+
+def _network(fold: Fold, options: Config, tracker: Tracker, identity: str) -> Iterator[Trained]:
+    hyper = resolve(with_augmentation(options, fold.encoded), fold.encoded)
+    tracker.total_steps = hyper.steps
+    identity = identity and digest(identity, identity_of(hyper), hyper.numbers, hyper.seed)
+    for outcomes in train_networks(fold.encoded, {0: (identity, hyper)}, tracker):
+        if outcomes[0].diverged:
+            raise DivergedError(health.divergence(hyper, outcomes[0]))
+        yield from_outcome(fold, options, hyper, outcomes[0])
+
+
+def from_outcome(fold: Fold, options: Config, hyper: Hyperparameters, outcome: Outcome) -> Trained:
+    encoded, params = encoded_for(hyper, fold.encoded), outcome.params()
+    model = Predictor(hyper.net, params, encoded.inputs, encoded.target)
+    if "class_weight" in options and options.get("recipe") != "textbook":
+        x, y = (sample_rows(part, _MOST_CALIBRATED) for part in fold.encoded.train[:2])
+        model = class_weights.calibrated(model, x, y)
+    costs = {"train": outcome.train_cost}
+    costs |= {} if outcome.validation_cost is None else {"validation": outcome.validation_cost}
+    advise = partial(health.examine, params, hyper, encoded, outcome)
+    return Trained(model, hyper, fold, outcome.history(), outcome.kept_step, advise, costs)
 
 
 def split_keywords(keywords: Mapping[str, Any]) -> tuple[Config, Reading]:

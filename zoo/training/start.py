@@ -13,7 +13,7 @@ from jaxtyping import ArrayLike, Float
 
 from zoo import nn
 from zoo.errors import InputError, unknown
-from zoo.predictor import HostParams, numerics
+from zoo.predictor import HostParams, logits_of, numerics
 from zoo.store import checked_parameters, read_parameters
 from zoo.training.encoded import EncodedData, Examples
 from zoo.training.linear_path import line_for, with_linear_path
@@ -44,9 +44,9 @@ class Fitted:
     def params(self, net: nn.Architecture, encoded: EncodedData, seed: int) -> HostParams:
         params, L = Drawn(self.scheme).params(net, encoded, seed), net.L
         if self.scheme is None:
-            for l in net.layers[:-1]:
+            for l in () if net.batch_norm else net.layers[:-1]:  # batch norm would undo it
                 params[f"W{l}"] *= _gain(net.activation(l))
-                bends = _bends(net, l, encoded, seed)
+                bends = 0 if net.conv and l == 1 else _bends(net, l, encoded, seed)
                 params[f"b{l}"][:, 0] = -np.sum(params[f"W{l}"] * bends, axis=1)
             params[f"W{L}"][:] = 0
             if line := line_for(net, encoded):
@@ -57,7 +57,7 @@ class Fitted:
                 X = _rows(encoded, 256, seed).T.astype(encoded.dtype)
                 Z = nn.forward(jax.device_put(params), net, X).Z[L]
             params[f"b{L}"] -= np.mean(np.asarray(Z), axis=1, keepdims=True)
-        params[f"b{L}"][:, 0] += _trivial_logits(net, encoded)
+        params[f"b{L}"][:, 0] += trivial_logits(net, encoded.train)
         return params
 
 
@@ -75,9 +75,8 @@ def _bends(
 
 
 def _rows(encoded: EncodedData, count: int, seed: int) -> Float[np.ndarray, "count n0"]:
-    x, y, _ = encoded.train
     rows = np.random.default_rng(seed).integers(encoded.m, size=count)
-    return encoded.inputs_of(Examples(x[rows], y[rows], None))
+    return encoded.inputs_of(encoded.train.take(rows))
 
 
 def flatness(net: nn.Architecture) -> float:
@@ -98,13 +97,9 @@ def _at_zero(activation: nn.Activation) -> tuple[float, float]:
     return value.item(), slope.item()
 
 
-def _trivial_logits(net: nn.Architecture, encoded: EncodedData) -> Float[np.ndarray, " nL"]:
+def trivial_logits(net: nn.Architecture, examples: Examples) -> Float[np.ndarray, " nL"]:
     """The last Z that answers the mean of y for every row."""
-    mean = mean_target(encoded.train)
-    if net.output not in ("sigmoid", "softmax"):
-        return mean
-    share = np.clip(mean, 0.5 / encoded.m, 1 - 0.5 / encoded.m)
-    return np.asarray(np.log(share if net.output == "softmax" else share / (1 - share)))
+    return logits_of(mean_target(examples), net.output, 0.5 / len(examples.y))
 
 
 def mean_target(examples: Examples) -> Float[np.ndarray, " nL"]:
@@ -138,7 +133,9 @@ def choose_start(
         return _given(init, net)
     if textbook:
         # With no hidden layer there is no symmetry to break, but a ReLU has no slope at 0.
-        return Drawn(init or ("zeros" if net.L == 1 and net.output != "relu" else None))
+        return Drawn(
+            init or ("zeros" if net.L == 1 and net.is_plain and net.output != "relu" else None)
+        )
     return Fitted(init)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from zoo import store
-from zoo.config import OPTIONS, Keywords, TableFormat
+from zoo.config import OPTIONS, Config, Keywords, TableFormat
 from zoo.config.spelling import flag
 from zoo.data import Source, read_like
 from zoo.display import Displayed
@@ -21,10 +21,11 @@ from zoo.sweeps.manifest import BEST, RESULTS, read_manifest
 from zoo.sweeps.runner import Callback, run_sweep, write_plots
 from zoo.sweeps.search import LogRange, Point, Space, space_of
 from zoo.sweeps.store import ResultStore
+from zoo.training.conclusion import conclude
 from zoo.training.plan import NetworkPlan, Preparer, TrialConfig, make_plan
 from zoo.training.recipes import validation_share
-from zoo.training.run import Run, conclude
-from zoo.training.single import split_keywords, train
+from zoo.training.run import Run
+from zoo.training.single import from_outcome, split_keywords, train
 
 _LAST = ("hidden", "activation", "init", "optimizer", "batch_size", "steps", "epochs", "lr", "l2")
 """The order of the trials, whatever that of `over`. The last varies fastest."""
@@ -160,14 +161,15 @@ def _winner(result: Sweep, plan: NetworkPlan, test: Source | None) -> Run:
     trial, setting = result.best["trial"], plan.settings[result.best["setting"]]
     if plan.preparer.fold_count:
         dataset = plan.preparer.dataset(setting)[0]
-        options = setting.options | {"seed": result.best["seed"]}
+        options = Config(model="deep") | setting.options | {"seed": result.best["seed"]}
         if not validation_share(options, len(dataset)):
             options["keep"] = "last"  # the folds' validation rows are training rows now
         return train(dataset, test=test, **options, **part(setting.reading, TableFormat))
     fold, outcome = plan.fold(trial), result.outcome(trial)
     inputs, target = fold.encoded.inputs, fold.encoded.target
     tested = None if test is None else read_like(test, inputs, target, **setting.reading)
-    return conclude(fold, tested, plan.hyperparameters[trial], outcome, result.timings)
+    trained = from_outcome(fold, setting.options, plan.hyperparameters[trial], outcome)
+    return conclude(trained, tested, result.timings, setting.options.get("threshold"))
 
 
 def _save(winner: Run, folder: Path, overwrite: bool) -> None:

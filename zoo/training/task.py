@@ -15,7 +15,7 @@ from zoo.engine.digest import digest, digest_of_code
 from zoo.engine.program import first_update
 from zoo.engine.task import Settings
 from zoo.predictor import HostParams, numerics
-from zoo.training import gram, objective, optimizers
+from zoo.training import augmentation, gram, objective, optimizers
 from zoo.training.encoded import EncodedData
 from zoo.training.recipes import Hyperparameters
 
@@ -32,7 +32,7 @@ def train_networks(
     """Each trial has its id. Yields the outcomes of the unfinished ones, a chunk at a time."""
     alike: dict[Hyperparameters, dict[int, tuple[str, Hyperparameters]]] = defaultdict(dict)
     for index, (identity, hyper) in trials.items():
-        alike[replace(hyper, lr=0, l2=0, seed=0)][index] = identity, hyper
+        alike[hyper.structure][index] = identity, hyper
 
     for common, members in alike.items():
         if all(index in finished for index in members):
@@ -54,6 +54,7 @@ def _train_alike(
     finished: Collection[int],
 ) -> Iterator[dict[int, Outcome]]:
     with tracker.timings.timed("prepare"):
+        encoded = encoded_for(common, encoded)
         use_gram = gram.applies(common, encoded)
         form = (gram.GramForm if use_gram else objective.PlainForm)(encoded, common)
         data = form.data()
@@ -81,15 +82,17 @@ def _train_alike(
         optimizers.build,
         form.evaluate,
         gradients,
-        objective.masked,
+        None if common.net.batch_norm else objective.masked,  # padding would enter its statistics
         jit_init=False,
+        scores_training_rows=True,
     )
     shared = _settings(common) | {"shapes": form.shapes(), "target": encoded.target.task}
+    shared |= augmentation.settings(common.augment) | {"batch_size": common.batch_size}
     is_penalised = any(hyper.l2 for _, hyper in members.values())
     trials = {
         index: Trial(
             identity,
-            shared | {"lr": hyper.lr, "l2": hyper.l2 if is_penalised else None},
+            shared | hyper.numbers | ({} if is_penalised else {"l2": None}),
             hyper.seed,
             hyper.steps,
             hyper.batch_size,
@@ -119,16 +122,23 @@ def _train_alike(
         }
 
 
+def encoded_for(hyper: Hyperparameters, encoded: EncodedData) -> EncodedData:
+    """Without the stopping rows among its training rows, if it has any."""
+    return (hyper.keep_best and encoded.for_early_stopping) or encoded
+
+
 def _settings(hyper: Hyperparameters) -> Settings:
-    names = ("net", "optimizer", "schedule", "beta2", "lr")
+    names = ("net", "optimizer", "schedule")
     return {name: getattr(hyper, name) for name in names} | {"length": float(hyper.steps)}
 
 
 def identity_of(hyper: Hyperparameters) -> str:
-    """A digest of all but the rate, the penalty and the seed."""
+    """A digest of all but its numbers and its seed."""
     optimizer: Any = hyper.optimizer
     if not isinstance(optimizer, str):  # only its code says what it is
         h = _settings(hyper) | {"lr": 1.0}
-        shapes = {n: jax.ShapeDtypeStruct(s, np.float32) for n, s in hyper.net.shapes.items()}
+        shapes = {
+            n: jax.ShapeDtypeStruct(p.shape, np.float32) for n, p in hyper.net.parameters.items()
+        }
         optimizer = digest_of_code(lambda p: first_update(optimizers.build(h), p), shapes)
-    return digest(replace(hyper, lr=0, l2=0, seed=0, optimizer=optimizer))
+    return digest(replace(hyper.structure, optimizer=optimizer))

@@ -19,11 +19,16 @@ class Expansion(NamedTuple):
     code: Float[Any, "n0 1"] | None = None
     """For a one-hot input, the code that turns it on; for any other, -1."""
 
+    ramp: Float[Any, "4 n0 1"] | None = None
+    """For each input, what is subtracted, what it is then divided by, and its two bounds."""
+
     def __call__(self, x: Num[Any, "m encoded"]) -> Float[Any, "n0 m"]:
         """Examples come in as rows, and go out as the columns X."""
         if self.pixels is not None:
             return ((x.astype(self.pixels.dtype) - self.pixels[0]) / self.pixels[1]).T
         if self.source is None or self.code is None:
             return x.T
-        X = x.T[self.source]
-        return X * (self.code < 0) + ((self.code == X) & (self.code >= 0))
+        X = numbers = x.T[self.source]
+        if self.ramp is not None:
+            numbers = ((X - self.ramp[0]) / self.ramp[1]).clip(self.ramp[2], self.ramp[3])
+        return numbers * (self.code < 0) + ((self.code == X) & (self.code >= 0))

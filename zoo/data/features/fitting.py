@@ -62,19 +62,22 @@ def fit_inputs(
         inputs = Inputs(schema, (extractor, last), fit_array_coverage(x, common=True), left_out)
         return inputs, apply_all([last], replace(train, x=raw), extractor.width, dtype)
 
-    sample, are_bytes = _sample(x), x.dtype == np.uint8
-    are_pixels = are_bytes and (not scale or x.ndim > 2 or x[0].size >= _FEWEST_FLAT_PIXELS)
+    sample, has_pixels = _sample(x), are_pixels(x) or (x.dtype == np.uint8 and not scale)
     share_range = are_intensities(sample)
     scaling: Pixels | Scale
-    if are_pixels:
+    if has_pixels:
         scaling = Pixels(*fit_common_scaling(sample)[:2]) if scale else Pixels(0.0, 255.0)
     elif share_range or not scale:
         scaling = Scale.of([fit_common_scaling(sample) if scale else Scaling()])
     else:
         scaling = Scale.of(fit_scaling(feature, y) for feature in x.reshape(len(x), -1).T)
-    coverage = fit_array_coverage(x, share_range or (are_pixels and x.ndim > 2))
-    inputs = Inputs(replace(schema, pixels=are_pixels), (scaling,), coverage, left_out)
+    coverage = fit_array_coverage(x, share_range or (has_pixels and x.ndim > 2))
+    inputs = Inputs(replace(schema, pixels=has_pixels), (scaling,), coverage, left_out)
     return inputs, inputs.encode(train, dtype)
+
+
+def are_pixels(x: Array) -> bool:
+    return x.dtype == np.uint8 and (x.ndim > 2 or x[0].size >= _FEWEST_FLAT_PIXELS)
 
 
 def _sample(x: Array) -> Shaped[np.ndarray, "few n"]:

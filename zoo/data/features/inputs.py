@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from jaxtyping import Shaped, UInt8
+from jaxtyping import Float, Int, Shaped, UInt8
 from numpy.typing import DTypeLike
 
 from zoo.data.dataset import Dataset
+from zoo.data.features.bins import Bins, fit_bins
 from zoo.data.features.columns import Category, Column, Columns
 from zoo.data.features.coverage import Coverage
 from zoo.data.features.expansion import Expansion
@@ -53,6 +55,7 @@ class Inputs:
     coverage: Coverage | None
     """None for a model that was saved without it."""
     left_out: tuple[LeftOut, ...]
+    bins: tuple[Bins, ...] = ()
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -67,13 +70,36 @@ class Inputs:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """For each input, the column that it comes from; `x1, x2, …` for an array."""
+        return tuple(self.encoded_names[feature] for feature in self._sources[0])
+
+    @cached_property
+    def encoded_names(self) -> tuple[str, ...]:
+        """The same for each feature of an encoded row."""
         if self.columns:
-            return tuple(c.name for c in self.columns for _ in _codes(c))
+            return tuple(column.name for column in self.columns for _ in range(column.width))
         return tuple(f"x{index + 1}" for index in range(self.encoded_width))
 
     @property
     def width(self) -> int:
-        return len(self.names) if self.columns else self.encoded_width
+        return len(self._sources[0])
+
+    @property
+    def bin_count(self) -> int:
+        """They are the last inputs."""
+        return sum(len(bins.edges) - 1 for bins in self.bins)
+
+    @cached_property
+    def _sources(self) -> tuple[Int[np.ndarray, " n0"], Int[np.ndarray, " n0"]]:
+        """For each input, its feature, and the code that turns it on or else -1."""
+        code = np.concatenate([*map(_codes, self.columns)] or [np.full(self.encoded_width, -1)])
+        source = np.cumsum(code <= 0) - 1  # all but a category's later values
+        binned = [bins.feature for bins in self.bins for _ in bins.edges[1:]]
+        return np.append(source, binned).astype(np.int32), np.append(code, [-1] * len(binned))
+
+    def with_bins(self, x: Float[np.ndarray, "m k"], each: int, in_all: int) -> Inputs:
+        """Fitted to these encoded rows."""
+        source, code = self._sources
+        return replace(self, bins=fit_bins(x, np.unique(source[code < 0]), each, in_all))
 
     @property
     def encoded_width(self) -> int:
@@ -91,11 +117,13 @@ class Inputs:
     def expansion(self, dtype: DTypeLike) -> Expansion:
         if isinstance(pixels := self.transforms[0], Pixels):
             return Expansion(pixels=np.array([pixels.shift, pixels.scale], dtype))
-        if not any(isinstance(column, Category) for column in self.columns):
+        if not (self.bins or any(isinstance(column, Category) for column in self.columns)):
             return Expansion()
-        code = np.concatenate([_codes(column) for column in self.columns])
-        source = np.cumsum(code <= 0, dtype=np.int32) - 1  # all but a category's later values
-        return Expansion(source=source, code=code[:, None].astype(dtype))
+        source, code = self._sources
+        ramps = [(0.0, 1.0, -np.inf, np.inf)] * (self.width - self.bin_count)
+        ramps += [(a, b - a, 0.0, 1.0) for bins in self.bins for a, b in pairwise(bins.edges)]
+        ramp = np.array(ramps, dtype).T[:, :, None] if self.bins else None
+        return Expansion(source=source, code=code[:, None].astype(dtype), ramp=ramp)
 
     def expanded(
         self, dataset: Dataset, dtype: DTypeLike = np.float64

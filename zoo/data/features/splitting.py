@@ -20,18 +20,21 @@ def split(
     dataset: Dataset, fraction: float, stratify: bool, seed: int = 0
 ) -> tuple[Dataset, Dataset]:
     """Training rows, and about `fraction` of the rows held out; each in the original order."""
+    train, held_out = sides(dataset, fraction, stratify, seed)
+    return dataset.take(train), dataset.take(held_out)
+
+
+def sides(dataset: Dataset, fraction: float, stratify: bool, seed: int = 0) -> Sides:
     if not 0 < fraction < 1:
         raise InputError(f"The share of rows held out must be between 0 and 1, not {fraction}.")
     if dataset.times is not None:
-        ((train, held_out),) = _by_time(dataset, [1 - fraction])
-    else:
-        turn, classes = _deal(dataset, stratify, seed)
-        units = int(turn.max()) + 1
-        count = min(max(round(fraction * units), 1), units - 1)
-        # `count` turns, evenly spaced: as the turns go class by class, each class gets its share.
-        chosen = (turn + 1) * count // units > turn * count // units
-        train, held_out = _divide(dataset, chosen, turn, classes)
-    return dataset.take(train), dataset.take(held_out)
+        return _by_time(dataset, [1 - fraction])[0]
+    turn, classes = _deal(dataset, stratify, seed)
+    units = int(turn.max()) + 1
+    count = min(max(round(fraction * units), 1), units - 1)
+    # `count` turns, evenly spaced: as the turns go class by class, each class gets its share.
+    chosen = (turn + 1) * count // units > turn * count // units
+    return _divide(dataset, chosen, turn, classes)
 
 
 def folds(dataset: Dataset, k: int, stratify: bool, seed: int = 0) -> list[Sides]:
@@ -44,6 +47,20 @@ def folds(dataset: Dataset, k: int, stratify: bool, seed: int = 0) -> list[Sides
         what = "rows" if units == len(dataset) else "groups"
         raise InputError(f"--folds must be from 2 to the number of {what}, {units}, not {k}.")
     return [_divide(dataset, turn % k == fold, turn, classes) for fold in range(k)]
+
+
+def fold_numbers(dataset: Dataset, k: int, count: int, stratify: bool) -> Int[np.ndarray, " m"]:
+    """Each row's fold, among the first `count` of k, or else -1.
+
+    With times there is one fold, of the latest rows. With fewer than k groups there are fewer.
+    """
+    if dataset.times is not None:
+        return np.where(sides(dataset, 1 / k, stratify)[1], 0, -1)
+    turn, classes = _deal(dataset, stratify, 0)
+    numbers = np.full(len(dataset), -1)
+    for fold in range(min(count, turn.max() + 1)):
+        numbers[_divide(dataset, turn % k == fold, turn, classes)[1]] = fold
+    return np.where(numbers < 0, -1, np.searchsorted(np.unique(numbers[numbers >= 0]), numbers))
 
 
 def _units(dataset: Dataset) -> Int[np.ndarray, " m"]:

@@ -34,6 +34,10 @@ class Target:
     positive: Label | None = None
     guessed: bool = False
     """Whole numbers, which could have been read the other way."""
+    mean: tuple[float, ...] = ()
+    """Of the encoded training targets: the answer of the baseline. Format 1 has none."""
+    odds: tuple[float, ...] = ()
+    """What each output's odds are multiplied by before a class is decided."""
 
     def encode(self, dataset: Dataset) -> Float[np.ndarray, "m width"]:
         if self.task != "classes":
@@ -48,10 +52,26 @@ class Target:
         outputs = np.asarray(outputs, dtype=np.float64)
         if self.task == "quantity":
             return _squeeze(outputs * np.array(self.scale) + np.array(self.shift))
+        odds = np.array(self.odds or 1.0)
+        is_on = odds * outputs > 1 - outputs
         if self.task == "labels":
-            return (outputs > 0.5).astype(np.int64)
-        places = outputs[:, 0] > 0.5 if self.width == 1 else outputs.argmax(axis=1)
+            return np.asarray(is_on, np.int64)
+        places = is_on[:, 0] if self.width == 1 else (odds * outputs).argmax(axis=1)
         return label_array(self.classes)[np.asarray(places, dtype=np.intp)]
+
+    def with_threshold(self, threshold: float | None) -> Target:
+        """Decides for a label, or the second of two classes, where its probability is higher."""
+        if threshold is None:
+            return self
+        if self.task == "quantity" or (self.task == "classes" and len(self.classes) > 2):
+            raise InputError(
+                "--threshold is for two classes, or for labels. Leave it out"
+                + ", or name one class with --positive when training" * (self.task == "classes")
+                + "."
+            )
+        odds = (1 - threshold) / threshold
+        is_pair = self.task == "classes" and self.width == 2
+        return replace(self, odds=(1.0, odds) if is_pair else (odds,) * self.width)
 
     def values(self, dataset: Dataset) -> Array:
         """The true targets, in the form that `decode` gives."""

@@ -38,6 +38,7 @@ class Request:
 
     part: str | None = None  # what follows the @ of a source: a split or a sheet
     schema: Schema | None = None  # of the model that the data is for; None for training data
+    include: tuple[str, ...] = ()  # columns of new data whose text is wanted as it is
     labelled: bool = True
     text_labels: bool = False  # the model's classes are text, even those that look like numbers
 

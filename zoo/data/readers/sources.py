@@ -64,7 +64,12 @@ def read(source: Source, **reading: Unpack[Reading]) -> Dataset:
 
 
 def read_new(
-    source: Source, schema: Schema, target: tuple[str, ...], text_labels: bool, reading: Reading
+    source: Source,
+    schema: Schema,
+    target: tuple[str, ...],
+    text_labels: bool,
+    reading: Reading,
+    include: tuple[str, ...] = (),
 ) -> Dataset:
     """Reads new data by the schema of the training data; with no `target`, its inputs only.
 
@@ -80,8 +85,12 @@ def read_new(
         target=target,
         labelled=bool(target),
         text_labels=text_labels,
+        include=include,
     )
-    return _read(source, request)
+    dataset = _read(source, request)
+    if include and not dataset.included:
+        raise InputError(f"--include copies columns of a table, and {dataset.name} is not one.")
+    return dataset
 
 
 def _read(source: Source, request: Request) -> Dataset:

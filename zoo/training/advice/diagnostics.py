@@ -38,12 +38,13 @@ def trivial_loss(net: nn.Architecture, train: Examples, judged: Examples) -> flo
 
 
 def penalty(params: HostParams, net: nn.Architecture, l2: float) -> float:
-    return l2 / 2 * sum(float(np.linalg.norm(params[f"W{l}"])) ** 2 for l in net.layers)
+    return l2 / 2 * sum(float(np.linalg.norm(params[name])) ** 2 for name in net.weights)
 
 
 def distinct_units(params: HostParams, l: int) -> int:
     """Units of layer l that differ by more than rounding, told apart by one random projection."""
-    W, b = params[f"W{l}"], params[f"b{l}"]
+    W, b = params[f"W{l}"], params.get(f"b{l}", params.get(f"beta{l}"))
+    assert b is not None
     direction = np.random.default_rng(0).standard_normal(W.shape[1:]).astype(W.dtype)
     marks = np.sort(W @ direction + b[:, 0])
     return 1 + int(np.sum(np.diff(marks) > 1e-5 * np.abs(marks[1:])))
@@ -77,15 +78,18 @@ def flow(params: HostParams, net: nn.Architecture, encoded: EncodedData) -> Flow
 def _flow(
     params: nn.Params, net: nn.Architecture, X: Float[Array, "n0 m"], Y: Float[Array, "nL m"]
 ) -> tuple[dict[int, Array], Array]:
-    Z, A = cache = nn.forward(params, net, X)
-    dZ = nn.backward(params, net, cache, Y).dZ
-    off = {l: (A[l] == 0) & (net.activation(l).g_prime(Z[l]) == 0) for l in net.layers[:-1]}
+    values, caches = nn.stack.forward(params, net, X, jax.random.key(0))
+    Z = {l: values[f"Z{l}"] for l in net.layers}
+    dZL = net.head.dZ(Z[net.L], Y)
+    units = {l: net.activation(l) for l in net.layers[:-1]}
+    off = {l: (unit.g(Z[l]) == 0) & (unit.g_prime(Z[l]) == 0) for l, unit in units.items()}
     if net.output == "relu":
-        off[net.L] = (A[net.L] == 0) & (dZ[net.L] == 0)
+        off[net.L] = (net.head.g(Z[net.L]) == 0) & (dZL == 0)
     dead = {l: jnp.sum(rows.all(axis=1)) for l, rows in off.items()}
-    return dead, jnp.linalg.norm(dZ[1]) / jnp.linalg.norm(dZ[net.L])
+    dZ1 = nn.stack.backward(params, net, caches, dZL)["dZ1"]
+    return dead, jnp.linalg.norm(dZ1) / jnp.linalg.norm(dZL)
 
 
 def _sample(encoded: EncodedData) -> Examples:
     rows = np.random.default_rng(0).choice(encoded.m, min(encoded.m, _SAMPLE_ROWS), replace=False)
-    return Examples(encoded.train.x[rows], encoded.train.y[rows], None)
+    return encoded.train.take(rows)

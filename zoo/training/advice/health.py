@@ -14,7 +14,7 @@ from zoo.data.limits import FEW_VALUES
 from zoo.engine import Outcome
 from zoo.errors import Advice
 from zoo.metrics import Scores
-from zoo.predictor import HostParams, Predictor
+from zoo.predictor import HostParams
 from zoo.training import optimizers, recipes
 from zoo.training.advice import diagnostics
 from zoo.training.encoded import EncodedData
@@ -24,20 +24,19 @@ from zoo.training.start import Fitted, flatness
 _NOTHING = 0.02
 """A loss that is within this share of the trivial answer's has learnt nothing."""
 _VANISHED = 1e-3
+_LITTLE_SIGNAL = "The inputs may say little of the target. Add rows, or inputs that bear on it."
 _FAR = 5
 """A setting is blamed only if it is this many times off what `auto` would choose."""
 
 
 def examine(
-    model: Predictor,
+    params: HostParams,
     hyper: Hyperparameters,
     encoded: EncodedData,
     outcome: Outcome,
     scores: Mapping[str, Scores],
-    baseline: Mapping[str, Scores],
 ) -> tuple[Advice, ...]:
-    part = "validation" if encoded.validation else "train"
-    case = _Case(model.params, hyper, encoded, outcome, scores[part], baseline[part])
+    case = _Case(params, hyper, encoded, outcome, scores.get("validation", scores["train"]))
     for check in (_identical, _dead, _vanishing, _stuck, _overfitting, _baseline):
         if message := check(case):
             poor_fit = check in (_overfitting, _baseline)
@@ -45,6 +44,15 @@ def examine(
                 Advice(check.__name__.lstrip("_"), message + _other_reading(encoded) * poor_fit),
             )
     return ()
+
+
+def examine_ensemble(target: Target, scores: Mapping[str, Scores]) -> tuple[Advice, ...]:
+    """Its settings are sound, so all that can be wrong is that there is little to learn."""
+    found = scores.get("validation", scores["train"])
+    learnt = _is_clear_gain(found["loss"], found.baseline["loss"], found.rows)
+    rows = f"the {found.rows:,} validation rows" if "validation" in scores else "the training rows"
+    message = _no_gain(found, rows, learnt, bool(target.odds), _LITTLE_SIGNAL)
+    return (Advice("baseline", message + _guess(target)),) if message else ()
 
 
 def doubtful_target(target: Target) -> list[Advice]:
@@ -86,7 +94,6 @@ class _Case:
     outcome: Outcome
     scores: Scores
     """On the validation rows, or on the training rows if there are none."""
-    baseline: Scores
 
     @cached_property
     def loss(self) -> float:
@@ -246,14 +253,27 @@ def _baseline(case: _Case) -> str | None:
     encoded, kept = case.encoded, case.outcome.validation_cost
     rows, learnt = "the training rows", not case.is_stuck
     if encoded.validation and kept is not None:
-        count = len(encoded.validation.y)
-        # The best of many epochs gains about this much on a few rows by luck alone.
-        luck = 0.5 / math.sqrt(count)
-        rows = f"the {count:,} validation rows"
-        learnt = kept < (1 - luck) * case.trivial_validation or case.trivial == 0
+        rows = f"the {case.scores.rows:,} validation rows"
+        learnt = _is_clear_gain(kept, case.trivial_validation, case.scores.rows)
+    cure = _LITTLE_SIGNAL
+    if case.hyper.steps < 100:
+        cure = f"It had only {case.hyper.steps} steps. Use --steps 1000."
+    elif case.hyper.net.loss == "squared" and diagnostics.has_extreme_targets(encoded):
+        cure = "A few extreme targets outweigh the rest. Use --loss absolute."
+    elif case.hyper.net.L == 1 and not case.hyper.net.conv:
+        cure = "With no hidden layer, only straight lines fit. Use --model deep."
+    return _no_gain(case.scores, rows, learnt, encoded.train.weights is not None, cure)
+
+
+def _is_clear_gain(loss: float, trivial: float, rows: int) -> bool:
+    """A few rows can show a small one by chance."""
+    return loss < (1 - 0.5 / math.sqrt(rows)) * trivial or trivial == 0
+
+
+def _no_gain(scores: Scores, rows: str, learnt: bool, is_weighted: bool, cure: str) -> str | None:
     # Class weights give up accuracy on purpose.
-    commonest = case.baseline.get("accuracy", 1) if encoded.train.weights is None else 1
-    if commonest < 1 and case.scores["accuracy"] <= commonest:
+    commonest = 1 if is_weighted else scores.baseline.get("accuracy", 1)
+    if commonest < 1 and scores["accuracy"] <= commonest:
         if learnt and commonest > 2 / 3:
             return (
                 f"No more accurate than the baseline on {rows}, though the probabilities are "
@@ -261,11 +281,4 @@ def _baseline(case: _Case) -> str | None:
             )
     elif learnt:
         return None
-    cure = "The inputs may say little of the target. Add rows, or inputs that bear on it."
-    if case.hyper.steps < 100:
-        cure = f"It had only {case.hyper.steps} steps. Use --steps 1000."
-    elif case.hyper.net.loss == "squared" and diagnostics.has_extreme_targets(encoded):
-        cure = "A few extreme targets outweigh the rest. Use --loss absolute."
-    elif case.hyper.net.L == 1:
-        cure = "With no hidden layer, only straight lines fit. Use --model deep."
     return f"No clear gain on the baseline, on {rows}. {cure}"

@@ -1,6 +1,6 @@
 """Reasons for which a good score might not hold on new data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,8 +13,7 @@ from zoo.data.features.columns import Columns, Date
 from zoo.data.features.copies import copy_groups
 from zoo.data.matching import words_of
 from zoo.errors import Advice
-from zoo.predictor import Predictor
-from zoo.training.encoded import EncodedData
+from zoo.training.importance import HeldOut, shuffled_losses
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,29 +90,30 @@ def repeated_rows(known: list[Dataset], test: Dataset, target: Target) -> Iterat
         )
 
 
-def reliance_on_time(model: Predictor, encoded: EncodedData, train: Dataset) -> Iterator[Advice]:
+def reliance_on_time(held_out: Sequence[HeldOut], train: Dataset) -> Iterator[Advice]:
     """Validation rows lie between training rows in time, and the rows to be predicted will not."""
-    if encoded.validation is None or train.times is not None or isinstance(train.x, np.ndarray):
+    if not held_out or train.times is not None or isinstance(train.x, np.ndarray):
         return
-    x, y = (sample_rows(part, _MOST_ROWS) for part in encoded.validation[:2])
-    table = model.inputs.transforms[0]
+    table = held_out[0].model.inputs.transforms[0]
     assert isinstance(table, Columns)
-    for column, start in zip(table.columns, table.starts, strict=False):
-        if isinstance(column, Date) or _may_be_time(train.x[column.name], len(table.columns) == 1):
-            shuffled = x.copy()
-            shuffled[:, start] = np.random.default_rng(0).permutation(x[:, start])
-            loss, without = (
-                model.answer(rows, y, train.name).losses.mean() for rows in (x, shuffled)
+    suspects = {
+        column: [start]  # and not a date's seasons, which do come again
+        for column, start in zip(table.columns, table.starts, strict=False)
+        if isinstance(column, Date) or _may_be_time(train.x[column.name], len(table.columns) == 1)
+    }
+    if not suspects:
+        return
+    loss, *without = shuffled_losses(held_out, [[], *suspects.values()])
+    for column, shuffled in zip(suspects, without, strict=True):
+        if shuffled > _RELIANCE * loss:
+            counter = "" if column.kind == "date" else " If it only numbers the rows, drop it."
+            yield Advice(
+                "time",
+                f"The model relies on {column.name!r}, and the validation rows lie between "
+                "the training rows in time, so it may score far worse on the future. To "
+                f"validate on the latest rows, use --time {column.name!r}.{counter}",
             )
-            if without > _RELIANCE * loss:
-                counter = "" if column.kind == "date" else " If it only numbers the rows, drop it."
-                yield Advice(
-                    "time",
-                    f"The model relies on {column.name!r}, and the validation rows lie between "
-                    "the training rows in time, so it may score far worse on the future. To "
-                    f"validate on the latest rows, use --time {column.name!r}.{counter}",
-                )
-                return
+            return
 
 
 def _may_be_time(cells: "pd.Series", only_input: bool) -> bool:

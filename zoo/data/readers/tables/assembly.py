@@ -59,7 +59,9 @@ def to_dataset(sheet: Sheet, request: Request) -> Dataset:
         dataset = _for_training(sheet, request)
     else:
         dataset = (_by_schema if by_name else _by_position)(sheet, schema, request)
-    dataset = replace(dataset, blank_rows=sheet.blank_rows, advice=(*advice, *dataset.advice))
+    included = {cells.name: _texts(cells) for cells in _find(request.include, sheet, request)}
+    advice += dataset.advice
+    dataset = replace(dataset, blank_rows=sheet.blank_rows, advice=tuple(advice), included=included)
     if not targets:
         return dataset
     y, labelling, fields = read_targets(targets)
@@ -161,6 +163,8 @@ def _by_position(sheet: Sheet, schema: Schema, request: Request) -> Dataset:
     """A model of an array knows no names: it takes a column of image files, or all in order."""
     has_y = len(sheet.names) > math.prod(schema.shape or ())
     targets = set(map(name_key, request.target or ["y"] * has_y))
+    if len(sheet.names) - len(request.include) >= math.prod(schema.shape or ()):
+        targets |= set(map(name_key, request.include))  # they are beside the inputs
     columns = [
         Cells(sheet, index, request)
         for index, name in enumerate(sheet.names)
@@ -207,7 +211,7 @@ def _names_images(cells: Cells) -> bool:
 
 
 def _with_images(dataset: Dataset, cells: Cells) -> Dataset:
-    names = np.array(cells.text.values.to_pylist(), dtype=object)[cells.text.codes]
+    names = _texts(cells)
     paths = [_path(cells, name) for name in names]
     for row, path in enumerate(paths):
         if not path.is_file():
@@ -218,6 +222,10 @@ def _with_images(dataset: Dataset, cells: Cells) -> Dataset:
                 * (cells.request.schema is None)
             )
     return replace(dataset, x=load_images(paths, cells.request), row_names=names)
+
+
+def _texts(cells: Cells) -> Array:
+    return np.take(np.array(cells.text.values.to_pylist(), dtype=object), cells.text.codes)
 
 
 def _path(cells: Cells, name: str) -> Path:

@@ -1,0 +1,1 @@
+"""The tables and the contestants of `scripts/compare_tables.py`."""

@@ -1,0 +1,6 @@
+"""How good predictions are, in the target's own labels or units, and how sure that is."""
+
+from zoo.metrics.scores import Answers, Scores, Values, by_class, headline, score
+from zoo.metrics.tables import table
+
+__all__ = ["Answers", "Scores", "Values", "by_class", "headline", "score", "table"]

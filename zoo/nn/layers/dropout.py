@@ -1,0 +1,42 @@
+"""Inverted dropout: each value is dropped with probability p, and the rest grow to make up.
+
+The mean of the output is then the input, so at prediction the layer does nothing.
+"""
+
+from functools import partial
+
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from zoo.nn.layers.base import Layer
+
+Cache = tuple[Bool[Array, "n m"], float]
+
+
+def forward(
+    H: Float[Array, "n m"], key: PRNGKeyArray, p: float
+) -> tuple[Float[Array, "n m"], Cache]:
+    D = jax.random.bernoulli(key, np.float32(1 - p), H.shape)  # the same mask in either precision
+    return D * H / (1 - p), (D, p)
+
+
+def backward(dA: Float[Array, "n m"], cache: Cache) -> tuple[Float[Array, "n m"]]:
+    D, p = cache
+    return (D * dA / (1 - p),)  # the forward pass's mask, and not a new one
+
+
+def layer(H: str, A: str, l: int, p: float) -> Layer:
+    D, kept = f"D{l}", f"{1 - p:g}"
+    return Layer(
+        "dropout",
+        H,
+        A,
+        partial(forward, p=p),
+        backward,
+        equations={D: f"1 with probability {kept}, else 0", A: f"{D} * {H} / {kept}"},
+        derivatives={f"d{H}": f"{D} * d{A} / {kept}"},
+        intermediates=lambda cache: cache[:1],
+        is_random=True,
+        inference=lambda H: H,
+    )

@@ -1,0 +1,114 @@
+"""From a training to its `Run`: scores on each part of the data, intervals, and doubts."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from zoo.data import Dataset
+from zoo.data.dataset import sample_rows
+from zoo.engine import Timings
+from zoo.errors import warn
+from zoo.metrics import Answers
+from zoo.predictor import Predictor
+from zoo.residuals import Residuals
+from zoo.training.advice import health, leaks
+from zoo.training.encoded import Examples
+from zoo.training.importance import HeldOut, has_columns, importance
+from zoo.training.recipes import Hyperparameters
+from zoo.training.run import Run, Shown
+from zoo.training.task import encoded_for
+from zoo.training.trained import Trained
+
+MOST_TRAINING_ROWS_SCORED = 100_000
+
+
+def conclude(
+    trained: Trained, test: Dataset | None, timings: Timings, threshold: float | None
+) -> Run:
+    fold, folds = trained.fold, trained.cross_validated
+    encoded, model = fold.encoded, trained.model.with_threshold(threshold)
+
+    def answers_to(examples: Examples) -> Answers:
+        return model.answer(examples.x, examples.y, fold.train.name)
+
+    rows = sample_rows(np.arange(encoded.m), MOST_TRAINING_ROWS_SCORED)
+    parts = {"train": (fold.train.take(rows), answers_to(encoded.train.take(rows)))}
+    if fold.validation and encoded.validation:
+        parts["validation"] = fold.validation, answers_to(encoded.validation)
+    elif folds and folds.is_reported:
+        answers = model.from_logits(folds.logits, encoded.train.y[folds.rows])
+        parts["validation"] = fold.train.take(folds.rows), answers
+    if test:
+        parts["test"] = test, model.answer_rows(test, labelled=True)
+
+    scores = {part: model.score(data, answers) for part, (data, answers) in parts.items()}
+    for part, cost in trained.costs.items():
+        # The penalty is a constant, and class weights scale the interval with the cost.
+        found, has_weights = scores[part], encoded.train.weights is not None
+        low, high = np.subtract(found.intervals["loss"], found["loss"])
+        scale = cost / found["loss"] if has_weights and found["loss"] else 1
+        found["cost"], found.intervals["cost"] = cost, (cost + scale * low, cost + scale * high)
+
+    @cache
+    def held_out() -> list[HeldOut]:
+        if folds:
+            return [HeldOut(other, encoded.train.take(rows)) for other, rows in folds.models()]
+        return [HeldOut(model, encoded.validation)] if encoded.validation else []
+
+    def importances() -> dict[str, float]:
+        """With no validation rows, on the test rows, or else on the training rows."""
+        if not has_columns(model):
+            return {}
+        part = next(part for part in ("validation", "test", "train") if part in parts)
+        data = parts[part][0]
+        judged = held_out() or [
+            HeldOut(
+                model,
+                Examples(model.inputs.encode(data, model.dtype), model.target.encode(data), None),
+            )
+        ]
+        return importance(judged, scores[part].baseline["loss"])
+
+    known = [data for data in (fold.train, fold.validation) if data]
+    doubts = [
+        *fold.train.advice,
+        *health.doubtful_target(model.target),
+        *leaks.inputs_like_target(fold.train, model.target),
+        *leaks.reliance_on_time(held_out(), fold.train),
+        *([*test.advice, *leaks.repeated_rows(known, test, model.target)] if test else ()),
+    ]
+    warn(doubts)
+    last = list(parts)[-1]
+    return Run(
+        model=replace(model, residuals=_residuals(trained, model)),
+        hyperparameters=trained.settings,
+        scores=scores,
+        rows={part: found.rows for part, found in scores.items()} | {"train": encoded.m},
+        history=trained.history,
+        kept_step=trained.kept_step,
+        advice=trained.advise(scores),
+        warnings=tuple(doubts),
+        timings=timings,
+        _importance=cache(importances),
+        _shown=Shown.of(last, *parts[last], model.target),
+        _sources=tuple(data.path for data in (fold.train, test) if data),
+    )
+
+
+def _residuals(trained: Trained, model: Predictor) -> tuple[Residuals, ...]:
+    """From every row that was not trained on, but never from the test rows."""
+    encoded, settings = trained.fold.encoded, trained.settings
+    if model.target.task != "quantity":
+        return ()
+    if folds := trained.cross_validated:
+        y, Z = encoded.train.y[folds.rows], folds.logits
+    elif encoded.validation and isinstance(settings, Hyperparameters):
+        parts = [
+            part for part in (encoded.validation, encoded_for(settings, encoded).stopping) if part
+        ]
+        y, Z = np.vstack([part.y for part in parts]), np.vstack([model.logits(p.x) for p in parts])
+    else:
+        return ()
+    true, predicted = model.target.decode(y), model.from_logits(Z, y).predictions
+    return tuple(map(Residuals.of, *(values.reshape(len(y), -1).T for values in (true, predicted))))

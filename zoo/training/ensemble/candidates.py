@@ -1,0 +1,153 @@
+"""What the ensemble trains, and how that grows and shrinks with the table."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from zoo import nn
+from zoo.config import Config
+from zoo.data import Dataset
+from zoo.data.features.fitting import are_pixels
+from zoo.training import network
+from zoo.training.encoded import EncodedData
+from zoo.training.recipes import FEWEST_TO_VALIDATE
+
+_ROWS = 4000
+"""The settings below are for a table of this size."""
+_MOST_COLUMNS, _MOST_INPUTS = 2048, 4096
+
+_LEAVES_IT_OPEN = {"validation", "class_weight", "threshold", "gradients", "seed", "dtype"}
+_LEAVES_IT_OPEN |= {"precision", "gram", "features", "output", "recipe", "scale"}
+"""Any other option describes one network, or one training."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    steps: int
+    lr: float = 0.03
+    l2: float = 0.0
+    weight_decay: float = 0.0
+    input_lasso: float = 0.0
+    column_lasso: float = 0.0
+    """Group lassos on W1: a group for each input, and one for all of a column's inputs."""
+    bin_gain: float = 1.0
+    """What the piecewise-linear inputs are multiplied by. The higher, the sharper it can bend."""
+    from_line: bool = False
+    """For a quantity: it learns only what ridge regression leaves."""
+
+
+# They go in pairs of one length, so that every pair runs the same compiled program. The later
+# ones suit small or noisy tables, and are left out for large ones.
+CANDIDATES = (
+    Candidate(800, weight_decay=0.2, input_lasso=1e-3, from_line=True),
+    Candidate(800, lr=0.05, weight_decay=0.05, input_lasso=2.5e-3),
+    Candidate(1000, weight_decay=0.2, input_lasso=5e-4),
+    Candidate(1000, weight_decay=0.1, input_lasso=1e-4, bin_gain=0.5, from_line=True),
+    Candidate(500, weight_decay=0.2, input_lasso=1.5e-3, bin_gain=4.0, from_line=True),
+    Candidate(500, lr=0.02, l2=1e-3, column_lasso=5e-3, bin_gain=0.5),
+    Candidate(200, lr=0.003, input_lasso=1e-3, bin_gain=0.3, from_line=True),
+    Candidate(200, l2=8e-3, input_lasso=5e-4, bin_gain=0.5),
+)
+
+
+class _Size(NamedTuple):
+    most_rows: float
+    parts: int
+    """A fold is one of so many parts of the rows."""
+    folds: int
+    candidates: int
+
+
+_SIZES = (
+    _Size(7_000, 5, 5, 8),
+    _Size(25_000, 10, 3, 6),
+    _Size(100_000, 10, 2, 4),
+    _Size(400_000, 20, 1, 4),
+    _Size(math.inf, 50, 1, 2),
+)
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """Every setting of the default's training."""
+
+    net: nn.Architecture
+    """Of one member."""
+    candidates: tuple[Candidate, ...]
+    parts: int
+    folds: int
+    batch_size: int | None
+    gradients: str
+    seed: int
+    dtype: str
+    precision: str
+    weights: tuple[float, ...] = ()
+    """Of the candidates, once they are trained."""
+
+    def __str__(self) -> str:
+        steps = [candidate.steps for candidate in self.candidates]
+        batch = f"batches of {self.batch_size}" if self.batch_size else "the full batch"
+        folds = f"each of {self.folds} folds" if self.folds > 1 else "one split"
+        chosen = f"; the model averages {np.count_nonzero(self.weights)}" * bool(self.weights)
+        return (
+            f"{len(steps)} candidates of {self.net.name}, on {folds}{chosen}: "
+            f"relu hidden, {self.net.output} output, {self.net.loss} loss\n"
+            f"{min(steps):,} to {max(steps):,} adamw steps on {batch}, "
+            f"{self.gradients} gradients, {self.dtype}"
+        )
+
+
+def is_default(options: Config, data: Dataset) -> bool:
+    """For a table, or an array like one, where the options leave the network open."""
+    is_open = options.keys() <= _LEAVES_IT_OPEN and options.get("scale", True)
+    if not is_open or options.get("recipe") == "textbook" or options.get("output") == "relu":
+        return False
+    if len(data) < FEWEST_TO_VALIDATE or data.x.ndim != 2 or data.x.shape[1] > _MOST_COLUMNS:
+        return False
+    if isinstance(data.x, np.ndarray):
+        return not are_pixels(data.x)
+    return data.x.shape[1] + int(data.x.select_dtypes("category").nunique().sum()) <= _MOST_INPUTS
+
+
+def plan(options: Config, encoded: EncodedData) -> tuple[Ensemble, EncodedData]:
+    """Also gives the data its piecewise-linear inputs."""
+    m, nL = encoded.m, encoded.target.width
+    growth = (m / _ROWS) ** 0.25
+    bins = (int(at_most * min(growth, 1)) for at_most in (48, 512))
+    encoded = replace(encoded, inputs=encoded.inputs.with_bins(encoded.train.x, *bins))
+    inputs = encoded.inputs
+
+    width = 16 * round(max(np.clip(64 * growth, 32, 128), min(2 * nL, 256)) / 16)
+    output = options.get("output") or network.default_output(encoded.target)
+    batches = max(1, round(m / np.clip(256 * growth, 128, 1024)))
+    length = max(growth**2, 0.2) * min(1, 600 / inputs.width) ** 0.5
+    # A penalty is a prior, which more rows outweigh. It is measured against the target's spread.
+    prior = growth**-3 * math.sqrt(encoded.variances["train"].sum())
+    bins_each = inputs.bin_count / max(1, len(inputs.bins)) or 16
+
+    def scaled(candidate: Candidate) -> Candidate:
+        return Candidate(
+            steps=math.ceil(candidate.steps * length),
+            lr=candidate.lr / max(1, growth),
+            l2=candidate.l2 * prior,
+            weight_decay=candidate.weight_decay / max(1, growth),
+            input_lasso=candidate.input_lasso * prior,
+            column_lasso=candidate.column_lasso * prior,
+            bin_gain=candidate.bin_gain * math.sqrt(16 / max(bins_each, 16)),
+            from_line=candidate.from_line and encoded.target.task == "quantity",
+        )
+
+    size = next(size for size in _SIZES if m <= size.most_rows)
+    return Ensemble(
+        net=nn.deep((inputs.width, width, width, nL), "relu", output),
+        candidates=tuple(map(scaled, CANDIDATES[: size.candidates])),
+        parts=size.parts,
+        folds=size.folds,
+        batch_size=16 * math.ceil(m / batches / 16) if batches > 1 else None,
+        gradients=options.get("gradients", "autodiff"),
+        seed=options.get("seed", 0),
+        dtype=encoded.dtype,
+        precision=options.get("precision", "full"),
+    ), encoded

@@ -1,0 +1,55 @@
+"""Permutation importance: how much worse the answers get when one column is shuffled."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from zoo.data.features.inputs import Pixels
+from zoo.predictor import ROWS_AT_A_TIME, Predictor
+from zoo.training.encoded import Examples
+
+MOST_COLUMNS = 2048
+_ROWS_IN_ALL, _MOST_ROWS_A_COLUMN = 100_000, 2560
+
+
+class HeldOut(NamedTuple):
+    """A model, and rows that it was not trained on."""
+
+    model: Predictor
+    examples: Examples
+
+
+def has_columns(model: Predictor) -> bool:
+    inputs = model.inputs
+    is_flat = len(inputs.schema.shape or ()) < 2 and not isinstance(inputs.transforms[0], Pixels)
+    return is_flat and len(set(inputs.encoded_names)) <= MOST_COLUMNS
+
+
+def importance(held_out: Sequence[HeldOut], baseline_loss: float) -> dict[str, float]:
+    """The rise in the loss, as a share of the baseline's loss. The largest is first."""
+    names = np.array(held_out[0].model.inputs.encoded_names, object)
+    columns = {name: np.flatnonzero(names == name).tolist() for name in dict.fromkeys(names)}
+    loss, *shuffled = shuffled_losses(held_out, [[], *columns.values()])
+    rises = {n: (s - loss) / (baseline_loss or 1) for n, s in zip(columns, shuffled, strict=True)}
+    return dict(sorted(rises.items(), key=lambda pair: -pair[1]))
+
+
+def shuffled_losses(held_out: Sequence[HeldOut], groups: Sequence[list[int]]) -> list[float]:
+    """The mean loss with each group of encoded features taken from other rows.
+
+    Many rows are sampled, and few are repeated with other partners, so the work is bounded.
+    """
+    pieces = math.ceil(min(_ROWS_IN_ALL / len(groups), _MOST_ROWS_A_COLUMN) / ROWS_AT_A_TIME)
+    used, random = held_out[:pieces], np.random.default_rng(0)
+    count, losses = pieces // len(used) * ROWS_AT_A_TIME, np.zeros(len(groups))
+    for model, (x, y, _) in used:
+        rows = np.resize(random.permutation(len(x)), count)
+        partners = random.permutation(rows)
+        for number, features in enumerate(groups):
+            shuffled = x[rows]
+            shuffled[:, features] = x[np.ix_(partners, np.array(features, int))]
+            answers = model.from_logits(model.logits(shuffled), y[rows])
+            losses[number] += answers.losses.mean(dtype=np.float64) / len(used)
+    return list(losses.tolist())
