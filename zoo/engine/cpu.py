@@ -4,14 +4,19 @@ Outside a loop XLA transposes to that layout itself. Inside one it does not, and
 convolutions, whose axes are always permuted, then take five times as long.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 from jax.lax import ConvDimensionNumbers
 from jaxtyping import Array
+
+_SMALL_WINDOW = 32
+"""Values under a kernel, as in a first layer. A matrix product is quicker for so few."""
 
 
 def has_convolution(jaxpr: core.Jaxpr) -> bool:
@@ -51,11 +56,33 @@ def _equation(equation: core.JaxprEqn) -> Any:
         image = (0, last, *range(1, last))
         wanted = ConvDimensionNumbers(image, (last, last - 1, *range(last - 1)), image)
         x, kernel = _moved(x, given[0], wanted[0]), _moved(kernel, given[1], wanted[1])
-        result = equation.primitive.bind(x, kernel, **params | {"dimension_numbers": wanted})
+        if math.prod(kernel.shape[:-1]) <= _SMALL_WINDOW and _is_simple(params):
+            result = _as_product(x, kernel, params)
+        else:
+            result = equation.primitive.bind(x, kernel, **params | {"dimension_numbers": wanted})
         return _moved(result, wanted[2], given[2])
 
     (call,) = jax.make_jaxpr(jax.jit(convolve))(*(v.aval for v in equation.invars)).eqns
     return call.replace(invars=equation.invars, outvars=equation.outvars)
+
+
+def _is_simple(params: Mapping[str, Any]) -> bool:
+    steps = (*params["window_strides"], *params["lhs_dilation"], *params["rhs_dilation"])
+    return {*steps, params["feature_group_count"], params["batch_group_count"]} == {1}
+
+
+def _as_product(x: Array, kernel: Array, params: Mapping[str, Any]) -> Array:
+    """Each window is copied out as a row, one axis at a time."""
+    padding = [(0, 0, 0), *((*sides, 0) for sides in params["padding"]), (0, 0, 0)]
+    x = jax.lax.pad(x, jnp.zeros((), x.dtype), padding)
+    for axis in reversed(range(1, x.ndim - 1)):
+        side = kernel.shape[axis - 1]
+        count = x.shape[axis] - side + 1
+        x = jnp.concat(
+            [jax.lax.slice_in_dim(x, i, i + count, 1, axis) for i in range(side)], axis=-1
+        )
+    how = {name: params[name] for name in ("precision", "preferred_element_type")}
+    return jnp.dot(x, kernel.reshape(-1, kernel.shape[-1]), **how)
 
 
 def _moved(array: Array, source: Sequence[int], destination: Sequence[int]) -> Array:

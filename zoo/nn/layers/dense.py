@@ -16,7 +16,8 @@ def forward(
 
 def backward(dZ: Float[Array, "n m"], cache: Cache) -> tuple[Array, ...]:
     A, W, has_bias = cache
-    dA, dW, db = W.T @ dZ, dZ @ A.T, jnp.sum(dZ, axis=1, keepdims=True)
+    dA = (dZ.T @ W).T  # Wᵀ·dZ, without a copy of the large W
+    dW, db = dZ @ A.T, jnp.sum(dZ, axis=1, keepdims=True)
     return (dA, dW, db) if has_bias else (dA, dW)
 
 

@@ -34,7 +34,11 @@ def _larger(first: Array, second: Array) -> tuple[Array, Bool[Array, "..."]]:
 
 def _routed(upstream: Array, is_second: Bool[Array, "..."], axis: int) -> Array:
     """Undoes `_larger`: the derivative for the one that was taken, and 0 for the other."""
-    return jnp.stack([jnp.where(is_second, 0, upstream), jnp.where(is_second, upstream, 0)], axis)
+    first_and_second = jnp.array([False, True]).reshape(
+        [1] * axis + [2] + [1] * (upstream.ndim - axis)
+    )
+    was_taken = jnp.expand_dims(is_second, axis) == first_and_second
+    return jnp.where(was_taken, jnp.expand_dims(upstream, axis), 0)
 
 
 def layer(R: str, P: str) -> Layer:

@@ -26,11 +26,10 @@ from zoo.training import optimizers
 from zoo.training.encoded import EncodedData, Examples
 from zoo.training.ensemble.candidates import Candidate, Ensemble
 from zoo.training.ensemble.merging import with_line
-from zoo.training.objective import shaped, shaped_like
 from zoo.training.start import trivial_logits
 
 _COMPILER = Compiler()
-_ROWS_FOR_CURVES, _POINTS_OF_CURVES = 1024, 12
+_ROWS_FOR_CURVES, _POINTS_OF_CURVES = 1024, 8
 _START = 0.4
 """Of Xavier's spread, for W1. The lasso would spend many steps on undoing more."""
 
@@ -62,22 +61,22 @@ class Member(NamedTuple):
     history: dict[str, np.ndarray]
 
 
-def loss(trained: nn.Params, batch: Rows, key: PRNGKeyArray, h: Settings) -> Scalar:
-    params, (X, Y, weights) = shaped(trained, h), _columns(batch, h)
+def loss(params: nn.Params, batch: Rows, key: PRNGKeyArray, h: Settings) -> Scalar:
+    X, Y, weights = _columns(batch, h)
     J = nn.cost(_with_gain(params, h), h["net"], X, Y, 0.0, weights)
     return J + _penalty(params, h)
 
 
 def manual(
-    trained: nn.Params, batch: Rows, key: PRNGKeyArray, h: Settings
+    params: nn.Params, batch: Rows, key: PRNGKeyArray, h: Settings
 ) -> tuple[Scalar, nn.Params]:
-    params, (X, Y, weights) = shaped(trained, h), _columns(batch, h)
+    X, Y, weights = _columns(batch, h)
     J, d = nn.cost_and_gradients(_with_gain(params, h), h["net"], X, Y, 0.0, weights)
     d = _with_gain(d, h)  # the chain rule through W1 * gain
     d |= {W: d[W] + h["l2"] * params[W] for W in h["net"].weights}
     d["W1"] += h["input_lasso"] * group_lasso_gradient(params["W1"])
     d["W1"] += h["column_lasso"] * group_lasso_gradient(params["W1"], h["column"])
-    return J + _penalty(params, h), shaped_like(trained, d)
+    return J + _penalty(params, h), d
 
 
 def _penalty(params: nn.Params, h: Settings) -> Scalar:
@@ -86,8 +85,8 @@ def _penalty(params: nn.Params, h: Settings) -> Scalar:
     return nn.penalty(params, h["net"], h["l2"]) + lassos
 
 
-def _evaluate(trained: nn.Params, batch: Rows, h: Settings) -> dict[str, Array]:
-    params, (X, Y, weights) = shaped(trained, h), _columns(batch, h)
+def _evaluate(params: nn.Params, batch: Rows, h: Settings) -> dict[str, Array]:
+    X, Y, weights = _columns(batch, h)
     cost = nn.cost(_with_gain(params, h), h["net"], X, Y, 0.0, weights)
     return {"cost": cost, "penalty": jnp.zeros(())}
 
@@ -135,7 +134,7 @@ def train_members(
     """By candidate and fold, without any that diverged."""
     net, data = ensemble.net, _data(encoded, fold, starts)
     places = [(c, k) for c in range(len(ensemble.candidates)) for k in range(len(starts.b))]
-    shared = {"net": net, "shapes": tuple(net.shapes.items()), "has_line": net.output == "linear"}
+    shared = {"net": net, "has_line": net.output == "linear"}
     shared |= {"optimizer": "adamw", "schedule": "cosine"}
     shared |= {"beta1": 0.9, "beta2": 0.95, "epsilon": 1e-8}
 
@@ -153,7 +152,7 @@ def train_members(
         for W, spread in (("W1", _START), ("W2", 1)):
             params[W] = random.normal(0, spread / np.sqrt(params[W].shape[1]), params[W].shape)
         params["b3"] += 0 if h["from_line"] else starts.trivial[k]
-        return {name: value.astype(encoded.dtype).ravel() for name, value in params.items()}
+        return {name: value.astype(encoded.dtype) for name, value in params.items()}
 
     gradients = manual if ensemble.gradients == "manual" else None
     task = Task(init, loss, optimizers.build, _evaluate, gradients, _masked, False, True)
@@ -194,7 +193,7 @@ def _data(encoded: EncodedData, fold: Int[np.ndarray, " m"], starts: Start) -> D
 
 def _member(candidate: Candidate, outcome: Outcome, start: Start, h: Settings) -> Member:
     """The gain, the centring and the line are folded into the parameters."""
-    params = jax.tree.map(np.float64, _with_gain(shaped(outcome.params(), h), h))
+    params = jax.tree.map(np.float64, _with_gain(outcome.params(), h))
     params["b1"] -= params["W1"] @ h["centre"]
     on, spread = (1, float(start.spread)) if candidate.from_line else (0, 1.0)
     params |= {"W3": spread * params["W3"], "b3": spread * params["b3"]}
