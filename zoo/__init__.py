@@ -1,4 +1,4 @@
-"""Check gradients, train small dense networks, and sweep them or any other JAX model.
+"""Check gradients, train small networks, and sweep them or any other JAX model.
 
 Names are imported on first use, so `import zoo` is quick and leaves JAX's settings alone.
 """
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from zoo.sweeps import Sweep as Sweep
     from zoo.sweeps import log_range as log_range
     from zoo.sweeps import sweep_task as sweep_task
+    from zoo.tracing import trace as trace
     from zoo.training import Run as Run
     from zoo.training import train as train
     from zoo.training.sweep import load_sweep as load_sweep
@@ -56,6 +57,7 @@ else:
         "predictor": ("Predictor",),
         "store": ("load",),
         "sweeps": ("Sweep", "log_range", "sweep_task"),
+        "tracing": ("trace",),
         "training": ("Run", "train"),
         "training.sweep": ("load_sweep", "sweep"),
     }

@@ -1,5 +1,6 @@
 """The zoo's own backprop, three ways: by hand, by `jax.grad` and by finite differences."""
 
+import math
 import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -86,18 +87,19 @@ def compare(
     device, tolerance = device or float64_device(), TOLERANCES[dtype]
     point = jax.tree.map(lambda x: np.asarray(x, dtype), (params, net, X, Y, l2, weights))
     entries = _sampled_entries(net)
+    mask_key = jax.random.PRNGKey(0)  # the same units are dropped for all three
 
     with jax.default_matmul_precision("highest"):
         with jax.enable_x64(dtype == "float64"):
-            placed = jax.device_put(point, device)
+            placed = jax.device_put((*point, mask_key), device)
             manual, manual_time = _timed(lambda *at: nn.cost_and_gradients(*at)[1], *placed)
             autodiff, autodiff_time = _timed(jax.grad(nn.cost), *placed)
         with jax.enable_x64(True):
-            exact = jax.device_put(jax.tree.map(np.float64, point), float64_device())
+            exact = jax.device_put((*jax.tree.map(np.float64, point), mask_key), float64_device())
             costs, differences_time = _timed(_perturbed_costs, entries, *exact)
 
     tensors = []
-    for key, shape in net.shapes.items():
+    for key, (shape, _, _) in net.parameters.items():
         rounding = 4 * np.finfo(float).eps * np.abs(costs[key]).max()
         differences = slope(costs[key].T, _STEP, rounding)
         sampled = manual[key].ravel()[entries[key]]
@@ -110,7 +112,7 @@ def compare(
         )
     return Comparison(
         verdict="correct" if all(tensor.agrees for tensor in tensors) else "wrong",
-        model=name or "-".join(map(str, net.sizes)),
+        model=name or net.name,
         device=device.platform,
         dtype=dtype,
         tolerance=tolerance,
@@ -126,10 +128,8 @@ def _within(gradient: Tensor, differences: Slope, tolerance: float) -> bool:
 
 def _sampled_entries(net: nn.Architecture) -> dict[str, Int[np.ndarray, " k"]]:
     random = np.random.default_rng(0)
-    return {
-        key: random.choice(rows * columns, min(rows * columns, MOST_ENTRIES), replace=False)
-        for key, (rows, columns) in net.shapes.items()
-    }
+    sizes = {key: math.prod(parameter.shape) for key, parameter in net.parameters.items()}
+    return {key: random.choice(n, min(n, MOST_ENTRIES), replace=False) for key, n in sizes.items()}
 
 
 def _perturbed_costs(

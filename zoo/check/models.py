@@ -28,6 +28,9 @@ _CASES = {
     "two-layer, squared": _Case(nn.two_layer(5, 4, activation="tanh", loss="squared")),
     "L-layer, L2": _Case(nn.deep((6, 5, 4, 2, 3), ("relu", "leaky-relu", "sigmoid")), l2=0.1),
     "wired, L2": _Case(nn.wired(["size", "bedrooms", "zip code", "wealth"], _HOUSE), l2=0.1),
+    "gelu, softplus, huber": _Case(nn.deep((4, 4, 3, 2), ("gelu", "softplus"), "linear", "huber")),
+    "batch norm, dropout": _Case(nn.deep((5, 4, 2), "tanh", dropout=0.3, batch_norm=True)),
+    "convolution, max pooling, L2": _Case(nn.convolutional((5, 4, 2), (3, 2), (3,)), l2=0.1),
 }
 _EXAMPLES = 11
 

@@ -41,7 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sizes", type=_sizes, help="the widths from the inputs to the outputs: 5,4,3,1")
     add("--activation", type=_names, help="one, or one for each hidden layer (default: relu)")
     add("--output", help="sigmoid (default for one output), softmax (for more), relu or linear")
-    add("--loss", help="cross-entropy (default for sigmoid and softmax), squared or absolute")
+    add(
+        "--loss", help="cross-entropy (default for sigmoid and softmax), squared, absolute or huber"
+    )
     add("--l2", type=float, help="the cost includes l2/2 times the sum of the squared weights")
     _keep_script_arguments(parser)
 

@@ -1,4 +1,4 @@
-"""Check the gradients, train each kind of model, and run a sweep, all offline.
+"""Find a wrong line, check the gradients, train each kind of model, and run a sweep, all offline.
 
 examples:
   zoo demo
@@ -8,28 +8,51 @@ examples:
 from __future__ import annotations
 
 import argparse
+import shlex
 import tempfile
+from dataclasses import asdict
+from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from zoo.cli import machine, summary
 from zoo.cli.output import note, print_json, print_table, progress_bar, say
 from zoo.cli.sweep import print_leaderboard
+from zoo.errors import InputError
 
 if TYPE_CHECKING:
     from zoo.training import Run
 
 _WIRING = {"body": ["bmi", "bp"], "blood": ["s3", "s5", "s6"], "person": ["age", "sex"]}
 
-_MODELS: dict[str, tuple[str, dict[str, Any]]] = {
-    "logistic": ("breast-cancer", {"model": "logistic"}),
-    "one-vs-all": ("wine", {"model": "one-vs-all"}),
-    "softmax": ("digits", {"model": "softmax"}),
-    "age": ("diabetes", {"model": "age"}),
-    "wired": ("diabetes", {"wire": _WIRING, "activation": "tanh"}),
-    "two-layer": ("flower", {"model": "two-layer", "hidden": 16, "activation": "tanh"}),
-    "deep": ("digits", {"hidden": (64, 32), "gradients": "manual"}),
+
+class _Model(NamedTuple):
+    data: str
+    options: dict[str, Any]
+    what: str
+
+
+_MODELS = {
+    "logistic": _Model("breast-cancer", {"model": "logistic"}, "one sigmoid"),
+    "one-vs-all": _Model("wine", {"model": "one-vs-all"}, "a sigmoid for each class"),
+    "softmax": _Model("digits", {"model": "softmax"}, "outputs that sum to 1"),
+    "age": _Model("diabetes", {"model": "age"}, "one ReLU, for a quantity"),
+    "wired": _Model("diabetes", {"wire": _WIRING, "activation": "tanh"}, "edges chosen by hand"),
+    "two-layer": _Model("flower", {"hidden": 16, "activation": "tanh"}, "one hidden layer"),
+    "deep": _Model("digits", {"hidden": (64, 32), "gradients": "manual"}, "trained by hand"),
+    "conv": _Model(
+        "digits",
+        {"conv": 8, "hidden": 32, "augment": "none", "epochs": 20, "gradients": "manual"},
+        "a convolution, trained by hand",
+    ),
+    "default": _Model("diabetes", {}, "an average of cross-validated networks"),
 }
+
+_NEXT = """Try next:
+  See one step with its numbers   zoo trace --sizes 2,3,1
+  Read a model's equations        zoo describe {model}
+  Mend that line, and check       zoo check {script}
+  Train on your own table         zoo train TABLE.csv --target COLUMN --out runs/mine"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,53 +61,59 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from zoo import check_models, log_range, read, sweep, train
+    from zoo import check_file, check_models, log_range, read, sweep, train
     from zoo.data import split
+    from zoo.files import require_writable, write_bytes
 
     machine.cache_compilations()
     machine.use_every_core()
     out = args.out or Path(tempfile.mkdtemp(prefix="zoo-demo-"))
+    script, source = out / "mistake.py", (files("zoo.cli") / "demo_mistake.py.txt").read_bytes()
+    require_writable(out)
+    if script.exists() and script.read_bytes() != source and not args.overwrite:
+        raise InputError(f"{script} has been changed. Use --overwrite, or choose another --out.")
 
-    note("1/3 Checking the hand-derived gradients")
+    note("1/4 Checking a script that has a mistake")
+    write_bytes(script, source)
+    mistake = check_file(script)
+    note("2/4 Checking the zoo's own hand-derived gradients")
     check = check_models()
-    note("2/3 Training each kind of model")
+    note("3/4 Training each kind of model")
     runs = {}
     with progress_bar("Training") as progress:
-        for name, (source, options) in _MODELS.items():
-            data, test = split(read(source), 0.2, stratify=source != "diabetes")
+        for name, (source_name, options, _) in _MODELS.items():
+            data, test = split(read(source_name), 0.2, stratify=source_name != "diabetes")
             runs[name] = train(data, test=test, out=out / name, overwrite=args.overwrite, **options)
             progress(len(runs) / len(_MODELS))
-    note("3/3 Sweeping")
+    note("4/4 Sweeping")
     over = {"lr": log_range(1e-4, 1, 8), "l2": log_range(1e-5, 1e-1, 4)}
     with progress_bar("Sweeping") as progress:
         swept = sweep("digits", over, hidden=32, epochs=20, out=out / "sweep", progress=progress)
 
     if args.json:
         models = {name: summary.as_json(result) for name, result in runs.items()}
-        found = {"trials": len(swept.trials), "best": swept.best}
-        print_json({"gradients": check.verdict, "models": models, "sweep": found, "out": str(out)})
-    else:
-        say(f"\nHand-derived gradients against jax.grad and finite differences: {check.verdict}\n")
-        print_table(
-            ["model", "data", "layers", "gradients", "measure", "test", "baseline"],
-            [_row(name, result) for name, result in runs.items()],
-        )
-        say(f"\nA sweep of {len(swept.trials)} trials on digits took {swept.timings}.\n")
-        print_leaderboard(swept, most=3)
-        say(f"\nThe models and their plots are in {out}")
+        found = {"sweep": {"trials": len(swept.trials), "best": swept.best}, "out": str(out)}
+        findings = list(map(asdict, mistake.findings))
+        print_json({"gradients": check.verdict, "findings": findings, "models": models} | found)
+        return 0 if check.verdict == "correct" else 1
+
+    say(f"\n1. The check, on a NumPy script with one wrong line ({script}):\n\n{mistake}")
+    say(f"\n2. The zoo's own gradients, against jax.grad and finite differences: {check.verdict}")
+    say("\n3. Each kind of model, scored on a fifth of the rows, which it never saw. The baseline")
+    say("   ignores the inputs. For both accuracy and r2, 1 is perfect.\n")
+    print_table(
+        ["model", "what it is", "data", "layers", "measure", "test", "baseline"],
+        [_row(name, result) for name, result in runs.items()],
+    )
+    say(f"\n4. The best 3 of {len(swept.trials)} rates and penalties, on digits. Lower is better.")
+    say(f"   It took {swept.timings}.\n")
+    print_leaderboard(swept, most=3)
+    say(f"\nThe models and their plots are in {out}\n")
+    say(_NEXT.format(script=shlex.quote(str(script)), model=shlex.quote(str(out / "conv"))))
     return 0 if check.verdict == "correct" else 1
 
 
 def _row(name: str, result: Run) -> list[object]:
     measure, baseline = next(iter(result.baseline["test"].items()))
-    sizes = "-".join(map(str, result.model.net.sizes))
-    score = result.scores["test"][measure]
-    return [
-        name,
-        _MODELS[name][0],
-        sizes,
-        result.hyperparameters.gradients,
-        measure,
-        score,
-        baseline,
-    ]
+    scores = (round(score, 3) for score in (result.scores["test"][measure], baseline))
+    return [name, _MODELS[name].what, _MODELS[name].data, result.model.net.name, measure, *scores]

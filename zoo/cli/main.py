@@ -19,7 +19,7 @@ from zoo.config.spelling import from_command_line
 from zoo.errors import DivergedError, InputError
 from zoo.keywords import unknown_option
 
-COMMANDS = ("demo", "train", "predict", "evaluate", "sweep", "check", "describe")
+COMMANDS = ("demo", "train", "predict", "evaluate", "sweep", "check", "describe", "trace")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -69,7 +69,7 @@ def _run(argv: Sequence[str] | None) -> int:
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="zoo",
-        description="Small dense networks in JAX: train them, sweep them, check their gradients.",
+        description="Small networks in JAX: train them, sweep them, check their gradients.",
         epilog="Start with `zoo demo`. `zoo COMMAND --help` has examples.",
     )
     parser.add_argument("--version", action="version", version=f"backprop-zoo {__version__}")

@@ -1,0 +1,65 @@
+"""Show one training step with its numbers: forward, backward, and the update.
+
+examples:
+  zoo trace --sizes 2,3,1
+  zoo trace --sizes 2,2,3 --activation tanh --l2 0.1 --out runs/trace
+  zoo trace runs/iris iris --row 51
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from zoo.cli import options
+from zoo.cli.output import note, print_json, say
+from zoo.config import Network, TableFormat
+from zoo.config.kinds import WIDTHS
+from zoo.errors import InputError
+from zoo.keywords import part
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", nargs="?", metavar="DIR", help="a saved model")
+    add("data", nargs="?", metavar="DATA", help="labelled data for it")
+    add("--sizes", help="or the width of every layer, for made-up numbers")
+    add("--row", type=int, default=1, metavar="N", help="of DATA, counting from 1 (1)")
+    add("--examples", type=int, metavar="M", help="in the step (1, or 4 under batch norm)")
+    add("--lr", type=float, help="(the highest of 0.1, 0.01, ... at which the cost falls)")
+    add("--l2", type=float, default=0.0, help="adds l2/2 times the squared weights to the cost")
+    add("--seed", type=int, default=0, help="for the made-up numbers, and for dropout (0)")
+    add("--out", type=Path, metavar="DIR", help="write trace.png and trace.txt here")
+    options.add_groups(parser, Network, TableFormat)
+
+
+def run(args: argparse.Namespace) -> int:
+    from zoo import store
+    from zoo.files import require_writable, write_bytes
+    from zoo.tracing import trace
+    from zoo.training import network
+    from zoo.training.single import split_keywords
+
+    given = options.keywords(options.given(args))
+    if (args.source is None) == (args.sizes is None) or (args.source and not args.data):
+        raise InputError("Give --sizes such as 2,3,1, or a saved model and DATA for it.")
+    if args.source and part(given, Network):
+        raise InputError(f"{args.source} is a saved model, which takes no network options.")
+    if args.out:
+        require_writable(args.out)
+    model: Any
+    if args.source:
+        model = store.load(args.source)
+    else:
+        sizes = options.parsed("sizes", args.sizes, WIDTHS)
+        model = network.of_sizes(sizes, split_keywords(given)[0])
+    how = {name: getattr(args, name) for name in ("row", "examples", "lr", "l2", "seed")}
+    result = trace(model, args.data, **how, **part(given, TableFormat))
+
+    if args.out:
+        from zoo.plots import to_png
+
+        write_bytes(args.out / "trace.png", to_png(result.plot()))
+        write_bytes(args.out / "trace.txt", f"{result}\n".encode())
+        note(f"Wrote trace.png and trace.txt in {args.out}")
+    print_json(result.as_json()) if args.json else say(result)
+    return 0
