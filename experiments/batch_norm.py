@@ -46,7 +46,7 @@ def compare_gradients(lab: Lab, digits: zoo.Dataset, ax: plots.Axes) -> None:
     lab.claim(
         "Batch norm keeps gradients from vanishing or exploding.",
         abs(np.log(normalised)) < abs(np.log(plain)) / 4,
-        f"Four times the weights multiply dW1 by {plain:,.0f} without it, and by {normalised:.2g} "
+        f"Four times the weights multiply dW1 by {plain:.0e} without it, and by {normalised:.2f} "
         "with it.",
     )
 
@@ -64,7 +64,7 @@ def compare_rates(lab: Lab, digits: zoo.Dataset, ax: plots.Axes) -> None:
         rows.append({"network": NAMES[batch_norm], "lowest": usable.min(), "highest": usable.max()})
     plots.log_scale(ax, "x")
     ax.set(xlabel="rate", ylabel="validation accuracy", title="Rates that work")
-    ax.legend(loc="upper left")
+    ax.legend(loc="lower left", bbox_to_anchor=(0.22, 0.1))
     table = lab.table("The rates that reach 85%", rows)
     plain, normalised = table.loc["plain"], table.loc["batch norm"]
     lab.claim(

@@ -2,6 +2,7 @@
 
 The surface is the squared loss of two weights, whose inputs differ tenfold in size. Each optimizer
 starts at the same point, and takes the constant rate, of 31, that gets it near the bottom soonest.
+This valley lies along an axis, which is the best case for RMSprop and Adam.
 """
 
 import jax
@@ -16,7 +17,7 @@ from zoo.training.optimizers import build
 NET = nn.deep((2, 1), output="linear")
 START, BOTTOM = np.array([[-1.0, -2.0]]), np.array([[1.0, 2.0]])
 STEPS, NEAR = 600, 1e-3
-CONSTANTS = {"schedule": "constant", "beta1": 0.9, "beta2": 0.99, "epsilon": 1e-8, "net": NET}
+CONSTANTS = {"schedule": "constant", "beta1": 0.9, "beta2": 0.99, "epsilon": 1e-8}
 
 X = np.random.default_rng(0).normal(size=(2, 200)) * [[3.0], [0.3]]
 X -= X.mean(axis=1, keepdims=True)  # so that the bias stays at 0
@@ -25,7 +26,7 @@ Y = BOTTOM @ X
 
 def descend(name: str, lr: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The weights and the cost before each step."""
-    optimizer = build(CONSTANTS | {"optimizer": name, "lr": lr, "weight_decay": 0.05})
+    optimizer = build(CONSTANTS | {"optimizer": name, "lr": lr})
 
     def step(carry: tuple, _: None) -> tuple:
         params, state = carry
@@ -45,15 +46,15 @@ def experiment(lab: Lab) -> None:
     surface.contour(across, up, heights, np.logspace(-2, 1.5, 8), colors="0.85", linewidths=1)
 
     rates, rows = np.logspace(-3, 0, 31), []
-    for name in ("gd", "momentum", "rmsprop", "adam", "adamw"):
+    for name in ("gd", "momentum", "rmsprop", "adam"):
         paths, costs = map(np.asarray, jax.jit(jax.vmap(lambda lr, n=name: descend(n, lr)))(rates))
         # Near means from then on: momentum passes the bottom at speed long before it settles.
         is_far = ~(costs < NEAR * costs[:, :1])
         needed = STEPS - np.argmax(is_far[:, ::-1], axis=1)
         best = int(np.argmin(needed))
         path = paths[best]
-        surface.plot(*path.T, marker=".", ms=3, lw=1, label=f"{name}, {rates[best]:.2g}")
-        curves.plot(costs[best, :200].clip(1e-6), label=name)
+        surface.plot(*path.T, marker=".", ms=3, lw=1)
+        curves.plot(costs[best, :200].clip(1e-6), label=f"{name}, rate {rates[best]:.2g}")
         first = np.abs(path[1] - path[0])
         rows.append(
             {
@@ -61,19 +62,18 @@ def experiment(lab: Lab) -> None:
                 "rate": rates[best],
                 "steps": needed[best],
                 "first_step_ratio": first[0] / first[1],
-                "last_length": np.linalg.norm(path[-1]),
             }
         )
     surface.plot(*BOTTOM.T, "k*", ms=10)
     surface.set(
         xlabel="weight of the large input", ylabel="weight of the small input", title="Paths"
     )
-    surface.legend(fontsize=9, loc="lower right")
     curves.set(xlabel="step", ylabel="cost", yscale="log", title="Costs")
+    curves.legend(loc="upper right")
     lab.save(figure)
 
     table = lab.table(f"Steps until the cost stays under {NEAR:g} of its start", rows)
-    steps, ratio, length = table.steps, table.first_step_ratio, table.last_length
+    steps, ratio = table.steps, table.first_step_ratio
     lab.claim(
         "Momentum crosses a valley sooner than plain descent.",
         steps.momentum < steps.gd,
@@ -85,11 +85,6 @@ def experiment(lab: Lab) -> None:
         ratio.gd > 10 and np.allclose(ratio[["rmsprop", "adam"]], 1, atol=0.01),
         f"Plain descent's first step is {ratio.gd:.0f} times as long in the steep weight as in the "
         f"other. RMSprop's is {ratio.rmsprop:.2f} times, and Adam's {ratio.adam:.2f}.",
-    )
-    lab.claim(
-        "AdamW's decay leaves the weights smaller.",
-        length.adamw < length.adam,
-        f"They end at a length of {length.adamw:.3f}, against Adam's {length.adam:.3f}.",
     )
 
 

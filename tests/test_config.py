@@ -47,13 +47,13 @@ def test_a_toml_file_trains_what_the_options_and_the_keywords_do(cli, tmp_path):
         ("epoch", "epochs"),
         ("optimiser", "optimizer"),
         ("hiddne", "hidden"),
-        ("batch", "batch_size"),
-        ("dropout", None),
+        ("batch", None),
+        ("dropouts", "dropout"),
         ("l1", None),
         ("seeds", None),
-        ("batch_norm", None),
+        ("layer_norm", None),
         ("class_weights", "class_weight"),
-        ("weight_decay", None),
+        ("weight", "weight_decay"),
     ],
 )
 def test_only_a_typo_gets_a_suggestion(cli, typed, suggested):

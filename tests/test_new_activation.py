@@ -21,13 +21,13 @@ def gradients(params, X, Y):
 
 
 @pytest.fixture(autouse=True)
-def softplus(monkeypatch):
+def smooth(monkeypatch):
     entry = nn.Activation(jax.nn.softplus, jax.nn.sigmoid, "log(1 + exp({Z}))", "σ({Z})")
-    monkeypatch.setitem(nn.ACTIVATIONS, "softplus", entry)
+    monkeypatch.setitem(nn.ACTIVATIONS, "smooth", entry)
 
 
 def test_it_is_swept_trained_by_hand_saved_and_described(cli, tmp_path):
-    options = ["--activation", "softplus", "--hidden", "8", "--gradients", "manual"]
+    options = ["--activation", "smooth", "--hidden", "8", "--gradients", "manual"]
     assert cli("sweep", "iris", *options, "--lr", "0.01,0.03", "--out", tmp_path).status == 0
     assert cli("evaluate", tmp_path / "best", "iris", "--json").json["accuracy"] > 0.9
     assert "dZ1 = dA1 * σ(Z1)" in cli("describe", tmp_path / "best").out
@@ -36,7 +36,7 @@ def test_it_is_swept_trained_by_hand_saved_and_described(cli, tmp_path):
 @pytest.mark.parametrize(("at", "kinds"), [("Z1", []), ("A1", ["activation-derivative"])])
 def test_a_users_backprop_through_it_is_checked(cli, tmp_path, at, kinds):
     (tmp_path / "mine.py").write_text(BACKPROP.format(at=at))
-    options = ["--sizes", "4,3,1", "--activation", "softplus", "--json"]
+    options = ["--sizes", "4,3,1", "--activation", "smooth", "--json"]
     result = cli("check", f"{tmp_path / 'mine.py'}:gradients", *options).json
     assert result["verdict"] == ("wrong" if kinds else "correct")
     assert [finding["kind"] for finding in result["findings"]] == kinds

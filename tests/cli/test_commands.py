@@ -31,8 +31,8 @@ def test_train_predict_and_evaluate_agree_and_text_stays_text(cli, table, tmp_pa
     assert trained.status == 0 and "CPU" in trained.out
     assert "[/bold]" in trained.out and "[red]b" in trained.out and "\x1b" not in trained.out
     assert sorted(path.name for path in out.iterdir()) == [
-        *("architecture.json", "history.csv", "learning-curve.png", "parameters.npz"),
-        "predictions.png",
+        *("architecture.json", "calibration.png", "history.csv", "importance.png"),
+        *("learning-curve.png", "parameters.npz", "predictions.png"),
     ]
 
     predicted = cli("predict", out, table, "--json").json["predictions"]
@@ -53,7 +53,9 @@ def test_quantities_are_in_the_users_units_and_negative_numbers_stay_numbers(cli
     out = tmp_path / "model"
     options = ("--target", "amount", "--test", table, *QUICK, "--json")
     scores = cli("train", table, *options, "--out", out).json["test"]
-    predicted = pd.read_csv(io.StringIO(cli("predict", out, table).out))["prediction"]
+    predicted = np.array(cli("predict", out, table, "--json").json["predictions"])
+    printed = pd.read_csv(io.StringIO(cli("predict", out, table).out))["prediction"]
+    assert printed.tolist() == [float(f"{value:.6g}") for value in predicted]
     true = pd.read_csv(table)["amount"]
     assert scores["mae"] == pytest.approx((predicted - true).abs().mean())
     assert scores["rmse"] == pytest.approx(np.sqrt(((predicted - true) ** 2).mean()))

@@ -149,6 +149,46 @@ def test_hyperparameters(experiment):
     assert found.holds[0] and found.holds[2]
 
 
+def test_regularisation(experiment):
+    found = experiment("regularisation")
+    table = found.tables[0]
+    assert table.training_loss["none"] < 0.05 and table.last_loss["none"] > 1
+    assert (table.last_loss.drop("none") < 0.5).all() and table.accuracy.idxmin() == "none"
+    assert found.holds == [True] * 3
+
+
+def test_batch_norm(experiment):
+    found = experiment("batch_norm")
+    gradients, _, rates = found.tables
+    assert gradients.ratio["plain"] > 1e5 and 0.5 < gradients.ratio["batch norm"] < 2
+    assert rates.highest["batch norm"] > 2 * rates.highest["plain"]
+    assert found.holds == [True] * 2
+
+
+def test_optimizers(experiment):
+    found = experiment("optimizers")
+    steps = found.tables[0].steps
+    assert steps.idxmax() == "gd" and steps.max() < 600
+    assert found.holds == [True] * 2
+
+
+def test_image_models(experiment):
+    found = experiment("image_models")
+    assert len(found.tables[0]) == 3 and (found.tables[0].accuracy > 0.9).all()
+    assert found.holds == [False, False]  # digits are too easy to tell them apart
+
+
+def test_on_photos_convolutions_beat_dense_layers(real_data, experiment):
+    accuracy = experiment("image_models", "--data", real_data).tables[0].accuracy
+    assert accuracy["convolutions"] > accuracy["dense, on pixels"] + 0.05
+
+
+def test_kernels(real_data, experiment):
+    found = experiment("kernels", "--data", real_data)
+    assert all(table.slopes["trained"] > table.slopes["start"] for table in found.tables)
+    assert found.holds == [t.slopes["trained"] > 1.5 * t.slopes["start"] for t in found.tables]
+
+
 def test_what_layers_learn(experiment):
     found = experiment("what_layers_learn")
     purity = found.tables[0].purity

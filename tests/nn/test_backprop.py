@@ -126,7 +126,9 @@ def test_a_flax_model_with_the_same_weights_agrees(output, loss):
         z, y = model.apply({"params": variables}, X.T), Y.T
         error = (z if output == "linear" else getattr(linen, output)(z)) - y
         if loss != "cross-entropy":
-            losses = optax.l2_loss(error) if loss == "squared" else jnp.abs(error)
+            losses = {"squared": optax.l2_loss, "absolute": jnp.abs, "huber": optax.huber_loss}[
+                loss
+            ](error)
         elif output == "sigmoid":
             losses = optax.sigmoid_binary_cross_entropy(z, y)
         else:

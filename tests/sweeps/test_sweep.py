@@ -200,12 +200,12 @@ def test_sweeps_that_make_no_sense_are_refused(tmp_path, over, options, message)
 def test_results_display_in_a_notebook():
     over, test = {"lr": [1e-3, 1e-4, 1e-5]}, (-X, DATA[1])
     result = zoo.sweep(DATA, over, seeds=2, hidden=3, epochs=4, test=test)
-    assert result._repr_html_().count("<tr>") == 8 and "validation cost" in repr(result)
+    assert result._repr_html_().count("<tr>") == 4 + 7 and "validation cost" in repr(result)
     score = f"{result.run.scores['test']['accuracy']:.3g}"
     advice = (*result.advice, *result.run.advice)
     assert [item.kind for item in advice] == ["edge", "stuck"]
     for shown in (html.unescape(result._repr_html_()), repr(result)):
-        assert all(text in shown for text in ("baseline accuracy", score, *map(str, advice)))
+        assert all(text in shown for text in ("baseline", "optimistic", score, *map(str, advice)))
     assert list(result.run.to_frame().index) == ["train", "validation", "test"]
     assert result.plot_curves()._repr_png_().startswith(b"\x89PNG")
 

@@ -86,9 +86,11 @@ def test_the_best_epoch_is_kept_and_costs_are_measured_on_every_row():
     y = (x[:, 0] + 3 * RANDOM.normal(size=2500) > 0).astype(int)
     run = zoo.train((x, y), hidden=64, lr=0.02, l2=0, epochs=30, validation=0.5, dtype="float64")
     measured = run.history["validation_cost"]
-    assert run.kept_step == np.nanargmin(measured) + 1 < len(measured) / 2
-    parts = zoo.data.split(zoo.read((x, y)), 0.5, stratify=True)
-    for name, part in zip(("train", "validation"), parts, strict=True):
+    assert run.kept_step < len(measured) / 2
+    assert measured[run.kept_step - 1] == pytest.approx(run.scores["validation"]["cost"], rel=1e-12)
+    known, validation = zoo.split(zoo.read((x, y)), 0.5, stratify=True)
+    trained_on, _ = zoo.split(known, 0.1, stratify=True, seed=1)
+    for name, part in {"train": trained_on, "validation": validation}.items():
         assert run.scores[name]["cost"] == pytest.approx(
             run.model.evaluate(part)["cost"], rel=1e-12
         )

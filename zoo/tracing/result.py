@@ -144,4 +144,4 @@ def _rows(model: Predictor, data: Any, row: int, m: int, reading: Any) -> tuple[
     if not 1 <= row <= len(dataset):
         raise InputError(f"{dataset.name} has rows 1 to {len(dataset):,}, and no row {row}.")
     chosen = dataset.take(slice(row - 1, row - 1 + m))
-    return model.inputs.expanded(chosen).T, model.target.encode(chosen).T
+    return model.inputs.expanded(chosen, model.dtype).T, model.target.encode(chosen).T

@@ -64,9 +64,9 @@ class EncodedData:
     def line_through(self, examples: Examples) -> Line | None:
         """The linear regression of a quantity, where that is quick. Many codes are left out."""
         n0, code = self.inputs.width, self.expansion.code
-        used = np.arange(n0 - self.inputs.bin_count)
+        used = np.flatnonzero(self.inputs.kinds == "own")
         if len(used) > _MOST_REGRESSED_INPUTS and code is not None:
-            used = used[code[used, 0] < 0]
+            used = used[code[used, 0] == np.inf]
         if self.target.task != "quantity" or not 0 < len(used) <= _MOST_REGRESSED_INPUTS:
             return None
         x, y = (sample_rows(part, _MOST_REGRESSED_CELLS // n0) for part in examples[:2])

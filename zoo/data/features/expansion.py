@@ -4,9 +4,12 @@ Rows are held in their smallest form: pixels as bytes, and a category as one cod
 NumPy's arrays and, inside the training step, on JAX's.
 """
 
+import math
 from typing import Any, NamedTuple
 
 from jaxtyping import Float, Int, Num
+
+_ROUNDING = 1e-5
 
 
 class Expansion(NamedTuple):
@@ -17,7 +20,7 @@ class Expansion(NamedTuple):
     source: Int[Any, " n0"] | None = None
     """For each input, the encoded feature that it comes from."""
     code: Float[Any, "n0 1"] | None = None
-    """For a one-hot input, the code that turns it on; for any other, -1."""
+    """For a one-hot input, the value that turns it on; for any other, infinity."""
 
     ramp: Float[Any, "4 n0 1"] | None = None
     """For each input, what is subtracted, what it is then divided by, and its two bounds."""
@@ -31,4 +34,4 @@ class Expansion(NamedTuple):
         X = numbers = x.T[self.source]
         if self.ramp is not None:
             numbers = ((X - self.ramp[0]) / self.ramp[1]).clip(self.ramp[2], self.ramp[3])
-        return numbers * (self.code < 0) + ((self.code == X) & (self.code >= 0))
+        return numbers * (self.code == math.inf) + (abs(X - self.code) < _ROUNDING)

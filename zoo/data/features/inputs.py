@@ -83,23 +83,30 @@ class Inputs:
     def width(self) -> int:
         return len(self._sources[0])
 
-    @property
-    def bin_count(self) -> int:
-        """They are the last inputs."""
-        return sum(len(bins.edges) - 1 for bins in self.bins)
+    @cached_property
+    def kinds(self) -> Shaped[np.ndarray, " n0"]:
+        """For each input: `own` for a column's own, then `bin`, then `value`. See `bins.py`."""
+        ramps = sum(len(bins.edges[1:]) for bins in self.bins)
+        values = sum(len(bins.values) for bins in self.bins)
+        return np.repeat(["own", "bin", "value"], [self.width - ramps - values, ramps, values])
 
     @cached_property
-    def _sources(self) -> tuple[Int[np.ndarray, " n0"], Int[np.ndarray, " n0"]]:
-        """For each input, its feature, and the code that turns it on or else -1."""
-        code = np.concatenate([*map(_codes, self.columns)] or [np.full(self.encoded_width, -1)])
-        source = np.cumsum(code <= 0) - 1  # all but a category's later values
-        binned = [bins.feature for bins in self.bins for _ in bins.edges[1:]]
-        return np.append(source, binned).astype(np.int32), np.append(code, [-1] * len(binned))
+    def _sources(self) -> tuple[Int[np.ndarray, " n0"], Float[np.ndarray, " n0"]]:
+        """For each input, its feature, and the value that turns it on or else infinity."""
+        own = np.concatenate([*map(_codes, self.columns)] or [np.full(self.encoded_width, -1)])
+        source = np.cumsum(own <= 0) - 1  # all but a category's later values
+        more = [(bins.feature, np.inf) for bins in self.bins for _ in bins.edges[1:]]
+        more += [(bins.feature, value) for bins in self.bins for value in bins.values]
+        features, codes = np.reshape(more, (-1, 2)).T
+        code = np.append(np.where(own < 0, np.inf, own), codes)
+        return np.append(source, features).astype(np.int32), code
 
-    def with_bins(self, x: Float[np.ndarray, "m k"], each: int, in_all: int) -> Inputs:
+    def with_bins(
+        self, x: Float[np.ndarray, "m k"], y: Float[np.ndarray, "m nL"], each: int, in_all: int
+    ) -> Inputs:
         """Fitted to these encoded rows."""
         source, code = self._sources
-        return replace(self, bins=fit_bins(x, np.unique(source[code < 0]), each, in_all))
+        return replace(self, bins=fit_bins(x, y, source[code == np.inf], each, in_all))
 
     @property
     def encoded_width(self) -> int:
@@ -120,9 +127,10 @@ class Inputs:
         if not (self.bins or any(isinstance(column, Category) for column in self.columns)):
             return Expansion()
         source, code = self._sources
-        ramps = [(0.0, 1.0, -np.inf, np.inf)] * (self.width - self.bin_count)
-        ramps += [(a, b - a, 0.0, 1.0) for bins in self.bins for a, b in pairwise(bins.edges)]
-        ramp = np.array(ramps, dtype).T[:, :, None] if self.bins else None
+        ramps = np.tile([0.0, 1.0, -np.inf, np.inf], (self.width, 1))
+        edges = [(a, b - a, 0, 1) for bins in self.bins for a, b in pairwise(bins.edges)]
+        ramps[self.kinds == "bin"] = np.reshape(edges, (-1, 4))
+        ramp = ramps.T[:, :, None].astype(dtype) if edges else None
         return Expansion(source=source, code=code[:, None].astype(dtype), ramp=ramp)
 
     def expanded(

@@ -34,6 +34,8 @@ class Candidate:
     """Group lassos on W1: a group for each input, and one for all of a column's inputs."""
     bin_gain: float = 1.0
     """What the piecewise-linear inputs are multiplied by. The higher, the sharper it can bend."""
+    value_gain: float = 0.0
+    """Likewise for the one-hot values of a number that is a code."""
     from_line: bool = False
     """For a quantity: it learns only what ridge regression leaves."""
 
@@ -42,10 +44,12 @@ class Candidate:
 # ones suit small or noisy tables, and are left out for large ones.
 CANDIDATES = (
     Candidate(800, weight_decay=0.2, input_lasso=1e-3, from_line=True),
-    Candidate(800, lr=0.05, weight_decay=0.05, input_lasso=2.5e-3),
-    Candidate(1000, weight_decay=0.2, input_lasso=5e-4),
+    Candidate(800, lr=0.05, weight_decay=0.05, input_lasso=2.5e-3, value_gain=1.0),
+    Candidate(1000, weight_decay=0.2, input_lasso=5e-4, value_gain=2.0),
     Candidate(1000, weight_decay=0.1, input_lasso=1e-4, bin_gain=0.5, from_line=True),
-    Candidate(500, weight_decay=0.2, input_lasso=1.5e-3, bin_gain=4.0, from_line=True),
+    Candidate(
+        500, weight_decay=0.2, input_lasso=1.5e-3, bin_gain=4.0, value_gain=4.0, from_line=True
+    ),
     Candidate(500, lr=0.02, l2=1e-3, column_lasso=5e-3, bin_gain=0.5),
     Candidate(200, lr=0.003, input_lasso=1e-3, bin_gain=0.3, from_line=True),
     Candidate(200, l2=8e-3, input_lasso=5e-4, bin_gain=0.5),
@@ -115,8 +119,8 @@ def plan(options: Config, encoded: EncodedData) -> tuple[Ensemble, EncodedData]:
     """Also gives the data its piecewise-linear inputs."""
     m, nL = encoded.m, encoded.target.width
     growth = (m / _ROWS) ** 0.25
-    bins = (int(at_most * min(growth, 1)) for at_most in (48, 512))
-    encoded = replace(encoded, inputs=encoded.inputs.with_bins(encoded.train.x, *bins))
+    bins = int(48 * min(growth, 1)), int(448 * min(growth, 1))
+    encoded = replace(encoded, inputs=encoded.inputs.with_bins(*encoded.train[:2], *bins))
     inputs = encoded.inputs
 
     width = 16 * round(max(np.clip(64 * growth, 32, 128), min(2 * nL, 256)) / 16)
@@ -125,7 +129,7 @@ def plan(options: Config, encoded: EncodedData) -> tuple[Ensemble, EncodedData]:
     length = max(growth**2, 0.2) * min(1, 600 / inputs.width) ** 0.5
     # A penalty is a prior, which more rows outweigh. It is measured against the target's spread.
     prior = growth**-3 * math.sqrt(encoded.variances["train"].sum())
-    bins_each = inputs.bin_count / max(1, len(inputs.bins)) or 16
+    bins_each = np.count_nonzero(inputs.kinds == "bin") / max(1, len(inputs.bins))
 
     def scaled(candidate: Candidate) -> Candidate:
         return Candidate(
@@ -136,6 +140,7 @@ def plan(options: Config, encoded: EncodedData) -> tuple[Ensemble, EncodedData]:
             input_lasso=candidate.input_lasso * prior,
             column_lasso=candidate.column_lasso * prior,
             bin_gain=candidate.bin_gain * math.sqrt(16 / max(bins_each, 16)),
+            value_gain=candidate.value_gain,
             from_line=candidate.from_line and encoded.target.task == "quantity",
         )
 

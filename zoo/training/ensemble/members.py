@@ -101,7 +101,8 @@ def _columns(batch: Rows, h: Settings) -> tuple[Matrix, Matrix, Float[Array, " m
 
 
 def _with_gain(params: Mapping[str, Any], h: Settings) -> dict[str, Any]:
-    return {**params, "W1": params["W1"] * (1 + (h["bin_gain"] - 1) * h["is_bin"])}
+    own, bins, values = h["kinds"]
+    return {**params, "W1": params["W1"] * (own + h["bin_gain"] * bins + h["value_gain"] * values)}
 
 
 def _masked(batch: Rows, is_real: Bool[Array, " m"]) -> Rows:
@@ -182,9 +183,7 @@ def _data(encoded: EncodedData, fold: Int[np.ndarray, " m"], starts: Start) -> D
     constants = {
         "expansion": encoded.expansion,
         "centre": encoded.inputs_of(sample).mean(axis=0)[:, None].astype(y.dtype),
-        "is_bin": (np.arange(inputs.width) >= inputs.width - inputs.bin_count)[None].astype(
-            y.dtype
-        ),
+        "kinds": np.array([[inputs.kinds == kind] for kind in ("own", "bin", "value")], y.dtype),
         "column": np.unique(inputs.names, return_inverse=True)[1].astype(np.int32),
         "starts": starts,
     }

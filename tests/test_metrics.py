@@ -1,0 +1,82 @@
+"""Scores, their intervals, and prediction intervals."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import zoo
+from zoo import metrics
+from zoo.data import fit_target
+from zoo.residuals import Residuals
+
+
+def scored(kind, m, seed, repeats=1):
+    random = np.random.default_rng(seed)
+    signal = random.normal(size=m)
+    if kind == "quantity":
+        y, outputs = signal + random.normal(size=m), signal
+    else:
+        outputs = 1 / (1 + np.exp(1 - 1.5 * signal))
+        y = (random.uniform(size=m) < outputs).astype(int)
+    y, outputs, groups = (np.repeat(a, repeats) for a in (y, outputs, np.arange(m)))
+    data = zoo.Dataset(np.zeros((len(y), 1)), y, groups=groups if repeats > 1 else None)
+    target = fit_target(data, kind, False)
+    answers = metrics.Answers(target.decode(outputs[:, None]), outputs[:, None], (outputs - y) ** 2)
+    return metrics.score(target, data, answers, answers)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["quantity", "classes"])
+def test_each_interval_holds_its_true_value_95_times_in_100(kind):
+    true, samples = scored(kind, 400_000, 0), [scored(kind, 300, seed) for seed in range(1, 401)]
+    for name, value in true.items():
+        held = np.mean([s.intervals[name][0] <= value <= s.intervals[name][1] for s in samples])
+        assert 0.92 <= held <= 0.98, name
+
+
+@pytest.mark.parametrize("kind", ["quantity", "classes"])
+def test_the_rows_of_a_group_count_as_one(kind):
+    once, repeated = scored(kind, 80, 0), scored(kind, 80, 0, repeats=5)
+    for name in once:
+        assert repeated.intervals[name] == pytest.approx(once.intervals[name])
+
+
+def test_the_figures_of_a_small_case():
+    data = zoo.Dataset(np.zeros((5, 1)), np.array(["a", "a", "a", "b", "b"]))
+    target, p = fit_target(data, "classes", False), np.array([[0.1], [0.2], [0.7], [0.6], [0.9]])
+    answers = metrics.Answers(target.decode(p), p, np.ones(5))
+    scores = metrics.score(target, data, answers, answers)
+    expected = {
+        "accuracy": 0.8,
+        "auc": 5 / 6,
+        "balanced_accuracy": 5 / 6,
+        "brier": 0.284,
+        "loss": 1,
+    }
+    assert scores == pytest.approx(expected)
+    expected = {"class": "b", "rows": 2, "precision": 2 / 3, "recall": 1, "f1": 0.8, "auc": 5 / 6}
+    assert scores.classes[1] == pytest.approx(expected)
+
+    right = answers._replace(predictions=data.y)
+    assert metrics.score(target, data, right, right).intervals["accuracy"] == pytest.approx(
+        (0.5655, 1), abs=1e-4
+    )
+    one_class = metrics.score(target, replace(data, y=np.array(["a"] * 5)), answers, answers)
+    assert np.isnan(one_class["auc"]) and one_class["accuracy"] == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize("m", [19, 150, 5000])
+def test_prediction_intervals_cover_skewed_errors_at_their_level(m):
+    random, covered = np.random.default_rng(0), []
+    for _ in range(300 if m < 1000 else 10):
+        predicted = random.uniform(1, 9, m + 500)
+        true = predicted * random.lognormal(0, 0.4, m + 500)
+        low, high = Residuals.of(true[:m], predicted[:m]).interval(predicted[m:], 0.9)
+        covered.append(np.mean((low <= true[m:]) & (true[m:] <= high)))
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.012)
+
+
+def test_too_few_errors_give_no_interval():
+    with pytest.raises(zoo.InputError, match="needs 19 held-out errors"):
+        Residuals.of(np.arange(18.0), np.zeros(18)).interval(np.zeros(1), 0.9)
