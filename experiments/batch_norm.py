@@ -1,7 +1,7 @@
 """What does batch norm do to a deep network's gradients, and to the rates that it can use?
 
-Ten hidden layers of 32 ReLUs learn the digits by plain descent. The gradients are those of the first
-step, from weights that are half as large as He's init asks, and twice as large.
+Ten hidden layers of 32 ReLUs learn the digits by plain descent. The gradients are those of the
+first step, from weights that are half as large as He's init asks, and twice as large.
 """
 
 import jax

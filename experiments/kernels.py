@@ -66,7 +66,7 @@ def look_inside(lab: Lab, task: _data.Task, axes: np.ndarray) -> None:
     lab.claim(
         f"On {task.name}, the first kernels become edge detectors.",
         after > 1.5 * before,
-        f"Slopes hold {before:.0%} of their squared weights at the start, and {after:.0%} at the end.",
+        f"Slopes hold {before:.0%} of their squared weights at first, and {after:.0%} at the end.",
     )
 
 

@@ -18,7 +18,7 @@ import pandas as pd
 from tables import suite
 from tables.peers import PEERS
 
-GROUPS = ("tuning", "tuning-small", "unseen", "unseen-small")
+GROUPS = ("tuning", "tuning-small", "unseen", "unseen-small", "large")
 CONTESTANTS = ("zoo", *PEERS)
 
 

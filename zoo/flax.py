@@ -42,7 +42,11 @@ class Network(linen.Module):
         def normalised(x: Array) -> Array:
             constants: Any = {"momentum": batch_norm.MOMENTUM, "epsilon": batch_norm.EPSILON}
             layer = partial(linen.BatchNorm, not train, use_fast_variance=False, **constants)
-            return layer(force_float32_reductions=False)(x) if net.batch_norm else x
+            return (
+                layer(param_dtype=x.dtype, force_float32_reductions=False)(x)
+                if net.batch_norm
+                else x
+            )
 
         def dropped(x: Array) -> Array:
             return linen.Dropout(net.dropout, deterministic=not train)(x) if net.dropout else x

@@ -97,8 +97,14 @@ def divide(frame: pd.DataFrame, target: str, rows: int | None) -> tuple[pd.DataF
     return train[train[target].isin(common)], test[test[target].isin(common)]
 
 
+LARGE = (TUNING[11], TUNING[13], TUNING[14], TUNING[15])
+"""Trained on three quarters of their 19,000 to 54,000 rows."""
+
+
 def cases(group: str) -> list[tuple[Table, int | None]]:
-    """Each table, with its number of training rows if that is to be small."""
+    """Each table, with its number of training rows unless that is the usual."""
+    if group == "large":
+        return [(table, 3 * len(read(table)) // 4) for table in LARGE]
     tables = UNSEEN if "unseen" in group else TUNING
     sizes = np.resize(SMALL_SIZES, len(tables)).tolist()
     return [(t, size if "small" in group else None) for t, size in zip(tables, sizes, strict=True)]

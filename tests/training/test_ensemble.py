@@ -15,7 +15,7 @@ from zoo.training.ensemble import Ensemble, candidates, merging, stacking
 
 
 def homes(m, seed):
-    """Prices with a step, a category, noise that grows with them, and a column that says nothing."""
+    """Prices with a step, a category, noise that grows with them, and a useless column."""
     random = np.random.default_rng(seed)
     size, kind = random.uniform(1, 5, m), random.choice(["flat", "house"], m)
     mean = 10 * size + 15 * (size > 3) + 8 * (kind == "house")
@@ -32,8 +32,9 @@ def test_it_finds_the_step_and_its_validation_score_holds_on_new_rows(run):
     new, mean = homes(3000, 1)
     assert run.rows["validation"] == run.rows["train"] == 500
     assert np.sqrt(np.mean((run.model.predict(new) - mean) ** 2)) < 1.5
-    low, high = run.scores["validation"].intervals["rmse"]
-    assert low < run.scores["test"]["rmse"] < high
+    for part, (rows, means) in {"validation": homes(500, 0), "test": (new, mean)}.items():
+        noise = np.sqrt(np.mean((rows.price - means) ** 2))
+        assert noise < run.scores[part]["rmse"] < 1.1 * noise
 
 
 def test_intervals_cover_new_rows_and_widen_with_the_noise(run):

@@ -127,7 +127,7 @@ def shapes(kind, m=400):
     x, y = random.uniform(0, 90, (m, 16, 16)), random.integers(2, size=m)
     for image, label, (top, left) in zip(x, y, random.integers(3, 9, (m, 2)), strict=True):
         if kind == "place":
-            image[7 + label, left] = 255
+            image[7 + label, left + 2] = 255
             continue
         image[top : top + 5, left + 2] = 255
         if kind == "side":

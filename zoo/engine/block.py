@@ -85,16 +85,17 @@ def advance(
 
         return _until(stop, epoch, carry)
 
-    def validate(_: Count, carry: _Carry) -> _Carry:
-        t, state, costs = carry
-        state, cost = jax.vmap(partial(step.validate, program, data, t))(traced, state)
-        return _Carry(t, state, costs._replace(validation=written(costs.validation, t - 1, cost)))
-
     def train_and_validate(carry: _Carry) -> _Carry:
         due = jnp.minimum(_next_multiple(carry.t, block.validate_every), block.steps)
-        carry = train_until(jnp.minimum(due, block.stop), carry)
-        # A loop of one round or none. Unlike `cond`, it does not copy the state.
-        return _Carry(*jax.lax.fori_loop(0, jnp.int32(carry.t == due), validate, carry))
+        t, state, costs = train_until(jnp.minimum(due, block.stop), carry)
+        measured = jax.lax.cond(
+            t == due,
+            lambda: jax.vmap(partial(step.validate, program, data))(traced, state.params),
+            lambda: jnp.full((len(traced.seed), 3), jnp.nan, float),
+        )
+        state = jax.vmap(partial(step.keep_if_best, t))(state, measured[:, 2])
+        validation = written(costs.validation, t - 1, measured[:, :2])
+        return _Carry(t, state, costs._replace(validation=validation))
 
     def written(costs: Array, t: Count, cost: Float[Array, "lane ..."]) -> Array:
         return jax.lax.dynamic_update_slice_in_dim(costs, cost[:, None], t - block.first, 1)

@@ -166,7 +166,7 @@ class Group:
                 began, clock = clock, time.perf_counter()
                 affordable = (stop - first) * min(8, _SECONDS_A_BLOCK / (clock - began))
                 if stop < self._steps:
-                    self._block_length = max(1, min(int(affordable), self._rows_shape[1]))
+                    self._block_length = max(1, min(math.ceil(affordable), self._rows_shape[1]))
                 self._tracker.timings.model_steps += count * (stop - first)
                 self._tracker.count(count * (stop - first))
                 if not is_alive:

@@ -78,21 +78,21 @@ def step_key(seed: UInt32[Any, ""] | int, t: Count | int) -> PRNGKeyArray:
     return jax.random.fold_in(jax.random.key(seed), ~jnp.uint32(t))
 
 
-def validate(
-    program: Program, data: Data, t: Count, traced: Traced, state: State
-) -> tuple[State, Float[Array, "2"]]:
-    """The cost on the validation rows, and the same measure on some training rows or else NaN."""
+def validate(program: Program, data: Data, traced: Traced, params: Params) -> Float[Array, "3"]:
+    """One measure, on the validation rows, some training rows and the stopping rows; or NaN."""
+    sample = _sample(program, data) if program.scores_training_rows else None
+    costs = [
+        jnp.nan if rows is None else _measure(program, data, traced, params, rows)["cost"]
+        for rows in (data.validation, sample, data.stopping if program.keep_best else None)
+    ]
+    return jnp.array(costs, float)
 
-    def cost_on(examples: Batch) -> Scalar:
-        return _measure(program, data, traced, state.params, examples)["cost"]
 
-    trained_on = cost_on(_sample(program, data)) if program.scores_training_rows else jnp.nan
-    costs = jnp.array([cost_on(data.validation), trained_on], float)
+def keep_if_best(t: Count, state: State, stopping_cost: Scalar) -> State:
     if state.best is None:
-        return state, costs
-    latest = Best(state.params, t, cost_on(data.stopping))
-    best = jax.tree.map(partial(jnp.where, latest.cost < state.best.cost), latest, state.best)
-    return state._replace(best=best), costs
+        return state
+    latest, is_better = Best(state.params, t, stopping_cost), stopping_cost < state.best.cost
+    return state._replace(best=jax.tree.map(partial(jnp.where, is_better), latest, state.best))
 
 
 def score(program: Program, data: Data, traced: Traced, params: Params) -> dict[str, Array]:

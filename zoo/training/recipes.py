@@ -17,7 +17,7 @@ TEXTBOOK_HIDDEN = (32, 16)
 AUTO_HIDDEN = (256, 256)
 CONV_HIDDEN = (128,)
 FEWEST_TO_VALIDATE = 20
-_CONV_RATE, _CONV_PRIOR = 0.002, 2.0
+_CONV_RATE, _CONV_PRIOR = 0.002, 7.0
 
 NUMBERS = ("lr", "l2", *optimizers.CONSTANTS)
 """Trainings that differ only in these, and in their seeds, run together."""
