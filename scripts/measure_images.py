@@ -20,6 +20,7 @@ import zoo
 
 SEEDS = (0, 1, 2)
 ROWS = ("", "--model logistic", "--features pixels", "--features resnet18")
+ROWS += ("--conv 16,32 --gradients manual",)
 
 
 def data_sets(folder: Path, scratch: Path) -> dict[str, tuple[Path, Path]]:

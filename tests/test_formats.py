@@ -78,12 +78,21 @@ def test_the_same_sweep_again_gives_what_is_stored_and_never_mixes_encodings(tmp
         again({"lr": [0.01, 0.1]})
 
 
-@pytest.mark.parametrize("name", ["table", "patches", "sweep/best"])
+@pytest.mark.parametrize("name", ["table", "patches", "sweep/best", "ensemble", "layers"])
 def test_format_2(name):
     folder = STORED.with_name("2")
     x, expected = json.loads((folder / "expected.json").read_text())[name]
     found = zoo.load(folder / name).predict(folder / x if isinstance(x, str) else x)
     np.testing.assert_allclose(found, expected, 1e-4)
+
+
+def test_intervals_and_probabilities_of_format_2():
+    folder = STORED.with_name("2")
+    expected = json.loads((folder / "expected.json").read_text())
+    found = zoo.load(folder / "ensemble").interval(expected["ensemble"][0])
+    np.testing.assert_allclose(found, expected["ensemble intervals"], 1e-4)
+    found = zoo.load(folder / "layers").probabilities(np.array(expected["layers"][0], np.uint8))
+    np.testing.assert_allclose(found, expected["layers probabilities"], 1e-4)
 
 
 def test_a_sweep_of_format_2():

@@ -3,6 +3,7 @@
 examples:
   zoo describe runs/digits
   zoo describe --sizes 12288,20,7,5,1
+  zoo describe --sizes 784,32,10 --conv 8,16 --batch-norm
   zoo describe iris --model two-layer --hidden 4 --activation tanh
 """
 

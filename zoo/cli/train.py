@@ -4,6 +4,7 @@ examples:
   zoo train digits --out runs/digits
   zoo train houses.csv --target price --out runs/houses
   zoo train photos/ --positive cat --out runs/cats
+  zoo train photos/ --conv 16,32 --gradients manual --out runs/conv
   zoo train flower --recipe textbook --hidden 4 --activation tanh --lr 1.2 \\
       --gradients manual --out runs/flower
 """
