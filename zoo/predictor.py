@@ -102,6 +102,13 @@ class Predictor:
     def dtype(self) -> str:
         return self.params["W1"].dtype.name
 
+    @property
+    def has_boundary(self) -> bool:
+        """It is a classifier of two numbers, and so can be drawn."""
+        kinds = [column.kind for column in self.inputs.columns]
+        is_plane = kinds == ["number"] * 2 or self.inputs.schema.shape == (2,)
+        return is_plane and self.target.task == "classes"
+
     def with_threshold(self, threshold: float | None) -> "Predictor":
         """The same model, deciding at this probability. None changes nothing."""
         threshold = threshold if threshold is None else checked_value("threshold", threshold)

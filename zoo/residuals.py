@@ -46,10 +46,10 @@ class Residuals:
         beyond = round((n + 1) * (1 - level) / 2, 9)  # gaps, on each side
         if beyond < 1:
             needed = math.ceil(round(2 / (1 - level), 6)) - 1
-            cure = "train with a larger --validation" if needed <= _MOST_KEPT else "at most 0.999"
+            cure = ", or train on more rows" * (needed <= _MOST_KEPT)
             raise InputError(
                 f"An interval of {level:g} needs {needed:,} held-out errors, and this model has "
-                f"{n:,}. Ask for a lower level, or {cure}."
+                f"{n:,}. Ask for a lower level{cure}."
             )
         low, high = np.interp([beyond, n + 1 - beyond], np.arange(1, n + 1), self.scaled)
         spread = np.interp(predicted, self.knots, self.spreads)

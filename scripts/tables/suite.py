@@ -51,7 +51,7 @@ TUNING = (
     Table("modeldata/attrition", "MonthlyIncome"),
 )
 
-UNSEEN = (
+OTHERS = (
     Table("modeldata/wa_churn", "contract"),
     Table("modeldata/Sacramento", "beds"),
     Table("modeldata/stackoverflow", "Remote"),
@@ -65,7 +65,7 @@ UNSEEN = (
     Table("kc_house_data.csv", "sqft_living15", _SALE),
     Table("petfinder-mini.csv", "Sterilized"),
 )
-"""Other targets in the same tables. No setting of the recipe was chosen on these."""
+"""Other targets in the same tables, which were kept back while the candidates were chosen."""
 
 
 def read(table: Table) -> pd.DataFrame:
@@ -105,6 +105,6 @@ def cases(group: str) -> list[tuple[Table, int | None]]:
     """Each table, with its number of training rows unless that is the usual."""
     if group == "large":
         return [(table, 3 * len(read(table)) // 4) for table in LARGE]
-    tables = UNSEEN if "unseen" in group else TUNING
+    tables = OTHERS if "others" in group else TUNING
     sizes = np.resize(SMALL_SIZES, len(tables)).tolist()
     return [(t, size if "small" in group else None) for t, size in zip(tables, sizes, strict=True)]

@@ -33,6 +33,7 @@ def test_ids_and_intervals_stand_beside_the_predictions(cli, folder):
     found = cli(*asked, "--json").json
     assert found["ID"] == ["007", None, "=1+1"]
     assert found["low"][0] < found["predictions"][0] < found["high"][0]
+    assert cli(*asked[:3], "--include", "a").out.splitlines()[3].startswith("-2,")
     # These years differ only in their sixth digit and beyond.
     assert float(rows[0][1]) == pytest.approx(found["predictions"][0], abs=1e-5)
     assert len(rows[0][1]) < 13

@@ -1,5 +1,6 @@
 """The default for a table."""
 
+import pickle
 from dataclasses import replace
 
 import jax
@@ -45,6 +46,7 @@ def test_intervals_cover_new_rows_and_widen_with_the_noise(run):
 
 
 def test_importance_is_by_the_users_columns(run):
+    assert pickle.loads(pickle.dumps(run)).importance == run.importance
     assert list(run.importance) == ["size", "kind", "colour"]
     assert run.importance["kind"] > 0.05 > 0.005 > abs(run.importance["colour"])
 
@@ -97,6 +99,37 @@ def test_with_time_it_is_scored_on_the_latest_rows_and_then_trained_on_them():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("jump", [40, -60])
+def test_a_drift_in_the_latest_rows_is_not_added_twice(jump):
+    day, (a, noise) = np.arange(440), np.random.default_rng(0).normal(size=(2, 440))
+    table = pd.DataFrame(
+        {"day": day, "a": a, "y": day / 20 + jump * (day >= 330) + 10 * a + 3 * noise}
+    )
+    run = zoo.train(table[:400], target="y", time="day", test=table[400:])
+    assert run.scores["test"]["rmse"] < abs(jump) / 3 < run.scores["validation"]["rmse"]
+
+
+def test_rows_that_cannot_be_folded_get_one_network():
+    table = homes(40, 0)[0].assign(shop="a")
+    run = zoo.train(table, target="price", group="shop", validation=0)
+    assert run.model.net.sizes[1:] == (256, 256, 1)
+
+
+def test_an_interrupted_training_keeps_its_finished_members(run, tmp_path):
+    def interrupt(done):
+        if done > 0.8:
+            raise KeyboardInterrupt
+
+    data = homes(500, 0)[0]
+    with pytest.raises(KeyboardInterrupt):
+        zoo.train(data, target="price", out=tmp_path, progress=interrupt)
+    resumed = zoo.train(data, target="price", out=tmp_path)
+    assert resumed.timings.resumed_steps > 0.8 * run.timings.model_steps
+    np.testing.assert_equal(resumed.model.params, run.model.params)
+    assert not list(tmp_path.glob(".checkpoint*"))
+
+
+@pytest.mark.slow
 def test_a_share_that_is_asked_for_is_held_out_of_everything():
     data = zoo.read(homes(200, 0)[0], target="price")
     run = zoo.train(data, validation=0.25)
@@ -142,7 +175,10 @@ def test_only_a_rough_relation_gives_a_number_one_hot_values():
     ],
 )
 def test_naming_a_network_or_a_training_gives_exactly_that(options, is_default):
-    assert candidates.is_default(options, zoo.read("diabetes")) == is_default
+    data = zoo.read("diabetes")
+    assert (
+        candidates.is_default(options, data, zoo.data.fit_target(data, None, False)) == is_default
+    )
 
 
 def test_merged_networks_give_their_weighted_sum():

@@ -65,8 +65,8 @@ def _network(args: argparse.Namespace) -> tuple[Architecture, Inputs | None]:
         model = store.load(args.source)
         return model.net, model.inputs
     data, target = read_training_data(args.source, reading, config)
-    fold, is_ensemble = prepared(data, target, config)
-    if not is_ensemble:
+    fold, numbers = prepared(data, target, config)
+    if numbers is None:
         return recipes.resolve(config, fold.encoded).net, fold.encoded.inputs
     planned, encoded = ensemble.plan(config, fold.encoded)
     note("With no network named, `zoo train` averages several of these, as one wider network.")

@@ -103,8 +103,10 @@ def _rounded(values: Any, spread: float) -> list[float]:
 
 
 def _refuse_clashes(dataset: Dataset, names: list[str]) -> None:
-    for name in dataset.included.keys() & set(names):
-        raise InputError(f"The output has its own {name!r}. Rename that column to include it.")
+    if clashes := dataset.included.keys() & set(names):
+        raise InputError(
+            f"The output has its own {min(clashes)!r}. Rename that column to include it."
+        )
 
 
 def _with_blanks(rows: list[Any], dataset: Dataset, answer: Callable[[BlankRow], Any]) -> list[Any]:

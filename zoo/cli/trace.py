@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     from zoo import store
     from zoo.files import require_writable, write_bytes
     from zoo.tracing import trace
-    from zoo.training import network
+    from zoo.training import network, recipes
     from zoo.training.single import split_keywords
 
     given = options.keywords(options.given(args))
@@ -51,7 +51,9 @@ def run(args: argparse.Namespace) -> int:
         model = store.load(args.source)
     else:
         sizes = options.parsed("sizes", args.sizes, WIDTHS)
-        model = network.of_sizes(sizes, split_keywords(given)[0])
+        config = split_keywords(given)[0]
+        recipes.require_used(config)
+        model = network.of_sizes(sizes, config)
     how = {name: getattr(args, name) for name in ("row", "examples", "lr", "l2", "seed")}
     result = trace(model, args.data, **how, **part(given, TableFormat))
 

@@ -27,8 +27,7 @@ def run(args: argparse.Namespace) -> int:
     from zoo.training import train
 
     machine.cache_compilations()
-    if keywords.keys().isdisjoint(set(Network.__annotations__) - {"output", "recipe"}):
-        machine.use_every_core()  # the ensemble's members spread over them; one network does not
+    machine.use_every_core()
     with progress_bar("Training") as progress:
         result = train(data, progress=progress, **keywords)
     if args.json:

@@ -73,7 +73,7 @@ def _is_simple(params: Mapping[str, Any]) -> bool:
 
 def _as_product(x: Array, kernel: Array, params: Mapping[str, Any]) -> Array:
     """Each window is copied out as a row, one axis at a time."""
-    padding = [(0, 0, 0), *((*sides, 0) for sides in params["padding"]), (0, 0, 0)]
+    padding: Any = [(0, 0, 0), *((*sides, 0) for sides in params["padding"]), (0, 0, 0)]
     x = jax.lax.pad(x, jnp.zeros((), x.dtype), padding)
     for axis in reversed(range(1, x.ndim - 1)):
         side = kernel.shape[axis - 1]

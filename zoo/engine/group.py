@@ -150,7 +150,7 @@ class Group:
                     self._record(saved, *block)
                 checkpoint.save(saved._replace(steps_done=np.int64(sent), state=state))
 
-        clock = time.perf_counter()
+        clock, is_alive = time.perf_counter(), True
         try:
             while sent < self._steps or running:
                 while sent < self._steps and len(running) < 2:
@@ -176,6 +176,9 @@ class Group:
         except KeyboardInterrupt:
             save()
             raise
+        if checkpoint and self._tracker.finished is not None and is_alive:
+            save()
+            self._tracker.finished.append(checkpoint)
         return saved._replace(state=state)
 
     def _record(self, saved: _Saved, first: int, stop: int, costs: Costs) -> bool:

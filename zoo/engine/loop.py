@@ -95,7 +95,7 @@ def _train_group(
                     checkpoint = _checkpoint(chunk, trials, tracker)
                     yield group.train(chunk, checkpoint)
                     done.update(chunk.slots)
-                    if checkpoint:
+                    if checkpoint and checkpoint not in (tracker.finished or ()):
                         checkpoint.discard()  # only now, when the caller has stored the outcomes
                 return
             fits = int(sharing * width * room / needed)

@@ -9,6 +9,8 @@ from typing import Any
 
 import jax
 
+from zoo.engine.checkpoint import Checkpoint
+
 Progress = Callable[[float], None]
 """Called with the share of the work that is done, from 0 to 1."""
 
@@ -56,6 +58,12 @@ class Tracker:
     total_steps: int = 1
     steps_done: int = 0
     timings: Timings = field(default_factory=Timings)
+    finished: list[Checkpoint] | None = None
+    """For a caller that stores nothing until every trial is done: each chunk's last checkpoint."""
+
+    def discard_finished(self) -> None:
+        for checkpoint in self.finished or ():
+            checkpoint.discard()
 
     def count(self, steps: int) -> None:
         self.steps_done += steps

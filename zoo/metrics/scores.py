@@ -106,7 +106,8 @@ def _of_classes(target: Target, data: Dataset, answers: Answers) -> Iterator[_Me
 
     has, p = by_class(target, target.encode(data)), by_class(target, answers.outputs)
     true, predicted = _places(target, target.values(data)), _places(target, answers.predictions)
-    right, rarest = (true == predicted).astype(float), int(has.sum(axis=0).min())
+    right, counts = (true == predicted).astype(float), has.sum(axis=0)
+    rarest = int(min(counts[counts > 0], default=0))
 
     def share(name: str, value: float, influence: Influence, rows: int = len(data)) -> _Metric:
         error = intervals.standard_error(influence, data.groups)
@@ -115,7 +116,7 @@ def _of_classes(target: Target, data: Dataset, answers: Answers) -> Iterator[_Me
     yield share("accuracy", metrics.accuracy_score(true.ravel(), predicted.ravel()), right.mean(1))
     if target.task == "labels":
         yield share("exact_match", right.min(axis=1).mean(), right.min(axis=1))
-    elif len(target.classes) == 2 and not rarest:
+    elif len(target.classes) == 2 and not counts.all():
         yield "auc", math.nan, (math.nan, math.nan)
     elif len(target.classes) == 2:
         influence = intervals.influence_on_auc(has[:, 1] > 0, p[:, 1])

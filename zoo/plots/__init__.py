@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from zoo.plots.models import decision_boundary, has_boundary, network, pictures
+from zoo.plots.models import decision_boundary, network, pictures
 from zoo.plots.runs import learning_curve, mistakes, predictions
 from zoo.plots.scores import calibration, importance
 from zoo.plots.style import COLOURS, LINES, MARKERS, figure, log_scale, plain, to_png
@@ -16,7 +16,6 @@ __all__ = [
     "calibration",
     "decision_boundary",
     "figure",
-    "has_boundary",
     "heat_map",
     "importance",
     "leaderboard",

@@ -15,16 +15,9 @@ from zoo.predictor import Predictor
 _GRID = 160
 
 
-def has_boundary(model: Predictor) -> bool:
-    """It is a classifier of two numbers."""
-    kinds = [column.kind for column in model.inputs.columns]
-    is_plane = kinds == ["number"] * 2 or model.inputs.schema.shape == (2,)
-    return is_plane and model.target.task == "classes"
-
-
 def decision_boundary(ax: Axes, model: Predictor, data: Dataset) -> None:
     """For a classifier of two numbers: the class of each point of the plane, under the examples."""
-    if not has_boundary(model):
+    if not model.has_boundary:
         raise InputError("A decision boundary needs a classifier whose inputs are two numbers.")
     names = list(dict.fromkeys(model.inputs.encoded_names))
     raw: Any = data.x if isinstance(data.x, np.ndarray) else data.x[names]

@@ -39,7 +39,13 @@ def in_decisions(asked: Asked | None, target: Target) -> Target:
     return replace(target, odds=tuple(odds.tolist()))
 
 
-def calibrated(model: Predictor, x: np.ndarray, y: Float[np.ndarray, "m nL"]) -> Predictor:
+def calibrated(
+    model: Predictor,
+    asked: Asked,
+    x: np.ndarray,
+    y: Float[np.ndarray, "m nL"],
+    row_weights: Float[np.ndarray, " m"] | None,
+) -> Predictor:
     """Undoes weighted training in the probabilities, and keeps it in the decisions.
 
     Weights multiply each class's odds, which is to add to its bias. So the biases are moved back,
@@ -48,15 +54,20 @@ def calibrated(model: Predictor, x: np.ndarray, y: Float[np.ndarray, "m nL"]) ->
     from scipy.special import expit, softmax
 
     Z, output = model.logits(x).astype(np.float64), model.net.output
-    wanted, shift = logits_of(y.mean(axis=0), output, 0.5 / len(y)), np.zeros(Z.shape[1])
+    wanted, shift = (
+        logits_of(np.average(y, 0, row_weights), output, 0.5 / len(y)),
+        np.zeros(Z.shape[1]),
+    )
     for _ in range(_MOST_ROUNDS):
         A = softmax(Z + shift, axis=1) if output == "softmax" else expit(Z + shift)
-        shift += (gap := wanted - logits_of(A.mean(axis=0), output))
+        shift += (gap := wanted - logits_of(np.average(A, 0, row_weights), output))
         if np.abs(gap).max() < 1e-6:
             break
     b = f"b{model.net.L}"
     params = model.params | {b: (model.params[b] + shift[:, None]).astype(model.dtype)}
     target = replace(model.target, odds=tuple(np.exp(-shift.clip(-50, 50)).tolist()))
+    if output == "sigmoid" and target.task == "classes" and target.width > 1:
+        target = in_decisions(asked, target)  # one-vs-all's odds are against different classes
     return replace(model, params=params, target=target)
 
 

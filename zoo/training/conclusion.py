@@ -52,7 +52,7 @@ def conclude(
 
     @cache
     def held_out() -> list[HeldOut]:
-        if folds:
+        if folds and not encoded.validation:
             return [HeldOut(other, encoded.train.take(rows)) for other, rows in folds.models()]
         return [HeldOut(model, encoded.validation)] if encoded.validation else []
 
@@ -91,7 +91,7 @@ def conclude(
         warnings=tuple(doubts),
         timings=timings,
         _importance=cache(importances),
-        _shown=Shown.of(last, *parts[last], model.target),
+        _shown=Shown.of(last, *parts[last], model),
         _sources=tuple(data.path for data in (fold.train, test) if data),
     )
 

@@ -33,7 +33,8 @@ def importance(held_out: Sequence[HeldOut], baseline_loss: float) -> dict[str, f
     columns = {name: np.flatnonzero(names == name).tolist() for name in dict.fromkeys(names)}
     loss, *shuffled = shuffled_losses(held_out, [[], *columns.values()])
     rises = {n: (s - loss) / (baseline_loss or 1) for n, s in zip(columns, shuffled, strict=True)}
-    return dict(sorted(rises.items(), key=lambda pair: -pair[1]))
+    unused = {c.name: 0.0 for c in held_out[0].model.inputs.left_out if c.reason != "as asked"}
+    return dict(sorted((rises | unused).items(), key=lambda pair: -pair[1]))
 
 
 def shuffled_losses(held_out: Sequence[HeldOut], groups: Sequence[list[int]]) -> list[float]:

@@ -101,9 +101,16 @@ def unused(options: Config) -> dict[str, str]:
     return {name: need for name, need in needs.items() if name in options}
 
 
-def resolve(options: Config, encoded: EncodedData) -> Hyperparameters:
-    for name, need in unused(options).items():
+def require_used(options: Config) -> None:
+    if idle := unused(options):
+        name, need = idle.popitem()
         raise InputError(f"{flag(name)} would do nothing here. Leave it out, or add {need}.")
+
+
+def resolve(options: Config, encoded: EncodedData) -> Hyperparameters:
+    require_used(options)
+    if "conv" in options and encoded.inputs.extracts_features:
+        raise InputError("--conv learns its own features, from the pixels. Leave out --features.")
     target = encoded.target
     net = network.architecture(
         options,
@@ -111,7 +118,7 @@ def resolve(options: Config, encoded: EncodedData) -> Hyperparameters:
         target.width,
         network.default_output(target),
         default_hidden(options),
-        encoded.inputs.schema.shape if not encoded.inputs.extracts_features else None,
+        encoded.inputs.schema.shape,
     )
     textbook = options.get("recipe") == "textbook"
     # The penalty is enough for images, and a few stopping rows would pick by luck.
@@ -125,6 +132,8 @@ def resolve(options: Config, encoded: EncodedData) -> Hyperparameters:
     chosen = (_textbook(encoded) if textbook else _auto(options, net, encoded)) | options
 
     batch_size = min(chosen["batch_size"], encoded.m)
+    if net.batch_norm and batch_size == 1:
+        raise InputError("Batch norm turns a batch of one into zeros. Use --batch-size 32.")
     steps = options.get("steps") or chosen["epochs"] * math.ceil(encoded.m / batch_size)
     if steps > MAX_STEPS:
         raise InputError(f"That is {steps:,} steps; the limit is {MAX_STEPS:,}. Use fewer epochs.")

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from zoo import metrics, store
-from zoo.data import Dataset, Target
+from zoo.data import Dataset
 from zoo.data.dataset import sample_rows
 from zoo.data.schema import is_image_shape
 from zoo.display import Displayed, Row
@@ -45,16 +46,17 @@ class Shown(NamedTuple):
     images: np.ndarray | None
     """Of those."""
     points: Dataset | None
-    """Some of the rows, if they have at most a few columns."""
+    """Some of the rows, for a classifier of two numbers."""
 
     @staticmethod
-    def of(part: str, data: Dataset, answers: Answers, target: Target) -> Shown:
-        true, shape = target.values(data), data.x.shape[1:]
+    def of(part: str, data: Dataset, answers: Answers, model: Predictor) -> Shown:
+        true, shape = model.target.values(data), data.x.shape[1:]
         wrong = np.flatnonzero((true != answers.predictions).reshape(len(true), -1).any(axis=1))
         worst = wrong[np.argsort(-answers.losses[wrong])][:_MISTAKES_SHOWN]
         images = np.asarray(data.x)[worst] if is_image_shape(shape) else None
-        points = data.take(sample_rows(np.arange(len(data)), _POINTS_SHOWN))
-        return Shown(part, true, answers, worst, images, points if shape < (64,) else None)
+        rows = sample_rows(np.arange(len(data)), _POINTS_SHOWN)
+        points = data.take(rows) if model.has_boundary else None
+        return Shown(part, true, answers, worst, images, points)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,6 +77,9 @@ class Run(Displayed):
     _importance: Callable[[], dict[str, float]]
     _shown: Shown
     _sources: tuple[Path | None, ...]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_importance": partial(dict, self.importance)}  # and not the data
 
     @property
     def baseline(self) -> dict[str, dict[str, float]]:
@@ -110,7 +115,7 @@ class Run(Displayed):
             "mistakes": self._shown.images is not None and self.plot_mistakes,
             "calibration": self.model.target.task != "quantity" and self.plot_calibration,
             "importance": bool(self.importance) and self.plot_importance,
-            "boundary": plots.has_boundary(self.model) and self.plot_boundary,
+            "boundary": self.model.has_boundary and self.plot_boundary,
         }
         files = {f"{name}.png": plots.to_png(draw()) for name, draw in figures.items() if draw}
         folder = Path(directory)
@@ -169,7 +174,7 @@ class Run(Displayed):
         """For a classifier of two numbers: the class of each point of the plane."""
         from zoo import plots
 
-        if not (self._shown.points and plots.has_boundary(self.model)):
+        if not self._shown.points:
             raise InputError("A decision boundary needs a classifier whose inputs are two numbers.")
         made, ax = plots.figure(size=(6.4, 5.6))
         plots.decision_boundary(ax, self.model, self._shown.points)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
@@ -53,48 +53,51 @@ def train(
     dataset, target = read_training_data(data, reading, options)
     threshold = options.get("threshold")
     target.with_threshold(threshold)  # to fail now, if at all
-    fold, is_ensemble = prepared(dataset, target, options)
+    fold, numbers = prepared(dataset, target, options)
     tested = None if test is None else read_like(test, fold.encoded.inputs, target, **reading)
 
-    tracker, identity = Tracker(None if out is None else Path(out), progress), ""
+    tracker, identity = Tracker(None if out is None else Path(out), progress, finished=[]), ""
     if out is not None:
         identity = digest(digest_of_data(dataset, target), len(fold.train), encoding_of(options))
-    trainings = (_ensemble if is_ensemble else _network)(fold, options, tracker, identity)
-    for trained in trainings:  # just one, whose checkpoint is kept until it has been saved
-        result = conclude(trained, tested, tracker.timings, threshold)
-        if out is not None:
-            result.save(out, overwrite)
+    if numbers is None:
+        trained = _train_network(fold, options, tracker, identity)
+    else:
+        trained = ensemble.train_ensemble(fold, numbers, options, tracker, identity)
+    result = conclude(trained, tested, tracker.timings, threshold)
+    if out is not None:
+        result.save(out, overwrite)
+    tracker.discard_finished()
     return result
 
 
-def prepared(dataset: Dataset, target: Target, options: Config) -> tuple[Fold, bool]:
-    """Also says whether it is for the ensemble, which has folds of its own."""
-    if not ensemble.is_default(options, dataset):
-        return Fold.of(*hold_out(dataset, target, options), target, options), False
-    own: Any = {name: value for name, value in options.items() if name != "class_weight"}
-    return Fold.of(*hold_out(dataset, target, Config(validation=0) | own), target, own), True
+def prepared(dataset: Dataset, target: Target, options: Config) -> tuple[Fold, np.ndarray | None]:
+    """For the ensemble, also each training row's fold. For one network, None."""
+    if ensemble.is_default(options, dataset, target):
+        own: Any = {name: value for name, value in options.items() if name != "class_weight"}
+        known, held_out = hold_out(dataset, target, Config(validation=0) | own)
+        if (numbers := ensemble.folds_of(known, target)) is not None:
+            return Fold.of(known, held_out, target, own), numbers
+    return Fold.of(*hold_out(dataset, target, options), target, options), None
 
 
-def _ensemble(fold: Fold, options: Config, tracker: Tracker, identity: str) -> Iterator[Trained]:
-    yield ensemble.train_ensemble(fold, options, tracker, identity)
-
-
-def _network(fold: Fold, options: Config, tracker: Tracker, identity: str) -> Iterator[Trained]:
+def _train_network(fold: Fold, options: Config, tracker: Tracker, identity: str) -> Trained:
     hyper = resolve(with_augmentation(options, fold.encoded), fold.encoded)
     tracker.total_steps = hyper.steps
     identity = identity and digest(identity, identity_of(hyper), hyper.numbers, hyper.seed)
-    for outcomes in train_networks(fold.encoded, {0: (identity, hyper)}, tracker):
-        if outcomes[0].diverged:
-            raise DivergedError(health.divergence(hyper, outcomes[0]))
-        yield from_outcome(fold, options, hyper, outcomes[0])
+    (outcomes,) = train_networks(fold.encoded, {0: (identity, hyper)}, tracker)
+    if outcomes[0].diverged:
+        tracker.discard_finished()
+        raise DivergedError(health.divergence(hyper, outcomes[0]))
+    return from_outcome(fold, options, hyper, outcomes[0])
 
 
 def from_outcome(fold: Fold, options: Config, hyper: Hyperparameters, outcome: Outcome) -> Trained:
     encoded, params = encoded_for(hyper, fold.encoded), outcome.params()
     model = Predictor(hyper.net, params, encoded.inputs, encoded.target)
     if "class_weight" in options and options.get("recipe") != "textbook":
-        x, y = (sample_rows(part, _MOST_CALIBRATED) for part in fold.encoded.train[:2])
-        model = class_weights.calibrated(model, x, y)
+        rows = sample_rows(np.arange(len(fold.train)), _MOST_CALIBRATED)
+        (x, y, _), weights = fold.encoded.train.take(rows), fold.train.take(rows).weights
+        model = class_weights.calibrated(model, options["class_weight"], x, y, weights)
     costs = {"train": outcome.train_cost}
     costs |= {} if outcome.validation_cost is None else {"validation": outcome.validation_cost}
     advise = partial(health.examine, params, hyper, encoded, outcome)

@@ -24,6 +24,7 @@ from zoo.training.start import Fitted, flatness
 _NOTHING = 0.02
 """A loss that is within this share of the trivial answer's has learnt nothing."""
 _VANISHED = 1e-3
+_EXTREMES = "A few extreme targets outweigh the rest. Use --loss absolute."
 _LITTLE_SIGNAL = "The inputs may say little of the target. Add rows, or inputs that bear on it."
 _FAR = 5
 """A setting is blamed only if it is this many times off what `auto` would choose."""
@@ -46,13 +47,14 @@ def examine(
     return ()
 
 
-def examine_ensemble(target: Target, scores: Mapping[str, Scores]) -> tuple[Advice, ...]:
+def examine_ensemble(encoded: EncodedData, scores: Mapping[str, Scores]) -> tuple[Advice, ...]:
     """Its settings are sound, so all that can be wrong is that there is little to learn."""
     found = scores.get("validation", scores["train"])
     learnt = _is_clear_gain(found["loss"], found.baseline["loss"], found.rows)
     rows = f"the {found.rows:,} validation rows" if "validation" in scores else "the training rows"
-    message = _no_gain(found, rows, learnt, bool(target.odds), _LITTLE_SIGNAL)
-    return (Advice("baseline", message + _guess(target)),) if message else ()
+    cure = _EXTREMES if diagnostics.has_extreme_targets(encoded) else _LITTLE_SIGNAL
+    message = _no_gain(found, rows, learnt, bool(encoded.target.odds), cure)
+    return (Advice("baseline", message + _guess(encoded.target)),) if message else ()
 
 
 def doubtful_target(target: Target) -> list[Advice]:
@@ -259,7 +261,7 @@ def _baseline(case: _Case) -> str | None:
     if case.hyper.steps < 100:
         cure = f"It had only {case.hyper.steps} steps. Use --steps 1000."
     elif case.hyper.net.loss == "squared" and diagnostics.has_extreme_targets(encoded):
-        cure = "A few extreme targets outweigh the rest. Use --loss absolute."
+        cure = _EXTREMES
     elif case.hyper.net.L == 1 and not case.hyper.net.conv:
         cure = "With no hidden layer, only straight lines fit. Use --model deep."
     return _no_gain(case.scores, rows, learnt, encoded.train.weights is not None, cure)

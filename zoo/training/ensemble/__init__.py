@@ -4,7 +4,7 @@
 out-of-fold errors, and `merging` writes their average as one ordinary network.
 """
 
-from zoo.training.ensemble.candidates import Ensemble, is_default, plan
+from zoo.training.ensemble.candidates import Ensemble, folds_of, is_default, plan
 from zoo.training.ensemble.fitting import train_ensemble
 
-__all__ = ["Ensemble", "is_default", "plan", "train_ensemble"]
+__all__ = ["Ensemble", "folds_of", "is_default", "plan", "train_ensemble"]

@@ -5,18 +5,21 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Int
 
 from zoo import nn
 from zoo.config import Config
-from zoo.data import Dataset
+from zoo.data import Dataset, Target
 from zoo.data.features.fitting import are_pixels
+from zoo.data.features.splitting import fold_numbers
+from zoo.errors import InputError
 from zoo.training import network
 from zoo.training.encoded import EncodedData
 from zoo.training.recipes import FEWEST_TO_VALIDATE
 
 _ROWS = 4000
 """The settings below are for a table of this size."""
-_MOST_COLUMNS, _MOST_INPUTS = 2048, 4096
+_MOST_COLUMNS, _MOST_INPUTS, _MOST_OUTPUTS = 2048, 4096, 128
 
 _LEAVES_IT_OPEN = {"validation", "class_weight", "threshold", "gradients", "seed", "dtype"}
 _LEAVES_IT_OPEN |= {"precision", "gram", "features", "output", "recipe", "scale"}
@@ -80,7 +83,6 @@ class Ensemble:
     net: nn.Architecture
     """Of one member."""
     candidates: tuple[Candidate, ...]
-    parts: int
     folds: int
     batch_size: int | None
     gradients: str
@@ -103,16 +105,31 @@ class Ensemble:
         )
 
 
-def is_default(options: Config, data: Dataset) -> bool:
+def is_default(options: Config, data: Dataset, target: Target) -> bool:
     """For a table, or an array like one, where the options leave the network open."""
     is_open = options.keys() <= _LEAVES_IT_OPEN and options.get("scale", True)
     if not is_open or options.get("recipe") == "textbook" or options.get("output") == "relu":
         return False
     if len(data) < FEWEST_TO_VALIDATE or data.x.ndim != 2 or data.x.shape[1] > _MOST_COLUMNS:
         return False
+    if target.width > _MOST_OUTPUTS:
+        return False
     if isinstance(data.x, np.ndarray):
         return not are_pixels(data.x)
     return data.x.shape[1] + int(data.x.select_dtypes("category").nunique().sum()) <= _MOST_INPUTS
+
+
+def folds_of(data: Dataset, target: Target) -> Int[np.ndarray, " m"] | None:
+    """Each row's fold, or -1. None if there are too few groups or times to hold any out."""
+    size = _size(len(data))
+    try:
+        return fold_numbers(data, size.parts, size.folds, target.task == "classes")
+    except InputError:
+        return None
+
+
+def _size(m: int) -> _Size:
+    return next(size for size in _SIZES if m <= size.most_rows)
 
 
 def plan(options: Config, encoded: EncodedData) -> tuple[Ensemble, EncodedData]:
@@ -123,7 +140,7 @@ def plan(options: Config, encoded: EncodedData) -> tuple[Ensemble, EncodedData]:
     encoded = replace(encoded, inputs=encoded.inputs.with_bins(*encoded.train[:2], *bins))
     inputs = encoded.inputs
 
-    width = 16 * round(max(np.clip(64 * growth, 32, 128), min(2 * nL, 256)) / 16)
+    width = 16 * round(max(np.clip(64 * growth, 32, 128), min(2 * nL, 128)) / 16)
     output = options.get("output") or network.default_output(encoded.target)
     batches = max(1, round(m / np.clip(256 * growth, 128, 1024)))
     length = max(growth**2, 0.2) * min(1, 600 / inputs.width) ** 0.5
@@ -144,11 +161,10 @@ def plan(options: Config, encoded: EncodedData) -> tuple[Ensemble, EncodedData]:
             from_line=candidate.from_line and encoded.target.task == "quantity",
         )
 
-    size = next(size for size in _SIZES if m <= size.most_rows)
+    size = _size(m)
     return Ensemble(
         net=nn.deep((inputs.width, width, width, nL), "relu", output),
         candidates=tuple(map(scaled, CANDIDATES[: size.candidates])),
-        parts=size.parts,
         folds=size.folds,
         batch_size=16 * math.ceil(m / batches / 16) if batches > 1 else None,
         gradients=options.get("gradients", "autodiff"),

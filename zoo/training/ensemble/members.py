@@ -24,8 +24,7 @@ from zoo.nn.sparsity import group_lasso, group_lasso_gradient
 from zoo.predictor import HostParams, numerics
 from zoo.training import optimizers
 from zoo.training.encoded import EncodedData, Examples
-from zoo.training.ensemble.candidates import Candidate, Ensemble
-from zoo.training.ensemble.merging import with_line
+from zoo.training.ensemble.candidates import Ensemble
 from zoo.training.start import trivial_logits
 
 _COMPILER = Compiler()
@@ -57,7 +56,7 @@ class Start(NamedTuple):
 
 class Member(NamedTuple):
     params: HostParams
-    """Of an ordinary network."""
+    """Of an ordinary network, to which a candidate that is `from_line` adds its fold's line."""
     history: dict[str, np.ndarray]
 
 
@@ -166,8 +165,8 @@ def train_members(
                 if not outcome.diverged:
                     c, k = places[number]
                     h = trials[number].settings | dict(data.constants or {})
-                    start = Start(*(part[k] for part in starts))
-                    members[c, k] = _member(ensemble.candidates[c], outcome, start, h)
+                    spread = float(starts.spread[k]) if h["from_line"] else 1.0
+                    members[c, k] = _member(outcome, spread, h)
     return members
 
 
@@ -190,13 +189,10 @@ def _data(encoded: EncodedData, fold: Int[np.ndarray, " m"], starts: Start) -> D
     return Data(train, validation, constants)
 
 
-def _member(candidate: Candidate, outcome: Outcome, start: Start, h: Settings) -> Member:
-    """The gain, the centring and the line are folded into the parameters."""
+def _member(outcome: Outcome, spread: float, h: Settings) -> Member:
+    """The gain, the centring and the spread of its target are folded into the parameters."""
     params = jax.tree.map(np.float64, _with_gain(outcome.params(), h))
     params["b1"] -= params["W1"] @ h["centre"]
-    on, spread = (1, float(start.spread)) if candidate.from_line else (0, 1.0)
     params |= {"W3": spread * params["W3"], "b3": spread * params["b3"]}
     history = {n: v if n == "step" else spread**2 * v for n, v in outcome.history().items()}
-    return Member(
-        with_line(params, on * start.W, on * start.b) if h["has_line"] else params, history
-    )
+    return Member(params, history)

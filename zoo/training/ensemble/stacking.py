@@ -6,10 +6,11 @@ The weights need not sum to 1, so the same fit calibrates: it shrinks answers th
 confident, and on noise it leaves the trivial one.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 MOST_KEPT = 4
 """The model's size, and its time to predict, grow with the square of this."""
@@ -36,26 +37,54 @@ class OutOfFold(NamedTuple):
         return np.asarray(self.trivial + self.departures @ weights)
 
 
-def fit_weights(answers: OutOfFold, output: str) -> Weights:
-    every = _fit(answers, output, np.ones(answers.departures.shape[2], bool))
+def fit_weights(answers: OutOfFold, output: str, sums_to_one: bool = False) -> Weights:
+    """`sums_to_one` is for answers that all err one way, as after a drift, unlike the model's."""
+    count = answers.departures.shape[2]
+    if not len(answers.y):
+        return np.full(count, 1 / count)
+    every = _fit(answers, output, sums_to_one, np.ones(count, bool))
     if np.count_nonzero(every) <= MOST_KEPT:
         return every
-    return _fit(answers, output, np.isin(np.arange(len(every)), np.argsort(-every)[:MOST_KEPT]))
+    return _fit(answers, output, sums_to_one, np.isin(range(count), np.argsort(-every)[:MOST_KEPT]))
 
 
-def _fit(answers: OutOfFold, output: str, allowed: np.ndarray) -> Weights:
-    from scipy.optimize import minimize
+def cross_fitted(
+    answers: OutOfFold,
+    fit: Callable[[OutOfFold], Weights],
+    fold: Int[np.ndarray, " m"],
+    times: Float[np.ndarray, " m"] | None,
+) -> Logits:
+    """Each fold's answers, with weights that the others chose; with times, only earlier ones.
 
-    even, m = allowed / allowed.sum(), len(answers.y)
+    A lone fold is halved.
+    """
+    order = np.arange(len(fold)) if times is None else times
+    part = fold if fold.any() else (order > np.median(order)).astype(int)
+    Z = np.empty_like(answers.y)
+    for k in np.unique(part):
+        weights = fit(answers.take(part != k if times is None else part < k))
+        Z[part == k] = answers.take(part == k).logits(weights)
+    return Z
+
+
+def _fit(answers: OutOfFold, output: str, sums_to_one: bool, allowed: np.ndarray) -> Weights:
+    from scipy.optimize import LinearConstraint, minimize
+
+    even, m = allowed / allowed.sum(), answers.y.size
 
     def objective(weights: Weights) -> tuple[float, Weights]:
         value, dZ = _negative_log_likelihood(answers.logits(weights), answers, output)
         gradient = np.tensordot(dZ, answers.departures, 2) + 2 * _PRIOR * (weights - even)
         return (value + _PRIOR * np.sum((weights - even) ** 2)) / m, gradient / m
 
-    bounds = [(0, None if is_allowed else 0) for is_allowed in allowed]
-    options = {"ftol": 1e-12, "gtol": 1e-8}
-    return np.asarray(minimize(objective, even, jac=True, bounds=bounds, options=options).x)
+    # A few extreme quantities could ask for any stretch, and it would not hold for others.
+    most = 1 if sums_to_one or output == "linear" else np.inf
+    limits = {
+        "bounds": [(0, None if is_allowed else 0) for is_allowed in allowed],
+        "constraints": LinearConstraint(np.ones(len(even)), float(sums_to_one), most),
+    }
+    weights = minimize(objective, even, jac=True, method="SLSQP", tol=1e-10, **limits).x
+    return np.where(weights > 1e-6, weights, 0) if np.isfinite(weights).all() else even
 
 
 def _negative_log_likelihood(Z: Logits, answers: OutOfFold, output: str) -> tuple[float, Logits]:
