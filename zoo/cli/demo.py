@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import shlex
 import tempfile
+import warnings
 from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
@@ -80,7 +81,8 @@ def run(args: argparse.Namespace) -> int:
     check = check_models()
     note("3/4 Training each kind of model")
     runs = {}
-    with progress_bar("Training") as progress:
+    with progress_bar("Training") as progress, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*far outside the training range")  # two test cells
         for name, (source_name, options, _) in _MODELS.items():
             data, test = split(read(source_name), 0.2, stratify=source_name != "diabetes")
             runs[name] = train(data, test=test, out=out / name, overwrite=args.overwrite, **options)
@@ -115,5 +117,5 @@ def run(args: argparse.Namespace) -> int:
 
 def _row(name: str, result: Run) -> list[object]:
     measure, baseline = next(iter(result.baseline["test"].items()))
-    scores = (round(score, 3) for score in (result.scores["test"][measure], baseline))
+    scores = (round(score, 3) + 0.0 for score in (result.scores["test"][measure], baseline))
     return [name, _MODELS[name].what, _MODELS[name].data, result.model.net.name, measure, *scores]
