@@ -33,14 +33,14 @@ def experiment(lab: Lab) -> None:
 
 
 def look_inside(lab: Lab, task: _data.Task, axes: np.ndarray) -> None:
-    # A small start and a penalty leave only what was learnt.
-    options = {"init": "small", "l2": 0.005, "batch_size": 32, "validation": 0, "augment": "shift"}
+    # The penalty wears away the random start, and leaves what was learnt.
+    options = {"lr": 0.004, "l2": 0.005, "batch_size": 32, "validation": 0, "augment": "shift"}
     steps = lab.size(600, 1500, 10_000)
     trained = zoo.train(
         task.train, test=task.test, conv=CHANNELS, hidden=32, steps=steps, **options
     )
     net, K = trained.model.net, trained.model.params["K1"]
-    start = np.asarray(nn.init(net, 0, "small")["K1"])
+    start = np.asarray(nn.init(net, 0)["K1"])
     shown = np.argsort(-squares(K)[0])[:SHOWN]
 
     down, across = np.ogrid[-1:1:32j, -1:1:32j]

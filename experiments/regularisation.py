@@ -36,9 +36,9 @@ def experiment(lab: Lab) -> None:
         rows.append(
             {
                 "remedy": name,
-                "training_loss": train["loss"],
+                "training_loss": train["mean_loss"],
                 "least_loss": np.nanmin(history["validation_cost"]),
-                "last_loss": validation["loss"],
+                "last_loss": validation["mean_loss"],
                 "accuracy": validation["accuracy"],
             }
         )

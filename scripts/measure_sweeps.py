@@ -84,11 +84,13 @@ def search(folder: Path) -> None:
 
 def start_up() -> None:
     with tempfile.TemporaryDirectory() as out:
-        train = ["zoo", "train", "iris", "--out", out, "--overwrite", "--json"]
+        train = ["zoo", "train", "iris", "--model", "deep", "--out", out, "--overwrite", "--json"]
         only_jax = [sys.executable, "-c", "import jax"]
         ours = min(run_module(train, {})[1] for _ in range(6))
         least = min(timeit.repeat(lambda: subprocess.run(only_jax, check=True), number=1, repeat=6))
-    print(f"zoo train iris: {ours:.2f} s; import jax: {least:.2f} s; ratio {ours / least:.2f}")
+    print(
+        f"zoo train iris --model deep: {ours:.2f} s; import jax: {least:.2f} s; ratio {ours / least:.2f}"
+    )
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def test_the_figures_of_a_small_case():
         "auc": 5 / 6,
         "balanced_accuracy": 5 / 6,
         "brier": 0.284,
-        "loss": 1,
+        "mean_loss": 1,
     }
     assert scores == pytest.approx(expected)
     expected = {"class": "b", "rows": 2, "precision": 2 / 3, "recall": 1, "f1": 0.8, "auc": 5 / 6}

@@ -135,7 +135,10 @@ class Predictor:
         plain = replace(self, target=replace(self.target, odds=()))
         constant = np.broadcast_to(logits_of(mean, self.net.output), y.shape)
         scores = metrics.score(self.target, dataset, answers, plain.from_logits(constant, y))
-        scores["cost"], scores.intervals["cost"] = scores["loss"], scores.intervals["loss"]
+        scores["cost"], scores.intervals["cost"] = (
+            scores["mean_loss"],
+            scores.intervals["mean_loss"],
+        )
         return scores
 
     def by_class(self, outputs: Float[np.ndarray, "m nL"]) -> Float[np.ndarray, "m k"]:

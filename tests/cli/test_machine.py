@@ -52,11 +52,11 @@ def test_a_damaged_cache_of_compilations_mends_itself(tmp_path):
         env.pop("JAX_COMPILATION_CACHE_DIR", None)
         return subprocess.run(command, env=env, capture_output=True, text=True, check=True).stderr
 
-    assert "sklearn" in train()
+    assert "sklearn.datasets" in train()
     entries = list(tmp_path.glob("backprop-zoo/compiled-*/*-cache"))
     assert entries
     for entry in entries:
         entry.write_bytes(b"damaged")
     again = train()
-    assert "Warning" not in again and "sklearn" not in again
+    assert "Warning" not in again and "sklearn.datasets" not in again
     assert all(not entry.exists() or entry.read_bytes() != b"damaged" for entry in entries)

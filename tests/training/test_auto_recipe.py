@@ -40,7 +40,7 @@ def test_each_built_in_set_is_close_to_the_best_classical_model_with_no_advice(n
     best_rival = max(rival.score(test.x, test.y) for rival in fitted)
     assert scores.get("r2", scores.get("accuracy")) > best_rival - 0.05
     assert run.advice == ()
-    assert run.scores["validation"]["cost"] == np.nanmin(run.history["validation_cost"])
+    assert run.rows["validation"] == len(train)
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_members_train_by_hand_as_by_autodiff(monkeypatch, target):
         zoo.train(data, target=target, dtype="float64", gradients=g) for g in ("manual", "autodiff")
     ]
     np.testing.assert_allclose(*(run.history["cost"] for run in runs), 1e-8)
-    np.testing.assert_allclose(*(run.scores["train"]["loss"] for run in runs), 1e-6)
+    np.testing.assert_allclose(*(run.scores["train"]["mean_loss"] for run in runs), 1e-6)
 
 
 @pytest.mark.slow

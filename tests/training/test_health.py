@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import zoo
 from zoo import nn
@@ -114,7 +115,9 @@ def test_a_rare_class_that_is_never_predicted():
     assert kinds(sick) == ["baseline"]
     well = zoo.train((x, y), **cured({"model": "logistic"}, sick.advice[0].message))
     assert well.advice == ()
-    assert well.model.predict(x)[y == 1].mean() > 0.7 > 0.1 > sick.model.predict(x)[y == 1].mean()
+    exact = LogisticRegression(class_weight="balanced").fit(x, y).predict(x)[y == 1].mean()
+    assert well.model.predict(x)[y == 1].mean() == pytest.approx(exact, abs=0.02)
+    assert sick.model.predict(x)[y == 1].mean() < 0.1
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -34,7 +34,9 @@ def test_the_two_curves_are_of_one_measure_whatever_the_penalty():
     x = np.random.default_rng(0).normal(size=(100, 3))
     run = zoo.train((x, x[:, 0] > 0), recipe="textbook", l2=9, lr=1e-4, steps=20, validation=0.3)
     assert run.history["cost"][-1] > 100
-    assert run.history["training_loss"][-1] == pytest.approx(run.scores["train"]["loss"], rel=1e-5)
+    assert run.history["training_loss"][-1] == pytest.approx(
+        run.scores["train"]["mean_loss"], rel=1e-5
+    )
     assert run.plot_learning_curve().axes[0].get_ylim()[1] < 2
 
 

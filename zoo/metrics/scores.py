@@ -47,7 +47,7 @@ class Scores(dict[str, float]):
 
 
 def score(target: Target, data: Dataset, answers: Answers, trivial: Answers) -> Scores:
-    """`loss` is the mean loss, with no penalty or class weights."""
+    """`mean_loss` has no penalty or class weights."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # a metric that these rows leave undefined is NaN
         found = list(_metrics(target, data, answers))
@@ -82,7 +82,7 @@ def _metrics(target: Target, data: Dataset, answers: Answers) -> Iterator[_Metri
         yield from _of_quantities(target.values(data), answers.predictions, data)
     else:
         yield from _of_classes(target, data, answers)
-    yield _size("loss", answers.losses.mean(dtype=np.float64), answers.losses, data)
+    yield _size("mean_loss", answers.losses.mean(dtype=np.float64), answers.losses, data)
 
 
 def _of_quantities(true: Values, predicted: Values, data: Dataset) -> Iterator[_Metric]:

@@ -46,8 +46,8 @@ def conclude(
     for part, cost in trained.costs.items():
         # The penalty is a constant, and class weights scale the interval with the cost.
         found, has_weights = scores[part], encoded.train.weights is not None
-        low, high = np.subtract(found.intervals["loss"], found["loss"])
-        scale = cost / found["loss"] if has_weights and found["loss"] else 1
+        low, high = np.subtract(found.intervals["mean_loss"], found["mean_loss"])
+        scale = cost / found["mean_loss"] if has_weights and found["mean_loss"] else 1
         found["cost"], found.intervals["cost"] = cost, (cost + scale * low, cost + scale * high)
 
     @cache
@@ -68,7 +68,7 @@ def conclude(
                 Examples(model.inputs.encode(data, model.dtype), model.target.encode(data), None),
             )
         ]
-        return importance(judged, scores[part].baseline["loss"])
+        return importance(judged, scores[part].baseline["mean_loss"])
 
     known = [data for data in (fold.train, fold.validation) if data]
     doubts = [

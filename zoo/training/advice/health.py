@@ -50,7 +50,7 @@ def examine(
 def examine_ensemble(encoded: EncodedData, scores: Mapping[str, Scores]) -> tuple[Advice, ...]:
     """Its settings are sound, so all that can be wrong is that there is little to learn."""
     found = scores.get("validation", scores["train"])
-    learnt = _is_clear_gain(found["loss"], found.baseline["loss"], found.rows)
+    learnt = _is_clear_gain(found["mean_loss"], found.baseline["mean_loss"], found.rows)
     rows = f"the {found.rows:,} validation rows" if "validation" in scores else "the training rows"
     cure = _EXTREMES if diagnostics.has_extreme_targets(encoded) else _LITTLE_SIGNAL
     message = _no_gain(found, rows, learnt, bool(encoded.target.odds), cure)

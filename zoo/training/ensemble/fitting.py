@@ -83,7 +83,8 @@ def train_ensemble(
     )
     fit = partial(stacking.fit_weights, output=ensemble.net.output, sums_to_one=times is not None)
     weights = dict(zip(logits, fit(answers).tolist(), strict=True))
-    leader = max(weights, key=weights.__getitem__)
+    contributions = answers.departures.std(axis=0).mean(axis=0) * list(weights.values())
+    leader = list(weights)[contributions.argmax()]
     kept = {c: weight for c, weight in weights.items() if weight or c == leader}
 
     histories = [trained[leader, k].history for k in folds]
