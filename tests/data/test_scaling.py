@@ -28,6 +28,7 @@ def test_a_line_is_learnt_and_continued(x, options):
     assert run.advice == run.warnings == ()
 
 
+@pytest.mark.slow
 def test_a_line_is_continued_beside_a_curve():
     def truth(x):
         return 2 * x[:, 0] + 40 * np.sin(x[:, 1] / 15)
@@ -57,6 +58,7 @@ def test_a_mistyped_input_does_little_harm(side, slip, options):
     assert [warning.kind for warning in run.warnings] == ["outliers"]
 
 
+@pytest.mark.slow
 def test_a_mistyped_target_loses_its_row_unless_a_loss_is_named():
     y = 2 * EVEN[0] + NOISE
     y[7] = 1e5

@@ -161,6 +161,7 @@ def test_a_count_that_follows_from_categories_is_a_quantity():
     assert fit_target(read(frame, target="y"), None, False).task == "quantity"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("values", "cure"), [(5, "output='linear'"), (150, "output='softmax'")])
 def test_advice_names_the_other_reading(values, cure):
     random = np.random.default_rng(0)

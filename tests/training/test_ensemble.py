@@ -109,12 +109,14 @@ def test_a_drift_in_the_latest_rows_is_not_added_twice(jump):
     assert run.scores["test"]["rmse"] < abs(jump) / 3 < run.scores["validation"]["rmse"]
 
 
+@pytest.mark.slow
 def test_rows_that_cannot_be_folded_get_one_network():
     table = homes(40, 0)[0].assign(shop="a")
     run = zoo.train(table, target="price", group="shop", validation=0)
     assert run.model.net.sizes[1:] == (256, 256, 1)
 
 
+@pytest.mark.slow
 def test_an_interrupted_training_keeps_its_finished_members(run, tmp_path):
     def interrupt(done):
         if done > 0.8:

@@ -46,9 +46,8 @@ def rare(m, seed):
     return x, np.where(random.uniform(size=m) < 1 / (1 + np.exp(4.3 - x[:, 0])), "ill", "well")
 
 
-@pytest.mark.parametrize(
-    "options", [{"hidden": 16}, {"model": "one-vs-all"}, pytest.param({}, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{"hidden": 16}, {"model": "one-vs-all"}, {}])
 def test_class_weights_move_the_decisions_and_not_the_probabilities(options, tmp_path):
     run = zoo.train(rare(3000, 0), class_weight="balanced", out=tmp_path, **options)
     model, (x, y) = zoo.load(tmp_path), rare(20_000, 1)

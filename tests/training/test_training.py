@@ -189,6 +189,7 @@ def test_a_step_too_large_for_memory_is_refused_before_it_is_taken():
         zoo.train((x, x[:, 0]), recipe="textbook", hidden=20_000_000)
 
 
+@pytest.mark.slow
 def test_running_out_of_memory_is_bad_input(monkeypatch):
     def exhausted(*args):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9 bytes.")
