@@ -88,9 +88,7 @@ def start_up() -> None:
         only_jax = [sys.executable, "-c", "import jax"]
         ours = min(run_module(train, {})[1] for _ in range(6))
         least = min(timeit.repeat(lambda: subprocess.run(only_jax, check=True), number=1, repeat=6))
-    print(
-        f"zoo train iris --model deep: {ours:.2f} s; import jax: {least:.2f} s; ratio {ours / least:.2f}"
-    )
+    print(f"zoo train: {ours:.2f} s; import jax: {least:.2f} s; ratio {ours / least:.2f}")
 
 
 if __name__ == "__main__":

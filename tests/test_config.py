@@ -6,19 +6,20 @@ from pathlib import Path
 import pytest
 
 import zoo
-from zoo.config import OPTIONS, Config, Keywords
+from zoo.config import OPTIONS, Config, Keywords, Prediction
 from zoo.config.spelling import flag, spelled
 from zoo.sklearn import ZooClassifier
 
 
 def test_every_option_is_in_the_command_the_estimators_and_the_docs(cli):
-    helps = {command: cli(command, "--help").out for command in ("train", "sweep")}
+    helps = {command: cli(command, "--help").out for command in ("train", "sweep", "predict")}
     docs = "".join(page.read_text() for page in (Path(__file__).parents[1] / "docs").glob("*.md"))
     for name in OPTIONS:
-        assert flag(name) in helps["sweep"] and re.search(f"--(no-)?{flag(name)[2:]}\\b", docs)
+        command = "predict" if name in Prediction.__annotations__ else "sweep"
+        assert flag(name) in helps[command] and re.search(f"--(no-)?{flag(name)[2:]}\\b", docs)
         assert name not in Keywords.__annotations__ or flag(name) in helps["train"]
     parameters = set(ZooClassifier().get_params()) - {"random_state"}
-    assert parameters == set(Config.__annotations__) - {"seed", "features"}
+    assert parameters == set(Config.__annotations__) - {"seed", "features", "conv", "augment"}
 
 
 def test_a_toml_file_trains_what_the_options_and_the_keywords_do(cli, tmp_path):

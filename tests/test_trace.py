@@ -51,6 +51,7 @@ def test_the_command(cli, tmp_path, options):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["trace.png", "trace.txt"]
 
 
+@pytest.mark.slow
 def test_a_row_through_a_saved_model_shows_a_corner(cli, tmp_path):
     model = zoo.train("digits", hidden=200, steps=30, out=tmp_path).model
     found = cli("trace", tmp_path, "digits", "--row", "7", "--json").json

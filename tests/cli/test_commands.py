@@ -127,6 +127,7 @@ def test_a_folder_that_cannot_be_used_is_found_before_the_data_is_read(cli, tmp_
     assert (tmp_path / "parameters.npz").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_toml_file_is_the_same_sweep_as_its_options(cli, tmp_path):
     options = [
         "iris",

@@ -49,6 +49,7 @@ def test_evaluate_has_intervals_a_baseline_and_each_class(cli, folder):
     assert "precision" in cli(*asked).out
 
 
+@pytest.mark.slow
 def test_a_replaced_model_leaves_none_of_its_plots(cli, folder, tmp_path):
     options = folder / "table.csv", "--hidden", 8, "--columns", "a,b", "--out", tmp_path
     found = cli("train", *options, "--target", "label", "--json").json

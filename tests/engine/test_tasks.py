@@ -79,6 +79,7 @@ def scheduled_and_clipped(lr):
     return optax.chain(optax.clip_by_global_norm(0.5), optax.sgd(schedule, 0.9, nesterov=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "optimizer",
     [

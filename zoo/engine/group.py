@@ -176,9 +176,10 @@ class Group:
         except KeyboardInterrupt:
             save()
             raise
-        if checkpoint and self._tracker.finished is not None and is_alive:
-            save()
+        if checkpoint and self._tracker.finished is not None:
             self._tracker.finished.append(checkpoint)
+            if is_alive and len(self._trials) > 1:  # a lone trial is about to be stored
+                save()
         return saved._replace(state=state)
 
     def _record(self, saved: _Saved, first: int, stop: int, costs: Costs) -> bool:

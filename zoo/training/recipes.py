@@ -181,6 +181,8 @@ def _textbook(encoded: EncodedData) -> Config:
 def _auto(options: Config, net: nn.Architecture, encoded: EncodedData) -> Config:
     m, optimizer = encoded.m, options.get("optimizer", "adam")
     usual_batch = min(m, 512, max(32, 2 ** round(math.log2(m) / 2)))
+    if 0 < m % usual_batch < usual_batch / 8:  # a last batch of a row or two is a very noisy step
+        usual_batch = math.ceil(m / math.ceil(m / usual_batch))
     batch_size = min(m, options.get("batch_size", usual_batch))
     # Noise in the gradient goes as this. A smaller batch takes more steps, and shorter ones.
     noise = math.sqrt(usual_batch / batch_size)
