@@ -91,6 +91,7 @@ def test_the_best_epoch_is_kept_and_costs_are_measured_on_every_row():
     known, validation = zoo.split(zoo.read((x, y)), 0.5, stratify=True)
     trained_on, _ = zoo.split(known, 0.1, stratify=True, seed=1)
     for name, part in {"train": trained_on, "validation": validation}.items():
+        assert run.scores[name]["accuracy"] == run.model.evaluate(part)["accuracy"]
         assert run.scores[name]["cost"] == pytest.approx(
             run.model.evaluate(part)["cost"], rel=1e-12
         )

@@ -46,8 +46,12 @@ class Outcome:
 
     @property
     def has_blown_up(self) -> bool:
+        return self.ends_above(BLOW_UP)
+
+    def ends_above(self, times: float) -> bool:
+        """Whether the training cost ends so many times higher than it began, and than 1."""
         first = np.nanmax([abs(self.costs[0]), self.start_cost, 1])
-        return self._is_finite and bool(self._final_cost > BLOW_UP * first)
+        return self._is_finite and bool(self._final_cost > times * first)
 
     @property
     def divergence(self) -> str:

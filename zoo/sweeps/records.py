@@ -25,6 +25,8 @@ class Record:
     """`train_cost` and the rest. Empty if the trial diverged."""
     curve: tuple[tuple[int, float], ...]
     """Some (step, cost) pairs: validation costs if there are any."""
+    unstable: bool = False
+    """It ended worse than it began. Its huge weights may still suit a few validation rows."""
 
     @property
     def diverged(self) -> bool:
@@ -45,13 +47,14 @@ def record(identity: str, shortened_by: int, outcome: Outcome) -> Record:
         for name, values in ({} if outcome.diverged else outcome.scores).items()
         for index, value in np.ndenumerate(values)
     }
-    return Record(identity, shortened_by, len(outcome.costs), scores, curve)
+    return Record(identity, shortened_by, len(outcome.costs), scores, curve, outcome.ends_above(2))
 
 
 class Standing(NamedTuple):
-    """A setting over its seeds and folds. Lower sorts first, and one that diverged sorts last."""
+    """A setting over its seeds and folds. Lower sorts first, and one that went wrong last."""
 
     diverged: int
+    unstable: bool
     objective: float
     """What is minimised: the mean of a cost, or minus the mean of a metric."""
     setting: int
@@ -63,7 +66,11 @@ def standing(setting: int, records: Sequence[Record], ranked_by: str) -> Standin
     known = [score for score in scores if score is not None]
     objective = sign(ranked_by) * statistics.fmean(known) if known else math.inf
     spread = statistics.stdev(known) if len(known) > 1 else 0.0
-    return Standing(sum(found.diverged for found in records), objective, setting, spread)
+    diverged, unstable = (
+        sum(r.diverged for r in records),
+        any(r.unstable and not r.diverged for r in records),
+    )
+    return Standing(diverged, unstable, objective, setting, spread)
 
 
 def sign(score: str) -> int:

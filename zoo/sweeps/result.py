@@ -79,7 +79,9 @@ class Sweep(Displayed):
                 **self._swept(entry.setting),
                 self.chosen_by: None if np.isinf(entry.objective) else self._sign * entry.objective,
                 "spread": entry.spread if repeats - entry.diverged > 1 else None,
-                "status": _status(entry.diverged > 0, by),
+                "status": "unstable"
+                if entry.unstable and not entry.diverged and by == 1
+                else _status(entry.diverged > 0, by),
             }
             for _, by, entry in sorted(ranked)
         ]

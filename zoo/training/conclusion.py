@@ -15,9 +15,7 @@ from zoo.residuals import Residuals
 from zoo.training.advice import health, leaks
 from zoo.training.encoded import Examples
 from zoo.training.importance import HeldOut, has_columns, importance
-from zoo.training.recipes import Hyperparameters
 from zoo.training.run import Run, Shown
-from zoo.training.task import encoded_for
 from zoo.training.trained import Trained
 
 MOST_TRAINING_ROWS_SCORED = 100_000
@@ -33,7 +31,7 @@ def conclude(
         return model.answer(examples.x, examples.y, fold.train.name)
 
     rows = sample_rows(np.arange(encoded.m), MOST_TRAINING_ROWS_SCORED)
-    parts = {"train": (fold.train.take(rows), answers_to(encoded.train.take(rows)))}
+    parts = {"train": (encoded.source.take(rows), answers_to(encoded.train.take(rows)))}
     if fold.validation and encoded.validation:
         parts["validation"] = fold.validation, answers_to(encoded.validation)
     elif folds and folds.is_reported:
@@ -84,7 +82,7 @@ def conclude(
         model=replace(model, residuals=_residuals(trained, model)),
         hyperparameters=trained.settings,
         scores=scores,
-        rows={part: found.rows for part, found in scores.items()} | {"train": encoded.m},
+        rows={part: found.rows for part, found in scores.items()} | {"train": len(fold.train)},
         history=trained.history,
         kept_step=trained.kept_step,
         advice=trained.advise(scores),
@@ -98,15 +96,13 @@ def conclude(
 
 def _residuals(trained: Trained, model: Predictor) -> tuple[Residuals, ...]:
     """From every row that was not trained on, but never from the test rows."""
-    encoded, settings = trained.fold.encoded, trained.settings
+    encoded = trained.fold.encoded
     if model.target.task != "quantity":
         return ()
     if folds := trained.cross_validated:
         y, Z = encoded.train.y[folds.rows], folds.logits
-    elif encoded.validation and isinstance(settings, Hyperparameters):
-        parts = [
-            part for part in (encoded.validation, encoded_for(settings, encoded).stopping) if part
-        ]
+    elif encoded.validation:
+        parts = [part for part in (encoded.validation, encoded.stopping) if part]
         y, Z = np.vstack([part.y for part in parts]), np.vstack([model.logits(p.x) for p in parts])
     else:
         return ()

@@ -83,7 +83,8 @@ class EncodedData:
             train, stopping = sides(self.source, share, stratify, seed=1)
         except InputError:
             return None
-        return replace(self, train=self.train.take(train), stopping=self.train.take(stopping))
+        kept, set_aside = self.train.take(train), self.train.take(stopping)
+        return replace(self, train=kept, stopping=set_aside, source=self.source.take(train))
 
     @cached_property
     def variances(self) -> dict[str, Float[np.ndarray, " nL"]]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
@@ -101,7 +102,15 @@ def from_outcome(fold: Fold, options: Config, hyper: Hyperparameters, outcome: O
     costs = {"train": outcome.train_cost}
     costs |= {} if outcome.validation_cost is None else {"validation": outcome.validation_cost}
     advise = partial(health.examine, params, hyper, encoded, outcome)
-    return Trained(model, hyper, fold, outcome.history(), outcome.kept_step, advise, costs)
+    return Trained(
+        model,
+        hyper,
+        replace(fold, encoded=encoded),
+        outcome.history(),
+        outcome.kept_step,
+        advise,
+        costs,
+    )
 
 
 def split_keywords(keywords: Mapping[str, Any]) -> tuple[Config, Reading]:
