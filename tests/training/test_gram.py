@@ -1,5 +1,6 @@
 """The Gram shortcut gives the iterates of the plain path."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -64,3 +65,19 @@ def test_it_is_not_used_where_it_is_wrong_or_slower(x, options):
     assert not zoo.train(
         (x, CLASSES), recipe="textbook", hidden=2, steps=20, **options
     ).timings.shortcuts
+
+
+@pytest.mark.parametrize(("gram", "expected"), [(True, "highest"), (False, "default")])
+def test_its_products_are_never_rounded(gram, expected):
+    """A CPU ignores the precision, so this reads the setting under which the steps run."""
+    seen = set()
+    zoo.train(
+        (WIDE, CLASSES),
+        recipe="textbook",
+        hidden=2,
+        steps=20,
+        precision="fast",
+        gram=gram,
+        progress=lambda *_: seen.add(jax.config.jax_default_matmul_precision),
+    )
+    assert seen == {expected}

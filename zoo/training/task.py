@@ -37,9 +37,12 @@ def train_networks(
     for common, members in alike.items():
         if all(index in finished for index in members):
             continue
-        chunks = _train_alike(encoded, common, members, tracker, finished)
+        rows = encoded_for(common, encoded)
+        chunks = _train_alike(rows, common, members, tracker, finished)
+        # XᵀX has the square of X's condition number, so its products cannot be rounded.
+        precision = "full" if gram.applies(common, rows) else common.precision
         while True:
-            with numerics(common.dtype, common.precision):  # and not while the caller has control
+            with numerics(common.dtype, precision):  # and not while the caller has control
                 outcomes = next(chunks, None)
             if outcomes is None:
                 break
@@ -54,7 +57,6 @@ def _train_alike(
     finished: Collection[int],
 ) -> Iterator[dict[int, Outcome]]:
     with tracker.timings.timed("prepare"):
-        encoded = encoded_for(common, encoded)
         use_gram = gram.applies(common, encoded)
         form = (gram.GramForm if use_gram else objective.PlainForm)(encoded, common)
         data = form.data()
