@@ -15,6 +15,8 @@ from zoo.errors import Advice
 if TYPE_CHECKING:
     import pandas as pd
 
+    from zoo.data.features.scaling import Limits
+
 Array: TypeAlias = NDArray[Any]
 Label: TypeAlias = bool | int | float | str
 
@@ -59,6 +61,7 @@ class Dataset:
     schema: Schema = field(default_factory=Schema)
     labelling: Labelling = Labelling()
     left_out: dict[str, str] = field(default_factory=dict)  # column: why
+    input_limits: dict[str, Limits] = field(default_factory=dict)  # by column, for `Scale`
     blank_rows: tuple[BlankRow, ...] = ()
     advice: tuple[Advice, ...] = ()  # what the user should know of the reading
     path: Path | None = None

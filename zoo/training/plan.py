@@ -11,6 +11,7 @@ import numpy as np
 
 from zoo.config import Config, Reading
 from zoo.data import Dataset, Source, Target, folds, read
+from zoo.data.features.extremes import review_extremes
 from zoo.display import Row
 from zoo.engine import Outcome, Tracker
 from zoo.engine.digest import digest
@@ -20,10 +21,10 @@ from zoo.sweeps import halving
 from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.search import Point, Space, plain
 from zoo.training import network, optimizers
-from zoo.training.encoded import Fold, encoding_of, scales
+from zoo.training.encoded import Fold, encoding_of
 from zoo.training.pilot import with_augmentation
 from zoo.training.recipes import NUMBERS, Hyperparameters, resolve, unused, validation_share
-from zoo.training.single import cleaned, digest_of_data, hold_out, split_keywords
+from zoo.training.single import digest_of_data, hold_out, split_keywords
 from zoo.training.start import Given
 from zoo.training.task import encoded_for, identity_of, train_networks
 
@@ -50,16 +51,8 @@ class TrialConfig(NamedTuple):
 class Preparer:
     """Reads and encodes on demand. Only the latest is held, so memory does not grow with folds."""
 
-    def __init__(self, source: Source, fixed: Mapping[str, Any], space: Space) -> None:
+    def __init__(self, source: Source, space: Space) -> None:
         self.source, self.fold_count = source, space.folds
-
-        def values(name: str) -> list[Any]:
-            return space.values(name) or [fixed.get(name)]
-
-        # If any setting has outliers dealt with then all do, so that all have the same rows.
-        scaling = ({"scale": s, "recipe": r} for s in values("scale") for r in values("recipe"))
-        self._cleaning: Any = {"scale": any(scales(split_keywords(o)[0]) for o in scaling)}
-        self._cleaning |= {"loss": values("loss")[0]} if all(values("loss")) else {}
         self._latest: dict[str, tuple[object, Any]] = {}
 
     def dataset(self, setting: TrialConfig) -> tuple[Dataset, Target, str]:
@@ -70,7 +63,7 @@ class Preparer:
                 "raw", repr(setting.reading), lambda: read(self.source, **setting.reading)
             )
             target = network.read_target(raw, setting.options)
-            data = cleaned(raw, target, self._cleaning)
+            data = review_extremes(raw, target)
             return data, target, digest_of_data(data, target)
 
         return self._cached("dataset", setting.source_key, checked)  # type: ignore[no-any-return]

@@ -15,7 +15,7 @@ from zoo import store
 from zoo.config import Config, Keywords, Reading
 from zoo.data import Dataset, Source, Target, read, read_like, split
 from zoo.data.dataset import sample_rows
-from zoo.data.features.outliers import without_outliers
+from zoo.data.features.extremes import review_extremes
 from zoo.engine import Outcome, Tracker
 from zoo.engine.digest import digest
 from zoo.engine.tracking import Progress
@@ -25,7 +25,7 @@ from zoo.predictor import Predictor
 from zoo.training import class_weights, ensemble, network, run
 from zoo.training.advice import health
 from zoo.training.conclusion import conclude
-from zoo.training.encoded import Fold, encoding_of, scales
+from zoo.training.encoded import Fold, encoding_of
 from zoo.training.pilot import with_augmentation
 from zoo.training.recipes import Hyperparameters, resolve, validation_share
 from zoo.training.task import encoded_for, identity_of, train_networks
@@ -122,13 +122,7 @@ def split_keywords(keywords: Mapping[str, Any]) -> tuple[Config, Reading]:
 def read_training_data(source: Source, reading: Reading, options: Config) -> tuple[Dataset, Target]:
     dataset = read(source, **reading)
     target = network.read_target(dataset, options)
-    return cleaned(dataset, target, options), target
-
-
-def cleaned(dataset: Dataset, target: Target, options: Config) -> Dataset:
-    # A loss that the user chose says how much an extreme target is to count.
-    is_quantity, drops_rows = target.task == "quantity", "loss" not in options
-    return without_outliers(dataset, is_quantity, drops_rows) if scales(options) else dataset
+    return review_extremes(dataset, target), target
 
 
 def hold_out(data: Dataset, target: Target, options: Config) -> tuple[Dataset, Dataset | None]:
@@ -147,6 +141,8 @@ def digest_of_data(data: Dataset, target: Target) -> str:
         columns = [data.x[name].to_numpy() for name in data.x.columns]
     for values in (*columns, data.y, data.groups, data.weights, data.times):
         found.update(b"" if values is None else _bytes(values))
+    for name, limits in data.input_limits.items():
+        found.update(json.dumps([name, limits.low, limits.high]).encode())
     return found.hexdigest()
 
 

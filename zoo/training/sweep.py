@@ -72,7 +72,7 @@ def sweep(
         _ordered(over or {}, fixed), fixed.pop("seed", None), **search, halving=halving
     )
     _check_values(space)
-    preparer = Preparer(data, fixed, space)
+    preparer = Preparer(data, space)
     fixed |= _shared_validation(fixed, space, preparer)
 
     def plan_for(points: Sequence[Point]) -> NetworkPlan:

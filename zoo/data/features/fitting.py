@@ -11,10 +11,11 @@ from numpy.typing import DTypeLike
 
 from zoo.data.dataset import Array, Dataset, sample_rows
 from zoo.data.features.columns import YEAR, Columns, Date, Number, fit_columns, why_unusable
-from zoo.data.features.coverage import fit_array_coverage, fit_table_coverage
+from zoo.data.features.coverage import Coverage, fit_array_coverage, fit_table_coverage
 from zoo.data.features.images import Patches, Pretrained, fit_image_features
 from zoo.data.features.inputs import Inputs, LeftOut, Pixels, apply_all
 from zoo.data.features.scaling import (
+    Limits,
     Scale,
     Scaling,
     are_intensities,
@@ -64,14 +65,18 @@ def fit_inputs(
 
     sample, has_pixels = _sample(x), are_pixels(x) or (x.dtype == np.uint8 and not scale)
     share_range = are_intensities(sample)
+    coverage = fit_array_coverage(x, share_range or (has_pixels and x.ndim > 2))
     scaling: Pixels | Scale
     if has_pixels:
         scaling = Pixels(*fit_common_scaling(sample)[:2]) if scale else Pixels(0.0, 255.0)
     elif share_range or not scale:
         scaling = Scale.of([fit_common_scaling(sample) if scale else Scaling()])
     else:
-        scaling = Scale.of(fit_scaling(feature, y) for feature in x.reshape(len(x), -1).T)
-    coverage = fit_array_coverage(x, share_range or (has_pixels and x.ndim > 2))
+        columns = x.reshape(len(x), -1).T
+        limits = _by_position(train.input_limits, [f"x{j + 1}" for j in range(len(columns))])
+        limited = (limits.get(j, Limits()).apply(column) for j, column in enumerate(columns))
+        scaling = replace(Scale.of(fit_scaling(column, y) for column in limited), limits=limits)
+        coverage = _within(coverage, limits)
     inputs = Inputs(replace(schema, pixels=has_pixels), (scaling,), coverage, left_out)
     return inputs, inputs.encode(train, dtype)
 
@@ -110,24 +115,39 @@ def _fit_table(
     fields = [
         replace(read.get(c.name, Field(c.name, c.kind)), kind=c.kind) for c in columns.columns
     ]
+    limits = _by_position(train.input_limits if scale else {}, [c.name for c in columns.columns])
     return Inputs(
         replace(train.schema, fields=tuple(fields)),
-        (columns, _fit_column_scaling(columns, x, scale, y)),
-        fit_table_coverage(columns.columns, x),
+        (columns, _fit_column_scaling(columns, x, scale, y, limits)),
+        _within(fit_table_coverage(columns.columns, x), limits),
         left_out,
     )
 
 
-def _fit_column_scaling(columns: Columns, x: pd.DataFrame, scale: bool, y: Targets | None) -> Scale:
-    """Flags, waves and codes stay as they are."""
+def _by_position(limits: dict[str, Limits], names: list[str]) -> dict[int, Limits]:
+    return {index: limits[name] for index, name in enumerate(names) if name in limits}
+
+
+def _within(coverage: Coverage, limits: dict[int, Limits]) -> Coverage:
+    """The model cannot tell values beyond a limit apart, so they do not count as covered."""
+    ranges = np.array([coverage.low, coverage.high])
+    for index, column_limits in limits.items():
+        ranges[:, index] = column_limits.apply(ranges[:, index])
+    return replace(coverage, low=tuple(ranges[0].tolist()), high=tuple(ranges[1].tolist()))
+
+
+def _fit_column_scaling(
+    columns: Columns, x: pd.DataFrame, scale: bool, y: Targets | None, limits: dict[int, Limits]
+) -> Scale:
+    """Flags, waves and codes stay as they are. `limits` are by column."""
     features = [Scaling()] * columns.width
-    for column, start in zip(columns.columns, columns.starts, strict=False):
+    for index, (column, start) in enumerate(zip(columns.columns, columns.starts, strict=False)):
         if isinstance(column, Number | Date):
             cells = x[column.name]
             known = cells.notna().to_numpy()
-            values = column.apply(cells)[0][known]
+            values = limits.get(index, Limits()).apply(column.apply(cells)[0][known])
             if scale:
                 features[start] = fit_scaling(values, None if y is None else y[known])
             elif isinstance(column, Date):  # it has no number of its own: years since the first
                 features[start] = Scaling(float(values.min()), YEAR)
-    return Scale.of(features)
+    return replace(Scale.of(features), limits={columns.starts[i]: limits[i] for i in limits})

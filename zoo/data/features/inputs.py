@@ -146,7 +146,7 @@ class Inputs:
         first, last = self.transforms[0], self.transforms[-1]
         if isinstance(first, Columns) and isinstance(last, Scale):
             used = [
-                (column.name, column.describe() + "; long tail squashed" * bool(last.bound[start]))
+                (column.name, column.describe() + last.describe(start))
                 for column, start in zip(first.columns, first.starts, strict=False)
             ]
         else:

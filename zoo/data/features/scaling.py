@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -24,16 +24,31 @@ class Scaling(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Limits:
+    """Where a model saturates in one input. None leaves that side open."""
+
+    low: float | None = None
+    high: float | None = None
+
+    def apply(self, values: Num[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
+        low = -np.inf if self.low is None else self.low
+        return np.clip(values, low, np.inf if self.high is None else self.high, dtype=np.float64)
+
+
+@dataclass(frozen=True)
 class Scale:
     """z = (x - shift) / scale, with one of each for all the features, or one for each.
 
-    A feature that has a bound is then squashed smoothly into ±bound.
+    A feature that has limits is first clipped to them. One that has a bound is finally squashed
+    smoothly into ±bound.
     """
 
     shift: tuple[float, ...]
     scale: tuple[float, ...]
     bound: tuple[float | None, ...]
     kind: Literal["scale"] = "scale"
+    limits: dict[int, Limits] = field(default_factory=dict)
+    """By feature."""
 
     @staticmethod
     def of(features: Iterable[Scaling]) -> Scale:
@@ -42,8 +57,16 @@ class Scale:
 
     def apply(self, x: Num[np.ndarray, "m ..."]) -> Float[np.ndarray, "m n"]:
         shift, scale, bound = self._vectors
-        z = (x.reshape(len(x), -1) - shift) / scale
+        x = x.reshape(len(x), -1).astype(np.float64)
+        for feature, limits in self.limits.items():
+            x[:, feature] = limits.apply(x[:, feature])
+        z = (x - shift) / scale
         return squash(z, bound) if np.isfinite(bound).any() else np.asarray(z)
+
+    def describe(self, feature: int) -> str:
+        """How it departs from a straight line, to follow a column's description."""
+        limited = "; saturates at extreme values" if feature in self.limits else ""
+        return limited + ("; long tail squashed" if self.bound[feature] else "")
 
     @cached_property
     def _vectors(self) -> tuple[Float[np.ndarray, " n"], ...]:
@@ -74,11 +97,17 @@ def fit_scaling(values: Num[np.ndarray, " m"], y: Float[np.ndarray, "m k"] | Non
     x = values.astype(np.float64)
     centre, spread = centre_and_spread(x)
     z = (x - centre) / spread
-    if y is not None and np.abs(z).max() > _BOUND:
-        linear, squashed = _unexplained(z, y), _unexplained(squash(z, _BOUND), y)
-        if len(z) * (linear - squashed) > _SIGNIFICANT * squashed:
-            return Scaling(centre, spread, _BOUND)
+    if y is not None and np.abs(z).max() > _BOUND and fits_clearly_better(squash(z, _BOUND), z, y):
+        return Scaling(centre, spread, _BOUND)
     return Scaling(centre, spread * max(1.0, _deviation(z)))
+
+
+def fits_clearly_better(
+    first: Num[np.ndarray, " m"], second: Num[np.ndarray, " m"], y: Float[np.ndarray, "m k"]
+) -> bool:
+    """Whether y is significantly closer to a straight line in `first` than to one in `second`."""
+    unexplained = _unexplained(first, y)
+    return len(y) * (_unexplained(second, y) - unexplained) > _SIGNIFICANT * unexplained
 
 
 def fit_common_scaling(x: Num[np.ndarray, "m n"]) -> Scaling:
@@ -94,9 +123,9 @@ def are_intensities(x: Shaped[np.ndarray, "m n"], fewest: int = 64) -> bool:
     return 2 * len(ranges) >= fewest and bool(np.median(ranges) > 0.75 * (high.max() - low.min()))
 
 
-def _unexplained(z: Float[np.ndarray, " m"], y: Float[np.ndarray, "m k"]) -> float:
+def _unexplained(z: Num[np.ndarray, " m"], y: Float[np.ndarray, "m k"]) -> float:
     """The share of the target's variance that a straight line in z leaves: 1 - R²."""
-    z = (z - z.mean()) / _deviation(z)
+    z = (z - z.mean(dtype=np.float64)) / _deviation(z)
     variance = y.var(axis=0).sum()
     return float(1 - np.sum((z @ y / len(z)) ** 2) / variance) if variance else 1.0
 

@@ -1,0 +1,123 @@
+"""Values that lie far from the rest of their column.
+
+Such a value may be a typo, a code for a missing value or a real rare event, and the data cannot
+say which. So it is named in a warning, and its row is trained on and scored like any other.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from jaxtyping import Float
+
+from zoo.data.dataset import Dataset, as_floats
+from zoo.data.features.scaling import Limits, are_intensities, fits_clearly_better
+from zoo.data.features.target import Target
+from zoo.data.limits import FEW_VALUES
+from zoo.errors import Advice, counted
+
+_GAP_RATIO = 4.0
+"""An isolated value is this many times as far from the median as the furthest ordinary one."""
+_MAX_ISOLATED_FRACTION = 0.02
+_LIMIT_RATIO = 1.5
+"""A limit lies beyond the ordinary values, so that a network can still tell the extreme ones."""
+_MAX_NAMED = 3
+
+Column = Float[np.ndarray, " m"]
+
+
+def review_extremes(data: Dataset, target: Target) -> Dataset:
+    """Adds warnings and `input_limits` to the same rows and values.
+
+    One isolated input would outweigh every other row in a fit. So the model saturates there,
+    unless the target clearly follows the input all the way out.
+    """
+    inputs, limits, isolated, codes = dict(_numeric_inputs(data)), {}, {}, {}
+    targets, encoded_targets = {}, cache(lambda: target.scaled(data, centre=True).encode(data))
+    if target.task == "quantity":
+        targets = dict(zip(target.names, target.values(data).reshape(len(data), -1).T, strict=True))
+    for name, values in (targets | inputs).items():
+        code, far_limits = _missing_value_code(values), _limits_of_ordinary(values)
+        if code is not None:
+            codes[name] = code, int(np.sum(values == code))
+        if far_limits is None:
+            continue
+        limited = far_limits.apply(values)
+        if len(rows := np.flatnonzero((np.abs(values - limited) > 0) & (values != code))):
+            isolated[name] = len(rows), _cell(data, name, values, rows[0])
+        if name in inputs:
+            known = ~np.isnan(values)
+            if not fits_clearly_better(values[known], limited[known], encoded_targets()[known]):
+                limits[name] = far_limits
+    advice = (*data.advice, *_code_warning(codes), *_isolated_warning(isolated))
+    return replace(data, input_limits=limits, advice=tuple(dict.fromkeys(advice)))
+
+
+def _numeric_inputs(data: Dataset) -> Iterator[tuple[str, Column]]:
+    x = data.x
+    if not isinstance(x, np.ndarray):
+        yield from ((str(name), as_floats(x[name])) for name in x if x[name].dtype.kind in "fM")
+    elif x.ndim == 2 and x.dtype != np.uint8 and not are_intensities(x):
+        yield from ((f"x{index + 1}", feature) for index, feature in enumerate(x.T))
+
+
+def _limits_of_ordinary(values: Column) -> Limits | None:
+    """None unless a wide gap sets the few outermost values apart. A long tail has no such gap."""
+    known = values[~np.isnan(values)].astype(np.float64)
+    median = float(np.median(known)) if len(known) else 0.0
+    distances = np.sort(np.abs(known[known != median] - median))
+    # Among few values, or the few that differ from the median, wide gaps are normal.
+    count = min(max(3, int(_MAX_ISOLATED_FRACTION * len(distances))), len(distances) // 20)
+    tail = distances[max(len(distances) - count - 1, 0) :]
+    if not len(gaps := np.flatnonzero(tail[1:] / _GAP_RATIO > tail[:-1])):
+        return None
+    reach = _LIMIT_RATIO * float(tail[gaps[0]])
+    low, high = median - reach, median + reach
+    return Limits(low if known.min() < low else None, high if known.max() > high else None)
+
+
+def _missing_value_code(values: Column) -> float | None:
+    """A repeated smallest or largest value that stands apart, as -200 does among concentrations.
+
+    Zero is never named: it is usually a real amount, and `--missing` applies to every column.
+    """
+    distinct, counts = np.unique(values[~np.isnan(values)].astype(np.float64), return_counts=True)
+    if len(distinct) <= FEW_VALUES:
+        return None
+    for end, neighbour, others in ((0, 1, distinct[1:]), (-1, -2, distinct[:-1])):
+        code = float(distinct[end])
+        is_far = abs(code - distinct[neighbour]) > np.ptp(np.quantile(others, [0.05, 0.95]))
+        if code and counts[end] > 2 and (is_far or code < 0 <= others[0]):
+            return code
+    return None
+
+
+def _cell(data: Dataset, name: str, values: Column, row: int) -> str:
+    is_date = not isinstance(data.x, np.ndarray) and name in data.x.select_dtypes("datetime")
+    return str(np.datetime64(int(values[row]), "D")) if is_date else f"{values[row]:g}"
+
+
+def _code_warning(codes: dict[str, tuple[float, int]]) -> Iterator[Advice]:
+    for code in list(dict.fromkeys(code for code, _ in codes.values()))[:_MAX_NAMED]:
+        places = [f"{count:,} in {name!r}" for name, (c, count) in codes.items() if c == code]
+        yield Advice(
+            "missing-code",
+            f"The value {code:.15g} is repeated ({_first_few(places)}) and lies apart from the "
+            f"others. It was used as a number. If it marks a missing value, use --missing "
+            f"{code:.15g}.",
+        )
+
+
+def _isolated_warning(isolated: dict[str, tuple[int, str]]) -> Iterator[Advice]:
+    if total := sum(count for count, _ in isolated.values()):
+        examples = _first_few([f"{cell} in {name!r}" for name, (_, cell) in isolated.items()])
+        yield Advice(
+            "outliers",
+            f"Found {counted(total, 'value')} far from the rest of the column, such as "
+            f"{examples}. Every row was used and scored. If these are typos, correct them.",
+        )
+
+
+def _first_few(items: list[str]) -> str:
+    return ", ".join([*items[:_MAX_NAMED], "…"] if len(items) > _MAX_NAMED else items)
