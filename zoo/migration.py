@@ -38,6 +38,21 @@ def model_1_to_2(saved: Json) -> Json:
     return saved | {"inputs": inputs | {"left_out": saved["inputs"]["left_out"]}}
 
 
+def model_2_to_3(saved: Json) -> Json:
+    """In format 2, an interval's width depended on the prediction alone."""
+    residuals = [
+        {
+            "factors": [{"feature": None, "knots": old["knots"], "values": old["spreads"]}],
+            "scaled": old["scaled"],
+        }
+        for old in saved.get("residuals", ())
+    ]
+    return saved | {"residuals": residuals}
+
+
+MODEL_MIGRATIONS = {1: model_1_to_2, 2: model_2_to_3}
+
+
 def _scalings(column: Json, bound: float | None) -> list[tuple[float, float, float | None]]:
     unchanged = (0.0, 1.0, None)
     if "shift" not in column:

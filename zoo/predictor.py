@@ -16,6 +16,7 @@ from zoo.data import Dataset, Expansion, Inputs, Reading, Source, Target, read_l
 from zoo.errors import InputError, warn
 from zoo.keywords import checked_value
 from zoo.metrics import Answers
+from zoo.nn.lookup import Lookup
 from zoo.residuals import Residuals
 
 HostParams = dict[str, Float[np.ndarray, "..."]]
@@ -30,6 +31,17 @@ def numerics(dtype: str, precision: str = "full") -> Iterator[None]:
     products = "highest" if precision == "full" else "default"
     with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision(products):
         yield
+
+
+def batch_expansion(inputs: Inputs, dtype: str) -> Expansion | Lookup:
+    """What turns encoded rows into X inside a compiled function."""
+    expansion, is_looked_up = inputs.expansion(dtype), inputs.is_looked_up
+    if expansion.source is None or not is_looked_up.any():
+        return expansion
+    dense_rows, hot_rows = np.flatnonzero(~is_looked_up), np.flatnonzero(is_looked_up)
+    features, firsts = np.unique(expansion.source[hot_rows], return_index=True)
+    first_rows = hot_rows[firsts, None]
+    return Lookup(expansion.only(dense_rows), dense_rows, features, first_rows, inputs.width)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,7 +67,9 @@ class Predictor:
         self, x: Source, level: float = 0.9, **reading: Unpack[Reading]
     ) -> tuple[metrics.Values, metrics.Values]:
         """A low and a high for each row, between which a quantity lies with this probability."""
-        return self.interval_around(self.predict(x, **reading), level)
+        dataset = self.read(x, **reading)
+        low, high = self.interval_around(dataset, self.answer_rows(dataset).predictions, level)
+        return with_blank_rows(low, dataset), with_blank_rows(high, dataset)
 
     def probabilities(self, x: Source, **reading: Unpack[Reading]) -> Float[np.ndarray, "m k"]:
         """A column for each of `target.classes`. Independent sigmoids need not sum to 1."""
@@ -115,7 +129,7 @@ class Predictor:
         return replace(self, target=self.target.with_threshold(threshold))
 
     def interval_around(
-        self, predictions: metrics.Values, level: float
+        self, dataset: Dataset, predictions: metrics.Values, level: float
     ) -> tuple[metrics.Values, metrics.Values]:
         level = checked_value("interval", level)
         if self.target.task != "quantity":
@@ -126,7 +140,8 @@ class Predictor:
                 "Train it again, with --validation 0.2."
             )
         columns = zip(self.residuals, predictions.reshape(len(predictions), -1).T, strict=True)
-        bounds = np.stack([found.interval(column, level) for found, column in columns], axis=2)
+        x = self.inputs.encode(dataset, self.dtype)
+        bounds = np.stack([errors.interval(x, column, level) for errors, column in columns], axis=2)
         return bounds[0].reshape(predictions.shape), bounds[1].reshape(predictions.shape)
 
     def score(self, dataset: Dataset, answers: Answers) -> metrics.Scores:
@@ -164,7 +179,7 @@ class Predictor:
     def logits(self, x: Num[np.ndarray, "m k"]) -> Float[np.ndarray, "m nL"]:
         """Z[L], for encoded rows."""
         with numerics(self.dtype):
-            params, expand = jax.device_put((self.params, self.inputs.expansion(self.dtype)))
+            params, expand = jax.device_put((self.params, batch_expansion(self.inputs, self.dtype)))
             return _in_pieces(partial(_logits, params, self.net, expand), x)
 
     def from_logits(self, Z: Float[np.ndarray, "m nL"], y: Float[np.ndarray, "m nL"]) -> Answers:
@@ -208,7 +223,7 @@ def _in_pieces(function: Callable[..., Array], *arrays: np.ndarray) -> np.ndarra
 
 @jax.jit
 def _logits(
-    params: nn.Params, net: nn.Architecture, expand: Expansion, x: Num[Array, "m k"]
+    params: nn.Params, net: nn.Architecture, expand: Callable[..., Any], x: Num[Array, "m k"]
 ) -> Float[Array, "m nL"]:
     return nn.forward(params, net, expand(x)).Z[net.L].T
 

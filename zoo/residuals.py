@@ -1,56 +1,124 @@
 """Prediction intervals, from a model's errors on held-out rows. Part of the saved format.
 
-It is split conformal prediction. Each error is first divided by the usual size of the errors near
-that prediction, so that a dear house gets a wider interval than a cheap one.
+This is normalised split conformal prediction. Each error is divided by the typical size of the
+errors on similar rows, so that an expensive house or a noisy sensor gets a wider interval. That
+typical size is a product of factors, each of which depends on the prediction or on one input.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int, Num
 
 from zoo.errors import InputError
 
-_ROWS_A_KNOT, _MOST_KNOTS = 100, 10
-_MOST_KEPT = 1999
+_ROWS_PER_BIN, _MAX_BINS = 50, 12
+_PRIOR_ROWS = 2
+"""A bin's factor is shrunk towards 1, as if it also had this many typical rows."""
+_MAX_FACTORS = 8
+_MAX_KEPT = 1999
 
 Column = Float[np.ndarray, " m"]
+Rows = Num[np.ndarray, "m k"]
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A piecewise-linear function, which is constant beyond its outer knots."""
+
+    feature: int | None
+    """Its argument's place in an encoded row. None stands for the prediction."""
+    knots: tuple[float, ...]
+    values: tuple[float, ...]
+
+    def __call__(self, x: Rows, predicted: Column) -> Column:
+        argument = predicted if self.feature is None else x[:, self.feature]
+        return np.interp(argument, self.knots, self.values)
 
 
 @dataclass(frozen=True)
 class Residuals:
-    """Of one quantity."""
+    """The held-out errors for one regression target."""
 
-    knots: tuple[float, ...]
-    spreads: tuple[float, ...]
-    """The mean absolute error of the predictions near each knot."""
+    factors: tuple[Factor, ...]
     scaled: tuple[float, ...]
-    """The errors over their spreads, sorted. Of many, evenly spaced quantiles are kept."""
+    """The errors divided by the factors, sorted. Of many, evenly spaced quantiles are kept."""
 
-    @staticmethod
-    def of(true: Column, predicted: Column) -> "Residuals":
-        errors, count = true - predicted, np.clip(len(true) // _ROWS_A_KNOT, 1, _MOST_KNOTS)
-        groups = np.array_split(np.argsort(predicted, kind="stable"), count)
-        knots = [float(np.median(predicted[rows])) for rows in groups]
-        least = float(np.abs(errors).mean()) / 100 or 1.0
-        spreads = [max(float(np.abs(errors[rows]).mean()), least) for rows in groups]
-        scaled = np.sort(errors / np.interp(predicted, knots, spreads))
-        if len(scaled) > _MOST_KEPT:
-            scaled = np.quantile(scaled, np.arange(1, _MOST_KEPT + 1) / (_MOST_KEPT + 1))
-        return Residuals(tuple(knots), tuple(spreads), tuple(scaled.tolist()))
-
-    def interval(self, predicted: Column, level: float) -> tuple[Column, Column]:
+    def interval(self, x: Rows, predicted: Column, level: float) -> tuple[Column, Column]:
         """A new error is as likely to fall in any of the n + 1 gaps that n old ones leave."""
         n = len(self.scaled)
         beyond = round((n + 1) * (1 - level) / 2, 9)  # gaps, on each side
         if beyond < 1:
             needed = math.ceil(round(2 / (1 - level), 6)) - 1
-            cure = ", or train on more rows" * (needed <= _MOST_KEPT)
+            more_rows = ", or train on more rows" if needed <= _MAX_KEPT else ""
             raise InputError(
                 f"An interval of {level:g} needs {needed:,} held-out errors, and this model has "
-                f"{n:,}. Ask for a lower level{cure}."
+                f"{n:,}. Ask for a lower level{more_rows}."
             )
         low, high = np.interp([beyond, n + 1 - beyond], np.arange(1, n + 1), self.scaled)
-        spread = np.interp(predicted, self.knots, self.spreads)
+        spread = math.prod(factor(x, predicted) for factor in self.factors)
         return predicted + low * spread, predicted + high * spread
+
+
+def fit_residuals(
+    x: Rows, true: Column, predicted: Column, is_category: Mapping[int, bool]
+) -> Residuals:
+    """Adds factors greedily, for as long as one clearly predicts the size of left-out errors.
+
+    `is_category` has an entry for each feature of `x` that the width may depend on.
+    """
+    bins = {j: _Bins.of(x[:, j], is_category[j]) for j in is_category}
+    candidates = {None: _Bins.of(predicted, is_category=False), **bins}
+    # The best of k useless candidates gains up to about 2·log(k) by chance.
+    threshold = 2 * math.log(len(candidates)) + 2
+    scaled, factors = true - predicted, list[Factor]()
+    while len(factors) < _MAX_FACTORS and np.ptp(sizes := np.sqrt(np.abs(scaled))):
+        sizes /= sizes.mean()  # square roots, so that a few huge errors do not decide
+        gains = {feature: groups.gain(sizes) for feature, groups in candidates.items()}
+        best = max(gains, key=gains.__getitem__)
+        if gains[best] < threshold:
+            break
+        groups = candidates[best]
+        means, left_out = groups.means(sizes)
+        factors.append(Factor(best, tuple(groups.knots.tolist()), tuple((means**2).tolist())))
+        # Like a new row's, each error is scaled by a factor that it had no part in.
+        scaled = scaled / (factors[-1](x, predicted) * (left_out / means[groups.index]) ** 2)
+    if len(scaled) > _MAX_KEPT:
+        scaled = np.quantile(scaled, np.arange(1, _MAX_KEPT + 1) / (_MAX_KEPT + 1))
+    return Residuals(tuple(factors), tuple(np.sort(scaled).tolist()))
+
+
+class _Bins(NamedTuple):
+    """Rows with the same category, or with nearby values of a number."""
+
+    index: Int[np.ndarray, " m"]
+    knots: Float[np.ndarray, " bins"]
+    counts: Int[np.ndarray, " bins"]
+
+    @staticmethod
+    def of(values: Column, is_category: bool) -> "_Bins":
+        if is_category:  # each code has its own knot, and the first is for unseen values
+            index = values.astype(np.int32) + 1
+            counts = np.bincount(index, minlength=index.max() + 2)
+            return _Bins(index, np.arange(len(counts)) - 1.0, counts)
+        distinct, index = np.unique(values, return_inverse=True)
+        if len(distinct) > _MAX_BINS:
+            count = np.clip(len(values) // _ROWS_PER_BIN, 2, _MAX_BINS)
+            edges = np.quantile(values, np.arange(1, count) / count, method="lower")
+            index = np.unique(np.searchsorted(edges, values), return_inverse=True)[1]
+        counts = np.bincount(index)
+        medians = np.sort(values)[np.cumsum(counts) - counts // 2 - 1]
+        return _Bins(index.astype(np.int32), medians.astype(np.float64), counts)
+
+    def means(self, sizes: Column) -> tuple[Float[np.ndarray, " bins"], Column]:
+        """Each bin's mean, and for each row the mean of the other rows in its bin."""
+        sums = np.bincount(self.index, sizes, len(self.counts)) + _PRIOR_ROWS
+        counts = self.counts + _PRIOR_ROWS
+        return sums / counts, (sums[self.index] - sizes) / (counts[self.index] - 1)
+
+    def gain(self, sizes: Column) -> float:
+        """How far the bins lower the leave-one-out squared error, in units of its variance."""
+        return float(len(sizes) - np.sum((sizes - self.means(sizes)[1]) ** 2) / sizes.var())

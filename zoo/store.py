@@ -30,11 +30,11 @@ from zoo.files import (
     require_writable,
     write_bytes,
 )
-from zoo.migration import model_1_to_2
+from zoo.migration import MODEL_MIGRATIONS
 from zoo.predictor import HostParams, Predictor
 from zoo.residuals import Residuals
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ARCHITECTURE, PARAMETERS, FEATURES = "architecture.json", "parameters.npz", "features.npz"
 _ARRAY = "array_sha256"
 """In the JSON, stands for an array of `features.npz`, where each is named by its digest."""
@@ -150,7 +150,7 @@ def load(directory: str | os.PathLike[str]) -> Predictor:
         return array
 
     path = _current(folder, ARCHITECTURE)
-    saved = read_versioned(path, _Saved, FORMAT_VERSION, {1: model_1_to_2}, with_array)
+    saved = read_versioned(path, _Saved, FORMAT_VERSION, MODEL_MIGRATIONS, with_array)
     params = read_parameters(_current(folder, PARAMETERS), saved.network)
     ends = (saved.network.sizes[0], saved.network.sizes[-1])
     if digest_of(params) != saved.parameters_sha256 or ends != (

@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     dataset = model.read(args.data, **given)
     predictions, outputs, _ = model.answer_rows(dataset)
     probabilities = None if target.task == "quantity" else model.by_class(outputs)
-    bounds = () if level is None else model.interval_around(predictions, level)
+    bounds = () if level is None else model.interval_around(dataset, predictions, level)
     interval = dict(zip(("low", "high"), bounds, strict=False))
 
     if args.json:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 
-from zoo.nn.activations import Matrix, activation
+from zoo.nn.activations import Activation, Matrix, activation
 
 OfPair = Callable[[Matrix, Matrix], Matrix]
 
@@ -94,13 +94,19 @@ OUTPUTS = ("sigmoid", "softmax", "relu", "linear")
 LOSSES = ("cross-entropy", *DISTANCES)
 
 
+def distance(loss: str, huber_delta: float) -> Distance:
+    return huber(huber_delta) if loss == "huber" else DISTANCES[loss]
+
+
 def head(output: str, loss: str, slope_at_zero: int = 0, huber_delta: float = 1.0) -> Head:
     if loss == "cross-entropy":
         return CROSS_ENTROPY[output]
-    distance = huber(huber_delta) if loss == "huber" else DISTANCES[loss]
     if output == "softmax":
-        return _through_softmax(distance)
-    unit = activation(output, slope_at_zero)
+        return _through_softmax(distance(loss, huber_delta))
+    return _through_unit(activation(output, slope_at_zero), distance(loss, huber_delta))
+
+
+def _through_unit(unit: Activation, distance: Distance) -> Head:
     return Head(
         g=unit.g,
         loss=lambda Z, Y: distance.loss(unit.g(Z) - Y),

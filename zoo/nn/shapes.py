@@ -3,19 +3,22 @@
 Broadcasting turns a wrong shape into a wrong number: (1, m) − (m, 1) is an m×m matrix.
 """
 
+from typing import cast
+
 import jax.numpy as jnp
 from jaxtyping import ArrayLike, Float
 
 from zoo.errors import InputError
 from zoo.nn.activations import Matrix
 from zoo.nn.architecture import Architecture, Params
+from zoo.nn.lookup import SparseInputs
 
 
 def checked_inputs(params: Params, net: Architecture, X: Float[ArrayLike, "n0 m"]) -> Matrix:
     for name, shape in net.shapes.items():
         if params[name].shape != shape:
             raise InputError(f"{name} has shape {params[name].shape}, and should have {shape}.")
-    X = jnp.asarray(X)
+    X = cast(Matrix, X) if isinstance(X, SparseInputs) else jnp.asarray(X)
     if X.ndim != 2 or X.shape[0] != net.sizes[0]:
         raise InputError(
             f"X has shape {X.shape}, and should have ({net.sizes[0]}, m): examples are columns."

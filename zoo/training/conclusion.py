@@ -11,7 +11,7 @@ from zoo.engine import Timings
 from zoo.errors import warn
 from zoo.metrics import Answers
 from zoo.predictor import Predictor
-from zoo.residuals import Residuals
+from zoo.residuals import Residuals, fit_residuals
 from zoo.training.advice import health, leaks
 from zoo.training.encoded import Examples
 from zoo.training.importance import HeldOut, has_columns, importance
@@ -100,11 +100,16 @@ def _residuals(trained: Trained, model: Predictor) -> tuple[Residuals, ...]:
     if model.target.task != "quantity":
         return ()
     if folds := trained.cross_validated:
-        y, Z = encoded.train.y[folds.rows], folds.logits
+        (x, y, _), Z = encoded.train.take(folds.rows), folds.logits
     elif encoded.validation:
         parts = [part for part in (encoded.validation, encoded.stopping) if part]
-        y, Z = np.vstack([part.y for part in parts]), np.vstack([model.logits(p.x) for p in parts])
+        x, y = np.vstack([part.x for part in parts]), np.vstack([part.y for part in parts])
+        Z = model.logits(x)
     else:
         return ()
     true, predicted = model.target.decode(y), model.from_logits(Z, y).predictions
-    return tuple(map(Residuals.of, *(values.reshape(len(y), -1).T for values in (true, predicted))))
+    kinds = {column.name: column.kind for column in model.inputs.columns}
+    names = model.inputs.encoded_names if has_columns(model) else ()
+    is_category = {j: kinds.get(name) == "category" for j, name in enumerate(names)}
+    by_target = zip(true.reshape(len(y), -1).T, predicted.reshape(len(y), -1).T, strict=True)
+    return tuple(fit_residuals(x, *pair, is_category) for pair in by_target)

@@ -14,11 +14,12 @@ from zoo.data import Dataset, Expansion, Inputs, Target, fit_inputs
 from zoo.data.dataset import sample_rows
 from zoo.data.features.splitting import sides
 from zoo.errors import InputError
+from zoo.nn.lookup import Lookup
+from zoo.predictor import batch_expansion
 from zoo.training import class_weights
 from zoo.training.network import asked_output
 from zoo.training.ridge import Line, ridge
 
-_MOST_REGRESSED_INPUTS = 1024
 _MOST_REGRESSED_CELLS = 2**23
 
 
@@ -54,24 +55,23 @@ class EncodedData:
         return str(self.train.y.dtype)
 
     @cached_property
-    def expansion(self) -> Expansion:
-        return self.inputs.expansion(self.dtype)
+    def expansion(self) -> Expansion | Lookup:
+        return batch_expansion(self.inputs, self.dtype)
 
     @cached_property
     def line(self) -> Line | None:
         return self.line_through(self.train)
 
     def line_through(self, examples: Examples) -> Line | None:
-        """The linear regression of a quantity, where that is quick. Many codes are left out."""
-        n0, code = self.inputs.width, self.expansion.code
-        used = np.flatnonzero(self.inputs.kinds == "own")
-        if len(used) > _MOST_REGRESSED_INPUTS and code is not None:
-            used = used[code[used, 0] == np.inf]
-        if self.target.task != "quantity" or not 0 < len(used) <= _MOST_REGRESSED_INPUTS:
+        """The linear regression of a quantity, on all but the bins and the large categories."""
+        used = np.flatnonzero((self.inputs.kinds == "own") & ~self.inputs.is_looked_up)
+        if self.target.task != "quantity" or not len(used):
             return None
-        x, y = (sample_rows(part, _MOST_REGRESSED_CELLS // n0) for part in examples[:2])
-        line = ridge(self.inputs_of(Examples(x, y, None))[:, used], y)
-        W = np.zeros((self.target.width, n0))
+        x, y = (sample_rows(part, _MOST_REGRESSED_CELLS // len(used)) for part in examples[:2])
+        expansion = self.inputs.expansion(np.float64)
+        expansion = expansion if expansion.source is None else expansion.only(used)
+        line = ridge(np.asarray(expansion(x).T, np.float64), y)
+        W = np.zeros((self.target.width, self.inputs.width))
         W[:, used] = line.W
         return line._replace(W=W)
 

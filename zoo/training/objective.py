@@ -81,7 +81,8 @@ class PlainForm:
     def data(self) -> Data:
         encoded, expansion = self.encoded, self.encoded.expansion
         parts: list[Any] = [encoded.train, encoded.validation, encoded.stopping]
-        if self.hyper.batch_size is None:  # every step has the same inputs, so expand them once
+        if self.hyper.batch_size is None and isinstance(expansion, Expansion):
+            # Every step has the same inputs, so expand them once.
             parts = [part and part._replace(x=expansion(part.x).T) for part in parts]
             expansion = Expansion()
         return Data(parts[0], parts[1], {"expansion": expansion}, parts[2])

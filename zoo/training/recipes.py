@@ -180,7 +180,9 @@ def _textbook(encoded: EncodedData) -> Config:
 
 def _auto(options: Config, net: nn.Architecture, encoded: EncodedData) -> Config:
     m, optimizer = encoded.m, options.get("optimizer", "adam")
-    usual_batch = min(m, 512, max(32, 2 ** round(math.log2(m) / 2)))
+    # A step updates the weights of every category value, so many values call for larger batches.
+    suited = max(math.sqrt(m), encoded.inputs.is_looked_up.sum() / 32)
+    usual_batch = min(m, 512, max(32, 2 ** round(math.log2(suited))))
     if 0 < m % usual_batch < usual_batch / 8:  # a last batch of a row or two is a very noisy step
         usual_batch = math.ceil(m / math.ceil(m / usual_batch))
     batch_size = min(m, options.get("batch_size", usual_batch))

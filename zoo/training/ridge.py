@@ -18,8 +18,8 @@ class Line(NamedTuple):
 def ridge(x: Float[np.ndarray, "m n0"], y: Float[np.ndarray, "m nL"]) -> Line:
     m, mean, y = len(y), x.mean(axis=0), y - y.mean(axis=0, dtype=np.float64)
     x = x - mean
-    squares, axes = np.linalg.eigh(x.T @ x)
-    squares, products, total = squares.clip(0), axes.T @ (x.T @ y), np.sum(y**2)
+    squares, axes = _principal_axes(x)
+    products, total = axes.T @ (x.T @ y), np.sum(y**2)
 
     def expected_error(penalty: float) -> float:
         shrunk = squares + penalty
@@ -30,3 +30,15 @@ def ridge(x: Float[np.ndarray, "m n0"], y: Float[np.ndarray, "m nL"]) -> Line:
     penalty = min(np.logspace(-3, 7, 21), key=expected_error)
     W = (axes @ (products / (squares + penalty)[:, None])).T
     return Line(W, -W @ mean[:, None], expected_error(penalty) / total if total else 1.0)
+
+
+def _principal_axes(
+    x: Float[np.ndarray, "m n0"],
+) -> tuple[Float[np.ndarray, " k"], Float[np.ndarray, "n0 k"]]:
+    """The eigenvalues and eigenvectors of xᵀx, computed from x·xᵀ where that is smaller."""
+    if x.shape[1] <= len(x):
+        squares, axes = np.linalg.eigh(x.T @ x)
+        return squares.clip(0), axes
+    squares, vectors = np.linalg.eigh(x @ x.T)
+    is_used = squares > 1e-12 * squares.max()
+    return squares[is_used], x.T @ vectors[:, is_used] / np.sqrt(squares[is_used])

@@ -73,7 +73,7 @@ def train(
 
 def prepared(dataset: Dataset, target: Target, options: Config) -> tuple[Fold, np.ndarray | None]:
     """For the ensemble, also each training row's fold. For one network, None."""
-    if ensemble.is_default(options, dataset, target):
+    if ensemble.is_default(options, dataset):
         own: Any = {name: value for name, value in options.items() if name != "class_weight"}
         known, held_out = hold_out(dataset, target, Config(validation=0) | own)
         if (numbers := ensemble.folds_of(known, target)) is not None:

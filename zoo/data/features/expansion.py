@@ -25,6 +25,12 @@ class Expansion(NamedTuple):
     ramp: Float[Any, "4 n0 1"] | None = None
     """For each input, what is subtracted, what it is then divided by, and its two bounds."""
 
+    def only(self, inputs: Int[Any, " k"]) -> "Expansion":
+        """The expansion into just these inputs. It needs a `source`."""
+        assert self.source is not None and self.code is not None
+        ramp = None if self.ramp is None else self.ramp[:, inputs]
+        return Expansion(source=self.source[inputs], code=self.code[inputs], ramp=ramp)
+
     def __call__(self, x: Num[Any, "m encoded"]) -> Float[Any, "n0 m"]:
         """Examples come in as rows, and go out as the columns X."""
         if self.pixels is not None:

@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from jaxtyping import Float, Int, Shaped, UInt8
+from jaxtyping import Bool, Float, Int, Shaped, UInt8
 from numpy.typing import DTypeLike
 
 from zoo.data.dataset import Dataset
@@ -24,6 +24,8 @@ from zoo.data.limits import check_size
 from zoo.data.schema import Schema
 
 _BLOCK_CELLS = 2**22  # transformed at a time, so that temporaries stay small
+_MAX_MULTIPLIED_VALUES = 256
+"""A larger category is quicker to look up than to multiply as one-hot inputs."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,12 @@ class Inputs:
         features, codes = np.reshape(more, (-1, 2)).T
         code = np.append(np.where(own < 0, np.inf, own), codes)
         return np.append(source, features).astype(np.int32), code
+
+    @cached_property
+    def is_looked_up(self) -> Bool[np.ndarray, " n0"]:
+        """Marks the one-hot inputs of the large categories."""
+        source, is_own = self._sources[0], self.kinds == "own"
+        return np.asarray(is_own & (np.bincount(source, is_own)[source] > _MAX_MULTIPLIED_VALUES))
 
     def with_bins(
         self, x: Float[np.ndarray, "m k"], y: Float[np.ndarray, "m nL"], each: int, in_all: int

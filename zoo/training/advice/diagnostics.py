@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from zoo import nn
-from zoo.predictor import HostParams, numerics
+from zoo.nn import heads
+from zoo.predictor import HostParams, logits_of, numerics
 from zoo.training.encoded import EncodedData, Examples
 from zoo.training.start import mean_target
 
@@ -27,14 +28,32 @@ class Flow(NamedTuple):
 def trivial_loss(net: nn.Architecture, train: Examples, judged: Examples) -> float:
     """The mean loss of the best constant answer. For cross-entropy, the labels' entropy."""
     _, y, weights = judged
-    answer = np.median(train.y, axis=0) if net.loss == "absolute" else mean_target(train)
-    if net.loss == "cross-entropy":
-        share = np.clip(answer, 1e-12, 1 - 1e-12)
-        absent = np.log(1 - share) if net.output == "sigmoid" else 0
-        losses = -np.where(y == 1, np.log(share), absent)
-    else:
-        losses = np.abs(y - answer) if net.loss == "absolute" else (y - answer) ** 2 / 2
-    return float(np.sum(losses if weights is None else weights * losses) / len(y))
+    with numerics(y.dtype.name):
+        if net.loss in ("cross-entropy", "squared"):
+            answer = mean_target(train)
+        else:
+            answer = np.asarray(_least_distant(net, train))
+        Z = np.tile(logits_of(answer, net.output)[:, None], len(y)).astype(y.dtype)
+        return float(_mean_loss(net, Z, y.T, None if weights is None else weights.T))
+
+
+_mean_loss = jax.jit(nn.mean_loss)
+
+
+@jax.jit
+def _least_distant(net: nn.Architecture, examples: Examples) -> Float[Array, " nL"]:
+    """The constant with the least loss, by bisection on the loss's slope."""
+    _, y, weights = examples
+    slope = heads.distance(net.loss, net.huber_delta).dA
+
+    def halve(_: int, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+        middle = (ends[0] + ends[1]) / 2
+        slopes = slope(middle[None] - y)
+        is_above = jnp.sum(slopes if weights is None else weights * slopes, axis=0) > 0
+        return jnp.where(is_above, ends[0], middle), jnp.where(is_above, middle, ends[1])
+
+    low: Array = jax.lax.fori_loop(0, 50, halve, (y.min(axis=0), y.max(axis=0)))[0]
+    return low
 
 
 def penalty(params: HostParams, net: nn.Architecture, l2: float) -> float:

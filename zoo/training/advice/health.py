@@ -24,7 +24,11 @@ from zoo.training.start import Fitted, flatness
 _NOTHING = 0.02
 """A loss that is within this share of the trivial answer's has learnt nothing."""
 _VANISHED = 1e-3
-_EXTREMES = "A few extreme targets outweigh the rest. Use --loss absolute."
+_EXTREMES = (
+    "A few extreme targets outweigh the rest. Correct them if they are typos, or use "
+    "--loss absolute to predict the median instead of the mean."
+)
+_CODES = "A code for missing values may be the cause. If so, name it with --missing."
 _LITTLE_SIGNAL = "The inputs may say little of the target. Add rows, or inputs that bear on it."
 _FAR = 5
 """A setting is blamed only if it is this many times off what `auto` would choose."""
@@ -52,9 +56,15 @@ def examine_ensemble(encoded: EncodedData, scores: Mapping[str, Scores]) -> tupl
     found = scores.get("validation", scores["train"])
     learnt = _is_clear_gain(found["mean_loss"], found.baseline["mean_loss"], found.rows)
     rows = f"the {found.rows:,} validation rows" if "validation" in scores else "the training rows"
-    cure = _EXTREMES if diagnostics.has_extreme_targets(encoded) else _LITTLE_SIGNAL
+    cure = _fault_in_data(encoded, is_squared=True) or _LITTLE_SIGNAL
     message = _no_gain(found, rows, learnt, bool(encoded.target.odds), cure)
     return (Advice("baseline", message + _guess(encoded.target)),) if message else ()
+
+
+def _fault_in_data(encoded: EncodedData, is_squared: bool) -> str | None:
+    if any(advice.kind == "missing-code" for advice in encoded.source.advice):
+        return _CODES
+    return _EXTREMES if is_squared and diagnostics.has_extreme_targets(encoded) else None
 
 
 def doubtful_target(target: Target) -> list[Advice]:
@@ -260,8 +270,8 @@ def _baseline(case: _Case) -> str | None:
     cure = _LITTLE_SIGNAL
     if case.hyper.steps < 100:
         cure = f"It had only {case.hyper.steps} steps. Use --steps 1000."
-    elif case.hyper.net.loss == "squared" and diagnostics.has_extreme_targets(encoded):
-        cure = _EXTREMES
+    elif fault := _fault_in_data(encoded, case.hyper.net.loss == "squared"):
+        cure = fault
     elif case.hyper.net.L == 1 and not case.hyper.net.conv:
         cure = "With no hidden layer, only straight lines fit. Use --model deep."
     return _no_gain(case.scores, rows, learnt, encoded.train.weights is not None, cure)

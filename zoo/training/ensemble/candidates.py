@@ -19,7 +19,6 @@ from zoo.training.recipes import FEWEST_TO_VALIDATE
 
 _ROWS = 4000
 """The settings below are for a table of this size."""
-_MOST_COLUMNS, _MOST_INPUTS, _MOST_OUTPUTS = 2048, 4096, 128
 
 _LEAVES_IT_OPEN = {"validation", "class_weight", "threshold", "gradients", "seed", "dtype"}
 _LEAVES_IT_OPEN |= {"precision", "gram", "features", "output", "recipe", "scale"}
@@ -105,18 +104,14 @@ class Ensemble:
         )
 
 
-def is_default(options: Config, data: Dataset, target: Target) -> bool:
+def is_default(options: Config, data: Dataset) -> bool:
     """For a table, or an array like one, where the options leave the network open."""
     is_open = options.keys() <= _LEAVES_IT_OPEN and options.get("scale", True)
     if not is_open or options.get("recipe") == "textbook" or options.get("output") == "relu":
         return False
-    if len(data) < FEWEST_TO_VALIDATE or data.x.ndim != 2 or data.x.shape[1] > _MOST_COLUMNS:
+    if len(data) < FEWEST_TO_VALIDATE or data.x.ndim != 2:
         return False
-    if target.width > _MOST_OUTPUTS:
-        return False
-    if isinstance(data.x, np.ndarray):
-        return not are_pixels(data.x)
-    return data.x.shape[1] + int(data.x.select_dtypes("category").nunique().sum()) <= _MOST_INPUTS
+    return not (isinstance(data.x, np.ndarray) and are_pixels(data.x))
 
 
 def folds_of(data: Dataset, target: Target) -> Int[np.ndarray, " m"] | None:
