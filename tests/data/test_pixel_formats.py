@@ -1,6 +1,7 @@
 """However a picture is stored, it gives the pixels that a viewer shows."""
 
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import tifffile
 from PIL import Image
 
 from zoo.data import read
-from zoo.data.readers.pixels import is_image_file, pixels_of_file
+from zoo.data.readers.pixels import is_image_file
 from zoo.errors import InputError
 
 GREY = np.linspace(0, 255, 48).astype(np.uint8).reshape(6, 8)
@@ -64,49 +65,45 @@ def test_each_usual_range_gives_the_picture(through_tiff, picture, dtype, black,
             np.testing.assert_array_equal(x, picture, f"{byteorder} {compression}")
 
 
-@pytest.mark.parametrize(
-    ("dtype", "white"), [("float32", 1), ("float32", 255), ("int32", 255), ("int32", 65535)]
-)
-def test_a_dim_picture_is_not_stretched(through_tiff, dtype, white):
-    dim = GREY // 8
-    np.testing.assert_array_equal(through_tiff(stored(dim, dtype, 0, white)), dim)
-    np.testing.assert_array_equal(through_tiff(np.zeros((6, 8), dtype)), 0)
-
-
 def test_a_mask_of_zeros_and_ones_is_black_and_white(through_tiff):
     np.testing.assert_array_equal(through_tiff((GREY > 99).astype(np.int32)), 255 * (GREY > 99))
 
 
-@pytest.mark.parametrize("white", [1, 255])
-def test_overshoot_and_holes_leave_the_other_pixels_alone(through_tiff, white):
-    values, expected = stored(GREY, "float32", 0, white), GREY.copy()
-    values[2, :4] = -0.07 * white, 1.09 * white, np.nan, np.inf
-    expected[2, :4] = 0, 255, 0, 255
+def test_holes_leave_the_other_pixels_alone(through_tiff):
+    values, expected = stored(GREY, "float32", 0, 1), GREY.copy()
+    values[2, :3], expected[2, :3] = (np.nan, np.inf, -np.inf), (0, 255, 0)
     np.testing.assert_array_equal(through_tiff(values), expected)
+    np.testing.assert_array_equal(through_tiff(np.full((6, 8), np.nan, np.float32)), 0)
+    np.testing.assert_array_equal(through_tiff(np.zeros((6, 8), np.int32)), 0)
 
 
 @pytest.mark.parametrize(
-    ("dtype", "low", "high"),
-    [
-        ("int32", 0, 4095),
-        ("int32", 0, 300),
-        ("int32", 0, 1_000_000),
-        ("int16", -1024, 3071),
-        ("float32", 0, 3.7),
-        ("float32", -2.1, 2.6),
-        ("float64", 0, 1e30),
-    ],
+    "layout",
+    [{}, {"byteorder": ">"}, {"compression": "zlib"}, {"byteorder": ">", "compression": "zlib"}],
 )
-def test_an_ambiguous_range_is_refused(through_tiff, dtype, low, high):
-    with pytest.raises(InputError, match=rf"picture\.tif: its {dtype} values run from {low} to"):
-        through_tiff(stored(GREY, dtype, low, high))
+def test_sixteen_bit_colour_keeps_its_low_bytes(through_tiff, layout):
+    values = stored(COLOUR, "uint16", 0, 1023)
+    np.testing.assert_array_equal(through_tiff(values, **layout), COLOUR)
+    np.testing.assert_array_equal(through_tiff(values, rowsperstrip=2, **layout), COLOUR)
+    turned = through_tiff(np.rot90(values), extratags=[(274, "H", 1, 6)], **layout)
+    np.testing.assert_array_equal(turned, COLOUR)
+    planes = through_tiff(values.transpose(2, 0, 1), planarconfig="separate", **layout)
+    np.testing.assert_array_equal(planes, COLOUR)
+    opaque = np.dstack([values, np.full((6, 8), 65535, np.uint16)])
+    x = through_tiff(opaque, extrasamples=["unassalpha"], **layout)
+    np.testing.assert_array_equal(x, COLOUR)
 
 
-def test_an_image_is_read_alike_alone_and_among_others(tmp_path):
-    (tmp_path / "class").mkdir()
-    for white in (1, 255, 65535):
-        tifffile.imwrite(tmp_path / "class" / f"{white}.tif", stored(GREY, "float32", 0, white))
-    np.testing.assert_array_equal(read(tmp_path).x[..., 0], [GREY] * 3)
+def test_also_in_a_png(tmp_path):
+    def chunk(kind, content):
+        checksum = zlib.crc32(kind + content).to_bytes(4)
+        return len(content).to_bytes(4) + kind + content + checksum
+
+    rows = b"".join(b"\0" + row.tobytes() for row in stored(COLOUR, ">u2", 0, 1023))
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 8, 6, 16, 2, 0, 0, 0))
+    content = header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + content)
+    np.testing.assert_array_equal(read(tmp_path / "a.png").x[0], COLOUR)
 
 
 @pytest.mark.parametrize(("dtype", "white"), [("uint16", 65535), ("float32", 1)])
@@ -158,21 +155,20 @@ def test_twelve_bits_are_white_at_4095(tmp_path):
     with tifffile.TiffFile(path, mode="r+") as tiff:
         tiff.pages.first.tags["ImageWidth"].overwrite(8)
         tiff.pages.first.tags["BitsPerSample"].overwrite(12)
-    np.testing.assert_array_equal(pixels_of_file(path, (6, 8)), GREY)
+    np.testing.assert_array_equal(read(path).x.squeeze(), GREY)
 
 
-def test_sixteen_bits_are_white_at_65535_however_dark_the_picture(tmp_path):
-    dark = GREY // 32
-    values = stored(dark, "uint16", 0, 65535)
-    Image.fromarray(values).save(tmp_path / "dark.png")
-    (tmp_path / "dark.pgm").write_bytes(b"P5 8 6 65535\n" + struct.pack(">48H", *values.flat))
-    for name in ("dark.png", "dark.pgm"):
-        np.testing.assert_array_equal(pixels_of_file(tmp_path / name, (6, 8)), dark)
+def test_sixteen_bit_png_and_pgm(tmp_path):
+    values = stored(GREY, "uint16", 0, 65535)
+    Image.fromarray(values).save(tmp_path / "a.png")
+    (tmp_path / "a.pgm").write_bytes(b"P5 8 6 65535\n" + struct.pack(">48H", *values.flat))
+    for name in ("a.png", "a.pgm"):
+        np.testing.assert_array_equal(read(tmp_path / name).x.squeeze(), GREY)
 
 
 def test_a_transparent_level_of_sixteen_bits_is_white(tmp_path):
     Image.fromarray(stored(GREY, "uint16", 0, 65535)).save(tmp_path / "a.png", transparency=0)
-    x = pixels_of_file(tmp_path / "a.png", (6, 8))
+    x = read(tmp_path / "a.png").x.squeeze()
     np.testing.assert_array_equal(x, np.where(GREY == 0, 255, GREY))
 
 

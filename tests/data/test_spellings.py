@@ -84,7 +84,7 @@ SPELLINGS = {
     "named months": table(date="{:%d-%b-%Y}".format),
     "long dates": table(date="{:%B %d, %Y}".format),
     "compact dates": table(date="{:%Y%m%d}".format),
-    "timestamps": table(date="{:%Y-%m-%dT01:00:00+01:00}".format),
+    "timestamps": table(date="{:%Y-%m-%dT00:00:00+01:00}".format),
     "rule of dashes": CLEAN.replace("price\n", "price\n" + ",".join(["----"] * 6) + "\n"),
     "twelve hours": table(date="{:%m/%d/%Y} 12:00 AM".format),
     "yes and no": table(truth=lambda t: "Yes" if t else "No"),
@@ -150,7 +150,7 @@ def test_gzip_parquet_and_frames_read_like_the_clean_file(clean, tmp_path):
     assert_like_clean(tmp_path / "indexed.parquet", clean)
     assert_like_clean(frame, clean)
     assert_like_clean(frame.convert_dtypes().set_index(np.array([7, 7, 3, 1, 0])), clean)
-    zoned = pd.to_datetime(frame["sold"]).dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    zoned = pd.to_datetime(frame["sold"]).dt.tz_localize("Asia/Tokyo")
     assert_like_clean(frame.assign(sold=zoned, town=frame["town"].astype("category")), clean)
 
 

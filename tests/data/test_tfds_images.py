@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from zoo.data import read
-from zoo.data.readers import pixels
+from tests.data.fitted import fit_inputs
+from zoo.data import read, read_like
+from zoo.data.readers import image_sets, pixels
 from zoo.errors import InputError
 
 tfds = pytest.importorskip("tensorflow_datasets")
@@ -70,7 +71,13 @@ class ZooPictures(tfds.core.GeneratorBasedBuilder):
         )
 
     def _split_generators(self, dl_manager):
+        counts = {
+            label: encoded(Image.fromarray(np.full((6, 8), value, np.uint16)))
+            for label, value in (("rgb", 273), ("gif", 4095))
+        }
         return {
+            "counts": self._generate_examples(counts),
+            "dim": self._generate_examples({"rgb": counts["rgb"]}),
             "train": self._generate_examples({name: file for name, (file, _) in PICTURES.items()}),
             "damaged": self._generate_examples({"rgb": PICTURES["rgb"][0], "gif": b"no image"}),
         }
@@ -107,15 +114,25 @@ def test_every_kind_of_image_gives_what_a_viewer_shows(feature):
 
 def test_a_record_is_resized_as_its_file_is(tmp_path):
     dataset = read("tfds:zoo_pictures", image_size=5)
+    inputs = fit_inputs(dataset, scale=False)
     for x, (name, (content, _)) in zip(dataset.x, PICTURES.items(), strict=True):
         (tmp_path / name).write_bytes(content)
-        np.testing.assert_array_equal(x, pixels.pixels_of_file(tmp_path / name, x.shape), name)
+        np.testing.assert_array_equal(x, read_like(tmp_path / name, inputs, None).x[0], name)
 
 
 def test_a_feature_of_sixteen_bits_is_a_picture_and_a_mask_keeps_its_numbers(builder):
-    arrays = decoded(builder, "train", ["depth", "mask"], {"depth": (6, 8, 1)})
+    arrays, _, _ = decoded(builder, "train", ["depth", "mask"], ("depth", (6, 8, 1)), None)
     np.testing.assert_array_equal(arrays["depth"][0, ..., 0], GREY)
     np.testing.assert_array_equal(arrays["mask"][0, ..., 0], GREY % 3)
+
+
+def test_a_split_has_one_scale_which_the_model_applies_to_other_splits():
+    for _ in ("decoded", "cached"):
+        train = read("tfds:zoo_pictures@counts", image_size=2)
+        assert train.x[:, 0, 0, 0].tolist() == [17, 255]
+        assert train.schema.pixel_scale == ((0, 0), (4095, 255))
+        assert read("tfds:zoo_pictures@dim", image_size=2).x.max() == 136  # on its own scale
+        assert read_like("tfds:zoo_pictures@dim", fit_inputs(train, False), None).x.max() == 17
 
 
 def test_a_damaged_image_is_named():
@@ -127,6 +144,6 @@ def test_arrays_cached_by_another_decoder_are_not_used(tmp_path, monkeypatch):
     (tmp_path / "older.py").write_text("# another decoder")
     with monkeypatch.context() as older:
         older.setattr(pixels, "__file__", str(tmp_path / "older.py"))
-        older.setattr(pixels, "pixels_of_bytes", lambda *_: 0)
+        older.setattr(image_sets, "decode", lambda *_: 0)
         assert not read("tfds:zoo_pictures", image_size=(8, 6)).x.any()
     np.testing.assert_array_equal(read("tfds:zoo_pictures", image_size=(8, 6)).x[0], COLOUR)

@@ -38,6 +38,7 @@ class Labelling:
     subset: tuple[Label, ...] = ()  # the only classes read
     positive: Label | None = None
     from_table: bool = False
+    unit: str | None = None  # of durations, which are never classes
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -22,9 +22,10 @@ def read_like(
 ) -> Dataset:
     """Without `target`, only the inputs are read."""
     if target is None:
-        dataset = read_new(source, inputs.schema, (), False, reading, include)
+        dataset = read_new(source, inputs.schema, (), (), reading, include)
     else:
-        text_labels = target.task == "classes" and isinstance(target.classes[0], str)
+        are_text = target.task == "classes" and isinstance(target.classes[0], str)
+        text_labels = tuple(map(str, target.classes)) if are_text else ()
         dataset = read_new(source, inputs.schema, target.names, text_labels, reading)
         choice = Labelling(numbered=target.numbered, subset=target.subset, positive=target.positive)
         dataset = reselect(dataset, choice)

@@ -5,6 +5,36 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "category"]
+DurationFormat: TypeAlias = Literal["m:ss", "h:mm:ss", "[h:]m:ss", "time of day"]
+PixelScale: TypeAlias = tuple[tuple[float, float], ...]
+"""Pairs of a stored value and its level from 0 to 255. Values between them are interpolated."""
+
+_DURATION_UNITS = {
+    "m:ss": "a duration in seconds, or in minutes if the cells are h:mm",
+    "time of day": "a time of day in seconds since midnight",
+}
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The time zone of a column's training times."""
+
+    offsets: tuple[int, ...] = ()
+    """The UTC offsets that they had, in minutes."""
+    zone: str | None = None
+    """Such as `Europe/Berlin`, where a DataFrame or Parquet file named it."""
+    has_time: bool = True
+    """False for whole days."""
+
+    @property
+    def is_utc(self) -> bool:
+        return self.offsets == (0,) and self.zone is None
+
+    def __str__(self) -> str:
+        offsets = (
+            f"UTC{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in self.offsets
+        )
+        return self.zone or ", ".join(offsets) or "no UTC offset"
 
 
 @dataclass(frozen=True)
@@ -20,6 +50,22 @@ class Field:
     percent: bool = False
     numeric: bool = False
     """A category whose values are all numbers, which may be written with either mark."""
+    largest: float = 0.0
+    """The largest magnitude of its plain numbers. Among numbers up to 40, `12%` may mean 12."""
+    currency: str | None = None
+    duration: DurationFormat | None = None
+    clock: Clock | None = None
+    """For dates. With None, as in formats 1 and 2, every time is converted to UTC."""
+
+    @property
+    def unit(self) -> str | None:
+        """What the numbers or times mean, where the cells themselves do not show it."""
+        if self.duration:
+            return _DURATION_UNITS.get(self.duration, "a duration in seconds")
+        if self.clock is None or not self.clock.offsets:
+            return None
+        count = len(self.clock.offsets)
+        return f"local time at {count} UTC offsets" if count > 2 else f"local time in {self.clock}"
 
 
 @dataclass(frozen=True)
@@ -42,6 +88,8 @@ class Schema:
     """The column of image paths, or the tensorflow-datasets feature."""
     first_index: int = 1
     """The number of the first feature in a LIBSVM file."""
+    pixel_scale: PixelScale | None = None
+    """For images deeper than 8 bits. Empty if training had 8-bit ones; None in formats 1 and 2."""
 
     @property
     def is_table(self) -> bool:

@@ -149,6 +149,8 @@ class Inputs:
                 (column.name, column.describe() + "; long tail squashed" * bool(last.bound[start]))
                 for column, start in zip(first.columns, first.starts, strict=False)
             ]
+            units = {field.name: f"; {field.unit}" for field in self.schema.fields if field.unit}
+            used = [(name, how + units.get(name, "")) for name, how in used]
         else:
             shape = "×".join(map(str, self.schema.shape or ()))
             how = (

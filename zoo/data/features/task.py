@@ -21,6 +21,8 @@ class Task(NamedTuple):
 def infer_task(y: Array, dataset: Dataset) -> Task:
     if is_text(y):
         return Task("classes", "text")
+    if dataset.labelling.unit:
+        return Task("quantity", dataset.labelling.unit)
     if is_binary(y):
         return Task("classes", "true or false" if y.dtype == bool else "only 0 and 1")
     if y.ndim > 1:

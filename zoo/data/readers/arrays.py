@@ -48,6 +48,9 @@ def with_targets(dataset: Dataset, y: object | None, labelling: Labelling) -> Da
             f"In {name}, x has shape {dataset.x.shape} and y has shape {targets.shape}. Both "
             "need a row for each example: transpose them if the examples are columns."
         )
+    if targets.dtype.kind == "m":
+        targets = targets / np.timedelta64(1, "s")
+        labelling = replace(labelling, unit="a duration in seconds")
     if targets.dtype.kind in "OS":
         targets = _plain_labels(targets, name)
     if targets.dtype.kind not in "biufO":
@@ -118,7 +121,13 @@ def _as_table(x: Array, name: str, request: Request) -> Dataset:
 def _conform(x: Array, schema: Schema, name: str) -> Dataset:
     """Takes examples in their own shape or flattened, and one example without its row axis."""
     assert schema.shape is not None
-    shape, width, advice = schema.shape, math.prod(schema.shape), []
+    shape, width, advice = schema.shape, math.prod(schema.shape), list[Advice]()
+
+    if schema.pixel_scale and x.dtype != np.uint8:  # the values of deep images, as in their files
+        from zoo.data.readers.image_sets import scaled_array
+
+        x, _, lost = scaled_array(x, schema.pixel_scale, name)
+        advice += lost
 
     def squeezed(sizes: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(size for size in sizes if size != 1)
@@ -126,7 +135,7 @@ def _conform(x: Array, schema: Schema, name: str) -> Dataset:
     flat_model = len(shape) == 1 and x[0].size == width
     if flat_model or squeezed(x.shape[1:]) in (squeezed(shape), (width,)):
         x = x.reshape(len(x), *shape)
-    elif x.shape in (shape, (width,)):
+    elif x.shape in (shape, squeezed(shape), (width,)):
         x = x.reshape(1, *shape)
     elif schema.pixels and is_image_shape(shape) and _are_images(x):
         from zoo.data.readers.pixels import reshape_images

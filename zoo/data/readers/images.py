@@ -4,10 +4,10 @@ import mimetypes
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import UInt8
 
 from zoo.config import PRETRAINED
 from zoo.data.dataset import Dataset, Labelling
@@ -28,7 +28,7 @@ _SPLIT = re.compile(r"(?i)(?:.*[_ -])?(train|test|val)(?:ing|id|idation)?(?:[_ -
 
 def read_image(path: Path, request: Request) -> Dataset:
     names = label_array([printable(path.name)])
-    return Dataset(load_images([path], request), None, str(path), names)
+    return with_images(Dataset(np.empty(0), None, str(path), names), [path], request)
 
 
 def read_folder(folder: Path, request: Request) -> Dataset:
@@ -54,9 +54,9 @@ def read_folder(folder: Path, request: Request) -> Dataset:
         if not request.text_labels and all(re.fullmatch("0|[1-9][0-9]{0,8}", name) for name in y):
             y = y.astype(np.int64)
             labelling = Labelling(("class",), order=tuple(np.unique(y).tolist()))
-    x = load_images([folder.joinpath(*file) for file in files], request)
     names = label_array([printable("/".join(file)) for file in files])
-    return Dataset(x, y, str(folder), names, labelling=labelling)
+    dataset = Dataset(np.empty(0), y, str(folder), names, labelling=labelling)
+    return with_images(dataset, [folder.joinpath(*file) for file in files], request)
 
 
 def _classes(folder: Path, files: list[tuple[str, ...]], request: Request) -> list[str]:
@@ -76,14 +76,14 @@ def _classes(folder: Path, files: list[tuple[str, ...]], request: Request) -> li
     )
 
 
-def load_images(paths: Sequence[Path], request: Request) -> UInt8[np.ndarray, "m h w ..."]:
-    from zoo.data.readers.pixels import empty_images, pixels_of_file, shape_of_file
+def with_images(dataset: Dataset, paths: Sequence[Path], request: Request) -> Dataset:
+    from zoo.data.readers.image_sets import decode_images
+    from zoo.data.readers.pixels import shape_of_file
 
     shape = choose_shape(map(shape_of_file, paths), request)
-    images = empty_images(len(paths), shape)
-    for row, path in enumerate(paths):
-        images[row] = pixels_of_file(path, shape)
-    return images
+    files = [(path, printable(path)) for path in paths]
+    x, scale, advice = decode_images(lambda: files, len(files), shape, request.schema)
+    return replace(dataset, x=x, schema=replace(dataset.schema, pixel_scale=scale), advice=advice)
 
 
 def choose_shape(shapes: Iterable[tuple[int | None, ...]], request: Request) -> tuple[int, ...]:

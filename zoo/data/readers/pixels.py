@@ -2,17 +2,22 @@
 
 import io
 import math
+import re
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any
 
 import numpy as np
 from jaxtyping import Real, UInt8
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from zoo.data.limits import MOST_IMAGE_PIXELS, check_size
+from zoo.data.readers.pixel_scale import scale_of_type, to_levels
+from zoo.data.schema import PixelScale
 from zoo.errors import InputError
 
 Shape = tuple[int, ...]  # height, width, and perhaps channels
@@ -21,20 +26,41 @@ _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF", "PPM")
 _UNREAD_FORMATS = ("AVIF", "JPEG2000")  # told from other files, to be reported and not skipped
 _QUARTER_TURNS = (5, 6, 7, 8)  # of EXIF's orientations
 _TIFF_COLOURS = {1: 1, 2: 3}  # how many each photometric interpretation has: grey, and RGB
+_SIXTEEN_BIT_COLOUR = re.compile(r"(RGB[AX]?;16)([BLN])")  # Pillow's raw modes, by byte order
 
-# Black and white as floats and signed or 32-bit integers usually hold them, narrowest first.
-_USUAL_RANGES = (
-    (0, 1),
-    (-1, 1),
-    (0, 2**8 - 1),
-    (-(2**7), 2**7 - 1),
-    (0, 2**16 - 1),
-    (-(2**15), 2**15 - 1),
-    (0, 2**32 - 1),
-    (-(2**31), 2**31 - 1),
-)
-_OVERSHOOT = 0.25  # of white: resampling and sharpening leave fractions a little out of range
-_LEAST_FILL = 1 / 16  # of a range; any less could as well be a narrower one, such as 12 bits
+
+@dataclass(frozen=True)
+class DeepImage:
+    """An image that is not in unsigned bytes, with the values that its file holds."""
+
+    values: Real[np.ndarray, "h w channels"]
+    bits: int
+    mode: str
+    """Pillow's, once it has 8 bits."""
+    orientation: int = 1
+    white_is_zero: bool = False
+    transparent: int | tuple[int, ...] | None = None
+
+    @property
+    def colours(self) -> Real[np.ndarray, "h w colours"]:
+        return self.values[..., : 3 if self.mode.startswith("RGB") else 1]
+
+    def levels(self, scale: PixelScale) -> UInt8[np.ndarray, "h w channels"]:
+        """Opacity is not brightness, so an alpha channel keeps the scale of its type."""
+        alpha = self.values[..., self.colours.shape[2] :]
+        alpha_scale = scale_of_type(self.values.dtype, self.bits)
+        return np.dstack([to_levels(self.colours, scale), to_levels(alpha, alpha_scale)])
+
+    def pixels(
+        self, levels: UInt8[np.ndarray, "h w channels"], shape: Shape
+    ) -> UInt8[np.ndarray, "..."]:
+        if self.white_is_zero:
+            levels = 255 - levels
+        if self.transparent is not None:
+            levels = np.where((self.values == self.transparent).all(2, keepdims=True), 255, levels)
+        image = Image.frombytes(self.mode, levels.shape[1::-1], levels.tobytes())
+        image.getexif()[ExifTags.Base.Orientation] = self.orientation
+        return _fit(ImageOps.exif_transpose(image), shape)
 
 
 def empty_images(count: int, shape: Shape) -> UInt8[np.ndarray, "m ..."]:
@@ -61,7 +87,12 @@ def is_image_file(path: Path) -> bool:
 
 def shape_of_file(path: Path) -> Shape:
     """Height, width and 1 or 3 channels, once upright."""
-    with _opened(path, str(path)) as image:
+    with _reading(path, str(path)) as file:
+        image = _open(file)
+        if isinstance(image, DeepImage):
+            height, width, colours = image.colours.shape
+            sides = (width, height) if image.orientation in _QUARTER_TURNS else (height, width)
+            return *sides, colours
         # For a PNG, getexif() would decode the pixels, in case the tag comes after them.
         has_exif = image.format in ("JPEG", "MPO", "WEBP") or "exif" in image.info
         turned = has_exif and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
@@ -69,13 +100,23 @@ def shape_of_file(path: Path) -> Shape:
         return height, width, 1 if Image.getmodebase(image.mode) == "L" else 3
 
 
-def pixels_of_file(path: Path, shape: Shape) -> UInt8[np.ndarray, "..."]:
-    return _decode(path, str(path), shape)
+def decode(
+    source: Path | bytes, name: str, shape: Shape, deep_colour: bool = True
+) -> UInt8[np.ndarray, "..."] | DeepImage:
+    """The pixels of an 8-bit image. A deeper one needs a scale first. `name` is for messages.
 
-
-def pixels_of_bytes(content: bytes, name: str, shape: Shape) -> UInt8[np.ndarray, "..."]:
-    """As of a file with that content. `name` is for messages."""
-    return _decode(content, name, shape)
+    Without `deep_colour`, 16-bit colour is cut to its high bytes, as in formats 1 and 2.
+    """
+    with _reading(source, name) as file:
+        image = _open(file)
+        if isinstance(image, DeepImage):
+            return image
+        if deep_colour and (deep := _sixteen_bit_colour(image, file)):
+            return deep
+        # A JPEG decodes much faster at a fraction of its size; this keeps detail to spare.
+        image.draft(None, (4 * max(shape[:2]),) * 2)
+        ImageOps.exif_transpose(image, in_place=True)
+        return _deep_grey(image) or _fit(image, shape)
 
 
 def pixels_of_array(pixels: UInt8[np.ndarray, "h w ..."], shape: Shape) -> UInt8[np.ndarray, "..."]:
@@ -91,14 +132,6 @@ def reshape_images(x: UInt8[np.ndarray, "m ..."], shape: Shape) -> UInt8[np.ndar
     return images
 
 
-def _decode(source: Path | bytes, name: str, shape: Shape) -> UInt8[np.ndarray, "..."]:
-    with _opened(source, name) as image:
-        # A JPEG decodes much faster at a fraction of its size; this keeps detail to spare.
-        image.draft(None, (4 * max(shape[:2]),) * 2)
-        ImageOps.exif_transpose(image, in_place=True)
-        return _fit(_in_eight_bits(image), shape)
-
-
 def _fit(image: Image.Image, shape: Shape) -> UInt8[np.ndarray, "..."]:
     if image.has_transparency_data:
         straight = image.convert(image.mode.upper())  # not premultiplied, as La and RGBa are
@@ -108,56 +141,53 @@ def _fit(image: Image.Image, shape: Shape) -> UInt8[np.ndarray, "..."]:
     return np.asarray(image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)).reshape(shape)
 
 
-def _in_eight_bits(image: Image.Image) -> Image.Image:
+def _deep_grey(image: Image.Image) -> DeepImage | None:
     """Pillow's own conversion clips deep grey to white, and ignores what a TIFF says of it."""
     tags = getattr(image, "tag_v2", {})
     signed = tags.get(TiffImagePlugin.SAMPLEFORMAT, (1,))[0] == 2
     if not (image.mode.startswith(("I", "F")) or signed):
-        return image
+        return None
     bits = tags.get(TiffImagePlugin.BITSPERSAMPLE, (16,))[0]
-    values = np.asarray(image)
+    values = np.asarray(image)[..., None]
     if image.mode != "F":
         values = values.astype(f"{'i' if signed else 'u'}{math.ceil(bits / 8)}")
-    levels = _levels(values, bits)
-    if tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0:  # white is zero
-        levels = 255 - levels
-    if "transparency" in image.info:
-        levels[values == image.info["transparency"]] = 255
-    return Image.fromarray(levels)
+    white_is_zero = tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0
+    transparent = image.info.get("transparency")
+    return DeepImage(values, bits, "L", white_is_zero=white_is_zero, transparent=transparent)
 
 
-def _levels(values: Real[np.ndarray, "h w ..."], bits: int) -> UInt8[np.ndarray, "h w ..."]:
-    """From 0 for black to 255 for white. NaN, which marks a pixel with no data, is black."""
-    fills_its_type = values.dtype.kind == "u" and bits <= 16
-    black, white = (0, 2**bits - 1) if fills_its_type else _range_of(values)
-    fractions = (values.astype(np.float32).clip(black, white) - black) / (white - black)
-    levels: UInt8[np.ndarray, "h w ..."] = np.nan_to_num(fractions * 255).round().astype(np.uint8)
-    return levels
+def _sixteen_bit_colour(image: Image.Image, file: IO[bytes]) -> DeepImage | None:
+    """Pillow keeps only the high bytes. Told the opposite byte order, it gives the low ones."""
+    if image.format not in ("PNG", "TIFF") or image.mode not in ("RGB", "RGBA"):
+        return None
+    tags = getattr(image, "tag_v2", {})
+    in_planes = tags.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2
+    if in_planes and tags[TiffImagePlugin.BITSPERSAMPLE][0] == 16:
+        return _open_deep_tiff(file)
+    if not (raw_mode := _SIXTEEN_BIT_COLOUR.fullmatch(_raw_mode(image))):
+        return None
+    high = np.asarray(ImageOps.exif_transpose(image), np.uint16)
+    again = Image.open(file, formats=_FORMATS)
+    is_big_endian = raw_mode[2] == "B" or (raw_mode[2] == "N" and sys.byteorder == "big")
+    _set_raw_mode(again, raw_mode[1] + ("L" if is_big_endian else "B"))
+    values = 256 * high + np.asarray(ImageOps.exif_transpose(again))
+    return DeepImage(values, 16, image.mode, transparent=image.info.get("transparency"))
 
 
-def _range_of(values: Real[np.ndarray, "h w ..."]) -> tuple[float, float]:
-    """Black and white, where only the values can tell: the narrowest usual range they fit."""
-    finite = values[np.isfinite(values)]
-    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
-    whole = bool((finite == np.trunc(finite)).all())
-    limits = np.finfo(np.float32) if values.dtype.kind == "f" else np.iinfo(values.dtype)
-    for black, usual_white in _USUAL_RANGES:
-        white = min(usual_white, float(limits.max))
-        slack = 0 if whole else _OVERSHOOT * white
-        if black - slack <= low and high <= white + slack:
-            # No narrower range can be meant by fractions up to 1, or whole numbers up to 255.
-            surely_dark = white <= (255 if whole else 1)
-            if surely_dark or (-low if black else high) > _LEAST_FILL * white:
-                return black, white
-            break
-    raise ValueError(
-        f"its {values.dtype.name} values run from {low:g} to {high:g}, which does not tell what is "
-        "black and what is white, as 0 to 1, 0 to 255 or 0 to 65,535 would"
-    )
+def _raw_mode(image: Any) -> str:
+    arguments = image.tile[0].args
+    return str(arguments[0] if image.format == "TIFF" else arguments)
+
+
+def _set_raw_mode(image: Any, raw_mode: str) -> None:
+    image.tile = [
+        tile._replace(args=(raw_mode, *tile.args[1:]) if image.format == "TIFF" else raw_mode)
+        for tile in image.tile
+    ]
 
 
 @contextmanager
-def _opened(source: Path | bytes, name: str) -> Iterator[Image.Image]:
+def _reading(source: Path | bytes, name: str) -> Iterator[IO[bytes]]:
     try:
         # Given a path, Pillow maps a raw TIFF into memory and scrambles one that is turned.
         with (
@@ -165,9 +195,7 @@ def _opened(source: Path | bytes, name: str) -> Iterator[Image.Image]:
             warnings.catch_warnings(),
         ):
             warnings.filterwarnings("ignore", module="PIL")  # of odd metadata, and of size
-            with _open(file) as image:
-                _check_pixels(image.width * image.height)
-                yield image
+            yield file
     except Image.DecompressionBombError as error:
         raise InputError(
             f"{name} has more than {MOST_IMAGE_PIXELS:,} pixels. Shrink it first."
@@ -179,7 +207,7 @@ def _opened(source: Path | bytes, name: str) -> Iterator[Image.Image]:
         ) from error
 
 
-def _open(file: IO[bytes]) -> Image.Image:
+def _open(file: IO[bytes]) -> Image.Image | DeepImage:
     try:
         image = Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:
@@ -188,12 +216,12 @@ def _open(file: IO[bytes]) -> Image.Image:
         return _open_deep_tiff(file)
     if image.format == "TIFF" and image.mode in ("I", "F") and image.tile[0][0] == "libtiff":
         # libtiff decompresses into this machine's byte order, and Pillow would swap it again.
-        raw_mode, *others = cast(tuple[str, ...], image.tile[0].args)
-        image.tile = [image.tile[0]._replace(args=(raw_mode.replace("B", "N"), *others))]
+        _set_raw_mode(image, _raw_mode(image).replace("B", "N"))
+    _check_pixels(image.width * image.height)
     return image
 
 
-def _open_deep_tiff(file: IO[bytes]) -> Image.Image:
+def _open_deep_tiff(file: IO[bytes]) -> DeepImage:
     """Pillow has no mode for colour in floats or 32-bit integers, nor for 64-bit samples."""
     import tifffile
 
@@ -217,10 +245,7 @@ def _open_deep_tiff(file: IO[bytes]) -> Image.Image:
         raise ValueError("it is not a flat picture of real numbers")
     channels = np.moveaxis(values, page.axes.index("S"), -1) if "S" in page.axes else values
     mode = ("L" if colours == 1 else "RGB") + "A" * alpha + "a" * premultiplied
-    levels = _levels(channels, page.bitspersample)
-    image = Image.frombytes(mode, (page.imagewidth, page.imagelength), levels.tobytes())
-    image.getexif()[ExifTags.Base.Orientation] = int(orientation)
-    return ImageOps.exif_transpose(image)
+    return DeepImage(np.atleast_3d(channels), page.bitspersample, mode, int(orientation))
 
 
 def _is_tiff(file: IO[bytes]) -> bool:

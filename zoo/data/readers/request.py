@@ -40,7 +40,7 @@ class Request:
     schema: Schema | None = None  # of the model that the data is for; None for training data
     include: tuple[str, ...] = ()  # columns of new data whose text is wanted as it is
     labelled: bool = True
-    text_labels: bool = False  # the model's classes are text, even those that look like numbers
+    text_labels: tuple[str, ...] = ()  # the model's classes, if they are text
 
     @classmethod
     def of(cls, reading: Reading) -> Request:

@@ -18,6 +18,7 @@ from zoo.data.labels import select
 from zoo.data.readers.arrays import from_arrays, with_targets
 from zoo.data.readers.builtin import BUILT_IN, read_builtin
 from zoo.data.readers.images import IMAGE_ENDING, is_image
+from zoo.data.readers.pixel_scale import matches_eight_bits
 from zoo.data.readers.request import COLUMN_OPTIONS, FILE_OPTIONS, Request
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown
@@ -60,6 +61,8 @@ def read(source: Source, **reading: Unpack[Reading]) -> Dataset:
     if isinstance(source, Dataset):
         request.refuse("a Dataset", *COLUMN_OPTIONS, "image_size")
     dataset = source if isinstance(source, Dataset) else _read(source, request)
+    if dataset.schema.pixel_scale is None:  # only the models of formats 1 and 2 have none
+        dataset = replace(dataset, schema=replace(dataset.schema, pixel_scale=()))
     return select(dataset, request.classes, request.positive)
 
 
@@ -67,7 +70,7 @@ def read_new(
     source: Source,
     schema: Schema,
     target: tuple[str, ...],
-    text_labels: bool,
+    text_labels: tuple[str, ...],
     reading: Reading,
     include: tuple[str, ...] = (),
 ) -> Dataset:
@@ -98,6 +101,7 @@ def _read(source: Source, request: Request) -> Dataset:
         if isinstance(source, str | os.PathLike):
             return _read_named(source, request)
         if isinstance(source, Dataset):
+            _refuse_other_reading(source, request.schema or source.schema)
             dataset = _read_memory(source.x, source.y, source.name, request)
             return replace(dataset, row_names=source.row_names, path=source.path)
         # To `predict`, a tuple of two rows is two examples.
@@ -107,6 +111,24 @@ def _read(source: Source, request: Request) -> Dataset:
         return _read_memory(source, None, "the data", request)
     except MemoryError as error:
         raise InputError("There is not enough memory to read the data. Use less of it.") from error
+
+
+def _refuse_other_reading(dataset: Dataset, model: Schema) -> None:
+    """A `Dataset` no longer has the raw values that the model's scale or time zone applies to."""
+    scales = dataset.schema.pixel_scale, model.pixel_scale
+    if scales[0] and scales[0] != scales[1] and not all(map(matches_eight_bits, scales)):
+        raise InputError(
+            f"The images of {dataset.name} were read on a scale of their own. Give the model their "
+            "path instead of a Dataset."
+        )
+    for field in dataset.schema.fields:
+        if field.clock and (trained := model.by_name.get(field.name)):
+            known = trained.clock.offsets if trained.clock else (0,)
+            if not set(field.clock.offsets) <= set(known):
+                raise InputError(
+                    f"Column {field.name!r} of {dataset.name} was read in {field.clock}, unlike "
+                    "the training data. Give the model the file or DataFrame instead of a Dataset."
+                )
 
 
 def _read_memory(x: Any, y: Any, name: str, request: Request) -> Dataset:

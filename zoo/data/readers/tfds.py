@@ -20,7 +20,7 @@ from zoo.data.readers.images import choose_shape
 from zoo.data.readers.request import Request
 from zoo.data.readers.tfds_records import decoded
 from zoo.data.schema import Schema
-from zoo.errors import Advice, InputError, unknown
+from zoo.errors import InputError, unknown
 
 
 def read_tfds(name: str, request: Request) -> Dataset:
@@ -41,17 +41,16 @@ def read_tfds(name: str, request: Request) -> Dataset:
     ids = [key for key in features if is_named_id(key) and features[key].shape == ()]
     groups = [_find(request.group, features)] if request.group else ids
 
-    shapes = {}
+    image = None
     if _is_image(features[inputs[0]]):
-        shapes[inputs[0]] = choose_shape([features[inputs[0]].shape], request)
+        image = inputs[0], choose_shape([features[inputs[0]].shape], request)
     keys = sorted({*inputs, *targets, *groups, *time, *(key for key, _ in where)})
     for key in keys:
-        if key not in shapes and not _is_fixed(features[key]):
+        if not (image and key == inputs[0]) and not _is_fixed(features[key]):
             raise InputError(f"The feature {key!r} of {source} varies in size. Choose another.")
-    arrays = decoded(builder, split, keys, shapes)
+    arrays, scale, advice = decoded(builder, split, keys, image, request.schema)
 
     source = f"{source}@{split}"
-    advice: tuple[Advice, ...] = ()
     for key, value in where:
         rows = rows_where(_named(arrays[key], features[key], source), key, value, request.labelled)
         if request.labelled:
@@ -68,7 +67,7 @@ def read_tfds(name: str, request: Request) -> Dataset:
     dataset = _dataset({key: arrays[key] for key in inputs}, features, source, request)
     dataset = replace(
         dataset,
-        schema=replace(dataset.schema, where=tuple(where)),
+        schema=replace(dataset.schema, where=tuple(where), pixel_scale=scale),
         groups=arrays[groups[0]] if groups else None,
         times=arrays[time[0]] if time else None,
         advice=dataset.advice + advice,

@@ -1,7 +1,9 @@
 """Prepared tensorflow-datasets records as arrays: decoded without TensorFlow, and only once."""
 
 import os
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import astuple
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -14,56 +16,83 @@ import tensorflow_datasets as tfds
 from zoo import __version__
 from zoo.data.dataset import Array
 from zoo.data.limits import check_size
-from zoo.data.readers import pixels
-from zoo.errors import InputError
+from zoo.data.readers import image_sets, pixel_scale, pixels
+from zoo.data.schema import PixelScale, Schema
+from zoo.errors import Advice, InputError
 from zoo.files import cached
 
 _BATCH = 64
+_SCALE, _ADVICE = "<scale>", "<advice>"  # cached beside the features
 
 
 def decoded(
-    builder: Any, split: str, keys: Sequence[str], image_shapes: dict[str, tuple[int, ...]]
-) -> dict[str, Array]:
-    """The features named by `keys`, a row an example; images are brought to their shapes."""
+    builder: Any,
+    split: str,
+    keys: Sequence[str],
+    image: tuple[str, pixels.Shape] | None,
+    schema: Schema | None,
+) -> tuple[dict[str, Array], PixelScale | None, tuple[Advice, ...]]:
+    """The features named by `keys`, a row an example, and the scale and advice of the `image`."""
     prepared = (Path(builder.data_dir) / "dataset_info.json").resolve()
-    identity = prepared, prepared.stat().st_mtime_ns, split, keys, image_shapes, _decoder()
-    decode = partial(_decode, builder, split, keys, image_shapes)
-    return cached(f"tfds/{builder.name}", identity, decode)
+    scaling = "training" if schema is None else schema.pixel_scale
+    identity = prepared, prepared.stat().st_mtime_ns, split, keys, image, scaling, _decoder()
+    decode = partial(_decode, builder, split, keys, image, schema)
+    arrays = cached(f"tfds/{builder.name}", identity, decode)
+    scale = tuple(map(tuple, arrays.pop(_SCALE).tolist())) if _SCALE in arrays else ()
+    advice = tuple(Advice(*item) for item in arrays.pop(_ADVICE, np.empty(0)).tolist())
+    return arrays, scale if schema is None else schema.pixel_scale, advice
 
 
 def _decoder() -> tuple[str | bytes, ...]:
     """The code that decodes. It is in the cache's key, so a mended decoder finds no old arrays."""
-    sources = (Path(file).read_bytes() for file in (__file__, pixels.__file__))
-    return __version__, PIL.__version__, tfds.__version__, *sources
+    files = (__file__, image_sets.__file__, pixel_scale.__file__, pixels.__file__)
+    return __version__, PIL.__version__, tfds.__version__, *(Path(f).read_bytes() for f in files)
 
 
 def _decode(
-    builder: Any, split: str, keys: Sequence[str], image_shapes: dict[str, tuple[int, ...]]
+    builder: Any,
+    split: str,
+    keys: Sequence[str],
+    image: tuple[str, pixels.Shape] | None,
+    schema: Schema | None,
 ) -> dict[str, Array]:
     count = builder.info.splits[split].num_examples
     if not count:
         raise InputError(f"The split {split!r} of {builder.name} is empty. Choose a larger one.")
-    columns: dict[str, Any] = {key: [] for key in keys}
-    columns |= {key: pixels.empty_images(count, shape) for key, shape in image_shapes.items()}
-    decoders = _images_as_stored(builder.info.features, set(keys) - set(image_shapes))
-    found = 0
-    for example in _examples(builder, split, decoders):
-        for key in keys:
-            value = _pick(example, key)
-            if key in image_shapes:
-                name = f"{key!r} of example {found} in tfds:{builder.name}@{split}"
-                columns[key][found] = pixels.pixels_of_bytes(value, name, image_shapes[key])
-                continue
-            if found == 0:
-                check_size(key, [count], np.asarray(value).nbytes, "Take a slice: @train[:10%].")
-            columns[key].append(value.decode(errors="replace") if type(value) is bytes else value)
-        found += 1
-    if found != count:
-        raise InputError(
-            f"{builder.data_dir} has {found:,} of the {count:,} examples of {split!r}. "
-            "Delete that folder, and it will be prepared again."
-        )
-    return {key: np.asarray(values) for key, values in columns.items()}
+    image_key, shape = image or ("", ())
+    columns: dict[str, list[Any]] = {key: [None] * count for key in keys if key != image_key}
+    decoders = _images_as_stored(builder.info.features, columns)
+
+    def examples() -> Iterator[Any]:
+        """Fills in `columns` on the way, so that 8-bit images need only one pass."""
+        found = 0
+        for example in _examples(builder, split, decoders):
+            for key, values in columns.items():
+                value = _pick(example, key)
+                if found == 0:
+                    size = np.asarray(value).nbytes
+                    check_size(key, [count], size, "Take a slice: @train[:10%].")
+                values[found] = value.decode(errors="replace") if type(value) is bytes else value
+            found += 1
+            yield example
+        if found != count:
+            raise InputError(
+                f"{builder.data_dir} has {found:,} of the {count:,} examples of {split!r}. "
+                "Delete that folder, and it will be prepared again."
+            )
+
+    def files() -> Iterator[tuple[bytes, str]]:
+        for row, example in enumerate(examples()):
+            name = f"{image_key!r} of example {row} in tfds:{builder.name}@{split}"
+            yield _pick(example, image_key), name
+
+    arrays: dict[str, Any] = {}
+    if image is None:
+        deque(examples(), maxlen=0)
+    else:
+        x, scale, advice = image_sets.decode_images(files, count, shape, schema)
+        arrays = {image_key: x, _SCALE: scale or (), _ADVICE: list(map(astuple, advice))}
+    return {key: np.asarray(values) for key, values in (columns | arrays).items()}
 
 
 def _images_as_stored(features: Any, tensors: Collection[str], path: str = "") -> dict[str, Any]:

@@ -13,7 +13,7 @@ from zoo.data.dataset import Array, Dataset, as_floats
 from zoo.data.labels import outside_where, rows_where
 from zoo.data.matching import find_columns, is_named_id, name_key
 from zoo.data.readers.arrays import from_arrays
-from zoo.data.readers.images import IMAGE_ENDING, is_image, load_images
+from zoo.data.readers.images import IMAGE_ENDING, is_image, with_images
 from zoo.data.readers.request import Request
 from zoo.data.readers.tables.alignment import align, without_margins
 from zoo.data.readers.tables.cells import Cells
@@ -141,7 +141,8 @@ def _for_training(sheet: Sheet, request: Request) -> Dataset:
 
 
 def _times(cells: Cells) -> Array:
-    times = as_floats(pd.Series(cells.dates() if infer_kind(cells) == "date" else cells.numbers()))
+    are_dates = infer_kind(cells) == "date"
+    times = as_floats(pd.Series(cells.times.instants() if are_dates else cells.numbers()))
     if np.isnan(times).any():
         raise InputError(
             f"{cells.sheet.where(int(np.isnan(times).argmax()))}: --time needs a {cells.name!r} "
@@ -156,7 +157,8 @@ def _by_schema(sheet: Sheet, schema: Schema, request: Request) -> Dataset:
         return _with_images(dataset, *_find([schema.input or ""], sheet, request))
     found = _find([field.name for field in schema.fields], sheet, request)
     x = {f.name: _read(cells, f.kind) for f, cells in zip(schema.fields, found, strict=True)}
-    return replace(dataset, x=pd.DataFrame(x, copy=False))
+    advice = tuple(item for cells in found for item in cells.time_zone_advice())
+    return replace(dataset, x=pd.DataFrame(x, copy=False), advice=advice)
 
 
 def _by_position(sheet: Sheet, schema: Schema, request: Request) -> Dataset:
@@ -221,7 +223,7 @@ def _with_images(dataset: Dataset, cells: Cells) -> Dataset:
                 + f" To learn from the other columns, use --drop {cells.name!r}."
                 * (cells.request.schema is None)
             )
-    return replace(dataset, x=load_images(paths, cells.request), row_names=names)
+    return with_images(replace(dataset, row_names=names), paths, cells.request)
 
 
 def _texts(cells: Cells) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -25,10 +25,12 @@ from zoo.data.readers.tables.dates import (
     reads_two_ways,
     shown_order,
 )
+from zoo.data.readers.tables.durations import Durations, format_of_seconds, look_like_durations
 from zoo.data.readers.tables.numbers import GROUPING, Numerals, matches
 from zoo.data.readers.tables.sheet import Sheet, Text, as_text
-from zoo.data.schema import Field, Kind
-from zoo.errors import InputError
+from zoo.data.readers.tables.zones import Times, split_offsets
+from zoo.data.schema import Clock, DurationFormat, Field, Kind
+from zoo.errors import Advice, InputError, counted
 
 Categories: TypeAlias = "pd.Categorical[Any]"
 
@@ -89,31 +91,113 @@ class Cells:
         if self.typed is not None and self.typed.dtype.kind != "M" and not self._was_percent:
             return self._typed_numbers(self.typed)
         numbers = self.numerals.parse(self.decimal_mark)
+        if self.duration_format:
+            numbers = self._seconds(self.duration_format, numbers)
         if truths:
             numbers = np.where(np.isnan(numbers), self.truths, numbers)
+        self._refuse_other_units(numbers)
+        self.refuse(self.present & ~np.isfinite(numbers), "true or false" if truths else "a number")
+        return np.take(np.where(self.present, numbers, np.nan), self.text.codes)
+
+    def _refuse_other_units(self, numbers: Float[np.ndarray, " distinct"]) -> None:
         percent = self.numerals.percent
         if percent.any() or self._was_percent:  # among 12% and 20%, 15 is not 1500%
             self.refuse(self.present & ~percent & (np.abs(numbers) > 1), "a percentage with its %")
-        self.refuse(self.present & ~np.isfinite(numbers), "true or false" if truths else "a number")
-        if len(currencies := self.numerals.currencies()) > 1:
+        if self.field and self.field.largest > 1:
+            fits_either_way = percent & (100 * np.abs(numbers) <= 2 * self.field.largest)
+            self.refuse(self.present & fits_either_way, "a plain number, as in training")
+        currencies = self.numerals.currencies()
+        if len(currencies) > 1:
             raise InputError(
                 f"Column {self.name!r} of {self.sheet.source} mixes currencies "
                 f"({', '.join(currencies)}). Convert them to one."
             )
-        return np.take(np.where(self.present, numbers, np.nan), self.text.codes)
+        if currencies and self.field and self.field.currency not in (None, *currencies):
+            raise InputError(
+                f"Column {self.name!r} of {self.sheet.source} is in {currencies[0]}, and the "
+                f"training data was in {self.field.currency}. Convert it."
+            )
+
+    @cached_property
+    def duration_format(self) -> DurationFormat | None:
+        """For a column that is read as numbers: as in training, or as all its cells show."""
+        if self.request.schema is not None:
+            return self.field.duration if self.field else None
+        if self.typed is not None:
+            return format_of_seconds(self.numbers()) if self.typed.dtype.kind == "m" else None
+        written = look_like_durations(self.text.values) & self.present
+        if not written.any():
+            return None
+        durations = Durations.of(self.text.values.filter(written))
+        # Among plain numbers, a stray 4:35 is the cell to report. See `_seconds` for fractions.
+        if durations.has_fractions or written.sum() >= self.numerals.either.sum():
+            return durations.infer_format()
+        return None
+
+    def _seconds(
+        self, written_as: DurationFormat, plain: Float[np.ndarray, " distinct"]
+    ) -> Float[np.ndarray, " distinct"]:
+        durations = Durations.of(self.text.values)
+        if (unclear := durations.ambiguous(written_as) & self.present).any():
+            raise InputError(
+                f"{self._cell(int(unclear.argmax()))} could start with hours or with minutes. "
+                f"Write it as {written_as}, like the {'training data' if self.field else 'others'}."
+            )
+        # In training, 5 beside 4:35 could be minutes, but 58.3 beside 1:02.4 is a stopwatch's.
+        in_seconds = (plain == 0) | (durations.has_fractions & (np.abs(plain) < 60))
+        seconds = np.where(in_seconds | bool(self.field), plain, np.nan)
+        seconds = np.where(durations.valid, durations.seconds(written_as), seconds)
+        self.refuse(self.present & np.isnan(seconds), "a duration or a time of day")
+        return seconds
 
     def are_serial_dates(self) -> bool:
         return bool(self.present.any() and look_like_serials(self.text.values)[self.present].all())
 
-    def dates(self) -> Array:
+    @cached_property
+    def times(self) -> Times:
         if self.typed is not None and self.typed.dtype.kind == "M":
-            return pd.to_datetime(self.typed, utc=True).to_numpy("datetime64[us]")
+            return Times.of(self.typed)
         if self.are_serial_dates():
-            return from_serials(self.numbers())
+            return Times.of(pd.Series(from_serials(self.numbers())))
         self.refuse(self.present & lack_century(self.text.values), "a date with its century")
-        dates = parse_dates(self.text.values, self.date_order)
-        self.refuse(self.present & np.isnat(dates), "a date")
-        return np.take(np.where(self.present, dates, np.datetime64("NaT", "us")), self.text.codes)
+        texts, offsets = split_offsets(self.text.values)
+        if self.field and self.field.clock is None:  # formats 1 and 2 let pandas convert to UTC
+            texts, offsets = self.text.values, np.zeros_like(offsets)
+        local = parse_dates(texts, self.date_order)
+        self.refuse(self.present & np.isnat(local), "a date")
+        local[~self.present], offsets[~self.present] = np.datetime64("NaT"), np.nan
+        return Times(local[self.text.codes], offsets[self.text.codes])
+
+    def dates(self) -> Array:
+        """In local time. New data is converted to the time zone of the training data."""
+        if self.field is None:
+            return self.times.local
+        if (clock := self.field.clock) is None:
+            return self.times.on(Clock(offsets=(0,)))
+        if (unclear := self.times.ambiguous(clock)).any():
+            raise InputError(
+                f"{self._cell(self.text.codes[unclear.argmax()])} cannot be converted to the "
+                f"local time of the training data, whose times had {clock}. Write it in that "
+                "local time, with no offset."
+            )
+        return self.times.on(clock)
+
+    def time_zone_advice(self) -> list[Advice]:
+        """What `dates` had to assume about new data."""
+        if self.field is None or (clock := self.field.clock) is None:
+            return []
+        assumptions = {
+            "no offset, taken to be UTC as in training": self.times.assumed_utc(clock),
+            f"an offset an hour from training's {clock}, taken to be daylight saving": (
+                self.times.daylight_saving(clock)
+            ),
+        }
+        column = f"Column {self.name!r} of {self.sheet.source}"
+        return [
+            Advice("time-zone", f"{column} has {counted(int(rows.sum()), 'time')} with {what}.")
+            for what, rows in assumptions.items()
+            if rows.any()
+        ]
 
     @cached_property
     def date_order(self) -> str | None:
@@ -170,12 +254,22 @@ class Cells:
     def as_field(self, kind: Kind) -> Field:
         """The record of how these cells were read, for a model to keep."""
         if kind == "date":
-            return Field(self.name, kind, dates=self.date_order if self.typed is None else None)
+            order = self.date_order if self.typed is None else None
+            return Field(self.name, kind, dates=order, clock=self.times.clock)
         numeric = kind == "category" and self.are_numbers
         if kind != "number" and not numeric:
             return Field(self.name, kind)
         percent = self.typed is None and bool(self.numerals.percent.any())
-        return Field(self.name, kind, self._mark_to_keep, percent=percent, numeric=numeric)
+        field = Field(self.name, kind, self._mark_to_keep, percent=percent, numeric=numeric)
+        if numeric:
+            return field
+        currencies = self.numerals.currencies() if self.typed is None else []
+        return replace(
+            field,
+            largest=0.0 if percent else float(np.fmax.reduce(abs(self.numbers(True)), initial=0)),
+            currency=currencies[0] if currencies else None,
+            duration=self.duration_format,
+        )
 
     @property
     def _mark_to_keep(self) -> str | None:

@@ -7,9 +7,10 @@ import pyarrow.compute as pc
 from jaxtyping import Bool, Float, Int
 
 from zoo.data.dataset import Array
+from zoo.data.readers.tables.durations import DOTTED_TIME
 from zoo.data.readers.tables.numbers import matches
 
-_TIME = r"((?:[T ]|, ) *\d{1,2}:?\d\d.*)?$"
+_TIME = r"((?:[T ]|, ) *\d{1,2}[:.]?\d\d.*)?$"
 _YEAR_FIRST = rf"^(\d{{4}})[-/.](\d\d?)[-/.](\d\d?){_TIME}"
 _1_TO_31 = r"(0?[1-9]|[12]\d|3[01])"
 _YEAR_LAST = rf"^{_1_TO_31}[-/.] ?{_1_TO_31}[-/.] ?(\d{{4}}|\d\d){_TIME}"
@@ -96,6 +97,8 @@ def parse_dates(cells: pa.Array, order: str | None) -> Array:
         (_YEAR_LAST, r"\3-\2-\1\4" if order == "day-first" else r"\3-\1-\2\4"),
         (_YEAR_FIRST, r"\1-\2-\3\4"),
         (r",? +", " "),
+        (rf"(\d[T ]){DOTTED_TIME}\b", r"\1\2:\3:\4"),
+        (r"(\d[T ]\d\d?)\.(\d\d)\b", r"\1:\2"),
         (r" (UTC|GMT)$", "Z"),
     ):
         iso = pc.replace_substring_regex(iso, pattern, replacement)

@@ -10,7 +10,8 @@ from jaxtyping import Bool, Float
 from zoo.data.limits import FEW_VALUES
 from zoo.data.matching import is_named_id, value_key, words_of
 from zoo.data.readers.tables.cells import Cells
-from zoo.data.readers.tables.dates import look_like_dates
+from zoo.data.readers.tables.dates import look_like_dates, parse_dates, shown_order
+from zoo.data.readers.tables.durations import look_like_durations
 from zoo.data.readers.tables.numbers import matches
 from zoo.data.schema import Kind
 
@@ -28,6 +29,8 @@ def infer_kind(cells: Cells) -> Kind:
         if cells.typed.dtype.kind in "bM":
             return "boolean" if cells.typed.dtype.kind == "b" else "date"
         numbers = cells.numbers()
+        if cells.typed.dtype.kind == "m":
+            return "number"
         if ((numbers < 19000101) | (numbers > 20991231)).any():  # not dates such as 20240131
             return "number"
 
@@ -37,6 +40,8 @@ def infer_kind(cells: Cells) -> Kind:
     if not present.any():
         return "category" if signs > 1 else "number"
     dates, numbers = look_like_dates(cells.text.values), cells.numerals.either
+    if _are_durations(cells):
+        return "number"
     if dates[present].all():
         return "date"
     if numbers[present].all():
@@ -49,6 +54,16 @@ def infer_kind(cells: Cells) -> Kind:
     if _mostly(numbers, cells) or _have_units(cells):
         return "number"
     return "date" if _mostly(dates, cells) else "category"
+
+
+def _are_durations(cells: Cells) -> bool:
+    """18.00.00 is a time of day. 18.01.24 could be one too, but a column of such is dates."""
+    values = cells.text.values
+    durations = look_like_durations(values) & cells.present
+    if not durations.any() or not _mostly(durations | cells.numerals.either, cells):
+        return False
+    are_dates = ~np.isnat(parse_dates(values.filter(cells.present), shown_order(values)))
+    return bool(are_dates.mean() < 0.75)  # about a quarter of all times are dates too
 
 
 def _would_merge(cells: Cells) -> bool:

@@ -13,6 +13,7 @@ from jaxtyping import Bool, Float
 GROUPING = "[ \u00a0\u2009\u202f,.'’]"
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|ZAR|RM|Rs\\.?|kr\\.?"
 _CURRENCY = rf"(?:US|CA|AU|NZ|HK|MX|[ACRS])?[$£¥€₹₩₽₺₪₫₱₦฿￥]|{_CODES}|zł|Kč|円|元"
+_SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _PLAIN = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 # What is taken off a number, in order, to leave its sign, digits and marks.
 _DRESSING = (
@@ -94,7 +95,8 @@ class Numerals:
         if self.bare is self.written:
             return []
         found = pc.extract_regex(self.written.filter(self.either), f"(?P<sign>{_CURRENCY})")
-        return sorted(pc.unique(pc.struct_field(found, "sign").drop_null()).to_pylist())
+        signs = pc.unique(pc.struct_field(found, "sign").drop_null()).to_pylist()
+        return sorted({_SYMBOLS.get(sign, sign) for sign in signs})
 
     def digits(self, mark: str) -> pa.Array:
         """Each number in the plain style, as -1234.50; null for what is none under this mark."""

@@ -22,7 +22,11 @@ def rows_with_targets(columns: list[Cells]) -> Bool[np.ndarray, " m"]:
             return np.asarray(cells.typed.notna())
         has_numbers = cells.numerals.either.any() and cells.are_numbers
         is_text = len(columns) == 1 and not has_numbers
-        return np.asarray((_labelled(cells) if is_text else cells.present)[cells.text.codes])
+        is_text = is_text and not _are_durations(cells)
+        labelled = _labelled(cells) if is_text else cells.present
+        if known := cells.request.text_labels:  # a class of the model is one in every file
+            labelled = labelled | cells.text.among(known)
+        return np.asarray(labelled[cells.text.codes])
 
     return np.asarray(np.logical_and.reduce([has_value(cells) for cells in columns]))
 
@@ -33,19 +37,25 @@ def read_targets(columns: list[Cells]) -> tuple[Array, Labelling, tuple[Field, .
     labelling = Labelling(names, from_table=True)
     if len(columns) > 1:
         y = np.column_stack([_numbers(cells, truths=True) for cells in columns])
-        return y, labelling, tuple(cells.as_field("number") for cells in columns)
+        fields = tuple(cells.as_field("number") for cells in columns)
+        units = "; ".join(f"{field.name} is {field.unit}" for field in fields if field.unit)
+        return y, replace(labelling, unit=units or None), fields
 
     (cells,) = columns
     request = cells.request
     declared = cells.name in find_columns(request.categories, cells.sheet.names)
+    if _are_durations(cells):
+        field = cells.as_field("number")
+        return _numbers(cells), replace(labelling, unit=field.unit), (field,)
     kind = infer_kind(cells)
-    if kind == "date":
+    if kind == "date" and not request.text_labels:
         raise InputError(
             f"The target {cells.name!r} holds dates. Give a number instead, such as days elapsed."
         )
     if kind == "boolean" and cells.typed is not None:
         return _numbers(cells).astype(bool), labelling, (cells.as_field(kind),)
-    if kind == "number" and not (request.text_labels or declared or _have_leading_zeros(cells)):
+    as_text = request.text_labels or declared or cells.duration_format or _have_leading_zeros(cells)
+    if kind == "number" and not as_text:
         return _numbers(cells), labelling, (cells.as_field(kind),)
 
     y = np.array(cells.categories(), dtype=object)
@@ -59,6 +69,15 @@ def read_targets(columns: list[Cells]) -> tuple[Array, Labelling, tuple[Field, .
         y = y.astype(np.int64)
         labelling = replace(labelling, order=tuple(np.unique(y).tolist()))
     return y, labelling, (cells.as_field("category"),)
+
+
+def _are_durations(cells: Cells) -> bool:
+    """Unless an option treats them as classes."""
+    request = cells.request
+    declared = cells.name in find_columns(request.categories, cells.sheet.names)
+    if not cells.duration_format or declared or request.classes or request.positive is not None:
+        return False
+    return request.schema is not None or infer_kind(cells) == "number"
 
 
 def _numbers(cells: Cells, truths: bool = False) -> Array:
