@@ -94,7 +94,7 @@ def test_sixteen_bit_colour_keeps_its_low_bytes(through_tiff, layout):
     np.testing.assert_array_equal(x, COLOUR)
 
 
-def test_also_in_a_png(tmp_path):
+def test_a_sixteen_bit_colour_png_keeps_its_low_bytes(tmp_path):
     def chunk(kind, content):
         checksum = zlib.crc32(kind + content).to_bytes(4)
         return len(content).to_bytes(4) + kind + content + checksum
@@ -104,6 +104,9 @@ def test_also_in_a_png(tmp_path):
     content = header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
     (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + content)
     np.testing.assert_array_equal(read(tmp_path / "a.png").x[0], COLOUR)
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IEND", b""))
+    with pytest.raises(InputError, match="Cannot read the image"):
+        read(tmp_path / "a.png")
 
 
 @pytest.mark.parametrize(("dtype", "white"), [("uint16", 65535), ("float32", 1)])

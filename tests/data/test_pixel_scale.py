@@ -136,6 +136,7 @@ def test_a_model_with_no_saved_scale_reads_each_file_as_its_release_did(tmp_path
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*too faint")
 def test_a_saved_model_tells_dim_from_bright_file_by_file(tmp_path):
     random = np.random.default_rng(0)
     for name, peak in {"dim": 240, "bright": 30000}.items():

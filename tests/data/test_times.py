@@ -59,7 +59,7 @@ def test_training_times_keep_their_local_time_of_day(cells):
         (NAMED, "2024-07-06T20:00Z", "2024-07-06 13:00", None),
         (NAMED, pd.Timestamp("2024-07-06 13:00"), "2024-07-06 13:00", None),
         (UTC, "2024-01-06T14:00+01:00", "2024-01-06 13:00", None),
-        (UTC, "2024-01-06 13:00", "2024-01-06 13:00", "taken to be UTC"),
+        (UTC, "2024-01-06 13:00", "2024-01-06 13:00", "taken to be in UTC"),
         (["2024-01-05", "2024-01-09"], "2024-01-06T00:00+09:00", "2024-01-06", None),
     ],
 )
@@ -84,6 +84,21 @@ def test_a_time_with_no_known_local_time_is_refused(training, new):
         read_new([new], trained_on(training))
 
 
+def test_training_times_of_one_place_that_are_partly_in_utc_become_local():
+    x = read(table([*WINTER, "2024-01-10T21:00Z"]), target="y").x
+    assert x["a"].dt.hour.tolist() == [9, 13, 13]
+    london = read(table(["2024-01-10T13:00Z", "2024-07-10T13:00+01:00"]), target="y").x
+    assert london["a"].dt.hour.tolist() == [13, 13]
+    with pytest.raises(InputError, match=r"row 3: .* had UTC-08:00, UTC-07:00"):
+        read(table([*ALL_YEAR, "2024-03-10T21:00Z"]), target="y")
+
+
+def test_an_arff_file_declares_the_order_of_its_dates(tmp_path):
+    header = '@relation r\n@attribute a date "MM.dd.yyyy"\n@attribute y real\n@data\n'
+    (tmp_path / "a.arff").write_text(header + "03.01.2024,1\n04.01.2024,2\n")
+    assert read(tmp_path / "a.arff", target="y").x["a"].dt.month.tolist() == [3, 4]
+
+
 def test_parquet_and_arrow_columns_keep_their_zone(tmp_path):
     table(NAMED).to_parquet(tmp_path / "a.parquet")
     arrow = pd.read_parquet(tmp_path / "a.parquet", dtype_backend="pyarrow")
@@ -102,6 +117,7 @@ def test_the_latest_rows_are_the_latest_instants():
 def test_a_dataset_that_was_read_in_another_zone_is_refused():
     inputs = trained_on(WINTER)
     assert read_like(read(table(WINTER), target="y"), inputs, None).x["a"][0].hour == 9
+    assert not read_like(read(table(UTC), target="y"), trained_on(UTC), None).advice
     with pytest.raises(InputError, match=r"was read in UTC\+00:00"):
         read_like(read(table(UTC), target="y"), inputs, None)
 
@@ -214,13 +230,13 @@ def test_durations_that_a_model_took_as_categories_stay_so():
     assert read(frame, target="slot", positive="12:00").y.tolist() == ["09:00", "12:00"]
 
 
-def test_new_numbers_in_another_unit_are_refused():
+def test_new_numbers_in_another_unit_are_reported():
     assert read_new(["USD 7"], trained_on(["$5", "$12"])).x["a"].tolist() == [7]
     with pytest.raises(InputError, match=r"is in €, and the training data was in \$"):
         read_new(["€7"], trained_on(["$5", "$12"]))
-    assert read_new(["12%"], trained_on([0.05, 0.4])).x["a"].tolist() == [0.12]
-    with pytest.raises(InputError, match=r"'12%' .* not a plain number"):
-        read_new(["12%"], trained_on([5, 40]))
+    assert not read_new(["12%"], trained_on(["5%", "40%"])).advice
+    (warning,) = read_new(["12%"], trained_on([5, 40])).advice
+    assert "12% is read as 0.12" in warning.message
 
 
 def test_a_class_of_the_model_is_a_class_in_every_file():

@@ -50,8 +50,6 @@ class Field:
     percent: bool = False
     numeric: bool = False
     """A category whose values are all numbers, which may be written with either mark."""
-    largest: float = 0.0
-    """The largest magnitude of its plain numbers. Among numbers up to 40, `12%` may mean 12."""
     currency: str | None = None
     duration: DurationFormat | None = None
     clock: Clock | None = None

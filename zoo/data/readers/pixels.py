@@ -175,6 +175,8 @@ def _sixteen_bit_colour(image: Image.Image, file: IO[bytes]) -> DeepImage | None
 
 
 def _raw_mode(image: Any) -> str:
+    if not image.tile:
+        raise ValueError("it holds no pixels")
     arguments = image.tile[0].args
     return str(arguments[0] if image.format == "TIFF" else arguments)
 

@@ -103,7 +103,9 @@ def _read(source: Source, request: Request) -> Dataset:
         if isinstance(source, Dataset):
             _refuse_other_reading(source, request.schema or source.schema)
             dataset = _read_memory(source.x, source.y, source.name, request)
-            return replace(dataset, row_names=source.row_names, path=source.path)
+            # Its times lost their offsets when they were first read, so nothing is assumed now.
+            advice = tuple(item for item in dataset.advice if item.kind != "time-zone")
+            return replace(dataset, row_names=source.row_names, path=source.path, advice=advice)
         # To `predict`, a tuple of two rows is two examples.
         is_pair = isinstance(source, tuple) and len(source) == 2
         if isinstance(source, tuple) and is_pair and (request.labelled or _is_batch(source[0])):

@@ -157,7 +157,7 @@ def _by_schema(sheet: Sheet, schema: Schema, request: Request) -> Dataset:
         return _with_images(dataset, *_find([schema.input or ""], sheet, request))
     found = _find([field.name for field in schema.fields], sheet, request)
     x = {f.name: _read(cells, f.kind) for f, cells in zip(schema.fields, found, strict=True)}
-    advice = tuple(item for cells in found for item in cells.time_zone_advice())
+    advice = tuple(item for cells in found for item in cells.assumptions())
     return replace(dataset, x=pd.DataFrame(x, copy=False), advice=advice)
 
 

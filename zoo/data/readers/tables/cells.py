@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -103,9 +104,6 @@ class Cells:
         percent = self.numerals.percent
         if percent.any() or self._was_percent:  # among 12% and 20%, 15 is not 1500%
             self.refuse(self.present & ~percent & (np.abs(numbers) > 1), "a percentage with its %")
-        if self.field and self.field.largest > 1:
-            fits_either_way = percent & (100 * np.abs(numbers) <= 2 * self.field.largest)
-            self.refuse(self.present & fits_either_way, "a plain number, as in training")
         currencies = self.numerals.currencies()
         if len(currencies) > 1:
             raise InputError(
@@ -169,10 +167,9 @@ class Cells:
         return Times(local[self.text.codes], offsets[self.text.codes])
 
     def dates(self) -> Array:
-        """In local time. New data is converted to the time zone of the training data."""
-        if self.field is None:
-            return self.times.local
-        if (clock := self.field.clock) is None:
+        """In the local time of the training data."""
+        clock = self.field.clock if self.field else self.times.clock
+        if clock is None:
             return self.times.on(Clock(offsets=(0,)))
         if (unclear := self.times.ambiguous(clock)).any():
             raise InputError(
@@ -182,22 +179,22 @@ class Cells:
             )
         return self.times.on(clock)
 
-    def time_zone_advice(self) -> list[Advice]:
-        """What `dates` had to assume about new data."""
-        if self.field is None or (clock := self.field.clock) is None:
-            return []
-        assumptions = {
-            "no offset, taken to be UTC as in training": self.times.assumed_utc(clock),
-            f"an offset an hour from training's {clock}, taken to be daylight saving": (
-                self.times.daylight_saving(clock)
-            ),
-        }
+    def assumptions(self) -> Iterator[Advice]:
+        """What had to be assumed about new cells that are written unlike the training data."""
+        assert self.field
         column = f"Column {self.name!r} of {self.sheet.source}"
-        return [
-            Advice("time-zone", f"{column} has {counted(int(rows.sum()), 'time')} with {what}.")
-            for what, rows in assumptions.items()
-            if rows.any()
-        ]
+        is_written_number = self.field.kind == "number" and self.typed is None
+        if is_written_number and not self.field.percent and self.numerals.percent.any():
+            message = "has percentages, and the training data had none. 12% is read as 0.12."
+            yield Advice("percent", f"{column} {message}")
+        if (clock := self.field.clock) is None:
+            return
+        if count := int(self.times.assumed_utc(clock).sum()):
+            message = "with no offset, taken to be in UTC like the training data."
+            yield Advice("time-zone", f"{column} has {counted(count, 'time')} {message}")
+        if count := int(self.times.daylight_saving(clock).sum()):
+            message = f"with an offset an hour from training's {clock}, taken for daylight saving."
+            yield Advice("time-zone", f"{column} has {counted(count, 'time')} {message}")
 
     @cached_property
     def date_order(self) -> str | None:
@@ -260,13 +257,14 @@ class Cells:
         if kind != "number" and not numeric:
             return Field(self.name, kind)
         percent = self.typed is None and bool(self.numerals.percent.any())
-        field = Field(self.name, kind, self._mark_to_keep, percent=percent, numeric=numeric)
         if numeric:
-            return field
+            return Field(self.name, kind, self._mark_to_keep, percent=percent, numeric=True)
         currencies = self.numerals.currencies() if self.typed is None else []
-        return replace(
-            field,
-            largest=0.0 if percent else float(np.fmax.reduce(abs(self.numbers(True)), initial=0)),
+        return Field(
+            self.name,
+            kind,
+            self._mark_to_keep,
+            percent=percent,
             currency=currencies[0] if currencies else None,
             duration=self.duration_format,
         )

@@ -28,7 +28,8 @@ from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown
 
 # The ARFF library has no dates. As text, they are recognised like those of any table.
-_ARFF_DATE = re.compile(r"""(?i)^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)date\b.*""")
+_ARFF_DATE = re.compile(r"""(?i)^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)date\b(.*)""")
+_ARFF_ORDERS = {"day-first": r"\W*d+\W+M", "month-first": r"\W*M+\W+d"}
 
 
 def read_delimited(path: Path, request: Request) -> Dataset:
@@ -64,11 +65,19 @@ def read_arff(path: Path, request: Request) -> Dataset:
     import arff
 
     request.refuse("an ARFF file", "part")
+    orders: set[str] = set()
+
+    def as_string(date: re.Match[str]) -> str:
+        orders.update(order for order, start in _ARFF_ORDERS.items() if re.match(start, date[2]))
+        return f"{date[1]}string"
+
     try:
         with closing(text_lines(path, request.encoding)) as lines:
-            content = arff.load(_ARFF_DATE.sub(r"\1string", line) for line in lines)
+            content = arff.load(_ARFF_DATE.sub(as_string, line) for line in lines)
     except arff.ArffException as error:
         raise InputError(f"Cannot read {path} as ARFF: {error} Mend it, or use CSV.") from error
+    if len(orders) == 1 and request.dates is None:
+        request = replace(request, dates=orders.pop())
     frame = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
     nominal = {name: "category" for name, kind in content["attributes"] if isinstance(kind, list)}
     return to_dataset(

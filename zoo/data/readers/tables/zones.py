@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,6 +65,9 @@ class Times:
     def clock(self) -> Clock:
         """What a model keeps of these times, to read new ones alike."""
         offsets = np.unique(self.offsets[self._zoned].round()).astype(int).tolist()
+        local = [offset for offset in offsets if offset != 0]
+        if _span_several_places(offsets) and not _span_several_places(local):
+            offsets = local  # the times of one place, of which some were written in UTC
         has_time = bool((self.local > self.local.astype("datetime64[D]")).any())
         return Clock(tuple(offsets), self.zone, has_time)
 
@@ -89,8 +93,7 @@ class Times:
             return np.zeros(len(self.local), bool)
         new = self._zoned & ~np.isin(self.offsets, clock.offsets)
         # Among times from several places, a new offset is one more place. UTC is no place.
-        several_places = bool(clock.offsets) and np.ptp(clock.offsets) > _DAYLIGHT_SAVING_MINUTES
-        return np.asarray(new & (self.offsets == 0) if several_places else new)
+        return np.asarray(new & (self.offsets == 0) if _span_several_places(clock.offsets) else new)
 
     def daylight_saving(self, clock: Clock) -> Bool[np.ndarray, " m"]:
         """Local times whose offset is an hour from the only one in training."""
@@ -105,6 +108,10 @@ class Times:
     @property
     def _zoned(self) -> Bool[np.ndarray, " m"]:
         return np.asarray(~np.isnan(self.offsets))
+
+
+def _span_several_places(offsets: Sequence[int]) -> bool:
+    return bool(offsets) and max(offsets) - min(offsets) > _DAYLIGHT_SAVING_MINUTES
 
 
 def _shifted(times: Array, minutes: Float[np.ndarray, " m"]) -> Array:
