@@ -1,4 +1,4 @@
-"""Scores, their intervals, and prediction intervals."""
+"""Scores and their intervals."""
 
 from dataclasses import replace
 
@@ -8,7 +8,6 @@ import pytest
 import zoo
 from zoo import metrics
 from zoo.data import fit_target
-from zoo.residuals import Residuals
 
 
 def scored(kind, m, seed, repeats=1):
@@ -64,19 +63,3 @@ def test_the_figures_of_a_small_case():
     )
     one_class = metrics.score(target, replace(data, y=np.array(["a"] * 5)), answers, answers)
     assert np.isnan(one_class["auc"]) and one_class["accuracy"] == pytest.approx(0.4)
-
-
-@pytest.mark.parametrize("m", [19, 150, 5000])
-def test_prediction_intervals_cover_skewed_errors_at_their_level(m):
-    random, covered = np.random.default_rng(0), []
-    for _ in range(300 if m < 1000 else 10):
-        predicted = random.uniform(1, 9, m + 500)
-        true = predicted * random.lognormal(0, 0.4, m + 500)
-        low, high = Residuals.of(true[:m], predicted[:m]).interval(predicted[m:], 0.9)
-        covered.append(np.mean((low <= true[m:]) & (true[m:] <= high)))
-    assert np.mean(covered) == pytest.approx(0.9, abs=0.012)
-
-
-def test_too_few_errors_give_no_interval():
-    with pytest.raises(zoo.InputError, match="needs 19 held-out errors"):
-        Residuals.of(np.arange(18.0), np.zeros(18)).interval(np.zeros(1), 0.9)

@@ -15,8 +15,9 @@ from jaxtyping import Float, Int, Num
 
 from zoo.errors import InputError
 
-_ROWS_PER_BIN, _MAX_BINS = 50, 12
-_PRIOR_ROWS = 2
+_SCREENING_BINS, _BIN_COUNTS = 6, (2, 4, 6, 12, 24, 48)
+"""A number is chosen at one resolution, and its factor gets the resolution that suits it."""
+_PRIOR_ROWS = 1
 """A bin's factor is shrunk towards 1, as if it also had this many typical rows."""
 _MAX_FACTORS = 8
 _MAX_KEPT = 1999
@@ -36,7 +37,7 @@ class Factor:
 
     def __call__(self, x: Rows, predicted: Column) -> Column:
         argument = predicted if self.feature is None else x[:, self.feature]
-        return np.interp(argument, self.knots, self.values)
+        return np.asarray(np.interp(argument, self.knots, self.values))
 
 
 @dataclass(frozen=True)
@@ -70,22 +71,27 @@ def fit_residuals(
 
     `is_category` has an entry for each feature of `x` that the width may depend on.
     """
-    bins = {j: _Bins.of(x[:, j], is_category[j]) for j in is_category}
-    candidates = {None: _Bins.of(predicted, is_category=False), **bins}
+
+    def binned(feature: int | None, count: int) -> _Bins:
+        if feature is not None and is_category[feature]:
+            return _Bins.of_codes(x[:, feature])
+        return _Bins.of_numbers(predicted if feature is None else x[:, feature], count)
+
+    candidates = {feature: binned(feature, _SCREENING_BINS) for feature in (None, *is_category)}
     # The best of k useless candidates gains up to about 2·log(k) by chance.
-    threshold = 2 * math.log(len(candidates)) + 2
+    threshold = 2 * math.log(len(candidates) * len(_BIN_COUNTS))
     scaled, factors = true - predicted, list[Factor]()
     while len(factors) < _MAX_FACTORS and np.ptp(sizes := np.sqrt(np.abs(scaled))):
         sizes /= sizes.mean()  # square roots, so that a few huge errors do not decide
-        gains = {feature: groups.gain(sizes) for feature, groups in candidates.items()}
+        gains = {feature: bins.gain(sizes) for feature, bins in candidates.items()}
         best = max(gains, key=gains.__getitem__)
-        if gains[best] < threshold:
+        bins = max((binned(best, count) for count in _BIN_COUNTS), key=lambda b: b.gain(sizes))
+        if bins.gain(sizes) < threshold:
             break
-        groups = candidates[best]
-        means, left_out = groups.means(sizes)
-        factors.append(Factor(best, tuple(groups.knots.tolist()), tuple((means**2).tolist())))
+        means, left_out = bins.means(sizes)
+        factors.append(Factor(best, tuple(bins.knots.tolist()), tuple((means**2).tolist())))
         # Like a new row's, each error is scaled by a factor that it had no part in.
-        scaled = scaled / (factors[-1](x, predicted) * (left_out / means[groups.index]) ** 2)
+        scaled = scaled / (factors[-1](x, predicted) * (left_out / means[bins.of_row]) ** 2)
     if len(scaled) > _MAX_KEPT:
         scaled = np.quantile(scaled, np.arange(1, _MAX_KEPT + 1) / (_MAX_KEPT + 1))
     return Residuals(tuple(factors), tuple(np.sort(scaled).tolist()))
@@ -94,30 +100,32 @@ def fit_residuals(
 class _Bins(NamedTuple):
     """Rows with the same category, or with nearby values of a number."""
 
-    index: Int[np.ndarray, " m"]
+    of_row: Int[np.ndarray, " m"]
     knots: Float[np.ndarray, " bins"]
     counts: Int[np.ndarray, " bins"]
 
     @staticmethod
-    def of(values: Column, is_category: bool) -> "_Bins":
-        if is_category:  # each code has its own knot, and the first is for unseen values
-            index = values.astype(np.int32) + 1
-            counts = np.bincount(index, minlength=index.max() + 2)
-            return _Bins(index, np.arange(len(counts)) - 1.0, counts)
-        distinct, index = np.unique(values, return_inverse=True)
-        if len(distinct) > _MAX_BINS:
-            count = np.clip(len(values) // _ROWS_PER_BIN, 2, _MAX_BINS)
-            edges = np.quantile(values, np.arange(1, count) / count, method="lower")
-            index = np.unique(np.searchsorted(edges, values), return_inverse=True)[1]
-        counts = np.bincount(index)
-        medians = np.sort(values)[np.cumsum(counts) - counts // 2 - 1]
-        return _Bins(index.astype(np.int32), medians.astype(np.float64), counts)
+    def of_codes(codes: Column) -> "_Bins":
+        """Each code has its own knot. The first and last are for values that these rows lack."""
+        of_row = codes.astype(np.int32) + 1
+        counts = np.bincount(of_row, minlength=of_row.max() + 2)
+        return _Bins(of_row, np.arange(len(counts)) - 1.0, counts)
+
+    @staticmethod
+    def of_numbers(values: Column, count: int) -> "_Bins":
+        ordered = np.sort(values)
+        if len(edges := np.unique(ordered)) > count:
+            edges = np.unique(ordered[np.arange(1, count + 1) * len(values) // count - 1])
+        of_row = np.searchsorted(edges, values).astype(np.int8)
+        counts = np.bincount(of_row)
+        medians = ordered[np.cumsum(counts) - counts // 2 - 1]
+        return _Bins(of_row, medians.astype(np.float64), counts)
 
     def means(self, sizes: Column) -> tuple[Float[np.ndarray, " bins"], Column]:
         """Each bin's mean, and for each row the mean of the other rows in its bin."""
-        sums = np.bincount(self.index, sizes, len(self.counts)) + _PRIOR_ROWS
+        sums = np.bincount(self.of_row, sizes, len(self.counts)) + _PRIOR_ROWS
         counts = self.counts + _PRIOR_ROWS
-        return sums / counts, (sums[self.index] - sizes) / (counts[self.index] - 1)
+        return sums / counts, (sums[self.of_row] - sizes) / (counts[self.of_row] - 1)
 
     def gain(self, sizes: Column) -> float:
         """How far the bins lower the leave-one-out squared error, in units of its variance."""

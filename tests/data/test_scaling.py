@@ -1,11 +1,10 @@
-"""A straight line is learnt and continued, a long tail is resolved, and a slip does little harm."""
+"""A straight line is learnt and continued, a long tail is resolved, and a typo does little harm."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import zoo
-from zoo.data.features.outliers import without_outliers
 
 pytestmark = pytest.mark.filterwarnings("ignore::zoo.ZooWarning")
 
@@ -45,58 +44,30 @@ def test_a_long_tail_that_the_target_does_not_follow_is_squashed():
 
 
 @NETWORKS
-@pytest.mark.parametrize("slip", [10, 1e3, -1e12])
+@pytest.mark.parametrize("factor", [10, 1e3, -1e12])
 @pytest.mark.parametrize("side", ["train", "validation"])
-def test_a_mistyped_input_does_little_harm(side, slip, options):
+def test_a_mistyped_input_does_little_harm(side, factor, options):
     x, y = EVEN[0].copy(), 2 * EVEN[0] + NOISE
     parts = zoo.split(zoo.read((np.arange(400), y)), 0.1, stratify=False)
     rows = parts[side == "validation"].x[:, 0]
-    x[rows[x[rows] > 50][0]] *= slip
+    x[rows[x[rows] > 50][0]] *= factor
     run = fitted(x, y, **options)
     assert run.model.evaluate((EVEN[1], 2 * EVEN[1]))["r2"] > 0.995
-    assert run.model.predict([200]) == pytest.approx(400, rel=0.1)
     assert [warning.kind for warning in run.warnings] == ["outliers"]
+    # The data now contradicts the line on that side, so values beyond the limit are reported.
+    assert [item.kind for item in run.model.read([np.sign(factor) * 300]).advice] == ["far-out"]
 
 
-@pytest.mark.slow
-def test_a_mistyped_target_loses_its_row_unless_a_loss_is_named():
-    y = 2 * EVEN[0] + NOISE
-    y[7] = 1e5
-    run = fitted(EVEN[0], y)
-    assert run.model.evaluate((EVEN[1], 2 * EVEN[1]))["r2"] > 0.995
-    assert "Left out 1 row" in run.warnings[0].message
-    assert sum(fitted(EVEN[0], y, loss="squared").rows.values()) == 400
+def test_a_line_is_still_continued_in_the_other_columns_and_direction():
+    x, y = EVEN.T.copy(), 2 * EVEN[0] + EVEN[1] + NOISE
+    x[7, 0] = 1e6
+    model = zoo.train((x, y), hidden=()).model
+    np.testing.assert_allclose(model.predict([[-100, 0], [50, 1000]]), [-200, 1100], rtol=0.05)
 
 
-@pytest.mark.parametrize(
-    ("x", "y"),
-    [
-        (np.append(EVEN[0], 1e5), np.append(EVEN[0], 1e5)),
-        (np.append(np.zeros(390), 2.0 ** np.arange(0, 30, 3)), NOISE),
-        (np.where(NOISE > 1.3, -999, EVEN[0]), NOISE),
-    ],
-    ids=["extreme on both sides", "mostly zero", "too common for a slip"],
-)
-def test_values_that_are_no_slips_stay(x, y):
-    data = without_outliers(zoo.read((x, y)), quantity=True, targets_too=True)
-    np.testing.assert_array_equal(data.x[:, 0], x)
-    assert data.advice == ()
-
-
-def test_mending_a_slip_leaves_the_callers_data_alone():
-    x = np.append(EVEN[0], 1e9)[:, None]
-    frame = pd.DataFrame({"x": x[:, 0]})
-    for source in (x, frame):
-        mended = without_outliers(zoo.Dataset(source, np.append(NOISE, 0)), True, True)
-        assert np.max(mended.x) < 100 < np.max(source)
-
-
-@pytest.mark.parametrize("cause", ["category", "threshold", "class"])
-def test_a_rare_group_is_no_set_of_slips(cause):
-    rare = EVEN[0] > np.sort(EVEN[0])[-7]
-    frame = pd.DataFrame({"km": EVEN[1], "y": np.where(rare, 2000, 200) + NOISE})
-    frame["v"] = np.where(rare, "first", "second") if cause == "category" else EVEN[0]
-    if cause == "class":
-        frame = frame.assign(v=frame["y"], y=rare)
-    data = zoo.read(frame, target="y")
-    assert without_outliers(data, cause != "class", targets_too=True).advice == ()
+def test_a_mistyped_date_does_little_harm():
+    days = np.datetime64("2020-01-01") + (10 * EVEN[0]).astype("timedelta64[D]")
+    typed = np.where(np.arange(400) == 7, np.datetime64("1820-03-04"), days)
+    run = fitted(typed, EVEN[0], hidden=())
+    assert run.model.evaluate((pd.DataFrame({"x": days}), EVEN[0]))["r2"] > 0.99
+    assert "1820-03-04 in 'x'" in run.warnings[0].message

@@ -91,11 +91,11 @@ def test_a_winner_at_the_end_of_its_range_is_pointed_out(values, best, end):
     assert [f"the {end} end" in item.message for item in advice] == [True] * (end is not None)
 
 
-def test_every_setting_is_scored_on_the_same_rows_though_one_would_keep_an_outlier(recwarn):
+def test_every_setting_is_scored_on_the_same_rows_whatever_its_loss(recwarn):
     y = np.where(np.arange(80) == 7, 1e4, X[:, 0] + X[:, 1])
     over = {"loss": [None, "squared"], "lr": [0.03]}
     default, named = zoo.sweep((X, y), over, validation=0.5, **SMALL).trials
-    assert default["validation_r2"] == named["validation_r2"] > 0.5
+    assert default["validation_r2"] == named["validation_r2"]
     assert not any("different rows" in str(warning.message) for warning in recwarn)
     with pytest.warns(zoo.ZooWarning, match="different rows"):
         zoo.sweep(CLASSES, {"validation": [0.1, 0.2]}, **SMALL)

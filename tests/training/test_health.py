@@ -10,6 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 import zoo
 from zoo import nn
+from zoo.training.advice.diagnostics import trivial_loss
+from zoo.training.encoded import Examples
 
 pytestmark = pytest.mark.slow
 
@@ -101,7 +103,7 @@ def test_memorising_a_wide_table_is_cured_by_the_penalty():
 
 def test_wild_targets_are_cured_by_the_absolute_loss():
     data, clean = (X, X[:, 0] + 200 * (np.arange(400) % 100 == 0)), (X, X[:, 0])
-    sick = zoo.train(data, test=clean, loss="squared", **AUTO)  # or they would be left out
+    sick = zoo.train(data, test=clean, **AUTO)
     assert kinds(sick) == ["baseline"]
     well = zoo.train(data, test=clean, **cured(AUTO, sick.advice[0].message))
     assert well.scores["test"]["r2"] > 0.9 > sick.scores["test"]["r2"]
@@ -155,3 +157,16 @@ def test_the_published_cat_runs_are_quiet(real_data, options):
 def test_the_published_flower_run_is_quiet():
     options = {"hidden": 4, "activation": "tanh", "init": "small", "seed": 2, "lr": 1.2}
     assert zoo.train("flower", recipe="textbook", steps=10_000, **options).advice == ()
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize(("loss", "delta"), [("huber", 1), ("huber", 0.1), ("absolute", 1)])
+def test_the_baseline_is_the_best_constant_under_the_networks_own_loss(loss, delta, is_weighted):
+    random = np.random.default_rng(0)
+    y, weights = random.lognormal(0, 1.5, (201, 1)), random.uniform(0, 2, (201, 1)) ** is_weighted
+    errors = np.abs(y - np.linspace(0, 5, 5001))
+    huber = np.where(errors < delta, errors**2 / 2, delta * (errors - delta / 2))
+    expected = np.mean(weights * (huber if loss == "huber" else errors), axis=0).min()
+    net = zoo.nn.Architecture((1, 1), (), "linear", loss, huber_delta=delta)
+    examples = Examples(y, y, weights if is_weighted else None)
+    assert trivial_loss(net, examples, examples) == pytest.approx(expected, rel=1e-4)

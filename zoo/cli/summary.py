@@ -48,8 +48,8 @@ def print_scores(run: Run) -> None:
     say()
     print_table(*run.table())
     say("In brackets are 95% intervals. The baseline ignores the inputs.")
-    part, scores = list(run.scores.items())[-1]
-    print_classes(scores, part)
+    part = next(part for part in ("test", "validation", "train") if part in run.scores)
+    print_classes(run.scores[part], part)
     if shown := list(run.importance.items())[:_MOST_COLUMNS]:
         say()
         print_table(["column", "importance"], [[name, f"{rise:.3f}"] for name, rise in shown])
@@ -64,7 +64,14 @@ def print_scores(run: Run) -> None:
 def print_classes(scores: Scores, part: str) -> None:
     if rows := scores.classes:
         say()
-        header = ["class", f"{part} rows".strip(), "precision", "recall", "f1", "auc"]
+        header = [
+            "class",
+            f"{part} rows".strip(),
+            "precision",
+            "recall",
+            "f1",
+            "auc",
+        ]
         cells: list[list[Any]] = [
             [str(row["class"]), *list(row.values())[1:]] for row in rows[:_MOST_ROWS]
         ]

@@ -62,6 +62,7 @@ class Dataset:
     schema: Schema = field(default_factory=Schema)
     labelling: Labelling = Labelling()
     left_out: dict[str, str] = field(default_factory=dict)  # column: why
+    unused_codes: dict[str, Array] = field(default_factory=dict)  # of left-out columns that repeat
     input_limits: dict[str, Limits] = field(default_factory=dict)  # by column, for `Scale`
     blank_rows: tuple[BlankRow, ...] = ()
     advice: tuple[Advice, ...] = ()  # what the user should know of the reading
@@ -88,6 +89,7 @@ class Dataset:
             times=None if self.times is None else self.times[chosen],
             weights=None if self.weights is None else self.weights[chosen],
             included={name: cells[chosen] for name, cells in self.included.items()},
+            unused_codes={name: codes[chosen] for name, codes in self.unused_codes.items()},
             blank_rows=(),
         )
 

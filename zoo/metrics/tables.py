@@ -31,4 +31,5 @@ def table(
         ]
         for name in names
     ]
-    return ["metric", *scores, "baseline"], [*body, ["rows", *(f"{rows[p]:,}" for p in scores), ""]]
+    header = ["metric", *(part.replace("_", " ") for part in scores), "baseline"]
+    return header, [*body, ["rows", *(f"{rows[p]:,}" for p in scores), ""]]

@@ -6,7 +6,6 @@ same however many values a category has, and the equations stay as they are writ
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -63,7 +62,8 @@ class _Transposed:
 class Lookup:
     """Turns a batch of encoded rows, which hold a code for each category, into `SparseInputs`."""
 
-    expand_dense: Callable[[Num[Any, "m encoded"]], Float[Any, "k m"]]
+    expand_dense: Any
+    """A pytree that is also a function, from encoded rows to the dense rows of X."""
     dense_rows: Int[Any, " k"]
     features: Int[Any, " categories"]
     """Where an encoded row holds each category's code. The code of an unseen value is -1."""

@@ -8,17 +8,18 @@ import numpy as np
 from zoo.data import Dataset
 from zoo.data.dataset import sample_rows
 from zoo.engine import Timings
-from zoo.errors import warn
-from zoo.metrics import Answers
+from zoo.errors import Advice, warn
+from zoo.metrics import Answers, Scores, headline
 from zoo.predictor import Predictor
 from zoo.residuals import Residuals, fit_residuals
-from zoo.training.advice import health, leaks
+from zoo.training.advice import health, leaks, subjects
 from zoo.training.encoded import Examples
 from zoo.training.importance import HeldOut, has_columns, importance
 from zoo.training.run import Run, Shown
 from zoo.training.trained import Trained
 
 MOST_TRAINING_ROWS_SCORED = 100_000
+NEW_GROUPS = "new_groups"
 
 
 def conclude(
@@ -48,6 +49,13 @@ def conclude(
         scale = cost / found["mean_loss"] if has_weights and found["mean_loss"] else 1
         found["cost"], found.intervals["cost"] = cost, (cost + scale * low, cost + scale * high)
 
+    recognised = []
+    if by_group := _score_on_new_groups(trained, model, scores.get("validation")):
+        # The test scores stay last, since the summary and the plots are of the last part.
+        tested = {"test": scores.pop("test")} if test else {}
+        scores |= {NEW_GROUPS: by_group[0], **tested}
+        recognised = [by_group[1]]
+
     @cache
     def held_out() -> list[HeldOut]:
         if folds and not encoded.validation:
@@ -73,6 +81,7 @@ def conclude(
         *fold.train.advice,
         *health.doubtful_target(model.target),
         *leaks.inputs_like_target(fold.train, model.target),
+        *recognised,
         *leaks.reliance_on_time(held_out(), fold.train),
         *([*test.advice, *leaks.repeated_rows(known, test, model.target)] if test else ()),
     ]
@@ -92,6 +101,27 @@ def conclude(
         _shown=Shown.of(last, *parts[last], model),
         _sources=tuple(data.path for data in (fold.train, test) if data),
     )
+
+
+def _score_on_new_groups(
+    trained: Trained, model: Predictor, validation: Scores | None
+) -> tuple[Scores, Advice] | None:
+    """Where the model recognises rows by a column's values, and scores far worse on new ones."""
+    encoded = trained.fold.encoded
+    if not validation or encoded.source.groups is not None or encoded.source.times is not None:
+        return None
+    error = subjects.relative_error(validation)
+    for column, groups, _ in subjects.likeliest_subjects(encoded, error):
+        if not (held_out := trained.retrain_by_group(groups)):
+            continue
+        data = replace(encoded.source, groups=groups).take(held_out.rows)
+        answers = model.from_logits(held_out.logits, encoded.train.y[held_out.rows])
+        scores, metric = model.score(data, answers), headline(model.target, validation)
+        if subjects.is_large_rise(subjects.relative_error(scores) - error, error):
+            return scores, subjects.warning(
+                data, column, metric, validation[metric], scores[metric]
+            )
+    return None
 
 
 def _residuals(trained: Trained, model: Predictor) -> tuple[Residuals, ...]:

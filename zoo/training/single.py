@@ -16,22 +16,25 @@ from zoo.config import Config, Keywords, Reading
 from zoo.data import Dataset, Source, Target, read, read_like, split
 from zoo.data.dataset import sample_rows
 from zoo.data.features.extremes import review_extremes
+from zoo.data.features.splitting import sides
 from zoo.engine import Outcome, Tracker
 from zoo.engine.digest import digest
 from zoo.engine.tracking import Progress
 from zoo.errors import DivergedError
 from zoo.keywords import checked, part
-from zoo.predictor import Predictor
+from zoo.predictor import HostParams, Predictor
 from zoo.training import class_weights, ensemble, network, run
 from zoo.training.advice import health
 from zoo.training.conclusion import conclude
-from zoo.training.encoded import Fold, encoding_of
+from zoo.training.encoded import EncodedData, Fold, encoding_of
 from zoo.training.pilot import with_augmentation
 from zoo.training.recipes import Hyperparameters, resolve, validation_share
 from zoo.training.task import encoded_for, identity_of, train_networks
-from zoo.training.trained import Trained
+from zoo.training.trained import HeldOutLogits, Trained
 
 _MOST_CALIBRATED = 100_000
+_GROUPS_HELD_OUT = 0.25
+"""More than the usual fraction, since a score on few groups is noisy."""
 
 
 def train(
@@ -94,11 +97,7 @@ def _train_network(fold: Fold, options: Config, tracker: Tracker, identity: str)
 
 def from_outcome(fold: Fold, options: Config, hyper: Hyperparameters, outcome: Outcome) -> Trained:
     encoded, params = encoded_for(hyper, fold.encoded), outcome.params()
-    model = Predictor(hyper.net, params, encoded.inputs, encoded.target)
-    if "class_weight" in options and options.get("recipe") != "textbook":
-        rows = sample_rows(np.arange(len(fold.train)), _MOST_CALIBRATED)
-        (x, y, _), weights = fold.encoded.train.take(rows), fold.train.take(rows).weights
-        model = class_weights.calibrated(model, options["class_weight"], x, y, weights)
+    model = _model(fold.encoded, options, hyper, params)
     costs = {"train": outcome.train_cost}
     costs |= {} if outcome.validation_cost is None else {"validation": outcome.validation_cost}
     advise = partial(health.examine, params, hyper, encoded, outcome)
@@ -109,8 +108,39 @@ def from_outcome(fold: Fold, options: Config, hyper: Hyperparameters, outcome: O
         outcome.history(),
         outcome.kept_step,
         advise,
+        partial(_retrain_by_group, encoded, options, hyper),
         costs,
     )
+
+
+def _retrain_by_group(
+    encoded: EncodedData, options: Config, hyper: Hyperparameters, groups: np.ndarray
+) -> HeldOutLogits | None:
+    data = replace(encoded.source, groups=groups)
+    kept, held_out = sides(data, _GROUPS_HELD_OUT, stratify=encoded.target.task == "classes")
+    train = encoded.train.take(kept)
+    rest = replace(encoded, train=train, stopping=None, source=data.take(kept))
+    stopping = rest.for_early_stopping if hyper.keep_best else None
+    is_full = (hyper.batch_size or 0) >= (stopping or rest).m
+    hyper = replace(hyper, batch_size=None if is_full else hyper.batch_size)
+    (outcomes,) = train_networks(
+        rest, {0: ("", replace(hyper, keep_best=bool(stopping)))}, Tracker()
+    )
+    if outcomes[0].diverged:
+        return None
+    model = _model(rest, options, hyper, outcomes[0].params())
+    return HeldOutLogits(np.flatnonzero(held_out), model.logits(encoded.train.x[held_out]))
+
+
+def _model(
+    encoded: EncodedData, options: Config, hyper: Hyperparameters, params: HostParams
+) -> Predictor:
+    model = Predictor(hyper.net, params, encoded.inputs, encoded.target)
+    if "class_weight" not in options or options.get("recipe") == "textbook":
+        return model
+    rows = sample_rows(np.arange(encoded.m), _MOST_CALIBRATED)
+    (x, y, _), weights = encoded.train.take(rows), encoded.source.take(rows).weights
+    return class_weights.calibrated(model, options["class_weight"], x, y, weights)
 
 
 def split_keywords(keywords: Mapping[str, Any]) -> tuple[Config, Reading]:

@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from zoo.training.ensemble import Ensemble
 
 
+class HeldOutLogits(NamedTuple):
+    rows: Int[np.ndarray, " held_out"]
+    logits: Float[np.ndarray, "held_out nL"]
+
+
 class CrossValidated(NamedTuple):
     rows: Int[np.ndarray, " held_out"]
     """The training rows that are in a fold."""
@@ -37,6 +42,8 @@ class Trained:
     history: dict[str, np.ndarray]
     kept_step: int
     advise: Callable[[Mapping[str, Scores]], tuple[Advice, ...]]
+    retrain_by_group: Callable[[Int[np.ndarray, " m"]], HeldOutLogits | None]
+    """Trains again with whole groups of the training rows held out. None if that diverges."""
     costs: Mapping[str, float] = field(default_factory=dict)
     """By part of the data, where training saw more than the loss: a penalty, or class weights."""
     cross_validated: CrossValidated | None = None

@@ -20,7 +20,7 @@ from zoo.errors import Advice, counted
 _GAP_RATIO = 4.0
 """An isolated value is this many times as far from the median as the furthest ordinary one."""
 _MAX_ISOLATED_FRACTION = 0.02
-_LIMIT_RATIO = 1.5
+_LIMIT_RATIOS = (1.5, 6.0, np.inf)
 """A limit lies beyond the ordinary values, so that a network can still tell the extreme ones."""
 _MAX_NAMED = 3
 
@@ -31,25 +31,24 @@ def review_extremes(data: Dataset, target: Target) -> Dataset:
     """Adds warnings and `input_limits` to the same rows and values.
 
     One isolated input would outweigh every other row in a fit. So the model saturates there,
-    unless the target clearly follows the input all the way out.
+    unless the target clearly follows the input that far.
     """
     inputs, limits, isolated, codes = dict(_numeric_inputs(data)), {}, {}, {}
     targets, encoded_targets = {}, cache(lambda: target.scaled(data, centre=True).encode(data))
     if target.task == "quantity":
         targets = dict(zip(target.names, target.values(data).reshape(len(data), -1).T, strict=True))
     for name, values in (targets | inputs).items():
-        code, far_limits = _missing_value_code(values), _limits_of_ordinary(values)
+        code, ordinary = _missing_value_code(values), _ordinary_range(values)
         if code is not None:
             codes[name] = code, int(np.sum(values == code))
-        if far_limits is None:
+        if ordinary is None:
             continue
-        limited = far_limits.apply(values)
-        if len(rows := np.flatnonzero((np.abs(values - limited) > 0) & (values != code))):
+        median, reach = ordinary
+        if len(rows := np.flatnonzero((np.abs(values - median) > 2 * reach) & (values != code))):
             isolated[name] = len(rows), _cell(data, name, values, rows[0])
         if name in inputs:
-            known = ~np.isnan(values)
-            if not fits_clearly_better(values[known], limited[known], encoded_targets()[known]):
-                limits[name] = far_limits
+            limits[name] = _tightest_limits(values, median, reach, encoded_targets())
+    limits = {name: chosen for name, chosen in limits.items() if chosen != Limits()}
     advice = (*data.advice, *_code_warning(codes), *_isolated_warning(isolated))
     return replace(data, input_limits=limits, advice=tuple(dict.fromkeys(advice)))
 
@@ -62,8 +61,11 @@ def _numeric_inputs(data: Dataset) -> Iterator[tuple[str, Column]]:
         yield from ((f"x{index + 1}", feature) for index, feature in enumerate(x.T))
 
 
-def _limits_of_ordinary(values: Column) -> Limits | None:
-    """None unless a wide gap sets the few outermost values apart. A long tail has no such gap."""
+def _ordinary_range(values: Column) -> tuple[float, float] | None:
+    """The median, and the furthest ordinary value's distance from it.
+
+    None unless a wide gap sets the few outermost values apart. A long tail has no such gap.
+    """
     known = values[~np.isnan(values)].astype(np.float64)
     median = float(np.median(known)) if len(known) else 0.0
     distances = np.sort(np.abs(known[known != median] - median))
@@ -72,9 +74,23 @@ def _limits_of_ordinary(values: Column) -> Limits | None:
     tail = distances[max(len(distances) - count - 1, 0) :]
     if not len(gaps := np.flatnonzero(tail[1:] / _GAP_RATIO > tail[:-1])):
         return None
-    reach = _LIMIT_RATIO * float(tail[gaps[0]])
-    low, high = median - reach, median + reach
-    return Limits(low if known.min() < low else None, high if known.max() > high else None)
+    return median, float(tail[gaps[0]])
+
+
+def _tightest_limits(
+    values: Column, median: float, reach: float, y: Float[np.ndarray, "m nL"]
+) -> Limits:
+    """They are widened only as far as the target clearly follows the input."""
+    values, y = values[~np.isnan(values)], y[~np.isnan(values)]
+
+    def limits_at(ratio: float) -> Limits:
+        low, high = median - ratio * reach, median + ratio * reach
+        return Limits(low if values.min() < low else None, high if values.max() > high else None)
+
+    best, *wider = map(limits_at, _LIMIT_RATIOS)
+    for limits in wider:
+        best = limits if fits_clearly_better(limits.apply(values), best.apply(values), y) else best
+    return best
 
 
 def _missing_value_code(values: Column) -> float | None:

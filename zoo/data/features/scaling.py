@@ -32,7 +32,8 @@ class Limits:
 
     def apply(self, values: Num[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
         low = -np.inf if self.low is None else self.low
-        return np.clip(values, low, np.inf if self.high is None else self.high, dtype=np.float64)
+        high = np.inf if self.high is None else self.high
+        return np.asarray(np.clip(values, low, high, dtype=np.float64))
 
 
 @dataclass(frozen=True)

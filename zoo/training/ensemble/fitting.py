@@ -15,10 +15,10 @@ from zoo.training import class_weights
 from zoo.training.advice import health
 from zoo.training.encoded import EncodedData, Fold
 from zoo.training.ensemble import stacking
-from zoo.training.ensemble.candidates import Ensemble, plan
+from zoo.training.ensemble.candidates import Ensemble, folds_of, plan
 from zoo.training.ensemble.members import Member, Start, starts_of, train_members
 from zoo.training.ensemble.merging import summed, with_line
-from zoo.training.trained import CrossValidated, Trained
+from zoo.training.trained import CrossValidated, HeldOutLogits, Trained
 
 Numbers = Int[np.ndarray, " m"]
 
@@ -59,7 +59,27 @@ def train_ensemble(
     """`fold` is encoded without class weights, and `number` is each of its training rows' fold."""
     ensemble, encoded = plan(options, fold.encoded)
     target = class_weights.in_decisions(options.get("class_weight"), encoded.target)
-    encoded, times = replace(encoded, target=target), fold.train.times
+    fold = replace(fold, encoded=replace(encoded, target=target))
+    return _fit(ensemble, fold, number, "validation" not in options, tracker, identity)
+
+
+def _retrain_by_group(ensemble: Ensemble, fold: Fold, groups: Numbers) -> HeldOutLogits | None:
+    number = folds_of(replace(fold.train, groups=groups), fold.encoded.target)
+    if number is None:
+        return None
+    folds = _fit(ensemble, fold, number, True, Tracker(), "").cross_validated
+    return folds and HeldOutLogits(folds.rows, folds.logits)
+
+
+def _fit(
+    ensemble: Ensemble,
+    fold: Fold,
+    number: Numbers,
+    is_reported: bool,
+    tracker: Tracker,
+    identity: str,
+) -> Trained:
+    encoded, times = fold.encoded, fold.train.times
     folds = range(number.max() + 1)
     # The latest rows matter most, so after a split by time the model is trained again, on them all.
     final = folds if times is None else range(1, 2)
@@ -87,6 +107,9 @@ def train_ensemble(
     leader = list(weights)[contributions.argmax()]
     kept = {c: weight for c, weight in weights.items() if weight or c == leader}
 
+    # Only the leader's pair is trained again. It reuses a compiled program.
+    first = leader - leader % 2
+    pair = replace(ensemble, candidates=ensemble.candidates[first : first + 2])
     histories = [trained[leader, k].history for k in folds]
     history = {name: np.mean([h[name] for h in histories], axis=0) for name in histories[0]}
     return Trained(
@@ -94,16 +117,17 @@ def train_ensemble(
         settings=replace(
             ensemble, folds=len(folds), weights=tuple(kept.get(c, 0.0) for c in candidates)
         ),
-        fold=replace(fold, encoded=encoded),
+        fold=fold,
         history=history | {"step": histories[0]["step"]},
         kept_step=ensemble.candidates[leader].steps,
         advise=partial(health.examine_ensemble, encoded),
+        retrain_by_group=partial(_retrain_by_group, pair, fold),
         cross_validated=CrossValidated(
             rows,
             stacking.cross_fitted(
                 answers, fit, number[rows], None if times is None else times[rows]
             ),
             lambda: [(members.averaged(kept, [k]), np.flatnonzero(number == k)) for k in folds],
-            is_reported="validation" not in options,
+            is_reported,
         ),
     )

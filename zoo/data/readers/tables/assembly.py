@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -121,6 +122,7 @@ def _for_training(sheet: Sheet, request: Request) -> Dataset:
     paths = next((cells for cells in candidates if _names_images(cells)), None)
     if paths is not None:
         left_out |= {c.name: "the images are the input" for c in candidates if c is not paths}
+        dataset = replace(dataset, unused_codes=_unused_codes(sheet, left_out, request))
         return _with_images(replace(dataset, schema=replace(schema, input=paths.name)), paths)
     request.refuse("a table with no column of image files", "image_size")
 
@@ -137,7 +139,17 @@ def _for_training(sheet: Sheet, request: Request) -> Dataset:
         x[cells.name] = _read(cells, kind)
         fields.append(cells.as_field(kind))
     frame = pd.DataFrame(x, index=range(len(sheet.lines)), copy=False)
+    dataset = replace(dataset, unused_codes=_unused_codes(sheet, left_out, request))
     return replace(dataset, x=frame, schema=replace(schema, fields=tuple(fields)))
+
+
+def _unused_codes(sheet: Sheet, left_out: Collection[str], request: Request) -> dict[str, Array]:
+    """A column that is no input may still show which rows belong to one subject."""
+    codes = {}
+    for index, name in enumerate(sheet.names):
+        if name in left_out and (cells := Cells(sheet, index, request)).text.counts.max() > 1:
+            codes[name] = np.where(cells.present[cells.text.codes], cells.text.codes, -1)
+    return codes
 
 
 def _times(cells: Cells) -> Array:
