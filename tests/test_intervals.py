@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import zoo
-from zoo.residuals import fit_residuals
+from zoo.model.intervals import fit_residuals
 
 FEATURES = {j: j == 2 for j in range(12)}
 

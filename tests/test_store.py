@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import zoo
-from zoo import nn, store
+from zoo import nn
+from zoo.model import store
 
 X = np.random.default_rng(0).normal(size=(30, 3))
 

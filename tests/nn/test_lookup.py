@@ -9,8 +9,8 @@ import pytest
 import zoo
 from zoo import nn
 from zoo.data import fit_inputs
+from zoo.model.predictor import batch_expansion, numerics
 from zoo.nn.lookup import Lookup
-from zoo.predictor import batch_expansion, numerics
 
 pytestmark = pytest.mark.filterwarnings("ignore::zoo.ZooWarning")
 

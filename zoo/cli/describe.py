@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _network(args: argparse.Namespace) -> tuple[Architecture, Inputs | None]:
-    from zoo import store
+    from zoo.model import store
     from zoo.training import ensemble, network, recipes
     from zoo.training.single import prepared, read_training_data, split_keywords
 

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from zoo import metrics
-    from zoo.store import load
+    from zoo.model.store import load
 
     machine.cache_compilations()
     model = load(args.model)

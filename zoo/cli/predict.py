@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from zoo.files import to_csv
-    from zoo.store import load
+    from zoo.model.store import load
 
     machine.cache_compilations()
     given = options.keywords(options.given(args))

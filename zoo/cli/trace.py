@@ -33,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from zoo import store
     from zoo.files import require_writable, write_bytes
+    from zoo.model import store
     from zoo.tracing import trace
     from zoo.training import network, recipes
     from zoo.training.single import split_keywords

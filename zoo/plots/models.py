@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 
 from zoo.data import Dataset
 from zoo.errors import InputError
+from zoo.model.predictor import Predictor
 from zoo.plots.style import COLOURS, MARKERS, plain
-from zoo.predictor import Predictor
 
 _GRID = 160
 

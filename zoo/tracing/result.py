@@ -15,8 +15,8 @@ from zoo.check.numeric.measures import relative_error
 from zoo.config import TableFormat
 from zoo.errors import InputError, counted
 from zoo.keywords import checked_value
-from zoo.predictor import Predictor
-from zoo.store import checked_parameters
+from zoo.model.predictor import Predictor
+from zoo.model.store import checked_parameters
 from zoo.tracing import text
 from zoo.tracing.step import Named, Step, made_up, take_step
 

@@ -12,7 +12,7 @@ from jaxtyping import Float
 from zoo.data import Target
 from zoo.errors import InputError, unknown
 from zoo.metrics import by_class
-from zoo.predictor import Predictor, logits_of
+from zoo.model.predictor import Predictor, logits_of
 
 Asked = str | Mapping[Any, float]
 ByClass = Float[np.ndarray, " classes"]

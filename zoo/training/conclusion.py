@@ -10,8 +10,8 @@ from zoo.data.dataset import sample_rows
 from zoo.engine import Timings
 from zoo.errors import Advice, warn
 from zoo.metrics import Answers, Scores, headline
-from zoo.predictor import Predictor
-from zoo.residuals import Residuals, fit_residuals
+from zoo.model.intervals import Residuals, fit_residuals
+from zoo.model.predictor import Predictor
 from zoo.training.advice import health, leaks, subjects
 from zoo.training.encoded import Examples
 from zoo.training.importance import HeldOut, has_columns, importance

@@ -14,8 +14,8 @@ from zoo.data import Dataset, Expansion, Inputs, Target, fit_inputs
 from zoo.data.dataset import sample_rows
 from zoo.data.features.splitting import sides
 from zoo.errors import InputError
+from zoo.model.predictor import batch_expansion
 from zoo.nn.lookup import Lookup
-from zoo.predictor import batch_expansion
 from zoo.training import class_weights
 from zoo.training.network import asked_output
 from zoo.training.ridge import Line, ridge

@@ -22,9 +22,9 @@ from zoo import nn
 from zoo.data import Expansion
 from zoo.engine import Data
 from zoo.engine.task import Settings
+from zoo.model.predictor import HostParams
 from zoo.nn.activations import Matrix
 from zoo.nn.propagation import Scalar, by_layer, propagate
-from zoo.predictor import HostParams
 from zoo.training import optimizers
 from zoo.training.encoded import EncodedData, Examples
 from zoo.training.objective import ColumnBatch, PlainForm, Shapes, scores, shaped, shaped_like

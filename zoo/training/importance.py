@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo.data.features.inputs import Pixels
-from zoo.predictor import ROWS_AT_A_TIME, Predictor
+from zoo.model.predictor import ROWS_AT_A_TIME, Predictor
 from zoo.training.encoded import Examples
 
 MOST_COLUMNS = 2048

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from zoo import nn
-from zoo.predictor import HostParams
+from zoo.model.predictor import HostParams
 from zoo.training.encoded import EncodedData
 from zoo.training.ridge import Line
 

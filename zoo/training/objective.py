@@ -13,9 +13,9 @@ from zoo import nn
 from zoo.data import Expansion
 from zoo.engine import Data
 from zoo.engine.task import Settings
+from zoo.model.predictor import HostParams
 from zoo.nn.activations import Matrix
 from zoo.nn.propagation import Scalar
-from zoo.predictor import HostParams
 from zoo.training.augmentation import augmented
 from zoo.training.encoded import EncodedData, Examples
 from zoo.training.recipes import Hyperparameters

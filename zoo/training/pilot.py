@@ -17,7 +17,7 @@ from zoo.data.dataset import sample_rows
 from zoo.data.features.splitting import fold_numbers
 from zoo.engine import Tracker
 from zoo.errors import InputError
-from zoo.predictor import Predictor
+from zoo.model.predictor import Predictor
 from zoo.training.encoded import EncodedData
 from zoo.training.recipes import FEWEST_TO_VALIDATE, Hyperparameters, resolve
 from zoo.training.start import Fitted

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from zoo import metrics, store
+from zoo import metrics
 from zoo.data import Dataset
 from zoo.data.dataset import sample_rows
 from zoo.data.schema import is_image_shape
@@ -20,7 +20,8 @@ from zoo.engine import Timings
 from zoo.errors import Advice, InputError
 from zoo.files import to_csv
 from zoo.metrics import Answers, Scores, Values
-from zoo.predictor import Predictor
+from zoo.model import store
+from zoo.model.predictor import Predictor
 from zoo.training.recipes import Hyperparameters
 
 if TYPE_CHECKING:

@@ -11,7 +11,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from zoo import store
 from zoo.config import Config, Keywords, Reading
 from zoo.data import Dataset, Source, Target, read, read_like, split
 from zoo.data.dataset import sample_rows
@@ -22,7 +21,8 @@ from zoo.engine.digest import digest
 from zoo.engine.tracking import Progress
 from zoo.errors import DivergedError
 from zoo.keywords import checked, part
-from zoo.predictor import HostParams, Predictor
+from zoo.model import store
+from zoo.model.predictor import HostParams, Predictor
 from zoo.training import class_weights, ensemble, network, run
 from zoo.training.advice import health
 from zoo.training.conclusion import conclude

@@ -13,8 +13,8 @@ from jaxtyping import ArrayLike, Float
 
 from zoo import nn
 from zoo.errors import InputError, unknown
-from zoo.predictor import HostParams, logits_of, numerics
-from zoo.store import checked_parameters, read_parameters
+from zoo.model.predictor import HostParams, logits_of, numerics
+from zoo.model.store import checked_parameters, read_parameters
 from zoo.training.encoded import EncodedData, Examples
 from zoo.training.linear_path import line_for, with_linear_path
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Unpack
 
-from zoo import store
 from zoo.config import OPTIONS, Config, Keywords, TableFormat
 from zoo.config.spelling import flag
 from zoo.data import Source, read_like
@@ -15,7 +14,8 @@ from zoo.engine.tracking import Progress
 from zoo.errors import Advice, InputError, warn
 from zoo.files import write_bytes
 from zoo.keywords import checked, checked_value, part, unknown_option
-from zoo.predictor import Predictor
+from zoo.model import store
+from zoo.model.predictor import Predictor
 from zoo.sweeps import Sweep
 from zoo.sweeps.manifest import BEST, RESULTS, read_manifest
 from zoo.sweeps.runner import Callback, run_sweep, write_plots

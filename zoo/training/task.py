@@ -14,7 +14,7 @@ from zoo.engine import Compiler, Outcome, Task, Tracker, Trial, train_all
 from zoo.engine.digest import digest, digest_of_code
 from zoo.engine.program import first_update
 from zoo.engine.task import Settings
-from zoo.predictor import HostParams, numerics
+from zoo.model.predictor import HostParams, numerics
 from zoo.training import augmentation, gram, objective, optimizers
 from zoo.training.encoded import EncodedData
 from zoo.training.recipes import Hyperparameters

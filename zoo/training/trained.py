@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 
 from zoo.errors import Advice
 from zoo.metrics import Scores
-from zoo.predictor import Predictor
+from zoo.model.predictor import Predictor
 from zoo.training.encoded import Fold
 from zoo.training.recipes import Hyperparameters
 

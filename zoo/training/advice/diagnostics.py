@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from zoo import nn
+from zoo.model.predictor import HostParams, logits_of, numerics
 from zoo.nn import heads
-from zoo.predictor import HostParams, logits_of, numerics
 from zoo.training.encoded import EncodedData, Examples
 from zoo.training.start import mean_target
 

@@ -14,7 +14,7 @@ from zoo.data.limits import FEW_VALUES
 from zoo.engine import Outcome
 from zoo.errors import Advice
 from zoo.metrics import Scores
-from zoo.predictor import HostParams
+from zoo.model.predictor import HostParams
 from zoo.training import optimizers, recipes
 from zoo.training.advice import diagnostics
 from zoo.training.encoded import EncodedData

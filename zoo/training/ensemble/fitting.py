@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from zoo.config import Config
 from zoo.engine import Tracker
 from zoo.errors import DivergedError
-from zoo.predictor import Predictor
+from zoo.model.predictor import Predictor
 from zoo.training import class_weights
 from zoo.training.advice import health
 from zoo.training.encoded import EncodedData, Fold

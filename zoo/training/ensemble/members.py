@@ -18,10 +18,10 @@ from zoo.data.dataset import sample_rows
 from zoo.engine import Compiler, Data, Outcome, Task, Tracker, Trial, train_all
 from zoo.engine.digest import digest
 from zoo.engine.task import Settings
+from zoo.model.predictor import HostParams, numerics
 from zoo.nn.activations import Matrix
 from zoo.nn.propagation import Scalar
 from zoo.nn.sparsity import group_lasso, group_lasso_gradient
-from zoo.predictor import HostParams, numerics
 from zoo.training import optimizers
 from zoo.training.encoded import EncodedData, Examples
 from zoo.training.ensemble.candidates import Ensemble

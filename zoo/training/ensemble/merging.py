@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from zoo.predictor import HostParams
+from zoo.model.predictor import HostParams
 
 
 def summed(networks: Sequence[HostParams], weights: Sequence[float]) -> HostParams:

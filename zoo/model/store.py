@@ -30,9 +30,9 @@ from zoo.files import (
     require_writable,
     write_bytes,
 )
-from zoo.migration import MODEL_MIGRATIONS
-from zoo.predictor import HostParams, Predictor
-from zoo.residuals import Residuals
+from zoo.model.intervals import Residuals
+from zoo.model.migration import MODEL_MIGRATIONS
+from zoo.model.predictor import HostParams, Predictor
 
 FORMAT_VERSION = 3
 ARCHITECTURE, PARAMETERS, FEATURES = "architecture.json", "parameters.npz", "features.npz"

@@ -16,8 +16,8 @@ from zoo.data import Dataset, Expansion, Inputs, Reading, Source, Target, read_l
 from zoo.errors import InputError, warn
 from zoo.keywords import checked_value
 from zoo.metrics import Answers
+from zoo.model.intervals import Residuals
 from zoo.nn.lookup import Lookup
-from zoo.residuals import Residuals
 
 HostParams = dict[str, Float[np.ndarray, "..."]]
 

@@ -1,0 +1,32 @@
+from . import check as check
+from . import data as data
+from . import nn as nn
+from . import plots as plots
+from .check import assert_gradient as assert_gradient
+from .check import check_backprop as check_backprop
+from .check import check_file as check_file
+from .check import check_folder as check_folder
+from .check import check_function as check_function
+from .check import check_layer as check_layer
+from .check import check_models as check_models
+from .check import check_notebook as check_notebook
+from .data import Dataset as Dataset
+from .data import read as read
+from .data import split as split
+from .engine import Task as Task
+from .errors import DivergedError as DivergedError
+from .errors import InputError as InputError
+from .errors import ZooWarning as ZooWarning
+from .model.predictor import Predictor as Predictor
+from .model.store import load as load
+from .nn import describe as describe
+from .sweeps import Sweep as Sweep
+from .sweeps import log_range as log_range
+from .sweeps import sweep_task as sweep_task
+from .tracing import trace as trace
+from .training import Run as Run
+from .training import train as train
+from .training.sweep import load_sweep as load_sweep
+from .training.sweep import sweep as sweep
+
+__version__: str

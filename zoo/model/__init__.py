@@ -1,0 +1,1 @@
+"""A trained model: its predictions, its intervals, and how it is saved."""
