@@ -344,7 +344,7 @@ def test_hand_written_gradients_get_each_steps_key_and_may_carry_state():
 
 def test_an_easy_first_batch_or_a_skipped_step_is_no_divergence():
     y = pd.DataFrame({"y": np.where(np.arange(200) % 50 == 0, 200.0, 0)})
-    rare = scalar(lambda w, batch, key, h: jnp.mean((batch["y"] - w) ** 2))
+    rare = scalar(lambda w, batch, key, h: jnp.mean((batch["y"] - w) ** 2), max_cost_growth=100)
     result = zoo.sweep_task(rare, y, {"lr": [1e-3, 9.0]}, steps=13, batch_size=16, seeds=3)
     assert [row["status"] for row in result.trials] == ["done"] * 3 + ["diverged"] * 3
     assert any(result.history(trial)["cost"][0] == 0 for trial in range(3))

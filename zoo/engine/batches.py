@@ -14,7 +14,8 @@ _MOST_ROWS_AT_A_TIME, _MOST_BATCHES_AT_A_TIME = 1024, 32
 
 
 def count(examples: Batch) -> int:
-    return int(jax.tree.leaves(examples)[0].shape[0])
+    """A task with no data has one batch, None, which counts as a single example."""
+    return 1 if examples is None else int(jax.tree.leaves(examples)[0].shape[0])
 
 
 def take(examples: Batch, rows: Int[Array, " size"]) -> Batch:

@@ -109,6 +109,7 @@ class Group:
                     {name: values[slot] for name, values in scores.items()},
                     lambda: jax.tree.map(lambda stack: np.array(stack[slot]), params),
                     validation_costs[slot, :, 1] if self._program.scores_training_rows else None,
+                    max_cost_growth=self._task.max_cost_growth,
                 )
 
             outcomes = [outcome(slot) for slot in range(len(members))]

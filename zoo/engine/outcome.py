@@ -8,10 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from zoo.engine.task import Params
-
-BLOW_UP = 100
-"""Cross-entropy grows too slowly to overflow, so ending this many times worse counts as well."""
+from zoo.engine.task import EVALUATION_COST, Params
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +28,8 @@ class Outcome:
     """At each validation, the same measure on training rows, if the task asks for it."""
     start_cost: float = 0.0
     """On every training row. It is measured only if the trial seems to have blown up."""
+    max_cost_growth: float | None = None
+    """The task's."""
 
     @property
     def train_cost(self) -> float:
@@ -46,12 +45,11 @@ class Outcome:
 
     @property
     def has_blown_up(self) -> bool:
-        return self.ends_above(BLOW_UP)
-
-    def ends_above(self, times: float) -> bool:
-        """Whether the training cost ends so many times higher than it began, and than 1."""
+        """Whether the training cost ends `max_cost_growth` times above its start, and above 1."""
+        if self.max_cost_growth is None:
+            return False
         first = np.nanmax([abs(self.costs[0]), self.start_cost, 1])
-        return self._is_finite and bool(self._final_cost > times * first)
+        return self._is_finite and bool(self._final_cost > self.max_cost_growth * first)
 
     @property
     def divergence(self) -> str:
@@ -63,9 +61,8 @@ class Outcome:
 
     @property
     def _is_finite(self) -> bool:
-        return bool(
-            np.isfinite([self.train_cost, self.validation_cost or 0, self._final_cost]).all()
-        )
+        evaluated = self.validation_cost or self.scores.get(f"train_{EVALUATION_COST}", 0)
+        return bool(np.isfinite([self.train_cost, evaluated, self._final_cost]).all())
 
     @cached_property
     def _final_cost(self) -> float:

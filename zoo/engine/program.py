@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from zoo.engine import batches, cpu
+from zoo.engine import batches, cpu, modules
 from zoo.engine.task import (
     Data,
     Evaluate,
@@ -19,6 +19,7 @@ from zoo.engine.task import (
     Masked,
     Optimizer,
     Params,
+    Scalar,
     Settings,
     Task,
     Trial,
@@ -55,6 +56,10 @@ class Program:
     scores_training_rows: bool
     model_state: tuple[str, ...] = ()
     """The entries of `params` that the loss updates, and the optimizer never sees."""
+    module_state: modules.Paths = frozenset()
+    """The leaves of NNX modules that the optimizer never sees. The loss updates them in place."""
+    metrics: tuple[tuple[str, bool], ...] = ()
+    """The name of each entry of `evaluate`, and whether it is a scalar."""
     is_random: bool = True
     """A step uses its key."""
     convolves_on_cpu: bool = False
@@ -65,12 +70,23 @@ class Program:
         return self.static.values | weak | dict(data.constants or {})
 
     def trained(self, params: Params) -> Params:
+        if self.module_state:
+            params = modules.without(params, self.module_state)
         if not self.model_state:
             return params
         return {name: value for name, value in params.items() if name not in self.model_state}
 
     def merged(self, model_state: Params, trained: Params) -> Params:
+        if self.module_state:
+            trained = modules.with_state(trained, model_state, self.module_state)
         return {**model_state, **trained} if self.model_state else trained
+
+    def cost_and_state(self, params: Params, result: Any) -> tuple[Scalar, Params]:
+        """Splits what the loss returned for `params`. The new state is an input of `merged`."""
+        cost, updates = result if isinstance(result, tuple) else (result, {})
+        if self.module_state:
+            return cost, {**params, **updates} if updates else params
+        return cost, updates
 
 
 def floats_of(settings: Settings) -> tuple[str, ...]:
@@ -115,28 +131,43 @@ def _traced(
         h = program.settings(floats, data)
         params = jax.tree.map(jnp.asarray, task.init(init_key, h)) if task.jit_init else params
         batch = batches.window(data.train, 0, trial.batch_size or batches.count(data.train))
-        result = task.loss(params, batch, key, h)
-        trained = replace(program, model_state=_model_state(params, result)).trained(params)
-        first_update(task.optimizer(h), trained)
+        result = task.loss(modules.copied(params), batch, key, h)
+        stateful = _with_state(program, params, result)
+        first_update(task.optimizer(h), stateful.trained(params))
+
+        def forward(params: Params) -> tuple[Scalar, Params]:
+            if task.gradients:
+                return stateful.cost_and_state(params, task.gradients(params, batch, key, h)[0])
+            return stateful.cost_and_state(params, task.loss(params, batch, key, h))
+
+        if stateful.module_state:
+            modules.refuse_discarded_updates(forward, params, stateful.module_state)
         if task.gradients:
-            task.gradients(params, batch, key, h)
-        if task.evaluate:
-            task.evaluate(params, batch, h)
-        return params, result
+            task.gradients(modules.copied(params), batch, key, h)
+        metrics = task.evaluate(modules.copied(params), batch, h) if task.evaluate else {}
+        return params, result, dict(metrics)
 
     key = jax.eval_shape(jax.random.key, 0)
     start = None if task.jit_init else task.init(jax.random.key(trial.seed), trial.settings)
     floats = {name: float(trial.settings[name]) for name in traced}
-    closed, (params, result) = jax.make_jaxpr(once, return_shape=True)(
+    closed, (params, result, metrics) = jax.make_jaxpr(once, return_shape=True)(
         key, key, floats, data, start
     )
     jaxpr = closed.jaxpr
     return replace(
-        program,
-        model_state=_model_state(params, result),
+        _with_state(program, params, result),
+        metrics=tuple(
+            (name, getattr(value, "shape", None) == ()) for name, value in metrics.items()
+        ),
         is_random=any(used is jaxpr.invars[0] for eqn in jaxpr.eqns for used in eqn.invars),
         convolves_on_cpu=jax.default_backend() == "cpu" and cpu.has_convolution(jaxpr),
     ), params
+
+
+def _with_state(program: Program, params: Params, result: Any) -> Program:
+    program = replace(program, model_state=_model_state(params, result))
+    modules.refuse_equinox_state(program.trained(params))
+    return replace(program, module_state=modules.nnx_state(program.trained(params)))
 
 
 def _model_state(params: Params, result: Any) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
-from zoo.engine import batches
+from zoo.engine import batches, modules
 from zoo.engine.program import Program
 from zoo.engine.task import Batch, Data, Params, Scalar, Settings
 
@@ -56,12 +56,15 @@ def step(
     h, key = program.settings(traced.floats, data), _key(program, traced, t)
 
     def loss(trained: Params) -> tuple[Scalar, Params]:
-        return _with_updates(program.loss(program.merged(state.params, trained), batch, key, h))
+        params = program.merged(state.params, trained)
+        return program.cost_and_state(params, program.loss(params, batch, key, h))
 
     trained = program.trained(state.params)
     if program.gradients:
-        result, gradients = program.gradients(state.params, batch, key, h)
-        (cost, model_state), gradients = _with_updates(result), program.trained(gradients)
+        params = modules.copied(state.params)
+        result, gradients = program.gradients(params, batch, key, h)
+        cost, model_state = program.cost_and_state(params, result)
+        gradients = program.trained(gradients)
     else:
         (cost, model_state), gradients = jax.value_and_grad(loss, has_aux=True)(trained)
 
@@ -100,7 +103,7 @@ def score(program: Program, data: Data, traced: Traced, params: Params) -> dict[
     return {
         f"{part}_{name}": value
         for part, examples in (("train", data.train), ("validation", data.validation))
-        if examples is not None
+        if part == "train" or examples is not None
         for name, value in _measure(program, data, traced, params, examples, part).items()
     }
 
@@ -111,13 +114,14 @@ def _measure(
     h = program.settings(traced.floats, data)
 
     def on(batch: Batch) -> dict[str, Array]:
-        found = dict(program.evaluate(params, batch, h)) if program.evaluate else {}
+        found = dict(program.evaluate(modules.copied(params), batch, h)) if program.evaluate else {}
         penalty = found.pop("penalty", None) if "cost" in found else None
         if part == "train" and penalty is not None:
             found["cost"] += penalty
         elif part == "train" or "cost" not in found:
             key = _key(program, traced, 0)
-            found["cost"] = _with_updates(program.loss(params, batch, key, h))[0]
+            result = program.loss(modules.copied(params), batch, key, h)
+            found["cost"] = program.cost_and_state(params, result)[0]
         return {name: jnp.asarray(value, float) for name, value in found.items()}
 
     return batches.mean(on, examples, program.batch_size) if program.batch_size else on(examples)
@@ -134,7 +138,3 @@ def _sample(program: Program, data: Data) -> Batch:
 def _key(program: Program, traced: Traced, t: Count | int) -> PRNGKeyArray:
     """A key that the loss ignores is not derived, which would only lengthen the compilation."""
     return step_key(traced.seed, t) if program.is_random else jax.random.key(0)
-
-
-def _with_updates(result: Any) -> tuple[Scalar, Params]:
-    return result if isinstance(result, tuple) else (result, {})

@@ -26,6 +26,9 @@ Evaluate: TypeAlias = Callable[[Params, Batch, Settings], Mapping[str, Array]]
 Masked: TypeAlias = Callable[[Batch, Bool[Array, " size"]], Batch]
 Optimizer: TypeAlias = Callable[[Settings], "optax.GradientTransformation"]
 
+EVALUATION_COST = "evaluation_cost"
+"""The name under which `evaluate`'s cost on the training data is scored, beside the loss."""
+
 
 @dataclass(frozen=True)
 class Task:
@@ -49,14 +52,16 @@ class Task:
 
     A model with state returns `(cost, updates)`, where `updates` is a dict of new values for some
     entries of the dict `params`. Those entries are replaced at each step, and are not trained.
+    A flax NNX module updates its own state in place, and only its `nnx.Param`s are trained.
     """
     optimizer: Optimizer
     """`h -> ` any optax transformation."""
     evaluate: Evaluate | None = None
     """`(params, batch, h) -> {name: mean over the batch}`, with the model in inference mode.
 
-    An entry named `cost` is the validation cost. Without one, that is `loss`. With one named
-    `penalty` too, the final training cost is their sum.
+    An entry named `cost` ranks the settings: on the validation data if there is any, and otherwise
+    on the training data. Without one, `loss` ranks them. With one named `penalty` too, the final
+    training cost is their sum.
     """
     gradients: Gradients | None = None
     """A hand-written `jax.value_and_grad(loss)`."""
@@ -69,6 +74,11 @@ class Task:
     """False calls `init` outside `jit`, once for each trial, so that it may use NumPy."""
     scores_training_rows: bool = False
     """Each validation also scores some training rows, which gives two curves of one measure."""
+    max_cost_growth: float | None = None
+    """Ending this many times above the initial cost counts as divergence.
+
+    By default only non-finite costs do, since an arbitrary loss may be negative or may rise.
+    """
 
 
 class Data(NamedTuple):

@@ -13,7 +13,7 @@ from zoo.files import read_versioned, require_writable, write_json
 from zoo.sweeps import migration
 from zoo.sweeps.search import Point, plain
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST, RESULTS, BEST, TRIALS = "sweep.json", "results", "best", "trials.csv"
 PLOTS = ("leaderboard.png", "curves.png", "heat-map.png")
 
@@ -35,12 +35,22 @@ class Manifest:
     trials: tuple[Row, ...]
     """In their fixed order: by setting, then seed, then fold."""
     ids: tuple[str, ...]
-    """For each trial, a digest of all that decides its result. Results are stored under it."""
+    """For each trial, a digest of all that decides its result. Results are stored under it.
+
+    If `evaluate`'s cost is scored on the training data, `+` and a digest of that code follow.
+    """
     columns: tuple[str, ...]
     """The costs that every row has, even if its trial diverged."""
     chosen: tuple[Point, ...] = ()
     """The settings that an adaptive search has chosen so far."""
+    maximize: bool = False
+    """Whether a higher `ranked_by` is better."""
     format_version: int = FORMAT_VERSION
+
+    @property
+    def sign(self) -> int:
+        """The factor that turns `ranked_by` into something to minimise."""
+        return -1 if self.maximize else 1
 
     @property
     def settings(self) -> range:
@@ -53,7 +63,8 @@ class Manifest:
 def read_manifest(folder: Path) -> Manifest:
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is not a sweep: it has no {MANIFEST}. Give a sweep's --out.")
-    found = read_versioned(folder / MANIFEST, Manifest, FORMAT_VERSION, {1: migration.manifest})
+    migrations = {1: migration.manifest_1_to_2, 2: migration.manifest_2_to_3}
+    found = read_versioned(folder / MANIFEST, Manifest, FORMAT_VERSION, migrations)
     options, *trials = ({n: plain(v) for n, v in r.items()} for r in (found.options, *found.trials))
     return replace(found, options=options, trials=tuple(trials))
 
@@ -140,7 +151,8 @@ def _difference(stored: Manifest, asked: Manifest) -> str | None:
     """Why the asked sweep does not hold every trial of the stored one."""
     if stored.halving != asked.halving:
         return f"it was run {'with' if stored.halving else 'without'} --halving"
-    ours, theirs = set(asked.ids), set(stored.ids)
+    # A stored trial that only lacks `evaluate`'s cost is not lost: it is trained again, with it.
+    ours, theirs = {*asked.ids, *(id.partition("+")[0] for id in asked.ids)}, set(stored.ids)
     lost = next(
         (t for t, id in zip(stored.trials, stored.ids, strict=True) if id not in ours), None
     )
@@ -158,7 +170,11 @@ def _difference(stored: Manifest, asked: Manifest) -> str | None:
 
     if stored.data_sha256 != asked.data_sha256:
         return "its data was not the same"
-    added = [row for row, id in zip(asked.trials, asked.ids, strict=True) if id not in theirs]
+    added = [
+        row
+        for row, id in zip(asked.trials, asked.ids, strict=True)
+        if theirs.isdisjoint((id, id.partition("+")[0]))
+    ]
     if not added:
         return f"it has {len(stored.trials):,} trials, not {len(asked.trials):,}"
     fewest = min(map(changes, added), key=len)

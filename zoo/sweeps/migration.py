@@ -1,4 +1,4 @@
-"""A sweep's files of format 1, in the form of format 2. There a trial's number is its id."""
+"""A sweep's files of older formats, in the form of the next. In format 1, an id is a number."""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from zoo.sweeps.halving import FACTOR
 _COSTS = ("train_cost", "validation_cost")
 
 
-def manifest(old: dict[str, Any]) -> dict[str, Any]:
+def manifest_1_to_2(old: dict[str, Any]) -> dict[str, Any]:
     return old | {
         "halving": old["rungs"] > 1,
         "ranked_by": _COSTS[old["validated"]],
@@ -21,7 +21,23 @@ def manifest(old: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def chunk(rungs: int, old: dict[str, Any]) -> dict[str, Any]:
+def manifest_2_to_3(old: dict[str, Any]) -> dict[str, Any]:
+    return old | {"maximize": not old["ranked_by"].endswith("_cost")}
+
+
+def chunk_for_resuming(old: dict[str, Any]) -> dict[str, Any]:
+    """Leaves out the trials that diverged with a finite cost, so that they are trained again.
+
+    Format 2 stored no scores for any cost that rose a hundredfold, which a user's loss may do.
+    """
+
+    def is_final(record: dict[str, Any]) -> bool:
+        return bool(record["scores"]) or all(t < record["steps"] - 1 for t, _ in record["curve"])
+
+    return old | {"records": list(filter(is_final, old["records"]))}
+
+
+def chunk_1_to_2(rungs: int, old: dict[str, Any]) -> dict[str, Any]:
     records = [
         found
         | {

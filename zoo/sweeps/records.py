@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo.engine import Outcome
+from zoo.sweeps.manifest import Manifest
 
 _CURVE_POINTS = 50
 
@@ -25,8 +26,6 @@ class Record:
     """`train_cost` and the rest. Empty if the trial diverged."""
     curve: tuple[tuple[int, float], ...]
     """Some (step, cost) pairs: validation costs if there are any."""
-    unstable: bool = False
-    """It ended worse than it began. Its huge weights may still suit a few validation rows."""
 
     @property
     def diverged(self) -> bool:
@@ -47,32 +46,25 @@ def record(identity: str, shortened_by: int, outcome: Outcome) -> Record:
         for name, values in ({} if outcome.diverged else outcome.scores).items()
         for index, value in np.ndenumerate(values)
     }
-    return Record(identity, shortened_by, len(outcome.costs), scores, curve, outcome.ends_above(2))
+    return Record(identity, shortened_by, len(outcome.costs), scores, curve)
 
 
 class Standing(NamedTuple):
     """A setting over its seeds and folds. Lower sorts first, and one that went wrong last."""
 
     diverged: int
-    unstable: bool
+    unscored: int
+    """Trials whose score is missing or not finite, and so is left out of the mean."""
     objective: float
     """What is minimised: the mean of a cost, or minus the mean of a metric."""
     setting: int
     spread: float
 
 
-def standing(setting: int, records: Sequence[Record], ranked_by: str) -> Standing:
-    scores = [found.scores.get(ranked_by) for found in records]
+def standing(setting: int, records: Sequence[Record], manifest: Manifest) -> Standing:
+    scores = [found.scores.get(manifest.ranked_by) for found in records]
     known = [score for score in scores if score is not None]
-    objective = sign(ranked_by) * statistics.fmean(known) if known else math.inf
+    objective = manifest.sign * statistics.fmean(known) if known else math.inf
     spread = statistics.stdev(known) if len(known) > 1 else 0.0
-    diverged, unstable = (
-        sum(r.diverged for r in records),
-        any(r.unstable and not r.diverged for r in records),
-    )
-    return Standing(diverged, unstable, objective, setting, spread)
-
-
-def sign(score: str) -> int:
-    """1 where lower is better."""
-    return 1 if score.endswith("_cost") else -1
+    diverged = sum(found.diverged for found in records)
+    return Standing(diverged, len(scores) - len(known), objective, setting, spread)

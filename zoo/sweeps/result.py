@@ -17,7 +17,7 @@ from zoo.sweeps import halving
 from zoo.sweeps.edges import edge_advice
 from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.plan import Plan
-from zoo.sweeps.records import Record, sign, standing
+from zoo.sweeps.records import Record, standing
 from zoo.sweeps.store import ResultStore
 from zoo.sweeps.table import brief, cost_table
 
@@ -70,7 +70,7 @@ class Sweep(Displayed):
             for by in self._shortenings:  # the longest training that all of its trials have had
                 if all((identity, by) in self.store.records for identity in ids):
                     records = [self.store.records[identity, by] for identity in ids]
-                    entry = standing(setting, records, self.chosen_by)
+                    entry = standing(setting, records, self.manifest)
                     ranked.append((entry.diverged == repeats, by, entry))
                     break
         return [
@@ -79,9 +79,7 @@ class Sweep(Displayed):
                 **self._swept(entry.setting),
                 self.chosen_by: None if np.isinf(entry.objective) else self._sign * entry.objective,
                 "spread": entry.spread if repeats - entry.diverged > 1 else None,
-                "status": "unstable"
-                if entry.unstable and not entry.diverged and by == 1
-                else _status(entry.diverged > 0, by),
+                "status": _status(entry.diverged > 0, by),
             }
             for _, by, entry in sorted(ranked)
         ]
@@ -178,8 +176,9 @@ class Sweep(Displayed):
 
     def _paragraphs(self) -> list[str]:
         trials = counted(len(self.trials), "trial")
+        order = "highest" if self.manifest.maximize else "lowest"
         return [
-            f"The best settings, by {self._measure}, of {trials}. {self.caveat}".strip(),
+            f"The best settings, by {order} {self._measure}, of {trials}. {self.caveat}".strip(),
             *map(str, self.advice),
         ]
 
@@ -189,7 +188,7 @@ class Sweep(Displayed):
 
     @property
     def _sign(self) -> int:
-        return sign(self.chosen_by)
+        return self.manifest.sign
 
     @property
     def _shortenings(self) -> list[int]:

@@ -50,20 +50,21 @@ def run_sweep(
     asked = replace(plan.manifest, chosen=tuple(search.chosen))
 
     def recorded(stored: Manifest) -> set[str]:
-        return {identity for identity, _ in ResultStore(folder, stored.rungs).records}
+        return {identity for identity, _ in ResultStore(folder, stored).records}
 
     host = jax.process_index()
     claim = manifest.claimed(folder, asked, host, recorded) if folder else nullcontext()
     with claim as stored, hosts.stopping_together(folder) as wait_until:
         # An extended sweep keeps its rungs, so that the trials at each of them still count.
         asked = replace(asked, rungs=(stored or asked).rungs)
-        store = ResultStore(folder, asked.rungs)
-        before = set(store.records)
         tracker = Tracker(folder and folder / manifest.RESULTS, progress)
-        if stored and stored.format_version < manifest.FORMAT_VERSION:
+        if stored and stored.format_version == 1:
+            store = ResultStore(folder, stored)
             yield Sweep(stored, store, reused=len(stored.ids), timings=tracker.timings), None
             return
 
+        store = ResultStore(folder, asked)
+        before = set(store.records)
         while True:
             if folder and host == 0 and asked != stored:
                 manifest.write_manifest(folder, asked)
@@ -175,4 +176,4 @@ class SweepRunner:
         ids = [self.manifest.ids[trial] for trial in self.manifest.trials_of(setting)]
         found = [fresh.get(identity) or self.store.records.get((identity, by)) for identity in ids]
         records = [entry for entry in found if entry]
-        return standing(setting, records, self.manifest.ranked_by) if all(found) else None
+        return standing(setting, records, self.manifest) if all(found) else None

@@ -20,7 +20,7 @@ from zoo.engine.digest import digest
 from zoo.engine.task import Params
 from zoo.files import atomically, read_spare, read_versioned, write_json
 from zoo.sweeps import migration
-from zoo.sweeps.manifest import FORMAT_VERSION, RESULTS
+from zoo.sweeps.manifest import FORMAT_VERSION, RESULTS, Manifest
 from zoo.sweeps.records import Record
 
 Key = tuple[str, int]
@@ -42,13 +42,13 @@ class _Chunk:
 class ResultStore:
     """With no folder, the results are held in memory."""
 
-    def __init__(self, folder: Path | None, rungs: int) -> None:
+    def __init__(self, folder: Path | None, manifest: Manifest) -> None:
         self.records: dict[Key, Record] = {}
         self.kept_bytes = 0
-        self._results, self._migrations = (
-            folder and folder / RESULTS,
-            {1: partial(migration.chunk, rungs)},
-        )
+        self._results = folder and folder / RESULTS
+        self._migrations: dict[int, Any] = {1: partial(migration.chunk_1_to_2, manifest.rungs)}
+        if manifest.format_version > 2:  # a sweep that has not been resumed is shown as it was
+            self._migrations[2] = migration.chunk_for_resuming
         self._in_memory: dict[Key, Outcome] = {}
         self._on_disk: dict[Key, tuple[Path, _Chunk]] = {}
         self._seen: set[Path] = set()
@@ -73,7 +73,7 @@ class ResultStore:
                 self.kept_bytes += memory.nbytes((costs, tree))
             return
 
-        path = self._results / f"{by}-{digest([found.id for found in records])}.json"
+        path = self._results / f"{by}-{digest(FORMAT_VERSION, [r.id for r in records])}.json"
         chunk = _Chunk(tuple(records))
         if kept:  # first, since a trial that has a record is never trained again
             leaves = [np.stack(same) for same in zip(*map(jax.tree.leaves, params), strict=True)]

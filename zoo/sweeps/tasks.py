@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,9 +17,9 @@ from zoo.engine import Compiler, Data, Outcome, Task, Tracker, Trial, batches, t
 from zoo.engine.digest import digest, digest_of_arrays
 from zoo.engine.identity import TaskDigests
 from zoo.engine.program import program_for
-from zoo.engine.task import Batch, Params, Settings
+from zoo.engine.task import EVALUATION_COST, Batch, Params, Settings
 from zoo.engine.tracking import Progress
-from zoo.errors import InputError
+from zoo.errors import InputError, unknown
 from zoo.keywords import checked, checked_value
 from zoo.sweeps import halving as rungs
 from zoo.sweeps.manifest import Manifest
@@ -34,7 +34,7 @@ _COLUMNS = ("trial", "setting", "status", "spread", "steps_run", "train_cost", "
 
 def sweep_task(
     task: Task,
-    data: Batch,
+    data: Batch | None,
     over: Mapping[str, Iterable[Any]] | None = None,
     *,
     steps: int | None = None,
@@ -42,6 +42,8 @@ def sweep_task(
     batch_size: int | None = None,
     validation: float | Batch | None = None,
     keep: str | None = None,
+    rank_by: str = "cost",
+    maximize: bool = False,
     seed: int | None = None,
     seeds: int | None = None,
     random: int | None = None,
@@ -54,8 +56,19 @@ def sweep_task(
 ) -> Sweep:
     """Trains `task` on `data` with every combination of the values in `over`, or some of them.
 
-    `data` is a pytree of arrays with examples along the first axis. `validation` is a share of
-    it to hold out, or other data like it. The other keywords are those of `zoo.sweep`.
+    Keywords that are not listed here are those of `zoo.sweep`.
+
+    Args:
+        task: The model, its loss and its optimizer. `zoo.Task` has an example.
+        data: A pytree of arrays with examples along the first axis. If None, `batch` is None.
+        over: The values to try for each setting.
+        validation: A fraction of `data` to hold out, or other data like it.
+        rank_by: The entry of `task.evaluate` that ranks the settings. It is measured on the
+            validation data, or without any on `data`. If there is no `cost`, the loss is used.
+        maximize: Whether higher values of `rank_by` are better.
+
+    Returns:
+        The trials, the leaderboard and each trial's parameters.
     """
     over = dict(over or {})
     given = {"steps": steps, "epochs": epochs, "batch_size": batch_size, "keep": keep}
@@ -65,16 +78,50 @@ def sweep_task(
     if taken := [name for name in over if name in _COLUMNS]:
         raise InputError(f"{taken[0]!r} names a column of the results. Rename that setting.")
     space = space_of(over, seed, seeds=seeds, random=random, adaptive=adaptive, halving=halving)
-    parts = _split(_examples(data, "data"), validation)
+    if data is None and (batch_size is not None or validation is not None):
+        raise InputError("`batch_size` and `validation` need `data`, which is None.")
+    parts = Data(None) if data is None else _split(_examples(data, "data"), validation)
     if keep == "best" and parts.validation is not None:
         train, stopping = _held_out(parts.train, STOPPING_SHARE, seed=1)
         parts = parts._replace(train=train, stopping=stopping)
 
-    plan_for = _Planner(task, parts, options, space, is_stored=out is not None).plan
+    first = _trial(space.settings(space.points()[0]), options, 0, parts)
+    ranking = _ranking(task, parts, first, rank_by, maximize)
+    plan_for = _Planner(task, parts, options, space, ranking, is_stored=out is not None).plan
     with run_sweep(plan_for, space, out, progress, callback, study) as (result, folder):
-        if folder and result.best:
+        if folder and result.best and result.best[result.chosen_by] is not None:
             write_plots(result, folder)
     return result
+
+
+class _Ranking(NamedTuple):
+    column: str
+    maximize: bool
+    needs_evaluation_cost: bool
+    """`evaluate` has a cost and there is no validation data. `train_cost` is still the loss."""
+
+
+def _ranking(task: Task, data: Data, trial: Trial, rank_by: str, maximize: bool) -> _Ranking:
+    is_scalar = dict(program_for(task, data, trial)[0].metrics) if task.evaluate else {}
+    choices = dict.fromkeys(["cost", *(name for name in is_scalar if name != "penalty")])
+    if rank_by not in choices:
+        raise unknown("metric", rank_by, choices)
+    if not is_scalar.get(rank_by, True):
+        raise InputError(f"`evaluate` must return {rank_by!r} as a scalar array to rank by it.")
+    if data.validation is not None:
+        return _Ranking(f"validation_{rank_by}", maximize, False)
+    has_cost = is_scalar.get("cost", False)
+    name = EVALUATION_COST if has_cost and rank_by == "cost" else rank_by
+    return _Ranking(f"train_{name}", maximize, has_cost)
+
+
+def _with_evaluation_cost(task: Task) -> Task:
+    def evaluate(params: Params, batch: Batch, h: Settings) -> dict[str, Any]:
+        assert task.evaluate
+        metrics = task.evaluate(params, batch, h)
+        return {**metrics, EVALUATION_COST: metrics["cost"]}
+
+    return replace(task, evaluate=evaluate)
 
 
 @dataclass(frozen=True)
@@ -109,10 +156,18 @@ class _Planner:
     """An adaptive search plans again after each batch, so trials and compilations are kept."""
 
     def __init__(
-        self, task: Task, data: Data, options: dict[str, Any], space: Space, is_stored: bool
+        self,
+        task: Task,
+        data: Data,
+        options: dict[str, Any],
+        space: Space,
+        ranking: _Ranking,
+        is_stored: bool,
     ) -> None:
-        self._task, self._data, self._options, self._space = task, data, options, space
-        self._digests = TaskDigests(task, data) if is_stored else None
+        self._data, self._options, self._space, self._ranking = data, options, space, ranking
+        self._task = _with_evaluation_cost(task) if ranking.needs_evaluation_cost else task
+        versions = [task] if self._task is task else [task, self._task]
+        self._digests = [TaskDigests(version, data) for version in versions] if is_stored else []
         self._data_digest = digest_of_arrays(data) if is_stored else ""
         self._compiler = Compiler()
         self._trials: list[Trial] = []
@@ -123,9 +178,10 @@ class _Planner:
         space, trials, rows = self._space, self._trials, self._rows
         for number, seed in product(range(len(rows) // space.repeats, len(points)), space.seeds):
             trial = _trial(space.settings(points[number]), self._options, seed, self._data)
-            code = self._digests.of(trial) if self._digests else points[number]
+            codes: list[Any] = [digests.of(trial) for digests in self._digests] or [points[number]]
             how = seed, trial.steps, trial.batch_size, trial.keep_best
-            trials.append(replace(trial, id=digest(self._data_digest, code, *how)))
+            identity = "+".join(digest(self._data_digest, code, *how) for code in codes)
+            trials.append(replace(trial, id=identity))
             labels = space.labels(points[number])
             rows.append({"trial": len(rows), "setting": number, **labels, "seed": seed})
         manifest = Manifest(
@@ -135,10 +191,11 @@ class _Planner:
             repeats=space.repeats,
             halving=space.halving,
             rungs=rungs.rung_count(len(points)) if space.halving else 1,
-            ranked_by="train_cost" if self._data.validation is None else "validation_cost",
+            ranked_by=self._ranking.column,
+            maximize=self._ranking.maximize,
             trials=tuple(rows),
             ids=tuple(trial.id for trial in trials),
-            columns=("train_cost", "validation_cost"),
+            columns=tuple(dict.fromkeys(("train_cost", "validation_cost", self._ranking.column))),
         )
         return _TaskPlan(manifest, self._task, self._data, list(trials), self._compiler)
 

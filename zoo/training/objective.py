@@ -24,6 +24,9 @@ Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 Result = tuple[Scalar, nn.Params] | Scalar
 """The cost, and any new values of batch norm's running averages."""
 
+MAX_COST_GROWTH = 100
+"""Cross-entropy grows too slowly to overflow, so ending this many times higher is divergence."""
+
 
 class ColumnBatch(NamedTuple):
     """A batch as the equations take it, with a column for each example."""

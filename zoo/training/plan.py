@@ -175,6 +175,7 @@ def make_plan(
         hyperparameters.append(replace(hyper, seed=seed))
 
     part = "validation" if fold.validation else "train"
+    measure = _measure(space, tasks.pop())
     manifest = Manifest(
         data_sha256=data_digests[0],
         options={n: plain(v) for n, v in split_keywords(keywords)[0].items() if n != "init"},
@@ -182,7 +183,8 @@ def make_plan(
         repeats=space.repeats,
         halving=space.halving,
         rungs=halving.rung_count(len(points)) if space.halving else 1,
-        ranked_by=f"{part}_{_measure(space, tasks.pop())}",
+        ranked_by=f"{part}_{measure}",
+        maximize=measure != "cost",
         trials=tuple(rows),
         ids=tuple(ids),
         columns=tuple(dict.fromkeys(("train_cost", f"{part}_cost"))),

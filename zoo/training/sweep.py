@@ -99,7 +99,7 @@ def load_sweep(directory: str | os.PathLike[str]) -> NetworkSweep:
     folder = Path(directory)
     manifest = read_manifest(folder)
     model = store.load(folder / BEST) if store.holds_model(folder / BEST) else None
-    return NetworkSweep(manifest, ResultStore(folder, manifest.rungs), model=model)
+    return NetworkSweep(manifest, ResultStore(folder, manifest), model=model)
 
 
 def _with(result: Sweep, **winner: Any) -> NetworkSweep:

@@ -85,6 +85,7 @@ def _train_alike(
         None if common.net.batch_norm else objective.masked,  # padding would enter its statistics
         jit_init=False,
         scores_training_rows=True,
+        max_cost_growth=objective.MAX_COST_GROWTH,
     )
     shared = _settings(common) | {"shapes": form.shapes(), "target": encoded.target.task}
     shared |= augmentation.settings(common.augment) | {"batch_size": common.batch_size}

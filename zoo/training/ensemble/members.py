@@ -25,6 +25,7 @@ from zoo.predictor import HostParams, numerics
 from zoo.training import optimizers
 from zoo.training.encoded import EncodedData, Examples
 from zoo.training.ensemble.candidates import Ensemble
+from zoo.training.objective import MAX_COST_GROWTH
 from zoo.training.start import trivial_logits
 
 _COMPILER = Compiler()
@@ -155,7 +156,9 @@ def train_members(
         return {name: value.astype(encoded.dtype) for name, value in params.items()}
 
     gradients = manual if ensemble.gradients == "manual" else None
-    task = Task(init, loss, optimizers.build, _evaluate, gradients, _masked, False, True)
+    task = Task(
+        init, loss, optimizers.build, _evaluate, gradients, _masked, False, True, MAX_COST_GROWTH
+    )
     trials = {number: trial(*place) for number, place in enumerate(places)}
     tracker.total_steps = sum(trial.steps for trial in trials.values())
     members = {}

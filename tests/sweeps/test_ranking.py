@@ -1,0 +1,153 @@
+"""The user's metric ranks a sweep of a Task, whatever its loss does."""
+
+import json
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import zoo
+from zoo.sweeps import tasks
+
+FORMATS = Path(__file__).parents[1] / "formats"
+ROWS = np.ones(4, np.float32)
+WEIGHTS = {"weight": [0.01, 0.1, 1.0, 10.0]}
+
+# The lowest weight has the lowest loss, and the highest weight has the lowest error.
+WEIGHTED = zoo.Task(
+    init=lambda key, h: jnp.zeros(()),
+    loss=lambda w, batch, key, h: h["weight"] * (w - 1) ** 2 + w**2,
+    optimizer=lambda h: optax.sgd(0.04),
+    evaluate=lambda w, batch, h: {"cost": (w - 1) ** 2, "closeness": w},
+)
+
+# As with a policy gradient, the value of the loss rises while its gradient improves the model.
+SURROGATE = zoo.Task(
+    init=lambda key, h: jnp.zeros(()),
+    loss=lambda w, batch, key, h: jnp.floor(w) ** 2 - w,
+    optimizer=lambda h: optax.sgd(h["lr"]),
+    evaluate=lambda w, batch, h: {"cost": -w},
+)
+
+
+@pytest.mark.parametrize("validation", [None, ROWS])
+def test_a_rising_loss_is_neither_divergence_nor_a_handicap(validation):
+    over = {"lr": [0.01, 0.5, 100.0, 1e30]}
+    result = zoo.sweep_task(SURROGATE, ROWS, over, steps=10, validation=validation)
+    assert [row["lr"] for row in result.leaderboard] == [100, 0.5, 0.01, 1e30]
+    assert [row["status"] for row in result.leaderboard] == ["done"] * 3 + ["diverged"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("data", [None, ROWS])
+@pytest.mark.parametrize("search", [{}, {"halving": True}, {"adaptive": 3}])
+def test_evaluate_ranks_without_validation_data(data, search):
+    result = zoo.sweep_task(WEIGHTED, data, WEIGHTS, steps=90, **search)
+    weight = max(row["weight"] for row in result.trials)
+    assert (result.best["weight"], result.best["validation_cost"]) == (weight, None)
+    assert result.best["train_evaluation_cost"] == pytest.approx((1 + weight) ** -2, 1e-2)
+    assert result.best["train_cost"] == pytest.approx(weight / (1 + weight), 1e-2)
+
+
+@pytest.mark.slow
+def test_an_adaptive_search_is_told_the_metric():
+    study = pytest.importorskip("optuna").create_study()
+    search = {"adaptive": 3, "study": study, "rank_by": "closeness", "maximize": True}
+    result = zoo.sweep_task(WEIGHTED, None, WEIGHTS, steps=9, **search)
+    assert study.best_value == -max(row["train_closeness"] for row in result.trials)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("maximize", "winner"), [(True, 10), (False, 0.01)])
+def test_any_metric_ranks_in_either_direction(tmp_path, maximize, winner):
+    ranking = {"rank_by": "closeness", "maximize": maximize}
+    zoo.sweep_task(WEIGHTED, ROWS, WEIGHTS, steps=9, validation=0.5, out=tmp_path, **ranking)
+    stored = zoo.load_sweep(tmp_path)
+    assert (stored.chosen_by, stored.best["weight"]) == ("validation_closeness", winner)
+
+
+def test_a_cost_that_is_not_finite_is_divergence():
+    task = replace(WEIGHTED, evaluate=lambda w, batch, h: {"cost": jnp.log(0.6 - w)})
+    result = zoo.sweep_task(task, None, WEIGHTS, steps=90)
+    assert [row["status"] for row in result.trials] == ["done"] * 3 + ["diverged"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({}, {"rank_by": "closenes"}, "Did you mean 'closeness'"),
+        ({"evaluate": None}, {"rank_by": "closeness"}, "Choose from: cost"),
+        ({"evaluate": lambda w, batch, h: {"cost": jnp.ones(2)}}, {}, "as a scalar"),
+        ({}, {"batch_size": 2}, "need `data`"),
+        ({}, {"validation": 0.2}, "need `data`"),
+    ],
+)
+def test_bad_requests(changes, options, message):
+    with pytest.raises(zoo.InputError, match=message):
+        zoo.sweep_task(replace(WEIGHTED, **changes), None, WEIGHTS, steps=2, **options)
+
+
+@pytest.mark.slow
+def test_stored_scores_are_not_reused_after_the_metric_is_edited(tmp_path):
+    sweep = partial(zoo.sweep_task, data=None, over=WEIGHTS, steps=5, out=tmp_path)
+    sweep(WEIGHTED)
+    assert sweep(WEIGHTED).reused == 4
+    with pytest.raises(zoo.InputError, match="its code"):
+        sweep(replace(WEIGHTED, evaluate=lambda w, batch, h: {"cost": w, "closeness": w}))
+
+
+def as_format_2(folder):
+    """Rewrites a sweep as release 0.2.0 stored it, with no scores after a hundredfold rise.
+
+    A sample cannot be resumed instead, since ids depend on the version of JAX.
+    """
+    for path in [folder / "sweep.json", *folder.glob("results/*.json")]:
+        content = json.loads(path.read_text()) | {"format_version": 2}
+        content.pop("maximize", None)
+        for record in content.get("records", ()):
+            cost = record["scores"].get("train_cost", 0)
+            record |= {"unstable": cost > 2, "scores": {} if cost > 100 else record["scores"]}
+        path.unlink()
+        name = f"1-old{path.name}" if "records" in content else path.name
+        path.with_name(name).write_text(json.dumps(content))
+        if path.with_suffix(".npz").exists():
+            path.with_suffix(".npz").rename(path.with_name(name).with_suffix(".npz"))
+
+
+@pytest.mark.slow
+def test_resuming_format_2_trains_again_only_what_diverged_by_rising(tmp_path):
+    sweep = partial(zoo.sweep_task, SURROGATE, ROWS, steps=10, validation=ROWS, out=tmp_path)
+    sweep({"lr": [0.01, 0.5, 100.0, 1e38]})
+    as_format_2(tmp_path)
+    statuses = [row["status"] for row in zoo.load_sweep(tmp_path).trials]
+    assert statuses == ["done", "done", "diverged", "diverged"]
+    result = sweep({"lr": [0.01, 0.5, 2.0, 100.0, 1e38]})
+    assert (result.reused, result.best["lr"]) == (3, 100)
+    assert zoo.load_sweep(tmp_path).trials == result.trials
+
+
+@pytest.mark.slow
+def test_resuming_format_2_never_ranks_a_loss_among_evaluation_costs(tmp_path, monkeypatch):
+    sweep = partial(zoo.sweep_task, data=ROWS, steps=90, out=tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(tasks, "_ranking", lambda *_: tasks._Ranking("train_cost", False, False))
+        sweep(WEIGHTED, over=WEIGHTS)
+    as_format_2(tmp_path)
+    assert zoo.load_sweep(tmp_path).best["weight"] == 0.01
+    with pytest.raises(zoo.InputError, match="different sweep"):
+        sweep(WEIGHTED, over={"weight": [0.01, 5.0]})
+    result = sweep(WEIGHTED, over={"weight": [*WEIGHTS["weight"], 5.0]})
+    assert [row["weight"] for row in result.leaderboard] == [10, 5, 1, 0.1, 0.01]
+    assert result.reused == 0
+
+
+def test_a_sweep_of_format_3():
+    stored = zoo.load_sweep(FORMATS / "3" / "task")
+    assert [row["weight"] for row in stored.leaderboard] == [10, 1, 0.1, 0.01]
+    assert stored.chosen_by == "train_closeness"
+    assert stored.best["train_evaluation_cost"] == pytest.approx(1 / 121, 1e-4)
+    np.testing.assert_allclose(stored.params(stored.best), 10 / 11, 1e-5)

@@ -1,0 +1,111 @@
+"""The state inside flax NNX and Equinox modules: running statistics, buffers and random streams.
+
+Neither library is imported here. If the parameters hold its objects, the user has imported it.
+"""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+from jax.interpreters import partial_eval
+
+from zoo.engine.task import Params
+from zoo.errors import InputError
+
+Paths = frozenset[str]
+"""Leaves of a pytree, as `jax.tree_util.keystr` names them."""
+
+
+def nnx_state(params: Params) -> Paths:
+    """The leaves of NNX objects that are not an `nnx.Param`, which NNX itself would not train."""
+    nnx = sys.modules.get("flax.nnx")
+    if nnx is None:
+        return frozenset()
+    for node in jax.tree.leaves(params, is_leaf=lambda node: isinstance(node, nnx.Module)):
+        if isinstance(node, nnx.Module):
+            _refuse_static_arrays(nnx, node)
+    state = _paths_within(params, (nnx.Module, nnx.Variable)) - _paths_within(params, nnx.Param)
+    if state and len(state) == len(jax.tree.leaves(params)):
+        raise InputError("The model has nothing to train. Declare its weights as `nnx.Param`.")
+    return state
+
+
+def refuse_equinox_state(trained: Params) -> None:
+    layers = sys.modules.get("equinox.nn")
+    if layers and _paths_within(trained, layers.State):
+        raise InputError(
+            "The parameters hold an `eqx.nn.State` that the loss does not return, so it would "
+            'never be updated. Return {"model": model, "state": state} from `init`, and '
+            '(cost, {"state": new_state}) from `loss`.'
+        )
+
+
+def refuse_discarded_updates(loss: Callable[[Params], Any], params: Params, state: Paths) -> None:
+    """Raises if `loss` computes something from the state that reaches none of its results.
+
+    That is what remains of an update when the loss runs a copy of the module.
+    """
+    traced = jax.make_jaxpr(loss)(params).jaxpr
+    live, _ = partial_eval.dce_jaxpr(traced, [True] * len(traced.outvars), instantiate=True)
+
+    def uses(jaxpr: Any, position: int) -> int:
+        return sum(used is jaxpr.invars[position] for eqn in jaxpr.eqns for used in eqn.invars)
+
+    for position, path in enumerate(_leaves_by_path(params)):
+        if path in state and uses(live, position) < uses(traced, position):
+            raise InputError(
+                f"The task discards its update of params{path}, so that state would stay at its "
+                "initial value. In `loss`, call the module that is passed in and not a copy such "
+                "as `nnx.clone` makes, and leave the task's `gradients` to autodiff."
+            )
+
+
+def without(params: Params, state: Paths) -> Params:
+    """The same pytree, with None in place of each leaf of the state."""
+    return _replaced(params, dict.fromkeys(state))
+
+
+def with_state(params: Params, source: Params, state: Paths) -> Params:
+    """`params`, with each leaf of the state taken from `source`."""
+    leaves = _leaves_by_path(source)
+    return _replaced(params, {path: leaves[path] for path in state})
+
+
+def copied(params: Params) -> Params:
+    """New containers around the same arrays, which a task's function may then change in place."""
+    return jax.tree.map(lambda leaf: leaf, params)
+
+
+def _refuse_static_arrays(nnx: Any, model: Any) -> None:
+    """Under `jit`, NNX takes a bare array attribute for a static one, which cannot be traced."""
+    leaves = set(map(id, jax.tree.leaves(model)))
+    for _, node in nnx.iter_graph(model):
+        for name, value in vars(node).items() if isinstance(node, nnx.Module) else ():
+            if isinstance(value, jax.core.Tracer) and id(value) not in leaves:
+                raise InputError(
+                    f"{type(node).__name__}.{name} is a bare array. Wrap it in `nnx.Param` to "
+                    "train it, or in `nnx.Variable` to keep it as it is."
+                )
+
+
+def _replaced(params: Params, leaves: Mapping[str, Any]) -> Params:
+    return jax.tree.map_with_path(
+        lambda path, leaf: leaves.get(jax.tree_util.keystr(path), leaf),
+        params,
+        is_leaf=lambda node: node is None,
+    )
+
+
+def _leaves_by_path(params: Params) -> dict[str, Any]:
+    return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(params)}
+
+
+def _paths_within(params: Params, types: type | tuple[type, ...]) -> Paths:
+    nodes = jax.tree.leaves_with_path(params, is_leaf=lambda node: isinstance(node, types))
+    return frozenset(
+        jax.tree_util.keystr((*outer, *inner))
+        for outer, node in nodes
+        if isinstance(node, types)
+        for inner, _ in jax.tree.leaves_with_path(node)
+    )
