@@ -31,6 +31,32 @@ def test_overwrite_never_replaces_the_data(cli, tmp_path, role):
     assert data.read_bytes() == content
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("command", ["predict model rows.csv", "check --starter", "--help"])
+def test_output_that_does_not_fit_on_the_disk_is_an_error(tmp_path, command, unbuffered):
+    pytest.importorskip("resource")
+    if "predict" in command:
+        table = pd.DataFrame(X, columns=list("aby"))
+        table.to_csv(tmp_path / "rows.csv", index=False)
+        zoo.train(table, target="y", hidden=2, epochs=1).save(tmp_path / "model")
+    program = (
+        "import resource, sys; from zoo.cli.main import main;"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (64, 64)); sys.exit(main())"
+    )
+    with (tmp_path / "out.txt").open("wb") as out:
+        done = subprocess.run(
+            [sys.executable, "-B", "-c", program, *command.split()],
+            stdout=out,
+            stderr=subprocess.PIPE,
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
+            text=True,
+        )
+    assert done.returncode == 2
+    assert done.stderr.splitlines()[-1].endswith("File too large")
+
+
 def test_nor_does_saving_a_run(tmp_path):
     np.savez(tmp_path / "parameters.npz", x=X, y=X[:, 0])
     run = zoo.train(zoo.read(tmp_path / "parameters.npz"), hidden=2, epochs=1)

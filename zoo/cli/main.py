@@ -25,6 +25,9 @@ COMMANDS = ("demo", "train", "predict", "evaluate", "sweep", "check", "describe"
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows would not take every label
+        if isinstance(sys.stdout.buffer, io.RawIOBase):
+            # Unbuffered, as under PYTHONUNBUFFERED, it would drop the rest of a partial write.
+            sys.stdout = open(sys.stdout.fileno(), "w", 1, "utf-8", closefd=False)  # noqa: SIM115
     spelling = from_command_line.set(True)
     try:
         status = _run(argv)
@@ -45,25 +48,38 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str] | None) -> int:
     try:
         with interrupts.reliable_interrupts(), printed_warnings():
-            args = _parse(argv)
-            status: int = args.run(args)
-        sys.stdout.flush()
+            try:
+                return _run_command(_parse(argv))
+            finally:
+                sys.stdout.flush()
     except BrokenPipeError:
-        # Python flushes stdout once more as it exits, and would complain again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_unwritable_output()
         return 141
     except (InputError, OSError) as error:
         note(f"error: {error}")
+        _drop_unwritable_output()
         return 2
+    except KeyboardInterrupt as stop:
+        note(interrupts.MESSAGE)
+        return interrupts.status_for(stop.args[0] if stop.args else signal.SIGINT)
+
+
+def _run_command(args: argparse.Namespace) -> int:
+    try:
+        return int(args.run(args))
     except DivergedError as error:
         note(f"error: {error}")
         if args.json:
             print_json({"status": "diverged", "message": str(error)})
         return 1
-    except KeyboardInterrupt as stop:
-        note(interrupts.MESSAGE)
-        return interrupts.status_for(stop.args[0] if stop.args else signal.SIGINT)
-    return status
+
+
+def _drop_unwritable_output() -> None:
+    """Python flushes stdout once more as it exits, and would fail again, with another status."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
