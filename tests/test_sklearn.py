@@ -9,7 +9,7 @@ from sklearn.datasets import load_diabetes, load_iris
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import estimator_checks
+from sklearn.utils import estimator_checks, get_tags
 
 from zoo import InputError, ZooWarning
 from zoo.sklearn import ZooClassifier, ZooRegressor
@@ -82,6 +82,20 @@ def test_a_frame_keeps_its_names_categories_and_gaps():
 def test_column_names_are_checked_as_scikit_learn_does(estimator):
     quick = estimator(hidden=4, epochs=2)
     estimator_checks.check_dataframe_column_names_consistency(estimator.__name__, quick)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("estimator", [ZooClassifier, ZooRegressor])
+def test_missing_values_are_accepted_in_arrays_as_the_tag_says(estimator):
+    model = estimator(hidden=8, epochs=60, lr=0.03)
+    assert get_tags(model).input_tags.allow_nan
+    gaps, filled = X.copy(), X.copy()
+    gaps[::5, 1], filled[::5, 1] = np.nan, np.median(X[:, 1])
+    assert model.fit(gaps, IRIS.target).score(gaps, IRIS.target) > 0.9
+    model.fit(X, IRIS.target)
+    np.testing.assert_array_equal(model.predict(gaps), model.predict(filled))
+    with pytest.raises(ValueError, match="infinity"):
+        model.fit(np.nan_to_num(gaps, nan=np.inf), IRIS.target)
 
 
 def test_advice_is_raised_as_a_warning():

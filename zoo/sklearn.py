@@ -21,6 +21,7 @@ from zoo.training import train
 from zoo.training.network import asked_output
 
 _DEFAULTS = {"recipe": "auto", "dtype": "float32"}
+_NUMBERS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 _Parameters: Any = make_dataclass(
     "_Parameters",
     [
@@ -48,10 +49,11 @@ class _Zoo(_Parameters, BaseEstimator):  # type: ignore[misc]
             check_consistent_length(X, y)
             data = read(x)
         else:
-            x, y = validate_data(
-                self, X, y, dtype=np.float64, multi_output=True, ensure_min_samples=2
-            )
-            data = Dataset(x)
+            x, y = validate_data(self, X, y, multi_output=True, ensure_min_samples=2, **_NUMBERS)
+            if np.isnan(x).any():  # only a table can have missing values
+                data = read(pd.DataFrame(x).add_prefix("x"))
+            else:
+                data, self._medians = Dataset(x), np.median(x, axis=0)
         data = replace(data, y=check_array(y, ensure_2d=False, dtype=None))
         if sample_weight is None:
             return data
@@ -74,11 +76,17 @@ class _Zoo(_Parameters, BaseEstimator):  # type: ignore[misc]
 
     def _rows(self, X: ArrayLike) -> Any:
         check_is_fitted(self)
-        if self.model_.inputs.schema.is_table and _is_table(X):
+        if not self.model_.inputs.schema.is_table:
+            x = validate_data(self, X, reset=False, **_NUMBERS)
+            return np.where(np.isnan(x), self._medians, x) if np.isnan(x).any() else x
+        if _is_table(X):
             return validate_data(self, X, skip_check_array=True, reset=False)
-        cells = None if self.model_.inputs.schema.is_table else np.float64
-        finite = cells is not None
-        return validate_data(self, X, dtype=cells, ensure_all_finite=finite, reset=False)
+        return validate_data(self, X, dtype=None, ensure_all_finite=False, reset=False)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
 
 def _is_table(X: Any) -> bool:
