@@ -1,5 +1,7 @@
 import subprocess
 import sys
+from contextvars import copy_context
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +13,13 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr("zoo.check.dense.lines.locate", lambda *_, **__: [])  # see test_conventions
+    monkeypatch.setattr("zoo.check.program.processes.run_isolated", in_this_process)
+
+
+def in_this_process(job, project, **options):
+    """A process for each test would be slow. test_isolation covers the real one."""
+    here = SimpleNamespace(restore=lambda: None, path=lambda original: original)
+    return copy_context().run(job, here)[0]
 
 
 @pytest.fixture

@@ -36,18 +36,15 @@ def test_a_script_gets_its_arguments_and_its_data_and_changes_no_file(cli):
 import numpy as np
 assert sys.argv[1:] == ["--json", "7"] and open("data.txt").read() == "rows"
 open("data.txt", "a").write(" and more")
-assert open("data.txt").read().startswith("rows and more")
+assert open("data.txt").read() == "rows and more"
 pathlib.Path(__file__).write_text("gone")
 os.makedirs("runs/first", exist_ok=True)
 np.save("runs/first/weights.npy", np.ones(3))
 os.write(1, b"noise")
-try:
-    os.remove("data.txt")
-except PermissionError:
-    pass
+os.remove("data.txt")
 import helper
 """
-    files = {"mine.py": prologue.replace('== "rows"', '.startswith("rows")') + RIGHT}
+    files = {"mine.py": prologue + RIGHT}
     files |= {"data.txt": "rows", "helper.py": ""}
     Path("work").mkdir()
     for name, text in files.items():
@@ -84,6 +81,24 @@ def test_a_folder_gives_a_row_for_every_file(cli):
         rows = [(row["mistake"], row["file"], row["line"]) for row in csv.DictReader(file)]
     assert rows[:2] == [("operand", "'=cmd().py", "29"), ("operand", "ben/week3.py", "29")]
     assert len(rows) == 7
+
+
+@pytest.mark.parametrize("out", [[], ["--out", "marks.csv"]])
+def test_an_existing_table_is_replaced_only_with_overwrite(cli, monkeypatch, out):
+    checked = []
+
+    def check(*args):
+        checked.append(args)
+        return zoo.check.ProgramCheck("correct", "")
+
+    monkeypatch.setattr("zoo.check.program.processes._check", check)
+    Path("mine.py").touch()
+    (table := Path(out[-1] if out else "zoo-check.csv")).write_text("marks")
+    outcome = cli("check", ".", *out)
+    assert (outcome.status, table.read_text(), checked) == (2, "marks", [])
+    assert "--overwrite" in outcome.err
+    assert cli("check", ".", *out, "--overwrite").status == 0
+    assert "mine.py" in table.read_text()
 
 
 @pytest.mark.slow

@@ -8,15 +8,12 @@ examples:
   zoo check --starter > mine.py   a commented file to start from
   zoo check mine.py:gradients --sizes 6,5,4,3 --activation relu,tanh --l2 0.1
 
-Your code is run as Python, with all your rights. This is no sandbox: check only what you trust.
+Your code is run, and what it writes is discarded. This is no sandbox: check only what you trust.
 Exit status: 0 correct, 1 wrong, 2 bad input or code that fails, 3 inconclusive.
 """
 
 import argparse
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
@@ -35,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("target", nargs="?", metavar="FILE | FOLDER | FILE.py:FUNCTION", help="what to check")
     add("--timeout", type=float, metavar="SECONDS", help="for each file (default: 60)")
     add("--out", type=Path, metavar="FILE.csv", help=f"for a folder's table (default: {_CSV})")
+    add("--overwrite", action="store_true", help="replace that table if it exists")
     add("--seed", type=int, default=0, help="try other points (default: 0)")
     add("--starter", action="store_true", help="print a commented file to start from")
     add = parser.add_argument_group("the network of a FUNCTION(params, X, Y)").add_argument
@@ -85,8 +83,8 @@ def _refuse_misfits(args: argparse.Namespace, network: dict[str, Any]) -> None:
         raise InputError("Give the network's widths, from inputs to outputs: --sizes 5,4,3,1")
     if (args.timeout is not None or args.arguments) and (is_function or not args.target):
         raise InputError("--timeout, and arguments after --, are for a whole FILE or a FOLDER.")
-    if args.out and not (args.target and Path(args.target).is_dir()):
-        raise InputError("--out is for the table of a FOLDER.")
+    if (args.out or args.overwrite) and not (args.target and Path(args.target).is_dir()):
+        raise InputError("--out and --overwrite are for the table of a FOLDER.")
     if args.out and (args.out.suffix != ".csv" or args.out.is_dir()):
         raise InputError(f"--out is {args.out}. Give a file name that ends in .csv.")
 
@@ -96,12 +94,11 @@ def _names_a_function(target: str) -> bool:
 
 
 def _check_function(args: argparse.Namespace, network: dict[str, Any]) -> Any:
-    from zoo.check import check_backprop
-    from zoo.check.calls import CodeFailedError, load_function
+    from zoo.check.calls import CodeFailedError
+    from zoo.check.program.processes import check_named_function
 
     try:
-        with _prints_to_stderr():
-            return check_backprop(load_function(args.target), **network, seed=args.seed)
+        return check_named_function(args.target, **network, seed=args.seed)
     except CodeFailedError as error:
         if args.json:
             print_json({"verdict": "error", "findings": [], "notes": [], "summary": str(error)})
@@ -113,6 +110,8 @@ def _check_folder(args: argparse.Namespace, limits: dict[str, Any]) -> Any:
     from zoo.files import require_writable, to_csv, write_bytes
 
     out = args.out or Path(_CSV)
+    if os.path.lexists(out) and not args.overwrite:
+        raise InputError(f"{out} already exists. Choose another --out, or add --overwrite.")
     require_writable(out.parent)
     result = check_folder(args.target, args.arguments, **limits)
     rows = result.rows()
@@ -132,21 +131,6 @@ def _keep_script_arguments(parser: argparse.ArgumentParser) -> None:
         return namespace, extra
 
     vars(parser)["parse_known_args"] = parse_own
-
-
-@contextmanager
-def _prints_to_stderr() -> Iterator[None]:
-    """Keeps stdout for the result, even from compiled code and child processes."""
-    sys.stdout.flush()
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(saved, 1)
-        os.close(saved)
 
 
 def _names(text: str) -> list[str]:

@@ -3,17 +3,20 @@
 import difflib
 import math
 import os
-import pickle
-import signal
-import subprocess
 import sys
-import tempfile
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import filterfalse
 from pathlib import Path
+from threading import Event
+from typing import Any
 
+from zoo.check.program.isolation import project_of
+from zoo.check.program.jobs import function_job, script_job
+from zoo.check.program.launcher import WorkerError, run_isolated
 from zoo.check.program.results import FolderCheck, ProgramCheck
 from zoo.check.program.scripts import Script, read_script, without_magics
 from zoo.check.tape.sources import Source
@@ -23,11 +26,6 @@ TIMEOUT = 60.0
 SUFFIXES = (".py", ".ipynb")
 _SAME_CELL = 0.8
 """How alike two inputs are if one is the other, edited and run again."""
-_ENVIRONMENT = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
-    **{"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1", "MPLBACKEND": "Agg"},
-    **{"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""},
-}
 
 
 def check_file(
@@ -39,7 +37,8 @@ def check_file(
 ) -> ProgramCheck:
     """Checks the backprop in a script or a notebook as it stands, and finds a fix if it can.
 
-    The file is run, with `arguments` as its `sys.argv[1:]`. This is no sandbox.
+    The file is run, with `arguments` as its `sys.argv[1:]`. What it writes is discarded, but
+    this is no sandbox.
     """
     _refuse_if_unfit(timeout, seed)
     name, file = os.fspath(path), Path(path).expanduser()
@@ -60,21 +59,19 @@ def check_folder(
     """`check_file` for each script and notebook in a folder, and in the folders within it."""
     _refuse_if_unfit(timeout, seed)
     folder = Path(path).expanduser()
-    found = (file.relative_to(folder) for file in sorted(folder.rglob("*")) if file.is_file())
-    names = [
-        file.as_posix()
-        for file in found
-        if file.suffix in SUFFIXES
-        if not any(part.startswith((".", "__")) or part == "site-packages" for part in file.parts)
-    ]
+    names = [file.relative_to(folder).as_posix() for file in sorted(_programs_in(folder))]
     if not names:
         raise InputError(f"There is no .py or .ipynb file in {os.fspath(path)!r}.")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(min(cores or 1, 8)) as pool:
+    pool, cancelled = ThreadPoolExecutor(min(cores or 1, 8)), Event()
+    try:
         results = pool.map(
-            lambda name: _check(folder / name, name, arguments, timeout, seed), names
+            lambda name: _check(folder / name, name, arguments, timeout, seed, cancelled), names
         )
         return FolderCheck.of(dict(zip(names, results, strict=True)))
+    finally:
+        cancelled.set()  # Ctrl-C reaches only this thread
+        pool.shutdown(cancel_futures=True)
 
 
 def check_notebook(*, timeout: float = TIMEOUT, seed: int = 0) -> ProgramCheck:
@@ -99,6 +96,18 @@ def check_notebook(*, timeout: float = TIMEOUT, seed: int = 0) -> ProgramCheck:
     return replace(_in_a_process(script, timeout, seed), file="notebook")
 
 
+def check_named_function(target: str, **options: Any) -> Any:
+    """`check_backprop` for `FILE.py:FUNCTION`. Loading the file runs it, so it is isolated too."""
+    path, _, name = target.rpartition(":")
+    file = Path(path).expanduser()
+    project = project_of(file.resolve(), Path.cwd(), [], [str(file)])
+    job = partial(function_job, str(file), name, options)
+    result = run_isolated(job, project, show_output=True)
+    if isinstance(result, InputError):
+        raise result
+    return result
+
+
 def _is_rerun(old: str, new: str) -> bool:
     heads = [
         [x.partition("(")[0] for x in text.split("\n") if x.startswith(("def ", "class "))]
@@ -116,7 +125,12 @@ def _refuse_if_unfit(timeout: float, seed: int) -> None:
 
 
 def _check(
-    file: Path, name: str, arguments: Sequence[str], timeout: float, seed: int
+    file: Path,
+    name: str,
+    arguments: Sequence[str],
+    timeout: float,
+    seed: int,
+    cancelled: Event | None = None,
 ) -> ProgramCheck:
     # The program runs in its own folder, where it expects its data to be.
     moved = Path.cwd() != file.resolve().parent
@@ -125,44 +139,28 @@ def _check(
         script = read_script(file.resolve(), name, given)
     except (InputError, OSError) as error:
         return ProgramCheck("error", str(error), file=name)
-    return replace(_in_a_process(script, timeout, seed), file=name)
+    return replace(_in_a_process(script, timeout, seed, cancelled), file=name)
 
 
-def _in_a_process(script: Script, timeout: float, seed: int) -> ProgramCheck:
-    with tempfile.TemporaryDirectory(prefix="zoo-check-") as name:
-        folder = Path(tmp := os.path.realpath(name))
-        (folder / "task").write_bytes(pickle.dumps((script, 0.9 * timeout - 0.5, seed)))
-        with (folder / "errors").open("wb") as errors:
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "zoo.check.program.worker", str(folder)],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=errors,
-                cwd=script.path.parent,
-                env=os.environ | _ENVIRONMENT | {"TMPDIR": tmp, "PYTHONPATH": _module_path()},
-                start_new_session=True,
-            )
-        try:
-            status = process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            return ProgramCheck("error", f"It was stopped at the time limit, {timeout:g} s.")
-        finally:
-            _end(process)
-        if (folder / "result").exists():
-            result: ProgramCheck = pickle.loads((folder / "result").read_bytes())
-            return result
-        last = (folder / "errors").read_text("utf-8", "replace").strip().rpartition("\n")[2]
-        return ProgramCheck("error", f"Its process ended with status {status}. {last}".strip())
+def _in_a_process(
+    script: Script, timeout: float, seed: int, cancelled: Event | None = None
+) -> ProgramCheck:
+    sources = [source.text for source in script.sources]
+    project = project_of(script.path, script.path.parent, sources, script.arguments)
+    job = partial(script_job, script, time.time() + 0.9 * timeout, seed)
+    try:
+        return run_isolated(job, project, timeout, cancelled)
+    except WorkerError as error:
+        return ProgramCheck("error", str(error))
 
 
-def _module_path() -> str:
-    """Absolute, since the process starts in another folder."""
-    given = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    return os.pathsep.join(str(Path(each).resolve()) for each in given)
+def _programs_in(folder: Path) -> Iterator[Path]:
+    """Installed packages and hidden folders, which may be huge, are not entered."""
 
+    def is_skipped(name: str) -> bool:
+        return name.startswith((".", "__")) or name == "site-packages"
 
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    """With any processes that it started."""
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
-    process.wait()
+    for parent, folders, names in os.walk(folder):
+        folders[:] = filterfalse(is_skipped, folders)
+        files = (Path(parent, name) for name in filterfalse(is_skipped, names))
+        yield from (file for file in files if file.suffix in SUFFIXES and file.is_file())

@@ -46,6 +46,9 @@ class Script:
                         with _noted(failures) if source.cell else nullcontext():
                             exec(statement, vars(module))
 
+    def relative_path(self, file: str) -> str:
+        return os.path.relpath(file, self.path.parent)
+
 
 def read_script(path: Path, name: str, arguments: Sequence[str] = ()) -> Script:
     """`name` is what the report calls the file."""
@@ -126,7 +129,7 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if not (origin := getattr(module, "__file__", None)):
             vars(module).update(__getattr__=_Inert().__getattr__, __all__=[])
             return
-        beside = os.path.relpath(origin, self._script.path.parent)
+        beside = self._script.relative_path(origin)
         main = next(source for source in self._script.sources if not source.generated)
         name = os.path.normpath(Path(main.file).parent / beside)
         with tokenize.open(origin) as file:

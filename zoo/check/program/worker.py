@@ -1,17 +1,16 @@
-"""The process in which one file is checked: `python -m zoo.check.program.worker FOLDER`.
+"""The process in which a user's code runs: `python -m zoo.check.program.worker SCRATCH`.
 
-It reads its task from that folder, and leaves its result there.
+It reads a job from that folder, runs it in isolation, and leaves the result there.
 """
 
+import io
 import os
 import pickle
 import sys
-import time
 from pathlib import Path
+from typing import Any
 
-from zoo.check.program.files import check_script
-from zoo.check.program.results import ProgramCheck
-from zoo.check.program.writes import divert_writes
+from zoo.check.program.isolation import Workspace, isolate
 
 
 def _limit_memory() -> None:
@@ -24,16 +23,29 @@ def _limit_memory() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (half if most < 0 else min(half, most), most))
 
 
-def main(folder: Path) -> None:
-    script, seconds, seed = pickle.loads((folder / "task").read_bytes())
+def _with_original_paths(result: Any, workspace: Workspace) -> Any:
+    """A copy in which every string, at any depth, names the user's files and not their copies."""
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, value: Any) -> str | None:
+            return value if type(value) is str else None
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, text: str) -> str:
+            return workspace.with_original_paths(text)
+
+    Pickler(pickled := io.BytesIO()).dump(result)
+    return Unpickler(io.BytesIO(pickled.getvalue())).load()
+
+
+def main(scratch: Path) -> None:
+    project = pickle.loads((scratch / "project").read_bytes())
     _limit_memory()
-    divert_writes(folder)
-    try:
-        result = check_script(script, time.monotonic() + seconds, seed)
-    except Exception as error:  # the program's own failures are caught where it runs
-        reason = f"The check itself failed on this program: {error!r}"
-        result = ProgramCheck("inconclusive", reason)
-    (folder / "result").write_bytes(pickle.dumps(result))
+    workspace = isolate(project, scratch)
+    job = pickle.loads((scratch / "job").read_bytes())  # only now: its imports may start threads
+    result, failure = _with_original_paths(job(workspace), workspace)
+    retry = workspace.retry_after(failure) if failure else None
+    (scratch / "result").write_bytes(pickle.dumps((result, retry)))
     os._exit(0)  # the program may have left threads running
 
 

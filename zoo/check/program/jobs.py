@@ -1,0 +1,87 @@
+"""What a worker runs. Each job returns its result, and the text of the program's failure or ""."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from zoo.check.program.files import check_script
+from zoo.check.program.isolation import Workspace
+from zoo.check.program.results import ProgramCheck
+from zoo.check.program.scripts import Script
+from zoo.check.tape.runs import Compile
+from zoo.config.spelling import from_command_line
+from zoo.errors import InputError
+
+
+def script_job(
+    script: Script, end: float, seed: int, workspace: Workspace
+) -> tuple[ProgramCheck, str]:
+    """`end` is the time, by `time.time`, by which to have finished."""
+    arguments = tuple(_moved(argument, workspace) for argument in script.arguments)
+    path = workspace.path(script.path)
+    workspace.restore()
+    try:
+        isolated = _IsolatedScript(path, script.sources, arguments, workspace=workspace)
+        result = check_script(isolated, time.monotonic() + end - time.time(), seed)
+    except Exception as error:  # the program's own failures are caught where it runs
+        reason = f"The check itself failed on this program: {error!r}"
+        result = ProgramCheck("inconclusive", reason)
+    return result, result.summary if result.verdict == "error" else ""
+
+
+def function_job(
+    file: str, name: str, options: dict[str, Any], workspace: Workspace
+) -> tuple[Any, str]:
+    """`zoo check FILE.py:NAME`. It may return an `InputError`, for the caller to raise."""
+    from zoo.check import check_backprop
+    from zoo.check.calls import load_function
+
+    from_command_line.set(True)
+    workspace.restore()
+    try:
+        function = load_function(f"{_moved(file, workspace)}:{name}")
+        return check_backprop(function, **options), ""
+    except InputError as error:
+        return error, str(error)
+    finally:
+        sys.stdout.flush()
+
+
+@dataclass(frozen=True)
+class _IsolatedScript(Script):
+    """Every run starts from the user's files as they are, whatever earlier runs did to them."""
+
+    workspace: Workspace = field(kw_only=True)
+
+    def execute(self, compile: Compile, failures: list[BaseException]) -> None:
+        with _cpu_timer_paused():
+            self.workspace.restore()
+        super().execute(compile, failures)
+
+    def relative_path(self, file: str) -> str:
+        original = self.workspace.with_original_paths
+        return os.path.relpath(original(file), original(f"{self.path.parent}{os.sep}"))
+
+
+@contextmanager
+def _cpu_timer_paused() -> Iterator[None]:
+    """The timer that ends a run raises an exception, which must not leave a restore half done."""
+    if not hasattr(signal, "setitimer"):
+        yield
+        return
+    remaining = signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, *remaining)
+
+
+def _moved(argument: str, workspace: Workspace) -> str:
+    is_path = Path(argument).is_absolute() and os.path.lexists(argument)
+    return str(workspace.path(Path(os.path.realpath(argument)))) if is_path else argument
