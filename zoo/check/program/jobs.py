@@ -32,7 +32,8 @@ def script_job(
     except Exception as error:  # the program's own failures are caught where it runs
         reason = f"The check itself failed on this program: {error!r}"
         result = ProgramCheck("inconclusive", reason)
-    return result, result.summary if result.verdict == "error" else ""
+    has_verdict = result.verdict in ("correct", "wrong")
+    return result, "" if has_verdict else "\n".join([result.summary, *result.notes])
 
 
 def function_job(

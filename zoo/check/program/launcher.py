@@ -39,18 +39,18 @@ def run_isolated(
     cancelled: threading.Event | None = None,
     show_output: bool = False,
 ) -> T:
-    """Runs the job again, within the same time limit, for as long as its workspace asks to."""
-    deadline = time.monotonic() + timeout
+    """Runs the job again, within the same time limit, if its workspace asks and time is left."""
+    began = time.monotonic()
 
     def wait(process: "subprocess.Popen[bytes]") -> int:
-        while time.monotonic() < deadline and not (cancelled and cancelled.is_set()):
+        while time.monotonic() - began < timeout and not (cancelled and cancelled.is_set()):
             with suppress(subprocess.TimeoutExpired):
                 return process.wait(_POLL_SECONDS)
         raise WorkerError(f"It was stopped at the time limit, {timeout:g} s.")
 
     result, retry = _attempt(job, project, wait, show_output)
     with suppress(WorkerError):  # the program's own failure says more
-        while retry:
+        while retry and time.monotonic() - began < timeout / 2:
             result, retry = _attempt(job, retry, wait, show_output)
     return result
 

@@ -18,6 +18,9 @@ from zoo.check.program.isolation.selection import Selection
 from zoo.check.program.isolation.workspace import Project
 from zoo.check.program.isolation.writes import divert_writes
 
+_DEVICES = Path("/dev")
+"""It stays writable, for /dev/null and for the shared memory that multiprocessing needs."""
+
 
 class Mirror:
     """A `Workspace`."""
@@ -80,7 +83,7 @@ class Mirror:
         for link in self._selection.symlinks.intersection(self._selection.folders[original]):
             with suppress(OSError):  # on Windows it needs a privilege
                 (copy / link.name).symlink_to(self.path(Path(os.path.realpath(link))))
-        if self._can_link:
+        if self._can_link and not original.is_relative_to(_DEVICES):
             for path in self._selection.left_out(original):
                 (copy / path.name).symlink_to(path)
 
@@ -89,7 +92,7 @@ def _make_originals_read_only(scratch: Path) -> bool:
     """Returns whether the kernel enforces it. If not, a link would let a library write through."""
     if sys.platform == "linux":
         with suppress(OSError):
-            linux.allow_writes_only_in(scratch, Path("/dev"))
+            linux.allow_writes_only_in(scratch, _DEVICES)
             return True
     return False
 

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+_CHANGES_TARGET = ("os.truncate", "os.chmod", "os.utime", "shutil.rmtree")
 _WRITING = os.O_WRONLY | os.O_RDWR
 
 
@@ -41,7 +42,7 @@ def divert_writes(scratch: Path, diverted: Path) -> None:
             real_mkdir(path, *args, **kwargs)
 
     def refuse(event: str, args: tuple[Any, ...]) -> None:
-        if event in ("os.truncate", "shutil.rmtree") or (event == "open" and args[2] & _WRITING):
+        if event in _CHANGES_TARGET or (event == "open" and args[2] & _WRITING):
             outside = list(filter(is_outside, args[:1]))
         elif event in ("os.rename", "os.link"):
             outside = [path for path in args[:2] if is_outside(path, follow_link=False)]
