@@ -102,6 +102,15 @@ def test_weights_that_nnx_would_not_train_are_refused(nnx, is_bare, message):
         zoo.sweep_task(task, X, {"lr": [0.1]}, steps=1)
 
 
+@pytest.mark.slow
+def test_a_random_key_that_is_drawn_and_not_used_is_no_lost_update(nnx):
+    def init(key, h):
+        return nnx.RNN(nnx.SimpleCell(4, 4, rngs=nnx.Rngs(key)))  # it starts from zeros
+
+    result = zoo.sweep_task(zoo.Task(init, loss, optimizer), X[:, None], {"lr": [0.1]}, steps=3)
+    assert result.best["train_cost"] < result.history(0)["cost"][0]
+
+
 def test_equinox_state_must_be_returned_by_the_loss(monkeypatch):
     class State(NamedTuple):
         mean: jax.Array

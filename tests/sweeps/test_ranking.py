@@ -12,6 +12,7 @@ import pytest
 
 import zoo
 from zoo.sweeps import tasks
+from zoo.sweeps.records import Record
 
 FORMATS = Path(__file__).parents[1] / "formats"
 ROWS = np.ones(4, np.float32)
@@ -100,6 +101,22 @@ def test_stored_scores_are_not_reused_after_the_metric_is_edited(tmp_path):
         sweep(replace(WEIGHTED, evaluate=lambda w, batch, h: {"cost": w, "closeness": w}))
 
 
+@pytest.mark.parametrize(("rows", "winner"), [(10, 1), (10_000, 0), (None, 0)])
+def test_a_network_cannot_win_by_luck_on_a_few_validation_rows(rows, winner):
+    stored = zoo.load_sweep(FORMATS / "3" / "task")
+    manifest = replace(
+        stored.manifest, ranked_by="validation_cost", maximize=False, validation_rows=rows
+    )
+    costs = [(50.0, 0.0), (0.2, 0.03), (0.01, 0.04), (0.5, 0.6)]
+    for identity, (train, validation) in zip(manifest.ids, costs, strict=True):
+        scores = {"train_cost": train, "validation_cost": validation}
+        stored.store.records[identity, 1] = Record(identity, 1, 9, scores, ())
+    result = replace(stored, manifest=manifest)
+    assert result.best["trial"] == winner
+    assert result.leaderboard[0]["validation_cost"] == costs[winner][1]
+    assert ("may be luck" in result.caveat) == (winner != 0)
+
+
 def as_format_2(folder):
     """Rewrites a sweep as release 0.2.0 stored it, with no scores after a hundredfold rise.
 
@@ -107,7 +124,7 @@ def as_format_2(folder):
     """
     for path in [folder / "sweep.json", *folder.glob("results/*.json")]:
         content = json.loads(path.read_text()) | {"format_version": 2}
-        content.pop("maximize", None)
+        content = {k: v for k, v in content.items() if k not in ("maximize", "validation_rows")}
         for record in content.get("records", ()):
             cost = record["scores"].get("train_cost", 0)
             record |= {"unstable": cost > 2, "scores": {} if cost > 100 else record["scores"]}
@@ -125,8 +142,10 @@ def test_resuming_format_2_trains_again_only_what_diverged_by_rising(tmp_path):
     as_format_2(tmp_path)
     statuses = [row["status"] for row in zoo.load_sweep(tmp_path).trials]
     assert statuses == ["done", "done", "diverged", "diverged"]
+    assert zoo.load_sweep(tmp_path).best["lr"] == 0.01
     result = sweep({"lr": [0.01, 0.5, 2.0, 100.0, 1e38]})
-    assert (result.reused, result.best["lr"]) == (3, 100)
+    assert [row["lr"] for row in result.leaderboard] == [100, 2, 0.5, 0.01, 1e38]
+    assert result.reused == 3
     assert zoo.load_sweep(tmp_path).trials == result.trials
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.interpreters import partial_eval
 
 from zoo.engine.task import Params
@@ -42,7 +43,7 @@ def refuse_equinox_state(trained: Params) -> None:
 
 
 def refuse_discarded_updates(loss: Callable[[Params], Any], params: Params, state: Paths) -> None:
-    """Raises if `loss` computes something from the state that reaches none of its results.
+    """Raises if `loss` leaves some state unchanged, yet computes a value from it that it drops.
 
     That is what remains of an update when the loss runs a copy of the module.
     """
@@ -52,8 +53,11 @@ def refuse_discarded_updates(loss: Callable[[Params], Any], params: Params, stat
     def uses(jaxpr: Any, position: int) -> int:
         return sum(used is jaxpr.invars[position] for eqn in jaxpr.eqns for used in eqn.invars)
 
-    for position, path in enumerate(_leaves_by_path(params)):
-        if path in state and uses(live, position) < uses(traced, position):
+    for position, (path, leaf) in enumerate(_leaves_by_path(params).items()):
+        is_unchanged = any(result is traced.invars[position] for result in traced.outvars)
+        is_key = jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)  # its counter changes
+        is_discarded = uses(live, position) < uses(traced, position)
+        if path in state and is_unchanged and is_discarded and not is_key:
             raise InputError(
                 f"The task discards its update of params{path}, so that state would stay at its "
                 "initial value. In `loss`, call the module that is passed in and not a copy such "

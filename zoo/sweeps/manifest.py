@@ -45,12 +45,9 @@ class Manifest:
     """The settings that an adaptive search has chosen so far."""
     maximize: bool = False
     """Whether a higher `ranked_by` is better."""
+    validation_rows: int | None = None
+    """Over all folds. Set only where `validation_cost` ranks, and is comparable to `train_cost`."""
     format_version: int = FORMAT_VERSION
-
-    @property
-    def sign(self) -> int:
-        """The factor that turns `ranked_by` into something to minimise."""
-        return -1 if self.maximize else 1
 
     @property
     def settings(self) -> range:

@@ -34,7 +34,7 @@ def chunk_for_resuming(old: dict[str, Any]) -> dict[str, Any]:
     def is_final(record: dict[str, Any]) -> bool:
         return bool(record["scores"]) or all(t < record["steps"] - 1 for t, _ in record["curve"])
 
-    return old | {"records": list(filter(is_final, old["records"]))}
+    return old | {"records": [r | {"unstable": False} for r in old["records"] if is_final(r)]}
 
 
 def chunk_1_to_2(rungs: int, old: dict[str, Any]) -> dict[str, Any]:

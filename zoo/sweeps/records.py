@@ -26,6 +26,8 @@ class Record:
     """`train_cost` and the rest. Empty if the trial diverged."""
     curve: tuple[tuple[int, float], ...]
     """Some (step, cost) pairs: validation costs if there are any."""
+    unstable: bool = False
+    """Set only by format 2, which ranked such trials last. Resuming the sweep clears it."""
 
     @property
     def diverged(self) -> bool:
@@ -53,18 +55,26 @@ class Standing(NamedTuple):
     """A setting over its seeds and folds. Lower sorts first, and one that went wrong last."""
 
     diverged: int
-    unscored: int
-    """Trials whose score is missing or not finite, and so is left out of the mean."""
+    is_doubtful: bool
+    """A trial's score is missing or not finite, and so is left out of the mean."""
     objective: float
-    """What is minimised: the mean of a cost, or minus the mean of a metric."""
+    """What is minimised: the mean, negated if higher is better."""
     setting: int
+    mean: float | None
     spread: float
 
 
 def standing(setting: int, records: Sequence[Record], manifest: Manifest) -> Standing:
     scores = [found.scores.get(manifest.ranked_by) for found in records]
     known = [score for score in scores if score is not None]
-    objective = manifest.sign * statistics.fmean(known) if known else math.inf
+    mean = statistics.fmean(known) if known else None
+    objective = math.inf if mean is None else -mean if manifest.maximize else mean
+    if known and manifest.validation_rows:
+        # Huge weights can get a few rows right by luck, at a cost of 0. One more row like the
+        # training rows would add this much, so a lower cost is no evidence of a better model.
+        train_cost = statistics.fmean(r.scores["train_cost"] or 0 for r in records if r.scores)
+        objective = max(objective, train_cost / manifest.validation_rows)
     spread = statistics.stdev(known) if len(known) > 1 else 0.0
     diverged = sum(found.diverged for found in records)
-    return Standing(diverged, len(scores) - len(known), objective, setting, spread)
+    is_doubtful = len(known) < len(scores) or any(found.unstable for found in records)
+    return Standing(diverged, is_doubtful, objective, setting, mean, spread)

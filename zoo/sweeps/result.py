@@ -77,7 +77,7 @@ class Sweep(Displayed):
             {
                 "setting": entry.setting,
                 **self._swept(entry.setting),
-                self.chosen_by: None if np.isinf(entry.objective) else self._sign * entry.objective,
+                self.chosen_by: entry.mean,
                 "spread": entry.spread if repeats - entry.diverged > 1 else None,
                 "status": _status(entry.diverged > 0, by),
             }
@@ -92,10 +92,19 @@ class Sweep(Displayed):
     def caveat(self) -> str:
         """Where held-out rows chose the winner, they flatter it."""
         count = len(self.leaderboard)
-        return (
+        if count < 2 or not self.chosen_by.startswith("validation"):
+            return ""
+        text = (
             f"The validation rows chose the winner from {count:,} settings, so its validation "
-            "scores are optimistic. Only new rows give a fair one."
-        ) * (count > 1 and self.chosen_by.startswith("validation"))
+            "scores are optimistic. Use a test set for an unbiased score."
+        )
+        costs = [row[self.chosen_by] for row in self.leaders if row["status"] == "done"]
+        if self.manifest.validation_rows and costs != sorted(costs):
+            text += (
+                " A validation cost below the training cost divided by the number of validation "
+                f"rows ({self.manifest.validation_rows:,}) may be luck, and ranks as that value."
+            )
+        return text
 
     @cached_property
     def best(self) -> Row | None:
@@ -166,7 +175,10 @@ class Sweep(Displayed):
         from zoo import plots
 
         self._drawn()  # raises if there is nothing to draw
-        rows, is_cost = sorted(self.leaderboard, key=lambda row: row["setting"]), self._sign > 0
+        rows, is_cost = (
+            sorted(self.leaderboard, key=lambda row: row["setting"]),
+            not self.manifest.maximize,
+        )
         label = self._measure + "\n(pruned settings trained for less)" * (self.manifest.rungs > 1)
         table = cost_table(rows, self.manifest.swept, self.chosen_by, is_cost)
         return plots.heat_map(*table, label, is_cost)
@@ -185,10 +197,6 @@ class Sweep(Displayed):
     @property
     def _measure(self) -> str:
         return self.chosen_by.replace("_", " ")
-
-    @property
-    def _sign(self) -> int:
-        return self.manifest.sign
 
     @property
     def _shortenings(self) -> list[int]:

@@ -176,6 +176,7 @@ def make_plan(
 
     part = "validation" if fold.validation else "train"
     measure = _measure(space, tasks.pop())
+    held_out = len(dataset) if space.folds else len(fold.validation or ())
     manifest = Manifest(
         data_sha256=data_digests[0],
         options={n: plain(v) for n, v in split_keywords(keywords)[0].items() if n != "init"},
@@ -185,6 +186,7 @@ def make_plan(
         rungs=halving.rung_count(len(points)) if space.halving else 1,
         ranked_by=f"{part}_{measure}",
         maximize=measure != "cost",
+        validation_rows=held_out if fold.validation and measure == "cost" else None,
         trials=tuple(rows),
         ids=tuple(ids),
         columns=tuple(dict.fromkeys(("train_cost", f"{part}_cost"))),
