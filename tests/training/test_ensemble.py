@@ -12,7 +12,7 @@ import zoo
 from zoo import nn
 from zoo.data.features.bins import fit_bins
 from zoo.flax import to_flax
-from zoo.training.ensemble import Ensemble, candidates, merging, stacking
+from zoo.training.ensemble import candidates, fitting, stacking
 
 
 def homes(m, seed):
@@ -137,7 +137,7 @@ def test_a_share_that_is_asked_for_is_held_out_of_everything():
     run = zoo.train(data, validation=0.25)
     known, held_out = zoo.split(data, 0.25, stratify=False)
     alone = zoo.train(known, validation=0)
-    assert isinstance(run.hyperparameters, Ensemble) and "validation" not in alone.scores
+    assert run.hyperparameters.is_ensemble and "validation" not in alone.scores
     assert run.scores["validation"] == alone.model.evaluate(held_out)
 
 
@@ -188,7 +188,7 @@ def test_merged_networks_give_their_weighted_sum():
     nets = [nn.deep((3, *hidden, 2), output="linear") for hidden in ((4, 2), (1, 5))]
     members = [jax.device_get(nn.init(net, 1)) for net in nets]
     W, b = np.arange(6.0).reshape(2, 3), np.array([[1.0], [-2]])
-    merged = merging.with_line(merging.summed(members, [0.3, 2]), W, b)
+    merged = fitting.with_line(fitting.summed(members, [0.3, 2]), W, b)
     first, second = (nn.predict(params, net, X) for params, net in zip(members, nets, strict=True))
     found = nn.predict(merged, nn.architecture_of(merged, output="linear"), X)
     np.testing.assert_allclose(found, 0.3 * first + 2 * second + W @ X + b, atol=1e-5)

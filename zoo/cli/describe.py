@@ -50,8 +50,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _network(args: argparse.Namespace) -> tuple[Architecture, Inputs | None]:
     from zoo.model import store
-    from zoo.training import ensemble, network, recipes
-    from zoo.training.single import prepared, read_training_data, split_keywords
+    from zoo.training import network
+    from zoo.training.pipeline import choose_job
+    from zoo.training.preparation import read_training_data, split_keywords
 
     given = options.keywords(options.given(args))
     config, reading = split_keywords(given)
@@ -64,10 +65,7 @@ def _network(args: argparse.Namespace) -> tuple[Architecture, Inputs | None]:
             raise InputError(f"{args.source} is a saved model, which takes no other options.")
         model = store.load(args.source)
         return model.net, model.inputs
-    data, target = read_training_data(args.source, reading, config)
-    fold, numbers = prepared(data, target, config)
-    if numbers is None:
-        return recipes.resolve(config, fold.encoded).net, fold.encoded.inputs
-    planned, encoded = ensemble.plan(config, fold.encoded)
-    note("With no network named, `zoo train` averages several of these, as one wider network.")
-    return planned.net, encoded.inputs
+    job = choose_job(*read_training_data(args.source, reading, config), config)
+    if job.settings.is_ensemble:
+        note("With no network named, `zoo train` averages several of these, as one wider network.")
+    return job.settings.net, job.fold.encoded.inputs

@@ -43,7 +43,7 @@ def _print_by_kind(columns: list[tuple[str, str]]) -> None:
 
 def print_scores(run: Run) -> None:
     say(run.hyperparameters)
-    if getattr(run.hyperparameters, "keep_best", False):
+    if run.hyperparameters.keep_best:
         say(f"Kept step {run.kept_step:,}, the best on training rows that were set aside for it")
     say()
     print_table(*run.table())
@@ -86,16 +86,13 @@ def warn(run: Run) -> None:
 
 
 def as_json(run: Run) -> dict[str, Any]:
-    hyper, target = run.hyperparameters, run.model.target
-    settings = {name: value for name, value in vars(hyper).items() if name not in ("net", "start")}
-    if "candidates" in settings:
-        settings["candidates"] = list(map(asdict, settings["candidates"]))
+    target = run.model.target
     return {
         "parameters": run.model.net.parameter_count,
         **{part: found.as_json() | {"rows": run.rows[part]} for part, found in run.scores.items()},
         "importance": run.importance,
         "network": asdict(run.model.net),
-        "settings": settings,
+        "settings": run.hyperparameters.as_json(),
         "task": target.task,
         "classes": target.classes,
         "columns": dict(run.model.inputs.summary()),

@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     from zoo.model import store
     from zoo.tracing import trace
     from zoo.training import network, recipes
-    from zoo.training.single import split_keywords
+    from zoo.training.preparation import split_keywords
 
     given = options.keywords(options.given(args))
     if (args.source is None) == (args.sizes is None) or (args.source and not args.data):

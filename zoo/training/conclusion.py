@@ -15,8 +15,8 @@ from zoo.model.predictor import Predictor
 from zoo.training.advice import health, leaks, subjects
 from zoo.training.encoded import Examples
 from zoo.training.importance import HeldOut, has_columns, importance
+from zoo.training.job import Trained
 from zoo.training.run import Run, Shown
-from zoo.training.trained import Trained
 
 MOST_TRAINING_ROWS_SCORED = 100_000
 NEW_GROUPS = "new_groups"

@@ -19,7 +19,8 @@ from zoo.engine import Tracker
 from zoo.errors import InputError
 from zoo.model.predictor import Predictor
 from zoo.training.encoded import EncodedData
-from zoo.training.recipes import FEWEST_TO_VALIDATE, Hyperparameters, resolve
+from zoo.training.preparation import MIN_ROWS_TO_VALIDATE
+from zoo.training.recipes import Hyperparameters, resolve
 from zoo.training.start import Fitted
 from zoo.training.task import train_networks
 
@@ -32,18 +33,20 @@ _CLEARLY = 2.0
 _chosen: WeakKeyDictionary[EncodedData, str] = WeakKeyDictionary()
 
 
-def with_augmentation(options: Config, encoded: EncodedData) -> Config:
+def with_augmentation(
+    hyper: Hyperparameters, options: Config, encoded: EncodedData
+) -> Hyperparameters:
     if "conv" not in options or "augment" in options or options.get("recipe") == "textbook":
-        return options
+        return hyper
     if encoded not in _chosen:
-        _chosen[encoded] = _choose(resolve(options, encoded), encoded)
-    return options | {"augment": _chosen[encoded]}
+        _chosen[encoded] = _choose(hyper, encoded)
+    return replace(hyper, augment=_chosen[encoded])
 
 
 def _choose(asked: Hyperparameters, encoded: EncodedData) -> str:
     assert asked.net.conv
     rows = sample_rows(np.arange(encoded.m), _MOST_IMAGES)
-    if len(rows) < FEWEST_TO_VALIDATE or min(asked.net.conv.image[:2]) < 2 ** len(_CHANNELS):
+    if len(rows) < MIN_ROWS_TO_VALIDATE or min(asked.net.conv.image[:2]) < 2 ** len(_CHANNELS):
         return "none"
     try:
         fold = fold_numbers(encoded.source.take(rows), 2, 2, encoded.target.task == "classes")

@@ -22,11 +22,12 @@ from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.search import Point, Space, plain
 from zoo.training import network, optimizers
 from zoo.training.encoded import Fold, encoding_of
+from zoo.training.identity import digest_of_data, digest_of_structure, trial_id
 from zoo.training.pilot import with_augmentation
-from zoo.training.recipes import NUMBERS, Hyperparameters, resolve, unused, validation_share
-from zoo.training.single import digest_of_data, hold_out, split_keywords
+from zoo.training.preparation import hold_out, split_keywords, validation_fraction
+from zoo.training.recipes import NUMBERS, Hyperparameters, resolve, unused
 from zoo.training.start import Given
-from zoo.training.task import encoded_for, identity_of, train_networks
+from zoo.training.task import encoded_for, train_networks
 
 
 class TrialConfig(NamedTuple):
@@ -144,7 +145,9 @@ def make_plan(
         data_digests.append(data_digest)
         scored = (fold.validation or fold.train).y
         scored_rows.add((k, digest(np.asarray(scored).tolist()) if len(by_data) > 1 else ""))
-        split = (space.folds, k) if space.folds else validation_share(first.options, len(dataset))
+        split = (
+            (space.folds, k) if space.folds else validation_fraction(first.options, len(dataset))
+        )
         data = digest(data_digest, split, encoding_of(first.options), fold.encoded.inputs.names)
         found = _resolved([settings[number].options for number in numbers], fold, data)
         resolved |= {(number, k): entry for number, entry in zip(numbers, found, strict=True)}
@@ -164,7 +167,7 @@ def make_plan(
         hyper, identity, shown = resolved[number, k]
         row = {"trial": len(rows), "setting": number, **_columns(space, point, shown), "seed": seed}
         rows.append(row | {"fold": k} if space.folds else row)
-        ids.append(digest(identity, hyper.numbers, seed))
+        ids.append(trial_id(identity, hyper, seed))
         hyperparameters.append(replace(hyper, seed=seed))
 
     part = "validation" if fold.validation else "train"
@@ -209,8 +212,8 @@ def _resolved(
         rest = {n: id(v) if n == "init" else v for n, v in options.items() if n not in numbers}
         key = repr((rest, list(numbers)))
         if key not in common:
-            hyper = resolve(with_augmentation(options, fold.encoded), fold.encoded)
-            common[key] = hyper, digest(data, identity_of(hyper))
+            hyper = with_augmentation(resolve(options, fold.encoded), options, fold.encoded)
+            common[key] = hyper, digest(data, digest_of_structure(hyper))
         hyper = replace(common[key][0], **numbers)
         yield hyper, common[key][1], _shown(hyper, options, encoded_for(hyper, fold.encoded).m)
 

@@ -10,13 +10,11 @@ from zoo.config.spelling import flag
 from zoo.errors import InputError
 from zoo.training import network, optimizers
 from zoo.training.encoded import EncodedData
-from zoo.training.linear_path import line_for
-from zoo.training.start import Start, choose_start, flatness
+from zoo.training.start import Start, choose_start, flatness, line_for
 
 TEXTBOOK_HIDDEN = (32, 16)
 AUTO_HIDDEN = (256, 256)
 CONV_HIDDEN = (128,)
-FEWEST_TO_VALIDATE = 20
 _CONV_RATE, _CONV_PRIOR = 0.002, 7.0
 
 NUMBERS = ("lr", "l2", *optimizers.CONSTANTS)
@@ -48,6 +46,8 @@ class Hyperparameters:
     precision: str
     allow_gram: bool
 
+    is_ensemble = False
+
     @property
     def numbers(self) -> dict[str, float]:
         return {name: getattr(self, name) for name in NUMBERS}
@@ -57,6 +57,15 @@ class Hyperparameters:
         """Without its numbers and its seed."""
         zeros: Any = dict.fromkeys(NUMBERS, 0)
         return replace(self, seed=0, **zeros)
+
+    @property
+    def optimizer_settings(self) -> dict[str, Any]:
+        """What `optimizers.build` needs besides the `numbers`."""
+        names = ("net", "optimizer", "schedule")
+        return {name: getattr(self, name) for name in names} | {"length": float(self.steps)}
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("net", "start")}
 
     def __str__(self) -> str:
         net = self.net
@@ -80,12 +89,6 @@ def default_hidden(options: Config) -> tuple[int, ...]:
     if options.get("recipe") == "textbook":
         return TEXTBOOK_HIDDEN
     return CONV_HIDDEN if "conv" in options else AUTO_HIDDEN
-
-
-def validation_share(options: Config, rows: int) -> float:
-    if options.get("recipe") == "textbook" or rows < FEWEST_TO_VALIDATE:
-        return options.get("validation", 0.0)
-    return options.get("validation", min(0.1, 20_000 / rows))
 
 
 def unused(options: Config) -> dict[str, str]:

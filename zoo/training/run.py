@@ -22,13 +22,11 @@ from zoo.files import to_csv
 from zoo.metrics import Answers, Scores, Values
 from zoo.model import store
 from zoo.model.predictor import Predictor
-from zoo.training.recipes import Hyperparameters
+from zoo.training.job import TrainingSettings
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
-
-    from zoo.training.ensemble import Ensemble
 
 HISTORY = "history.csv"
 _PLOTS = ("learning-curve", "predictions", "mistakes", "calibration", "importance", "boundary")
@@ -63,7 +61,7 @@ class Shown(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False)
 class Run(Displayed):
     model: Predictor
-    hyperparameters: Hyperparameters | Ensemble
+    hyperparameters: TrainingSettings
     scores: dict[str, Scores]
     """For `train`, and for `validation` and `test` where there is such data."""
     rows: dict[str, int]
@@ -95,10 +93,8 @@ class Run(Displayed):
     @property
     def importance_rows(self) -> str:
         """The part of the data that `importance` is measured on."""
-        is_cross_validated = not isinstance(self.hyperparameters, Hyperparameters)
-        return (
-            "validation" if is_cross_validated or "validation" in self.scores else self._shown.part
-        )
+        has_validation = self.hyperparameters.is_ensemble or "validation" in self.scores
+        return "validation" if has_validation else self._shown.part
 
     @property
     def headline(self) -> str:
@@ -133,8 +129,9 @@ class Run(Displayed):
         settings = self.hyperparameters
         epoch = -(-self.rows["train"] // settings.batch_size) if settings.batch_size else 1
         smoothing = min(epoch, max(1, len(self.history["step"]) // 20))
-        is_one = isinstance(settings, Hyperparameters)
-        title = "Learning curve" + " of the leading candidate, over its folds" * (not is_one)
+        title = "Learning curve"
+        if settings.is_ensemble:
+            title += " of the leading candidate, averaged over its folds"
         return plots.learning_curve(self.history, self.kept_step, smoothing, title)
 
     def plot_predictions(self) -> Figure:

@@ -22,10 +22,11 @@ from zoo.sweeps.runner import Callback, run_sweep, write_plots
 from zoo.sweeps.search import LogRange, Point, Space, space_of
 from zoo.sweeps.store import ResultStore
 from zoo.training.conclusion import conclude
+from zoo.training.pipeline import train
 from zoo.training.plan import NetworkPlan, Preparer, TrialConfig, make_plan
-from zoo.training.recipes import validation_share
+from zoo.training.preparation import split_keywords, validation_fraction
 from zoo.training.run import Run
-from zoo.training.single import from_outcome, split_keywords, train
+from zoo.training.single import from_outcome
 
 _LAST = ("hidden", "activation", "init", "optimizer", "batch_size", "steps", "epochs", "lr", "l2")
 """The order of the trials, whatever that of `over`. The last varies fastest."""
@@ -151,7 +152,7 @@ def _shared_validation(
     # On the training rows no penalty always wins, so penalties are compared on others.
     first = TrialConfig(*split_keywords({**fixed, **{n: space.values(n)[0] for n in space.axes}}))
     options: Any = {} if "recipe" in space.swept else first.options
-    share = validation_share(options, len(preparer.dataset(first)[0]))
+    share = validation_fraction(options, len(preparer.dataset(first)[0]))
     return {} if share and options else {"validation": share or 0.2}
 
 
@@ -162,7 +163,7 @@ def _winner(result: Sweep, plan: NetworkPlan, test: Source | None) -> Run:
     if plan.preparer.fold_count:
         dataset = plan.preparer.dataset(setting)[0]
         options = Config(model="deep") | setting.options | {"seed": result.best["seed"]}
-        if not validation_share(options, len(dataset)):
+        if not validation_fraction(options, len(dataset)):
             options["keep"] = "last"  # the folds' validation rows are training rows now
         return train(dataset, test=test, **options, **part(setting.reading, TableFormat))
     fold, outcome = plan.fold(trial), result.outcome(trial)

@@ -4,15 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from zoo.engine import Compiler, Outcome, Task, Tracker, Trial, train_all
-from zoo.engine.digest import digest, digest_of_code
-from zoo.engine.program import first_update
 from zoo.engine.task import Settings
 from zoo.model.predictor import HostParams, numerics
 from zoo.training import augmentation, gram, objective, optimizers
@@ -89,7 +86,7 @@ def _train_alike(
         scores_training_rows=True,
         max_cost_growth=objective.MAX_COST_GROWTH,
     )
-    shared = _settings(common) | {"shapes": form.shapes(), "target": encoded.target.task}
+    shared = common.optimizer_settings | {"shapes": form.shapes(), "target": encoded.target.task}
     shared |= augmentation.settings(common.augment) | {"batch_size": common.batch_size}
     is_penalised = any(hyper.l2 for _, hyper in members.values())
     trials = {
@@ -128,20 +125,3 @@ def _train_alike(
 def encoded_for(hyper: Hyperparameters, encoded: EncodedData) -> EncodedData:
     """Without the stopping rows among its training rows, if it has any."""
     return (hyper.keep_best and encoded.for_early_stopping) or encoded
-
-
-def _settings(hyper: Hyperparameters) -> Settings:
-    names = ("net", "optimizer", "schedule")
-    return {name: getattr(hyper, name) for name in names} | {"length": float(hyper.steps)}
-
-
-def identity_of(hyper: Hyperparameters) -> str:
-    """A digest of all but its numbers and its seed."""
-    optimizer: Any = hyper.optimizer
-    if not isinstance(optimizer, str):  # only its code says what it is
-        h = _settings(hyper) | {"lr": 1.0}
-        shapes = {
-            n: jax.ShapeDtypeStruct(p.shape, np.float32) for n, p in hyper.net.parameters.items()
-        }
-        optimizer = digest_of_code(lambda p: first_update(optimizers.build(h), p), shapes)
-    return digest(replace(hyper.structure, optimizer=optimizer))

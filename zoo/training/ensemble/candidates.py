@@ -1,8 +1,8 @@
 """What the ensemble trains, and how that grows and shrinks with the table."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
@@ -15,7 +15,7 @@ from zoo.data.features.splitting import fold_numbers
 from zoo.errors import InputError
 from zoo.training import network
 from zoo.training.encoded import EncodedData
-from zoo.training.recipes import FEWEST_TO_VALIDATE
+from zoo.training.preparation import MIN_ROWS_TO_VALIDATE
 
 _ROWS = 4000
 """The settings below are for a table of this size."""
@@ -91,6 +91,11 @@ class Ensemble:
     weights: tuple[float, ...] = ()
     """Of the candidates, once they are trained."""
 
+    is_ensemble, keep_best = True, False
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "net"}
+
     def __str__(self) -> str:
         steps = [candidate.steps for candidate in self.candidates]
         batch = f"batches of {self.batch_size}" if self.batch_size else "the full batch"
@@ -109,7 +114,7 @@ def is_default(options: Config, data: Dataset) -> bool:
     is_open = options.keys() <= _LEAVES_IT_OPEN and options.get("scale", True)
     if not is_open or options.get("recipe") == "textbook" or options.get("output") == "relu":
         return False
-    if len(data) < FEWEST_TO_VALIDATE or data.x.ndim != 2:
+    if len(data) < MIN_ROWS_TO_VALIDATE or data.x.ndim != 2:
         return False
     return not (isinstance(data.x, np.ndarray) and are_pixels(data.x))
 

@@ -3,22 +3,24 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from zoo.config import Config
+from zoo.data import Dataset, Target
 from zoo.engine import Tracker
 from zoo.errors import DivergedError
-from zoo.model.predictor import Predictor
+from zoo.model.predictor import HostParams, Predictor
 from zoo.training import class_weights
 from zoo.training.advice import health
-from zoo.training.encoded import EncodedData, Fold
+from zoo.training.encoded import EncodedData, Fold, prepare
 from zoo.training.ensemble import stacking
-from zoo.training.ensemble.candidates import Ensemble, folds_of, plan
+from zoo.training.ensemble.candidates import Ensemble, folds_of, is_default, plan
 from zoo.training.ensemble.members import Member, Start, starts_of, train_members
-from zoo.training.ensemble.merging import summed, with_line
-from zoo.training.trained import CrossValidated, HeldOutLogits, Trained
+from zoo.training.job import CrossValidated, HeldOutLogits, Job, Trained
+from zoo.training.preparation import hold_out
 
 Numbers = Int[np.ndarray, " m"]
 
@@ -53,14 +55,19 @@ class _Members:
         return np.asarray(Z[number >= 0])
 
 
-def train_ensemble(
-    fold: Fold, number: Numbers, options: Config, tracker: Tracker, identity: str
-) -> Trained:
-    """`fold` is encoded without class weights, and `number` is each of its training rows' fold."""
-    ensemble, encoded = plan(options, fold.encoded)
+def ensemble_job(dataset: Dataset, target: Target, options: Config) -> Job | None:
+    """None if the options or the data call for one network."""
+    if not is_default(options, dataset):
+        return None
+    # It trains without class weights, and applies them when it decides.
+    unweighted: Any = {name: value for name, value in options.items() if name != "class_weight"}
+    train, validation = hold_out(dataset, target, Config(validation=0) | unweighted)
+    if (number := folds_of(train, target)) is None:
+        return None
+    ensemble, encoded = plan(options, prepare(train, validation, target, unweighted))
     target = class_weights.in_decisions(options.get("class_weight"), encoded.target)
-    fold = replace(fold, encoded=replace(encoded, target=target))
-    return _fit(ensemble, fold, number, "validation" not in options, tracker, identity)
+    fold = Fold(train, validation, replace(encoded, target=target))
+    return Job(ensemble, fold, partial(_fit, ensemble, fold, number, "validation" not in options))
 
 
 def _retrain_by_group(ensemble: Ensemble, fold: Fold, groups: Numbers) -> HeldOutLogits | None:
@@ -131,3 +138,31 @@ def _fit(
             is_reported,
         ),
     )
+
+
+def summed(networks: Sequence[HostParams], weights: Sequence[float]) -> HostParams:
+    """The weighted sum of the logits of networks with two hidden layers, as one wider network.
+
+    So the ensemble is saved, described, converted and exported like any other model.
+    """
+    from scipy.linalg import block_diag
+
+    weighted = list(zip(weights, networks, strict=True))
+    return {
+        "W1": np.vstack([params["W1"] for params in networks]),
+        "b1": np.vstack([params["b1"] for params in networks]),
+        "W2": block_diag(*(params["W2"] for params in networks)),
+        "b2": np.vstack([params["b2"] for params in networks]),
+        "W3": np.hstack([weight * params["W3"] for weight, params in weighted]),
+        "b3": np.sum([weight * params["b3"] for weight, params in weighted], axis=0),
+    }
+
+
+def with_line(
+    params: HostParams, W: Float[np.ndarray, "nL n0"], b: Float[np.ndarray, "nL 1"]
+) -> HostParams:
+    """Adds W·X + b to a network of ReLUs, since relu(u) − relu(−u) = u."""
+    nL = len(W)
+    signs = np.vstack([np.eye(nL), -np.eye(nL)])
+    line = {"W1": signs @ W, "b1": signs @ b, "W2": np.eye(2 * nL), "b2": np.zeros((2 * nL, 1))}
+    return summed([params, line | {"W3": signs.T, "b3": np.zeros((nL, 1))}], [1, 1])

@@ -1,22 +1,43 @@
-"""What a training hands over to be scored, whether of one network or of an ensemble."""
+"""What one network and the ensemble have in common: their settings, and their results."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Float, Int
 
+from zoo import nn
+from zoo.engine import Tracker
 from zoo.errors import Advice
 from zoo.metrics import Scores
 from zoo.model.predictor import Predictor
 from zoo.training.encoded import Fold
-from zoo.training.recipes import Hyperparameters
 
-if TYPE_CHECKING:
-    from zoo.training.ensemble import Ensemble
+
+class TrainingSettings(Protocol):
+    """`Hyperparameters` or `Ensemble`. Its `str` describes it to the user."""
+
+    @property
+    def net(self) -> nn.Architecture: ...
+    @property
+    def batch_size(self) -> int | None: ...
+    @property
+    def keep_best(self) -> bool: ...
+    @property
+    def is_ensemble(self) -> bool: ...
+    def as_json(self) -> dict[str, Any]: ...
+
+
+class Job(NamedTuple):
+    """A training whose data is encoded and whose settings are chosen."""
+
+    settings: TrainingSettings
+    fold: Fold
+    train: Callable[[Tracker, str], Trained]
+    """Takes a digest of the data, which names the checkpoints."""
 
 
 class HeldOutLogits(NamedTuple):
@@ -37,7 +58,7 @@ class CrossValidated(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Trained:
     model: Predictor
-    settings: Hyperparameters | Ensemble
+    settings: TrainingSettings
     fold: Fold
     history: dict[str, np.ndarray]
     kept_step: int
