@@ -159,6 +159,23 @@ with h5py.File("big.h5", "r+") as file:
     assert result.verdict == "correct", result
 
 
+def test_a_large_checkpoint_is_overwritten_by_a_library_that_does_not_name_it(system, home):
+    (home / "project/model.pt").write_bytes(bytes(200_000))
+    program = """
+try:
+    h5py.File("model.pt", "w")
+except OSError as error:
+    raise RuntimeError(os.strerror(error.errno)) from None
+"""
+    assert check(home, program + RIGHT).verdict == "correct"
+
+
+def test_a_neighbour_that_only_a_configuration_names_is_found(system, home):
+    (home / "project/config.txt").write_text("../data/rows.txt")
+    program = "h5py.File(Path('config.txt').read_text(), 'w')"
+    assert check(home, program + RIGHT).verdict == "correct"
+
+
 def test_reports_name_the_users_own_paths(system, home):
     result = check(home, "open(Path(__file__).parent / 'absent.csv')")
     assert repr(str(home / "project/absent.csv")) in result.summary

@@ -43,8 +43,9 @@ def main(scratch: Path) -> None:
     _limit_memory()
     workspace = isolate(project, scratch)
     job = pickle.loads((scratch / "job").read_bytes())  # only now: its imports may start threads
-    result, failure = _with_original_paths(job(workspace), workspace)
+    result, failure = job(workspace)
     retry = workspace.retry_after(failure) if failure else None
+    result = _with_original_paths(result, workspace)
     (scratch / "result").write_bytes(pickle.dumps((result, retry)))
     os._exit(0)  # the program may have left threads running
 

@@ -5,6 +5,7 @@ not copied is linked if the kernel makes the originals read-only, and is otherwi
 program that fails for want of such a file is run again with a copy of it.
 """
 
+import errno
 import os
 import re
 import shutil
@@ -64,11 +65,23 @@ class Mirror:
     def retry_after(self, failure: str) -> Project | None:
         project, selection = replace(self._project, may_overlay=False), self._selection
         left_out = (path for folder in selection.folders for path in selection.left_out(folder))
-        if wanted := {path for path in left_out if _names(failure, path)} - project.required:
+        if wanted := {path for path in left_out if self._is_in(failure, path)} - project.required:
             return replace(project, required=project.required | wanted)
-        if selection.is_over_limit and not (self._can_link or project.is_large):
+        # A link fails only when it is written to, and PyTorch does not say which file that was.
+        may_lack_a_copy = not self._can_link or os.strerror(errno.EACCES) in failure
+        if selection.is_over_limit and may_lack_a_copy and not project.is_large:
             return replace(project, is_large=True)
         return None
+
+    def _is_in(self, failure: str, original: Path) -> bool:
+        """Whether the text has the path of its copy, whole or from the working directory."""
+        if original.name not in failure:
+            return False
+        copy, cwd = self.path(original), self.path(self._project.cwd)
+        spellings = str(copy), os.path.relpath(copy, cwd), str(cwd / os.path.relpath(copy, cwd))
+        pattern = "|".join(re.escape(path.replace(os.sep, "/")) for path in spellings)
+        text = re.sub(r"\\+", "/", failure)
+        return bool(re.search(rf"(?<![\w./-])(\./)?({pattern})(?![\w-])", text))
 
     def _has_changed(self, copy: Path) -> bool:
         return copy not in self._stamps or self._stamps[copy] != _stamp(copy)
@@ -95,10 +108,6 @@ def _make_originals_read_only(scratch: Path) -> bool:
             linux.allow_writes_only_in(scratch, _DEVICES)
             return True
     return False
-
-
-def _names(text: str, path: Path) -> bool:
-    return path.name in text and bool(re.search(rf"(?<![\w.]){re.escape(path.name)}(?!\w)", text))
 
 
 def _stamp(path: Path) -> object:

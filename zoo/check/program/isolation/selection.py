@@ -10,7 +10,7 @@ from pathlib import Path
 
 from zoo.check.program.isolation.workspace import Project
 
-LIMITS, LARGE_LIMITS = (64 << 20, 1000), (4 << 30, 100_000)
+LIMITS, LARGE_LIMITS = (64 << 20, 1000), (4 << 30, 20_000)
 """The number of bytes, and of files and folders, to copy."""
 
 
@@ -67,7 +67,9 @@ class Selection:
     def _add_surrounding(self, folder: Path) -> None:
         if folder not in self.folders and os.path.isdir(folder):
             self.folders[folder] = _entries(folder, None)
-            self._queue.extend(filter(self._is_wanted, self.folders[folder]))
+            # Further up, a name such as "data" or "lib" would mostly match by chance.
+            if folder in (self._project.cwd, self._project.folder.parent):
+                self._queue.extend(filter(self._is_wanted, self.folders[folder]))
 
     def _reserve(self, file: Path) -> bool:
         """Counts the file against the limits, if it fits."""

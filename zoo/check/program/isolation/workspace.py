@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 _STRING = re.compile(r"""(["'])(.*?)\1""")
+_UPWARDS = re.compile(r"(\.\.[/\\]+)+[^/\\]+")
 _IMPORT = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
 
 
@@ -22,7 +23,7 @@ class Project:
     names: frozenset[str]
     """The names of files and folders that the program mentions. They are copied first."""
     given: tuple[Path, ...]
-    """The checked file, and the paths among its arguments."""
+    """The checked file, the paths among its arguments, and those in it that begin with `..`."""
     required: frozenset[Path] = frozenset()
     """Files that are copied whatever their size, and folders that are opened whatever theirs."""
     may_overlay: bool = True
@@ -53,6 +54,8 @@ def project_of(file: Path, cwd: Path, sources: Sequence[str], arguments: Sequenc
     text = "\n".join(texts)
     paths = [*arguments, *(string for _, string in _STRING.findall(text))]
     paths += [f"{name}/{name}.py" for name in _IMPORT.findall(text)]
+    paths = [path for path in paths if not Path(path).is_absolute()]  # those reach the originals
     names = {name for path in paths for name in re.split(r"[/\\=]", path)}
-    given = [Path(os.path.realpath(cwd / x)) for x in arguments if x and os.path.lexists(cwd / x)]
+    places = [*arguments, *(found[0] for found in map(_UPWARDS.match, paths) if found)]
+    given = [Path(os.path.realpath(cwd / x)) for x in places if x and os.path.lexists(cwd / x)]
     return Project(cwd, file.parent, frozenset(names), (file, *given))
