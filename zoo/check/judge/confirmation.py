@@ -34,6 +34,12 @@ def doubt(judgement: Judgement, runner: Runner) -> str:
     return ""
 
 
+def is_confirmed(judgement: Judgement, runner: Runner) -> bool:
+    """Whether the record is complete. A gradient may omit the very path that the tape missed."""
+    points = (point for point in judgement.points if point.nodes(judgement.cost))
+    return any(_changes_as_recorded(point, judgement, runner) for point in points)
+
+
 def _changes_as_recorded(point: Point, judgement: Judgement, runner: Runner) -> bool:
     """Whether the program's cost really changes as the tape says, where the two gradients differ.
 
@@ -48,7 +54,8 @@ def _changes_as_recorded(point: Point, judgement: Judgement, runner: Runner) -> 
         gaps[point.step.parameters[name].slots] = gap / (np.abs(gap).max() or 1)
     directions = {node.key: gaps[node.slots] for node in point.run.replaced}
     if not any(each.any() for each in directions.values()):
-        directions = {node.key: np.ones(node.shape) for node in point.run.replaced}
+        random = np.random.default_rng(0)
+        directions = {node.key: random.normal(size=node.shape) for node in point.run.replaced}
     slopes = [adjoints.of(node) * directions[node.key] for node in point.run.replaced]
     # Another model's update, made before this cost, is a constant to it.
     earlier = [each.node for each in point.step.updates if each.node in adjoints.forward]

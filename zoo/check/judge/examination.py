@@ -1,13 +1,15 @@
 """Runs a program, finds each model that it trains, and judges each."""
 
+import math
 import sys
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from zoo.check.judge.judging import Judge, Judgement, Undecided
-from zoo.check.judge.training import find_single_step, find_trainings
+from zoo.check.judge.judging import NO_COST, Judge, Judgement, Undecided
+from zoo.check.judge.training import Training, find_single_step, find_trainings
 from zoo.check.tape.derivatives import NotDifferentiable
-from zoo.check.tape.plans import Plan
+from zoo.check.tape.plans import OUT_OF_TIME, Plan
 from zoo.check.tape.runs import Program, Run, Runner, quiet
 from zoo.check.tape.sources import Code
 
@@ -21,8 +23,8 @@ class Examination:
     runner: Runner
     first_run: Run
     judgements: list[Judgement]
-    undecided: list[str]
-    """For each model that could not be judged, why."""
+    undecided: list[tuple[Training, str]]
+    """Each loop that looks like training but could not be judged, and why."""
 
     @property
     def failing(self) -> list[Judgement]:
@@ -47,6 +49,13 @@ def examine(
         run = runner.run(Plan(whole=whole), seconds=_SECONDS_OF_RETRY)
         if (again := _judged(runner, run, seed)).judgements or not run.stopped:
             found = again
+    if found.first_run.stopped == OUT_OF_TIME and found.judgements and not found.failing:
+        # With no mistake to repair, there is time to wait for a later model.
+        run = runner.run(
+            Plan(whole=whole, patience=math.inf), seconds=(deadline - time.monotonic()) / 4
+        )
+        if len(run.loops) > len(found.first_run.loops) or not run.stopped:
+            found = _judged(runner, run, seed)
     return found
 
 
@@ -54,19 +63,23 @@ def _judged(runner: Runner, run: Run, seed: int) -> Examination:
     judgements: list[Judgement] = []
     undecided = []
     for training in find_trainings(run, runner.code) or find_single_step(run):
+        if training.is_variant and not all(
+            each.agreement.passes for each in judgements if each.is_grounded
+        ):
+            undecided.append((training, "It is judged once the other mistakes are fixed."))
+            continue
         try:
             judgements += Judge(runner, training, run, seed).judge()
         except Undecided as reason:
-            undecided.append(str(reason))
+            undecided.append((training, str(reason)))
         except NotDifferentiable as error:
             where = runner.code.sites[error.node.site] if error.node.site >= 0 else "the cost"
-            undecided.append(
-                f"The derivative of `{error.node.name}` in {where} could not be taken."
-            )
-    # Beside a model that has a cost, feedback that descends nothing is a simulation or the like.
-    return Examination(
-        runner, run, [x for x in judgements if x.is_grounded] or judgements, undecided
-    )
+            why = f"The derivative of `{error.node.name}` in {where} could not be taken."
+            undecided.append((training, why))
+    # Feedback that descends no cost may be a simulation. The survey tells that from training.
+    if grounded := [each for each in judgements if each.is_grounded]:
+        undecided += [(each.training, NO_COST) for each in judgements if not each.is_grounded]
+    return Examination(runner, run, grounded or judgements, undecided)
 
 
 def _cut_by_mistake(found: Examination) -> frozenset[int]:

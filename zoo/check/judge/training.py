@@ -4,14 +4,24 @@ The second step is judged. The first one's results are replaced by well-conditio
 does not matter how the parameters were made, and what a step leaves behind for the next one shows.
 """
 
-import ast
 from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from zoo.check.tape.derivatives import taken_slots
-from zoo.check.tape.graph import MOVES, SUMS, Key, Node, Slots, Tape, ancestors, depends, is_root
+from zoo.check.tape.graph import (
+    CONTRACTIONS,
+    MOVES,
+    SUMS,
+    Key,
+    Node,
+    Slots,
+    Tape,
+    ancestors,
+    depends,
+    is_root,
+)
 from zoo.check.tape.loops import Loop, carried, has_rate, operand_orders, previous_value
 from zoo.check.tape.runs import Run
 from zoo.check.tape.sources import Code
@@ -29,6 +39,10 @@ class Training:
     loop: Key | None = None
     """None if the program takes a single step."""
     iteration: int = 0
+    other_loops: frozenset[Key] = frozenset()
+    """The epochs around the loop, and the loops that continue or exactly repeat this training."""
+    is_variant: bool = False
+    """Whether an earlier training runs the same code with other shapes or settings."""
 
     def window(self, run: Run) -> range:
         """The indices of the step's nodes."""
@@ -39,22 +53,36 @@ class Training:
 
 
 def find_trainings(run: Run, code: Code) -> list[Training]:
-    """One for each different piece of code that the program trains."""
+    """One for each piece of code that the program trains, and for each of its settings."""
     found: list[Training] = []
-    seen: list[set[int]] = []
+    seen: list[tuple[set[int], set[object]]] = []
     for loop in filter(lambda loop: _is_training(loop, run.loops), run.loops):
         iteration = min(loop.feedback.values())
         step = run.tape.nodes[loop.starts[iteration] : loop.starts[iteration + 1]]
         executed = {node.site for node in step}
-        if not any(executed <= other for other in seen):
-            seen.append(executed)
+        settings = set(map(_setting, step))
+        keys = {x.key for x in loop.outwards() if not x.feedback.keys().isdisjoint(loop.feedback)}
+        alike = [i for i, (sites, _) in enumerate(seen) if executed <= sites]
+        for i in alike:
+            if settings <= seen[i][1] or keys & found[i].other_loops:
+                found[i] = replace(found[i], other_loops=found[i].other_loops | keys)
+                break
+        else:
             sites = _parameter_sites(loop, step)
             sites |= _sites_without_feedback(run.tape, step, sites, code)
             before = run.tape.nodes[loop.starts[0] : loop.starts[iteration]]
             starts = tuple(node for node in before if node.site in sites and node.name in SUMS)
             if starts:
-                found.append(Training(sites, starts, loop.key, iteration))
-    return found
+                seen.append((executed, settings))
+                others = frozenset(keys - {loop.key})
+                found.append(Training(sites, starts, loop.key, iteration, others, bool(alike)))
+    return sorted(found, key=lambda training: training.is_variant)
+
+
+def _setting(node: Node) -> object:
+    """A penalty of 0, or a layer of one unit, can hide a mistake that another setting shows."""
+    operands = (x.value if type(x) is Node and x.name == "literal" else x for x in node.args)
+    return node.site, node.shape, *(x for x in operands if isinstance(x, int | float))
 
 
 def find_single_step(run: Run) -> list[Training]:
@@ -69,6 +97,23 @@ def find_single_step(run: Run) -> list[Training]:
                 sites[node.site] = 0
                 starts |= dict.fromkeys(owners)
     return [Training(sites, tuple(starts))] if sites else []
+
+
+def single_updates(run: Run, code: Code) -> set[int]:
+    """The sites outside training loops that step a weight by a value computed through a layer."""
+    found = set()
+    for training in find_single_step(run):
+        for node in (
+            x for x in run.tape.nodes if x.site in training.sites and _writes_back(x, code)
+        ):
+            is_in_loop = any(x.starts[0] <= node.index < x.starts[-1] for x in run.loops)
+            if not is_in_loop and type(old := node.args[0]) is Node:
+                between = run.tape.descendants([old], node.index) & ancestors(
+                    [node], lambda _: True
+                )
+                if any(x.name in CONTRACTIONS - {"sum", "mean"} for x in between):
+                    found.add(node.site)
+    return found
 
 
 def origin(
@@ -186,10 +231,7 @@ def _through_moves(nodes: tuple[Node, ...]) -> Iterator[Node]:
 
 
 def _writes_back(node: Node, code: Code) -> bool:
-    site = code.sites[node.site]
-    if isinstance(site.node, ast.BinOp):
-        return ast.unparse(site.node.left) == site.target and site.is_stored
-    return isinstance(site.node, ast.AugAssign) or node.name.endswith(".at")
+    return code.sites[node.site].writes_back or node.name.endswith(".at")
 
 
 def _is_initial(node: Node) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 from zoo.check.judge.examination import Examination, examine
+from zoo.check.program.accounting import with_coverage
 from zoo.check.program.conventions import HOW_TO_CALL, course_calls, driver
 from zoo.check.program.report import failure, report
 from zoo.check.program.results import ProgramCheck
@@ -40,20 +41,20 @@ def check_script(script: Script, deadline: float, seed: int = 0) -> ProgramCheck
             script, found, is_broken = called, trial, False
             break
     if is_broken or not found.judgements:
-        return _unjudged(alone, text)
+        return with_coverage(_unjudged(alone, text), alone)
     result = report(diagnose(found, seed))
     crash = next((x for x in alone.first_run.failures if _is_in_training(x, alone)), None)
     if crash and result.verdict == "correct":  # another model's pass is not this one's
         return ProgramCheck("error", f"It failed in a loop: {failure(crash)}")
-    return replace(result, notes=(*result.notes, *_skipped(found)))
+    return with_coverage(replace(result, notes=(*result.notes, *_skipped(found))), found)
 
 
 def _calls_to_add(alone: Examination, script: Script, is_broken: bool) -> Iterator[list[Source]]:
-    """For a program that does not train by its own gradients."""
+    """For custom rules, and for a program that does not train by its own gradients."""
+    if alone.first_run.has_rules and not alone.first_run.stopped:
+        yield [driver("rules")]
     if alone.first_run.stopped or any(j.training.loop and j.is_grounded for j in alone.judgements):
         return
-    if alone.first_run.has_rules:
-        yield [driver("rules")]
     trees = alone.runner.code.trees
     if calls := course_calls([trees[each.name] for each in script.sources if each.name in trees]):
         yield calls
@@ -93,7 +94,7 @@ def _unjudged(examination: Examination, text: str) -> ProgramCheck:
         isinstance(x, ast.FunctionDef | ast.ClassDef) for tree in trees for x in tree.body
     )
     if examination.undecided or run.stopped:
-        reason = next(iter(examination.undecided), run.stopped)
+        reason = next((why for _, why in examination.undecided), run.stopped)
     elif _AUTODIFF.search(text) and ("torch" in text or "jax" in text or "tensorflow" in text):
         reason = "Its gradients come from autodiff. For a rule of your own, use zoo.check_layer."
     elif defines and len(run.tape.nodes) < 50:

@@ -11,7 +11,7 @@ from zoo.check.findings import Finding, Kind, listed, number
 from zoo.check.judge.agreement import TOLERANCE
 from zoo.check.judge.costs import ABSOLUTE
 from zoo.check.judge.examination import Examination
-from zoo.check.judge.judging import NO_COST, Judgement
+from zoo.check.judge.judging import Judgement
 from zoo.check.program.results import ProgramCheck
 from zoo.check.repair.diagnosis import Diagnosis, Mistake
 from zoo.check.tape.sources import Site
@@ -28,8 +28,6 @@ def report(diagnosis: Diagnosis) -> ProgramCheck:
     final = after if is_mended else before
     notes = tuple(dict.fromkeys(note for each in final.judgements for note in _notes(each)))
     if not before.failing:
-        if reasons := [reason for reason in before.undecided if reason != NO_COST]:
-            return ProgramCheck("inconclusive", reasons[0], notes=notes)
         return ProgramCheck("correct", f"{_agreement(before).capitalize()}.", notes=notes)
     if doubt := _doubt(diagnosis, is_mended):
         return ProgramCheck("inconclusive", doubt, notes=notes)

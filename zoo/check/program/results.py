@@ -1,9 +1,10 @@
 """What the check of a file, or of a folder of them, returns."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from zoo.check.coverage import Checked, Unchecked, describe_coverage
 from zoo.check.findings import Finding
 from zoo.display import Displayed, Row
 
@@ -18,6 +19,9 @@ class ProgramCheck(Displayed):
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     file: str | None = None
+    checked: list[Checked] = field(default_factory=list)
+    unchecked: list[Unchecked] = field(default_factory=list)
+    """With anything here, the verdict is not `correct`."""
 
     def _rows(self) -> list[Row]:
         return []
@@ -29,7 +33,8 @@ class ProgramCheck(Displayed):
             found.append(f"{each.place}{elsewhere}: {each.message}\n{each.listing}".strip(": \n"))
         summary = f"{found.pop()}\n{self.summary}" if len(found) == 1 else self.summary
         notes = [f"Note: {note}" for note in self.notes]
-        return [*found, summary, *notes, f"Verdict: {self.verdict}."]
+        coverage = describe_coverage(self.checked, self.unchecked, self.file)
+        return [*found, summary, *coverage, *notes, f"Verdict: {self.verdict}."]
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,10 +42,17 @@ class FolderCheck(Displayed):
     verdict: ProgramVerdict
     """The worst of the files'."""
     files: dict[str, ProgramCheck]
+    checked: list[Checked]
+    unchecked: list[Unchecked]
 
     @classmethod
     def of(cls, files: dict[str, ProgramCheck]) -> "FolderCheck":
-        return cls(min((each.verdict for each in files.values()), key=_WORST_FIRST.index), files)
+        return cls(
+            min((each.verdict for each in files.values()), key=_WORST_FIRST.index),
+            files,
+            [item for each in files.values() for item in each.checked],
+            [item for each in files.values() for item in each.unchecked],
+        )
 
     def rows(self) -> list[Row]:
         """One for each mistake, the commonest kind first, and one for each file that has none."""
@@ -55,7 +67,7 @@ class FolderCheck(Displayed):
                 "message": f.message if f else result.summary,
                 "source": f and f.source,
                 "fix": f and f.fix,
-                "notes": " ".join(result.notes),
+                "notes": " ".join([*describe_coverage([], result.unchecked, name), *result.notes]),
             }
             for name, result in self.files.items()
             for f in result.findings or [None]

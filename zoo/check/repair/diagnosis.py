@@ -66,9 +66,8 @@ def _mend(
     for edit, needs_another in edits:
         edited = {**runner.code.edited, edit.at.source.name: edit.applied()}
         after = examine(runner.program, runner.deadline, seed, edited)
-        if len(after.judgements) != len(before.judgements) or len(after.failing) > len(
-            before.failing
-        ):
+        failing = [each for each in after.failing if not each.training.is_variant]
+        if len(after.judgements) < len(before.judgements) or len(failing) > len(before.failing):
             continue
         others: list[Mistake] = []
         if needs_another and _gain(after.judgements[index], judgement) == 0:

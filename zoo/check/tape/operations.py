@@ -16,8 +16,6 @@ from zoo.check.tape.loops import Loop, note_feedback
 from zoo.check.tape.memory import Memory
 from zoo.check.tape.plans import Plan
 
-_SECONDS_AFTER_TRAINING = 2
-"""How long to wait for a program to train another model."""
 _GUARDS = frozenset(float(f"1e-{digits}") for digits in range(4, 13))
 SMALLEST_GUARD = 1e-13
 
@@ -38,12 +36,14 @@ class Operations:
         """By identity, functions for which generated code stands in."""
         self.optimizer_step: Callable[..., None] | None = None
         """Generated code that stands in for the step of any of PyTorch's optimizers."""
+        self.variables: dict[str, Any] = {}
+        """The program's, as the judged step ended."""
         self.has_widened = False
         self.paused = plan.last_loop is not None
         """Nothing is recorded meanwhile, as before the loop that is to be judged."""
         self.probe: Callable[[dict[str, Any]], None] = lambda names: None
         """An edit may call this, to look at the variables where it stands."""
-        self._memory, self._deadline = Memory(self.tape), deadline
+        self._memory, self.deadline = Memory(self.tape), deadline
         self._patience = deadline
         self._runs: Counter[int] = Counter()
         self._loop: Loop | None = None
@@ -161,9 +161,9 @@ class Operations:
     def _look_for_training(self, node: Node) -> None:
         looking = node.name in SUMS and self.plan.lengths is None
         if looking and self._loop and (loop := note_feedback(node, self._loop)) and loop.has_rate:
-            self._patience = self._deadline
+            self._patience = self.deadline
             if node.size > 1:
-                self._patience = min(self._deadline, time.monotonic() + _SECONDS_AFTER_TRAINING)
+                self._patience = min(self.deadline, time.monotonic() + self.plan.patience)
 
 
 def _is_guard(x: object) -> bool:

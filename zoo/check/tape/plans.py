@@ -26,6 +26,8 @@ class Plan:
     """The iterations after which loops end. The first run finds them."""
     whole: frozenset[int] = frozenset()
     """The sites of loops that are known not to train."""
+    patience: float = 2
+    """The seconds to wait, after one model's training, for that of another."""
     last_loop: Key | None = None
     """The program ends when this loop does."""
     unclipped: frozenset[int] = frozenset()

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import operator
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -154,6 +155,9 @@ class Recorder(Operations):
                 yield item
                 if len(loop.starts) == length or (plan.lengths is None and loop.has_trained):
                     self.lengths[loop.key] = len(loop.starts)
+                    if loop.key == plan.last_loop:
+                        frame = sys._getframe(1)
+                        self.variables = {**frame.f_globals, **frame.f_locals}
                     break
                 loop.starts.append(len(nodes))
         finally:
@@ -171,7 +175,7 @@ class Recorder(Operations):
         if len(self.tape.nodes) > _MOST_NODES or self.tape.slots > _MOST_SLOTS:
             raise Stop("It does too much arithmetic to record. Try less data or fewer units.")
         training = self._loop and any(loop.feedback for loop in self._loop.outwards())
-        if time.monotonic() > (self._deadline if training else self._patience):
+        if time.monotonic() > (self.deadline if training else self._patience):
             raise Stop(OUT_OF_TIME)
 
     def _call(self, site: int, op: Operation, recorded: bool, /, *args: Any, **kwargs: Any) -> Any:

@@ -40,6 +40,7 @@ class Run:
     replaced: list[Node]
     stores: dict[Node, list[int]]
     guards: set[int]
+    variables: dict[str, Any]
     has_widened: bool
     has_rules: bool
     failures: list[BaseException]
@@ -60,17 +61,20 @@ class Runner:
         seconds: float = np.inf,
     ) -> Run:
         """`probe` is called by replacements that ask for it, once the plan's values are set."""
-        rewriter = self._rewriters.setdefault(plan.watched, Rewriter(self.code, plan.watched))
-        rewriter.edit(replacements or {})
-        deadline = min(self.deadline, time.monotonic() + seconds)
-        recorder = Recorder(plan, deadline)
+        recorder = Recorder(plan, min(self.deadline, time.monotonic() + seconds))
         if probe:
             recorder.probe = lambda names: _probe(recorder, probe, names)
+        return self.execute(recorder, replacements or {})
+
+    def execute(self, recorder: Recorder, replacements: Replacements) -> Run:
+        watched = recorder.plan.watched
+        rewriter = self._rewriters.setdefault(watched, Rewriter(self.code, watched))
+        rewriter.edit(replacements)
         failures: list[BaseException] = []
         stopped = ""
         with same_random_numbers(), _in_float64(), quiet(), installed(recorder):
             try:
-                with _interrupted_after(deadline - time.monotonic()):
+                with _interrupted_after(recorder.deadline - time.monotonic()):
                     self.program.execute(rewriter.compile, failures)
             except Stop as stop:
                 stopped = str(stop)
@@ -83,6 +87,7 @@ class Runner:
             recorder.replaced,
             recorder.stores,
             recorder.guards,
+            recorder.variables,
             recorder.has_widened,
             bool(recorder.rules),
             failures,

@@ -70,6 +70,17 @@ class Site:
         return any(isinstance(target, ast.Subscript) for target in self.targets)
 
     @property
+    def writes_back(self) -> bool:
+        """Whether this operation's result replaces its first operand, as in `x = x - step`."""
+        if isinstance(self.node, ast.BinOp):
+            return ast.unparse(self.node.left) == self.target and self.is_stored
+        return isinstance(self.node, ast.AugAssign)
+
+    @property
+    def is_loop_condition(self) -> bool:
+        return isinstance(self.statement.node, ast.While)
+
+    @property
     def is_alias(self) -> bool:
         return isinstance(self.node, ast.Assign) and isinstance(self.node.value, ast.Name)
 

@@ -1,0 +1,9 @@
+"""Finds everything in a program that should have been compared, without using the tape.
+
+The tape is exact, so it knows nothing of a value that it cannot follow. The survey is coarse, and
+assumes that such a value depends on whatever it may have come from.
+
+- `watcher` runs the program and finds the state that it trains, by way of `flows`;
+- `derivatives` finds the hand-written derivatives that it gives to a library;
+- `unreached` finds the training that a failure or the time limit kept from running.
+"""

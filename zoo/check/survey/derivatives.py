@@ -1,0 +1,77 @@
+"""The hand-written derivatives that a program gives to an optimizer or to an autodiff library."""
+
+import gc
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from types import CodeType
+from typing import Any, NamedTuple
+
+from zoo.check.calls import is_users
+
+_NOT_DERIVATIVES = ("fun", "args", "kwargs", "callback", "loss", "method", "take_step", "workers")
+"""SciPy's names for the other functions that an optimizer takes. So is its first argument."""
+
+
+class Derivative(NamedTuple):
+    code: CodeType
+    role: str
+
+
+def given_to_optimizer(
+    optimizer: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+) -> list[Derivative]:
+    """The derivatives among the arguments of anything in `scipy.optimize`."""
+    try:
+        signature = inspect.signature(optimizer)
+    except ValueError:  # compiled code
+        return []
+    given = dict(zip(signature.parameters, args, strict=False)) | dict(kwargs)
+    objective = given.pop(next(iter(signature.parameters), ""), None)
+    return [
+        Derivative(code, f"`{name}` of {optimizer.__name__}")
+        for name, value in _options(given)
+        for code in own_code(objective if name == "jac" and value is True else value)
+    ]
+
+
+def custom_rules() -> Iterator[Derivative]:
+    """Those that exist, however they were registered and whatever has called them."""
+    if jax := sys.modules.get("jax"):
+        kinds = {jax.custom_vjp: "bwd", jax.custom_jvp: "jvp"}
+        for rule in (x for x in gc.get_objects() if type(x) in kinds):
+            codes = own_code(getattr(rule, kinds[type(rule)])) or own_code(rule.fun)
+            yield from (Derivative(code, f"a {type(rule).__name__} rule") for code in codes)
+    if torch := sys.modules.get("torch"):
+        for rule in torch.autograd.Function.__subclasses__():
+            for code in own_code(rule.backward) + own_code(rule.jvp):
+                yield Derivative(code, f"the {code.co_name} of {rule.__name__}")
+
+
+def own_code(function: Any, depth: int = 4) -> list[CodeType]:
+    """The user's functions that this is, or that a library has wrapped in it."""
+    code = getattr(function, "__code__", None)
+    if isinstance(code, CodeType) and is_users(code.co_filename):
+        return [code]
+    inner: list[Any] = []
+    if isinstance(function, partial):
+        inner = [function.func]
+    elif isinstance(function, list | tuple):
+        inner = list(function)
+    elif inspect.isfunction(function):
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # it is empty
+                inner.append(cell.cell_contents)
+    elif callable(function) and not isinstance(function, type):
+        inner = [getattr(function, "__wrapped__", type(function).__call__)]
+    return [code for each in inner if depth for code in own_code(each, depth - 1)]
+
+
+def _options(options: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Constraints and a local minimizer's options are dicts within the options."""
+    for name, value in options.items():
+        for item in value if isinstance(value, list | tuple) else [value]:
+            if name not in _NOT_DERIVATIVES:
+                yield from _options(item) if isinstance(item, Mapping) else [(name, item)]
