@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from zoo import nn
 from zoo.check.calls import as_tensor
+from zoo.check.coverage import Checked, Unchecked, coverage_of, describe_coverage
 from zoo.check.dense.blame import find_mistakes
 from zoo.check.dense.conventions import another_loss, as_written, is_of_the_summed_loss
 from zoo.check.dense.lines import with_lines
@@ -40,13 +41,16 @@ class BackpropCheck(Displayed):
     tolerance: float
     summary: str
     notes: tuple[str, ...] = ()
+    checked: list[Checked] = field(default_factory=list)
+    unchecked: list[Unchecked] = field(default_factory=list)
 
     def _rows(self) -> list[Row]:
         return [asdict(tensor) for tensor in self.tensors]
 
     def _paragraphs(self) -> list[str]:
         notes = (f"Note: {note}" for note in self.notes)
-        return [*(finding.text for finding in self.findings), *notes, self.summary]
+        coverage = describe_coverage(self.checked, self.unchecked)
+        return [*(finding.text for finding in self.findings), *coverage, *notes, self.summary]
 
 
 def check_backprop(
@@ -69,6 +73,7 @@ def check_backprop(
     """
     net = nn.deep(sizes, "relu" if activation is None else activation, output, loss)
     _refuse_if_unfit(net, l2, seed)
+    as_given = function
 
     def observe(net: nn.Architecture, biases: Biases) -> Observations:
         return Observations(function, net, l2, seed, biases)
@@ -96,7 +101,12 @@ def check_backprop(
             f"{head[1]} loss. If that is meant, pass --output {head[0]} --loss {head[1]}. "
             f"If not, pass --loss {net.loss} to have the mistake named."
         )
-    return BackpropCheck(verdict, findings, tensors, observed.resolution, summary, tuple(notes))
+    reason = "It is that of another loss." if head else "An error in it could not be ruled out."
+    reasons = {each.tensor: reason if each.status == "undecided" else "" for each in tensors}
+    coverage = coverage_of(as_given, reasons)
+    return BackpropCheck(
+        verdict, findings, tensors, observed.resolution, summary, tuple(notes), *coverage
+    )
 
 
 def _over_m(function: Callable[..., Mapping[str, Any]]) -> Callable[..., Mapping[str, Any]]:

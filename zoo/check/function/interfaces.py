@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from zoo.check.function.objective import follow, path_name
+from zoo.check.function.state import snapshot, unpaired_parameters
 from zoo.errors import InputError
 
 Backward = Callable[[Sequence[Any]], list[Any]]
@@ -44,6 +45,29 @@ class Layer:
         self._parameters: dict[Place, Place] = {}
         """Where the object keeps each parameter, and where its gradient."""
         self._find_parameters()
+
+    @property
+    def rule(self) -> Any:
+        """The function that computes the gradients, where one can be named."""
+        rule = getattr(self._forward, "__self__", self._forward)
+        return self._backward or getattr(rule, "bwd", getattr(rule, "backward", self._forward))
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The object's own parameters that are not among the `values`, each with the reason."""
+        if self._owner is None:
+            return {}
+        owner = copy.deepcopy(self._owner)
+        start = snapshot(owner)
+        outputs, pull, _ = self._by_hand([x * 1 for x in self.values[: len(self._paths)]], owner)
+        after_forward = snapshot(owner)
+        pull([x * 0 + 0.875 for x in outputs])
+        paired = [
+            f"self.{name}" if key is None else f"self.{name}[{key!r}]"
+            for pair in self._parameters.items()
+            for name, key in pair
+        ]
+        return unpaired_parameters(start, after_forward, snapshot(owner), paired)
 
     @property
     def names(self) -> list[str]:
@@ -102,13 +126,13 @@ class Layer:
             return floats(output), lambda ups: self._picked(rule.backward(context, *ups))
         return self.run(values)
 
-    def _by_hand(self, values: Sequence[Any]) -> tuple[list[Any], Backward, Any]:
-        forward, backward, owner = self._forward, self._backward, self._owner
-        if owner is not None:  # a copy, since it keeps a cache and may add up its gradients
-            owner = copy.deepcopy(owner)
+    def _by_hand(self, values: Sequence[Any], owner: Any = None) -> tuple[list[Any], Backward, Any]:
+        forward, backward = self._forward, self._backward
+        if self._owner is not None:  # a copy, since it keeps a cache and may add up its gradients
+            owner = copy.deepcopy(self._owner) if owner is None else owner
             forward, backward = (getattr(owner, each.__name__) for each in (forward, backward))
             own = values[len(self._paths) :]
-            for (name, key), value in zip(self._parameters, own, strict=True):
+            for (name, key), value in zip(self._parameters, own, strict=False):
                 holder, key = (vars(owner), name) if key is None else (vars(owner)[name], key)
                 holder[key] = value
         output, takes = forward(*self._inputs(values)), _required(backward)

@@ -18,6 +18,7 @@ from zoo.check.function.report import (
     FunctionCheck,
     LeafFinding,
     check_objective,
+    with_coverage,
     with_findings,
 )
 from zoo.check.numeric.measures import Tensor, least_squares, relative_error
@@ -44,6 +45,7 @@ def check_layer(
     with same_random_numbers():
         layer: Layer = guarded(Layer, "The layer")(forward, backward, inputs)
         outputs = guarded(layer.outputs, "The layer")([x * 1 for x in layer.values])
+        left_out = layer.left_out
     random = np.random.default_rng(seed)
     first, second = ([scale * _upstream(np.shape(x), random) for x in outputs] for scale in (1, -2))
 
@@ -75,7 +77,7 @@ def check_layer(
         findings = [
             *with_places(findings, [{layer.names.index(f.leaf)} for f in findings], located)
         ]
-    return with_findings(result, findings)
+    return with_coverage(with_findings(result, findings), layer.rule, left_out)
 
 
 def _upstream(shape: tuple[int, ...], random: np.random.Generator) -> Tensor:

@@ -1,12 +1,13 @@
 """`check_function` and `assert_gradient`, and the report that they give."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from zoo.check.coverage import Checked, Unchecked, coverage_of, describe_coverage
 from zoo.check.findings import Finding, listed
 from zoo.check.function.evidence import Evidence, sizes
 from zoo.check.function.naming import name_mistake
@@ -17,6 +18,7 @@ from zoo.display import Displayed, Row
 from zoo.errors import InputError
 
 IGNORES_UPSTREAM = "is the same whatever the upstream gradient. Multiply by that."
+_NOT_RESOLVED = "The cost is too flat, too noisy or too rough here to tell."
 _UPSTREAM = -1.75
 _NEAR = (3e-2, 3e-3, 3e-4)
 """How far each entry may move, for its size, to reach the second point."""
@@ -45,12 +47,15 @@ class FunctionCheck(Displayed):
     findings: tuple[LeafFinding, ...]
     leaves: tuple[LeafCheck, ...]
     summary: str
+    checked: list[Checked] = field(default_factory=list)
+    unchecked: list[Unchecked] = field(default_factory=list)
 
     def _rows(self) -> list[Row]:
         return [asdict(leaf) for leaf in self.leaves]
 
     def _paragraphs(self) -> list[str]:
-        return [*(finding.text for finding in self.findings), self.summary]
+        coverage = describe_coverage(self.checked, self.unchecked)
+        return [*(finding.text for finding in self.findings), *coverage, self.summary]
 
 
 def check_function(
@@ -82,7 +87,19 @@ def check_function(
         findings = with_places(
             findings, [{objective.names.index(f.leaf)} for f in findings], located
         )
-    return with_findings(result, findings)
+    return with_coverage(with_findings(result, findings), gradient)
+
+
+def with_coverage(
+    result: FunctionCheck, gradient: Any, left_out: Mapping[str, str] = {}
+) -> FunctionCheck:
+    """`left_out` gives the reason for each parameter that is not among the leaves."""
+    reasons = {x.leaf: _NOT_RESOLVED if x.verdict == "inconclusive" else "" for x in result.leaves}
+    checked, unchecked = coverage_of(gradient, {**reasons, **left_out})
+    if left_out and result.verdict == "correct":
+        summary = f"Verdict: inconclusive. {listed(left_out)} could not be checked."
+        result = replace(result, verdict="inconclusive", summary=summary)
+    return replace(result, checked=checked, unchecked=unchecked)
 
 
 def with_findings(result: FunctionCheck, findings: Sequence[LeafFinding]) -> FunctionCheck:
