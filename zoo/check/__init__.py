@@ -1,8 +1,9 @@
 """Gradient checks: of a program as it stands, of a function or a layer, and of the zoo's models.
 
 The general method has three stages: `tape` records a program, `judge` compares its gradients with
-its cost, and `repair` finds the line and the fix. `program` applies it to files. `function` and
-`dense` check code by calling it, and use the general method for lines. All share `numeric`.
+its cost, and `repair` finds the line and the fix. `program` applies it to files, and has `survey`
+find what it missed. `function` and `dense` check code by calling it, and use the general method for
+lines. All share `numeric`.
 
 Names are imported on first use, since a program's check has no need of JAX.
 """

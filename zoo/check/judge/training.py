@@ -11,7 +11,6 @@ import numpy as np
 
 from zoo.check.tape.derivatives import taken_slots
 from zoo.check.tape.graph import (
-    CONTRACTIONS,
     MOVES,
     SUMS,
     Key,
@@ -60,7 +59,7 @@ def find_trainings(run: Run, code: Code) -> list[Training]:
         iteration = min(loop.feedback.values())
         step = run.tape.nodes[loop.starts[iteration] : loop.starts[iteration + 1]]
         executed = {node.site for node in step}
-        settings = set(map(_setting, step))
+        settings = {_setting(node, loop) for node in step}
         keys = {x.key for x in loop.outwards() if not x.feedback.keys().isdisjoint(loop.feedback)}
         alike = [i for i, (sites, _) in enumerate(seen) if executed <= sites]
         for i in alike:
@@ -79,10 +78,13 @@ def find_trainings(run: Run, code: Code) -> list[Training]:
     return sorted(found, key=lambda training: training.is_variant)
 
 
-def _setting(node: Node) -> object:
+def _setting(node: Node, loop: Loop) -> object:
     """A penalty of 0, or a layer of one unit, can hide a mistake that another setting shows."""
-    operands = (x.value if type(x) is Node and x.name == "literal" else x for x in node.args)
-    return node.site, node.shape, *(x for x in operands if isinstance(x, int | float))
+    numbers = [x for x in node.args if isinstance(x, int | float)]
+    numbers += [
+        np.ravel(x.value)[0] for x in node.inputs if x.size == 1 and x.index < loop.starts[0]
+    ]
+    return node.site, node.shape, *numbers
 
 
 def find_single_step(run: Run) -> list[Training]:
@@ -100,19 +102,21 @@ def find_single_step(run: Run) -> list[Training]:
 
 
 def single_updates(run: Run, code: Code) -> set[int]:
-    """The sites outside training loops that step a weight by a value computed through a layer."""
+    """The sites outside training loops that step a new weight by a value from its own layer."""
     found = set()
-    for training in find_single_step(run):
-        for node in (
-            x for x in run.tape.nodes if x.site in training.sites and _writes_back(x, code)
-        ):
-            is_in_loop = any(x.starts[0] <= node.index < x.starts[-1] for x in run.loops)
-            if not is_in_loop and type(old := node.args[0]) is Node:
-                between = run.tape.descendants([old], node.index) & ancestors(
-                    [node], lambda _: True
-                )
-                if any(x.name in CONTRACTIONS - {"sum", "mean"} for x in between):
-                    found.add(node.site)
+    for node in run.tape.nodes:
+        if node.name not in SUMS or node.site < 0 or not _writes_back(node, code):
+            continue
+        old, step = node.args[0], node.args[-1]
+        is_in_loop = any(loop.starts[0] <= node.index < loop.starts[-1] for loop in run.loops)
+        if is_in_loop or node.key[1] or type(old) is not Node or type(step) is not Node:
+            continue
+        if any(map(has_rate, (step, *step.inputs))) and _is_initial(old):
+            uses = run.tape.descendants([old], node.index)
+            if any(
+                x.name in ("matmul", "dot") for x in ancestors([step], uses.__contains__) & uses
+            ):
+                found.add(node.site)
     return found
 
 

@@ -36,7 +36,7 @@ def course_calls(trees: list[ast.Module]) -> list[Source]:
             defined.add(node.name)
     helpers, *sections = driver("courses").text.split(_MARK)
     calls = [
-        Source(f"<calls {needs}>", text, generated=True)
+        Source(f"<{needs}>", text, generated=True)
         for needs, _, text in (section.partition("\n") for section in sections)
         if set(needs.split()) <= defined
     ]

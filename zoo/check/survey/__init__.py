@@ -3,7 +3,8 @@
 The tape is exact, so it knows nothing of a value that it cannot follow. The survey is coarse, and
 assumes that such a value depends on whatever it may have come from.
 
-- `watcher` runs the program and finds the state that it trains, by way of `flows`;
+- `watcher` runs the program, and gives each value one of the `flows`, by `propagation`;
+- `updates` tells from those which state it trains;
 - `derivatives` finds the hand-written derivatives that it gives to a library;
-- `unreached` finds the training that a failure or the time limit kept from running.
+- `unreached` finds the training that a failure kept from running.
 """

@@ -33,24 +33,32 @@ def given_to_optimizer(
     return [
         Derivative(code, f"`{name}` of {optimizer.__name__}")
         for name, value in _options(given)
-        for code in own_code(objective if name == "jac" and value is True else value)
+        for code in _own_code(objective if name == "jac" and value is True else value)
     ]
 
 
-def custom_rules() -> Iterator[Derivative]:
-    """Those that exist, however they were registered and whatever has called them."""
+def custom_rules() -> list[Any]:
+    """All that exist, however they were registered and whatever has called them."""
+    rules = []
     if jax := sys.modules.get("jax"):
-        kinds = {jax.custom_vjp: "bwd", jax.custom_jvp: "jvp"}
-        for rule in (x for x in gc.get_objects() if type(x) in kinds):
-            codes = own_code(getattr(rule, kinds[type(rule)])) or own_code(rule.fun)
-            yield from (Derivative(code, f"a {type(rule).__name__} rule") for code in codes)
+        kinds = jax.custom_vjp, jax.custom_jvp
+        rules += [x for x in gc.get_objects() if type(x) in kinds]
     if torch := sys.modules.get("torch"):
-        for rule in torch.autograd.Function.__subclasses__():
-            for code in own_code(rule.backward) + own_code(rule.jvp):
-                yield Derivative(code, f"the {code.co_name} of {rule.__name__}")
+        rules += torch.autograd.Function.__subclasses__()
+    return rules
 
 
-def own_code(function: Any, depth: int = 4) -> list[CodeType]:
+def rule_derivatives(rule: Any) -> list[Derivative]:
+    if isinstance(rule, type):
+        codes = _own_code(vars(rule).get("backward")) + _own_code(vars(rule).get("jvp"))
+        return [Derivative(code, f"the {code.co_name} of {rule.__name__}") for code in codes]
+    derivative = getattr(rule, "bwd", None) or getattr(rule, "jvp", None)
+    # `jax.custom_gradient` keeps the derivative within the function itself.
+    codes = _own_code(derivative) or _own_code(derivative and rule.fun)
+    return [Derivative(code, f"a {type(rule).__name__} rule") for code in codes]
+
+
+def _own_code(function: Any, depth: int = 4) -> list[CodeType]:
     """The user's functions that this is, or that a library has wrapped in it."""
     code = getattr(function, "__code__", None)
     if isinstance(code, CodeType) and is_users(code.co_filename):
@@ -66,7 +74,7 @@ def own_code(function: Any, depth: int = 4) -> list[CodeType]:
                 inner.append(cell.cell_contents)
     elif callable(function) and not isinstance(function, type):
         inner = [getattr(function, "__wrapped__", type(function).__call__)]
-    return [code for each in inner if depth for code in own_code(each, depth - 1)]
+    return [code for each in inner if depth for code in _own_code(each, depth - 1)]
 
 
 def _options(options: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -14,7 +14,7 @@ _MAX_LEAVES, _MAX_DEPTH = 1000, 6
 
 
 class Flow(NamedTuple):
-    """The first four fields are sets of update sites, with one bit for each site."""
+    """The first five fields are sets of update sites, with one bit for each site."""
 
     depends: int = 0
     """The sites whose results it was computed from."""
@@ -24,8 +24,8 @@ class Flow(NamedTuple):
     """Those whose result, or its distance to some target, it is a multiple of."""
     samples: int = 0
     """Those whose first result it was computed from, other than through a later update."""
-    site: int = -1
-    """The site whose result it is, if any."""
+    result_of: int = 0
+    """The one whose result it is, if any."""
     step: int = 0
     """The number of checked training steps that had begun when the carried value was made."""
 

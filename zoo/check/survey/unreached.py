@@ -1,69 +1,70 @@
-"""The code that a failure or the time limit kept from running, where it may train something."""
+"""The code that a failure kept from running, where it may train something."""
 
 import ast
 import traceback
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Container, Iterator
 
 from zoo.check.tape.sources import FUNCTIONS, Code, Site, number
 
 _DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
+_LOOPS = (ast.For, ast.While)
 
 
 def unreached_training(
-    error: BaseException, code: Code, has_run: Callable[[int], bool], updates: Set[int]
+    error: BaseException, code: Code, checked_loops: Container[int]
 ) -> Site | None:
-    """The first statement that this error skipped and that may lead to an update.
+    """The first statement that the error cut off and that may repeat some arithmetic.
 
-    `updates` are the sites of the updates that are known. A function counts by its name.
+    Training needs a loop, or a function that a library calls. Functions are followed by name.
     """
     definitions: dict[str, list[ast.AST]] = {}
     for site in code.sites:
         if isinstance(site.node, _DEFINITIONS):
             definitions.setdefault(site.node.name, []).append(site.node)
-    visited: set[str] = set()
+    frames = traceback.extract_tb(error.__traceback__)
 
-    def may_train(root: ast.AST) -> bool:
+    def reached(root: ast.AST, visited: set[str]) -> Iterator[ast.AST]:
         for node in ast.walk(root):
-            if (not has_run(number(node)) and _is_update(node, code)) or number(node) in updates:
-                return True
-            name = getattr(node, "id", None) or getattr(node, "attr", "")
-            if name in definitions and name not in visited:
+            yield node
+            if (name := _name(node)) in definitions and name not in visited:
                 visited.add(name)
-                parent = code.site(node).parent
-                is_passed_on = isinstance(parent and parent.node, ast.keyword)
-                if is_passed_on or any(map(may_train, definitions[name])):
-                    return True
-        return False
+                yield from (x for each in definitions[name] for x in reached(each, visited))
 
-    skipped = (
+    def may_train(node: ast.AST) -> bool:
+        if isinstance(node, _LOOPS):
+            return any(isinstance(x, ast.Add | ast.Sub) for x in reached(node, set()))
+        given = [*node.args, *(x.value for x in node.keywords)] if type(node) is ast.Call else []
+        return any(isinstance(x, ast.Lambda) or _name(x) in definitions for x in given)
+
+    running = {frame.name for frame in frames}
+    for frame in reversed(frames):
+        for site in _cut_off(frame, code):
+            is_checked = number(site.node) in checked_loops
+            if not is_checked and any(map(may_train, reached(site.node, set(running)))):
+                return site
+    return None
+
+
+def _cut_off(frame: traceback.FrameSummary, code: Code) -> Iterator[Site]:
+    """The statement that was running, the loops around it, and the rest of each block."""
+    running = [
         site
-        for site in _from_the_failure_on(error, code)
-        if not isinstance(site.node, _DEFINITIONS)
-    )
-    return next((site for site in skipped if may_train(site.node)), None)
+        for site in code.sites
+        if site.source.name == frame.filename and isinstance(site.node, ast.stmt)
+        if site.line <= (frame.lineno or 0) <= (site.node.end_lineno or 0)
+    ]
+    for site in running[-1].outwards() if running else ():
+        if isinstance(site.node, FUNCTIONS) or site.parent is None:
+            return
+        if site is running[-1] or isinstance(site.node, _LOOPS):
+            yield site
+        if site.source.cell and site.parent.parent is None:
+            return  # a notebook carries on at its next statement
+        for _, block in ast.iter_fields(site.parent.node):
+            if isinstance(block, list) and site.node in block:
+                later = block[block.index(site.node) + 1 :]
+                yield from (code.site(x) for x in later if not isinstance(x, _DEFINITIONS))
 
 
-def _from_the_failure_on(error: BaseException, code: Code) -> Iterator[Site]:
-    """The rest of each block that was running. A notebook carries on at its next statement."""
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        running = [
-            site
-            for site in code.sites
-            if site.source.name == frame.filename and isinstance(site.node, ast.stmt)
-            if site.line <= (frame.lineno or 0) <= (site.node.end_lineno or 0)
-        ]
-        for site in running[-1].outwards() if running else ():
-            if isinstance(site.node, FUNCTIONS) or site.parent is None:
-                break
-            if not (site.source.cell and site.parent.parent is None):
-                for _, block in ast.iter_fields(site.parent.node):
-                    if isinstance(block, list) and site.node in block:
-                        yield from map(code.site, block[block.index(site.node) + 1 :])
-
-
-def _is_update(node: ast.AST, code: Code) -> bool:
-    if not (isinstance(node, ast.AugAssign | ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub)):
-        return False
-    step = node.value if isinstance(node, ast.AugAssign) else node.right
-    is_scaled = any(isinstance(x, ast.Mult | ast.MatMult) for x in ast.walk(step))
-    return is_scaled and code.site(node).writes_back
+def _name(node: ast.AST) -> str:
+    return getattr(node, "id", None) or getattr(node, "attr", "")

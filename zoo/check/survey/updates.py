@@ -1,57 +1,122 @@
 """Tells trained state from the other state that a program carries from step to step.
 
 An update is `old ± step`, where `old` carries an earlier result of the same site. The state is
-trained if the step may depend on that result. That leaves out counters, totals, running statistics
-and moving averages, whose steps do not, and gated or overwritten hidden states, which are not
-carried.
+trained if the step may depend on that result. This leaves out counters, totals, running statistics
+and moving averages, whose steps do not, and hidden states that are gated or overwritten, which are
+not carried.
 """
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from zoo.check.survey.flows import Flow
+from zoo.check.survey.propagation import Operand
+from zoo.check.tape.graph import Key
+from zoo.check.tape.sources import Code
+
+
+@dataclass(frozen=True)
+class Compared:
+    """What the comparison with the true gradients has accounted for."""
+
+    updates: Mapping[Key | None, frozenset[int]]
+    """The sites that update the compared parameters, by training loop."""
+    within_steps: frozenset[int]
+    """The sites of their forward passes, backward passes and optimizers."""
+
+    @property
+    def sites(self) -> frozenset[int]:
+        return frozenset[int]().union(*self.updates.values())
+
+
+class Context(NamedTuple):
+    """Where the program is when an operation runs."""
+
+    loops: Sequence[Key]
+    """From the innermost outwards."""
+    library_call: int | None
+    own_site: int
+    """The latest site in the user's code, as opposed to a driver's."""
+    decided: int
+    """The sites on whose results this iteration has branched."""
 
 
 @dataclass
-class UpdateSite:
+class _State:
     bit: int
-    context: Hashable
+    group: Hashable
     """The loop, or the library call, in which it first ran."""
     depends: int = 0
-    unchecked_in: int | None = None
-    """If it trained something that was not compared, the last of the user's sites before that."""
+    is_carried: bool = False
+    shown_at: int | None = None
+    """Where to report it, if it was trained and not compared."""
     spans_steps: bool = False
-    """Whether that state was carried from one checked training step to another."""
+    """Whether it was carried from one checked training step to another."""
 
 
-@dataclass
 class Updates:
-    sites: dict[int, UpdateSite] = field(default_factory=dict)
-    sampled: int = 0
-    """The sites whose first results went into a checked gradient."""
+    """Every site at which the program may have updated something."""
+
+    def __init__(self, code: Code, compared: Compared):
+        self._code, self._compared = code, compared
+        self._states: dict[int, _State] = {}
+        self._sampled = 0
+        """The sites whose first results went into a checked gradient."""
+        self.checked_bits = 0
+        self.step = 0
+        """The number of checked training steps that have begun."""
+
+    def note(
+        self, site: int, result: Flow, operands: Sequence[Operand], size: int, context: Context
+    ) -> Flow:
+        """Takes note of a possible update, and returns the flow of its result."""
+        is_first = site not in self._states
+        if is_first:
+            group = context.loops[0][0] if context.loops else None, context.library_call
+            self._states[site] = _State(1 << len(self._states), group)
+        state = self._states[site]
+        bit, depends = state.bit, result.depends | context.decided | state.bit
+        samples = result.samples | (bit if is_first else 0)
+        state.depends |= depends
+        if any(site in self._compared.updates.get(key, ()) for key in (*context.loops, None)):
+            self._sampled |= result.samples
+            self.checked_bits |= bit
+            # Feedback by way of a checked parameter, such as a schedule's, is not training.
+            depends, samples = bit, 0
+        elif site not in self._compared.within_steps and result.carries & bit:
+            state.is_carried, samples = True, 0
+            is_declared = self._code.sites[site].source.generated
+            for old in _trained(bit, operands, size, context.decided | (bit if is_declared else 0)):
+                state.shown_at = context.own_site if is_declared else site
+                state.spans_steps |= old.step != self.step
+        return Flow(depends, result.carries | bit, result.decays | bit, samples, bit, self.step)
 
     def unchecked(self) -> dict[int, int]:
-        """By site, `unchecked_in` for everything that was trained and not compared."""
+        """The sites that trained something that was not compared, and where to report each."""
         return {
-            number: site.unchecked_in
-            for number, site in self.sites.items()
-            if site.unchecked_in is not None and not self._is_simulation(site)
+            site: state.shown_at
+            for site, state in self._states.items()
+            if state.shown_at is not None
+            if state.bit & self.checked_bits or not self._is_simulation(state)
         }
 
     def feeds(self, first: int, second: int) -> bool:
-        return bool(self.sites[first].bit & self.sites[second].depends)
+        return bool(self._states[first].bit & self._states[second].depends)
 
-    def _is_simulation(self, site: UpdateSite) -> bool:
-        """Training keeps its last state. A simulation's earlier states are used too, as data."""
-        return not site.spans_steps and any(
-            other.bit & self.sampled and other.depends & site.bit
-            for other in self.sites.values()
-            if other.context == site.context
+    def _is_simulation(self, state: _State) -> bool:
+        """Training keeps only its last state. A simulation's earlier states become data too."""
+        return not state.spans_steps and any(
+            other.is_carried and other.bit & self._sampled and other.depends & state.bit
+            for other in self._states.values()
+            if other.group == state.group
         )
 
 
-def has_feedback(bit: int, old: Flow, others: Sequence[Flow], decided: int) -> bool:
-    """Whether the step depends on the old value, by arithmetic or through a branch."""
-    return bool(old.carries & bit) and any(
-        (step.depends & ~step.decays | decided) & bit for step in others
-    )
+def _trained(bit: int, operands: Sequence[Operand], size: int, decided: int) -> Iterable[Flow]:
+    """The old values on which the step depends, through arithmetic or through a branch."""
+    for i, (old, old_size) in enumerate(operands):
+        steps = (operand.flow for j, operand in enumerate(operands) if j != i)
+        has_feedback = decided & bit or any(step.depends & ~step.decays & bit for step in steps)
+        if old.carries & bit and old_size == size and has_feedback:
+            yield old

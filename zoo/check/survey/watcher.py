@@ -2,10 +2,12 @@
 
 import inspect
 import operator
+import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -13,49 +15,45 @@ import numpy as np
 from zoo.check.calls import is_users
 from zoo.check.survey.derivatives import Derivative, given_to_optimizer
 from zoo.check.survey.flows import Flow, Flows, is_value, merged, size_of, values_in
-from zoo.check.survey.updates import Updates, UpdateSite, has_feedback
-from zoo.check.tape.arrays import kind
+from zoo.check.survey.propagation import LIBRARY_CALL, Operand, propagate
+from zoo.check.survey.updates import Compared, Context, Updates
+from zoo.check.tape.arrays import MUTABLE, kind
 from zoo.check.tape.calls import Operation, is_optimizer_step
-from zoo.check.tape.graph import CONTRACTIONS, MOVES, SCALINGS, SUMS, Key
+from zoo.check.tape.graph import SUMS
 from zoo.check.tape.loops import Loop
 from zoo.check.tape.plans import OUT_OF_TIME, Plan, Stop
 from zoo.check.tape.recorder import Recorder
 from zoo.check.tape.sources import Code
 
 _EXTRA_STEPS, _EXTRA_SECONDS = 100, 0.5
-"""How far a training loop runs beyond the judged step, for updates that only some steps make."""
+"""How far training runs beyond the judged step, for updates that only some steps make."""
 _MAX_VALUES = 5_000_000
-_TRANSFORMS = CONTRACTIONS | {"tanh", "exp", "log", "sigmoid", "expit", "sin", "cos", "norm"}
-_OPAQUE = "library call"
+_UPDATES = SUMS | {LIBRARY_CALL, "at.add", "map"}
 _AUTODIFF_TRACERS = ("JVPTracer", "LinearizeTracer")
 
 
-@dataclass(frozen=True)
-class Compared:
-    """What the comparison with the true gradients has accounted for."""
-
-    updates: Mapping[Key | None, frozenset[int]]
-    """The sites that update the compared parameters, by training loop."""
-    within_steps: frozenset[int]
-    """The sites of the forward passes, the backward passes and the optimizers."""
-
-
 class Watcher(Recorder):
+    """`plan.lengths` has to be that of the judged run, so that both know a loop by one key."""
+
     def __init__(self, plan: Plan, deadline: float, code: Code, compared: Compared):
         super().__init__(plan, deadline)
-        self.updates = Updates()
+        self.updates = Updates(code, compared)
         self.derivatives: list[Derivative] = []
-        self._code, self._compared, self._flows = code, compared, Flows()
-        self._planned = {key[0]: key for key in reversed(list(plan.lengths or ()))}
-        self._checked_bits = self._steps = self._events = self._autodiff_calls = 0
+        """Those that were given to an optimizer."""
+        self.driven: set[CodeType] = set()
+        """The functions that ran in a driver's loop whose gradients were compared."""
         self.own_site = -1
-        self._extra_seconds, self._is_extra = _EXTRA_SECONDS, False
+        self._code, self._compared, self._flows = code, compared, Flows()
+        self._lengths = plan.lengths or {}
+        self._extra_seconds, self._is_in_extra_step = _EXTRA_SECONDS, False
+        self._autodiff_count = 0
         self._seen = 0
-        """What this iteration has read, on which a value of unknown origin may depend."""
+        """What this iteration has read. A value of unknown origin may depend on any of it."""
         self._decided = 0
         """What this iteration has turned into a condition, an index or anything else untracked."""
-        self._library: tuple[int, Flow] | None = None
-        """The site and the arguments of the library call that is running, if one is."""
+        self._call_site: int | None = None
+        """The library call that is running, with its arguments and what its callbacks computed."""
+        self._arguments = self._within_call = Flow()
 
     def has_run(self, site: int) -> bool:
         return site in self._runs
@@ -64,14 +62,12 @@ class Watcher(Recorder):
         function = getattr(operator, name)
         if is_value(left) or is_value(right):
             return self._apply(site, Operation(name, function), left, right)
-        self._key(site)
         return function(left, right)
 
     def update(self, site: int, name: str, x: Any, step: Any) -> Any:
         in_place = getattr(operator, f"i{name.rstrip('_')}")
         if is_value(x) or (is_value(step) and kind(x) == "int"):
             return self._apply(site, Operation(name, in_place, writes=True), x, step)
-        self._key(site)
         return in_place(x, step)
 
     def stored(self, site: int, x: Any, *targets: int) -> Any:
@@ -79,70 +75,74 @@ class Watcher(Recorder):
         return x
 
     def callee(self, site: int, function: Any) -> Any:
-        self._runs.setdefault(site, 0)
         found = super().callee(site, function)
-        if is_optimizer_step(function):
-            return partial(self._step_optimizer, site, function.__self__, found)
-        if _package(function) == "scipy" and ".optimize" in function.__module__:
-            return partial(self._call_optimizer, site, function, found)
+        if is_optimizer_step(function) and not self.optimizer_step:
+            return partial(self._step_optimizer, site, function)
+        if str(getattr(function, "__module__", "")).startswith("scipy.optimize"):
+            return partial(self._call_optimizer, function, found)
         if found is function and (function is int or _is_library_code(function)):
-            owner = getattr(function, "__self__", None)
-            return partial(self._call_library, site, function, owner)
+            return partial(self._call_library, site, function)
         return found
 
     def get_item(self, site: int, x: Any, index: Any) -> Any:
-        return self._apply(
-            site if kind(x) == "jax" else -1, Operation("getitem", operator.getitem), x, index
-        )
+        counted = site if kind(x) == "jax" else -1  # as the tape counts it
+        return self._apply(counted, Operation("getitem", operator.getitem), x, index)
 
     def set_item(self, site: int, x: Any, index: Any, value: Any) -> None:
         x[index] = value
         written = merged(map(self._read, values_in(value)))
         flow = merged([self._read(x), written])
-        source = self._flows.get(value) if is_value(value) else None
-        if source and source.site >= 0 and self._code.sites[source.site].writes_back:
-            flow = flow._replace(samples=written.samples, site=source.site)
+        if self._code.sites[site].updates_its_target:
+            flow = flow._replace(samples=written.samples)
         self._flows.set(x, flow)
 
     def loop(self, site: int, iterable: Iterable[Any]) -> Iterator[Any]:
         key = self._key(site)
-        key = self._planned.get(site, (site, -1)) if self._is_extra else key
+        if self._is_in_extra_step:
+            key = next((each for each in self._lengths if each[0] == site), (site, -1))
         loop = self._loop = Loop(key, self._loop)
-        length, counts = (self.plan.lengths or {}).get(key), None
+        is_compared = key in self._compared.updates
         seen, decided = (self._seen, self._decided) if loop.outer else (0, 0)
-        began = time.process_time()
-        try:
+        last_turn, last_moment = np.inf, np.inf
+        with ExitStack() as stack:
+            stack.callback(self._leave, loop)
+            if is_compared and self._code.sites[site].source.generated:
+                stack.enter_context(_noting_calls(self.driven))
             for turn, item in enumerate(self.elements(site, iterable), 1):
                 self._stop_if_spent()
                 self._seen, self._decided = seen, decided
-                self._steps += key in self._compared.updates
+                self.updates.step += is_compared
                 yield item
-                if turn == length and not self._is_extra:
-                    # Later loops are known by counts, which the extra steps must not change.
-                    counts, self._is_extra, began = self._runs.copy(), True, time.process_time()
-                if length and turn >= length:
-                    is_spent = time.process_time() - began >= self._extra_seconds
-                    if counts is None or is_spent or turn >= length + _EXTRA_STEPS:
+                if turn == self._lengths.get(key, 3 if loop.calls_autodiff else None):
+                    if self._is_in_extra_step:
                         break
-                elif loop.calls_autodiff and turn > _EXTRA_STEPS:
+                    last_turn = turn + _EXTRA_STEPS
+                    last_moment = stack.enter_context(self._extra_steps())
+                if turn >= last_turn or (
+                    last_moment < np.inf and time.process_time() > last_moment
+                ):
                     break
+
+    def _leave(self, loop: Loop) -> None:
+        self._loop = loop.outer
+        if not loop.outer:
+            self._extra_seconds, self._decided = _EXTRA_SECONDS, 0
+
+    @contextmanager
+    def _extra_steps(self) -> Iterator[float]:
+        """Gives the CPU time at which they end. They must not change the keys of later loops."""
+        counts, end = self._runs.copy(), time.process_time() + self._extra_seconds
+        self._is_in_extra_step = True
+        try:
+            yield end
         finally:
-            self._loop = loop.outer
-            if counts is not None:
-                self._extra_seconds -= time.process_time() - began
-                self._is_extra = False
-                for each in self._runs:
-                    self._runs[each] = counts[each]
-            if not loop.outer:
-                self._extra_seconds, self._decided = _EXTRA_SECONDS, 0
+            self._extra_seconds, self._is_in_extra_step = end - time.process_time(), False
+            for site in self._runs:
+                self._runs[site] = counts[site]
 
     def _stop_if_spent(self) -> None:
         if time.monotonic() > self.deadline or len(self._flows) > _MAX_VALUES:
             raise Stop(OUT_OF_TIME)
-
-    def _note_autodiff(self) -> None:
-        self._autodiff_calls += 1
-        super()._note_autodiff()
 
     def _overwrite(self, site: int, op: Operation, /, *args: Any, **kwargs: Any) -> Any:
         return self._apply(site, op, *args, **kwargs)
@@ -150,165 +150,94 @@ class Watcher(Recorder):
     def _copy(self, site: int, function: Any, x: Any, *args: Any) -> Any:
         return self._apply(site, Operation("copy", function), x, *args)
 
-    def _call_library(self, site: int, function: Any, owner: Any, /, *args: Any, **kw: Any) -> Any:
-        return self._apply(
-            site, Operation(_OPAQUE, lambda _: function(*args, **kw)), (owner, args, kw)
-        )
+    def _call_library(self, site: int, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        op = Operation(LIBRARY_CALL, lambda _: function(*args, **kwargs))
+        return self._apply(site, op, (args, kwargs, getattr(function, "__self__", None)))
 
-    def _call_optimizer(self, site: int, optimizer: Any, run: Any, /, *args: Any, **kw: Any) -> Any:
-        self.derivatives += given_to_optimizer(optimizer, args, kw)
-        return run(*args, **kw)
+    def _call_optimizer(self, optimizer: Any, run: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self.derivatives += given_to_optimizer(optimizer, args, kwargs)
+        return run(*args, **kwargs)
 
-    def _step_optimizer(self, site: int, optimizer: Any, step: Any, /, *args: Any) -> Any:
-        """PyTorch's own step is out of sight, so it is noted here unless a driver stands in."""
-        result = step(*args)
-        for parameter in (p for group in optimizer.param_groups for p in group["params"]):
-            if parameter.grad is not None and not self.optimizer_step:
-                self._apply(
-                    site, Operation("sub", lambda p, _: p, writes=True), parameter, parameter.grad
-                )
+    def _step_optimizer(self, site: int, step: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """PyTorch's own step is out of sight, so its effect is noted here."""
+        result = step(*args, **kwargs)
+        noted = Operation("sub", lambda parameter, _: parameter, writes=True)
+        for parameter in (p for group in step.__self__.param_groups for p in group["params"]):
+            if parameter.grad is not None:
+                self._apply(site, noted, parameter, parameter.grad)
         return result
 
     def _apply(self, site: int, op: Operation, /, *args: Any, **kwargs: Any) -> Any:
         self._key(site)
-        self._events += 1
         if site >= 0 and not self._code.sites[site].source.generated:
             self.own_site = site
-        is_plain = not kwargs and all(map(is_value, args))
-        operands = args if is_plain else values_in((args, kwargs))
-        flows = [self._read(x) for x in operands]
-        outer, events, autodiff_calls = self._library, self._events, self._autodiff_calls
-        self._library = site, (given := merged(flows))
+        values = args if not kwargs and all(map(is_value, args)) else values_in((args, kwargs))
+        operands = [Operand(self._read(x), size_of(x)) for x in values]
+        outer = self._call_site, self._arguments, self._within_call
+        autodiff_count = self._autodiff_count
+        self._call_site, self._within_call = site, Flow()
+        self._arguments = merged(operand.flow for operand in operands)
         try:
             result = self._widened(op.function(*args, **kwargs))
         finally:
-            self._library = outer
-        if op.name == "grad":
+            from_callbacks = self._within_call
+            self._call_site, self._arguments, self._within_call = outer
+        if op.name == "grad" or self._autodiff_count > autodiff_count:
             self._note_autodiff()
-        if self._autodiff_calls > autodiff_calls:  # no gradient of the user's own
-            return self._note_results(result, lambda _: Flow())
-        if self._events > events:  # it called the user's code, which may have read anything
-            given = given._replace(depends=given.depends | self._seen)
-        target = args[0] if op.writes and args and kind(args[0]) in ("numpy", "torch") else result
-        if isinstance(result, int | bytes | np.bool_) and target is result:
-            self._decide(site, flows)
-
-        def flow_of(x: Any) -> Flow:
-            return self._result(site, op.name, size_of(x), operands, flows, given)
-
-        if op.writes and is_value(target):
-            flow = flow_of(target)
-            self._flows.set(target, flow)
-            return result
-        return self._note_results(result, flow_of)
-
-    def _note_results(self, result: Any, flow_of: Callable[[Any], Flow]) -> Any:
-        """A result that is known already is a view, or was computed by the user's code."""
-        for x in [result] if is_value(result) else values_in(result):
-            if self._flows.get(x) is None:
-                self._flows.set(x, flow_of(x))
+            operands, from_callbacks = [], Flow()  # the gradient is the library's, and is right
+        overwrites = op.writes and bool(args) and kind(args[0]) in MUTABLE
+        if isinstance(result, int | bytes | np.bool_) and not overwrites:
+            self._decide(site, operands)
+        for x in args[:1] if overwrites else [result] if is_value(result) else values_in(result):
+            # A result that is known already is a view, or comes from a callback.
+            if op.writes or self._flows.get(x) is None:
+                flow = self._result(site, op.name, operands, size_of(x))
+                self._flows.set(x, merged([flow, from_callbacks]) if any(from_callbacks) else flow)
+                if self._call_site is not None:
+                    self._within_call = merged([self._within_call, flow, from_callbacks])
         return result
 
+    def _result(self, site: int, name: str, operands: Sequence[Operand], size: int) -> Flow:
+        is_product = name == "mul" and size > 1 and site >= 0 and self._code.sites[site].writes_back
+        if is_product:  # a checked parameter may be masked or rescaled
+            is_product = not any(x.flow.carries & self.updates.checked_bits for x in operands)
+        flow = propagate(name, operands, size, is_product)
+        if site < 0 or not (name in _UPDATES or is_product):
+            return flow
+        loops = [loop.key for loop in self._loop.outwards()] if self._loop else []
+        context = Context(loops, self._call_site, self.own_site, self._decided)
+        return self.updates.note(site, flow, operands, size, context)
+
     def _read(self, x: Any) -> Flow:
-        if type(x).__name__ in _AUTODIFF_TRACERS:
-            self._note_autodiff()
+        self._autodiff_count += type(x).__name__ in _AUTODIFF_TRACERS
         if (flow := self._flows.get(x)) is None:
-            # Literals are floats of unknown origin, and so are the tensors that autograd fills.
-            if type(x) is float or kind(x) == "torch":
+            if type(x) is float or kind(x) == "torch":  # a literal, or what autograd has filled
                 return Flow()
-            flow = self._library[1] if self._library else Flow(self._seen)
+            flow = Flow(self._seen) if self._call_site is None else self._arguments
             self._flows.set(x, flow)
         self._seen |= flow.depends
         return flow
 
-    def _decide(self, site: int, flows: Sequence[Flow]) -> None:
+    def _decide(self, site: int, operands: Sequence[Operand]) -> None:
         """A test of the state itself, or of whether to go on, does not steer the step."""
         if site < 0 or not self._code.sites[site].is_loop_condition:
-            for flow in flows:
-                own = self.updates.sites.get(flow.site)
-                self._decided |= flow.depends & ~(own.bit if own else 0)
-
-    def _result(
-        self,
-        site: int,
-        name: str,
-        size: int,
-        operands: Sequence[Any],
-        flows: Sequence[Flow],
-        given: Flow,
-    ) -> Flow:
-        sizes = [size_of(x) for x in operands]
-        keeps = name in MOVES or name.startswith("at.")
-        same = [f for f, n in zip(flows, sizes, strict=True) if keeps or n == size]
-        carries = 0 if name in _TRANSFORMS else merged(same).carries
-        decays = gates = 0
-        if name == "mul" and size > 1:
-            for flow in same:
-                gates |= flow.depends & ~flow.carries
-        if (name in SCALINGS | MOVES and len(same) == 1) or (name in SCALINGS and size == 1):
-            decays = _exclusive([flow.decays for flow in flows], flows)
-        elif name == "sub":
-            states = [self.updates.sites.get(flow.site) for flow in flows]
-            decays = _exclusive([state.bit if state else 0 for state in states], flows)
-        flow = given._replace(carries=carries & ~gates, decays=decays, site=-1)
-        is_product = name == "mul" and size > 1 and site >= 0 and self._code.sites[site].writes_back
-        is_product = is_product and not carries & self._checked_bits
-        if site >= 0 and (name in SUMS or name in (_OPAQUE, "at.add", "map") or is_product):
-            return self._after_update(
-                site, flow._replace(carries=carries) if is_product else flow, same, flows
-            )
-        return flow
-
-    def _after_update(
-        self, site: int, result: Flow, olds: Sequence[Flow], operands: Sequence[Flow]
-    ) -> Flow:
-        is_first = site not in self.updates.sites
-        if is_first:
-            context = self._loop and self._loop.key[0], self._library and self._library[0]
-            self.updates.sites[site] = UpdateSite(1 << len(self.updates.sites), context)
-        state = self.updates.sites[site]
-        bit, samples = state.bit, result.samples | state.bit * is_first
-        depends = result.depends | self._decided | bit
-        state.depends |= depends
-        if self._is_compared(site):
-            # What follows from a checked parameter is not fed back to itself by its training.
-            self.updates.sampled |= result.samples
-            self._checked_bits |= bit
-            depends, samples = bit, 0
-        elif site not in self._compared.within_steps and result.carries & bit:
-            samples = 0
-            is_declared = self._code.sites[site].source.generated
-            for old in olds:
-                steps = [flow for flow in operands if flow is not old]
-                if is_declared or has_feedback(bit, old, steps, self._decided):
-                    state.unchecked_in = self.own_site if is_declared else site
-                    state.spans_steps |= old.step != self._steps
-        return Flow(depends, result.carries | bit, result.decays | bit, samples, site, self._steps)
-
-    def _is_compared(self, site: int) -> bool:
-        keys = [loop.key for loop in self._loop.outwards()] if self._loop else []
-        return any(site in self._compared.updates.get(key, ()) for key in (*keys, None))
+            for flow, _ in operands:
+                self._decided |= flow.depends & ~flow.result_of
 
 
-def _exclusive(masks: Sequence[int], flows: Sequence[Flow]) -> int:
-    """The bits in any operand's mask on which no other operand depends."""
-    found = 0
-    for i, mask in enumerate(masks):
-        if mask:
-            found |= mask & ~merged([*flows[:i], *flows[i + 1 :]]).depends
-    return found
-
-
-def _package(function: Any) -> str:
-    return str(getattr(function, "__module__", "")).partition(".")[0]
+@contextmanager
+def _noting_calls(called: set[CodeType]) -> Iterator[None]:
+    previous = sys.getprofile()
+    sys.setprofile(lambda frame, *_: called.add(frame.f_code))
+    try:
+        yield
+    finally:
+        sys.setprofile(previous)
 
 
 def _is_library_code(function: Any) -> bool:
-    """Python's own functions and containers pass values on unchanged, and need no watching."""
-    if code := getattr(function, "__code__", None):
-        return not is_users(code.co_filename)
-    if isinstance(function, type) or inspect.isbuiltin(function):
+    """Python's built-ins and classes pass values on unchanged, and need no watching."""
+    if isinstance(function, type) or inspect.isbuiltin(function) or not callable(function):
         return False
-    return _is_library_code(type(function).__call__) or not inspect.isfunction(
-        type(function).__call__
-    )
+    code = getattr(function if inspect.isroutine(function) else function.__call__, "__code__", None)
+    return not (isinstance(code, CodeType) and is_users(code.co_filename))

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Attribute, ast.Subscript)
@@ -69,12 +70,19 @@ class Site:
     def writes_an_item(self) -> bool:
         return any(isinstance(target, ast.Subscript) for target in self.targets)
 
-    @property
+    @cached_property
     def writes_back(self) -> bool:
         """Whether this operation's result replaces its first operand, as in `x = x - step`."""
         if isinstance(self.node, ast.BinOp):
             return ast.unparse(self.node.left) == self.target and self.is_stored
         return isinstance(self.node, ast.AugAssign)
+
+    @cached_property
+    def updates_its_target(self) -> bool:
+        """Whether this is in a statement such as `x[i] += step` or `x[i] = x[i] - step`."""
+        value = getattr(self.statement.node, "value", None)
+        is_same = isinstance(value, ast.BinOp) and ast.unparse(value.left) == self.target
+        return is_same or isinstance(self.statement.node, ast.AugAssign)
 
     @property
     def is_loop_condition(self) -> bool:

@@ -1,0 +1,50 @@
+"""What to call a parameter in a report, and where to say that it is."""
+
+from collections.abc import Iterator
+from typing import Any, TypedDict
+
+import numpy as np
+
+from zoo.check.judge.points import Point
+from zoo.check.judge.steps import Parameter
+from zoo.check.survey.flows import values_by_path
+from zoo.check.tape.arrays import NUMBERS, as_numpy, kind
+from zoo.check.tape.graph import ancestors, in_order
+from zoo.check.tape.sources import Site
+
+
+class Place(TypedDict):
+    name: str
+    file: str | None
+    line: int | None
+    cell: int | None
+
+
+def place_of(site: Site, name: str | None = None) -> Place:
+    source = site.source
+    return Place(name=name or site.target, file=source.file, line=site.line, cell=source.cell)
+
+
+def place_of_parameter(parameter: Parameter, point: Point) -> Place:
+    """That of its update, or that of its gradient if a driver makes the update."""
+    step, update = point.step, parameter.updates[0]
+    site = step.code.sites[update.node.site]
+    if site.source.generated:
+        behind = ancestors(filter(None, [update.change]), lambda node: node.index in step.window)
+        sites = (step.code.sites[node.site] for node in in_order(behind)[::-1] if node.site >= 0)
+        own = next((each for each in sites if not each.source.generated), None)
+        return place_of(own) if own else Place(name="a gradient", file=None, line=None, cell=None)
+    sharing = [x for x in step.parameters.values() if x.updates[0].node.site == update.node.site]
+    if len(sharing) == 1 and not site.target.startswith("the "):
+        return place_of(site)
+    paths = _paths_to(parameter.updates[-1].node.value, point.run.variables)
+    return place_of(site, max(paths, key=len, default=None))
+
+
+def _paths_to(array: Any, variables: dict[str, Any]) -> Iterator[str]:
+    """Such as `layers[0].W`, for a parameter whose update does not tell it from the others."""
+    for name, variable in variables.items():
+        for path, x in values_by_path(variable, name) if not name.startswith("__") else ():
+            is_alike = kind(x) in NUMBERS and np.shape(x) == np.shape(array)
+            if is_alike and np.array_equal(as_numpy(x), array):
+                yield path
