@@ -1,6 +1,11 @@
+import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+
+from zoo.check.program.files import check_script
+from zoo.check.program.scripts import read_script
 
 COURSE = (Path(__file__).parent / "course.py.txt").read_text()
 
@@ -17,6 +22,20 @@ def course():
         return source
 
     return edited
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    """Checks a program's text in this process."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(text, name="mine.py"):
+        if "import torch" in text and not find_spec("torch"):
+            pytest.skip("PyTorch is not installed")
+        (tmp_path / name).write_text(text, "utf-8")
+        return check_script(read_script(tmp_path / name, name), time.monotonic() + 300)
+
+    return run
 
 
 @pytest.fixture(autouse=True)

@@ -1,30 +1,12 @@
 """Programs as they stand, checked in this process."""
 
 import json
-import time
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
-from zoo.check.program.files import check_script
-from zoo.check.program.scripts import read_script
-
 HERE = Path(__file__).parent
 PROGRAMS = {path.name.split(".")[0]: path.read_text() for path in (HERE / "programs").iterdir()}
-
-
-@pytest.fixture
-def check(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(text, name="mine.py"):
-        if "import torch" in text and not find_spec("torch"):
-            pytest.skip("PyTorch is not installed")
-        (tmp_path / name).write_text(text, "utf-8")
-        return check_script(read_script(tmp_path / name, name), time.monotonic() + 300)
-
-    return run
 
 
 def edited(name, *edits):

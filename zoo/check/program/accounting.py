@@ -86,16 +86,21 @@ def _survey(found: Examination, seconds: float) -> Iterator[Unchecked]:
 def _compared(found: Examination) -> Compared:
     updates: dict[Key | None, frozenset[int]] = {}
     within_steps: set[int] = set()
+    executed: set[int] = set()
     for judgement in found.judgements:
         for point in judgement.points:
             sites = {update.node.site for update in point.step.updates}
             for loop in (judgement.training.loop, *judgement.training.other_loops):
                 updates[loop] = updates.get(loop, frozenset()) | sites
             within_steps |= {node.site for node in point.step.behind_updates}
+            executed |= {point.run.tape.nodes[i].site for i in point.step.window}
             if point.nodes(judgement.cost):
                 within_steps |= {node.site for node in point.adjoints(judgement.cost).forward}
+    executed.discard(-1)
     trainings = [each.training for each in found.judgements] + [x for x, _ in found.undecided]
-    return Compared(updates, frozenset(within_steps.difference(*(x.sites for x in trainings))))
+    within_steps.difference_update(*(training.sites for training in trainings))
+    loops = {each.training.loop[0] for each in found.judgements if each.training.loop}
+    return Compared(updates, frozenset(within_steps), frozenset(executed), frozenset(loops))
 
 
 def _updates(found: Examination, updates: Updates, compared: Compared) -> Iterator[Unchecked]:
@@ -110,6 +115,9 @@ def _updates(found: Examination, updates: Updates, compared: Compared) -> Iterat
         own = code.sites[shown_at]
         name = None if shown_at == site else getattr(own.scope.node, "name", None)
         yield Unchecked(**place_of(own, name), reason=reasons.get(site, _NOT_FOLLOWED))
+    for site in sorted(updates.branches):
+        reason = "It goes into an update, but only on steps other than the one that was judged."
+        yield Unchecked(**place_of(code.sites[site]), reason=reason)
     accounted = compared.sites | compared.within_steps | trained.keys()
     for site in sorted(single_updates(found.first_run, code) - accounted):
         reason = "It is updated once, outside any training loop."

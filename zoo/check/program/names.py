@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from zoo.check.judge.points import Point
-from zoo.check.judge.steps import Parameter
+from zoo.check.judge.steps import Parameter, Step
 from zoo.check.survey.flows import values_by_path
 from zoo.check.tape.arrays import NUMBERS, as_numpy, kind
 from zoo.check.tape.graph import ancestors, in_order
@@ -30,15 +30,21 @@ def place_of_parameter(parameter: Parameter, point: Point) -> Place:
     step, update = point.step, parameter.updates[0]
     site = step.code.sites[update.node.site]
     if site.source.generated:
-        behind = ancestors(filter(None, [update.change]), lambda node: node.index in step.window)
-        sites = (step.code.sites[node.site] for node in in_order(behind)[::-1] if node.site >= 0)
-        own = next((each for each in sites if not each.source.generated), None)
+        own = last_own_site(parameter, step)
         return place_of(own) if own else Place(name="a gradient", file=None, line=None, cell=None)
     sharing = [x for x in step.parameters.values() if x.updates[0].node.site == update.node.site]
     if len(sharing) == 1 and not site.target.startswith("the "):
         return place_of(site)
     paths = _paths_to(parameter.updates[-1].node.value, point.run.variables)
     return place_of(site, max(paths, key=len, default=None))
+
+
+def last_own_site(parameter: Parameter, step: Step) -> Site | None:
+    """The last operation behind its gradient that is the user's, and not a driver's."""
+    change = parameter.updates[0].change
+    behind = ancestors(filter(None, [change]), lambda node: node.index in step.window)
+    sites = (step.code.sites[node.site] for node in in_order(behind)[::-1] if node.site >= 0)
+    return next((site for site in sites if not site.source.generated), None)
 
 
 def _paths_to(array: Any, variables: dict[str, Any]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from zoo.check.judge.agreement import TOLERANCE
 from zoo.check.judge.costs import ABSOLUTE
 from zoo.check.judge.examination import Examination
 from zoo.check.judge.judging import Judgement
+from zoo.check.program.names import last_own_site
 from zoo.check.program.results import ProgramCheck
 from zoo.check.repair.diagnosis import Diagnosis, Mistake
 from zoo.check.tape.sources import Site
@@ -33,7 +34,8 @@ def report(diagnosis: Diagnosis) -> ProgramCheck:
         return ProgramCheck("inconclusive", doubt, notes=notes)
 
     findings: dict[tuple[object, ...], Finding] = {}
-    for finding in findings_of(diagnosis):
+    for mistake, found in zip(diagnosis.mistakes, findings_of(diagnosis), strict=True):
+        finding = found if found.line else _at_the_gradient(found, mistake, before)
         place = finding.file, finding.cell, finding.line
         findings[place] = replace(findings.get(place, finding), fix=finding.fix)
     if is_mended:
@@ -54,6 +56,16 @@ def findings_of(diagnosis: Diagnosis) -> list[Finding]:
     return [
         _finding(each, diagnosis.before, not diagnosis.after.failing) for each in diagnosis.mistakes
     ]
+
+
+def _at_the_gradient(finding: Finding, mistake: Mistake, original: Examination) -> Finding:
+    """Where only a driver's line is suspect, the user's line that gave it the gradient."""
+    step = mistake.judgement.points[0].step
+    parameter = step.parameters.get(mistake.suspect.parameters[0])
+    if site := parameter and last_own_site(parameter, step):
+        finding = replace(finding, message=f"{site.target} is wrong.")
+        return _located(finding, site, mistake, original, is_mended=False)
+    return finding
 
 
 def _doubt(diagnosis: Diagnosis, is_mended: bool) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from zoo.check.calls import is_users
 
-_NOT_DERIVATIVES = ("fun", "args", "kwargs", "callback", "loss", "method", "take_step", "workers")
+_NOT_DERIVATIVES = ("fun", "args", "kwargs", "callback", "loss", "method", "take_step", "events")
 """SciPy's names for the other functions that an optimizer takes. So is its first argument."""
 
 
@@ -23,7 +23,7 @@ class Derivative(NamedTuple):
 def given_to_optimizer(
     optimizer: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]
 ) -> list[Derivative]:
-    """The derivatives among the arguments of anything in `scipy.optimize`."""
+    """The derivatives among the arguments of an optimizer or an integrator of SciPy's."""
     try:
         signature = inspect.signature(optimizer)
     except ValueError:  # compiled code
@@ -44,8 +44,12 @@ def custom_rules() -> list[Any]:
         kinds = jax.custom_vjp, jax.custom_jvp
         rules += [x for x in gc.get_objects() if type(x) in kinds]
     if torch := sys.modules.get("torch"):
-        rules += torch.autograd.Function.__subclasses__()
+        rules += _subclasses(torch.autograd.Function)
     return rules
+
+
+def _subclasses(cls: type) -> list[type]:
+    return [x for child in cls.__subclasses__() for x in (child, *_subclasses(child))]
 
 
 def rule_derivatives(rule: Any) -> list[Derivative]:

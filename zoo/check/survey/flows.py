@@ -28,16 +28,19 @@ class Flow(NamedTuple):
     """The one whose result it is, if any."""
     step: int = 0
     """The number of checked training steps that had begun when the carried value was made."""
+    branch: int = 0
+    """A site on the way to it that no judged step ran, though a checked loop did. 0 is none."""
 
 
 def merged(flows: Iterable[Flow]) -> Flow:
-    depends = carries = samples = step = 0
+    depends = carries = samples = step = branch = 0
     for flow in flows:
         depends |= flow.depends
         carries |= flow.carries
         samples |= flow.samples
+        branch = branch or flow.branch
         step = max(step, flow.step) if flow.carries else step
-    return Flow(depends, carries, samples=samples, step=step)
+    return Flow(depends, carries, samples=samples, step=step, branch=branch)
 
 
 class Flows:

@@ -31,7 +31,14 @@ def propagate(name: str, operands: Sequence[Operand], size: int, is_update: bool
         decays = _unshared([flow.decays for flow in flows], flows)
     elif name == "sub":
         decays = _unshared([flow.result_of for flow in flows], flows)
-    return merged(flows)._replace(carries=carries, decays=decays)
+    branch = merged(alike if is_rescaling(name, operands, size) else flows).branch
+    return merged(flows)._replace(carries=carries, decays=decays, branch=branch)
+
+
+def is_rescaling(name: str, operands: Sequence[Operand], size: int) -> bool:
+    """Whether it only moves, clips or scales one array, as an optimizer may do on some steps."""
+    arrays = sum(operand.size > 1 for operand in operands)
+    return name in _REARRANGEMENTS or (name in SCALINGS | {"clip"} and size > 1 and arrays == 1)
 
 
 def _unshared(masks: Sequence[int], flows: Sequence[Flow]) -> int:

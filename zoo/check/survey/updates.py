@@ -24,6 +24,10 @@ class Compared:
     """The sites that update the compared parameters, by training loop."""
     within_steps: frozenset[int]
     """The sites of their forward passes, backward passes and optimizers."""
+    executed: frozenset[int]
+    """Every site that a judged step ran."""
+    loops: frozenset[int]
+    """The sites of the loops whose steps were judged."""
 
     @property
     def sites(self) -> frozenset[int]:
@@ -63,6 +67,8 @@ class Updates:
         self._states: dict[int, _State] = {}
         self._sampled = 0
         """The sites whose first results went into a checked gradient."""
+        self.branches: set[int] = set()
+        """The sites that no judged step ran, but that took part in updating a checked parameter."""
         self.checked_bits = 0
         self.step = 0
         """The number of checked training steps that have begun."""
@@ -79,18 +85,21 @@ class Updates:
         bit, depends = state.bit, result.depends | context.decided | state.bit
         samples = result.samples | (bit if is_first else 0)
         state.depends |= depends
+        branch = result.branch
         if any(site in self._compared.updates.get(key, ()) for key in (*context.loops, None)):
             self._sampled |= result.samples
             self.checked_bits |= bit
+            self.branches |= {branch} - {0}
             # Feedback by way of a checked parameter, such as a schedule's, is not training.
-            depends, samples = bit, 0
+            depends, samples, branch = bit, 0, 0
         elif site not in self._compared.within_steps and result.carries & bit:
             state.is_carried, samples = True, 0
             is_declared = self._code.sites[site].source.generated
             for old in _trained(bit, operands, size, context.decided | (bit if is_declared else 0)):
                 state.shown_at = context.own_site if is_declared else site
                 state.spans_steps |= old.step != self.step
-        return Flow(depends, result.carries | bit, result.decays | bit, samples, bit, self.step)
+        carries, decays = result.carries | bit, result.decays | bit
+        return Flow(depends, carries, decays, samples, bit, self.step, branch)
 
     def unchecked(self) -> dict[int, int]:
         """The sites that trained something that was not compared, and where to report each."""

@@ -15,7 +15,7 @@ import numpy as np
 from zoo.check.calls import is_users
 from zoo.check.survey.derivatives import Derivative, given_to_optimizer
 from zoo.check.survey.flows import Flow, Flows, is_value, merged, size_of, values_in
-from zoo.check.survey.propagation import LIBRARY_CALL, Operand, propagate
+from zoo.check.survey.propagation import LIBRARY_CALL, Operand, is_rescaling, propagate
 from zoo.check.survey.updates import Compared, Context, Updates
 from zoo.check.tape.arrays import MUTABLE, kind
 from zoo.check.tape.calls import Operation, is_optimizer_step
@@ -29,6 +29,7 @@ _EXTRA_STEPS, _EXTRA_SECONDS = 100, 0.5
 """How far training runs beyond the judged step, for updates that only some steps make."""
 _MAX_VALUES = 5_000_000
 _UPDATES = SUMS | {LIBRARY_CALL, "at.add", "map"}
+_SOLVERS = ("scipy.optimize", "scipy.integrate")
 _AUTODIFF_TRACERS = ("JVPTracer", "LinearizeTracer")
 
 
@@ -78,7 +79,7 @@ class Watcher(Recorder):
         found = super().callee(site, function)
         if is_optimizer_step(function) and not self.optimizer_step:
             return partial(self._step_optimizer, site, function)
-        if str(getattr(function, "__module__", "")).startswith("scipy.optimize"):
+        if str(getattr(function, "__module__", "")).startswith(_SOLVERS):
             return partial(self._call_optimizer, function, found)
         if found is function and (function is int or _is_library_code(function)):
             return partial(self._call_library, site, function)
@@ -185,13 +186,15 @@ class Watcher(Recorder):
         if op.name == "grad" or self._autodiff_count > autodiff_count:
             self._note_autodiff()
             operands, from_callbacks = [], Flow()  # the gradient is the library's, and is right
+        # A library that calls the user's code leaves any update to that code.
+        name = "copy" if any(from_callbacks) else op.name
         overwrites = op.writes and bool(args) and kind(args[0]) in MUTABLE
         if isinstance(result, int | bytes | np.bool_) and not overwrites:
             self._decide(site, operands)
         for x in args[:1] if overwrites else [result] if is_value(result) else values_in(result):
             # A result that is known already is a view, or comes from a callback.
             if op.writes or self._flows.get(x) is None:
-                flow = self._result(site, op.name, operands, size_of(x))
+                flow = self._result(site, name, operands, size_of(x))
                 self._flows.set(x, merged([flow, from_callbacks]) if any(from_callbacks) else flow)
                 if self._call_site is not None:
                     self._within_call = merged([self._within_call, flow, from_callbacks])
@@ -202,9 +205,17 @@ class Watcher(Recorder):
         if is_product:  # a checked parameter may be masked or rescaled
             is_product = not any(x.flow.carries & self.updates.checked_bits for x in operands)
         flow = propagate(name, operands, size, is_product)
-        if site < 0 or not (name in _UPDATES or is_product):
+        if site < 0:
             return flow
         loops = [loop.key for loop in self._loop.outwards()] if self._loop else []
+        # The tape records a callback's operations as one, at the site of the library call.
+        is_new = self._compared.executed.isdisjoint((site, self._call_site))
+        is_new = is_new and bool(flow.depends & self.updates.checked_bits)
+        is_new = is_new and any(key[0] in self._compared.loops for key in loops)
+        if is_new and not (flow.branch or is_rescaling(name, operands, size)):
+            flow = flow._replace(branch=site)
+        if not (name in _UPDATES or is_product):
+            return flow
         context = Context(loops, self._call_site, self.own_site, self._decided)
         return self.updates.note(site, flow, operands, size, context)
 
