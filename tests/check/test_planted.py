@@ -39,8 +39,8 @@ class Program:
     def passes(self):
         activation, slope = self.random.choice(list(SLOPES.items()))
         return (
-            f"z = X @ W + b[None]\nh = {activation}\nerror = h @ V - Y\nloss = np.sum(error**2) / 2\n"
-            f"dz = error @ V.T * {slope}\n"
+            f"z = X @ W + b[None]\nh = {activation}\nerror = h @ V - Y\n"
+            f"loss = np.sum(error**2) / 2\ndz = error @ V.T * {slope}\n"
         ) + "".join(f"{name} = {self.gradient(right)}\n" for name, right in GRADIENTS.items())
 
     def updates(self, prefix=""):
@@ -95,12 +95,12 @@ class Program:
         )
 
     def jit(self, training="for i in range(99):\n    params = step(params)\n"):
-        update = "return jax.tree.map(lambda p, g: p - 0.05 * g, params, (dW, db, dV))\n"
-        step = block(f"W, b, V = params\n{self.passes()}{update}").replace("np.", "jnp.")
+        update = "return jax.tree.map(lambda p, g: p - 0.05 * g, params, dict(W=dW, b=db, V=dV))\n"
+        step = f"W, b, V = map(params.get, 'WbV')\n{self.passes()}{update}".replace("np.", "jnp.")
         return (
             f"{self.data()}import jax\nimport jax.numpy as jnp\n"
-            "X, Y, *params = map(jnp.asarray, (X, Y, W, b, V))\nparams = tuple(params)\n"
-            f"@jax.jit\ndef step(params):\n{step}{training}"
+            "X, Y, params = jax.tree.map(jnp.asarray, (X, Y, dict(W=W, b=b, V=V)))\n"
+            f"@jax.jit\ndef step(params):\n{block(step)}{training}"
         )
 
     def beside_a_scan(self):
@@ -113,13 +113,13 @@ def block(text):
 
 FOLLOWED = ("loop", "functions", "classes", "two_models", "minimize", "hessian", "jit")
 NOT_FOLLOWED = ("beside_one_with_no_cost", "beside_a_scan")
-QUICK = [("loop", 0)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("style", "seed"),
     [
-        pytest.param(style, seed, marks=[] if (style, seed) in QUICK else pytest.mark.slow)
+        (style, seed)
         for style in FOLLOWED + NOT_FOLLOWED
         for seed in range(1 if style in ("jit", "beside_a_scan") else 3)
     ],
