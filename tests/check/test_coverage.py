@@ -189,6 +189,14 @@ def test_what_was_not_compared_is_listed_and_not_correct(check, text):
     assert all(each.reason in str(result) for each in result.unchecked)
 
 
+def test_a_gradient_from_a_module_that_is_not_rewritten(check, tmp_path, monkeypatch):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib" / "far_slopes.py").write_text("def slope(u):\n    return u**3\n")
+    monkeypatch.syspath_prepend(tmp_path / "lib")
+    second = "from far_slopes import slope\nu = np.ones(3)\nfor i in range(9):\n    u -= slope(u)\n"
+    assert [each.name for each in check(RIGHT + second).unchecked] == ["u"]
+
+
 WRONG = {
     "a setting that shows it": DATA
     + """\

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from zoo.check.calls import is_users
 from zoo.check.survey.derivatives import Derivative, given_to_optimizer
 from zoo.check.survey.flows import Flow, Flows, is_value, merged, size_of, values_in
 from zoo.check.survey.propagation import LIBRARY_CALL, Operand, is_rescaling, propagate
@@ -81,7 +80,7 @@ class Watcher(Recorder):
             return partial(self._step_optimizer, site, function)
         if str(getattr(function, "__module__", "")).startswith(_SOLVERS):
             return partial(self._call_optimizer, function, found)
-        if found is function and (function is int or _is_library_code(function)):
+        if found is function and (function is int or _is_opaque(function, self._code)):
             return partial(self._call_library, site, function)
         return found
 
@@ -246,9 +245,9 @@ def _noting_calls(called: set[CodeType]) -> Iterator[None]:
         sys.setprofile(previous)
 
 
-def _is_library_code(function: Any) -> bool:
-    """Python's built-ins and classes pass values on unchanged, and need no watching."""
+def _is_opaque(function: Any, code: Code) -> bool:
+    """Whether it is not rewritten. Built-ins and classes pass values on, and need no watching."""
     if isinstance(function, type) or inspect.isbuiltin(function) or not callable(function):
         return False
-    code = getattr(function if inspect.isroutine(function) else function.__call__, "__code__", None)
-    return not (isinstance(code, CodeType) and is_users(code.co_filename))
+    body = getattr(function if inspect.isroutine(function) else function.__call__, "__code__", None)
+    return not (isinstance(body, CodeType) and body.co_filename in code.trees)

@@ -6,6 +6,7 @@ The commonest have a rule. Any other is differentiated by its own library, or nu
 import string
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -203,7 +204,11 @@ def _recomputed(node: Node, value: Callable[[Node], Any]) -> Tensor:
     def given(x: Node) -> Any:
         return in_library(node.library, value(x))
 
-    return as_numpy(node.function(*filled(node.args, given), **filled(node.kwargs or {}, given)))
+    # In float32 the slots would be rounded away.
+    with sys.modules["jax"].enable_x64(True) if node.library == "jax" else nullcontext():
+        return as_numpy(
+            node.function(*filled(node.args, given), **filled(node.kwargs or {}, given))
+        )
 
 
 def _with(node: Node, x: Node, value: Any) -> Any:
