@@ -9,6 +9,12 @@ from zoo.check.calls import as_tensor
 from zoo.check.numeric.measures import Tensor
 from zoo.check.survey.flows import values_by_path
 
+_NOT_PAIRED = (
+    "Its gradient was not found. Keep that of an array `self.W` in `self.dW`, "
+    "and check each sublayer by itself."
+)
+_UPDATED = "The backward pass changes it. Keep its gradient, and update it elsewhere."
+
 
 class Held(NamedTuple):
     array: Any
@@ -19,11 +25,11 @@ Snapshot = dict[str, Held]
 
 
 def snapshot(layer: object) -> Snapshot:
-    """Every array of floats in the object, and in the containers and objects that it holds."""
+    """Every float and array of floats in the object, and in whatever it holds."""
     return {
         path: Held(x, as_tensor(x, path))
         for path, x in values_by_path(layer, "self")
-        if "float" in str(getattr(x, "dtype", "")) and hasattr(x, "__array__")
+        if type(x) is float or (hasattr(x, "__array__") and "float" in str(getattr(x, "dtype", "")))
     }
 
 
@@ -43,11 +49,9 @@ def unpaired_parameters(
         if not (is_kept and held.contents.squeeze().shape in shapes):
             continue
         if path not in written:
-            found[path] = "Its gradient was not found. Keep that of `W` in `self.dW`."
+            found[path] = _NOT_PAIRED
         elif held.contents.any():  # zeros are a gradient that is yet to be added up
-            found[path] = (
-                "The backward pass changes it. Keep its gradient, and update it elsewhere."
-            )
+            found[path] = _UPDATED
     return found
 
 

@@ -51,9 +51,8 @@ def examine(
             found = again
     if found.first_run.stopped == OUT_OF_TIME and found.judgements and not found.failing:
         # With no mistake to repair, there is time to wait for a later model.
-        run = runner.run(
-            Plan(whole=whole, patience=math.inf), seconds=(deadline - time.monotonic()) / 4
-        )
+        seconds = (deadline - time.monotonic()) / 4
+        run = runner.run(Plan(whole=whole, patience=math.inf), seconds=seconds)
         if len(run.loops) > len(found.first_run.loops) or not run.stopped:
             found = _judged(runner, run, seed)
     return found
@@ -63,9 +62,8 @@ def _judged(runner: Runner, run: Run, seed: int) -> Examination:
     judgements: list[Judgement] = []
     undecided = []
     for training in find_trainings(run, runner.code) or find_single_step(run):
-        if training.is_variant and not all(
-            each.agreement.passes for each in judgements if each.is_grounded
-        ):
+        has_mistake = any(each.is_grounded and not each.agreement.passes for each in judgements)
+        if training.is_variant and has_mistake:
             undecided.append((training, "It is judged once the other mistakes are fixed."))
             continue
         try:

@@ -108,13 +108,13 @@ def _updates(found: Examination, updates: Updates, compared: Compared) -> Iterat
     reasons = {site: reason for training, reason in found.undecided for site in training.sites}
     parameters = trained.keys() & reasons.keys()
     # A loop that could not be judged may share its updates, and its epochs, with one that could.
-    shared = {site: site for site in reasons.keys() & compared.sites}
+    shared = {site: {site} for site in reasons.keys() & compared.sites}
     for site, shown_at in sorted((shared | trained).items()):
         if site not in reasons and any(updates.feeds(site, each) for each in parameters):
             continue  # a gradient or a velocity of a parameter that is listed
-        own = code.sites[shown_at]
-        name = None if shown_at == site else getattr(own.scope.node, "name", None)
-        yield Unchecked(**place_of(own, name), reason=reasons.get(site, _NOT_FOLLOWED))
+        for own in (code.sites[each] for each in sorted(shown_at)):
+            name = None if shown_at == {site} else getattr(own.scope.node, "name", None)
+            yield Unchecked(**place_of(own, name), reason=reasons.get(site, _NOT_FOLLOWED))
     for site in sorted(updates.branches):
         reason = "It goes into an update, but only on steps other than the one that was judged."
         yield Unchecked(**place_of(code.sites[site]), reason=reason)

@@ -48,7 +48,7 @@ def custom_rules() -> list[Any]:
     return rules
 
 
-def _subclasses(cls: type) -> list[type]:
+def _subclasses(cls: Any) -> list[type]:
     return [x for child in cls.__subclasses__() for x in (child, *_subclasses(child))]
 
 

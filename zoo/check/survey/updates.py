@@ -7,7 +7,7 @@ not carried.
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from zoo.check.survey.flows import Flow
@@ -53,8 +53,8 @@ class _State:
     """The loop, or the library call, in which it first ran."""
     depends: int = 0
     is_carried: bool = False
-    shown_at: int | None = None
-    """Where to report it, if it was trained and not compared."""
+    shown_at: set[int] = field(default_factory=set)
+    """Where to report it, if it was trained and not compared. A driver trains many things."""
     spans_steps: bool = False
     """Whether it was carried from one checked training step to another."""
 
@@ -96,17 +96,17 @@ class Updates:
             state.is_carried, samples = True, 0
             is_declared = self._code.sites[site].source.generated
             for old in _trained(bit, operands, size, context.decided | (bit if is_declared else 0)):
-                state.shown_at = context.own_site if is_declared else site
+                state.shown_at.add(context.own_site if is_declared else site)
                 state.spans_steps |= old.step != self.step
         carries, decays = result.carries | bit, result.decays | bit
         return Flow(depends, carries, decays, samples, bit, self.step, branch)
 
-    def unchecked(self) -> dict[int, int]:
+    def unchecked(self) -> dict[int, set[int]]:
         """The sites that trained something that was not compared, and where to report each."""
         return {
             site: state.shown_at
             for site, state in self._states.items()
-            if state.shown_at is not None
+            if state.shown_at
             if state.bit & self.checked_bits or not self._is_simulation(state)
         }
 
