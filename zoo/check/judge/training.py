@@ -4,14 +4,23 @@ The second step is judged. The first one's results are replaced by well-conditio
 does not matter how the parameters were made, and what a step leaves behind for the next one shows.
 """
 
-import ast
 from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from zoo.check.tape.derivatives import taken_slots
-from zoo.check.tape.graph import MOVES, SUMS, Key, Node, Slots, Tape, ancestors, depends, is_root
+from zoo.check.tape.graph import (
+    MOVES,
+    SUMS,
+    Key,
+    Node,
+    Slots,
+    Tape,
+    ancestors,
+    depends,
+    is_root,
+)
 from zoo.check.tape.loops import Loop, carried, has_rate, operand_orders, previous_value
 from zoo.check.tape.runs import Run
 from zoo.check.tape.sources import Code
@@ -29,6 +38,10 @@ class Training:
     loop: Key | None = None
     """None if the program takes a single step."""
     iteration: int = 0
+    other_loops: frozenset[Key] = frozenset()
+    """The epochs around the loop, and the loops that continue or exactly repeat this training."""
+    is_variant: bool = False
+    """Whether an earlier training runs the same code with other shapes or settings."""
 
     def window(self, run: Run) -> range:
         """The indices of the step's nodes."""
@@ -39,22 +52,39 @@ class Training:
 
 
 def find_trainings(run: Run, code: Code) -> list[Training]:
-    """One for each different piece of code that the program trains."""
+    """One for each piece of code that the program trains, and for each of its settings."""
     found: list[Training] = []
-    seen: list[set[int]] = []
+    seen: list[tuple[set[int], set[object]]] = []
     for loop in filter(lambda loop: _is_training(loop, run.loops), run.loops):
         iteration = min(loop.feedback.values())
         step = run.tape.nodes[loop.starts[iteration] : loop.starts[iteration + 1]]
         executed = {node.site for node in step}
-        if not any(executed <= other for other in seen):
-            seen.append(executed)
+        settings = {_setting(node, loop) for node in step}
+        keys = {x.key for x in loop.outwards() if not x.feedback.keys().isdisjoint(loop.feedback)}
+        alike = [i for i, (sites, _) in enumerate(seen) if executed <= sites]
+        for i in alike:
+            if settings <= seen[i][1] or keys & found[i].other_loops:
+                found[i] = replace(found[i], other_loops=found[i].other_loops | keys)
+                break
+        else:
             sites = _parameter_sites(loop, step)
             sites |= _sites_without_feedback(run.tape, step, sites, code)
             before = run.tape.nodes[loop.starts[0] : loop.starts[iteration]]
             starts = tuple(node for node in before if node.site in sites and node.name in SUMS)
             if starts:
-                found.append(Training(sites, starts, loop.key, iteration))
-    return found
+                seen.append((executed, settings))
+                others = frozenset(keys - {loop.key})
+                found.append(Training(sites, starts, loop.key, iteration, others, bool(alike)))
+    return sorted(found, key=lambda training: training.is_variant)
+
+
+def _setting(node: Node, loop: Loop) -> object:
+    """A penalty of 0, or a layer of one unit, can hide a mistake that another setting shows."""
+    numbers = [x for x in node.args if isinstance(x, int | float)]
+    numbers += [
+        np.ravel(x.value)[0] for x in node.inputs if x.size == 1 and x.index < loop.starts[0]
+    ]
+    return node.site, node.shape, *numbers
 
 
 def find_single_step(run: Run) -> list[Training]:
@@ -69,6 +99,25 @@ def find_single_step(run: Run) -> list[Training]:
                 sites[node.site] = 0
                 starts |= dict.fromkeys(owners)
     return [Training(sites, tuple(starts))] if sites else []
+
+
+def single_updates(run: Run, code: Code) -> set[int]:
+    """The sites outside training loops that step a new weight by a value from its own layer."""
+    found = set()
+    for node in run.tape.nodes:
+        if node.name not in SUMS or node.site < 0 or not _writes_back(node, code):
+            continue
+        old, step = node.args[0], node.args[-1]
+        is_in_loop = any(loop.starts[0] <= node.index < loop.starts[-1] for loop in run.loops)
+        if is_in_loop or node.key[1] or type(old) is not Node or type(step) is not Node:
+            continue
+        if any(map(has_rate, (step, *step.inputs))) and _is_initial(old):
+            uses = run.tape.descendants([old], node.index)
+            if any(
+                x.name in ("matmul", "dot") for x in ancestors([step], uses.__contains__) & uses
+            ):
+                found.add(node.site)
+    return found
 
 
 def origin(
@@ -186,10 +235,7 @@ def _through_moves(nodes: tuple[Node, ...]) -> Iterator[Node]:
 
 
 def _writes_back(node: Node, code: Code) -> bool:
-    site = code.sites[node.site]
-    if isinstance(site.node, ast.BinOp):
-        return ast.unparse(site.node.left) == site.target and site.is_stored
-    return isinstance(site.node, ast.AugAssign) or node.name.endswith(".at")
+    return code.sites[node.site].writes_back or node.name.endswith(".at")
 
 
 def _is_initial(node: Node) -> bool:
