@@ -24,8 +24,12 @@ T = TypeVar("T")
 
 SHARED, BY_TRIAL = PartitionSpec(), PartitionSpec("trials")
 
-# At level 3, LLVM unrolls a loop over 32 examples and then vectorises across units, with gathers.
-_COMPILER_OPTIONS: dict[str, Any] = {"cpu": {"xla_backend_optimization_level": 2}}
+_COMPILER_OPTIONS: dict[str, Any] = {
+    # At level 3, LLVM unrolls a loop over 32 examples and vectorises across units, with gathers.
+    "cpu": {"xla_backend_optimization_level": 2},
+    # Atomic sums and kernels that are chosen by timing would make one seed give different models.
+    "gpu": {"xla_gpu_exclude_nondeterministic_ops": True},
+}
 
 
 def start_all(

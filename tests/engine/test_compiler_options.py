@@ -1,0 +1,14 @@
+"""XLA's options come and go, and it checks their names on any device."""
+
+import jax
+import pytest
+
+from zoo.engine.lanes import _COMPILER_OPTIONS
+
+
+@pytest.mark.parametrize("options", _COMPILER_OPTIONS.values(), ids=_COMPILER_OPTIONS)
+def test_the_installed_compiler_accepts_them(options):
+    lowered = jax.jit(lambda x: x + 1).lower(1.0)
+    assert lowered.compile(options)(1.0) == 2
+    with pytest.raises(Exception, match="No such compile option"):
+        lowered.compile({f"{name}_misspelt": value for name, value in options.items()})
