@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Row = dict[str, Any]
-"""Of a table, by the names of its columns."""
+"""A row of a table, keyed by column name."""
 
 
 class Displayed(ABC):
-    """A table, with some paragraphs below it."""
+    """A result that is displayed as a table followed by paragraphs."""
 
     @abstractmethod
     def _rows(self) -> Sequence[Row]: ...
@@ -27,6 +27,7 @@ class Displayed(ABC):
         return ()
 
     def to_frame(self) -> "pd.DataFrame":
+        """Returns the table as a pandas DataFrame."""
         import pandas as pd
 
         return pd.DataFrame(self._rows())
@@ -54,10 +55,10 @@ class Displayed(ABC):
 
 
 def number(value: float) -> str:
-    """Three digits, or a whole number. NaN is blank."""
+    """Formats a score with three significant digits, or as an integer from 100 up. NaN is blank."""
     if 100 <= abs(value) < 1e12:
         return f"{value:,.0f}"
-    digits = 6 if 0.999 < value < 1 else 3  # a score that is not perfect should not look so
+    digits = 6 if 0.999 < value < 1 else 3  # so that a near-perfect score is not rounded to 1
     return "" if math.isnan(value) else f"{value:.{digits}g}"
 
 

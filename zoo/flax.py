@@ -1,10 +1,12 @@
-"""To and from flax.linen. Flax takes examples as rows, so a dense kernel is a W transposed."""
+"""Conversion to and from `flax.linen`.
+
+Flax takes examples as rows, so the kernel of a `Dense` layer is the transpose of our W.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -23,7 +25,7 @@ from zoo.nn.propagation import only_wired
 
 Variables = Mapping[str, Any]
 
-_IN_FLAX = {
+_FLAX_NAMES = {
     "dense": ("Dense", ("kernel", "bias")),
     "convolution": ("Conv", ("kernel", "bias")),
     "batch norm": ("BatchNorm", ("scale", "bias", "mean", "var")),
@@ -31,7 +33,21 @@ _IN_FLAX = {
 
 
 class Network(linen.Module):
-    """Flax's own layers, ending in the output function. Every edge is trainable."""
+    """An architecture as a flax module, built from flax's flax_name layers.
+
+    Call it with a batch that has one row per example, and with `train=True` to enable dropout and
+    to update batch norm's statistics. It applies the output function, so a classifier returns
+    probabilities. Wiring is ignored: every weight is trainable.
+
+    Attributes:
+        net: The architecture.
+
+    Examples:
+        >>> from zoo.flax import Network
+        >>> module, x = Network(nn.two_layer(inputs=2, hidden=4)), np.ones((5, 2))
+        >>> module.apply(module.init(jax.random.key(0), x), x).shape
+        (5, 1)
+    """
 
     net: nn.Architecture
 
@@ -40,13 +56,16 @@ class Network(linen.Module):
         net, has_bias = self.net, not self.net.batch_norm
 
         def normalised(x: Array) -> Array:
-            constants: Any = {"momentum": batch_norm.MOMENTUM, "epsilon": batch_norm.EPSILON}
-            layer = partial(linen.BatchNorm, not train, use_fast_variance=False, **constants)
-            return (
-                layer(param_dtype=x.dtype, force_float32_reductions=False)(x)
-                if net.batch_norm
-                else x
-            )
+            if not net.batch_norm:
+                return x
+            return linen.BatchNorm(
+                use_running_average=not train,
+                momentum=batch_norm.MOMENTUM,
+                epsilon=batch_norm.EPSILON,
+                param_dtype=x.dtype,
+                use_fast_variance=False,
+                force_float32_reductions=False,
+            )(x)
 
         def dropped(x: Array) -> Array:
             return linen.Dropout(net.dropout, deterministic=not train)(x) if net.dropout else x
@@ -65,37 +84,74 @@ class Network(linen.Module):
 
 
 def to_flax(params: Mapping[str, Any], net: nn.Architecture) -> tuple[Network, Variables]:
-    """`module.apply(variables, X.T)` is `nn.predict(params, net, X).T`."""
+    """Converts a network to a flax module and its variables.
+
+    Args:
+        params: The parameters.
+        net: The architecture. A wired layer becomes a `Dense` layer with zeros for the missing
+            connections, which flax would train like any other weight.
+
+    Returns:
+        The module and its variables. `module.apply(variables, X.T)` equals
+        `nn.predict(params, net, X).T`.
+
+    Examples:
+        >>> from zoo.flax import to_flax
+        >>> net = nn.two_layer(inputs=2, hidden=4)
+        >>> module, variables = to_flax(nn.init(net, 0), net)
+        >>> variables["params"]["Dense_0"]["kernel"].shape
+        (2, 4)
+    """
     params = {**params, "W1": only_wired(params["W1"], net)}
     variables: dict[str, Any] = {}
-    for name, (collection, layer, own) in _places(net).items():
-        value = params[name] if own == "kernel" else params[name].ravel()
+    for name, (collection, layer, flax_name) in _flax_paths(net).items():
+        value = params[name] if flax_name == "kernel" else params[name].ravel()
         entries = variables.setdefault(collection, {}).setdefault(layer, {})
-        entries[own] = value.T if layer.startswith("Dense") else value
+        entries[flax_name] = value.T if layer.startswith("Dense") else value
     return Network(replace(net, wiring=None)), variables
 
 
-def _places(net: nn.Architecture) -> dict[str, tuple[str, str, str]]:
-    """Where flax keeps each of our parameters."""
-    places, counts = {}, Counter[str]()
+def _flax_paths(net: nn.Architecture) -> dict[str, tuple[str, str, str]]:
+    """Maps each parameter to its flax collection, layer and name."""
+    paths, counts = {}, Counter[str]()
     for layer in (layer for layer in net.stack if layer.parameters):
-        kind, names = _IN_FLAX[layer.kind]
-        for name, own in zip([*layer.parameters, *layer.running], names, strict=False):
+        kind, names = _FLAX_NAMES[layer.kind]
+        for name, flax_name in zip([*layer.parameters, *layer.running], names, strict=False):
             collection = "batch_stats" if name in layer.running else "params"
-            places[name] = collection, f"{kind}_{counts[kind]}", own
+            paths[name] = collection, f"{kind}_{counts[kind]}", flax_name
         counts[kind] += 1
-    return places
+    return paths
 
 
 def from_flax(module: linen.Module, variables: Variables) -> tuple[nn.Params, nn.Architecture]:
-    """What `to_flax` gave, or any module that is a stack of Dense layers, however it is written.
+    """Converts a flax module to parameters and an architecture.
 
-    That is run once, and each activation is recognised by what it did to the numbers.
+    A module that did not come from `to_flax` is run on test inputs, and each activation function
+    is identified from its outputs. A module that returns logits gets a `linear` output.
+
+    Args:
+        module: A module from `to_flax`, or any module that is a stack of `Dense` layers.
+        variables: The module's variables.
+
+    Returns:
+        The parameters and the architecture.
+
+    Raises:
+        InputError: If the module applies anything but `Dense` layers and known activations.
+
+    Examples:
+        >>> from flax import linen
+        >>> from zoo.flax import from_flax
+        >>> module = linen.Sequential([linen.Dense(4), linen.tanh, linen.Dense(1)])
+        >>> variables = module.init(jax.random.key(0), np.ones((1, 2)))
+        >>> params, net = from_flax(module, variables)
+        >>> net.name, net.activations, net.output
+        ('2-4-1', ('tanh',), 'linear')
     """
     if isinstance(module, Network):
         net, params = module.net, {}
-        for name, (collection, layer, own) in _places(net).items():
-            value = variables[collection][layer][own]
+        for name, (collection, layer, flax_name) in _flax_paths(net).items():
+            value = variables[collection][layer][flax_name]
             params[name] = (value.T if layer.startswith("Dense") else value).reshape(
                 net.shapes[name]
             )
@@ -132,16 +188,16 @@ def _trace(module: linen.Module, variables: Variables) -> tuple[list[_Call], Flo
             calls.append(_Call(context.module.variables["params"], args[0], result))
         return result
 
-    # Only the first layer's kernel has the inputs' width, and running it is how to find which.
+    # The input width is not stored, so try the width of each kernel until one fits.
     for width, dtype in {(len(a), a.dtype) for a in jax.tree.leaves(variables) if a.ndim == 2}:
-        # From tiny to huge, so that look-alikes such as relu6 show themselves.
+        # A wide range of magnitudes tells similar functions apart, such as relu and relu6.
         x = np.random.default_rng(0).normal(size=(512, width)) * np.logspace(-2, 3, 512)[:, None]
         calls.clear()
         with suppress(errors.ScopeParamShapeError), linen.intercept_methods(record):
             outputs: Any = module.apply(variables, x.astype(dtype))
-            if calls and _same(calls[0].x, x):
+            if calls and _is_close(calls[0].x, x):
                 return calls, outputs
-    raise InputError("The module does not start with a Dense layer on rows of numbers.")
+    raise InputError("The module does not start with a Dense layer applied to its input.")
 
 
 def _recognise(
@@ -151,10 +207,10 @@ def _recognise(
     where: str,
 ) -> str:
     for name in sorted(choices, key=lambda name: name != "linear"):
-        if _same(a, choices[name](z.T).T):
+        if _is_close(a, choices[name](z.T).T):
             return name
-    raise InputError(f"What the module does {where} is none of {', '.join(choices)}.")
+    raise InputError(f"The function {where} is not one of {', '.join(choices)}.")
 
 
-def _same(a: ArrayLike, b: ArrayLike) -> bool:
+def _is_close(a: ArrayLike, b: ArrayLike) -> bool:
     return np.shape(a) == np.shape(b) and np.allclose(a, b, rtol=1e-5, atol=1e-7)

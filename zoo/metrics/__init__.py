@@ -1,4 +1,4 @@
-"""How good predictions are, in the target's own labels or units, and how sure that is."""
+"""Evaluation metrics in the target's own labels or units, with confidence intervals."""
 
 from zoo.metrics.scores import Answers, Scores, Values, by_class, headline, score
 from zoo.metrics.tables import table

@@ -1,7 +1,7 @@
-"""95% intervals, from each row's influence on a metric.
+"""95% confidence intervals, from each row's influence on a metric.
 
-Near its true value, any of the metrics moves as the mean of one number for each row. For accuracy
-that is whether the row is right. The standard error of that mean is the metric's.
+To first order, each metric varies like the mean of one number per row, called its influence. For
+accuracy, that number is whether the row is correct. The metric's standard error is that mean's.
 """
 
 import math
@@ -16,7 +16,7 @@ _Z = 1.959964
 
 
 def standard_error(influence: Influence, groups: Int[np.ndarray, " m"] | None) -> float:
-    """The rows of a group rise and fall together, so they count as one."""
+    """The standard error of the mean. A group's rows are correlated, so they count as one."""
     centred = influence - influence.mean()
     sums = centred if groups is None else np.bincount(np.unique_inverse(groups)[1], centred)
     if len(sums) < 2:
@@ -24,19 +24,20 @@ def standard_error(influence: Influence, groups: Int[np.ndarray, " m"] | None) -
     return float(np.hypot.reduce(sums) * math.sqrt(len(sums) / (len(sums) - 1)) / len(influence))
 
 
-def of_share(value: float, error: float, rows: int) -> Interval:
-    """Wilson's interval, for as many trials as would give this error. At 0 or 1, for `rows`."""
+def proportion_interval(value: float, error: float, rows: int) -> Interval:
+    """The Wilson interval of a proportion.
+
+    The effective sample size is the one that gives this standard error. At 0 or 1, it is `rows`.
+    """
     n = value * (1 - value) / error**2 if error and 0 < value < 1 else max(rows, 1)
-    centre, half = (
-        value + _Z**2 / (2 * n),
-        _Z * math.sqrt(value * (1 - value) / n + (_Z / n / 2) ** 2),
-    )
+    centre = value + _Z**2 / (2 * n)
+    half = _Z * math.sqrt(value * (1 - value) / n + (_Z / n / 2) ** 2)
     low, high = ((centre + sign * half) / (1 + _Z**2 / n) for sign in (-1, 1))
     return float(np.clip(low, 0, value)), float(np.clip(high, value, 1))
 
 
-def of_size(value: float, error: float) -> Interval:
-    """For an error, which cannot be negative: even on a logarithmic scale."""
+def log_scale_interval(value: float, error: float) -> Interval:
+    """The interval of a metric that cannot be negative. It is symmetric on a log scale."""
     factor = float(np.exp(_Z * error / value)) if value else 1.0
     return value / factor, value * factor
 
@@ -44,21 +45,21 @@ def of_size(value: float, error: float) -> Interval:
 def influence_on_auc(
     is_positive: Bool[np.ndarray, " m"], score: Float[np.ndarray, " m"]
 ) -> Influence:
-    """The share of the other class that a row is ranked rightly against (DeLong et al. 1988)."""
+    """Based on the fraction of the other class that a row ranks correctly (DeLong et al. 1988)."""
 
-    def share_below(others: Bool[np.ndarray, " m"]) -> Influence:
+    def fraction_below(others: Bool[np.ndarray, " m"]) -> Influence:
         ordered = np.sort(score[others])
-        places = [np.searchsorted(ordered, score, side) for side in ("left", "right")]
-        return np.asarray(np.mean(places, axis=0) / len(ordered))
+        ranks = [np.searchsorted(ordered, score, side) for side in ("left", "right")]
+        return np.asarray(np.mean(ranks, axis=0) / len(ordered))
 
-    right = np.where(is_positive, share_below(~is_positive), 1 - share_below(is_positive))
-    return influence_on_class_mean(is_positive.astype(np.intp), 2 * right)
+    correct = np.where(is_positive, fraction_below(~is_positive), 1 - fraction_below(is_positive))
+    return influence_on_class_mean(is_positive.astype(np.intp), 2 * correct)
 
 
-def influence_on_class_mean(place: Int[np.ndarray, " m"], values: Influence) -> Influence:
-    """On the mean, over the classes, of each one's mean value."""
-    counts = np.bincount(place)
-    means = np.bincount(place, values) / np.maximum(counts, 1)
+def influence_on_class_mean(classes: Int[np.ndarray, " m"], values: Influence) -> Influence:
+    """Each row's influence on the macro average: the mean of the per-class means of `values`."""
+    counts = np.bincount(classes)
+    means = np.bincount(classes, values) / np.maximum(counts, 1)
     return np.asarray(
-        (values - means[place]) * len(place) / counts[place] / np.count_nonzero(counts)
+        (values - means[classes]) * len(classes) / counts[classes] / np.count_nonzero(counts)
     )

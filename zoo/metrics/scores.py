@@ -1,4 +1,7 @@
-"""The metrics of each kind of target. The figures are scikit-learn's, which is slow to import."""
+"""The metrics for each kind of target.
+
+scikit-learn computes them. It is slow to import, so each function imports it when called.
+"""
 
 import math
 import warnings
@@ -16,12 +19,12 @@ from zoo.metrics.intervals import Influence, Interval
 Values = Shaped[np.ndarray, "m ..."]
 Outputs = Float[np.ndarray, "m nL"]
 
-_RARE = 0.4
-"""A class is rare if it has less than this much of an even share."""
+_RARE_CLASS_RATIO = 0.4
+"""A class is rare if its frequency is below this fraction of what balanced classes would have."""
 
 
 class Answers(NamedTuple):
-    """A row for each example."""
+    """A model's results on a data set, with one row per example."""
 
     predictions: Values
     outputs: Outputs
@@ -31,46 +34,63 @@ class Answers(NamedTuple):
 
 
 class Scores(dict[str, float]):
-    """Each metric by name. With several target columns, each is the mean over them."""
+    """A dict of metrics by name, with confidence intervals and a baseline.
+
+    With several target columns, each metric is the mean over the columns.
+
+    Attributes:
+        rows: The number of rows that were scored.
+        intervals: The 95% confidence interval of each metric.
+        baseline: The same metrics for a model that always predicts the training set's mean or
+            most frequent class.
+        classes: For each class, its number of rows, precision, recall, F1 and one-vs-rest AUC.
+
+    Examples:
+        >>> scores = zoo.train("iris", model="softmax", steps=100).model.evaluate("iris")
+        >>> low, high = scores.intervals["accuracy"]
+        >>> scores.baseline["accuracy"] < low <= scores["accuracy"] <= high
+        True
+    """
 
     rows: int
     intervals: dict[str, Interval]
-    """For each metric, at 95%."""
     baseline: dict[str, float]
-    """The same metrics for always answering the training rows' mean, or commonest class."""
     classes: list[Row]
-    """For each class: its rows, precision, recall, F1, and AUC against the rest."""
 
     def as_json(self) -> dict[str, Any]:
-        found = {"rows": self.rows, "intervals": self.intervals, "baseline": self.baseline}
-        return {**self, **found} | ({"by_class": self.classes} if self.classes else {})
+        """Returns the metrics and the attributes as one dict that can be written as JSON."""
+        details = {"rows": self.rows, "intervals": self.intervals, "baseline": self.baseline}
+        return {**self, **details} | ({"by_class": self.classes} if self.classes else {})
 
 
 def score(target: Target, data: Dataset, answers: Answers, trivial: Answers) -> Scores:
-    """`mean_loss` has no penalty or class weights."""
+    """Scores a model's `answers`, with the `trivial` model's as the baseline.
+
+    `mean_loss` includes neither the penalty nor class weights.
+    """
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # a metric that these rows leave undefined is NaN
-        found = list(_metrics(target, data, answers))
-        scores = Scores((name, value) for name, value, _ in found)
-        scores.rows, scores.intervals = len(data), {name: bounds for name, _, bounds in found}
+        results = list(_metrics(target, data, answers))
+        scores = Scores((name, value) for name, value, _ in results)
+        scores.rows, scores.intervals = len(data), {name: bounds for name, _, bounds in results}
         scores.baseline = {name: value for name, value, _ in _metrics(target, data, trivial)}
-        scores.classes = [] if target.task == "quantity" else _by_class(target, data, answers)
+        scores.classes = [] if target.task == "quantity" else _class_report(target, data, answers)
     return scores
 
 
 def headline(target: Target, scores: Scores) -> str:
-    """The metric to lead with. Where a class is rare, ignoring it would be accurate."""
+    """The main metric to report. Accuracy is avoided if a class is rare, since it misleads."""
     if target.task == "quantity":
         return "r2"
-    shares = np.array([row["rows"] for row in scores.classes]) / scores.rows
-    even = 1 / len(shares) if target.task == "classes" else 0.5
-    if shares.min() >= _RARE * even:
+    frequencies = np.array([row["rows"] for row in scores.classes]) / scores.rows
+    balanced = 1 / len(frequencies) if target.task == "classes" else 0.5
+    if frequencies.min() >= _RARE_CLASS_RATIO * balanced:
         return "accuracy"
     return "auc" if "auc" in scores else "balanced_accuracy"
 
 
 def by_class(target: Target, outputs: Outputs) -> Float[np.ndarray, "m classes"]:
-    """Two classes may share one output."""
+    """One probability per class, even if a binary classifier has a single output."""
     return np.hstack([1 - outputs, outputs]) if len(target.classes) > target.width else outputs
 
 
@@ -79,13 +99,13 @@ _Metric = tuple[str, float, Interval]
 
 def _metrics(target: Target, data: Dataset, answers: Answers) -> Iterator[_Metric]:
     if target.task == "quantity":
-        yield from _of_quantities(target.values(data), answers.predictions, data)
+        yield from _regression_metrics(target.values(data), answers.predictions, data)
     else:
-        yield from _of_classes(target, data, answers)
-    yield _size("mean_loss", answers.losses.mean(dtype=np.float64), answers.losses, data)
+        yield from _classification_metrics(target, data, answers)
+    yield _error_metric("mean_loss", answers.losses.mean(dtype=np.float64), answers.losses, data)
 
 
-def _of_quantities(true: Values, predicted: Values, data: Dataset) -> Iterator[_Metric]:
+def _regression_metrics(true: Values, predicted: Values, data: Dataset) -> Iterator[_Metric]:
     from sklearn import metrics
 
     true, predicted = (values.reshape(len(true), -1) for values in (true, predicted))
@@ -93,47 +113,50 @@ def _of_quantities(true: Values, predicted: Values, data: Dataset) -> Iterator[_
     mse, variance = squares.mean(axis=0), spread.mean(axis=0)
     r2 = metrics.r2_score(true, predicted) if variance.all() else math.nan
     influence = np.mean((squares - mse / variance * spread) / variance, axis=1)
-    _, _, (low, high) = _size("unexplained", 1 - r2, influence, data)
+    _, _, (low, high) = _error_metric("unexplained", 1 - r2, influence, data)
     yield "r2", float(r2), (1 - high, 1 - low)
     rmse, influence = metrics.root_mean_squared_error(true, predicted), squares / np.sqrt(4 * mse)
-    yield _size("rmse", rmse, influence.mean(axis=1), data)
+    yield _error_metric("rmse", rmse, influence.mean(axis=1), data)
     mae, influence = metrics.mean_absolute_error(true, predicted), np.sqrt(squares)
-    yield _size("mae", mae, influence.mean(axis=1), data)
+    yield _error_metric("mae", mae, influence.mean(axis=1), data)
 
 
-def _of_classes(target: Target, data: Dataset, answers: Answers) -> Iterator[_Metric]:
+def _classification_metrics(target: Target, data: Dataset, answers: Answers) -> Iterator[_Metric]:
     from sklearn import metrics
 
-    has, p = by_class(target, target.encode(data)), by_class(target, answers.outputs)
-    true, predicted = _places(target, target.values(data)), _places(target, answers.predictions)
-    right, counts = (true == predicted).astype(float), has.sum(axis=0)
+    one_hot, p = by_class(target, target.encode(data)), by_class(target, answers.outputs)
+    true = _class_indices(target, target.values(data))
+    predicted = _class_indices(target, answers.predictions)
+    correct, counts = (true == predicted).astype(float), one_hot.sum(axis=0)
     rarest = int(min(counts[counts > 0], default=0))
 
-    def share(name: str, value: float, influence: Influence, rows: int = len(data)) -> _Metric:
+    def proportion(name: str, value: float, influence: Influence, rows: int = len(data)) -> _Metric:
         error = intervals.standard_error(influence, data.groups)
-        return name, float(value), intervals.of_share(value, error, rows)
+        return name, float(value), intervals.proportion_interval(value, error, rows)
 
-    yield share("accuracy", metrics.accuracy_score(true.ravel(), predicted.ravel()), right.mean(1))
+    accuracy = metrics.accuracy_score(true.ravel(), predicted.ravel())
+    yield proportion("accuracy", accuracy, correct.mean(1))
     if target.task == "labels":
-        yield share("exact_match", right.min(axis=1).mean(), right.min(axis=1))
+        yield proportion("exact_match", correct.min(axis=1).mean(), correct.min(axis=1))
     elif len(target.classes) == 2 and not counts.all():
         yield "auc", math.nan, (math.nan, math.nan)
     elif len(target.classes) == 2:
-        influence = intervals.influence_on_auc(has[:, 1] > 0, p[:, 1])
-        yield share("auc", metrics.roc_auc_score(has[:, 1], p[:, 1]), influence, rarest)
+        influence = intervals.influence_on_auc(one_hot[:, 1] > 0, p[:, 1])
+        yield proportion("auc", metrics.roc_auc_score(one_hot[:, 1], p[:, 1]), influence, rarest)
     balanced = np.mean(list(map(metrics.balanced_accuracy_score, true.T, predicted.T)))
-    influence = np.mean(list(map(intervals.influence_on_class_mean, true.T, right.T)), axis=0)
-    yield share("balanced_accuracy", float(balanced), influence, 2 * rarest)
-    brier = metrics.mean_squared_error(has, p) * has.shape[1]  # summed over the classes
-    yield _size("brier", brier, np.sum((p - has) ** 2, axis=1), data)
+    influence = np.mean(list(map(intervals.influence_on_class_mean, true.T, correct.T)), axis=0)
+    yield proportion("balanced_accuracy", float(balanced), influence, 2 * rarest)
+    brier = metrics.mean_squared_error(one_hot, p) * one_hot.shape[1]  # summed over the classes
+    yield _error_metric("brier", brier, np.sum((p - one_hot) ** 2, axis=1), data)
 
 
-def _by_class(target: Target, data: Dataset, answers: Answers) -> list[Row]:
+def _class_report(target: Target, data: Dataset, answers: Answers) -> list[Row]:
     from sklearn import metrics
 
-    has, p = by_class(target, target.encode(data)), by_class(target, answers.outputs)
-    true, predicted = _places(target, target.values(data)), _places(target, answers.predictions)
-    figures = metrics.precision_recall_fscore_support(
+    one_hot, p = by_class(target, target.encode(data)), by_class(target, answers.outputs)
+    true = _class_indices(target, target.values(data))
+    predicted = _class_indices(target, answers.predictions)
+    per_class = metrics.precision_recall_fscore_support(
         true, predicted, labels=range(len(target.classes)), zero_division=np.nan
     )
     return [
@@ -143,22 +166,22 @@ def _by_class(target: Target, data: Dataset, answers: Answers) -> list[Row]:
             "precision": float(precision),
             "recall": float(recall),
             "f1": float(f1),
-            "auc": float(metrics.roc_auc_score(y, chance)) if 0 < rows < len(y) else math.nan,
+            "auc": float(metrics.roc_auc_score(y, probability)) if 0 < rows < len(y) else math.nan,
         }
-        for label, y, chance, precision, recall, f1, rows in zip(
-            target.classes, has.T, p.T, *figures, strict=True
+        for label, y, probability, precision, recall, f1, rows in zip(
+            target.classes, one_hot.T, p.T, *per_class, strict=True
         )
     ]
 
 
-def _places(target: Target, values: Values) -> Int[np.ndarray, "m columns"]:
-    """Each row's class by its number, or its 0 or 1 for each label."""
+def _class_indices(target: Target, values: Values) -> Int[np.ndarray, "m columns"]:
+    """Each row's class index or, for a multi-label target, its 0 or 1 for each label."""
     if target.task == "labels":
         return values
-    place = {label: number for number, label in enumerate(target.classes)}
-    return np.array([place[label] for label in values.tolist()])[:, None]
+    index = {label: number for number, label in enumerate(target.classes)}
+    return np.array([index[label] for label in values.tolist()])[:, None]
 
 
-def _size(name: str, value: float, influence: Influence, data: Dataset) -> _Metric:
+def _error_metric(name: str, value: float, influence: Influence, data: Dataset) -> _Metric:
     error = intervals.standard_error(influence.astype(np.float64), data.groups)
-    return name, float(value), intervals.of_size(float(value), error)
+    return name, float(value), intervals.log_scale_interval(float(value), error)

@@ -1,4 +1,4 @@
-"""Scores laid out for reading: a row for each metric."""
+"""Formats scores as a table with one row per metric."""
 
 import math
 from collections.abc import Mapping
@@ -11,17 +11,18 @@ from zoo.metrics.scores import Scores
 def table(
     scores: Mapping[str, Scores], rows: Mapping[str, int], headline: str
 ) -> tuple[list[str], list[list[Any]]]:
-    """Only the training rows go without intervals, if there are others. The baseline is the last's.
+    """Returns a header and rows, with one column per split and the baseline of the last split.
 
-    `cost` is left out: with a penalty or class weights in it, it cannot be compared across parts.
+    Training scores have no intervals unless they are the only scores. `cost` is omitted: it may
+    include a penalty or class weights, so it cannot be compared across splits.
     """
     last = list(scores.values())[-1]
     names = [name for name in dict.fromkeys([headline, *last]) if name != "cost"]
 
     def cell(part: str, name: str) -> str:
         text, (low, high) = number(scores[part][name]), scores[part].intervals[name]
-        is_bare = math.isnan(low) or (part == "train" and len(scores) > 1)
-        return text if is_bare else f"{text} ({number(low)} to {number(high)})"
+        omit_interval = math.isnan(low) or (part == "train" and len(scores) > 1)
+        return text if omit_interval else f"{text} ({number(low)} to {number(high)})"
 
     body = [
         [

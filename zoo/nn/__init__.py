@@ -1,12 +1,16 @@
-"""The mathematics, as pure functions of `(params, net, X, …)`. Examples are columns.
+"""Neural networks as pure functions of `(params, net, X, …)`.
 
->>> import jax, jax.numpy as jnp
->>> net = two_layer(inputs=2, hidden=4, activation="tanh")
->>> params = init(net, jax.random.key(0))
->>> X, Y = jnp.ones((2, 5)), jnp.ones((1, 5))
->>> J, by_hand = cost_and_gradients(params, net, X, Y)
->>> bool(jnp.allclose(by_hand["W1"], jax.grad(cost)(params, net, X, Y)["W1"], atol=1e-3))
-True
+Examples are columns, as in the equations: `X` has shape `(inputs, m)` for `m` examples, and `Y` has
+shape `(outputs, m)`.
+
+Examples:
+    >>> net = nn.two_layer(inputs=2, hidden=4, activation="tanh")
+    >>> params = nn.init(net, jax.random.key(0))
+    >>> X, Y = np.ones((2, 5)), np.ones((1, 5))
+    >>> J, manual = nn.cost_and_gradients(params, net, X, Y)
+    >>> autodiff = jax.grad(nn.cost)(params, net, X, Y)
+    >>> np.allclose(manual["W1"], autodiff["W1"], atol=1e-3)
+    True
 """
 
 from zoo.nn import stack

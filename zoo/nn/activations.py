@@ -1,6 +1,7 @@
-"""Each activation g beside its hand-derived derivative g′.
+"""Activation functions, each next to its hand-derived derivative.
 
-An entry in `ACTIVATIONS` is all that a new one needs to be trained, swept, checked and described.
+To add an activation, add an entry to `ACTIVATIONS`. It can then be trained, swept, checked and
+described.
 """
 
 import math
@@ -16,15 +17,29 @@ Matrix = Float[Array, "n m"]
 
 @dataclass(frozen=True)
 class Activation:
+    """An element-wise activation function and its derivative.
+
+    Args:
+        g: The function.
+        g_prime: Its derivative.
+        formula: The function as text, with `{Z}` for its argument.
+        prime_formula: The derivative as text.
+        init: The initialisation scheme that preserves the variance from layer to layer.
+        right_at_zero: For a function with a kink at 0, the variant whose derivative at 0 is the
+            right-hand slope.
+
+    Examples:
+        >>> square = nn.Activation(lambda Z: Z**2, lambda Z: 2 * Z, "{Z}²", "2 · {Z}")
+        >>> square.g(3.0), square.g_prime(3.0)
+        (9.0, 6.0)
+    """
+
     g: Callable[[Matrix], Matrix]
     g_prime: Callable[[Matrix], Matrix]
     formula: str
-    """g written out, with `{Z}` for its argument."""
     prime_formula: str
     init: str = "xavier"
-    """The init under which signals keep their size from layer to layer."""
     right_at_zero: "Activation | None" = None
-    """For a function with a kink at 0: the same one, taking its right-hand slope there."""
 
 
 def sigmoid_prime(Z: Matrix) -> Matrix:
@@ -34,11 +49,11 @@ def sigmoid_prime(Z: Matrix) -> Matrix:
 
 def tanh_prime(Z: Matrix) -> Matrix:
     A = jnp.tanh(Z)
-    return (1 - A) * (1 + A)  # 1 − A², factored to keep its digits as A nears ±1
+    return (1 - A) * (1 + A)  # 1 − A², factored to stay accurate as A approaches ±1
 
 
 def gelu(Z: Matrix) -> Matrix:
-    """Z·Φ(Z), where Φ is the normal distribution function, and φ its density."""
+    """Z·Φ(Z), where Φ is the standard normal CDF and φ is its density."""
     return Z * _normal_cdf(Z)
 
 
@@ -51,8 +66,8 @@ def _normal_cdf(Z: Matrix) -> Matrix:
 
 
 def rectifier(leak: float, *, left_at_zero: bool = True) -> Activation:
-    """Slope 1 to the right of 0 and `leak` to the left. At 0 it is a matter of convention."""
-    # Asking "is it on the left?" lets NaN through, where "is it on the right?" would hide it.
+    """A ReLU with slope `leak` for negative inputs. The slope at exactly 0 is a convention."""
+    # Testing for negative inputs propagates NaN. Testing for positive ones would turn it into 0.
     on_left = jnp.less_equal if left_at_zero else jnp.less
     return Activation(
         g=lambda Z: jnp.where(on_left(Z, 0), leak * Z if leak else 0, Z),
@@ -73,9 +88,10 @@ ACTIVATIONS = {
     "softplus": Activation(jax.nn.softplus, jax.nn.sigmoid, "log(1 + exp({Z}))", "σ({Z})", "he"),
     "linear": Activation(lambda Z: Z, jnp.ones_like, "{Z}", "1"),
 }
+"""The activation functions, by name."""
 
 
 def activation(name: str, slope_at_zero: int = 0) -> Activation:
-    """The named activation. `slope_at_zero=1` takes the right-hand slope at a kink."""
-    found = ACTIVATIONS[name]
-    return found.right_at_zero if slope_at_zero and found.right_at_zero else found
+    """Looks up an activation. `slope_at_zero=1` selects the right-hand slope at a kink."""
+    default = ACTIVATIONS[name]
+    return default.right_at_zero if slope_at_zero and default.right_at_zero else default

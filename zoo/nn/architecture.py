@@ -1,4 +1,4 @@
-"""Everything about a network but its numbers."""
+"""The structure of a network: its layers, activations and loss, without the parameter values."""
 
 import math
 from collections.abc import Iterator
@@ -18,20 +18,32 @@ from zoo.nn.layers.base import Layer, Parameter, Shape
 from zoo.nn.wiring import Wiring
 
 Params = dict[str, Float[Array, "..."]]
-"""`{"W1": …, "b1": …, …}`: W[l] has shape (n[l], n[l-1]) and b[l] has shape (n[l], 1)."""
+"""`{"W1": …, "b1": …, …}`: `W[l]` has shape `(n[l], n[l-1])` and `b[l]` has shape `(n[l], 1)`."""
 
 
 @dataclass(frozen=True)
 class Convolutions:
-    """Before the dense layers: for each, a 3×3 convolution, the activation and 2×2 max pooling."""
+    """The convolutional blocks before the dense layers.
+
+    Each block is a 3×3 convolution, an activation and 2×2 max pooling.
+
+    Args:
+        image: The height, width and channels of the input. Each column of `X` is a flattened image.
+        channels: The number of output channels of each block.
+        activation: The name of the activation function.
+
+    Examples:
+        >>> nn.Convolutions(image=(28, 28, 1), channels=(16, 32)).output
+        (7, 7, 32)
+    """
 
     image: tuple[int, int, int]
-    """Its height, width and channels. A column of X is one image, flattened."""
     channels: tuple[int, ...]
     activation: str = "relu"
 
     @property
     def output(self) -> tuple[int, int, int]:
+        """The height, width and channels after the last block."""
         height, width, _ = (side >> len(self.channels) for side in self.image)
         return height, width, self.channels[-1]
 
@@ -39,22 +51,43 @@ class Convolutions:
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class Architecture:
-    """A network. It is a pytree with no leaves, so `jit` and `vmap` take it as it is."""
+    """The structure of a network, without its parameter values.
+
+    It is a pytree with no leaves, so it can be passed to `jax.jit` and `jax.vmap` directly. It is
+    usually built by a function such as [`deep`][zoo.nn.deep].
+
+    Args:
+        sizes: The width of each layer, from the inputs to the outputs.
+        activations: The name of the activation function, one per hidden layer.
+        output: The output function, one of `OUTPUTS`.
+        loss: The loss function, one of `LOSSES`.
+        slope_at_zero: The derivative of ReLU at exactly 0: 0 for the left-hand slope, or 1 for
+            the right-hand slope. It also applies to the leaky ReLU.
+        wiring: The connections of the first layer, if it is not fully connected.
+        conv: The convolutional blocks before the dense layers, if any.
+        dropout: The dropout probability after each hidden dense layer and the last convolution.
+        batch_norm: Whether to apply batch normalisation before every hidden activation. Its
+            offset β replaces the bias of that layer.
+        huber_delta: The error at which the Huber loss changes from quadratic to linear.
+
+    Raises:
+        InputError: If the arguments do not describe a valid network.
+
+    Examples:
+        >>> net = nn.Architecture((4, 8, 3), ("relu",), output="softmax", loss="cross-entropy")
+        >>> net.shapes
+        {'W1': (8, 4), 'b1': (8, 1), 'W2': (3, 8), 'b2': (3, 1)}
+    """
 
     sizes: tuple[int, ...]
-    """n[0] (the inputs) to n[L] (the outputs)."""
     activations: tuple[str, ...]
-    """One for each hidden layer."""
     output: str
     loss: str
     slope_at_zero: int = 0
-    """ReLU's slope at exactly 0. For a leaky ReLU, 0 means its left-hand slope."""
     wiring: Wiring | None = None
     conv: Convolutions | None = None
     dropout: float = 0.0
-    """The share dropped of each hidden dense layer, and of the convolutions' last output."""
     batch_norm: bool = False
-    """Before every hidden activation. Its β takes the place of that layer's bias."""
     huber_delta: float = 1.0
 
     def __post_init__(self) -> None:
@@ -64,15 +97,17 @@ class Architecture:
 
     @property
     def L(self) -> int:
-        """The number of dense layers. The inputs do not count as one."""
+        """The number of dense layers, not counting the inputs."""
         return len(self.sizes) - 1
 
     @property
     def layers(self) -> range:
+        """The numbers of the dense layers, from 1 to `L`."""
         return range(1, self.L + 1)
 
     @property
     def head(self) -> heads.Head:
+        """The output function and the loss, with their combined derivative."""
         return heads.head(self.output, self.loss, self.slope_at_zero, self.huber_delta)
 
     def activation(self, l: int) -> Activation:
@@ -81,27 +116,27 @@ class Architecture:
 
     @property
     def is_plain(self) -> bool:
-        """It has only dense layers and their activations."""
+        """Whether the network has only dense layers and activations."""
         return not (self.conv or self.dropout or self.batch_norm)
 
     @property
     def stack(self) -> tuple[Layer, ...]:
-        """Every layer from X to Z[L], with activations and the like as layers of their own."""
+        """Every layer from `X` to `Z[L]`, with activations and dropout as separate layers."""
         return _stack(self)
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        """Those that are trained."""
+        """The trainable parameters, by name."""
         return {name: p for layer in self.stack for name, p in layer.parameters.items()}
 
     @cached_property
     def running(self) -> dict[str, Parameter]:
-        """Batch norm's running averages. They are in `params` too, and have no gradient."""
+        """Batch norm's running averages. They are stored in `params`, but have no gradient."""
         return {name: p for layer in self.stack for name, p in layer.running.items()}
 
     @property
     def weights(self) -> tuple[str, ...]:
-        """The names of the parameters that are penalised."""
+        """The names of the parameters to which the L2 penalty applies."""
         return tuple(name for name, parameter in self.parameters.items() if parameter.fan_in)
 
     @property
@@ -110,19 +145,20 @@ class Architecture:
         return {name: p.shape for name, p in (self.parameters | self.running).items()}
 
     def parameters_in(self, l: int) -> int:
-        """A weight for each edge into dense layer l, and for each unit a bias, or γ and β."""
+        """The number of trainable parameters in dense layer l, including batch norm's γ and β."""
         n, k = self.parameters[f"W{l}"].shape
         edges = int(self.wiring.edges.sum()) if l == 1 and self.wiring else n * k
         return edges + n * (1 + (self.batch_norm and l < self.L))
 
     @property
     def parameter_count(self) -> int:
+        """The number of trainable parameters."""
         absent = int((~self.wiring.edges).sum()) if self.wiring else 0
         return sum(math.prod(p.shape) for p in self.parameters.values()) - absent
 
     @property
     def name(self) -> str:
-        """Such as 784-20-10, or 28×28×1-conv16-conv32-128-10."""
+        """A short name, such as 784-20-10 or 28×28×1-conv16-conv32-128-10."""
         first = [str(self.sizes[0])]
         if self.conv:
             first = ["×".join(map(str, self.conv.image)), *(f"conv{n}" for n in self.conv.channels)]
@@ -132,12 +168,12 @@ class Architecture:
         if self.L < 1 or not all(isinstance(n, Integral) and n > 0 for n in self.sizes):
             raise InputError(
                 f"The layer sizes are {self.sizes}. A network needs inputs and outputs, "
-                "and every width must be a whole number of 1 or more."
+                "and every width must be an integer of 1 or more."
             )
         if len(self.activations) != self.L - 1:
             raise InputError(
                 f"{len(self.activations)} activations were given for {self.L - 1} hidden layers. "
-                "Give one for all, or one for each."
+                "Give a single activation, or one per hidden layer."
             )
         for name in (*self.activations, *([self.conv.activation] if self.conv else [])):
             if name not in ACTIVATIONS:
@@ -147,7 +183,7 @@ class Architecture:
         if self.wiring and self.wiring.edges.shape != self.sizes[1::-1]:
             raise InputError(
                 f"The wiring has (units, inputs) = {self.wiring.edges.shape}, "
-                f"but the first layer has {self.sizes[1::-1]}. Make them agree."
+                f"but the first layer has {self.sizes[1::-1]}. The two must match."
             )
 
     def _check_head(self) -> None:
@@ -163,11 +199,11 @@ class Architecture:
         if self.output == "softmax" and self.sizes[-1] < 2:
             raise InputError("A softmax over one output is always 1. Use a sigmoid output.")
         if not self.huber_delta > 0:
-            raise InputError(f"The Huber loss needs a δ above 0, not {self.huber_delta}.")
+            raise InputError(f"The Huber loss needs a positive δ, not {self.huber_delta}.")
 
     def _check_extras(self) -> None:
         if not 0 <= self.dropout < 1:
-            raise InputError(f"Dropout is a share from 0 to below 1, not {self.dropout}.")
+            raise InputError(f"Dropout must be at least 0 and below 1, not {self.dropout}.")
         if (self.dropout or self.batch_norm) and self.L == 1 and not self.conv:
             raise InputError(
                 "Dropout and batch norm act on hidden layers, and this network has none. "
@@ -177,18 +213,19 @@ class Architecture:
             return
         if self.wiring:
             raise InputError(
-                "Wires name the inputs, which convolutions mix. Leave one of them out."
+                "Wiring cannot be combined with convolutions, which mix the inputs. Remove one."
             )
         if math.prod(conv.image) != self.sizes[0] or min(conv.channels, default=0) < 1:
             raise InputError(
                 f"Convolutions of {conv.channels} channels on {conv.image} images do not fit "
-                f"{self.sizes[0]} inputs. Give at least one, and a value for each input."
+                f"{self.sizes[0]} inputs. There must be at least one convolution, and "
+                "height × width × channels must equal the number of inputs."
             )
         if not all(conv.output):
             height, width, _ = conv.image
             raise InputError(
                 f"Each convolution halves the image, so {height}×{width} pixels allow at most "
-                f"{min(height, width).bit_length() - 1}, and {len(conv.channels)} were asked for."
+                f"{min(height, width).bit_length() - 1}, but {len(conv.channels)} were requested."
             )
 
 
@@ -197,18 +234,17 @@ def _stack(net: Architecture) -> tuple[Layer, ...]:
     A, k = ("A0", math.prod(net.conv.output)) if net.conv else ("X", net.sizes[0])
     for l, n in enumerate(net.sizes[1:], 1):
         is_normalised, is_wired = net.batch_norm and l < net.L, bool(net.wiring) and l == 1
-        U, Z, H = (
-            f"U{l}" if is_normalised else f"Z{l}",
-            f"Z{l}",
-            f"{'H' if net.dropout else 'A'}{l}",
-        )
+        Z = f"Z{l}"
+        U = f"U{l}" if is_normalised else Z  # before batch norm
+        H = f"H{l}" if net.dropout else f"A{l}"  # before dropout
         layers.append(dense.layer(A, U, l, k, n, not is_normalised, is_wired))
         A, k = f"A{l}", n
         if is_normalised:
             layers.append(batch_norm.layer(U, Z, str(l), (n, 1)))
         if l < net.L:
             layers.append(elementwise.layer(Z, H, net.activation(l)))
-            layers += [dropout.layer(H, A, l, net.dropout)] if net.dropout else []
+            if net.dropout:
+                layers.append(dropout.layer(H, A, l, net.dropout))
     return tuple(layers)
 
 

@@ -1,4 +1,4 @@
-"""A network written out: its layers, and its forward and backward equations."""
+"""A text description of a network: its layers, and its forward and backward equations."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ class DenseRow:
     activation: str
     W: Shape
     b: Shape | None
-    """None under batch norm, whose β takes its place."""
+    """None with batch norm, whose β replaces the bias."""
     parameters: int
 
 
@@ -28,6 +28,25 @@ class ConvolutionRow:
 
 @dataclass(frozen=True, repr=False)
 class Description:
+    """The result of [`describe`][zoo.nn.describe]. Print it to see the layers and equations.
+
+    Attributes:
+        sizes: The width of each layer, from the inputs to the outputs.
+        parameters: The number of trainable parameters.
+        convolutions: The activation, shapes and parameter count of each convolution.
+        layers: The same for each dense layer.
+        wiring: The inputs of each hidden unit, if the network is wired.
+        forward: The equations of the forward pass.
+        backward: The equations of the backward pass.
+        name: The network's short name, such as 784-20-10.
+        notation: An explanation of the symbols in the equations.
+
+    Examples:
+        >>> description = nn.describe(nn.logistic(inputs=3))
+        >>> description.name, description.parameters
+        ('3-1', 4)
+    """
+
     sizes: tuple[int, ...]
     parameters: int
     convolutions: tuple[ConvolutionRow, ...]
@@ -42,9 +61,11 @@ class Description:
         columns = "{:<7}{:<12}{:<16}{:<15}{:>12}".format
 
         def lines(title: str, weights: str, bias: str, rows: tuple[object, ...]) -> list[str]:
+            if not rows:
+                return []
             cells = [list(vars(row).values()) for row in rows]
             body = [columns(l, g, str(W), str(b or ""), f"{n:,}") for l, g, W, b, n in cells]
-            return [columns(title, "activation", weights, bias, "parameters"), *body] * bool(body)
+            return [columns(title, "activation", weights, bias, "parameters"), *body]
 
         table = lines("conv", "K", "c", self.convolutions) + lines("layer", "W", "b", self.layers)
         sections = {
@@ -57,6 +78,18 @@ class Description:
 
 
 def describe(net: Architecture) -> Description:
+    """Lists a network's layers and equations, as `zoo describe` prints them.
+
+    Args:
+        net: The architecture.
+
+    Returns:
+        The layers, the parameter counts, and the forward and backward equations.
+
+    Examples:
+        >>> nn.describe(nn.logistic(inputs=3)).backward
+        ('dZ1 = A1 − Y', 'dW1 = 1/m · dZ1 · Xᵀ + λ · W1', 'db1 = 1/m · sum(dZ1, axis=1)')
+    """
     names, shapes = (*net.activations, net.output), net.shapes
     layers = tuple(
         DenseRow(l, names[l - 1], shapes[f"W{l}"], shapes.get(f"b{l}"), net.parameters_in(l))
@@ -87,27 +120,30 @@ def describe(net: Architecture) -> Description:
 
 def notation(net: Architecture) -> str:
     notes = ["examples are columns", "* is element-wise", "λ is l2"]
-    notes += ["⋆ slides a kernel over an image"] * bool(net.conv)
-    return "; ".join(notes + ["mean and sum are over the batch"] * net.batch_norm)
+    if net.conv:
+        notes.append("⋆ slides a kernel over an image")
+    if net.batch_norm:
+        notes.append("mean and sum are over the batch")
+    return "; ".join(notes)
 
 
 def forward_equations(net: Architecture) -> dict[str, str]:
     """The formula of each value, in the order of computation."""
     equations = {name: text for layer in net.stack for name, text in layer.equations.items()}
     norms = " + ".join(f"‖{'(M * W1)' if W == 'W1' and net.wiring else W}‖²" for W in net.weights)
-    J = f"1/m · sum({_at_the_top(net.head.loss_formula, net)}) + λ/2 · ({norms})"
-    return equations | {f"A{net.L}": _at_the_top(net.head.formula, net), "J": J}
+    J = f"1/m · sum({_for_last_layer(net.head.loss_formula, net)}) + λ/2 · ({norms})"
+    return equations | {f"A{net.L}": _for_last_layer(net.head.formula, net), "J": J}
 
 
 def backward_equations(net: Architecture) -> dict[str, str]:
-    """Down to the first parameter: nothing needs the derivative of the data."""
+    """The formula of each derivative, except that of the input data, which is never needed."""
     first = next(number for number, layer in enumerate(net.stack) if layer.parameters)
-    equations = {f"dZ{net.L}": _at_the_top(net.head.dZ_formula, net)}
+    equations = {f"dZ{net.L}": _for_last_layer(net.head.dZ_formula, net)}
     for layer in reversed(net.stack[first:]):
         equations |= layer.derivatives
     del equations[f"d{net.stack[first].input}"]
     return equations
 
 
-def _at_the_top(formula: str, net: Architecture) -> str:
+def _for_last_layer(formula: str, net: Architecture) -> str:
     return formula.format(Z=f"Z{net.L}", A=f"A{net.L}")

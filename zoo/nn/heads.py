@@ -1,7 +1,7 @@
-"""The top of the network: an output function, a loss, and the dZ that the two give together.
+"""The head of a network: an output function, a loss, and their combined derivative dZ.
 
-Losses are taken from the logits Z, one term for each output and example. Through the
-probabilities, cross-entropy would be log(0) as soon as a sigmoid rounded to 0 or 1.
+Losses are computed from the logits Z, with one term per output and example. Computed from the
+probabilities, cross-entropy would reach log(0) as soon as a sigmoid rounded to 0 or 1.
 """
 
 from collections.abc import Callable
@@ -12,19 +12,19 @@ import jax.numpy as jnp
 
 from zoo.nn.activations import Activation, Matrix, activation
 
-OfPair = Callable[[Matrix, Matrix], Matrix]
+LossFunction = Callable[[Matrix, Matrix], Matrix]
 
 
 @dataclass(frozen=True)
 class Head:
     g: Callable[[Matrix], Matrix]
     """Z -> A"""
-    loss: OfPair
+    loss: LossFunction
     """Z, Y -> the loss"""
-    dZ: OfPair
-    """Z, Y -> its derivative by Z"""
+    dZ: LossFunction
+    """Z, Y -> the derivative of the loss with respect to Z"""
     formula: str
-    """The three written out, with `{Z}` and `{A}` for the last layer's."""
+    """The formulas are text, in which `{Z}` and `{A}` stand for the last layer's values."""
     loss_formula: str
     dZ_formula: str
 
@@ -74,7 +74,7 @@ class Distance:
 
 
 def huber(delta: float) -> Distance:
-    """Squared up to ±δ and straight beyond, so that no one example pulls harder than δ."""
+    """Quadratic up to ±δ and linear beyond, so that no example's gradient exceeds δ."""
     return Distance(
         lambda E: jnp.where(jnp.abs(E) <= delta, E**2 / 2, delta * (jnp.abs(E) - delta / 2)),
         lambda E: jnp.clip(E, -delta, delta),
@@ -85,13 +85,16 @@ def huber(delta: float) -> Distance:
 
 DISTANCES = {
     "squared": Distance(lambda E: E**2 / 2, lambda E: E, "½ ({A} − Y)²", "({A} − Y)"),
-    # sign(E)·E has slope 0 at E = 0, where jnp.abs has slope 1 and would push off an exact fit.
+    # sign(E)·E has slope 0 at E = 0, whereas jnp.abs has slope 1 and would disturb an exact fit.
     "absolute": Distance(lambda E: jnp.sign(E) * E, jnp.sign, "|{A} − Y|", "sign({A} − Y)"),
     "huber": huber(1.0),
 }
 
 OUTPUTS = ("sigmoid", "softmax", "relu", "linear")
+"""The names of the output functions."""
+
 LOSSES = ("cross-entropy", *DISTANCES)
+"""The names of the loss functions: cross-entropy, squared, absolute and huber."""
 
 
 def distance(loss: str, huber_delta: float) -> Distance:
@@ -102,11 +105,11 @@ def head(output: str, loss: str, slope_at_zero: int = 0, huber_delta: float = 1.
     if loss == "cross-entropy":
         return CROSS_ENTROPY[output]
     if output == "softmax":
-        return _through_softmax(distance(loss, huber_delta))
-    return _through_unit(activation(output, slope_at_zero), distance(loss, huber_delta))
+        return _softmax_head(distance(loss, huber_delta))
+    return _elementwise_head(activation(output, slope_at_zero), distance(loss, huber_delta))
 
 
-def _through_unit(unit: Activation, distance: Distance) -> Head:
+def _elementwise_head(unit: Activation, distance: Distance) -> Head:
     return Head(
         g=unit.g,
         loss=lambda Z, Y: distance.loss(unit.g(Z) - Y),
@@ -117,7 +120,7 @@ def _through_unit(unit: Activation, distance: Distance) -> Head:
     )
 
 
-def _through_softmax(distance: Distance) -> Head:
+def _softmax_head(distance: Distance) -> Head:
     def dZ(Z: Matrix, Y: Matrix) -> Matrix:
         # Every output depends on every logit, so the Jacobian is a full matrix: diag(a) − a·aᵀ.
         A = softmax(Z)

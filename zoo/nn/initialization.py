@@ -1,4 +1,4 @@
-"""Starting values: normal noise, scaled for each layer, and zero biases."""
+"""Parameter initialisation: normally distributed weights, scaled per layer, and zero biases."""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +21,7 @@ INITS: dict[str, Callable[[FanIn], FanIn | float]] = {
     "small": lambda fan_in: 0.01,
     "zeros": lambda fan_in: 0.0,
 }
-"""The standard deviation of a unit's weights, given how many inputs it has."""
+"""The initialisation schemes. Each maps a unit's fan-in to its weights' standard deviation."""
 
 
 def init(
@@ -30,12 +30,24 @@ def init(
     scheme: str | float | None = None,
     dtype: DTypeLike = float,
 ) -> Params:
-    """Starting parameters. With no `scheme`, each layer gets the one that suits its activation.
+    """Draws the initial parameters of a network.
 
-    A number in place of a scheme is the standard deviation of every weight.
+    Args:
+        net: The architecture.
+        seed: A JAX random key, which works under `jit` and `vmap`, or an integer. An integer draws
+            the same values as NumPy does after `np.random.seed`, so that published learning
+            curves can be reproduced.
+        scheme: A name in `INITS`, or the standard deviation of every weight. By default, each
+            layer uses the scheme that suits its activation.
+        dtype: The floating-point type of the parameters.
 
-    A JAX key works under `jit` and `vmap`. A plain integer draws from NumPy's `RandomState`, as
-    course code does after `np.random.seed`, so that its curves can be reproduced.
+    Returns:
+        The parameters, `{"W1": …, "b1": …, …}`.
+
+    Examples:
+        >>> params = nn.init(nn.logistic(inputs=3), seed=0, scheme="he")
+        >>> params["W1"].shape, params["b1"].shape
+        ((1, 3), (1, 1))
     """
     if isinstance(scheme, str) and scheme not in INITS:
         raise unknown("init", scheme, INITS)
@@ -48,13 +60,13 @@ def init(
         edges, fan_in = np.ones(()), np.array(net.parameters[name].fan_in)
         if name == "W1" and net.wiring:
             edges, fan_in = net.wiring.edges, net.wiring.edges.sum(axis=1, keepdims=True)
-        chosen = _suited(net, name) if scheme is None else scheme
+        chosen = _default_scheme(net, name) if scheme is None else scheme
         scale = (INITS[chosen](fan_in) if isinstance(chosen, str) else chosen) * edges
         params[name] = noise * scale + 0.0  # adding 0.0 turns −0.0 into 0.0
     return {name: jnp.asarray(params[name], dtype) for name in net.shapes}
 
 
-def _suited(net: Architecture, name: str) -> str:
+def _default_scheme(net: Architecture, name: str) -> str:
     if net.conv and name.startswith("K"):
         return ACTIVATIONS[net.conv.activation].init
     return "xavier" if (l := int(name[1:])) == net.L else net.activation(l).init

@@ -1,7 +1,7 @@
-"""Inputs whose one-hot part is looked up, and never built.
+"""Sparse inputs, whose one-hot part is handled by indexing and never built as a matrix.
 
-W·x for a one-hot x is one column of W, and dZ·xᵀ adds dZ to that column. So a batch costs the
-same however many values a category has, and the equations stay as they are written.
+For a one-hot x, W·x is one column of W, and dZ·xᵀ adds dZ to that column. A batch therefore costs
+the same however many values a category has, and the backpropagation equations need no change.
 """
 
 from __future__ import annotations
@@ -63,7 +63,7 @@ class Lookup:
     """Turns a batch of encoded rows, which hold a code for each category, into `SparseInputs`."""
 
     expand_dense: Any
-    """A pytree that is also a function, from encoded rows to the dense rows of X."""
+    """A callable pytree that maps encoded rows to the dense rows of X."""
     dense_rows: Int[Any, " k"]
     features: Int[Any, " categories"]
     """Where an encoded row holds each category's code. The code of an unseen value is -1."""

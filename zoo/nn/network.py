@@ -1,4 +1,7 @@
-"""The functions for any network. A plain one goes to the four equations, any other to its stack."""
+"""Forward and backward passes for any network.
+
+A plain network (dense layers only) uses `backprop.py`, and any other uses `stack.py`.
+"""
 
 import jax.numpy as jnp
 from jaxtyping import ArrayLike, Float, PRNGKeyArray
@@ -17,7 +20,22 @@ Weights = Float[ArrayLike, "..."] | None
 
 
 def forward(params: Params, net: Architecture, X: Inputs) -> Cache:
-    """Z and A of each dense layer, as in prediction."""
+    """Runs the forward pass in prediction mode: without dropout, and with running averages.
+
+    Args:
+        params: The parameters.
+        net: The architecture.
+        X: The inputs, with one column per example.
+
+    Returns:
+        The pre-activations `Z[l]` and activations `A[l]` of each dense layer.
+
+    Examples:
+        >>> net = nn.two_layer(inputs=2, hidden=4)
+        >>> Z, A = nn.forward(nn.init(net, 0), net, np.ones((2, 5)))
+        >>> Z[1].shape, A[2].shape
+        ((4, 5), (1, 5))
+    """
     if net.is_plain:
         return propagation.forward(params, net, X)
     values = stack.inference(params, net, X)
@@ -27,7 +45,21 @@ def forward(params: Params, net: Architecture, X: Inputs) -> Cache:
 
 
 def predict(params: Params, net: Architecture, X: Inputs) -> Matrix:
-    """The last layer's activations, Ŷ."""
+    """Computes the network's outputs, Ŷ, in prediction mode.
+
+    Args:
+        params: The parameters.
+        net: The architecture.
+        X: The inputs, with one column per example.
+
+    Returns:
+        The last layer's activations, with one column per example.
+
+    Examples:
+        >>> net = nn.logistic(inputs=2)
+        >>> nn.predict(nn.init(net, 0, "zeros"), net, np.ones((2, 3))).tolist()
+        [[0.5, 0.5, 0.5]]
+    """
     return forward(params, net, X).A[net.L]
 
 
@@ -40,10 +72,25 @@ def cost(
     weights: Weights = None,
     key: PRNGKeyArray | None = None,
 ) -> Scalar:
-    """J as in training: the mean loss of the examples, summed over outputs, plus l2/2 · Σ‖W‖².
+    """Computes the training cost J: the mean loss plus the L2 penalty.
 
-    `weights` multiplies the loss of each example, or of each output of each example. Dropout
-    needs a `key`.
+    Args:
+        params: The parameters.
+        net: The architecture.
+        X: The inputs, with one column per example.
+        Y: The targets, with one column per example. Classes are one-hot for a softmax output.
+        l2: The strength of the penalty, `l2` / 2 · Σ‖W‖².
+        weights: Sample weights, one per example or one per output of each example.
+        key: A random key, required if the network has dropout.
+
+    Returns:
+        The cost. The loss is summed over the outputs and averaged over the examples.
+
+    Examples:
+        >>> net = nn.logistic(inputs=2)
+        >>> J = nn.cost(nn.init(net, 0, "zeros"), net, np.ones((2, 3)), np.ones((1, 3)))
+        >>> round(float(J), 3)  # log 2
+        0.693
     """
     if net.is_plain:
         ZL = propagation.forward(params, net, X).Z[net.L]
@@ -60,7 +107,29 @@ def backward(
     l2: Scalar | float = 0.0,
     weights: Weights = None,
 ) -> Derivatives:
-    """Every dZ, dW, db and dA of a plain network."""
+    """Runs the hand-derived backward pass of a network that has only dense layers.
+
+    Args:
+        params: The parameters.
+        net: The architecture.
+        cache: The result of [`forward`][zoo.nn.forward].
+        Y: The targets, with one column per example.
+        l2: The strength of the L2 penalty.
+        weights: Sample weights, as in [`cost`][zoo.nn.cost].
+
+    Returns:
+        The derivatives `dZ`, `dW`, `db` and `dA`, each a dict indexed by layer number.
+
+    Raises:
+        InputError: If the network has convolutions, batch norm or dropout.
+
+    Examples:
+        >>> net = nn.logistic(inputs=2)
+        >>> params = nn.init(net, 0, "zeros")
+        >>> cache = nn.forward(params, net, np.ones((2, 3)))
+        >>> nn.backward(params, net, cache, np.ones((1, 3))).dZ[1].tolist()  # A − Y
+        [[-0.5, -0.5, -0.5]]
+    """
     if not net.is_plain:
         raise InputError(
             "Convolution, batch norm and dropout need more than Z and A for their backward pass. "
@@ -78,7 +147,27 @@ def cost_and_gradients(
     weights: Weights = None,
     key: PRNGKeyArray | None = None,
 ) -> tuple[Scalar, Params]:
-    """What `jax.value_and_grad(cost)` returns, by hand."""
+    """Computes the cost and its manual gradients, matching `jax.value_and_grad(cost)`.
+
+    Args:
+        params: The parameters.
+        net: The architecture.
+        X: The inputs, with one column per example.
+        Y: The targets, with one column per example.
+        l2: The strength of the L2 penalty.
+        weights: Sample weights, as in [`cost`][zoo.nn.cost].
+        key: A random key, required if the network has dropout.
+
+    Returns:
+        The cost, and a dict of gradients with the same keys and shapes as `params`.
+
+    Examples:
+        >>> net = nn.logistic(inputs=2)
+        >>> params = nn.init(net, 0, "zeros")
+        >>> J, gradients = nn.cost_and_gradients(params, net, [[1.0], [2.0]], [[1.0]])
+        >>> gradients["W1"].tolist()
+        [[-0.5, -1.0]]
+    """
     if net.is_plain:
         return backprop.cost_and_gradients(params, net, X, Y, l2, weights)
     values, caches = stack.forward(params, net, X, key)

@@ -16,7 +16,18 @@ Scalar = Float[Array, ""]
 
 
 class Cache(NamedTuple):
-    """What the backward pass needs from the forward pass, by layer. A[0] is X."""
+    """The values that the backward pass needs from the forward pass.
+
+    Attributes:
+        Z: The pre-activations, by layer number.
+        A: The activations, by layer number. `A[0]` is the input X.
+
+    Examples:
+        >>> net = nn.two_layer(inputs=2, hidden=4)
+        >>> cache = nn.forward(nn.init(net, 0), net, np.ones((2, 5)))
+        >>> list(cache.Z), list(cache.A)
+        ([1, 2], [0, 1, 2])
+    """
 
     Z: dict[int, Matrix]
     A: dict[int, Matrix]
@@ -42,18 +53,49 @@ def mean_loss(
     Y: Float[ArrayLike, "nL m"],
     weights: Float[ArrayLike, "..."] | None = None,
 ) -> Scalar:
+    """Computes the mean loss from the last layer's pre-activations.
+
+    Args:
+        net: The architecture.
+        ZL: The last layer's pre-activations (the logits), with one column per example.
+        Y: The targets, with one column per example.
+        weights: Sample weights, as in [`cost`][zoo.nn.cost].
+
+    Returns:
+        The loss, summed over the outputs and averaged over the examples.
+
+    Examples:
+        >>> net = nn.deep((3, 1), output="linear", loss="absolute")
+        >>> float(nn.mean_loss(net, ZL=np.float32([[1, 5]]), Y=[[0, 2]]))
+        2.0
+    """
     m = ZL.shape[1]
     losses = net.head.loss(ZL, checked_labels(Y, ZL))
     return jnp.sum(checked_weights(weights, net, ZL) / m * losses)
 
 
 def penalty(params: Params, net: Architecture, l2: Scalar | float) -> Scalar:
+    """Computes the L2 penalty on the weights. Biases are not penalised.
+
+    Args:
+        params: The parameters.
+        net: The architecture.
+        l2: The strength of the penalty.
+
+    Returns:
+        `l2` / 2 · Σ‖W‖².
+
+    Examples:
+        >>> params = {"W1": np.array([[3.0, 4.0]]), "b1": np.ones((1, 1))}
+        >>> float(nn.penalty(params, nn.logistic(inputs=2), l2=1.0))
+        12.5
+    """
     weights = params | {"W1": only_wired(params["W1"], net)}
     return jnp.asarray(l2 / 2 * sum(jnp.sum(weights[name] ** 2) for name in net.weights))
 
 
 def by_layer(params: Params, net: Architecture) -> tuple[dict[int, Matrix], dict[int, Matrix]]:
-    """W and b by layer. An absent edge counts as 0, whatever an optimizer has put there."""
+    """W and b by layer. Unwired weights count as 0, even if an optimizer has changed them."""
     W = {l: params[f"W{l}"] for l in net.layers}
     b = {l: params[f"b{l}"] for l in net.layers}
     return W | {1: only_wired(W[1], net)}, b

@@ -1,6 +1,6 @@
-"""Shape checks, made once while JAX traces.
+"""Shape checks, which run once while JAX traces.
 
-Broadcasting turns a wrong shape into a wrong number: (1, m) − (m, 1) is an m×m matrix.
+Broadcasting would turn a wrong shape into a wrong result: (1, m) − (m, 1) is an m×m matrix.
 """
 
 from typing import cast

@@ -1,7 +1,8 @@
-"""Backpropagation through any stack of layers: each hands its input's derivative to the one below.
+"""Backpropagation through any stack of layers, including convolution, batch norm and dropout.
 
-As in `backprop.py`, a value's derivative is that of the summed losses, and 1/m enters only at the
-parameters. Values and derivatives go by their names in the equations: `Z1`, `dZ1`, `dW1`.
+Each layer passes the derivative of its input to the layer below. As in `backprop.py`, a value's
+derivative is that of the summed losses, and the factor 1/m is applied only to the parameters'
+gradients. Values and derivatives are keyed by their names in the equations: `Z1`, `dZ1`, `dW1`.
 """
 
 from collections.abc import Mapping
@@ -21,9 +22,20 @@ Values = dict[str, Array]
 
 
 class Pass(NamedTuple):
+    """The result of [`forward`][zoo.nn.stack.forward].
+
+    Attributes:
+        values: Every value of the forward pass, by name.
+        caches: What each layer needs for its backward pass.
+
+    Examples:
+        >>> net = nn.logistic(inputs=2)
+        >>> list(nn.stack.forward(nn.init(net, 0), net, np.ones((2, 5))).values)
+        ['X', 'Z1']
+    """
+
     values: Values
     caches: list[Any]
-    """One for each layer."""
 
 
 def forward(
@@ -33,16 +45,32 @@ def forward(
     key: PRNGKeyArray | None = None,
     added: Mapping[str, Array] | None = None,
 ) -> Pass:
-    """As in training: units are dropped, and batch norm takes the batch's own statistics.
+    """Runs the forward pass in training mode: with dropout, and with the batch's statistics.
 
-    `added` is added to the values that it names. That lets `jax.grad` reach them.
+    Args:
+        params: The parameters.
+        net: The architecture.
+        X: The inputs, with one column per example.
+        key: A random key, required if the network has dropout.
+        added: An offset for the output of every layer, by name. Differentiating with respect to
+            zero offsets gives the derivatives of intermediate values.
+
+    Returns:
+        Every value up to the last layer's Z, and the caches for the backward pass.
+
+    Examples:
+        >>> net = nn.deep((2, 4, 1), dropout=0.5)
+        >>> params, key = nn.init(net, 0), jax.random.key(0)
+        >>> values, caches = nn.stack.forward(params, net, np.ones((2, 5)), key)
+        >>> list(values)
+        ['X', 'Z1', 'H1', 'D1', 'A1', 'Z2']
     """
     values, caches = {"X": checked_inputs(params, net, X)}, []
     for number, layer in enumerate(net.stack):
         arguments = [values[layer.input], *_parameters(params, net, layer)]
         if layer.is_random:
             if key is None:
-                raise InputError("Dropout draws its masks from a key: give key=jax.random.key(0).")
+                raise InputError("Dropout needs a random key, such as key=jax.random.key(0).")
             arguments.append(jax.random.fold_in(key, number))
         output, cache = layer.forward(*arguments)
         output = output + added[layer.output] if added else output
@@ -58,6 +86,26 @@ def backward(
     dZL: Float[Array, "nL m"],
     l2: Scalar | float = 0.0,
 ) -> Values:
+    """Runs the hand-derived backward pass of every layer, from the last to the first.
+
+    Args:
+        params: The parameters.
+        net: The architecture.
+        caches: The caches from [`forward`][zoo.nn.stack.forward].
+        dZL: The derivative of each example's loss with respect to the last layer's Z.
+        l2: The strength of the L2 penalty.
+
+    Returns:
+        The derivative of every parameter and of every layer's input, by name.
+
+    Examples:
+        >>> net = nn.logistic(inputs=2)
+        >>> params = nn.init(net, 0)
+        >>> values, caches = nn.stack.forward(params, net, np.ones((2, 5)))
+        >>> dZ1 = net.head.dZ(values["Z1"], np.ones((1, 5)))
+        >>> list(nn.stack.backward(params, net, caches, dZ1))
+        ['dZ1', 'dX', 'dW1', 'db1']
+    """
     d, m = {f"dZ{net.L}": dZL}, dZL.shape[1]
     for layer, cache in zip(net.stack[::-1], caches[::-1], strict=True):
         d[f"d{layer.input}"], *sums = layer.backward(d[f"d{layer.output}"], cache)
@@ -67,7 +115,22 @@ def backward(
 
 
 def inference(params: Params, net: Architecture, X: Float[ArrayLike, "n0 m"]) -> Values:
-    """As in prediction: nothing is dropped, and batch norm takes its running averages."""
+    """Runs the forward pass in prediction mode: without dropout, and with running averages.
+
+    Args:
+        params: The parameters.
+        net: The architecture.
+        X: The inputs, with one column per example.
+
+    Returns:
+        The output of every layer up to the last layer's Z, by name.
+
+    Examples:
+        >>> net = nn.deep((2, 4, 1), dropout=0.5)
+        >>> values = nn.stack.inference(nn.init(net, 0), net, np.ones((2, 5)))
+        >>> np.array_equal(values["A1"], values["H1"])  # nothing is dropped
+        True
+    """
     values = {"X": checked_inputs(params, net, X)}
     for layer in net.stack:
         arguments = values[layer.input], *_parameters(params, net, layer)
@@ -81,10 +144,28 @@ def inference(params: Params, net: Architecture, X: Float[ArrayLike, "n0 m"]) ->
 def running_averages(
     params: Params, net: Architecture, values: Values, share: float = 1.0
 ) -> Params:
-    """After one more batch. One that has only a `share` of the usual rows counts that much."""
-    rate = (1 - MOMENTUM) * share
+    """Updates batch norm's running averages with the statistics of one batch.
+
+    Args:
+        params: The parameters, which include the current averages.
+        net: The architecture.
+        values: The values from [`forward`][zoo.nn.stack.forward].
+        share: The size of this batch as a fraction of the usual batch size. A smaller batch has
+            proportionally less weight.
+
+    Returns:
+        The new averages, to be merged into `params`.
+
+    Examples:
+        >>> net = nn.deep((2, 4, 1), batch_norm=True)
+        >>> params = nn.init(net, 0)
+        >>> values, _ = nn.stack.forward(params, net, np.ones((2, 5)))
+        >>> list(nn.stack.running_averages(params, net, values))
+        ['running_mean1', 'running_variance1']
+    """
+    weight = (1 - MOMENTUM) * share
     return {
-        name: (1 - rate) * params[name] + rate * values[name.removeprefix("running_")]
+        name: (1 - weight) * params[name] + weight * values[name.removeprefix("running_")]
         for name in net.running
     }
 

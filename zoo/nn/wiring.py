@@ -1,4 +1,4 @@
-"""A first layer wired by hand: which named inputs feed which named hidden unit."""
+"""A first layer with chosen connections between named inputs and named hidden units."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,10 +11,20 @@ from zoo.errors import InputError, unknown
 
 @dataclass(frozen=True)
 class Wiring:
+    """The connections of a first layer that is not fully connected.
+
+    Args:
+        inputs: The name of each row of X. All the one-hot rows of a category share its name.
+        units: The name of each hidden unit, paired with the names of its inputs.
+
+    Examples:
+        >>> wiring = nn.Wiring.of(["size", "zip code"], {"walkability": ["zip code"]})
+        >>> wiring.edges.tolist()
+        [[False, True]]
+    """
+
     inputs: tuple[str, ...]
-    """The name of each row of X. The one-hot rows of a category all carry its name."""
     units: tuple[tuple[str, tuple[str, ...]], ...]
-    """Each hidden unit's name, with the names of the inputs that feed it."""
 
     def __post_init__(self) -> None:
         for unit, sources in self.units:
@@ -26,9 +36,10 @@ class Wiring:
 
     @staticmethod
     def of(inputs: Sequence[str], units: Mapping[str, Sequence[str]]) -> "Wiring":
+        """Builds a `Wiring` from a mapping of each unit's name to the names of its inputs."""
         return Wiring(tuple(inputs), tuple((name, tuple(units[name])) for name in units))
 
     @property
     def edges(self) -> Bool[np.ndarray, "n1 n0"]:
-        """True where W1 has a weight."""
+        """A mask with the shape of W1, which is true where a unit is connected to an input."""
         return np.array([[name in sources for name in self.inputs] for _, sources in self.units])

@@ -1,4 +1,4 @@
-"""Pictures of a model itself. Each draws on the axes that it is given."""
+"""Plots of a model itself. Each function draws on the axes that it is given."""
 
 import math
 from typing import Any
@@ -12,11 +12,25 @@ from zoo.errors import InputError
 from zoo.model.predictor import Predictor
 from zoo.plots.style import COLOURS, MARKERS, plain
 
-_GRID = 160
+_GRID_SIZE = 160
 
 
 def decision_boundary(ax: Axes, model: Predictor, data: Dataset) -> None:
-    """For a classifier of two numbers: the class of each point of the plane, under the examples."""
+    """Shades the plane by predicted class, and draws the examples on top.
+
+    Args:
+        ax: The axes to draw on.
+        model: A classifier with two numeric inputs.
+        data: The labelled examples to draw.
+
+    Raises:
+        InputError: If the model is not a classifier with two numeric inputs.
+
+    Examples:
+        >>> model = zoo.train("flower", model="logistic", steps=10).model
+        >>> fig, ax = plots.figure()
+        >>> plots.decision_boundary(ax, model, zoo.read("flower"))
+    """
     if not model.has_boundary:
         raise InputError("A decision boundary needs a classifier whose inputs are two numbers.")
     names = list(dict.fromkeys(model.inputs.encoded_names))
@@ -24,19 +38,31 @@ def decision_boundary(ax: Axes, model: Predictor, data: Dataset) -> None:
     x, y = np.asarray(raw, float), model.target.values(data)
     low, high = np.nan_to_num([np.fmin.reduce(x), np.fmax.reduce(x)])
     margin = np.where(high > low, 0.08 * (high - low), 1)
-    across, up = np.meshgrid(*np.linspace(low - margin, high + margin, _GRID).T)
-    plane = np.column_stack([across.ravel(), up.ravel()])
+    grid_x, grid_y = np.meshgrid(*np.linspace(low - margin, high + margin, _GRID_SIZE).T)
+    plane = np.column_stack([grid_x.ravel(), grid_y.ravel()])
     points = Dataset(type(raw)(plane, columns=names) if model.inputs.columns else plane)
-    predicted = model.answer_rows(points).predictions.reshape(across.shape)
+    predicted = model.answer_rows(points).predictions.reshape(grid_x.shape)
     for index, label in enumerate(model.target.classes):
         colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
-        ax.contourf(across, up, predicted == label, [0.5, 1.5], colors=[colour], alpha=0.2)
+        ax.contourf(grid_x, grid_y, predicted == label, [0.5, 1.5], colors=[colour], alpha=0.2)
         ax.plot(*x[y == label].T, marker, ms=3, mew=0, color=colour, label=plain(label))
     ax.set(xlabel=plain(names[0]), ylabel=plain(names[1]))
 
 
 def network(ax: Axes, model: Predictor) -> None:
-    """A small network's units and edges. Inputs of one name, as a category's are, share a node."""
+    """Draws the units and connections of a small network.
+
+    Inputs with the same name, such as the one-hot columns of a category, share a node.
+
+    Args:
+        ax: The axes to draw on.
+        model: A trained model.
+
+    Examples:
+        >>> model = zoo.train("flower", model="logistic", steps=10).model
+        >>> fig, ax = plots.figure()
+        >>> plots.network(ax, model)
+    """
     net, inputs = model.net, model.inputs.names
     wired = [name for _, sources in net.wiring.units for name in sources] if net.wiring else []
     names = list(dict.fromkeys([*wired, *inputs]))  # in the order of use, so that few edges cross
@@ -67,9 +93,17 @@ def network(ax: Axes, model: Predictor) -> None:
 def pictures(
     ax: Axes, images: Num[np.ndarray, "k height width ..."], columns: int = 8, signed: bool = False
 ) -> None:
-    """Images side by side, each stretched to its own range.
+    """Draws a grid of images, each scaled to its own range of values.
 
-    `signed` is for weights: 0 is mid-grey, and lighter is positive.
+    Args:
+        ax: The axes to draw on.
+        images: Greyscale or RGB images, stacked along the first axis.
+        columns: The number of images per row.
+        signed: Whether to draw 0 as mid-grey and positive values lighter, which suits weights.
+
+    Examples:
+        >>> fig, ax = plots.figure()
+        >>> plots.pictures(ax, zoo.read("digits").x[:16].reshape(16, 8, 8))
     """
     ax.set_axis_off()
     if not len(images):
@@ -78,11 +112,11 @@ def pictures(
     count, height, width, _ = images.shape
     gap, columns = max(1, width // 14), min(columns, count)
     rows = math.ceil(count / columns)
-    sheet = np.ones((rows * (height + gap) - gap, columns * (width + gap) - gap, 3))
+    canvas = np.ones((rows * (height + gap) - gap, columns * (width + gap) - gap, 3))
     for index, image in enumerate(images):
         high = np.quantile(np.abs(image), 0.995) if signed else image.max()
         low = -high if signed else image.min()
         shades = (image - low) / (high - low) if high > low else np.full_like(image, 0.5)
         top, left = index // columns * (height + gap), index % columns * (width + gap)
-        sheet[top : top + height, left : left + width] = shades.clip(0, 1)
-    ax.imshow(sheet, interpolation="nearest")
+        canvas[top : top + height, left : left + width] = shades.clip(0, 1)
+    ax.imshow(canvas, interpolation="nearest")

@@ -1,4 +1,4 @@
-"""Figures of one training."""
+"""Plots of one training run."""
 
 import math
 from collections.abc import Mapping
@@ -13,30 +13,44 @@ from zoo.data import Target
 from zoo.metrics import Values
 from zoo.plots.style import COLOURS, figure, log_scale, plain
 
-_MOST_CURVE_POINTS = 2500
-_MOST_DOTS = 5000
-_MOST_CLASSES = 30
-_IMAGES_A_LINE = 6
+_MAX_CURVE_POINTS = 2500
+_MAX_SCATTER_POINTS = 5000
+_MAX_CLASSES = 30
+_IMAGES_PER_ROW = 6
 
 
 def learning_curve(
     history: Mapping[str, np.ndarray], kept_step: int, smoothing: int, title: str = "Learning curve"
 ) -> Figure:
-    """The same loss on training and validation rows, or else the cost over `smoothing` steps."""
-    made, ax = figure()
+    """Plots the training and validation loss against the step.
+
+    If the history has no `training_loss`, the training curve is the cost, including any penalty.
+
+    Args:
+        history: The columns of a run's history, as in `Run.history`.
+        kept_step: The step whose parameters were kept. It is marked unless it is the last.
+        smoothing: The number of steps over which the cost is averaged.
+        title: The title of the plot.
+
+    Returns:
+        The figure.
+
+    Examples:
+        >>> history = {"step": np.arange(100), "cost": np.geomspace(1, 0.1, 100)}
+        >>> fig = plots.learning_curve(history, kept_step=80, smoothing=5)
+    """
+    fig, ax = figure()
     steps, is_loss = history["step"], "training_loss" in history
     measured = ~np.isnan(history.get("validation_cost", np.nan * steps))
     if is_loss:
-        training, ylabel = history["training_loss"][measured], "loss (no penalty in either)"
+        training, ylabel = history["training_loss"][measured], "loss (excluding any penalty)"
         ax.plot(steps[measured] + 1, training, marker=".", ms=3, label="training")
     else:
-        smoothing = max(smoothing, math.ceil(len(steps) / _MOST_CURVE_POINTS))
+        smoothing = max(smoothing, math.ceil(len(steps) / _MAX_CURVE_POINTS))
         starts = steps[::smoothing]
         counts = np.diff(starts, append=len(steps))
-        training, ylabel = (
-            np.add.reduceat(history["cost"], starts) / counts,
-            "cost, with any penalty",
-        )
+        training = np.add.reduceat(history["cost"], starts) / counts
+        ylabel = "cost (including any penalty)"
         label = "training" if smoothing == 1 else f"training (mean of {smoothing} steps)"
         marker = "." if len(training) < 20 else ""
         ax.plot(starts + (counts - 1) / 2, training, label=label, marker=marker)
@@ -44,57 +58,87 @@ def learning_curve(
         validation = history["validation_cost"][measured]
         ax.plot(steps[measured] + 1, validation, "--", marker=".", ms=3, label="validation")
     if kept_step < len(steps):
-        ax.axvline(kept_step, color=COLOURS[-1], linewidth=1, label=f"kept: step {kept_step:,}")
+        ax.axvline(kept_step, color=COLOURS[-1], linewidth=1, label=f"step {kept_step:,} (kept)")
     if training.min() > 0 and training.max() > 20 * training.min():
         log_scale(ax, "y")
     ax.set(xlabel="step", ylabel=ylabel, title=title)
     ax.legend(edgecolor="white")
-    return made
+    return fig
 
 
 def predictions(target: Target, true: Values, predicted: Values, rows: str) -> Figure:
-    """A confusion matrix, or predicted against true. `rows` says which data this is."""
-    made, ax = figure(size=(6.4, 5.6))
+    """Plots a confusion matrix or, for regression, predicted against true values.
+
+    Args:
+        target: The model's `target`.
+        true: The true labels or values.
+        predicted: The predicted labels or values.
+        rows: The name of the split, such as `"test"`, for the title.
+
+    Returns:
+        The figure.
+
+    Examples:
+        >>> iris = zoo.read("iris")
+        >>> model = zoo.train(iris, model="softmax", steps=100).model
+        >>> fig = plots.predictions(model.target, iris.y, model.predict(iris), "training")
+    """
+    fig, ax = figure(size=(6.4, 5.6))
     if target.task == "quantity":
-        _against_true(ax, target, true, predicted)
+        _draw_regression(ax, target, true, predicted)
     elif target.task == "labels":
-        _by_label(ax, target, true, predicted)
+        _draw_multilabel(ax, target, true, predicted)
     else:
-        _confusion(ax, target, true, predicted)
+        _draw_confusion_matrix(ax, target, true, predicted)
     ax.set_title(f"Predictions on the {len(true):,} {rows} rows")
-    return made
+    return fig
 
 
 def mistakes(
     target: Target, images: Num[np.ndarray, "k h w ..."], true: Values, predicted: Values, rows: str
 ) -> Figure:
-    """The images in the order given, each with its true and its predicted target."""
+    """Draws images, each captioned with its true and predicted target.
+
+    Args:
+        target: The model's `target`.
+        images: The images, in the order in which to draw them.
+        true: The true target of each image.
+        predicted: The predicted target of each image.
+        rows: The name of the split, such as `"test"`, for the title.
+
+    Returns:
+        The figure.
+
+    Examples:
+        >>> digits = zoo.read("digits")
+        >>> model = zoo.train(digits, model="softmax", steps=10).model
+        >>> wrong = digits.take(model.predict(digits) != digits.y).take(slice(6))
+        >>> images, predicted = wrong.x.reshape(-1, 8, 8), model.predict(wrong)
+        >>> fig = plots.mistakes(model.target, images, wrong.y, predicted, "training")
+    """
 
     def caption(value: Any) -> str:
         if target.task == "labels":
-            return plain(
-                ", ".join(str(c) for c, on in zip(target.classes, value, strict=True) if on)
-                or "none",
-                14,
-            )
+            labels = [str(label) for label, on in zip(target.classes, value, strict=True) if on]
+            return plain(", ".join(labels) or "none", 14)
         if target.task == "quantity":
             return plain(", ".join(f"{number:.4g}" for number in np.atleast_1d(value)), 14)
         return plain(value, 14)
 
-    lines = max(1, math.ceil(len(images) / _IMAGES_A_LINE))
-    made, axes = figure(lines, _IMAGES_A_LINE, (10, 0.5 + 2 * lines), squeeze=False)
+    lines = max(1, math.ceil(len(images) / _IMAGES_PER_ROW))
+    fig, axes = figure(lines, _IMAGES_PER_ROW, (10, 0.5 + 2 * lines), squeeze=False)
     for ax in axes.flat:
         ax.set_axis_off()
-    for ax, image, label, answer in zip(axes.flat, images, true, predicted, strict=False):
+    for ax, image, label, prediction in zip(axes.flat, images, true, predicted, strict=False):
         shades = (image - float(images.min())) / (float(images.max()) - float(images.min()) or 1)
         ax.imshow(shades.reshape(*image.shape[:2], -1), cmap="gray", vmin=0, vmax=1)
-        ax.set_title(f"true: {caption(label)}\npredicted: {caption(answer)}", size=9)
-    made.suptitle(f"{'The worst' if len(images) else 'No'} mistakes on the {rows} rows")
-    return made
+        ax.set_title(f"true: {caption(label)}\npredicted: {caption(prediction)}", size=9)
+    fig.suptitle(f"{'The worst' if len(images) else 'No'} mistakes on the {rows} rows")
+    return fig
 
 
-def _against_true(ax: Axes, target: Target, true: Values, predicted: Values) -> None:
-    shown = slice(None, None, math.ceil(len(true) / _MOST_DOTS))
+def _draw_regression(ax: Axes, target: Target, true: Values, predicted: Values) -> None:
+    shown = slice(None, None, math.ceil(len(true) / _MAX_SCATTER_POINTS))
     true, predicted = (a.reshape(len(a), -1)[shown] for a in (true, predicted))
     dots = [
         ax.scatter(t, p, s=10, alpha=0.5, lw=0) for t, p in zip(true.T, predicted.T, strict=True)
@@ -108,30 +152,32 @@ def _against_true(ax: Axes, target: Target, true: Values, predicted: Values) -> 
     ax.legend([*dots[:named], exact], labels, frameon=False, loc="upper left")
 
 
-def _confusion(ax: Axes, target: Target, true: Values, predicted: Values) -> None:
-    place = {label: index for index, label in enumerate(target.classes)}
-    rows, columns = (np.array([place[label] for label in a.tolist()]) for a in (true, predicted))
+def _draw_confusion_matrix(ax: Axes, target: Target, true: Values, predicted: Values) -> None:
+    index_of = {label: index for index, label in enumerate(target.classes)}
+    rows, columns = (np.array([index_of[label] for label in a.tolist()]) for a in (true, predicted))
     names = [plain(label, 20) for label in target.classes]
-    if len(names) > _MOST_CLASSES:
-        common = np.sort(np.argsort(-np.bincount(rows, minlength=len(names)))[: _MOST_CLASSES - 1])
+    if len(names) > _MAX_CLASSES:
+        common = np.sort(np.argsort(-np.bincount(rows, minlength=len(names)))[: _MAX_CLASSES - 1])
         merged = np.full(len(names), len(common))
         merged[common] = np.arange(len(common))
-        rows, columns, names = (
-            merged[rows],
-            merged[columns],
-            [*(names[i] for i in common), "others"],
-        )
+        rows, columns = merged[rows], merged[columns]
+        names = [*(names[i] for i in common), "others"]
     counts = np.zeros((len(names), len(names)), int)
     np.add.at(counts, (rows, columns), 1)
     _draw_counts(ax, counts, names, names)
     ax.set(xlabel="predicted", ylabel="true")
 
 
-def _by_label(ax: Axes, target: Target, true: Values, predicted: Values) -> None:
-    cases = {"found": (1, 1), "missed": (1, 0), "false alarm": (0, 1), "rightly absent": (0, 0)}
+def _draw_multilabel(ax: Axes, target: Target, true: Values, predicted: Values) -> None:
+    cases = {
+        "true positive": (1, 1),
+        "false negative": (1, 0),
+        "false positive": (0, 1),
+        "true negative": (0, 0),
+    }
     counts = np.stack([((true == t) & (predicted == p)).sum(axis=0) for t, p in cases.values()], 1)
-    names = [plain(label, 20) for label in target.classes[:_MOST_CLASSES]]
-    _draw_counts(ax, counts[:_MOST_CLASSES], names, list(cases))
+    names = [plain(label, 20) for label in target.classes[:_MAX_CLASSES]]
+    _draw_counts(ax, counts[:_MAX_CLASSES], names, list(cases))
     ax.set(xlabel="outcome", ylabel="label")
 
 

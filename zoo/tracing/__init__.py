@@ -1,4 +1,4 @@
-"""One training step, with every number: `step` computes, `text` writes, `figure` draws."""
+"""Traces one training step: `step` computes it, `text` prints it and `figure` draws it."""
 
 from zoo.tracing.result import Trace, trace
 

@@ -1,4 +1,4 @@
-"""The dense layers, twice: with values going forward, and with derivatives coming back."""
+"""Draws the dense layers twice: with the forward values, and with the derivatives."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -9,28 +9,29 @@ from matplotlib.figure import Figure
 
 from zoo import nn, plots
 from zoo.tracing.step import Step
-from zoo.tracing.text import CORNER, WHOLE, brief
+from zoo.tracing.text import MAX_FULL_SIZE, TRUNCATED_SIZE, format_number
 
-_MOST_LAYERS = 5
+_MAX_LAYERS = 5
 
 
 def draw(net: nn.Architecture, step: Step, inputs: Sequence[str]) -> Figure:
     """`inputs` names the rows of X."""
-    layers = net.layers[-_MOST_LAYERS:]
+    layers = net.layers[-_MAX_LAYERS:]
     sizes = [step.params[f"W{layers[0]}"].shape[1], *(net.sizes[l] for l in layers)]
-    tallest = min(max(sizes), WHOLE)
-    made, axes = plots.figure(2, 1, (2.6 + 3.1 * len(layers), 1.6 + 1.75 * tallest))
+    tallest = min(max(sizes), MAX_FULL_SIZE)
+    fig, axes = plots.figure(2, 1, (2.6 + 3.1 * len(layers), 1.6 + 1.75 * tallest))
     for ax, is_forward in zip(axes, (True, False), strict=True):
         _panel(ax, net, step, inputs, layers, sizes, is_forward)
-    m, J = step.values["X"].shape[1], brief(float(step.values["J"]))
-    first = f" for the first of {m} examples" * (m > 1)
+    m, J = step.values["X"].shape[1], format_number(float(step.values["J"]))
+    first = f" for the first of {m} examples" if m > 1 else ""
     axes[0].set_title(
         f"Forward: weights on the edges, values{first} in the units. J = {J}", size=11
     )
     axes[1].set_title(f"Backward: dW on the edges, derivatives{first} in the units", size=11)
-    is_cut = max(sizes) > WHOLE or len(layers) < net.L or net.conv
-    made.suptitle(f"One step of {net.name}" + " (a corner of its dense layers)" * bool(is_cut))
-    return made
+    is_truncated = max(sizes) > MAX_FULL_SIZE or len(layers) < net.L or net.conv
+    note = " (only part of the dense layers is shown)" if is_truncated else ""
+    fig.suptitle(f"One step of {net.name}{note}")
+    return fig
 
 
 def _panel(
@@ -44,12 +45,12 @@ def _panel(
 ) -> None:
     colour, d = (plots.COLOURS[0], "") if is_forward else (plots.COLOURS[1], "d")
     numbers = {**step.params, **step.values, **step.manual}
-    shown = [size if size <= WHOLE else CORNER for size in sizes]
-    places = [min(size, WHOLE) for size in sizes]
+    shown = [size if size <= MAX_FULL_SIZE else TRUNCATED_SIZE for size in sizes]
+    places = [min(size, MAX_FULL_SIZE) for size in sizes]
     heights = [(count - 1) / 2 - np.arange(count) for count in places]
 
     def unit(column: int, row: int, names: Sequence[str], title: str = "") -> None:
-        lines = [f"{n} = {brief(numbers[n][row, 0])}" for n in names if n in numbers]
+        lines = [f"{n} = {format_number(numbers[n][row, 0])}" for n in names if n in numbers]
         box = {"boxstyle": "round,pad=0.4", "fc": "white", "ec": colour if lines else "0.6"}
         text = "\n".join(filter(None, [title, *lines])) or "  "
         ax.text(column, heights[column][row], text, ha="center", va="center", size=9, bbox=box)
@@ -59,7 +60,9 @@ def _panel(
         unit(0, row, [d + below], plots.plain(inputs[row], 16) if below == "X" else "")
     for column, l in enumerate(layers, 1):
         for row in range(shown[column]):
-            names = [f"b{l}", f"Z{l}", f"A{l}", *["Y"] * (l == net.L)]
+            names = [f"b{l}", f"Z{l}", f"A{l}"]
+            if l == net.L:
+                names.append("Y")
             unit(column, row, [d + name for name in (names if is_forward else names[::-1])])
         for row, source in product(range(shown[column]), range(shown[column - 1])):
             if l == 1 and net.wiring and not net.wiring.edges[row, source]:
@@ -68,10 +71,10 @@ def _panel(
             end = np.array([column - 0.21, heights[column][row]])
             arrow = {"arrowstyle": "->" if is_forward else "<-", "color": colour, "alpha": 0.55}
             ax.annotate("", tuple(end), tuple(start), arrowprops=arrow)
-            # Edges cross at simple fractions of their length, and part again near their ends.
+            # Edges cross near their midpoints, so the labels go near the ends.
             along = 0.5 if min(shown[column - 1 : column + 1]) == 1 else 0.17 + 0.66 * (row % 2)
             x, y = start + along * (end - start)
-            label = brief(numbers[f"{d}W{l}"][row, source])
+            label = format_number(numbers[f"{d}W{l}"][row, source])
             ax.text(
                 x, y, label, ha="center", va="center", size=8, bbox={"color": "white", "pad": 0.6}
             )

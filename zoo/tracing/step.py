@@ -1,4 +1,4 @@
-"""The numbers of one step of gradient descent, in float64, by hand and by `jax.grad`."""
+"""Computes one step of gradient descent in float64, with manual and autodiff derivatives."""
 
 from typing import Any, NamedTuple
 
@@ -12,63 +12,68 @@ from zoo.check.numeric.device import float64_device
 from zoo.nn.description import backward_equations, forward_equations
 from zoo.nn.shapes import checked_labels
 
-Named = dict[str, np.ndarray]
+NamedArrays = dict[str, np.ndarray]
 
-_RATES = tuple(10.0**-power for power in range(1, 9))
-_DRAWS = 20
+_LEARNING_RATES = tuple(10.0**-power for power in range(1, 9))
+_MAX_DRAWS = 20
 
 
 class Step(NamedTuple):
-    params: Named
-    values: Named
+    params: NamedArrays
+    values: NamedArrays
     """X, Y, each value of the forward pass, and J."""
-    manual: Named
-    autodiff: Named
+    manual: NamedArrays
+    autodiff: NamedArrays
     lr: float
-    updated: Named
+    updated: NamedArrays
     cost_after: float
 
 
 def take_step(
     net: nn.Architecture,
-    params: Named,
+    params: NamedArrays,
     X: Float[np.ndarray, "n0 m"],
     Y: Float[np.ndarray, "nL m"],
     lr: float | None,
     l2: float,
     seed: int,
 ) -> Step:
-    """With no `lr`, it takes the highest of 0.1, 0.01, … at which the cost falls."""
+    """If `lr` is None, uses the largest of 0.1, 0.01, … that does not increase the cost."""
     params, X, Y = jax.tree.map(lambda a: np.asarray(a, np.float64), (dict(params), X, Y))
     with jax.enable_x64(True), jax.default_device(float64_device()):
         key = jax.random.key(seed)
-        values, manual, autodiff = jax.device_get(_both_ways(params, net, X, Y, l2, key))
-        for rate in _RATES if lr is None else (lr,):
-            updated = {name: params[name] - rate * manual[f"d{name}"] for name in net.parameters}
+        values, manual, autodiff = jax.device_get(_manual_and_autodiff(params, net, X, Y, l2, key))
+        for step_size in _LEARNING_RATES if lr is None else (lr,):
+            updated = {
+                name: params[name] - step_size * manual[f"d{name}"] for name in net.parameters
+            }
             after = float(_cost(params | updated, net, X, Y, l2, None, key))
             if after <= values["J"]:
                 break
     order = backward_equations(net)
     values = {name: values[name] for name in ("X", "Y", *forward_equations(net))}
-    manual, autodiff = ({name: found[name] for name in order} for found in (manual, autodiff))
+    manual, autodiff = ({name: d[name] for name in order} for d in (manual, autodiff))
     return Step(
-        {n: params[n] for n in net.parameters}, values, manual, autodiff, rate, updated, after
+        {n: params[n] for n in net.parameters}, values, manual, autodiff, step_size, updated, after
     )
 
 
-def made_up(net: nn.Architecture, m: int, seed: int) -> tuple[Named, np.ndarray, np.ndarray]:
-    """Parameters, X and Y with few digits, to be followed by hand. Some gradient gets through."""
+def random_example(
+    net: nn.Architecture, m: int, seed: int
+) -> tuple[NamedArrays, np.ndarray, np.ndarray]:
+    """Draws parameters, X and Y with few digits, so that the step can be followed on paper.
+
+    It draws again while most of dW1 is zero, as happens behind inactive ReLUs.
+    """
     random, nL = np.random.default_rng(seed), net.sizes[-1]
-    for _ in range(_DRAWS):
+    for _ in range(_MAX_DRAWS):
         with jax.enable_x64(True):
             drawn = nn.init(net, int(random.integers(2**32)), dtype=np.float64)
         params = {name: np.round(np.asarray(value), 2) for name, value in drawn.items()}
         for name in (f"b{l}" for l in net.layers if f"b{l}" in params):
             params[name] = random.uniform(0, 0.5, params[name].shape).round(1)
-        X, Y = (
-            random.normal(size=(net.sizes[0], m)).round(1),
-            random.uniform(0, 3, (nL, m)).round(1),
-        )
+        X = random.normal(size=(net.sizes[0], m)).round(1)
+        Y = random.uniform(0, 3, (nL, m)).round(1)
         if net.output == "softmax":
             Y = np.eye(nL)[:, random.integers(nL, size=m)]
         elif net.output == "sigmoid":
@@ -82,7 +87,7 @@ _cost = jax.jit(nn.cost)
 
 
 @jax.jit
-def _both_ways(
+def _manual_and_autodiff(
     params: nn.Params, net: nn.Architecture, X: Any, Y: Any, l2: float, key: PRNGKeyArray
 ) -> tuple[nn.stack.Values, nn.stack.Values, nn.stack.Values]:
     values, caches = nn.stack.forward(params, net, X, key)

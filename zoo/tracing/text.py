@@ -11,11 +11,11 @@ from zoo.nn.layers.batch_norm import EPSILON
 from zoo.tracing.step import Step
 
 Block = list[str]
-"""Lines of one width."""
+"""A rectangle of text: lines of equal width."""
 
-WHOLE, CORNER = 4, 3
-"""A side of up to WHOLE is shown whole. Of a longer one, the first CORNER."""
-_LINE = 100
+MAX_FULL_SIZE, TRUNCATED_SIZE = 4, 3
+"""An axis longer than the first size is truncated to the second."""
+_LINE_WIDTH = 100
 _SYMBOL = re.compile(r"([A-Za-zλεα][A-Za-z0-9_]*ᵀ?)")
 _PENALTY = re.compile(r" \+ λ · \w+| \+ λ/2 · .*")
 
@@ -47,24 +47,27 @@ def sections(net: nn.Architecture, step: Step, l2: float) -> dict[str, str]:
     }
 
 
-def brief(value: float) -> str:
+def format_number(value: float) -> str:
     return f"{value + 0.0:.3g}"  # adding 0.0 turns −0.0 into 0.0
 
 
 def matrix(name: str, value: np.ndarray) -> Block:
-    """Of images, the first example's first channel. Of kernels, the first."""
+    """Formats an array. For images and kernels, only the first 2-D slice is shown."""
     if value.ndim == 4:
-        is_kernel, is_by_channel = name.lstrip("d").startswith("K"), value.shape[:3] == (1, 1, 1)
-        value = (
-            value[0, 0] if is_by_channel else value[:, :, 0, 0] if is_kernel else value[0, :, :, 0]
-        )
+        if value.shape[:3] == (1, 1, 1):  # one number per channel
+            value = value[0, 0]
+        elif name.lstrip("d").startswith("K"):
+            value = value[:, :, 0, 0]
+        else:
+            value = value[0, :, :, 0]
     if value.ndim == 0:
-        return [brief(float(value))]
-    rows, columns = (side if side <= WHOLE else CORNER for side in value.shape)
-    cells = [[brief(float(number)) for number in row[:columns]] for row in value[:rows]]
-    cells += [["⋮"] * columns] * (rows < len(value))
+        return [format_number(float(value))]
+    rows, columns = (side if side <= MAX_FULL_SIZE else TRUNCATED_SIZE for side in value.shape)
+    cells = [[format_number(float(number)) for number in row[:columns]] for row in value[:rows]]
+    if rows < len(value):
+        cells.append(["⋮"] * columns)
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    more = " …" * (columns < value.shape[1])
+    more = " …" if columns < value.shape[1] else ""
     return [f"[{' '.join(map(str.rjust, row, widths))}{more}]" for row in cells]
 
 
@@ -78,7 +81,7 @@ def _filled_in(formula: str, known: Mapping[str, np.ndarray]) -> Iterator[Block]
 
 
 def _joined(blocks: Sequence[Block]) -> Block:
-    """Side by side, with their middles level."""
+    """Places the blocks side by side, centred vertically."""
     height = max(map(len, blocks))
     columns = []
     for block in blocks:
@@ -90,8 +93,10 @@ def _joined(blocks: Sequence[Block]) -> Block:
 def _wrapped(blocks: Sequence[Block]) -> Iterator[str]:
     lines: list[list[Block]] = [[["    "]]]
     for block in blocks:
-        if sum(len(other[0]) for other in lines[-1]) + len(block[0]) > _LINE:
+        if sum(len(other[0]) for other in lines[-1]) + len(block[0]) > _LINE_WIDTH:
             lines.append([["      "]])
         lines[-1].append(block)
     for number, line in enumerate(lines):
-        yield from [""] * (number > 0) + [text.rstrip() for text in _joined(line)]
+        if number > 0:
+            yield ""
+        yield from (text.rstrip() for text in _joined(line))

@@ -1,7 +1,7 @@
-"""A file for each layer, with its hand-derived backward pass beside its forward pass.
+"""One module per layer, with its hand-derived backward pass next to its forward pass.
 
-`forward(input, *parameters)` gives the output and a cache. `backward(upstream, cache)` gives a
-derivative for the input and for each parameter, summed over the examples. No autodiff is used.
+`forward(input, *parameters)` returns the output and a cache. `backward(upstream, cache)` returns
+the derivatives of the input and of each parameter, summed over the examples. None uses autodiff.
 
 Dense values have a column for each example, (n, m). Images are (m, height, width, channels).
 """

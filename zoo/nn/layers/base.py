@@ -1,4 +1,4 @@
-"""What training, saving, `describe` and `trace` need to know of a layer."""
+"""The interface of a layer, which training, saving, `describe` and `trace` all use."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,9 +13,9 @@ Images = Float[Array, "m height width channels"]
 class Parameter(NamedTuple):
     shape: Shape
     fan_in: int = 0
-    """Above 0 for weights, which are drawn at random and penalised."""
+    """Positive for weights, which are initialised randomly and penalised. Otherwise 0."""
     start: float = 0.0
-    """Of any other."""
+    """The initial value of a parameter that is not a weight."""
 
 
 @dataclass(frozen=True)
@@ -23,20 +23,20 @@ class Layer:
     kind: str
     input: str
     output: str
-    """The names of the two in the equations."""
+    """The names of the input and the output in the equations."""
     forward: Callable[..., tuple[Array, Any]]
     backward: Callable[[Array, Any], tuple[Array, ...]]
     equations: Mapping[str, str]
     """The formula of each value that it computes, ending with the output."""
     derivatives: Mapping[str, str]
-    """The formula of each parameter's derivative, and last of the input's."""
+    """The formula of each parameter's derivative, followed by that of the input's."""
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     """In the order in which `forward` takes them."""
     intermediates: Callable[[Any], tuple[Array, ...]] = lambda cache: ()
-    """The values of the equations before the last."""
+    """Extracts the value of every equation but the last from the cache."""
     is_random: bool = False
-    """`forward` takes a key as its last argument."""
+    """Whether `forward` takes a random key as its last argument."""
     running: Mapping[str, Parameter] = field(default_factory=dict)
-    """Averages over the batches so far. `running_x` is that of the intermediate value `x`."""
+    """Running averages over batches. `running_x` is the average of the intermediate value `x`."""
     inference: Callable[..., Array] | None = None
     """`(input, *parameters, *running) -> output`, if prediction differs from training."""

@@ -1,7 +1,7 @@
-"""Batch normalisation: each unit gets mean 0 and variance 1 over the batch, then γ and β.
+"""Batch normalisation: each unit is standardised over the batch, then scaled by γ and shifted by β.
 
-A channel of an image is one unit, with its statistics taken over every pixel too. Prediction uses
-running averages of the statistics, so that no example's answer depends on another.
+Each channel of an image is one unit, whose statistics are also taken over the pixels. Prediction
+uses running averages of the statistics, so that no example's prediction depends on another example.
 """
 
 from typing import NamedTuple
@@ -13,45 +13,45 @@ from zoo.nn.layers.base import Layer, Parameter, Shape
 
 EPSILON = 1e-5
 MOMENTUM = 0.9
-"""The share of a running average that is left after each batch."""
+"""The decay of the running averages per batch."""
 
 Values = Float[Array, "..."]
-ByUnit = Float[Array, "..."]
+PerUnit = Float[Array, "..."]
 """(n, 1) for dense values, and (1, 1, 1, channels) for images."""
 
 
 class Cache(NamedTuple):
-    mean: ByUnit
-    variance: ByUnit
+    mean: PerUnit
+    variance: PerUnit
     N: Values
     """The normalised input."""
-    gamma: ByUnit
+    gamma: PerUnit
 
 
-def forward(U: Values, gamma: ByUnit, beta: ByUnit) -> tuple[Values, Cache]:
+def forward(U: Values, gamma: PerUnit, beta: PerUnit) -> tuple[Values, Cache]:
     mean = _mean(U)
     variance = _mean((U - mean) ** 2)
     N = (U - mean) / jnp.sqrt(variance + EPSILON)
     return gamma * N + beta, Cache(mean, variance, N, gamma)
 
 
-def backward(dZ: Values, cache: Cache) -> tuple[Values, ByUnit, ByUnit]:
-    """An input reaches the cost three ways: directly, by the mean, and by the variance."""
+def backward(dZ: Values, cache: Cache) -> tuple[Values, PerUnit, PerUnit]:
+    """An input affects the cost directly, through the mean, and through the variance."""
     _, variance, N, gamma = cache
     dgamma, dbeta, count = _sum(dZ * N), _sum(dZ), dZ.size // gamma.size
     dU = gamma / jnp.sqrt(variance + EPSILON) * (dZ - dbeta / count - N * dgamma / count)
     return dU, dgamma, dbeta
 
 
-def inference(U: Values, gamma: ByUnit, beta: ByUnit, mean: ByUnit, variance: ByUnit) -> Values:
+def inference(U: Values, gamma: PerUnit, beta: PerUnit, mean: PerUnit, variance: PerUnit) -> Values:
     return gamma * (U - mean) / jnp.sqrt(variance + EPSILON) + beta
 
 
-def _sum(values: Values) -> ByUnit:
+def _sum(values: Values) -> PerUnit:
     return jnp.sum(values, axis=1 if values.ndim == 2 else (0, 1, 2), keepdims=True)
 
 
-def _mean(values: Values) -> ByUnit:
+def _mean(values: Values) -> PerUnit:
     total = _sum(values)
     return total / (values.size // total.size)
 

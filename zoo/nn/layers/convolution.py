@@ -1,4 +1,4 @@
-"""A convolution that keeps the image's size: each output is a dense layer of the window around it.
+"""A convolution with "same" padding: each output pixel is a dense layer on the window around it.
 
     C[e, y, x, o] = Σ over i, j, n of P[e, y + i − 1, x + j − 1, n] · K[i, j, n, o] + c[o]
 
@@ -18,7 +18,7 @@ Cache = tuple[Images, Kernels, bool]
 
 
 def slide(P: Images, K: Kernels, padding: int) -> Images:
-    """The sum above: K against each window of the padded P."""
+    """Computes the sum above, by applying K to each window of the padded P."""
     layout = ("NHWC", "HWIO", "NHWC")
     return jax.lax.conv_general_dilated(P, K, (1, 1), [(padding, padding)] * 2, None, None, layout)
 
@@ -32,7 +32,7 @@ def forward(
 
 def backward(dC: Images, cache: Cache) -> tuple[Array, ...]:
     P, K, has_bias = cache
-    # A pixel is in the windows of its neighbours, at the opposite offset: so K is turned by 180°.
+    # A pixel is in the windows of its neighbours, at the opposite offset: so K is rotated by 180°.
     dP = slide(dC, K[::-1, ::-1].swapaxes(2, 3), len(K) // 2)
     # A weight is used at every pixel of every example: so dC slides over P, and the examples take
     # the place of the channels that are summed.
@@ -52,7 +52,7 @@ def layer(P: str, C: str, l: int, inputs: int, outputs: int, has_bias: bool) -> 
         C,
         forward,
         backward,
-        equations={C: f"{P} ⋆ {K}" + f" + {c}" * has_bias},
+        equations={C: f"{P} ⋆ {K} + {c}" if has_bias else f"{P} ⋆ {K}"},
         derivatives={f"d{K}": f"1/m · {P} ⋆ d{C} + λ · {K}", **dc, f"d{P}": f"d{C} ⋆ rot180({K})"},
         parameters={K: kernels} | ({c: Parameter((1, 1, 1, outputs))} if has_bias else {}),
     )

@@ -1,6 +1,6 @@
-"""Inverted dropout: each value is dropped with probability p, and the rest grow to make up.
+"""Inverted dropout: each value is zeroed with probability p, and the rest are divided by 1 − p.
 
-The mean of the output is then the input, so at prediction the layer does nothing.
+The expected output then equals the input, so the layer does nothing at prediction time.
 """
 
 from functools import partial
@@ -23,7 +23,7 @@ def forward(
 
 def backward(dA: Float[Array, "n m"], cache: Cache) -> tuple[Float[Array, "n m"]]:
     D, p = cache
-    return (D * dA / (1 - p),)  # the forward pass's mask, and not a new one
+    return (D * dA / (1 - p),)  # reuses the mask of the forward pass
 
 
 def layer(H: str, A: str, l: int, p: float) -> Layer:

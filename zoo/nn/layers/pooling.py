@@ -1,6 +1,6 @@
-"""2×2 max pooling. The derivative goes back to the pixel that gave each window its maximum.
+"""2×2 max pooling. The derivative flows back only to the largest pixel of each window.
 
-Of equal pixels that is the first, in reading order. An odd last row or column is in no window.
+Ties go to the first pixel in row-major order. An odd last row or column is ignored.
 """
 
 import jax.numpy as jnp
@@ -33,7 +33,7 @@ def _larger(first: Array, second: Array) -> tuple[Array, Bool[Array, "..."]]:
 
 
 def _routed(upstream: Array, is_second: Bool[Array, "..."], axis: int) -> Array:
-    """Undoes `_larger`: the derivative for the one that was taken, and 0 for the other."""
+    """The backward pass of `_larger`: the selected input gets the derivative, and the other 0."""
     first_and_second = jnp.array([False, True]).reshape(
         [1] * axis + [2] + [1] * (upstream.ndim - axis)
     )

@@ -1,4 +1,4 @@
-"""From columns to images and back. No number changes, so each is the other's backward pass."""
+"""Reshapes columns to images and back. Each direction is the other's backward pass."""
 
 from jaxtyping import Array, Float
 
