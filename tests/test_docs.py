@@ -1,4 +1,4 @@
-"""The examples in the docs and the docstrings run, and the links lead somewhere."""
+"""The examples in the docs and docstrings run, the links resolve, and the reference is complete."""
 
 import doctest
 import importlib
@@ -6,11 +6,17 @@ import re
 import shlex
 from pathlib import Path
 
+import jax
+import numpy as np
 import pytest
 
+import zoo
+
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^(<!-- not run -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+ASSUMED_IMPORTS = {"jax": jax, "np": np, "zoo": zoo, "nn": zoo.nn, "plots": zoo.plots}
+"""What docs/reference/index.md says that every docstring example assumes."""
 
 
 def examples(page):
@@ -50,5 +56,16 @@ def test_links(page):
         if ">>> " in path.read_text()
     ],
 )
-def test_docstrings(module):
-    assert doctest.testmod(importlib.import_module(module)).failed == 0
+@pytest.mark.slow
+def test_docstrings(module, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    results = doctest.testmod(importlib.import_module(module), extraglobs=ASSUMED_IMPORTS)
+    assert results.attempted and not results.failed
+
+
+@pytest.mark.parametrize("package", [zoo, zoo.nn, zoo.plots], ids=lambda package: package.__name__)
+def test_the_reference_lists_every_public_name(package):
+    pages = "".join(page.read_text() for page in (ROOT / "docs" / "reference").glob("*.md"))
+    listed = re.findall(rf"^(?::::|##) {package.__name__}\.(\w+)", pages, re.MULTILINE)
+    subpackages = {path.name for path in Path(package.__file__).parent.iterdir() if path.is_dir()}
+    assert set(package.__all__) - subpackages <= set(listed)
