@@ -1,4 +1,4 @@
-"""The data of each experiment: the user's own, the real set from a folder, or a named stand-in."""
+"""The data of each experiment: the user's own, the real data set, or a built-in stand-in."""
 
 import os
 import tarfile
@@ -28,18 +28,18 @@ class Task(NamedTuple):
 
 def cat_or_not(lab: Lab) -> Task:
     if _is_own(lab):
-        return _own_pictures(lab, most=lab.size(300, 1000, 5000))
+        return _own_images(lab, max_rows=lab.size(300, 1000, 5000))
     if _file(lab, CATS) and _file(lab, CATS_TEST):
         photos = [zoo.read(_file(lab, name)) for name in (CATS, CATS_TEST)]
         return _task(lab, "the course's cat photos", *photos)
-    # As large as the photos, so that the course's learning rates suit them.
+    # Enlarged to the size of the photos, so that the course's learning rates suit them.
     digits = _digits(enlarge=8, classes=[3, 8, 9], positive=8)
     return _stand_in(lab, "digits (8, or 3 and 9)", "cat photos", digits)
 
 
 def animals(lab: Lab) -> Task:
     if _is_own(lab):
-        return _own_pictures(lab, most=lab.size(500, 2000, 20_000))
+        return _own_images(lab, max_rows=lab.size(500, 2000, 20_000))
     if archive := _file(lab, ANIMALS):
         with tempfile.TemporaryDirectory() as folder, tarfile.open(archive) as packed:
             packed.extractall(folder, filter="data")
@@ -50,20 +50,20 @@ def animals(lab: Lab) -> Task:
 
 def handwriting(lab: Lab) -> Task:
     if _is_own(lab):
-        return _own_pictures(lab, most=lab.size(1000, 8000, 60_000))
+        return _own_images(lab, max_rows=lab.size(1000, 8000, 60_000))
     if images := _file(lab, MNIST):
         return _task(lab, "MNIST's 10,000 test digits", zoo.read(images))
     return _stand_in(lab, "digits", "MNIST", _digits())
 
 
-def pictures(lab: Lab) -> list[Task]:
+def image_tasks(lab: Lab) -> list[Task]:
     both = not _is_own(lab) and _file(lab, ANIMALS)
     return [animals(lab), handwriting(lab)] if both else [handwriting(lab)]
 
 
 def ages(lab: Lab) -> list[Task]:
     if _is_own(lab):
-        return [_own(lab, most=lab.size(1000, 5000, 50_000))]
+        return [_own(lab, max_rows=lab.size(1000, 5000, 50_000))]
     tasks = []
     if pets := _file(lab, PETS):
         cats = zoo.read(pets, target="Age", where={"Type": "Cat"})
@@ -78,7 +78,7 @@ def ages(lab: Lab) -> list[Task]:
 def houses(lab: Lab, columns: list[str], stand_in_columns: list[str]) -> Task:
     reading = {"target": "price", "columns": columns, "categories": "zipcode"}
     if _is_own(lab):
-        return _own(lab, most=lab.size(2000, 20_000, 200_000), **reading)
+        return _own(lab, max_rows=lab.size(2000, 20_000, 200_000), **reading)
     if sales := _file(lab, HOUSES):
         return _task(lab, "King County's house sales", zoo.read(sales, **reading), stratify=False)
     patients = zoo.read("diabetes", columns=stand_in_columns)
@@ -92,7 +92,7 @@ def _is_own(lab: Lab) -> bool:
         return True
     if given := [name for name in READING if getattr(lab.options, name) is not None]:
         option = given[0].replace("_", "-")
-        raise zoo.InputError(f"--{option} describes your own data set. Name that with --data.")
+        raise zoo.InputError(f"--{option} describes your own data set. Pass that with --data.")
     return False
 
 
@@ -101,20 +101,20 @@ def _file(lab: Lab, name: str) -> Path | None:
     return Path(folder, name) if folder and Path(folder, name).exists() else None
 
 
-def _own(lab: Lab, most: int, stratify: bool = False, **usual: Any) -> Task:
-    """At most about `most` rows, so that a large set takes no longer than the usual one."""
+def _own(lab: Lab, max_rows: int, stratify: bool = False, **usual: Any) -> Task:
+    """Samples about `max_rows` rows of a large data set, so that it takes no longer than usual."""
     reading = usual | {name: getattr(lab.options, name) or usual.get(name) for name in READING}
     data, note = zoo.read(lab.options.data, **reading), ""
-    if len(data) > most:
+    if len(data) > max_rows:
         note = f", a sample of its {len(data):,} rows"
-        _, data = zoo.split(data, most / len(data), stratify)
+        _, data = zoo.split(data, max_rows / len(data), stratify)
     return _task(lab, Path(lab.options.data).name, data, stratify=stratify, note=note)
 
 
-def _own_pictures(lab: Lab, most: int) -> Task:
-    task = _own(lab, most, stratify=True)
+def _own_images(lab: Lab, max_rows: int) -> Task:
+    task = _own(lab, max_rows, stratify=True)
     if task.train.x.ndim < 3:
-        raise zoo.InputError(f"This experiment needs pictures, and {task.name} holds flat rows.")
+        raise zoo.InputError(f"This experiment needs images, but {task.name} has flat rows.")
     return task
 
 
@@ -131,5 +131,5 @@ def _stand_in(lab: Lab, name: str, real: str, data: zoo.Dataset, stratify: bool 
 
 def _task(lab: Lab, name: str, *parts: zoo.Dataset, stratify: bool = True, note: str = "") -> Task:
     train, test = parts if len(parts) == 2 else zoo.split(parts[0], 0.2, stratify)
-    lab.uses(f"{name}{note}; {len(train):,} to train on and {len(test):,} to test")
+    lab.uses(f"{name}{note}; {len(train):,} training and {len(test):,} test examples")
     return Task(name, train, test)

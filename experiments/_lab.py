@@ -1,4 +1,4 @@
-"""What every experiment shares: its options, and how it prints and saves what it finds."""
+"""What every experiment shares: its options, and how it prints and saves its results."""
 
 import argparse
 import inspect
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 class Lab:
-    """One run of an experiment. All that it prints is also kept, for `NAME.json`."""
+    """One run of an experiment. Everything that it prints is also saved in `NAME.json`."""
 
     def __init__(self, name: str, options: argparse.Namespace) -> None:
         self.name, self.options = name, options
@@ -34,14 +34,15 @@ class Lab:
         print(f"\nData: {data}")
 
     def table(self, title: str, rows: Any) -> pd.DataFrame:
-        """`rows` is whatever a DataFrame takes. It comes back indexed by its first column."""
+        """Prints and records `rows`. Returns them as a DataFrame indexed by the first column."""
         table = pd.DataFrame(rows)
-        print(f"\n{title}\n{table.to_string(index=False, float_format='{:.4g}'.format)}")
+        printed = table.rename(columns={"rate": "learning rate"})
+        print(f"\n{title}\n{printed.to_string(index=False, float_format='{:.4g}'.format)}")
         self.keep(title, table)
         return table.set_index(table.columns[0])
 
     def keep(self, title: str, rows: Any) -> None:
-        """For numbers that are too many to print."""
+        """Records a table without printing it."""
         table = pd.DataFrame(rows).replace([np.nan, np.inf, -np.inf], None)
         self.record["tables"][title] = table.to_dict("records")
 
@@ -53,13 +54,13 @@ class Lab:
 
     def conclude(self) -> None:
         print("\nConclusion")
-        for found in self.record["claims"]:
-            verdict = "Borne out" if found["holds"] else "Not borne out"
-            line = f"- {verdict}: {found['claim']} {found['evidence']}"
+        for claim in self.record["claims"]:
+            verdict = "Supported" if claim["holds"] else "Not supported"
+            line = f"- {verdict}: {claim['claim']} {claim['evidence']}"
             print(textwrap.fill(line, 100, subsequent_indent="  ", break_on_hyphens=False))
-        numbers = self.options.out / f"{self.name}.json"
-        numbers.write_text(json.dumps(self.record, indent=1, allow_nan=False))
-        print(f"\nWrote {numbers.with_suffix('.png')} and {numbers}")
+        results = self.options.out / f"{self.name}.json"
+        results.write_text(json.dumps(self.record, indent=1, allow_nan=False))
+        print(f"\nWrote {results.with_suffix('.png')} and {results}")
 
 
 def run(experiment: Callable[[Lab], None], description: str, takes_data: bool = False) -> None:
@@ -67,10 +68,12 @@ def run(experiment: Callable[[Lab], None], description: str, takes_data: bool = 
         sys.stdout.reconfigure(encoding="utf-8")  # cp1252, as in a pipe on Windows, has no σ
     name = Path(inspect.getfile(experiment)).stem
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--out", type=Path, default=Path("runs/experiments"), metavar="DIR")
+    parser.add_argument(
+        "--out", type=Path, default=Path("runs/experiments"), metavar="DIR", help="output directory"
+    )
     size = parser.add_mutually_exclusive_group()
-    size.add_argument("--quick", action="store_true", help="a smaller version")
-    size.add_argument("--full", action="store_true", help="a larger version")
+    size.add_argument("--quick", action="store_true", help="run a smaller version")
+    size.add_argument("--full", action="store_true", help="run a larger version")
     if takes_data:
         _add_data_options(parser)
     lab = Lab(name, parser.parse_args())
@@ -86,10 +89,10 @@ def run(experiment: Callable[[Lab], None], description: str, takes_data: bool = 
 
 
 def _add_data_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("data (built-in, unless --data or ZOO_DATA names other)")
+    group = parser.add_argument_group("data (built-in, unless --data or ZOO_DATA is set)")
     group.add_argument(
         "--data",
-        help="a folder of the files that docs/experiments.md lists, or any DATA of `zoo train`",
+        help="a folder of the files listed in docs/experiments.md, or any data for `zoo train`",
     )
     group.add_argument("--target", metavar="COLUMN")
     group.add_argument("--positive", metavar="CLASS")

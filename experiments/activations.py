@@ -1,7 +1,7 @@
 """What does the activation function change, and why have one at all?
 
-Each function with its derivative; the gradient that reaches each layer of a deep, untrained net;
-and a trained net with no activation, multiplied out to one matrix.
+The figure shows each function and its derivative, the gradient that reaches each layer of a deep,
+untrained network, and a trained network with no activation, which reduces to a single matrix.
 """
 
 import jax
@@ -15,11 +15,11 @@ LINES = {"sigmoid": "-.", "tanh": "--", "relu": "-", "leaky-relu": "k:"}
 
 
 def experiment(lab: Lab) -> None:
-    lab.uses("digits, built in, for the gradients; the flower for the linear net")
+    lab.uses("digits, built in, for the gradients; the flower for the linear network")
     figure, axes = plots.figure(2, 2, (9.5, 6.6))
     draw_functions(*axes[0])
-    follow_the_gradient(lab, axes[1, 0])
-    collapse(lab, axes[1, 1])
+    compare_gradient_norms(lab, axes[1, 0])
+    collapse_linear_layers(lab, axes[1, 1])
     lab.save(figure)
 
 
@@ -33,7 +33,7 @@ def draw_functions(values: plots.Axes, slopes: plots.Axes) -> None:
     values.legend()
 
 
-def follow_the_gradient(lab: Lab, ax: plots.Axes) -> None:
+def compare_gradient_norms(lab: Lab, ax: plots.Axes) -> None:
     digits, depth = zoo.read("digits"), lab.size(8, 12, 30)
     X, Y = (digits.x.T - digits.x.mean()) / digits.x.std(), np.eye(10)[:, digits.y]
     sizes = {"layer": range(1, depth + 1)}
@@ -46,16 +46,16 @@ def follow_the_gradient(lab: Lab, ax: plots.Axes) -> None:
     ax.legend()
 
     table = lab.table("Size of dW", sizes)
-    reaching = table.iloc[0] / table.iloc[-1]
+    ratios = table.iloc[0] / table.iloc[-1]
     lab.claim(
         "Gradients vanish through sigmoid layers, and not through ReLUs.",
-        reaching.sigmoid < 0.01 < reaching.relu,
-        f"Layer 1's gradient over layer {depth}'s is "
-        f"{', '.join(f'{ratio:.2g} for {name}' for name, ratio in reaching.items())}.",
+        ratios.sigmoid < 0.01 < ratios.relu,
+        f"The ratio of the gradient norm in layer 1 to that in layer {depth} is "
+        f"{', '.join(f'{ratio:.2g} for {name}' for name, ratio in ratios.items())}.",
     )
 
 
-def collapse(lab: Lab, ax: plots.Axes) -> None:
+def collapse_linear_layers(lab: Lab, ax: plots.Axes) -> None:
     flower = zoo.read("flower")
     options = {"recipe": "textbook", "lr": 0.05, "steps": 2000, "dtype": "float64"}
     deep = zoo.train(flower, hidden=[16, 16, 16], activation="linear", **options)
@@ -78,8 +78,8 @@ def collapse(lab: Lab, ax: plots.Axes) -> None:
     lab.claim(
         "Without an activation, more layers add nothing.",
         gap < 1e-10 and cost > logistic_cost - 1e-4,
-        f"The {deep.model.net.parameter_count} parameters of four linear layers multiply out to 3, "
-        f"with the same outputs to {gap:.0e}. The cost is {cost:.4f}, and logistic regression's "
+        f"The {deep.model.net.parameter_count} parameters of four linear layers reduce to 3, "
+        f"with outputs that match to {gap:.0e}. The cost is {cost:.4f}, and logistic regression's "
         f"is {logistic_cost:.4f}.",
     )
     plots.decision_boundary(ax, deep.model, flower)

@@ -1,7 +1,7 @@
 """Age: should a ReLU regressor use the absolute or the squared loss?
 
-Each is trained on the true targets, and again with one in twenty made ten times too large, as by
-a slipped decimal point. The test targets stay true.
+A model is trained with each loss on the true targets, and again with 5% of the targets multiplied
+by ten, as if by a misplaced decimal point. The test targets are not changed.
 """
 
 from dataclasses import replace
@@ -25,8 +25,8 @@ def experiment(lab: Lab) -> None:
 
 
 def with_outliers(data: zoo.Dataset) -> zoo.Dataset:
-    slipped = np.random.default_rng(0).permutation(len(data)) < len(data) / 20
-    return replace(data, y=np.where(slipped, 10 * data.y, data.y))
+    is_outlier = np.random.default_rng(0).permutation(len(data)) < len(data) / 20
+    return replace(data, y=np.where(is_outlier, 10 * data.y, data.y))
 
 
 def compare_losses(lab: Lab, task: _data.Task, ax: plots.Axes) -> None:
@@ -44,22 +44,22 @@ def compare_losses(lab: Lab, task: _data.Task, ax: plots.Axes) -> None:
     table = lab.table(f"Test scores: {task.name}", rows)
     mae, rmse = (table.pivot(columns="loss", values=score) for score in ("mae", "rmse"))
 
-    # Without the inputs, the median is the best answer by absolute error, and the mean by squared.
+    # Without the inputs, the median minimises the absolute error, and the mean the squared error.
     trivial_mae = np.abs(task.test.y - np.median(task.train.y)).mean()
     trivial_rmse = runs["true", "squared"].baseline["test"]["rmse"]
     lab.claim(
-        f"On {task.name}, one ReLU beats the trivial answer.",
+        f"On {task.name}, one ReLU beats a constant prediction.",
         mae.absolute["true"] < trivial_mae and rmse.squared["true"] < trivial_rmse,
-        f"The absolute loss gives a mean error of {mae.absolute['true']:.3g} against the median's "
+        f"The absolute loss gives an MAE of {mae.absolute['true']:.3g} against the median's "
         f"{trivial_mae:.3g}; the squared loss gives an RMSE of {rmse.squared['true']:.3g} against "
         f"the mean's {trivial_rmse:.3g}.",
     )
-    harm = mae.loc["with outliers"] / mae.loc["true"] - 1
+    increase = mae.loc["with outliers"] / mae.loc["true"] - 1
     lab.claim(
         f"On {task.name}, outliers hurt the squared loss more.",
-        harm.squared > max(harm.absolute, 0),
-        f"They change its mean error by {harm.squared:+z.0%}, and the absolute loss's by "
-        f"{harm.absolute:+z.0%}.",
+        increase.squared > max(increase.absolute, 0),
+        f"They change its MAE by {increase.squared:+z.0%}, and the absolute loss's by "
+        f"{increase.absolute:+z.0%}.",
     )
 
     for offset, loss in zip([-0.2, 0.2], LOSSES, strict=True):

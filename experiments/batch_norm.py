@@ -1,7 +1,7 @@
-"""What does batch norm do to a deep network's gradients, and to the rates that it can use?
+"""How does batch norm change a deep network's gradients and its usable learning rates?
 
-Ten hidden layers of 32 ReLUs learn the digits by plain descent. The gradients are those of the
-first step, from weights that are half as large as He's init asks, and twice as large.
+A network with ten hidden layers of 32 ReLUs is trained on the digits by gradient descent. The
+gradients are measured at the first step, with the He initialisation halved and doubled.
 """
 
 import jax
@@ -17,10 +17,10 @@ NAMES = {False: "plain", True: "batch norm"}
 
 def experiment(lab: Lab) -> None:
     digits = zoo.read("digits")
-    lab.uses(f"digits; {len(digits):,} rows, of which a fifth validate")
+    lab.uses(f"digits; {len(digits):,} examples, of which 20% are used for validation")
     figure, axes = plots.figure(1, 2, (10, 3.9))
     compare_gradients(lab, digits, axes[0])
-    compare_rates(lab, digits, axes[1])
+    compare_learning_rates(lab, digits, axes[1])
     lab.save(figure)
 
 
@@ -40,38 +40,38 @@ def compare_gradients(lab: Lab, digits: zoo.Dataset, ax: plots.Axes) -> None:
             ax.plot(net.layers, norms, line, marker=".", color=colour, label=f"{name}, {start}")
             sizes[start] = norms[0]
         rows.append({"network": name, **sizes, "ratio": sizes["twice"] / sizes["half"]})
-    ax.set(xlabel="layer", ylabel="‖dW‖", yscale="log", title="Gradients at the start")
+    ax.set(xlabel="layer", ylabel="‖dW‖", yscale="log", title="Gradients at initialisation")
     ax.legend(ncols=2, fontsize=9, loc="upper center", bbox_to_anchor=(0.5, 0.33))
     plain, normalised = lab.table("‖dW1‖, by the size of the weights", rows).ratio
     lab.claim(
         "Batch norm keeps gradients from vanishing or exploding.",
         abs(np.log(normalised)) < abs(np.log(plain)) / 4,
-        f"Four times the weights multiply dW1 by {plain:.0e} without it, and by {normalised:.2f} "
-        "with it.",
+        f"Scaling the weights by 4 multiplies dW1 by {plain:.0e} without batch norm, and by "
+        f"{normalised:.2f} with it.",
     )
 
 
-def compare_rates(lab: Lab, digits: zoo.Dataset, ax: plots.Axes) -> None:
+def compare_learning_rates(lab: Lab, digits: zoo.Dataset, ax: plots.Axes) -> None:
     over = {"batch_norm": list(NAMES), "lr": zoo.log_range(1e-3, 10, lab.size(9, 13, 25))}
     options = {"recipe": "textbook", "scale": True, "batch_size": 64, "validation": 0.2}
     swept = zoo.sweep(digits, over, hidden=HIDDEN, epochs=lab.size(15, 20, 100), **options)
-    trials = swept.to_frame().fillna({"validation_accuracy": 0.1})  # diverged: as good as a guess
+    trials = swept.to_frame().fillna({"validation_accuracy": 0.1})  # chance level if it diverged
     lab.keep("Every trial", trials[["lr", "batch_norm", "validation_accuracy"]])
     rows = []
-    for batch_norm, found in trials.groupby("batch_norm"):
-        ax.plot(found.lr, found.validation_accuracy, marker=".", label=NAMES[batch_norm])
-        usable = found.lr[found.validation_accuracy > 0.85]
+    for batch_norm, group in trials.groupby("batch_norm"):
+        ax.plot(group.lr, group.validation_accuracy, marker=".", label=NAMES[batch_norm])
+        usable = group.lr[group.validation_accuracy > 0.85]
         rows.append({"network": NAMES[batch_norm], "lowest": usable.min(), "highest": usable.max()})
     plots.log_scale(ax, "x")
-    ax.set(xlabel="rate", ylabel="validation accuracy", title="Rates that work")
+    ax.set(xlabel="learning rate", ylabel="validation accuracy", title="Usable learning rates")
     ax.legend(loc="lower left", bbox_to_anchor=(0.22, 0.1))
     table = lab.table("The rates that reach 85%", rows)
     plain, normalised = table.loc["plain"], table.loc["batch norm"]
     lab.claim(
-        "It allows higher rates.",
+        "Batch norm allows higher learning rates.",
         normalised.highest > 2 * plain.highest,
-        f"Rates from {plain.lowest:.2g} to {plain.highest:.2g} reach 85% without it, and from "
-        f"{normalised.lowest:.2g} to {normalised.highest:.2g} with it.",
+        f"Learning rates from {plain.lowest:.2g} to {plain.highest:.2g} reach 85% accuracy without "
+        f"it, and from {normalised.lowest:.2g} to {normalised.highest:.2g} with it.",
     )
 
 

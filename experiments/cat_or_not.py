@@ -1,6 +1,6 @@
-"""Cat or not: how far do one, two and four layers get?
+"""Cat or not: how accurate are one, two and four layers?
 
-The course's three recipes, by plain gradient descent. A second figure shows the mistakes.
+The course's three models are trained by gradient descent. A second figure shows the mistakes.
 """
 
 import _data
@@ -22,12 +22,14 @@ PUBLISHED = {
     "two layers": [0.693050, 0.515830, 0.339428, 0.174483, 0.074391],
     "four layers": [0.771749, 0.540138, 0.315187, 0.161189, 0.113821],
 }
-RATES = [0.0001, 0.001, 0.01, 0.1]
+LEARNING_RATES = [0.0001, 0.001, 0.01, 0.1]
 
 
 def experiment(lab: Lab) -> None:
     task = _data.cat_or_not(lab)
-    figure, (by_depth, by_rate, weights) = plots.figure(1, 3, (11, 3.7), width_ratios=[3, 3, 2])
+    figure, (by_depth, by_learning_rate, weights) = plots.figure(
+        1, 3, (11, 3.7), width_ratios=[3, 3, 2]
+    )
 
     shorter = {"steps": 501} if lab.options.quick else {}
     recipes = {name: TEXTBOOK | options | shorter for name, options in MODELS.items()}
@@ -36,7 +38,7 @@ def experiment(lab: Lab) -> None:
     if task.train.x.shape == (209, 64, 64, 3):
         compare_with_published(lab, runs, by_depth)
     by_depth.legend()
-    compare_rates(lab, task.train, recipes["logistic"], by_rate)
+    compare_learning_rates(lab, task.train, recipes["logistic"], by_learning_rate)
 
     w = runs["logistic"].model.params["W1"]
     plots.pictures(weights, w.reshape(1, *task.train.x.shape[1:]), signed=True)
@@ -63,8 +65,8 @@ def compare_depths(lab: Lab, runs: dict[str, zoo.Run], test: zoo.Dataset, ax: pl
         "Four layers classify better than one, by more than chance.",
         gained - lost > 2 * np.sqrt(gained + lost),  # a sign test, at two standard errors
         f"Test accuracy is {', '.join(f'{a:.0%} ({name})' for name, a in scores.items())}. Of "
-        f"{len(test)} pictures, four layers put {gained} right and {lost} wrong. The commoner "
-        f"class alone makes up {np.unique(truth, return_counts=True)[1].max() / len(test):.0%}.",
+        f"{len(test)} images, four layers fix {gained} errors and add {lost}. The majority "
+        f"class makes up {np.unique(truth, return_counts=True)[1].max() / len(test):.0%}.",
     )
 
 
@@ -77,12 +79,14 @@ def compare_with_published(lab: Lab, runs: dict[str, zoo.Run], ax: plots.Axes) -
     costs = lab.table("Cost", rows)
     ax.plot(costs["step"], costs["published"], "ko", fillstyle="none", label="published")
     gap = (costs["ours"] - costs["published"]).abs().max()
-    lab.claim("The published curves are reproduced.", gap < 1e-6, f"The largest gap is {gap:.0e}.")
+    lab.claim(
+        "The published curves are reproduced.", gap < 1e-6, f"The largest difference is {gap:.0e}."
+    )
 
 
-def compare_rates(lab: Lab, data: zoo.Dataset, recipe: dict, ax: plots.Axes) -> None:
+def compare_learning_rates(lab: Lab, data: zoo.Dataset, recipe: dict, ax: plots.Axes) -> None:
     rows = []
-    for lr, line in zip(RATES, plots.LINES[::-1], strict=True):
+    for lr, line in zip(LEARNING_RATES, plots.LINES[::-1], strict=True):
         cost = zoo.train(data, **recipe | {"lr": lr}).history["cost"]
         ax.plot(cost, line, label=f"α = {lr}", zorder=-lr)
         rows.append({"rate": lr, "last cost": cost[-1], "rises": np.sum(np.diff(cost) > 0)})
@@ -92,12 +96,13 @@ def compare_rates(lab: Lab, data: zoo.Dataset, recipe: dict, ax: plots.Axes) -> 
     rates = lab.table("Learning rates", rows)
 
     last, rises = rates["last cost"], rates["rises"]
+    smallest, *_, largest = LEARNING_RATES
     lab.claim(
-        "A small rate is slow, and a large one overshoots.",
-        last.idxmax() == RATES[0] and rises[RATES[0]] == 0 < rises[RATES[-1]],
-        f"At α = {RATES[0]} the cost rises on {rises[RATES[0]]} steps and ends at "
-        f"{last[RATES[0]]:.2g}; at α = {RATES[-1]} it rises on {rises[RATES[-1]]} and ends at "
-        f"{last[RATES[-1]]:.2g}.",
+        "A small learning rate is slow, and a large one overshoots.",
+        last.idxmax() == smallest and rises[smallest] == 0 < rises[largest],
+        f"At α = {smallest} the cost rises on {rises[smallest]} steps and ends at "
+        f"{last[smallest]:.2g}; at α = {largest} it rises on {rises[largest]} and ends at "
+        f"{last[largest]:.2g}.",
     )
 
 
@@ -107,7 +112,7 @@ def show_mistakes(lab: Lab, model: zoo.Predictor, test: zoo.Dataset) -> None:
     for ax, label in zip(axes, model.target.classes, strict=True):
         wrong = test.x[(predicted == label) & (model.target.values(test) != label)]
         plots.pictures(ax, wrong[:16])
-        ax.set_title(f"Four layers wrongly answer “{plots.plain(label)}”: {len(wrong)} pictures")
+        ax.set_title(f"Four layers wrongly predict “{plots.plain(label)}”: {len(wrong)} images")
     lab.save(figure, "_mistakes")
 
 

@@ -1,7 +1,7 @@
 """How do derivatives flow backward through a computation graph?
 
-J = 3(a + bc), and one logistic neuron. Values go forward; then each node hands its derivative back
-to its inputs, times the local slope.
+The two graphs are J = 3(a + bc) and one logistic neuron. Values are computed forward. Then each
+node passes its derivative back to its inputs, multiplied by the local derivative.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ class Node(NamedTuple):
     formula: str
     inputs: list[str]
     value: Callable
-    slopes: Callable  # the derivative by each input, worked out by hand
+    slopes: Callable  # the hand-derived derivative with respect to each input
 
 
 Graph, Numbers = dict[str, Node], dict[str, float]
@@ -50,11 +50,11 @@ EXAMPLES = {
 }
 
 
-def forward(graph: Graph, leaves: Numbers, nudges: Numbers) -> Numbers:
-    """A nudge is added to a node's value, so that `jax.grad` can ask about inner nodes too."""
-    values = {name: value + nudges[name] for name, value in leaves.items()}
+def forward(graph: Graph, leaves: Numbers, offsets: Numbers) -> Numbers:
+    """An offset is added to each node's value, so that `jax.grad` can reach inner nodes too."""
+    values = {name: value + offsets[name] for name, value in leaves.items()}
     for name, node in graph.items():
-        values[name] = node.value(*(values[source] for source in node.inputs)) + nudges[name]
+        values[name] = node.value(*(values[source] for source in node.inputs)) + offsets[name]
     return values
 
 
@@ -67,11 +67,11 @@ def backward(graph: Graph, values: Numbers) -> Numbers:
     return d
 
 
-def both_ways(graph: Graph, leaves: Numbers) -> list[dict]:
-    still = dict.fromkeys([*leaves, *graph], 0.0)
-    values = forward(graph, leaves, still)
+def manual_and_autodiff(graph: Graph, leaves: Numbers) -> list[dict]:
+    zeros = dict.fromkeys([*leaves, *graph], 0.0)
+    values = forward(graph, leaves, zeros)
     d = backward(graph, values)
-    autodiff = jax.grad(lambda nudges: forward(graph, leaves, nudges)[list(graph)[-1]])(still)
+    autodiff = jax.grad(lambda offsets: forward(graph, leaves, offsets)[list(graph)[-1]])(zeros)
     columns = {"value": values, "derivative": d, "jax.grad": autodiff}
     return [{"node": name} | {c: float(columns[c][name]) for c in columns} for name in values]
 
@@ -101,7 +101,7 @@ def experiment(lab: Lab) -> None:
     tables = []
     for ax, (title, (graph, leaves)) in zip(axes, EXAMPLES.items(), strict=True):
         with jax.enable_x64(True):
-            rows = both_ways(graph, leaves)
+            rows = manual_and_autodiff(graph, leaves)
         tables.append(lab.table(title, rows))
         draw(ax, graph, rows)
         ax.set_title(title)
@@ -111,11 +111,11 @@ def experiment(lab: Lab) -> None:
     lab.claim(
         "The chain rule, node by node, gives every derivative.",
         gap < 1e-12,
-        f"Over {sum(map(len, tables))} nodes, the largest gap from jax.grad is {gap:.1g}.",
+        f"Over {sum(map(len, tables))} nodes, the largest difference from jax.grad is {gap:.1g}.",
     )
     dz, a = tables[1].derivative["z"], tables[1].value["a"]
     lab.claim(
-        "For the neuron, dz comes to a − y.",
+        "For the neuron, dz equals a − y.",
         abs(dz - (a - y)) < 1e-12,
         f"Here dz = {dz:.6f} and a − y = {a - y:.6f}.",
     )

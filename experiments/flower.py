@@ -1,6 +1,7 @@
 """The flower: how many hidden units does it take to separate the petals?
 
-Logistic regression, and then one tanh layer of growing width, by the course's recipe.
+Logistic regression is compared with one tanh layer of increasing width, using the course's
+hyperparameters.
 """
 
 from _lab import Lab, run
@@ -37,8 +38,8 @@ def experiment(lab: Lab) -> None:
     lab.claim(
         "Logistic regression cannot separate the petals, and a hidden layer can.",
         accuracy[0] < 0.6 and accuracy.max() > 0.85,
-        f"Logistic regression gets {accuracy[0]:.1%} of the points right. With {enough} hidden "
-        f"units it is {accuracy[enough]:.1%}, and the best width gets {accuracy.max():.1%}.",
+        f"Logistic regression has an accuracy of {accuracy[0]:.1%}. With {enough} hidden "
+        f"units it is {accuracy[enough]:.1%}, and the best width reaches {accuracy.max():.1%}.",
     )
 
 

@@ -1,7 +1,7 @@
-"""House prices: does wiring a network by hand beat connecting everything?
+"""House prices: does wiring a network by hand beat a fully connected one?
 
-Three hidden units are each given the inputs that a person would give them. The living area of the
-neighbours' houses, `sqft_living15`, stands for their wealth.
+Each of three hidden units is connected only to the inputs that a person would choose for it. The
+living area of the neighbours' houses, `sqft_living15`, is a proxy for the neighbourhood's wealth.
 """
 
 import _data
@@ -51,16 +51,16 @@ def experiment(lab: Lab) -> None:
 
     linear, wired, full, wide = table.itertuples()
     lab.claim(
-        "A fully connected net does as well without being told what its units mean.",
+        "A fully connected network does as well without being told what its units mean.",
         full.r2 >= wired.r2 - np.hypot(full.spread, wired.spread),
         f"With three units, test R² is {full.r2:.3f} ± {full.spread:.3f} fully connected "
         f"({full.parameters} parameters) and {wired.r2:.3f} ± {wired.spread:.3f} wired by hand "
         f"({wired.parameters}). With 64 units it is {wide.r2:.3f}.",
     )
     lab.claim(
-        "The hand-wired units add something to a linear model.",
+        "The hand-wired units improve on a linear model.",
         wired.r2 > linear.r2 + max(0.01, wired.spread),
-        f"They score {wired.r2:.3f} against its {linear.r2:.3f}.",
+        f"Their test R² is {wired.r2:.3f}, against {linear.r2:.3f} for the linear model.",
     )
 
     figure, (*drawings, scores) = plots.figure(1, 3, (11.5, 3.7))

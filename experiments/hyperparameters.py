@@ -1,7 +1,7 @@
-"""Which hyperparameters matter: the rate, the iterations, the depth, the width or the activation?
+"""Which matters most: the learning rate, the iterations, the depth, the width or the activation?
 
-One sweep of plain gradient descent tries every combination. The rate is constant, so a point on a
-trial's curve is what a shorter training would have given.
+One sweep of gradient descent tries every combination. The learning rate is constant, so each point
+on a trial's learning curve is the result that a shorter run would have given.
 """
 
 import pandas as pd
@@ -10,11 +10,17 @@ from _lab import Lab, run
 import zoo
 from zoo import plots
 
-NAMES = ["rate", "iterations", "depth", "width", "activation"]
+LABELS = {
+    "rate": "learning rate",
+    "iterations": "iterations",
+    "depth": "depth",
+    "width": "width",
+    "activation": "activation",
+}
 
 
 def experiment(lab: Lab) -> None:
-    lab.uses("digits, built in; a fifth is held out for validation")
+    lab.uses("digits, built in; 20% is held out for validation")
     depths = lab.size([1, 3], [1, 3], [1, 2, 4])
     widths = lab.size([16], [8, 32], [8, 32, 64])
     over = {
@@ -38,7 +44,7 @@ def experiment(lab: Lab) -> None:
         for step, cost in sweep.curve(trial["trial"])
     )
     lab.keep("Trials", trials)
-    one_at_a_time(lab, trials, title=f"{len(sweep.trials)} trainings on digits")
+    one_at_a_time(lab, trials, title=f"{len(sweep.trials)} trials on digits")
 
     tuned = trials.pivot_table("cost", ["depth", "width"], "activation", aggfunc="min")
     lab.table("Lowest validation cost, at the best rate and iterations", tuned.reset_index())
@@ -46,13 +52,14 @@ def experiment(lab: Lab) -> None:
     lab.claim(
         "tanh always does better than the sigmoid.",
         wins == len(tuned),
-        f"With each at its own best rate, tanh wins for {wins} of {len(tuned)} shapes of network.",
+        f"With the learning rate tuned for each, tanh wins for {wins} of {len(tuned)} "
+        "architectures.",
     )
     rates = trials.rate[trials.groupby(["depth", "width", "activation"]).cost.idxmin()]
     lab.claim(
-        "No one rate suits every network, so it has to be tried.",
+        "No single learning rate suits every network, so it has to be tuned.",
         rates.nunique() > 1,
-        f"Over {len(rates)} networks, the best rate runs from {rates.min():.2g} to "
+        f"Over {len(rates)} networks, the best learning rate ranges from {rates.min():.2g} to "
         f"{rates.max():.2g}.",
     )
 
@@ -60,13 +67,13 @@ def experiment(lab: Lab) -> None:
 def one_at_a_time(lab: Lab, trials: pd.DataFrame, title: str) -> None:
     figure, axes = plots.figure(1, 5, (12, 3.4), sharey=True, width_ratios=[3, 4, 2, 2, 3])
     rows = []
-    for name, ax in zip(NAMES, axes, strict=True):
+    for name, ax in zip(LABELS, axes, strict=True):
         costs = trials.groupby(name).cost
         best = costs.min()
         style = {"linestyle": "" if name == "activation" else "-", "markersize": 4}
-        ax.plot(costs.median(), marker="^", label="median over the others", **style)
-        ax.plot(best, marker="o", label="best over the others", **style)
-        ax.set_xlabel(name)
+        ax.plot(costs.median(), marker="^", label="median over the other hyperparameters", **style)
+        ax.plot(best, marker="o", label="best over the other hyperparameters", **style)
+        ax.set_xlabel(LABELS[name])
         if name in ("rate", "iterations"):
             plots.log_scale(ax, "x")
         else:
@@ -81,10 +88,10 @@ def one_at_a_time(lab: Lab, trials: pd.DataFrame, title: str) -> None:
 
     ratio = lab.table("Cost of the worst value over the best's, with the others tuned", rows).ratio
     lab.claim(
-        "Over the ranges tried, the rate matters more than the depth, width or activation.",
+        "In these ranges, the learning rate matters more than the depth, width or activation.",
         ratio.drop("iterations").idxmax() == "rate",
         "With the others tuned, the worst value tried multiplies the cost by "
-        f"{', '.join(f'{times:.1f} ({name})' for name, times in ratio.items())}.",
+        f"{', '.join(f'{times:.1f} ({LABELS[name]})' for name, times in ratio.items())}.",
     )
 
 

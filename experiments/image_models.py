@@ -1,7 +1,7 @@
 """Dense layers, patches, convolutions or pretrained features: which tells the animals apart?
 
-Each has the `auto` recipe's settings. The pretrained ResNet is downloaded once, and is left out of
-the smaller version, or where it cannot be had.
+Each model uses the settings of the `auto` recipe. The pretrained ResNet is downloaded once. It is
+skipped with `--quick`, or if it cannot be downloaded.
 """
 
 from dataclasses import replace
@@ -23,7 +23,7 @@ SMALLEST_SIDE = 16
 
 
 def enlarged(data: zoo.Dataset) -> zoo.Dataset:
-    """Patches need some room."""
+    """Upsamples images that are too small for patch features."""
     times = -(-SMALLEST_SIDE // min(data.x.shape[1:3]))
     return replace(data, x=data.x.repeat(times, axis=1).repeat(times, axis=2))
 
@@ -38,7 +38,7 @@ def experiment(lab: Lab) -> None:
         except zoo.InputError as error:
             if options.get("features") != "resnet18":
                 raise
-            print(f"Left out {name}: {error}")
+            print(f"Skipped {name}: {error}")
             continue
         scores = trained.scores["test"]
         low, high = scores.intervals["accuracy"]
@@ -46,10 +46,10 @@ def experiment(lab: Lab) -> None:
     table = lab.table("Test accuracy, with its 95% interval", rows)
 
     figure, ax = plots.figure(size=(7, 3))
-    reach = np.abs(table[["low", "high"]].T - table.accuracy)
-    ax.barh(table.index, table.accuracy, xerr=reach, capsize=4)
+    error_bars = np.abs(table[["low", "high"]].T - table.accuracy)
+    ax.barh(table.index, table.accuracy, xerr=error_bars, capsize=4)
     ax.axvline(scores.baseline["accuracy"], color="black", linestyle=":")
-    ax.set(xlim=(0, 1), xlabel="test accuracy, with its 95% interval (dotted: a guess)")
+    ax.set(xlim=(0, 1), xlabel="test accuracy, with its 95% interval (dotted: baseline)")
     ax.set_title(plots.plain(task.name))
     ax.invert_yaxis()
     lab.save(figure)
@@ -58,18 +58,18 @@ def experiment(lab: Lab) -> None:
     lab.claim(
         "Convolutions beat dense layers on pixels, by more than chance.",
         convolutions.low > pixels.high,
-        f"They get {convolutions.accuracy:.1%}, against {pixels.accuracy:.1%}.",
+        f"Their test accuracy is {convolutions.accuracy:.1%}, against {pixels.accuracy:.1%}.",
     )
     lab.claim(
         "Kernels that are trained by backprop beat patches that are learned without labels.",
         convolutions.low > patches.high,
-        f"Patches get {patches.accuracy:.1%}.",
+        f"Patches reach {patches.accuracy:.1%}.",
     )
     for features in pretrained:
         lab.claim(
-            "Features from a million other photos beat them all.",
+            "Features pretrained on a million other photos beat all three.",
             features.low > table.high.iloc[:3].max(),
-            f"ResNet-18's get {features.accuracy:.1%}.",
+            f"ResNet-18 features reach {features.accuracy:.1%}.",
         )
 
 

@@ -1,7 +1,7 @@
 """Why start from random weights, and how large should they be?
 
-Four tanh units start from zeros, from equal weights and from noise. Then a deep tanh net starts
-from noise that is small, large, or scaled to each layer's number of inputs (Xavier).
+Four tanh units are initialised with zeros, with equal weights and with random weights. Then a deep
+tanh network is initialised with weights that are small, large, or scaled by fan-in (Xavier).
 """
 
 import jax
@@ -38,9 +38,9 @@ def break_symmetry(lab: Lab, ax: plots.Axes) -> None:
     table = lab.table("Symmetry", rows)
     distinct, accuracy = table["distinct units"], table["accuracy"]
     lab.claim(
-        "Units that start alike stay alike.",
+        "Units that start identical stay identical.",
         list(distinct) == [1, 1, 4],
-        "Distinct units after training, and accuracy: "
+        "After training, the number of distinct units and the accuracy are "
         + "; ".join(f"{distinct[s]} and {accuracy[s]:.0%} from {s}" for s in starts)
         + ".",
     )
@@ -75,15 +75,15 @@ def vary_the_scale(lab: Lab, signals: plots.Axes, curves: plots.Axes) -> None:
 
     small, large, xavier = lab.table("Scale", rows).itertuples()
     lab.claim(
-        "Large weights saturate tanh, and it learns badly.",
+        "Large weights saturate tanh, and the network learns poorly.",
         large.saturated > 0.5 and large.accuracy < xavier.accuracy,
         f"At the start {large.saturated:.0%} of the activations are beyond ±0.99. Test accuracy "
-        f"ends at {large.accuracy:.0%}, against {xavier.accuracy:.0%} from Xavier's scale.",
+        f"ends at {large.accuracy:.0%}, against {xavier.accuracy:.0%} with Xavier initialisation.",
     )
     lab.claim(
-        "The scale 0.01 serves a deep net too.",
+        "A standard deviation of 0.01 also works for a deep network.",
         small.accuracy > xavier.accuracy - 0.05,
-        f"After {net.L} layers its signal is {small.signal:.0e}, against Xavier's "
+        f"After {net.L} layers the standard deviation of Z is {small.signal:.0e}, against Xavier's "
         f"{xavier.signal:.1g}, and test accuracy ends at {small.accuracy:.0%}.",
     )
 

@@ -1,7 +1,7 @@
-"""Why cross-entropy, and not the squared loss, on a sigmoid?
+"""Why use cross-entropy rather than the squared loss with a sigmoid?
 
-With one input, a neuron's cost is a surface over (w, b). Descent starts where the neuron is
-confidently wrong.
+With one input, a neuron's cost is a surface over (w, b). Gradient descent starts at a point where
+the neuron is confidently wrong.
 """
 
 import jax
@@ -13,11 +13,11 @@ import zoo
 from zoo import nn, plots
 
 START = np.array([-8.0, 6.0])
-RATES = [0.1, 1.0, 30.0]
+LEARNING_RATES = [0.1, 1.0, 30.0]
 
 
 def explore(loss: str, X: np.ndarray, Y: np.ndarray, grid: np.ndarray, steps: int) -> tuple:
-    """The cost and its least curvature at each point of `grid`, and descent at each rate."""
+    """The cost and lowest Hessian eigenvalue on `grid`, and the path for each learning rate."""
     net = nn.logistic(inputs=1, loss=loss)
 
     def J(theta: jax.Array) -> jax.Array:
@@ -32,7 +32,7 @@ def explore(loss: str, X: np.ndarray, Y: np.ndarray, grid: np.ndarray, steps: in
 
     with jax.enable_x64(True):
         surface, hessians = jax.jit(jax.vmap(lambda at: (J(at), jax.hessian(J)(at))))(grid)
-        paths, costs = jax.device_get(jax.jit(jax.vmap(descend))(jnp.array(RATES)))
+        paths, costs = jax.device_get(jax.jit(jax.vmap(descend))(jnp.array(LEARNING_RATES)))
     return np.asarray(surface), np.linalg.eigvalsh(hessians)[:, 0], paths, costs
 
 
@@ -52,7 +52,7 @@ def experiment(lab: Lab) -> None:
         shapes.append({"loss": loss, "not convex": np.mean(curvature < -1e-9)})
         shades = above.contourf(w, b, surface.reshape(w.shape), 12, cmap="Greys", alpha=0.6)
         figure.colorbar(shades, label="cost")
-        for lr, path, cost, line in zip(RATES, paths, costs, plots.LINES, strict=False):
+        for lr, path, cost, line in zip(LEARNING_RATES, paths, costs, plots.LINES, strict=False):
             above.plot(*path.T, line, marker="o", markevery=[-1], lw=2, zorder=3 + 1 / lr)
             below.plot(range(1, steps + 1), cost, line, label=f"α = {lr:g}")
             near = np.flatnonzero(cost < 1.1 * surface.min())
@@ -68,19 +68,19 @@ def experiment(lab: Lab) -> None:
     figure.legend(*below.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     lab.save(figure)
 
-    bent = lab.table("Share of the plane that curves downward", shapes)["not convex"]
+    non_convex = lab.table("Share of the plane that curves downward", shapes)["not convex"]
     lab.claim(
         "Cross-entropy's surface is convex, and the squared loss's is not.",
-        bent["cross-entropy"] == 0 < bent["squared"],
-        f"The Hessian has a negative eigenvalue on {bent['cross-entropy']:.0%} of the plane for "
-        f"cross-entropy, and on {bent['squared']:.0%} for the squared loss.",
+        non_convex["cross-entropy"] == 0 < non_convex["squared"],
+        f"The Hessian has a negative eigenvalue on {non_convex['cross-entropy']:.0%} of the plane "
+        f"for cross-entropy, and on {non_convex['squared']:.0%} for the squared loss.",
     )
     table = lab.table("Steps to come within 10% of the lowest cost", descents)
     needed = table[table.rate == 1].steps
     lab.claim(
-        "From a confident mistake, descent is slower on the squared loss.",
+        "From a confident mistake, gradient descent is slower on the squared loss.",
         needed["squared"] > needed["cross-entropy"],
-        "At α = 1, the steps to come within 10% of the lowest cost are "
+        "At α = 1, the number of steps to come within 10% of the lowest cost is "
         + " and ".join(
             f"{f'{n:.0f}' if n < steps else f'over {steps}'} ({loss})" for loss, n in needed.items()
         )

@@ -1,7 +1,7 @@
 """Do hand-derived gradients agree with autodiff, and with finite differences?
 
-The gradients are those of tanh networks on the built-in wine data. The trainings are the course's
-four-layer cat recipe, once more with ReLU's slope at exactly 0 taken as 1.
+Gradients are compared for tanh networks on the built-in wine data. Training is compared on the
+course's four-layer cat model, which is also trained with ReLU's derivative at exactly 0 set to 1.
 """
 
 import timeit
@@ -18,8 +18,8 @@ from zoo import nn, plots
 
 FOUR_LAYERS = {"recipe": "textbook", "hidden": [20, 7, 5], "init": "xavier", "lr": 0.0075}
 
-by_hand = jax.jit(lambda *at: nn.cost_and_gradients(*at)[1])
-by_autodiff = jax.jit(jax.grad(nn.cost))
+manual_gradients = jax.jit(lambda *arguments: nn.cost_and_gradients(*arguments)[1])
+autodiff_gradients = jax.jit(jax.grad(nn.cost))
 
 
 def experiment(lab: Lab) -> None:
@@ -40,8 +40,8 @@ def tanh_network(depth: int) -> nn.Architecture:
     return nn.deep([13, *[16] * (depth - 1), 3], "tanh")
 
 
-def relative_error(found: ArrayLike, exact: ArrayLike) -> float:
-    return float(np.linalg.norm(np.subtract(found, exact)) / np.linalg.norm(exact))
+def relative_error(estimate: ArrayLike, exact: ArrayLike) -> float:
+    return float(np.linalg.norm(np.subtract(estimate, exact)) / np.linalg.norm(exact))
 
 
 def compare_gradients(lab: Lab, X: np.ndarray, Y: np.ndarray, ax: plots.Axes) -> None:
@@ -49,8 +49,8 @@ def compare_gradients(lab: Lab, X: np.ndarray, Y: np.ndarray, ax: plots.Axes) ->
     for k, depth in enumerate(lab.size([2], [2, 4, 8], [2, 4, 8, 16, 32])):
         net, row = tanh_network(depth), {"layers": depth}
         for dtype, line in [("float32", "^--"), ("float64", "o-")]:
-            at = (nn.init(net, seed=0, dtype=dtype), net, X.astype(dtype), Y.astype(dtype))
-            ours, theirs = by_hand(*at), by_autodiff(*at)
+            arguments = (nn.init(net, seed=0, dtype=dtype), net, X.astype(dtype), Y.astype(dtype))
+            ours, theirs = manual_gradients(*arguments), autodiff_gradients(*arguments)
             errors = {name: relative_error(ours[name], theirs[name]) for name in ours}
             dW = [errors[f"W{l}"] for l in net.layers]
             ax.plot(net.layers, dW, line, c=plots.COLOURS[k], label=f"L = {depth}, {dtype}")
@@ -62,7 +62,7 @@ def compare_gradients(lab: Lab, X: np.ndarray, Y: np.ndarray, ax: plots.Axes) ->
 
     worst = lab.table("Largest relative error against jax.grad", rows).max()
     lab.claim(
-        "Backprop by hand and autodiff differ only by rounding.",
+        "Manual and autodiff gradients differ only by rounding.",
         worst.float64 < 1e-12 and worst.float32 < 1e-4,
         f"The largest error is {worst.float64:.0e} in float64 and {worst.float32:.0e} in float32.",
     )
@@ -70,13 +70,13 @@ def compare_gradients(lab: Lab, X: np.ndarray, Y: np.ndarray, ax: plots.Axes) ->
 
 def compare_with_differences(lab: Lab, X: np.ndarray, Y: np.ndarray, ax: plots.Axes) -> None:
     net = tanh_network(2)
-    at = (nn.init(net, seed=0), net, X, Y)
-    theta, unravel = ravel_pytree(at[0])
-    exact, _ = ravel_pytree(by_hand(*at))
+    arguments = (nn.init(net, seed=0), net, X, Y)
+    theta, unravel = ravel_pytree(arguments[0])
+    exact, _ = ravel_pytree(manual_gradients(*arguments))
 
     @jax.jit
     def differences(below: float, above: float) -> jax.Array:
-        J = jax.vmap(lambda nudge: nn.cost(unravel(theta + nudge), net, X, Y))
+        J = jax.vmap(lambda offset: nn.cost(unravel(theta + offset), net, X, Y))
         each = np.eye(theta.size)
         return (J(above * each) - J(below * each)) / (above - below)
 
@@ -95,15 +95,15 @@ def compare_with_differences(lab: Lab, X: np.ndarray, Y: np.ndarray, ax: plots.A
     ax.legend()
     best, least = error.idxmin(), error.min()
     lab.claim(
-        "A finite difference has a best step: rounding spoils smaller ones, and curvature larger.",
+        "Finite differences have an optimal step size, between rounding and truncation error.",
         best.isin(error.index[1:-1]).all(),
         f"Central differences reach {least.central:.0e} at h = {best.central:.0e}, and forward "
         f"ones {least.forward:.0e} at h = {best.forward:.0e}.",
     )
 
     ways = {
-        "manual": lambda: jax.block_until_ready(by_hand(*at)),
-        "autodiff": lambda: jax.block_until_ready(by_autodiff(*at)),
+        "manual": lambda: jax.block_until_ready(manual_gradients(*arguments)),
+        "autodiff": lambda: jax.block_until_ready(autodiff_gradients(*arguments)),
         "differences": lambda: jax.block_until_ready(differences(-1e-5, 1e-5)),
     }
     times = [{"way": k, "ms": 1e3 * min(timeit.repeat(ways[k], number=1, repeat=30))} for k in ways]
@@ -111,8 +111,8 @@ def compare_with_differences(lab: Lab, X: np.ndarray, Y: np.ndarray, ax: plots.A
     lab.claim(
         "Backprop is far cheaper than finite differences.",
         ms.differences > 10 * max(ms.manual, ms.autodiff),
-        f"For {theta.size} parameters it takes {ms.manual:.2f} ms by hand and {ms.autodiff:.2f} ms "
-        f"by autodiff, against {ms.differences:.1f} ms.",
+        f"For {theta.size} parameters, a manual gradient takes {ms.manual:.2f} ms, autodiff "
+        f"{ms.autodiff:.2f} ms and finite differences {ms.differences:.1f} ms.",
     )
 
 
@@ -132,22 +132,22 @@ def compare_trainings(lab: Lab, task: _data.Task, curves: plots.Axes, gaps: plot
             gaps.plot(np.where(gap, gap, np.nan), ".", ms=2, c=plots.COLOURS[colour], label=name)
         rows.append({"gradients": name, "last cost": costs[name][-1], "largest gap": gap.max()})
     curves.set(xlabel="step", ylabel="training cost", title=plots.plain(task.name))
-    gaps.set(xlabel="step", ylabel="gap in cost, where not 0", yscale="log")
-    gaps.set_title("Against the training by autodiff")
+    gaps.set(xlabel="step", ylabel="difference in cost (zeros omitted)", yscale="log")
+    gaps.set_title("Difference from training with autodiff")
     curves.legend()
     gaps.legend(markerscale=4)
 
     _, manual, slope_1 = lab.table("Trainings", rows)["largest gap"]
     lab.claim(
-        "Training by either gradient gives the same curve.",
+        "Training with either gradient gives the same curve.",
         manual < 1e-8,
         f"Over {options['steps']:,} steps the costs differ by at most {manual:.0e}.",
     )
-    # Behind a layer whose units are all off, Z is the bias, and biases start at exactly 0.
+    # After a layer whose units are all inactive, Z is the bias, and biases start at exactly 0.
     lab.claim(
-        "ReLU's slope at exactly 0 makes no difference to this training.",
+        "ReLU's slope at exactly 0 makes no difference to this training run.",
         slope_1 < 1e-8,
-        f"Taking it as 1 in place of 0 moves the cost by up to {slope_1:.1g}.",
+        f"Using 1 instead of 0 changes the cost by up to {slope_1:.1g}.",
     )
 
 

@@ -1,7 +1,7 @@
 """Does a large network gain more from more data than a small one does?
 
-Each seed draws its own training rows and its own start. Every training takes the same number of
-steps, and is scored on the same test rows.
+Each seed draws its own training examples and initial weights. Every run takes the same number of
+steps, and is scored on the same test set.
 """
 
 import _data
@@ -43,13 +43,13 @@ def experiment(lab: Lab) -> None:
         "More data lowers the test error.",
         (many < few - spread.iloc[0]).all(),
         f"From {few.name} examples to {m:,}, it goes from {few.small:.1%} to {many.small:.1%} for "
-        f"the small net, and from {few.large:.1%} to {many.large:.1%} for the large.",
+        f"the small network, and from {few.large:.1%} to {many.large:.1%} for the large one.",
     )
     lab.claim(
-        "The large net gains more from it.",
+        "The large network gains more from the extra data.",
         many.large / few.large < many.small / few.small,
-        f"The large net keeps {many.large / few.large:.0%} of its error, and the small net "
-        f"{many.small / few.small:.0%}.",
+        f"Its error falls to {many.large / few.large:.0%} of what it was, and the small "
+        f"network's to {many.small / few.small:.0%}.",
     )
 
     figure, ax = plots.figure()

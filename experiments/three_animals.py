@@ -1,6 +1,7 @@
 """Cat, lion, lizard: three sigmoids or one softmax, and what if one animal is rare?
 
-No model here has a hidden layer. The rare class keeps one in twenty of its training pictures.
+None of these models has a hidden layer. To make a class rare, only 5% of its training images are
+kept.
 """
 
 from collections.abc import Callable
@@ -43,7 +44,7 @@ def compare_sums(lab: Lab, runs: dict[str, zoo.Run], task: _data.Task, ax: plots
         ax.plot(sums, label=name)
         accuracy = trained.scores["test"]["accuracy"]
         rows.append({"model": name, "accuracy": accuracy, "least": sums[0], "most": sums[-1]})
-    ax.set(xlabel="test pictures, sorted", ylabel="sum of the outputs", title="Do they sum to 1?")
+    ax.set(xlabel="test images, sorted", ylabel="sum of the outputs", title="Do they sum to 1?")
     ax.legend()
     table = lab.table("Test accuracy, and the sum of the outputs", rows)
 
@@ -90,18 +91,18 @@ def make_one_rare(lab: Lab, train: Train, classes: tuple, task: _data.Task, ax: 
         recall[name] = [np.mean(predicted[task.test.y == label] == label) for label in classes]
         ax.bar(np.arange(len(classes)) + offset, recall[name], 0.4, label=name)
     ax.set_xticks(range(len(classes)), map(plots.plain, classes))
-    title = f"With only {np.sum(skewed.y == rare)} of “{plots.plain(rare)}”"
-    ax.set(xlabel="class", ylabel="share of test pictures found", ylim=(0, 1.2), title=title)
+    title = f"Only {np.sum(skewed.y == rare)} examples of “{plots.plain(rare)}”"
+    ax.set(xlabel="class", ylabel="test recall", ylim=(0, 1.2), title=title)
     ax.legend(ncols=2, loc="upper center")
-    found = lab.table("Recall with a rare class", recall)
+    table = lab.table("Recall with a rare class", recall)
 
-    before, after = found.loc[rare]
+    before, after = table.loc[rare]
     lab.claim(
         "A rare class is neglected, and class weights help it.",
-        found["unweighted"].idxmin() == rare and after > before,
-        f"Of the test pictures of “{rare}”, {before:.0%} are found without weights and {after:.0%} "
-        f"with them. The mean over classes goes from {found['unweighted'].mean():.0%} to "
-        f"{found['weighted'].mean():.0%}.",
+        table["unweighted"].idxmin() == rare and after > before,
+        f"The recall of “{rare}” is {before:.0%} without class weights and {after:.0%} with them. "
+        f"The mean recall over the classes goes from {table['unweighted'].mean():.0%} to "
+        f"{table['weighted'].mean():.0%}.",
     )
 
 

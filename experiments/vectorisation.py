@@ -1,7 +1,7 @@
 """How much faster is vectorised code than explicit loops?
 
-A dot product and logistic regression's gradient, each by Python loops, NumPy and `jax.jit`, in
-float64. Each time is the best of several calls, so compiling is left out.
+A dot product and the gradient of logistic regression are each computed in float64 with Python
+loops, NumPy and `jax.jit`. Each time is the best of several calls, so it excludes compilation.
 """
 
 import math
@@ -50,7 +50,9 @@ def gradient_by_zoo(w: Array, b: Array, X: Array, Y: Array) -> jax.Array:
     return jnp.append(gradients["W1"], gradients["b1"])
 
 
-def race(lab: Lab, job: str, ways: dict[str, Callable], arguments: tuple, ax: plots.Axes) -> None:
+def compare_speeds(
+    lab: Lab, job: str, ways: dict[str, Callable], arguments: tuple, ax: plots.Axes
+) -> None:
     def measure(way: str) -> dict:
         given = jax.device_put(arguments) if way == "jit" else arguments
         result, calls = np.asarray(ways[way](*given)), 3 if way == "loops" else 100
@@ -61,11 +63,12 @@ def race(lab: Lab, job: str, ways: dict[str, Callable], arguments: tuple, ax: pl
     expected = ways["NumPy"](*arguments)
     table = lab.table(job, [measure(way) for way in ways])
     gap, faster = table["gap from NumPy"].max(), table.ms.loops / table.ms
-    lab.claim(f"{job}: all three ways agree.", gap < 1e-10, f"The relative gap is {gap:.0e}.")
+    lab.claim(f"{job}: all three ways agree.", gap < 1e-10, f"The relative error is {gap:.0e}.")
     lab.claim(
         f"{job}: vectorising is at least a hundred times faster.",
         faster.NumPy >= 100,
-        f"NumPy is {faster.NumPy:,.0f} times faster than the loops, and jit {faster.jit:,.0f}.",
+        f"NumPy is {faster.NumPy:,.0f} times faster than the loops, and jit "
+        f"{faster.jit:,.0f} times.",
     )
     ax.bar_label(ax.bar(table.index, table.ms), fmt="%.3g")
     ax.set(ylabel="milliseconds (log scale)", title=job)
@@ -83,13 +86,13 @@ def experiment(lab: Lab) -> None:
     figure, (left, right) = plots.figure(1, 2, (8, 3.5))
     with jax.enable_x64(True):
         ways = {"loops": dot_by_loop, "NumPy": np.dot, "jit": jax.jit(jnp.dot)}
-        race(lab, "Dot product", ways, tuple(random.random((2, length))), left)
+        compare_speeds(lab, "Dot product", ways, tuple(random.random((2, length))), left)
         ways = {
             "loops": gradient_by_loops,
             "NumPy": gradient_by_numpy,
             "jit": jax.jit(gradient_by_zoo),
         }
-        race(lab, "Logistic gradient", ways, (w, b, X, Y), right)
+        compare_speeds(lab, "Logistic gradient", ways, (w, b, X, Y), right)
     lab.save(figure)
 
 

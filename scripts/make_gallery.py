@@ -1,7 +1,7 @@
-"""Runs the experiments and rewrites their sections of docs/experiments.md, and docs/figures/.
+"""Runs the experiments, and rewrites their sections of docs/experiments.md and their figures.
 
-With ZOO_DATA naming the folder of real data sets, they are used. Only each experiment's main figure
-is kept, and none of those shows a picture from the data.
+If ZOO_DATA is the folder of real data sets, they are used. Only each experiment's main figure is
+kept, and none of those shows an image from the data.
 """
 
 import argparse
@@ -21,19 +21,19 @@ from PIL import Image
 ROOT = Path(__file__).resolve().parent.parent
 PAGE, FIGURES = ROOT / "docs" / "experiments.md", ROOT / "docs" / "figures"
 SECTION = re.compile(r"<!-- (\w+) -->\n.*?<!-- /\1 -->", re.DOTALL)
-MOST_BYTES = 60_000
+MAX_BYTES = 60_000
 
 wrap = partial(textwrap.fill, width=100, break_on_hyphens=False)
 
 
 def shrink(source: Path, target: Path) -> None:
-    """Keeps as many colours as fit in `MOST_BYTES`."""
+    """Keeps as many colours as fit in `MAX_BYTES`."""
     with Image.open(source) as image:
         for colours in (256, 128, 64, 32, 16):
             image.convert("RGB").quantize(colours, Image.Quantize.MAXCOVERAGE, kmeans=1).save(
                 target, optimize=True
             )
-            if target.stat().st_size <= MOST_BYTES:
+            if target.stat().st_size <= MAX_BYTES:
                 return
 
 
@@ -49,7 +49,7 @@ def section(name: str, out: Path) -> str:
     question, method = docstring.split("\n\n", 1)
     record = json.loads((out / f"{name}.json").read_text())
     findings = [
-        f"- **{'Borne out' if c['holds'] else 'Not borne out'}:** *{c['claim']}* {c['evidence']}"
+        f"- **{'Supported' if c['holds'] else 'Not supported'}:** *{c['claim']}* {c['evidence']}"
         for c in record["claims"]
     ]
     paragraphs = [
@@ -68,13 +68,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"(all: {', '.join(known)})")
     names = parser.parse_args().names or known
-    if strangers := set(names) - set(known):
-        parser.error(f"{PAGE.name} has no section for {min(strangers)}")
+    if unknown := set(names) - set(known):
+        parser.error(f"{PAGE.name} has no section for {min(unknown)}")
     for name in names:
         with tempfile.TemporaryDirectory() as out:
             text = f"<!-- {name} -->\n{section(name, Path(out))}\n<!-- /{name} -->"
         page = PAGE.read_text()
-        old = next(found for found in SECTION.finditer(page) if found[1] == name)
+        old = next(match for match in SECTION.finditer(page) if match[1] == name)
         PAGE.write_text(page[: old.start()] + text + page[old.end() :])
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -58,14 +58,15 @@ class Network(linen.Module):
         def normalised(x: Array) -> Array:
             if not net.batch_norm:
                 return x
-            return linen.BatchNorm(
+            layer = linen.BatchNorm(
                 use_running_average=not train,
                 momentum=batch_norm.MOMENTUM,
                 epsilon=batch_norm.EPSILON,
                 param_dtype=x.dtype,
                 use_fast_variance=False,
                 force_float32_reductions=False,
-            )(x)
+            )
+            return cast(Array, layer(x))
 
         def dropped(x: Array) -> Array:
             return linen.Dropout(net.dropout, deterministic=not train)(x) if net.dropout else x

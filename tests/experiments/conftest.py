@@ -12,7 +12,7 @@ EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 
 
 @dataclass
-class Found:
+class Result:
     data: str
     tables: list[pd.DataFrame]
     """In the order of the JSON, each indexed by its first column."""
@@ -34,10 +34,10 @@ def experiment(tmp_path, monkeypatch, capsys):
             figure.verify()
         record, printed = json.loads((out / f"{name}.json").read_text()), capsys.readouterr().out
         holds = [claim["holds"] for claim in record["claims"]]
-        assert printed.count("- Borne out") == sum(holds)
-        assert printed.count("- Not borne out") == len(holds) - sum(holds)
+        assert printed.count("- Supported") == sum(holds)
+        assert printed.count("- Not supported") == len(holds) - sum(holds)
         tables = [pd.DataFrame(rows) for rows in record["tables"].values()]
         indexed = [table.set_index(table.columns[0]) for table in tables]
-        return Found(" ".join(record["data"]), indexed, holds, printed)
+        return Result(" ".join(record["data"]), indexed, holds, printed)
 
     return run

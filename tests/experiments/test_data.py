@@ -50,15 +50,15 @@ def test_the_verdict_follows_the_users_data(experiment, tmp_path):
     table = pd.DataFrame({"weight": random.normal(size=100), "age": np.full(100, 3.5)})
     table.loc[0, "age"] = 4.5
     table.to_csv(tmp_path / "pets.csv", index=False)
-    found = experiment("age", "--data", tmp_path / "pets.csv", "--target", "age")
-    assert "pets.csv" in found.data and not found.holds[0]
+    result = experiment("age", "--data", tmp_path / "pets.csv", "--target", "age")
+    assert "pets.csv" in result.data and not result.holds[0]
 
 
 @pytest.mark.parametrize(
     ("args", "message"),
     [
         (["--data", "nowhere"], "no file or folder 'nowhere'"),
-        (["--data", "iris"], "needs pictures"),
+        (["--data", "iris"], "needs images"),
         (["--positive", "cat"], "Name that with --data"),
     ],
 )
