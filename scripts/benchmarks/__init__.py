@@ -1,1 +1,1 @@
-"""The parts of `scripts/benchmark`. Each peer is a module with `trainer(job)`."""
+"""The subcommands of `scripts/benchmark`. Each has `add_arguments(parser)` and `run(args)`."""

@@ -1,7 +1,7 @@
-"""One search for a rate and a penalty: python -m benchmarks.searches CONTESTANT DATA SEED TARGET.
+"""Searches for a learning rate and an L2 penalty. The arguments are CONTESTANT DATA SEED TARGET.
 
-Prints the seconds until a validation cost of TARGET, with compiling, and the lowest cost found.
-Every contestant trains the same network from the same start on the same batches.
+Prints the seconds, including compilation, until the validation cost reaches TARGET, and the lowest
+cost. Every contestant trains the same network with the same initial parameters and batches.
 """
 
 import json
@@ -19,7 +19,7 @@ from zoo.engine.batches import Shuffle
 
 RANGES = {"lr": (1e-5, 1.0), "l2": (1e-7, 1e-1)}
 HIDDEN, BATCH, EPOCHS = 64, 64, 27
-MOST_SECONDS = 60
+MAX_SECONDS = 60
 
 
 class Finished(Exception):
@@ -110,7 +110,7 @@ if __name__ == "__main__":
     def report(cost: float) -> None:
         global lowest
         lowest = min(lowest, cost)
-        if target and (lowest <= target or time.perf_counter() - began > MOST_SECONDS):
+        if target and (lowest <= target or time.perf_counter() - began > MAX_SECONDS):
             raise Finished
 
     job = task_of(train[0].shape[1]), train, validation, EPOCHS * len(train[1]) // BATCH, report

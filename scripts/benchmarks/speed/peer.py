@@ -1,4 +1,4 @@
-"""Runs one peer, in a process of its own: python -m benchmarks.peer NAME JOB STEPS."""
+"""Runs one peer, in a process of its own: python -m benchmarks.speed.peer NAME JOB STEPS."""
 
 import json
 import pickle
@@ -10,7 +10,7 @@ from pathlib import Path
 if __name__ == "__main__":
     name, path, steps = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
     job = pickle.loads(path.read_bytes())  # written a moment ago by the benchmark itself
-    train = import_module(f"benchmarks.{name}").trainer(job)
+    train = import_module(f"benchmarks.speed.{name}").trainer(job)
     seconds = []
     for _ in range(2):  # the first compiles, starts threads and fills caches
         began = time.perf_counter()

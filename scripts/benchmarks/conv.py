@@ -1,28 +1,30 @@
-"""Milliseconds for one Adam step of a `--conv 16,32` network, beside the same one in PyTorch.
+"""Milliseconds for one Adam step of a `--conv 16,32` network, and of the same one in PyTorch.
 
-    scripts/run --group benchmark python scripts/benchmark_conv.py
+    scripts/run --group benchmark scripts/benchmark conv
 
-Batches have 32 images. Each figure is the best of three rounds, without compiling.
+The batch size is 32. Each time is the best of several rounds, and excludes compilation.
 """
 
+import argparse
 import time
 
 import jax
 import numpy as np
 
 import zoo
+from benchmarks.common import print_header, print_row
 
 SHAPES = ((32, 32, 3), (28, 28, 1))
-STEPS, BATCH, CLASSES, ROUNDS = 200, 32, 10, 3
+STEPS, BATCH, CLASSES = 200, 32, 10
 
 
-def ours(x: np.ndarray, y: np.ndarray, gradients: str) -> float:
+def time_zoo(x: np.ndarray, y: np.ndarray, gradients: str) -> float:
     options = {"conv": (16, 32), "augment": "none", "validation": 0, "l2": 0, "batch_size": BATCH}
-    run = zoo.train((x, y), steps=STEPS, gradients=gradients, output="softmax", **options)
-    return run.timings.seconds["train"]
+    trained = zoo.train((x, y), steps=STEPS, gradients=gradients, output="softmax", **options)
+    return trained.timings.seconds["train"]
 
 
-def theirs(x: np.ndarray, y: np.ndarray, channels_last: bool) -> float:
+def time_pytorch(x: np.ndarray, y: np.ndarray, channels_last: bool) -> float:
     import torch
     from torch import nn
 
@@ -48,22 +50,25 @@ def theirs(x: np.ndarray, y: np.ndarray, channels_last: bool) -> float:
 
 
 CONTESTANTS = {
-    "zoo, by hand": (ours, "manual"),
-    "zoo, autodiff": (ours, "autodiff"),
-    "PyTorch": (theirs, False),
-    "PyTorch, channels last": (theirs, True),
+    "zoo, manual": (time_zoo, "manual"),
+    "zoo, autodiff": (time_zoo, "autodiff"),
+    "PyTorch": (time_pytorch, False),
+    "PyTorch, channels last": (time_pytorch, True),
 }
 
 
-def main() -> None:
-    print(f"| Images | {' | '.join(CONTESTANTS)} |\n|{' --- |' * (1 + len(CONTESTANTS))}")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--rounds", type=int, default=3, help="the best round is reported")
+
+
+def run(args: argparse.Namespace) -> None:
+    print_header("Images", *CONTESTANTS)
     for shape in SHAPES:
         random = np.random.default_rng(0)
         x, y = random.integers(256, size=(256, *shape), dtype=np.uint8), np.arange(256) % CLASSES
-        rounds = [[run(x, y, how) for run, how in CONTESTANTS.values()] for _ in range(ROUNDS)]
+        rounds = [
+            [timer(x, y, variant) for timer, variant in CONTESTANTS.values()]
+            for _ in range(args.rounds)
+        ]
         cells = [f"{1000 * seconds / STEPS:.1f}" for seconds in np.min(rounds, axis=0)]
-        print(f"| {'×'.join(map(str, shape))} | {' | '.join(cells)} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+        print_row("×".join(map(str, shape)), *cells)

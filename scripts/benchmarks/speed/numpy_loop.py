@@ -1,8 +1,8 @@
-"""The course's way: one trial after another, with backprop written in NumPy."""
+"""A NumPy loop: one trial after another, with hand-written backpropagation."""
 
 import numpy as np
 
-from benchmarks.work import Job, Layers, Trainer
+from benchmarks.speed.workloads import Job, Layers, Trainer
 
 
 def trainer(job: Job) -> Trainer:
@@ -26,7 +26,7 @@ def trainer(job: Job) -> Trainer:
         return layers
 
     def train(steps: int):
-        trained = [train_one(float(lr), steps) for lr in job.rates]
+        trained = [train_one(float(lr), steps) for lr in job.learning_rates]
         return lambda: trained
 
     return train

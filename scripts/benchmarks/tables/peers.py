@@ -1,6 +1,7 @@
-"""Other libraries at their defaults. Each gives a quantity, or a probability for each sorted class.
+"""Other libraries with their default settings.
 
-Each is imported only when it runs, and outside the time that is measured.
+Each predicts a regression target, or a probability for each class in sorted order. A library is
+imported only when it runs, and the import is not timed.
 """
 
 from collections.abc import Callable
@@ -16,9 +17,11 @@ def catboost() -> Fit:
     from catboost import CatBoostClassifier, CatBoostRegressor
 
     def fit(x: pd.DataFrame, y: pd.Series, new: pd.DataFrame) -> np.ndarray:
-        kind = CatBoostRegressor if _is_quantity(y) else CatBoostClassifier
-        model = kind(cat_features=_text(x), verbose=0, allow_writing_files=False, thread_count=1)
-        return _answers(model, *_with_categories(x, new), y)
+        kind = CatBoostRegressor if _is_regression(y) else CatBoostClassifier
+        model = kind(
+            cat_features=_text_columns(x), verbose=0, allow_writing_files=False, thread_count=1
+        )
+        return _fit_predict(model, *_with_categories(x, new), y)
 
     return fit
 
@@ -27,8 +30,8 @@ def lightgbm() -> Fit:
     from lightgbm import LGBMClassifier, LGBMRegressor
 
     def fit(x: pd.DataFrame, y: pd.Series, new: pd.DataFrame) -> np.ndarray:
-        model = (LGBMRegressor if _is_quantity(y) else LGBMClassifier)(verbose=-1, n_jobs=1)
-        return _answers(model, *_with_categories(x, new), y)
+        model = (LGBMRegressor if _is_regression(y) else LGBMClassifier)(verbose=-1, n_jobs=1)
+        return _fit_predict(model, *_with_categories(x, new), y)
 
     return fit
 
@@ -37,10 +40,10 @@ def realmlp() -> Fit:
     from pytabkit import RealMLP_TD_Classifier, RealMLP_TD_Regressor
 
     def fit(x: pd.DataFrame, y: pd.Series, new: pd.DataFrame) -> np.ndarray:
-        kind = RealMLP_TD_Regressor if _is_quantity(y) else RealMLP_TD_Classifier
+        kind = RealMLP_TD_Regressor if _is_regression(y) else RealMLP_TD_Classifier
         medians = x.median(numeric_only=True)  # it refuses missing numbers
         filled = _with_categories(x.fillna(medians), new.fillna(medians))
-        return _answers(kind(device="cpu", n_threads=1, random_state=0), *filled, y)
+        return _fit_predict(kind(device="cpu", n_threads=1, random_state=0), *filled, y)
 
     return fit
 
@@ -55,12 +58,12 @@ def scikit_learn() -> Fit:
     def fit(x: pd.DataFrame, y: pd.Series, new: pd.DataFrame) -> np.ndarray:
         one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
         numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
-        columns = ColumnTransformer([("categories", one_hot, _text(x))], remainder=numbers)
+        columns = ColumnTransformer([("categories", one_hot, _text_columns(x))], remainder=numbers)
         model = make_pipeline(columns, MLPClassifier(random_state=0))
-        if _is_quantity(y):
+        if _is_regression(y):
             network = make_pipeline(columns, MLPRegressor(random_state=0))
             model = TransformedTargetRegressor(network, transformer=StandardScaler())
-        return _answers(model, *_with_categories(x, new), y)
+        return _fit_predict(model, *_with_categories(x, new), y)
 
     return fit
 
@@ -73,21 +76,23 @@ PEERS = {
 }
 
 
-def _answers(model: Any, x: pd.DataFrame, new: pd.DataFrame, y: pd.Series) -> np.ndarray:
-    if _is_quantity(y):
+def _fit_predict(model: Any, x: pd.DataFrame, new: pd.DataFrame, y: pd.Series) -> np.ndarray:
+    if _is_regression(y):
         return np.ravel(model.fit(x, y.to_numpy(float)).predict(new))
     return model.fit(x, np.unique(y.to_numpy(str), return_inverse=True)[1]).predict_proba(new)
 
 
-def _is_quantity(y: pd.Series) -> bool:
+def _is_regression(y: pd.Series) -> bool:
     return pd.api.types.is_numeric_dtype(y)
 
 
-def _text(x: pd.DataFrame) -> list[str]:
+def _text_columns(x: pd.DataFrame) -> list[str]:
     return [name for name in x if not pd.api.types.is_numeric_dtype(x[name])]
 
 
 def _with_categories(x: pd.DataFrame, new: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     both = pd.concat([x, new])
-    both = both.assign(**{n: both[n].fillna("missing").astype("category") for n in _text(x)})
+    both = both.assign(
+        **{n: both[n].fillna("missing").astype("category") for n in _text_columns(x)}
+    )
     return both[: len(x)], both[len(x) :]

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from benchmarks.work import Job, Trainer
+from benchmarks.speed.workloads import Job, Trainer
 
 jax.config.update("jax_default_matmul_precision", "highest")
 
@@ -34,12 +34,12 @@ def train_one(lr, layers, x, y, batches, steps):
 
 def trainer(job: Job) -> Trainer:
     start = [(W.T, b[:, 0]) for W, b in job.start]
-    arguments = jax.tree.map(jnp.asarray, (job.rates, start, job.x, job.y, job.batches))
+    arguments = jax.tree.map(jnp.asarray, (job.learning_rates, start, job.x, job.y, job.batches))
     train_all = jax.jit(jax.vmap(train_one, (0, None, None, None, None, None)), static_argnums=5)
 
     def train(steps: int):
         layers, _ = jax.device_get(train_all(*arguments, steps))
-        trials = range(len(job.rates))
+        trials = range(len(job.learning_rates))
         return lambda: [[(W[trial].T, b[trial][:, None]) for W, b in layers] for trial in trials]
 
     return train

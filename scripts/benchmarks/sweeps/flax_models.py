@@ -1,6 +1,6 @@
-"""A user's flax model at several rates: python -m benchmarks.flax_models MODEL CONTESTANT DATA.
+"""Trains a flax model at several learning rates. The arguments are MODEL CONTESTANT DATA.
 
-Prints the seconds of training and of compiling, and each trial's final cost.
+Prints the seconds spent training and compiling, and each trial's final cost.
 """
 
 import json

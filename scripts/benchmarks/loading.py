@@ -1,14 +1,13 @@
 """Time and peak memory of loading, at two sizes ten times apart.
 
-    python scripts/measure_loading.py
+    scripts/run scripts/benchmark loading
 
 Each case runs in a fresh process: read, split, fit the preprocessing, and encode every row.
 Memory is the rise in peak resident size over that of the imports. Linux and macOS only.
 """
 
+import argparse
 import multiprocessing
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -20,9 +19,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from benchmarks.common import print_header, print_row
+from benchmarks.measured import peak_bytes
 from zoo.data import Reading, fit_inputs, fit_target, read, split
-
-REPEATS = 3
 
 
 def write_table(path: Path, rows: int) -> None:
@@ -53,21 +52,16 @@ def write_images(folder: Path, count: int) -> None:
         Image.fromarray(random.integers(0, 256, (64, 64, 3), dtype=np.uint8)).save(path)
 
 
-def peak_megabytes() -> float:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
-
-
 def load(path: Path, reading: Reading) -> tuple[float, float, float]:
     """CPU seconds, megabytes at the peak, and megabytes of encoded inputs."""
-    before, start = peak_megabytes(), time.process_time()
+    before, start = peak_bytes(), time.process_time()
     dataset = read(path, **reading)
     target = fit_target(dataset, None, one_hot=False)
     parts = split(dataset, 0.1, stratify=target.task == "classes")
     inputs, x = fit_inputs(parts[0], True, target.encode(parts[0]), "pixels", np.float32)
     encoded = [x, inputs.encode(parts[1], np.float32)]
     seconds = time.process_time() - start
-    return seconds, peak_megabytes() - before, sum(x.nbytes for x in encoded) / 1e6
+    return seconds, (peak_bytes() - before) / 1e6, sum(x.nbytes for x in encoded) / 1e6
 
 
 def in_new_process(function: Callable[..., Any], *args: object) -> Any:
@@ -75,22 +69,22 @@ def in_new_process(function: Callable[..., Any], *args: object) -> Any:
         return pool.submit(function, *args).result()
 
 
-def main() -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--rounds", type=int, default=3, help="the median is reported")
+
+
+def run(args: argparse.Namespace) -> None:
     cases: list[tuple[str, Callable[[Path, int], None], int, Reading]] = [
         ("table.csv", write_table, 100_000, {"target": "price"}),
         ("table.parquet", write_table, 100_000, {"target": "price"}),
         ("images", write_images, 1800, {}),
     ]
-    print("| Data | Rows | CPU s | Peak MB | Encoded MB |\n| --- | ---: | ---: | ---: | ---: |")
+    print_header("Data", "Rows", "CPU s", "Peak MB", "Encoded MB")
     for name, write, fewest, reading in cases:
         for rows in (fewest, 10 * fewest):
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder) / name
                 in_new_process(write, path, rows)  # a child would inherit this one's peak
-                runs = [in_new_process(load, path, reading) for _ in range(REPEATS)]
+                runs = [in_new_process(load, path, reading) for _ in range(args.rounds)]
             seconds, peak, encoded = np.median(runs, axis=0)
-            print(f"| {name} | {rows:,} | {seconds:.2f} | {peak:,.0f} | {encoded:,.0f} |")
-
-
-if __name__ == "__main__":
-    main()
+            print_row(name, f"{rows:,}", f"{seconds:.2f}", f"{peak:,.0f}", f"{encoded:,.0f}")

@@ -3,12 +3,14 @@
 import torch
 from torch.nn import functional
 
-from benchmarks.work import Job, Trainer
+from benchmarks.speed.workloads import Job, Trainer
 
 
 def trainer(job: Job) -> Trainer:
-    device, trials = "cuda" if torch.cuda.is_available() else "cpu", len(job.rates)
-    x, y, rates = (torch.tensor(a, device=device) for a in (job.x, job.y, job.rates[:, None, None]))
+    device, trials = "cuda" if torch.cuda.is_available() else "cpu", len(job.learning_rates)
+    x, y, rates = (
+        torch.tensor(a, device=device) for a in (job.x, job.y, job.learning_rates[:, None, None])
+    )
     batches = None if job.batches is None else torch.tensor(job.batches, device=device).long()
     start = [torch.tensor(a.T.copy(), device=device) for layer in job.start for a in layer]
 
@@ -23,7 +25,7 @@ def trainer(job: Job) -> Trainer:
 
     def train(steps: int):
         params = [value.repeat(trials, 1, 1).requires_grad_() for value in start]
-        # The fused Adam has one rate. So it sums the moves at rate 1, and each trial scales them.
+        # The fused Adam has one learning rate, so it sums updates at 1 and each trial scales them.
         moves = [torch.zeros_like(value) for value in params]
         adam = torch.optim.Adam(moves, lr=1, fused=True)
         for step in range(steps):
@@ -39,8 +41,8 @@ def trainer(job: Job) -> Trainer:
                 adam.step()
                 for value, first, move in zip(params, start, moves, strict=True):
                     torch.addcmul(first, rates, move, out=value)
-        found = [value.detach().cpu().numpy() for value in params]
-        pairs = list(zip(found[::2], found[1::2], strict=True))
+        arrays = [value.detach().cpu().numpy() for value in params]
+        pairs = list(zip(arrays[::2], arrays[1::2], strict=True))
         return lambda: [[(W[trial].T, b[trial].T) for W, b in pairs] for trial in range(trials)]
 
     return train

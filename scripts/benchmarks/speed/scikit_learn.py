@@ -6,7 +6,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from sklearn.neural_network import MLPClassifier
 
-from benchmarks.work import Job, Layers, Trainer
+from benchmarks.speed.workloads import Job, Layers, Trainer
 
 
 class _FromStart(MLPClassifier):
@@ -18,15 +18,17 @@ class _FromStart(MLPClassifier):
 
 
 def trainer(job: Job) -> Trainer:
-    # It takes no order of batches, so every epoch has the first one's. That saves it the shuffle.
+    # It cannot be given a batch order, so every epoch repeats the first and skips the shuffle.
     m = len(job.y)
     size = m if job.batches is None else job.batches.shape[1]
     order = np.arange(m) if job.batches is None else job.batches.ravel()[:m]
     x, y = job.x[order], job.y[order, 0] if job.y.shape[1] == 1 else job.y[order].argmax(axis=1)
-    pool = Parallel(n_jobs=-1 if len(job.rates) > 1 else 1)
+    pool = Parallel(n_jobs=-1 if len(job.learning_rates) > 1 else 1)
 
     def train(steps: int):
-        jobs = (delayed(_fit)(x, y, job.start, lr, size, steps * size // m) for lr in job.rates)
+        jobs = (
+            delayed(_fit)(x, y, job.start, lr, size, steps * size // m) for lr in job.learning_rates
+        )
         trained = pool(jobs)
         return lambda: trained
 

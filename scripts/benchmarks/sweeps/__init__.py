@@ -1,0 +1,1 @@
+"""`scripts/benchmark sweeps`, and the programs that it times."""

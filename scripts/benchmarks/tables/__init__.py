@@ -1,0 +1,1 @@
+"""`scripts/benchmark tables`, with its data sets and peer libraries."""

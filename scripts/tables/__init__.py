@@ -1,1 +1,0 @@
-"""The tables and the contestants of `scripts/compare_tables.py`."""
