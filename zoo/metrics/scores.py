@@ -5,14 +5,14 @@ scikit-learn computes them. It is slow to import, so each function imports it wh
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int, Shaped
 
 from zoo.data import Dataset, Target
-from zoo.display import Row
+from zoo.display import Row, number
 from zoo.metrics import intervals
 from zoo.metrics.intervals import Influence, Interval
 
@@ -92,6 +92,34 @@ def headline(target: Target, scores: Scores) -> str:
 def by_class(target: Target, outputs: Outputs) -> Float[np.ndarray, "m classes"]:
     """One probability per class, even if a binary classifier has a single output."""
     return np.hstack([1 - outputs, outputs]) if len(target.classes) > target.width else outputs
+
+
+def table(
+    scores: Mapping[str, Scores], rows: Mapping[str, int], headline: str
+) -> tuple[list[str], list[list[Any]]]:
+    """Returns a header and rows, with one column per split and the baseline of the last split.
+
+    Training scores have no intervals unless they are the only scores. `cost` is omitted: it may
+    include a penalty or class weights, so it cannot be compared across splits.
+    """
+    last = list(scores.values())[-1]
+    names = [name for name in dict.fromkeys([headline, *last]) if name != "cost"]
+
+    def cell(part: str, name: str) -> str:
+        text, (low, high) = number(scores[part][name]), scores[part].intervals[name]
+        omit_interval = math.isnan(low) or (part == "train" and len(scores) > 1)
+        return text if omit_interval else f"{text} ({number(low)} to {number(high)})"
+
+    body = [
+        [
+            name.replace("_", " "),
+            *(cell(part, name) for part in scores),
+            number(last.baseline[name]),
+        ]
+        for name in names
+    ]
+    header = ["metric", *(part.replace("_", " ") for part in scores), "baseline"]
+    return header, [*body, ["rows", *(f"{rows[p]:,}" for p in scores), ""]]
 
 
 _Metric = tuple[str, float, Interval]
@@ -178,7 +206,7 @@ def _class_indices(target: Target, values: Values) -> Int[np.ndarray, "m columns
     """Each row's class index or, for a multi-label target, its 0 or 1 for each label."""
     if target.task == "labels":
         return values
-    index = {label: number for number, label in enumerate(target.classes)}
+    index = {label: i for i, label in enumerate(target.classes)}
     return np.array([index[label] for label in values.tolist()])[:, None]
 
 

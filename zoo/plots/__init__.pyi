@@ -1,11 +1,11 @@
 from .models import decision_boundary as decision_boundary
 from .models import network as network
 from .models import pictures as pictures
+from .runs import calibration as calibration
+from .runs import importance as importance
 from .runs import learning_curve as learning_curve
 from .runs import mistakes as mistakes
 from .runs import predictions as predictions
-from .scores import calibration as calibration
-from .scores import importance as importance
 from .style import COLOURS as COLOURS
 from .style import LINES as LINES
 from .style import MARKERS as MARKERS
