@@ -25,7 +25,7 @@ def load(experiment):
 
 def test_zoo_data_gives_the_real_sets(load, real_data, monkeypatch):
     monkeypatch.setenv("ZOO_DATA", str(real_data))
-    tasks = [*load("pictures"), *load("ages"), load("houses", ["bedrooms", "zipcode"], [])]
+    tasks = [*load("image_tasks"), *load("ages"), load("houses", ["bedrooms", "zipcode"], [])]
     assert [len(task.train) + len(task.test) for task in tasks] == [1800, 10_000, 4936, 4177, 21613]
     assert tasks[3].train.y.min() % 1 == 0.5  # years, not rings
 
@@ -59,7 +59,7 @@ def test_the_verdict_follows_the_users_data(experiment, tmp_path):
     [
         (["--data", "nowhere"], "no file or folder 'nowhere'"),
         (["--data", "iris"], "needs images"),
-        (["--positive", "cat"], "Name that with --data"),
+        (["--positive", "cat"], "Pass that with --data"),
     ],
 )
 def test_bad_data_is_refused(experiment, capsys, args, message):
