@@ -25,7 +25,7 @@ def load(experiment):
 
 def test_zoo_data_gives_the_real_sets(load, real_data, monkeypatch):
     monkeypatch.setenv("ZOO_DATA", str(real_data))
-    tasks = [*load("pictures"), *load("ages"), load("houses", ["bedrooms", "zipcode"], [])]
+    tasks = [*load("image_tasks"), *load("ages"), load("houses", ["bedrooms", "zipcode"], [])]
     assert [len(task.train) + len(task.test) for task in tasks] == [1800, 10_000, 4936, 4177, 21613]
     assert tasks[3].train.y.min() % 1 == 0.5  # years, not rings
 
@@ -50,16 +50,16 @@ def test_the_verdict_follows_the_users_data(experiment, tmp_path):
     table = pd.DataFrame({"weight": random.normal(size=100), "age": np.full(100, 3.5)})
     table.loc[0, "age"] = 4.5
     table.to_csv(tmp_path / "pets.csv", index=False)
-    found = experiment("age", "--data", tmp_path / "pets.csv", "--target", "age")
-    assert "pets.csv" in found.data and not found.holds[0]
+    result = experiment("age", "--data", tmp_path / "pets.csv", "--target", "age")
+    assert "pets.csv" in result.data and not result.holds[0]
 
 
 @pytest.mark.parametrize(
     ("args", "message"),
     [
         (["--data", "nowhere"], "no file or folder 'nowhere'"),
-        (["--data", "iris"], "needs pictures"),
-        (["--positive", "cat"], "Name that with --data"),
+        (["--data", "iris"], "needs images"),
+        (["--positive", "cat"], "Pass that with --data"),
     ],
 )
 def test_bad_data_is_refused(experiment, capsys, args, message):
