@@ -1,4 +1,4 @@
-"""The failures and warnings that are the user's to act on, and the wording that they share."""
+"""The errors and warnings that a user can act on, and helpers for writing their messages."""
 
 import difflib
 import inspect
@@ -8,29 +8,67 @@ from dataclasses import dataclass
 
 from zoo.config.spelling import spelled
 
-_MOST_CHOICES_SHOWN = 12
+_MAX_LISTED_CHOICES = 12
 
 
 class InputError(ValueError):
-    """Bad data, a bad option or a bad file. The message names the cause and the cure."""
+    """Raised for bad data, a bad option or a bad file.
+
+    Args:
+        message: The cause and how to fix it. Outside the command line, flags such as `--lr` are
+            rewritten as keywords.
+
+    Examples:
+        >>> import zoo
+        >>> zoo.train("iris", steps=10, epochs=10)
+        Traceback (most recent call last):
+        zoo.errors.InputError: Both `steps` and `epochs` were given. Give one of them.
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__(spelled(message))
 
 
 class DivergedError(ArithmeticError):
-    """Training blew up, so there is no model to return."""
+    """Raised when the cost overflows or blows up, so that there is no model to return.
+
+    Args:
+        message: What happened, and the learning rate or other fix to try.
+
+    Examples:
+        >>> import zoo
+        >>> try:
+        ...     zoo.train("iris", hidden=8, steps=200, lr=1e30)
+        ... except zoo.DivergedError as error:
+        ...     print(str(error).partition(":")[0])
+        Training diverged
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__(spelled(message))
 
 
 class ZooWarning(UserWarning):
-    """There is a result, and a reason to doubt it."""
+    """The category of warnings about the data, or about how far a result can be trusted.
+
+    Examples:
+        >>> import warnings, zoo
+        >>> with warnings.catch_warnings(record=True, action="always") as caught:
+        ...     _ = zoo.train("iris", test="iris", hidden=8, steps=200)
+        >>> [warning.category.__name__ for warning in caught]
+        ['ZooWarning']
+    """
 
 
 @dataclass(frozen=True)
 class Advice:
+    """One entry of `Run.advice` or `Run.warnings`.
+
+    Attributes:
+        kind: A short name for programs to match, such as `"overfitting"` or `"leak"`.
+        message: The problem and its fix, in words.
+    """
+
     kind: str
     message: str
 
@@ -42,7 +80,7 @@ class Advice:
 
 
 def warn(advice: Iterable[Advice]) -> None:
-    """Each is raised at the caller's own line: the first outside this package."""
+    """Issues each as a `ZooWarning`, attributed to the first calling line outside this package."""
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "zoo":
         level, frame = level + 1, frame.f_back
@@ -51,7 +89,7 @@ def warn(advice: Iterable[Advice]) -> None:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def unknown(kind: str, name: object, choices: Iterable[object]) -> InputError:
@@ -59,6 +97,6 @@ def unknown(kind: str, name: object, choices: Iterable[object]) -> InputError:
     names = [str(choice) for choice in choices]
     nearest = difflib.get_close_matches(str(name), names, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    shown = ", ".join(names[:_MOST_CHOICES_SHOWN])
-    more = ", …" if len(names) > _MOST_CHOICES_SHOWN else ""
+    shown = ", ".join(names[:_MAX_LISTED_CHOICES])
+    more = ", …" if len(names) > _MAX_LISTED_CHOICES else ""
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {shown}{more}.")

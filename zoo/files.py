@@ -1,4 +1,4 @@
-"""The files that the zoo writes: each appears whole or not at all, and is checked when read."""
+"""File helpers. Every file is written atomically, and validated when it is read."""
 
 import csv
 import hashlib
@@ -34,7 +34,7 @@ class _Versioned:
 
 @contextmanager
 def atomically(path: Path) -> Iterator[IO[bytes]]:
-    """The file takes its name only once it is complete and on the disk."""
+    """Opens a temporary file, which is renamed to `path` once it is complete and on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
@@ -63,7 +63,7 @@ def read_versioned(
     migrations: Mapping[int, Callable[[Any], Any]] | None = None,
     object_hook: Callable[[dict[str, Any]], Any] | None = None,
 ) -> T:
-    """A JSON file of ours as the dataclass `shape`. `migrations[n]` takes version n to n + 1."""
+    """Reads a JSON file as the dataclass `shape`. `migrations[n]` converts version n to n + 1."""
     from pydantic import TypeAdapter, ValidationError
 
     text = path.read_bytes()
@@ -89,12 +89,12 @@ def read_versioned(
 
 
 def named_arrays(archive: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Under NumPy before 2.2, release 0.1.0 stored the keyword `allow_pickle` as an array."""
+    """Skips `allow_pickle`, which release 0.1.0 stored as an array under NumPy before 2.2."""
     return {name: archive[name] for name in archive if name != "allow_pickle"}
 
 
 def read_spare(path: Path) -> dict[str, np.ndarray] | None:
-    """The arrays of an .npz that can be computed again, so that a damaged one counts as none."""
+    """Reads the arrays of an .npz file. Returns None if it is missing or damaged."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             return named_arrays(arrays)
@@ -109,7 +109,7 @@ def cache_folder() -> Path:
 def cached(
     name: str, identity: object, compute: Callable[[], dict[str, np.ndarray]]
 ) -> dict[str, np.ndarray]:
-    """The cache only saves time, so one that is absent, damaged or unwritable is no error."""
+    """Caches `compute()` on disk. A missing, damaged or unwritable cache is ignored."""
     file = f"{name}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}.npz"
     with suppress(OSError, RuntimeError):
         if arrays := read_spare(cache_folder() / file):
@@ -121,7 +121,7 @@ def cached(
 
 
 def require_writable(folder: Path) -> None:
-    """Tries it out, and leaves nothing behind."""
+    """Checks by creating a temporary file, and leaves nothing behind."""
     existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     try:
         tempfile.TemporaryFile(dir=existing).close()

@@ -7,11 +7,11 @@ from zoo.config import OPTIONS, Search
 from zoo.config.spelling import flag, from_command_line
 from zoo.errors import InputError, unknown
 
-_SHORTEST_WITH_A_TYPO = 4
+_MIN_TYPO_LENGTH = 4
 
 
 def checked(keywords: Mapping[str, Any], group: type) -> dict[str, Any]:
-    """Those of `group` that were given, each in its usual form. None counts as left out."""
+    """Validates and normalises keywords of the TypedDict `group`. Drops those that are None."""
     for name in keywords:
         if name not in group.__annotations__:
             raise unknown_option(name, group.__annotations__)
@@ -33,11 +33,12 @@ def checked_value(name: str, value: Any) -> Any:
 
 
 def part(keywords: Mapping[str, Any], group: type) -> Any:
+    """Selects the keywords that the TypedDict `group` declares."""
     return {name: value for name, value in keywords.items() if name in group.__annotations__}
 
 
 def unknown_option(name: str, known: Collection[str], where: str = "") -> InputError:
-    """Suggests only what a typo explains: `--dropout` is not `--drop`, nor `--l1` `--lr`."""
+    """Suggests another option only for a likely typo: not `--drop` for `--dropout`."""
     spell = flag if from_command_line.get() and not where else str
     typed = name.lower().replace("-", "_")
     near = [option for option in known if _is_typo(typed, option)]
@@ -52,11 +53,11 @@ def unknown_option(name: str, known: Collection[str], where: str = "") -> InputE
 
 
 def _is_typo(typed: str, option: str) -> bool:
-    """One letter is added, dropped or changed, or two are swapped."""
+    """Whether they differ by one added, dropped or changed letter, or by two swapped letters."""
 
     def shortened(word: str) -> set[str]:
         return {word, *(word[:i] + word[i + 1 :] for i in range(len(word)))}
 
-    if min(len(typed), len(option)) < _SHORTEST_WITH_A_TYPO:
+    if min(len(typed), len(option)) < _MIN_TYPO_LENGTH:
         return typed == option
     return bool(shortened(typed) & shortened(option))

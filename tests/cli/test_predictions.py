@@ -67,7 +67,7 @@ def test_a_replaced_model_leaves_none_of_its_plots(cli, folder, tmp_path):
         ("year", ["--interval", "90"], "between 0 and 1"),
         ("year", ["--interval", "0.999"], "held-out errors"),
         ("year", ["--threshold", "0.3"], "two classes"),
-        ("label", ["--interval", "0.9"], "for a quantity"),
+        ("label", ["--interval", "0.9"], "for regression"),
     ],
 )
 def test_what_cannot_be_given_is_refused(cli, folder, model, options, message):

@@ -63,7 +63,7 @@ def test_settings_that_come_to_the_same_training_are_trained_once():
         ({"validation": [0, 0.2]}, {}, "needs held-out rows"),
         ({"output": ["softmax", "linear"]}, {}, "cannot be compared"),
         ({"steps": zoo.log_range(1, 9)}, {"random": 2}, "List its values"),
-        ({"lr": [0.1, 0.2]}, {"optimizer": optax.adam(0.1)}, "has its own rate"),
+        ({"lr": [0.1, 0.2]}, {"optimizer": optax.adam(0.1)}, "has its own learning rate"),
         ({"schedule": ["cosine"] * 9 + ["cosin"]}, {"random": 1}, "Did you mean 'cosine'"),
         ({}, {"adaptive": 4, "halving": True}, "Leave out halving"),
     ],

@@ -69,7 +69,7 @@ def test_a_relu_output_never_starts_dead(hidden, init):
     chosen = {"output": "relu", "hidden": hidden, "scale": False} | ({"init": init} if init else {})
     problem, recipe = resolved(5 + X[:256], AGES[:256], **chosen)
     for seed in range(200):
-        params = recipe.start.params(recipe.net, problem, seed)
+        params = recipe.initializer.params(recipe.net, problem, seed)
         A = problem.train.x.T
         for l in recipe.net.layers:
             A = np.maximum(params[f"W{l}"] @ A + params[f"b{l}"], 0)
@@ -89,7 +89,7 @@ def test_a_relu_output_is_given_only_targets_that_it_can_reach():
 )
 def test_the_first_answer_is_the_classes_shares(options, shares):
     problem, recipe = resolved(X, np.repeat([0, 1, 2], [540, 48, 12]), hidden=(), **options)
-    params = recipe.start.params(recipe.net, problem, 0)
+    params = recipe.initializer.params(recipe.net, problem, 0)
     answer = nn.predict(params, recipe.net, problem.train.x[:1].T)
     np.testing.assert_allclose(answer[:, 0], shares, rtol=1e-5)
 

@@ -160,8 +160,8 @@ def test_only_a_rough_relation_gives_a_number_one_hot_values():
         + 9 * random.normal(size=60)[x[:, 1].astype(int)]
         + random.normal(size=3000)
     )
-    found = fit_bins(x, y[:, None], range(3), 16, 100)
-    assert [(len(bins.edges), len(bins.values)) for bins in found] == [(17, 0), (17, 60), (17, 0)]
+    fitted = fit_bins(x, y[:, None], range(3), 16, 100)
+    assert [(len(bins.edges), len(bins.values)) for bins in fitted] == [(17, 0), (17, 60), (17, 0)]
 
 
 @pytest.mark.parametrize(
@@ -178,9 +178,7 @@ def test_only_a_rough_relation_gives_a_number_one_hot_values():
 )
 def test_naming_a_network_or_a_training_gives_exactly_that(options, is_default):
     data = zoo.read("diabetes")
-    assert (
-        candidates.is_default(options, data, zoo.data.fit_target(data, None, False)) == is_default
-    )
+    assert candidates.is_default(options, data) == is_default
 
 
 def test_merged_networks_give_their_weighted_sum():
@@ -188,18 +186,18 @@ def test_merged_networks_give_their_weighted_sum():
     nets = [nn.deep((3, *hidden, 2), output="linear") for hidden in ((4, 2), (1, 5))]
     members = [jax.device_get(nn.init(net, 1)) for net in nets]
     W, b = np.arange(6.0).reshape(2, 3), np.array([[1.0], [-2]])
-    merged = fitting.with_line(fitting.summed(members, [0.3, 2]), W, b)
+    merged = fitting.with_linear_term(fitting.weighted_sum(members, [0.3, 2]), W, b)
     first, second = (nn.predict(params, net, X) for params, net in zip(members, nets, strict=True))
-    found = nn.predict(merged, nn.architecture_of(merged, output="linear"), X)
-    np.testing.assert_allclose(found, 0.3 * first + 2 * second + W @ X + b, atol=1e-5)
+    predicted = nn.predict(merged, nn.architecture_of(merged, output="linear"), X)
+    np.testing.assert_allclose(predicted, 0.3 * first + 2 * second + W @ X + b, atol=1e-5)
 
 
 def test_stacking_shrinks_an_overconfident_candidate_and_ignores_a_useless_one():
     random = np.random.default_rng(0)
     Z = random.normal(size=(20_000, 1))
     y = (random.uniform(size=Z.shape) < 1 / (1 + np.exp(-Z))).astype(float)
-    departures = np.stack([4 * Z, random.normal(size=Z.shape)], axis=2)
+    offsets = np.stack([4 * Z, random.normal(size=Z.shape)], axis=2)
     weights = stacking.fit_weights(
-        stacking.OutOfFold(0 * Z, departures, y, np.ones(len(y))), "sigmoid"
+        stacking.OutOfFold(0 * Z, offsets, y, np.ones(len(y))), "sigmoid"
     )
     np.testing.assert_allclose(weights, [0.25, 0], atol=0.02)

@@ -1,4 +1,4 @@
-"""Each line of advice appears when it should, and typing its cure really cures."""
+"""Each line of advice appears when it should, and its suggested fix works."""
 
 import ast
 import re
@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 import zoo
 from zoo import nn
-from zoo.training.advice.diagnostics import trivial_loss
+from zoo.training.advice.diagnostics import baseline_loss
 from zoo.training.encoded import Examples
 
 pytestmark = pytest.mark.slow
@@ -33,12 +33,12 @@ def kinds(run):
     return [advice.kind for advice in run.advice]
 
 
-def cured(options, message):
+def fixed(options, message):
     """The options that a user would type after reading the message."""
-    cure = re.search(r"(?:[Uu]se \w+=|Leave out `).*", message)[0]
-    if "recipe='auto'" in cure or cure == "Leave out `init`.":
+    fix = re.search(r"(?:[Uu]se \w+=|Leave out `).*", message)[0]
+    if "recipe='auto'" in fix or fix == "Leave out `init`.":
         return {k: v for k, v in options.items() if k not in ("recipe", "init", "lr")}
-    keywords = re.findall(r"(\w+)=('[\w-]+'|[\w.+-]*\w)", cure)
+    keywords = re.findall(r"(\w+)=('[\w-]+'|[\w.+-]*\w)", fix)
     return options | {name: ast.literal_eval(value) for name, value in keywords}
 
 
@@ -55,7 +55,7 @@ def headline(run):
         ("dead", "too high", SIGNS, {**AUTO, "lr": 2}),
         ("dead", "not scaled", LARGE, TEXTBOOK),
         ("dead", "the output", PRICES, {"recipe": "textbook", "model": "age", "init": "zeros"}),
-        ("dead", "long step", PRICES, {"recipe": "textbook", "model": "age", "lr": 0.4}),
+        ("dead", "large update", PRICES, {"recipe": "textbook", "model": "age", "lr": 0.4}),
         ("vanishing", "labels' entropy", SIGNS, {**DEEP, "init": "small"}),
         ("vanishing", "labels' entropy", SIGNS, {**DEEP, "activation": "sigmoid"}),
         ("stuck", "stuck at 0.688, the labels' entropy", SIGNS, {**AUTO, "lr": 1e-7}),
@@ -63,49 +63,49 @@ def headline(run):
         ("baseline", "no hidden layer", SIGNS, {"model": "logistic"}),
     ],
 )
-def test_the_root_cause_alone_is_named_and_its_cure_works(kind, words, data, options):
+def test_the_root_cause_alone_is_named_and_its_fix_works(kind, words, data, options):
     sick = zoo.train(data, **options)
     assert kinds(sick) == [kind]
     message = sick.advice[0].message
     assert words in message
     assert "\n" not in message
-    well = zoo.train(data, **cured(options, message))
+    well = zoo.train(data, **fixed(options, message))
     assert well.advice == ()
     assert headline(well) > 0.85 > headline(sick)
 
 
-def test_divergence_names_a_rate_that_works():
+def test_divergence_names_a_learning_rate_that_works():
     options = {**TEXTBOOK, "lr": 50}
     with pytest.raises(zoo.DivergedError) as error:
         zoo.train(NOISY, **options)
-    assert headline(zoo.train(NOISY, **cured(options, str(error.value)))) > 0.4
+    assert headline(zoo.train(NOISY, **fixed(options, str(error.value)))) > 0.4
 
 
-def test_overfitting_and_its_cure():
+def test_overfitting_and_its_fix():
     options = {**AUTO, "l2": 0, "keep": "last"}
     sick = zoo.train(NOISY, **options)
     assert kinds(sick) == ["overfitting"]
-    well = zoo.train(NOISY, **cured(options, sick.advice[0].message))
+    well = zoo.train(NOISY, **fixed(options, sick.advice[0].message))
     assert well.advice == ()
     assert headline(well) > headline(sick) + 0.1
 
 
-def test_memorising_a_wide_table_is_cured_by_the_penalty():
+def test_memorising_a_wide_table_is_fixed_by_the_penalty():
     x = np.random.default_rng(1).normal(size=(300, 200))
     data = (x, x[:, :5].sum(axis=1) + x[:, 5] * x[:, 6])
     options = {"hidden": 64, "l2": 0, "validation": 0.4, "init": "he"}  # with no ridge start
     sick = zoo.train(data, **options)
     assert kinds(sick) == ["overfitting"]
     assert (
-        headline(zoo.train(data, **cured(options, sick.advice[0].message))) > headline(sick) + 0.1
+        headline(zoo.train(data, **fixed(options, sick.advice[0].message))) > headline(sick) + 0.1
     )
 
 
-def test_wild_targets_are_cured_by_the_absolute_loss():
+def test_wild_targets_are_fixed_by_the_absolute_loss():
     data, clean = (X, X[:, 0] + 200 * (np.arange(400) % 100 == 0)), (X, X[:, 0])
     sick = zoo.train(data, test=clean, **AUTO)
     assert kinds(sick) == ["baseline"]
-    well = zoo.train(data, test=clean, **cured(AUTO, sick.advice[0].message))
+    well = zoo.train(data, test=clean, **fixed(AUTO, sick.advice[0].message))
     assert well.scores["test"]["r2"] > 0.9 > sick.scores["test"]["r2"]
 
 
@@ -115,7 +115,7 @@ def test_a_rare_class_that_is_never_predicted():
     y = (random.random(4000) < np.where(x[:, 0] > 0, 0.25, 0.01)).astype(int)
     sick = zoo.train((x, y), model="logistic")
     assert kinds(sick) == ["baseline"]
-    well = zoo.train((x, y), **cured({"model": "logistic"}, sick.advice[0].message))
+    well = zoo.train((x, y), **fixed({"model": "logistic"}, sick.advice[0].message))
     assert well.advice == ()
     exact = LogisticRegression(class_weight="balanced").fit(x, y).predict(x)[y == 1].mean()
     assert well.model.predict(x)[y == 1].mean() == pytest.approx(exact, abs=0.02)
@@ -169,4 +169,4 @@ def test_the_baseline_is_the_best_constant_under_the_networks_own_loss(loss, del
     expected = np.mean(weights * (huber if loss == "huber" else errors), axis=0).min()
     net = zoo.nn.Architecture((1, 1), (), "linear", loss, huber_delta=delta)
     examples = Examples(y, y, weights if is_weighted else None)
-    assert trivial_loss(net, examples, examples) == pytest.approx(expected, rel=1e-4)
+    assert baseline_loss(net, examples, examples) == pytest.approx(expected, rel=1e-4)

@@ -118,8 +118,8 @@ def test_where_a_dot_may_go(augment, places):
     images = np.zeros((300, 10, 16, 1), np.uint8)
     images[:, 5, 4] = 1
     how = augmentation.settings(augment)
-    found = augmentation.augmented(images.reshape(300, -1), (10, 16, 1), jax.random.key(0), **how)
-    assert {divmod(int(place), 16) for place in np.argmax(found, axis=1)} == places
+    moved = augmentation.augmented(images.reshape(300, -1), (10, 16, 1), jax.random.key(0), **how)
+    assert {divmod(int(place), 16) for place in np.argmax(moved, axis=1)} == places
 
 
 def shapes(kind, m=400):

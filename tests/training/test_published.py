@@ -44,8 +44,8 @@ def test_cat_curves(cli, real_data, published, tmp_path, name, gradients, path):
     options = [*textbook(expected["recipe"]), "--gradients", gradients, path]
     result = cli("train", *photos, *options, "--out", tmp_path).json
     assert result["gram"] == (path == "--gram")
-    found = costs(tmp_path, expected["recipe"])
-    np.testing.assert_allclose(found, expected["costs"], rtol=0, atol=1e-6)
+    measured = costs(tmp_path, expected["recipe"])
+    np.testing.assert_allclose(measured, expected["costs"], rtol=0, atol=1e-6)
     correct = [result["train"]["accuracy"] * 209, result["test"]["accuracy"] * 50]
     assert correct == pytest.approx(expected["correct"], abs=1e-9)
 
@@ -55,5 +55,5 @@ def test_planar_curve_through_step_7000(cli, published, tmp_path, gradients):
     expected = published["planar"]
     options = [*textbook(expected["recipe"]), "--gradients", gradients]
     assert cli("train", "flower", *options, "--out", tmp_path).status == 0
-    found = costs(tmp_path, expected["recipe"])
-    np.testing.assert_allclose(found[:8], expected["costs"][:8], rtol=0, atol=1e-6)
+    measured = costs(tmp_path, expected["recipe"])
+    np.testing.assert_allclose(measured[:8], expected["costs"][:8], rtol=0, atol=1e-6)

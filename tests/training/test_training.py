@@ -227,7 +227,7 @@ def test_options_that_make_no_sense_are_refused(options, message):
             optax.adamw(optax.cosine_decay_schedule(0.03, 20)),
         ),
     ],
-    ids=["adagrad", "muon", "a function of the rate"],
+    ids=["adagrad", "muon", "a function of the learning rate"],
 )
 def test_an_optax_optimizer_sees_the_parameters_as_they_are(float64, given, options, plain):
     """The inputs are wide, where the Gram shortcut would be wrong for these."""

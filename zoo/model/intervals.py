@@ -16,26 +16,26 @@ from jaxtyping import Float, Int, Num
 from zoo.errors import InputError
 
 _SCREENING_BINS, _BIN_COUNTS = 6, (2, 4, 6, 12, 24, 48)
-"""A number is chosen at one resolution, and its factor gets the resolution that suits it."""
+"""Features are compared at one resolution. The chosen one is then tried at each bin count."""
 _PRIOR_ROWS = 1
-"""A bin's factor is shrunk towards 1, as if it also had this many typical rows."""
+"""A bin's factor is shrunk towards 1, as if the bin also had this many typical rows."""
 _MAX_FACTORS = 8
-_MAX_KEPT = 1999
+_MAX_STORED_ERRORS = 1999
 
 Column = Float[np.ndarray, " m"]
-Rows = Num[np.ndarray, "m k"]
+EncodedRows = Num[np.ndarray, "m k"]
 
 
 @dataclass(frozen=True)
-class Factor:
+class WidthFactor:
     """A piecewise-linear function, which is constant beyond its outer knots."""
 
     feature: int | None
-    """Its argument's place in an encoded row. None stands for the prediction."""
+    """The index of its argument in an encoded row. None means that it is the prediction."""
     knots: tuple[float, ...]
     values: tuple[float, ...]
 
-    def __call__(self, x: Rows, predicted: Column) -> Column:
+    def __call__(self, x: EncodedRows, predicted: Column) -> Column:
         argument = predicted if self.feature is None else x[:, self.feature]
         return np.asarray(np.interp(argument, self.knots, self.values))
 
@@ -44,20 +44,20 @@ class Factor:
 class Residuals:
     """The held-out errors for one regression target."""
 
-    factors: tuple[Factor, ...]
+    factors: tuple[WidthFactor, ...]
     scaled: tuple[float, ...]
-    """The errors divided by the factors, sorted. Of many, evenly spaced quantiles are kept."""
+    """The sorted errors, divided by the factors. If there are many, only quantiles are kept."""
 
-    def interval(self, x: Rows, predicted: Column, level: float) -> tuple[Column, Column]:
-        """A new error is as likely to fall in any of the n + 1 gaps that n old ones leave."""
+    def interval(self, x: EncodedRows, predicted: Column, level: float) -> tuple[Column, Column]:
+        """A new error is equally likely to fall in each of the n + 1 gaps between n old ones."""
         n = len(self.scaled)
-        beyond = round((n + 1) * (1 - level) / 2, 9)  # gaps, on each side
+        beyond = round((n + 1) * (1 - level) / 2, 9)  # the number of gaps outside, on each side
         if beyond < 1:
             needed = math.ceil(round(2 / (1 - level), 6)) - 1
-            more_rows = ", or train on more rows" if needed <= _MAX_KEPT else ""
+            more_rows = ", or train on more rows" if needed <= _MAX_STORED_ERRORS else ""
             raise InputError(
-                f"An interval of {level:g} needs {needed:,} held-out errors, and this model has "
-                f"{n:,}. Ask for a lower level{more_rows}."
+                f"An interval of {level:g} needs {needed:,} held-out errors, but this model has "
+                f"{n:,}. Use a lower level{more_rows}."
             )
         low, high = np.interp([beyond, n + 1 - beyond], np.arange(1, n + 1), self.scaled)
         spread = math.prod(factor(x, predicted) for factor in self.factors)
@@ -65,22 +65,22 @@ class Residuals:
 
 
 def fit_residuals(
-    x: Rows, true: Column, predicted: Column, is_category: Mapping[int, bool]
+    x: EncodedRows, true: Column, predicted: Column, is_category: Mapping[int, bool]
 ) -> Residuals:
     """Adds factors greedily, for as long as one clearly predicts the size of left-out errors.
 
     `is_category` has an entry for each feature of `x` that the width may depend on.
     """
 
-    def binned(feature: int | None, count: int) -> _Bins:
+    def binned(feature: int | None, count: int) -> _RowBins:
         if feature is not None and is_category[feature]:
-            return _Bins.of_codes(x[:, feature])
-        return _Bins.of_numbers(predicted if feature is None else x[:, feature], count)
+            return _RowBins.of_codes(x[:, feature])
+        return _RowBins.of_numbers(predicted if feature is None else x[:, feature], count)
 
     candidates = {feature: binned(feature, _SCREENING_BINS) for feature in (None, *is_category)}
     # The best of k useless candidates gains up to about 2·log(k) by chance.
     threshold = 2 * math.log(len(candidates) * len(_BIN_COUNTS))
-    scaled, factors = true - predicted, list[Factor]()
+    scaled, factors = true - predicted, list[WidthFactor]()
     while len(factors) < _MAX_FACTORS and np.ptp(sizes := np.sqrt(np.abs(scaled))):
         sizes /= sizes.mean()  # square roots, so that a few huge errors do not decide
         gains = {feature: bins.gain(sizes) for feature, bins in candidates.items()}
@@ -89,15 +89,17 @@ def fit_residuals(
         if bins.gain(sizes) < threshold:
             break
         means, left_out = bins.means(sizes)
-        factors.append(Factor(best, tuple(bins.knots.tolist()), tuple((means**2).tolist())))
-        # Like a new row's, each error is scaled by a factor that it had no part in.
+        factors.append(WidthFactor(best, tuple(bins.knots.tolist()), tuple((means**2).tolist())))
+        # Scale each error by a factor that was fitted without it, as a new row's would be.
         scaled = scaled / (factors[-1](x, predicted) * (left_out / means[bins.of_row]) ** 2)
-    if len(scaled) > _MAX_KEPT:
-        scaled = np.quantile(scaled, np.arange(1, _MAX_KEPT + 1) / (_MAX_KEPT + 1))
+    if len(scaled) > _MAX_STORED_ERRORS:
+        scaled = np.quantile(
+            scaled, np.arange(1, _MAX_STORED_ERRORS + 1) / (_MAX_STORED_ERRORS + 1)
+        )
     return Residuals(tuple(factors), tuple(np.sort(scaled).tolist()))
 
 
-class _Bins(NamedTuple):
+class _RowBins(NamedTuple):
     """Rows with the same category, or with nearby values of a number."""
 
     of_row: Int[np.ndarray, " m"]
@@ -105,21 +107,21 @@ class _Bins(NamedTuple):
     counts: Int[np.ndarray, " bins"]
 
     @staticmethod
-    def of_codes(codes: Column) -> "_Bins":
-        """Each code has its own knot. The first and last are for values that these rows lack."""
+    def of_codes(codes: Column) -> "_RowBins":
+        """One knot per category. The first and last knots are for categories not in these rows."""
         of_row = codes.astype(np.int32) + 1
         counts = np.bincount(of_row, minlength=of_row.max() + 2)
-        return _Bins(of_row, np.arange(len(counts)) - 1.0, counts)
+        return _RowBins(of_row, np.arange(len(counts)) - 1.0, counts)
 
     @staticmethod
-    def of_numbers(values: Column, count: int) -> "_Bins":
+    def of_numbers(values: Column, count: int) -> "_RowBins":
         ordered = np.sort(values)
         if len(edges := np.unique(ordered)) > count:
             edges = np.unique(ordered[np.arange(1, count + 1) * len(values) // count - 1])
         of_row = np.searchsorted(edges, values).astype(np.int8)
         counts = np.bincount(of_row)
         medians = ordered[np.cumsum(counts) - counts // 2 - 1]
-        return _Bins(of_row, medians.astype(np.float64), counts)
+        return _RowBins(of_row, medians.astype(np.float64), counts)
 
     def means(self, sizes: Column) -> tuple[Float[np.ndarray, " bins"], Column]:
         """Each bin's mean, and for each row the mean of the other rows in its bin."""

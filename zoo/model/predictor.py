@@ -21,20 +21,20 @@ from zoo.nn.lookup import Lookup
 
 HostParams = dict[str, Float[np.ndarray, "..."]]
 
-ROWS_AT_A_TIME = 256
-"""One size for any data, so that a row is rounded the same alone as in a batch."""
+BATCH_SIZE = 256
+"""Predictions always use this batch size, so that a row's rounding never depends on the others."""
 
 
 @contextmanager
 def numerics(dtype: str, precision: str = "full") -> Iterator[None]:
-    """Sets JAX's precision for this thread alone. Left to itself, a GPU or TPU rounds products."""
+    """Sets JAX's precision for this thread only. By default a GPU or TPU rounds matrix products."""
     products = "highest" if precision == "full" else "default"
     with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision(products):
         yield
 
 
 def batch_expansion(inputs: Inputs, dtype: str) -> Expansion | Lookup:
-    """What turns encoded rows into X inside a compiled function."""
+    """Returns the function that turns encoded rows into X inside a compiled program."""
     expansion, is_looked_up = inputs.expansion(dtype), inputs.is_looked_up
     if expansion.source is None or not is_looked_up.any():
         return expansion
@@ -46,19 +46,48 @@ def batch_expansion(inputs: Inputs, dtype: str) -> Expansion | Lookup:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Predictor:
+    """A trained model that takes raw data, as `Run.model` and `zoo.load` return it.
+
+    Attributes:
+        net: The architecture.
+        params: The parameters `W1`, `b1`, …, as NumPy arrays.
+        inputs: The preprocessing that was fitted on the training data.
+        target: The task, with the class labels or the target's scaling.
+        residuals: The held-out errors of each regression target, for `interval`.
+
+    Examples:
+        >>> import zoo
+        >>> model = zoo.train("iris", hidden=8, steps=200).model
+        >>> flower = [[5.1, 3.5, 1.4, 0.2]]
+        >>> model.predict(flower).tolist()
+        ['setosa']
+        >>> model.probabilities(flower).shape
+        (1, 3)
+        >>> model.evaluate("iris")["accuracy"] > 0.9
+        True
+        >>> model.export().call(model.encode(flower)).shape
+        (1, 3)
+    """
+
     net: nn.Architecture
     params: HostParams
     inputs: Inputs
     target: Target
     residuals: tuple[Residuals, ...] = ()
-    """For each quantity, if there were held-out rows."""
 
     def predict(
         self, x: Source, threshold: float | None = None, **reading: Unpack[Reading]
     ) -> metrics.Values:
-        """A prediction for each row of `x`, in the labels or units of the training data.
+        """Predicts the target for each row.
 
-        A blank row of a file gets NaN, or None among labels.
+        Args:
+            x: Raw inputs, in any form that `zoo.train` accepts.
+            threshold: The probability above which the positive class, or a label, is predicted.
+            **reading: Options for reading `x`, as for `zoo.read`.
+
+        Returns:
+            Predictions in the labels or units of the training data. A blank row of a file gets
+            NaN, or None in classification.
         """
         model, dataset = self.with_threshold(threshold), self.read(x, **reading)
         return with_blank_rows(model.answer_rows(dataset).predictions, dataset, self.target.task)
@@ -66,27 +95,75 @@ class Predictor:
     def interval(
         self, x: Source, level: float = 0.9, **reading: Unpack[Reading]
     ) -> tuple[metrics.Values, metrics.Values]:
-        """A low and a high for each row, between which a quantity lies with this probability."""
+        """Computes a conformal prediction interval for each row of a regression problem.
+
+        Args:
+            x: Raw inputs, in any form that `zoo.train` accepts.
+            level: The probability with which the true value should lie in the interval.
+            **reading: Options for reading `x`, as for `zoo.read`.
+
+        Returns:
+            The lower bounds and the upper bounds.
+
+        Raises:
+            InputError: If the model is a classifier, or has too few held-out errors for `level`.
+
+        Examples:
+            >>> import zoo
+            >>> model = zoo.train("diabetes", hidden=4, steps=50).model
+            >>> low, high = model.interval("diabetes", level=0.8)
+            >>> bool((low < high).all())
+            True
+        """
         dataset = self.read(x, **reading)
         low, high = self.interval_around(dataset, self.answer_rows(dataset).predictions, level)
         return with_blank_rows(low, dataset), with_blank_rows(high, dataset)
 
     def probabilities(self, x: Source, **reading: Unpack[Reading]) -> Float[np.ndarray, "m k"]:
-        """A column for each of `target.classes`. Independent sigmoids need not sum to 1."""
+        """Predicts the probability of each class or label.
+
+        Args:
+            x: Raw inputs, in any form that `zoo.train` accepts.
+            **reading: Options for reading `x`, as for `zoo.read`.
+
+        Returns:
+            One column for each of `target.classes`. With independent sigmoid outputs, a row need
+            not sum to 1.
+
+        Raises:
+            InputError: If the model is a regression model.
+        """
         if self.target.task == "quantity":
-            raise InputError("This model predicts a quantity, and has no probabilities.")
+            raise InputError("This is a regression model, so it has no probabilities.")
         dataset = self.read(x, **reading)
         return with_blank_rows(self.by_class(self.answer_rows(dataset).outputs), dataset)
 
     def evaluate(
         self, data: Source, threshold: float | None = None, **reading: Unpack[Reading]
     ) -> metrics.Scores:
-        """`cost` (the mean loss, with no penalty or class weights) and the task's metrics."""
+        """Scores the model on labelled data.
+
+        Args:
+            data: Inputs and targets, in any form that `zoo.train` accepts.
+            threshold: The probability above which the positive class, or a label, is predicted.
+            **reading: Options for reading `data`, as for `zoo.read`.
+
+        Returns:
+            The task's metrics, and `cost`: the mean loss, without any penalty or class weights.
+        """
         model, dataset = self.with_threshold(threshold), self.read(data, labelled=True, **reading)
         return model.score(dataset, model.answer_rows(dataset, labelled=True))
 
     def encode(self, x: Source, **reading: Unpack[Reading]) -> Float[np.ndarray, "m n0"]:
-        """Raw inputs as the first layer sees them, a row for each example."""
+        """Applies the model's preprocessing.
+
+        Args:
+            x: Raw inputs, in any form that `zoo.train` accepts.
+            **reading: Options for reading `x`, as for `zoo.read`.
+
+        Returns:
+            The inputs of the first layer, with one row per example.
+        """
         dataset = self.read(x, **reading)
         return with_blank_rows(self.inputs.expanded(dataset, self.dtype), dataset)
 
@@ -97,14 +174,32 @@ class Predictor:
         include: Sequence[str] = (),
         **reading: Unpack[Reading],
     ) -> Dataset:
-        """Reads as the training data was read, and warns of what the model has not met."""
+        """Reads data as the training data was read, and warns about unfamiliar values.
+
+        Args:
+            x: Raw data, in any form that `zoo.train` accepts.
+            labelled: Whether to read the targets too.
+            include: The names of other columns to keep, such as an identifier.
+            **reading: Options for reading `x`, as for `zoo.read`.
+
+        Returns:
+            The data, before encoding.
+        """
         target = self.target if labelled else None
         dataset = read_like(x, self.inputs, target, tuple(include), **reading)
         warn(dataset.advice)
         return dataset
 
     def export(self, platforms: Sequence[str] | None = None) -> jax.export.Exported:
-        """The network, from any number of `encode`d rows to the last layer's activations."""
+        """Exports the network, without its preprocessing, through `jax.export`.
+
+        Args:
+            platforms: The platforms to export for, such as `["cpu", "cuda"]`. The default is the
+                current one.
+
+        Returns:
+            A function from any number of rows, as `encode` gives them, to the output activations.
+        """
         shape = jax.export.symbolic_shape(f"m, {self.net.sizes[0]}")
         params: Any = self.params
         outputs = jax.jit(lambda x: nn.predict(params, self.net, x.T).T)
@@ -114,29 +209,31 @@ class Predictor:
 
     @property
     def dtype(self) -> str:
+        """The name of the parameters' floating-point type."""
         return self.params["W1"].dtype.name
 
     @property
     def has_boundary(self) -> bool:
-        """It is a classifier of two numbers, and so can be drawn."""
+        """Whether this is a classifier with two numeric inputs, whose boundary can be plotted."""
         kinds = [column.kind for column in self.inputs.columns]
         is_plane = kinds == ["number"] * 2 or self.inputs.schema.shape == (2,)
         return is_plane and self.target.task == "classes"
 
     def with_threshold(self, threshold: float | None) -> "Predictor":
-        """The same model, deciding at this probability. None changes nothing."""
+        """Returns a copy with another decision threshold. None keeps the present one."""
         threshold = threshold if threshold is None else checked_value("threshold", threshold)
         return replace(self, target=self.target.with_threshold(threshold))
 
     def interval_around(
         self, dataset: Dataset, predictions: metrics.Values, level: float
     ) -> tuple[metrics.Values, metrics.Values]:
+        """Like `interval`, for a dataset that has already been read and predicted."""
         level = checked_value("interval", level)
         if self.target.task != "quantity":
-            raise InputError("Intervals are for a quantity. For classes, see the probabilities.")
+            raise InputError("Intervals are for regression. For classes, use the probabilities.")
         if not self.residuals:
             raise InputError(
-                "Intervals come from errors on held-out rows, and this model has none saved. "
+                "Intervals come from errors on held-out rows, but this model has none saved. "
                 "Train it again, with --validation 0.2."
             )
         columns = zip(self.residuals, predictions.reshape(len(predictions), -1).T, strict=True)
@@ -145,29 +242,29 @@ class Predictor:
         return bounds[0].reshape(predictions.shape), bounds[1].reshape(predictions.shape)
 
     def score(self, dataset: Dataset, answers: Answers) -> metrics.Scores:
+        """Like `evaluate`, for a dataset that has already been read and predicted."""
         y = self.target.encode(dataset)
         mean = np.array(self.target.mean or y.mean(axis=0))
-        plain = replace(self, target=replace(self.target, odds=()))
+        unweighted = replace(self, target=replace(self.target, odds=()))
         constant = np.broadcast_to(logits_of(mean, self.net.output), y.shape)
-        scores = metrics.score(self.target, dataset, answers, plain.from_logits(constant, y))
-        scores["cost"], scores.intervals["cost"] = (
-            scores["mean_loss"],
-            scores.intervals["mean_loss"],
-        )
+        scores = metrics.score(self.target, dataset, answers, unweighted.from_logits(constant, y))
+        scores["cost"] = scores["mean_loss"]
+        scores.intervals["cost"] = scores.intervals["mean_loss"]
         return scores
 
     def by_class(self, outputs: Float[np.ndarray, "m nL"]) -> Float[np.ndarray, "m k"]:
+        """Turns output activations into one column per class."""
         return metrics.by_class(self.target, outputs)
 
     def answer_rows(self, dataset: Dataset, labelled: bool = False) -> Answers:
-        """For a dataset that has been read as the training data was."""
+        """The predictions, activations and losses for a dataset that `read` has returned."""
         x = self.inputs.encode(dataset, self.dtype)
         return self.answer(x, self.target.encode(dataset) if labelled else None, dataset.name)
 
     def answer(
         self, x: Num[np.ndarray, "m k"], y: Float[np.ndarray, "m nL"] | None, name: str
     ) -> Answers:
-        """For encoded rows."""
+        """Like `answer_rows`, for encoded rows. `name` names the data in an error message."""
         Z = self.logits(x)
         if not np.isfinite(Z).all():
             raise InputError(
@@ -177,16 +274,17 @@ class Predictor:
         return self.from_logits(Z, np.zeros_like(Z) if y is None else y)
 
     def logits(self, x: Num[np.ndarray, "m k"]) -> Float[np.ndarray, "m nL"]:
-        """Z[L], for encoded rows."""
+        """Computes Z[L] for encoded rows."""
         with numerics(self.dtype):
             params, expand = jax.device_put((self.params, batch_expansion(self.inputs, self.dtype)))
-            return _in_pieces(partial(_logits, params, self.net, expand), x)
+            return _in_batches(partial(_logits, params, self.net, expand), x)
 
     def from_logits(self, Z: Float[np.ndarray, "m nL"], y: Float[np.ndarray, "m nL"]) -> Answers:
+        """Computes the predictions, activations and losses from Z[L]."""
         with numerics(self.dtype):
-            both = _in_pieces(partial(_head, self.net), Z.astype(self.dtype), y.astype(self.dtype))
+            both = _in_batches(partial(_head, self.net), Z.astype(self.dtype), y.astype(self.dtype))
         A, losses = both[:, :-1], both[:, -1]
-        # Confident sigmoids all round to 1, and their logits still tell them apart.
+        # Several confident sigmoids may all round to 1, but their logits still differ.
         by_logits = self.target.task == "classes" and self.target.width > 1 and not self.target.odds
         return Answers(self.target.decode(Z if by_logits else A), A, losses)
 
@@ -196,16 +294,17 @@ class Predictor:
 
 
 def logits_of(
-    outputs: Float[np.ndarray, " nL"], output: str, least: float = 1e-12
+    outputs: Float[np.ndarray, " nL"], output: str, epsilon: float = 1e-12
 ) -> Float[np.ndarray, " nL"]:
-    """The Z[L] that gives these activations. A probability is kept `least` away from 0 and 1."""
+    """The Z[L] that gives these activations. Probabilities are kept `epsilon` from 0 and 1."""
     if output not in ("sigmoid", "softmax"):
         return outputs
-    share = np.clip(outputs, least, 1 - least)
-    return np.asarray(np.log(share if output == "softmax" else share / (1 - share)))
+    p = np.clip(outputs, epsilon, 1 - epsilon)
+    return np.asarray(np.log(p if output == "softmax" else p / (1 - p)))
 
 
 def with_blank_rows(values: np.ndarray, dataset: Dataset, task: str = "quantity") -> np.ndarray:
+    """Inserts a missing value for each blank row of the file, so that the rows stay aligned."""
     if not dataset.blank_rows:
         return values
     padded = values.astype(object if task == "classes" else np.result_type(values, np.float32))
@@ -213,12 +312,12 @@ def with_blank_rows(values: np.ndarray, dataset: Dataset, task: str = "quantity"
     return np.insert(padded, [row.before for row in dataset.blank_rows], blank, axis=0)
 
 
-def _in_pieces(function: Callable[..., Array], *arrays: np.ndarray) -> np.ndarray:
-    m, pieces = len(arrays[0]), []
-    for first in range(0, m, ROWS_AT_A_TIME):
-        rows = np.minimum(np.arange(first, first + ROWS_AT_A_TIME), m - 1)
-        pieces.append(np.asarray(function(*(array[rows] for array in arrays))))
-    return np.concatenate(pieces)[:m]
+def _in_batches(function: Callable[..., Array], *arrays: np.ndarray) -> np.ndarray:
+    m, batches = len(arrays[0]), []
+    for first in range(0, m, BATCH_SIZE):
+        rows = np.minimum(np.arange(first, first + BATCH_SIZE), m - 1)
+        batches.append(np.asarray(function(*(array[rows] for array in arrays))))
+    return np.concatenate(batches)[:m]
 
 
 @jax.jit
@@ -232,5 +331,5 @@ def _logits(
 def _head(
     net: nn.Architecture, Z: Float[Array, "m nL"], y: Float[Array, "m nL"]
 ) -> Float[Array, "m nL+1"]:
-    """The activations, and last the loss."""
+    """The output activations, with the loss as an extra last column."""
     return jnp.vstack([net.head.g(Z.T), net.head.loss(Z.T, y.T).sum(axis=0)]).T

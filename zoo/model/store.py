@@ -1,8 +1,8 @@
-"""A saved model: `architecture.json` and its arrays. Loading one never runs code.
+"""Saves and loads a model as `architecture.json` and its arrays. Loading never runs code.
 
-Several files cannot be replaced in one move. So they are written into a hidden folder, whose
-renaming is the one moment at which the old model becomes the new one. They then move out of it one
-by one, and a reader prefers any that are still inside.
+Several files cannot be replaced atomically. So they are written into a hidden folder, and renaming
+that folder commits the save. The files are then moved out one by one, and a reader prefers any
+that are still inside.
 """
 
 import hashlib
@@ -37,12 +37,12 @@ from zoo.model.predictor import HostParams, Predictor
 FORMAT_VERSION = 3
 ARCHITECTURE, PARAMETERS, FEATURES = "architecture.json", "parameters.npz", "features.npz"
 _ARRAY = "array_sha256"
-"""In the JSON, stands for an array of `features.npz`, where each is named by its digest."""
+"""In the JSON, this key refers to an array in `features.npz`, which is named by its digest."""
 _WRITING, _WRITTEN = ".zoo-writing", ".zoo-written"
 
 
 @dataclass(frozen=True)
-class _Saved:
+class _ArchitectureFile:
     """The contents of `architecture.json`."""
 
     format_version: int
@@ -56,7 +56,7 @@ class _Saved:
 def require_room(
     folder: Path, overwrite: bool, extras: Iterable[str] = (), sources: Iterable[Path | None] = ()
 ) -> None:
-    """Raises now what `save` would raise after the training. `sources` are the data's own paths."""
+    """Raises the errors that `save` would, before training. `sources` are the data's paths."""
     require_writable(folder)
     paths = [folder / name for name in (ARCHITECTURE, PARAMETERS, FEATURES, *extras)]
     for source in filter(None, sources):
@@ -82,25 +82,25 @@ def save(
     extras: Mapping[str, bytes],
     sources: Iterable[Path | None] = (),
 ) -> None:
-    """`extras` are more files, by name, that belong with the model. Others are left alone."""
+    """`extras` maps the names of more files to their contents. Other files are left alone."""
     require_room(folder, overwrite, extras, sources)
     parts = model.net, model.target, model.inputs, digest_of(model.params), model.residuals
-    saved = _Saved(FORMAT_VERSION, *parts)
+    saved = _ArchitectureFile(FORMAT_VERSION, *parts)
     arrays: dict[str, np.ndarray] = {}
 
-    def set_aside(array: np.ndarray) -> dict[str, str]:
+    def reference(array: np.ndarray) -> dict[str, str]:
         name = digest_of({"": array})
         arrays[name] = array
         return {_ARRAY: name}
 
     text = json.dumps(
-        asdict(saved), indent=1, ensure_ascii=False, allow_nan=False, default=set_aside
+        asdict(saved), indent=1, ensure_ascii=False, allow_nan=False, default=reference
     )
     files = {**extras, PARAMETERS: _npz(model.params), ARCHITECTURE: text.encode()}
     if arrays:
         files[FEATURES] = _npz(arrays)
 
-    _move_out(folder)
+    _finish_save(folder)
     writing = folder / f"{_WRITING}-{os.urandom(4).hex()}"
     try:
         for name, content in files.items():
@@ -112,19 +112,19 @@ def save(
         ) from None
     finally:
         shutil.rmtree(writing, ignore_errors=True)
-    _move_out(folder)
+    _finish_save(folder)
 
 
 def holds_model(folder: Path) -> bool:
     return _current(folder, ARCHITECTURE).is_file()
 
 
-def holds_another(folder: Path, model: Predictor, but_for: Collection[str]) -> bool:
+def holds_another(folder: Path, model: Predictor, replaceable: Collection[str]) -> bool:
     """Whether saving `model` there would replace one that differs by more than rounding.
 
-    `but_for` has the digests of parameters that may be replaced.
+    Parameters whose digest is in `replaceable` do not count.
     """
-    if not holds_model(folder) or digest_of((there := load(folder)).params) in but_for:
+    if not holds_model(folder) or digest_of((there := load(folder)).params) in replaceable:
         return False
     return there.net != model.net or not all(
         np.allclose(there.params[name], value, atol=1e-6) for name, value in model.params.items()
@@ -132,11 +132,29 @@ def holds_another(folder: Path, model: Predictor, but_for: Collection[str]) -> b
 
 
 def load(directory: str | os.PathLike[str]) -> Predictor:
-    """Opens a model that `zoo train` saved, or the `best` folder of a sweep."""
+    """Loads a saved model.
+
+    Args:
+        directory: The `out` directory of a training, or the `best` directory of a sweep.
+
+    Returns:
+        The model, with its preprocessing.
+
+    Raises:
+        InputError: If the directory holds no model, a damaged one, or one from a newer release.
+
+    Examples:
+        >>> import tempfile, zoo
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     _ = zoo.train("iris", hidden=8, steps=200, out=out)
+        ...     model = zoo.load(out)
+        >>> model.predict([[5.1, 3.5, 1.4, 0.2]]).tolist()
+        ['setosa']
+    """
     folder = Path(directory)
     if not holds_model(folder):
-        cure = f"Try {folder / 'best'}" if (folder / "best").is_dir() else "Give a training's --out"
-        raise InputError(f"{folder} is not a saved model: it has no {ARCHITECTURE}. {cure}.")
+        fix = f"Try {folder / 'best'}" if (folder / "best").is_dir() else "Give a training's --out"
+        raise InputError(f"{folder} is not a saved model: it has no {ARCHITECTURE}. {fix}.")
     features = read_spare(_current(folder, FEATURES)) or {}
 
     def with_array(item: dict[str, Any]) -> Any:
@@ -150,13 +168,11 @@ def load(directory: str | os.PathLike[str]) -> Predictor:
         return array
 
     path = _current(folder, ARCHITECTURE)
-    saved = read_versioned(path, _Saved, FORMAT_VERSION, MODEL_MIGRATIONS, with_array)
+    saved = read_versioned(path, _ArchitectureFile, FORMAT_VERSION, MODEL_MIGRATIONS, with_array)
     params = read_parameters(_current(folder, PARAMETERS), saved.network)
-    ends = (saved.network.sizes[0], saved.network.sizes[-1])
-    if digest_of(params) != saved.parameters_sha256 or ends != (
-        saved.inputs.width,
-        saved.target.width,
-    ):
+    sizes = saved.network.sizes
+    sizes_match = (sizes[0], sizes[-1]) == (saved.inputs.width, saved.target.width)
+    if digest_of(params) != saved.parameters_sha256 or not sizes_match:
         raise InputError(
             f"{ARCHITECTURE} and {PARAMETERS} in {folder} do not belong together, or one has been "
             "changed. Restore both from one training."
@@ -165,7 +181,7 @@ def load(directory: str | os.PathLike[str]) -> Predictor:
 
 
 def read_parameters(path: Path, net: nn.Architecture) -> HostParams:
-    """`W1, b1, …` from an .npz file, if they fit the network."""
+    """Reads `W1, b1, …` from an .npz file, and checks that they fit the network."""
     if not path.is_file():
         raise InputError(f"There is no file {path}. It should be an .npz holding W1, b1, …")
     try:
@@ -186,14 +202,14 @@ def checked_parameters(values: Mapping[str, Any], net: nn.Architecture, source: 
     if set(values) != set(net.shapes):
         raise InputError(
             f"{source}: found {', '.join(map(str, values)) or 'nothing'}, "
-            f"where a {net.name} network needs {', '.join(net.shapes)}."
+            f"but a {net.name} network needs {', '.join(net.shapes)}."
         )
     params = {name: np.asarray(values[name]) for name in net.shapes}
     for name, value in params.items():
         if value.shape != net.shapes[name]:
             raise InputError(
                 f"{source}: {name} has shape {value.shape}, "
-                f"where a {net.name} network needs {net.shapes[name]}."
+                f"but a {net.name} network needs {net.shapes[name]}."
             )
         if value.dtype.kind not in "fiu" or not np.isfinite(value).all():
             raise InputError(f"{source}: {name} must hold finite numbers only.")
@@ -201,11 +217,12 @@ def checked_parameters(values: Mapping[str, Any], net: nn.Architecture, source: 
 
 
 def _current(folder: Path, name: str) -> Path:
+    """A file's newest version, which an interrupted save may have left in the hidden folder."""
     waiting = folder / _WRITTEN / name
     return waiting if waiting.exists() else folder / name
 
 
-def _move_out(folder: Path) -> None:
+def _finish_save(folder: Path) -> None:
     written = folder / _WRITTEN
     if written.is_dir():
         for path in sorted(written.iterdir(), key=lambda path: path.name == ARCHITECTURE):
@@ -215,7 +232,7 @@ def _move_out(folder: Path) -> None:
 
 def _npz(arrays: Mapping[str, Any]) -> bytes:
     file = io.BytesIO()
-    # An ensemble's hidden weights are mostly zeros. Other numbers would not shrink.
+    # An ensemble's hidden weights are mostly zeros. Dense arrays would not compress.
     is_sparse = any(2 * np.count_nonzero(a) < a.size - 2**16 for a in arrays.values())
     (np.savez_compressed if is_sparse else np.savez)(file, **arrays)
     return file.getvalue()

@@ -1,10 +1,11 @@
-"""From a training to its `Run`: scores on each part of the data, intervals, and doubts."""
+"""The last stage of a training: score the model, fit its intervals, and collect the warnings."""
 
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
+from zoo.config import Config
 from zoo.data import Dataset
 from zoo.data.dataset import sample_rows
 from zoo.engine import Timings
@@ -16,124 +17,114 @@ from zoo.training.advice import health, leaks, subjects
 from zoo.training.encoded import Examples
 from zoo.training.importance import HeldOut, has_columns, importance
 from zoo.training.job import Trained
-from zoo.training.run import Run, Shown
+from zoo.training.run import PlotData, Run
 
-MOST_TRAINING_ROWS_SCORED = 100_000
-NEW_GROUPS = "new_groups"
+_MAX_SCORED_TRAINING_ROWS = 100_000
 
 
-def conclude(
-    trained: Trained, test: Dataset | None, timings: Timings, threshold: float | None
-) -> Run:
-    fold, folds = trained.fold, trained.cross_validated
-    encoded, model = fold.encoded, trained.model.with_threshold(threshold)
+def conclude(trained: Trained, test: Dataset | None, timings: Timings, options: Config) -> Run:
+    fold, model = trained.fold, trained.model.with_threshold(options.get("threshold"))
+    encoded = fold.encoded
 
     def answers_to(examples: Examples) -> Answers:
         return model.answer(examples.x, examples.y, fold.train.name)
 
-    rows = sample_rows(np.arange(encoded.m), MOST_TRAINING_ROWS_SCORED)
-    parts = {"train": (encoded.source.take(rows), answers_to(encoded.train.take(rows)))}
+    rows = sample_rows(np.arange(encoded.m), _MAX_SCORED_TRAINING_ROWS)
+    splits = {"train": (encoded.source.take(rows), answers_to(encoded.train.take(rows)))}
     if fold.validation and encoded.validation:
-        parts["validation"] = fold.validation, answers_to(encoded.validation)
-    elif folds and folds.is_reported:
-        answers = model.from_logits(folds.logits, encoded.train.y[folds.rows])
-        parts["validation"] = fold.train.take(folds.rows), answers
+        splits["validation"] = fold.validation, answers_to(encoded.validation)
+    elif trained.out_of_fold and "validation" not in options:
+        rows, logits = trained.out_of_fold
+        answers = model.from_logits(logits, encoded.train.y[rows])
+        splits["validation"] = fold.train.take(rows), answers
     if test:
-        parts["test"] = test, model.answer_rows(test, labelled=True)
+        splits["test"] = test, model.answer_rows(test, labelled=True)
 
-    scores = {part: model.score(data, answers) for part, (data, answers) in parts.items()}
-    for part, cost in trained.costs.items():
-        # The penalty is a constant, and class weights scale the interval with the cost.
-        found, has_weights = scores[part], encoded.train.weights is not None
-        low, high = np.subtract(found.intervals["mean_loss"], found["mean_loss"])
-        scale = cost / found["mean_loss"] if has_weights and found["mean_loss"] else 1
-        found["cost"], found.intervals["cost"] = cost, (cost + scale * low, cost + scale * high)
-
-    recognised = []
+    scores = {name: model.score(data, answers) for name, (data, answers) in splits.items()}
+    for name, cost in trained.costs.items():
+        _set_cost(scores[name], cost, has_weights=encoded.train.weights is not None)
+    group_warnings = []
     if by_group := _score_on_new_groups(trained, model, scores.get("validation")):
-        # The test scores stay last, since the summary and the plots are of the last part.
-        tested = {"test": scores.pop("test")} if test else {}
-        scores |= {NEW_GROUPS: by_group[0], **tested}
-        recognised = [by_group[1]]
+        scores["new_groups"], group_warnings = by_group[0], [by_group[1]]
+        if test:  # the summary shows the last scores
+            scores["test"] = scores.pop("test")
 
-    @cache
-    def held_out() -> list[HeldOut]:
-        if folds and not encoded.validation:
-            return [HeldOut(other, encoded.train.take(rows)) for other, rows in folds.models()]
-        return [HeldOut(model, encoded.validation)] if encoded.validation else []
+    held_out = [HeldOut(model, encoded.validation)] if encoded.validation else trained.fold_models
 
     def importances() -> dict[str, float]:
-        """With no validation rows, on the test rows, or else on the training rows."""
+        """Uses the validation set if there is one, then the test set, then the training set."""
         if not has_columns(model):
             return {}
-        part = next(part for part in ("validation", "test", "train") if part in parts)
-        data = parts[part][0]
-        judged = held_out() or [
-            HeldOut(
-                model,
-                Examples(model.inputs.encode(data, model.dtype), model.target.encode(data), None),
-            )
-        ]
-        return importance(judged, scores[part].baseline["mean_loss"])
+        name = next(name for name in ("validation", "test", "train") if name in splits)
+        data, baseline_loss = splits[name][0], scores[name].baseline["mean_loss"]
+        if held_out:
+            return importance(held_out, baseline_loss)
+        examples = Examples(model.inputs.encode(data, model.dtype), model.target.encode(data), None)
+        return importance([HeldOut(model, examples)], baseline_loss)
 
-    known = [data for data in (fold.train, fold.validation) if data]
-    doubts = [
+    seen = [data for data in (fold.train, fold.validation) if data]
+    warnings = (
         *fold.train.advice,
-        *health.doubtful_target(model.target),
+        *health.ambiguous_target(model.target),
         *leaks.inputs_like_target(fold.train, model.target),
-        *recognised,
-        *leaks.reliance_on_time(held_out(), fold.train),
-        *([*test.advice, *leaks.repeated_rows(known, test, model.target)] if test else ()),
-    ]
-    warn(doubts)
-    last = list(parts)[-1]
+        *group_warnings,
+        *leaks.reliance_on_time(held_out, fold.train),
+        *([*test.advice, *leaks.repeated_rows(seen, test, model.target)] if test else ()),
+    )
+    warn(warnings)
+    last = list(splits)[-1]
     return Run(
         model=replace(model, residuals=_residuals(trained, model)),
         hyperparameters=trained.settings,
         scores=scores,
-        rows={part: found.rows for part, found in scores.items()} | {"train": len(fold.train)},
+        rows={name: scores[name].rows for name in scores} | {"train": len(fold.train)},
         history=trained.history,
         kept_step=trained.kept_step,
         advice=trained.advise(scores),
-        warnings=tuple(doubts),
+        warnings=warnings,
         timings=timings,
         _importance=cache(importances),
-        _shown=Shown.of(last, *parts[last], model),
+        _plot_data=PlotData.of(last, *splits[last], model),
         _sources=tuple(data.path for data in (fold.train, test) if data),
     )
+
+
+def _set_cost(scores: Scores, cost: float, has_weights: bool) -> None:
+    """The penalty shifts the confidence interval of the loss, and class weights scale it."""
+    low, high = np.subtract(scores.intervals["mean_loss"], scores["mean_loss"])
+    scale = cost / scores["mean_loss"] if has_weights and scores["mean_loss"] else 1
+    scores["cost"], scores.intervals["cost"] = cost, (cost + scale * low, cost + scale * high)
 
 
 def _score_on_new_groups(
     trained: Trained, model: Predictor, validation: Scores | None
 ) -> tuple[Scores, Advice] | None:
-    """Where the model recognises rows by a column's values, and scores far worse on new ones."""
+    """Returns scores and a warning if the model does far worse on unseen values of some column."""
     encoded = trained.fold.encoded
     if not validation or encoded.source.groups is not None or encoded.source.times is not None:
         return None
-    error = subjects.relative_error(validation)
+    error, metric = subjects.relative_error(validation), headline(model.target, validation)
     for column, groups, _ in subjects.likeliest_subjects(encoded, error):
         if not (held_out := trained.retrain_by_group(groups)):
             continue
         data = replace(encoded.source, groups=groups).take(held_out.rows)
         answers = model.from_logits(held_out.logits, encoded.train.y[held_out.rows])
-        scores, metric = model.score(data, answers), headline(model.target, validation)
-        if subjects.is_large_rise(subjects.relative_error(scores) - error, error):
-            return scores, subjects.warning(
-                data, column, metric, validation[metric], scores[metric]
-            )
+        new = model.score(data, answers)
+        if subjects.is_large_rise(subjects.relative_error(new) - error, error):
+            return new, subjects.warning(data, column, metric, validation[metric], new[metric])
     return None
 
 
 def _residuals(trained: Trained, model: Predictor) -> tuple[Residuals, ...]:
-    """From every row that was not trained on, but never from the test rows."""
+    """Fits the prediction intervals to the held-out rows. The test set is never used."""
     encoded = trained.fold.encoded
     if model.target.task != "quantity":
         return ()
-    if folds := trained.cross_validated:
-        (x, y, _), Z = encoded.train.take(folds.rows), folds.logits
+    if trained.out_of_fold:
+        (x, y, _), Z = encoded.train.take(trained.out_of_fold.rows), trained.out_of_fold.logits
     elif encoded.validation:
-        parts = [part for part in (encoded.validation, encoded.stopping) if part]
-        x, y = np.vstack([part.x for part in parts]), np.vstack([part.y for part in parts])
+        splits = [split for split in (encoded.validation, encoded.stopping) if split]
+        x, y = np.vstack([split.x for split in splits]), np.vstack([split.y for split in splits])
         Z = model.logits(x)
     else:
         return ()

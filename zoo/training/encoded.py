@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Num
@@ -18,16 +18,16 @@ from zoo.model.predictor import batch_expansion
 from zoo.nn.lookup import Lookup
 from zoo.training import class_weights
 from zoo.training.network import asked_output
-from zoo.training.ridge import Line, ridge
+from zoo.training.ridge import LinearFit, ridge
 
-_MOST_REGRESSED_CELLS = 2**23
+_MAX_RIDGE_CELLS = 2**23
 
 
 class Examples(NamedTuple):
-    """A row for each example. The arrays are NumPy's on the host, and JAX's on a device."""
+    """One row per example. The arrays are NumPy's on the host, and JAX's on a device."""
 
     x: Num[Any, "m k"]
-    """Encoded. An `Expansion` makes a batch of them into inputs."""
+    """Compactly encoded. An `Expansion` turns a batch of these into the network's inputs."""
     y: Float[Any, "m nL"]
     weights: Float[Any, "m _"] | None
 
@@ -43,8 +43,9 @@ class EncodedData:
     train: Examples
     validation: Examples | None
     source: Dataset
-    """The training rows as they were read."""
+    """The training rows before encoding."""
     stopping: Examples | None = None
+    """The rows that choose the best epoch under early stopping."""
 
     @property
     def m(self) -> int:
@@ -59,28 +60,28 @@ class EncodedData:
         return batch_expansion(self.inputs, self.dtype)
 
     @cached_property
-    def line(self) -> Line | None:
-        return self.line_through(self.train)
+    def linear_fit(self) -> LinearFit | None:
+        return self.fit_ridge(self.train)
 
-    def line_through(self, examples: Examples) -> Line | None:
-        """The linear regression of a quantity, on all but the bins and the large categories."""
+    def fit_ridge(self, examples: Examples) -> LinearFit | None:
+        """Ridge regression without the bins and the large categories. None for classification."""
         used = np.flatnonzero((self.inputs.kinds == "own") & ~self.inputs.is_looked_up)
         if self.target.task != "quantity" or not len(used):
             return None
-        x, y = (sample_rows(part, _MOST_REGRESSED_CELLS // len(used)) for part in examples[:2])
+        x, y = (sample_rows(part, _MAX_RIDGE_CELLS // len(used)) for part in examples[:2])
         expansion = self.inputs.expansion(np.float64)
         expansion = expansion if expansion.source is None else expansion.only(used)
-        line = ridge(np.asarray(expansion(x).T, np.float64), y)
+        fit = ridge(np.asarray(expansion(x).T, np.float64), y)
         W = np.zeros((self.target.width, self.inputs.width))
-        W[:, used] = line.W
-        return line._replace(W=W)
+        W[:, used] = fit.W
+        return fit._replace(W=W)
 
     @cached_property
     def for_early_stopping(self) -> "EncodedData | None":
-        """With some training rows set aside to choose the best epoch. None if too few are left."""
+        """Moves some training rows to `stopping`. None if there are too few to split."""
         try:
-            stratify, share = self.target.task == "classes", min(STOPPING_SHARE, 20_000 / self.m)
-            train, stopping = sides(self.source, share, stratify, seed=1)
+            fraction = min(STOPPING_SHARE, 20_000 / self.m)
+            train, stopping = sides(self.source, fraction, self.target.task == "classes", seed=1)
         except InputError:
             return None
         kept, set_aside = self.train.take(train), self.train.take(stopping)
@@ -88,7 +89,7 @@ class EncodedData:
 
     @cached_property
     def variances(self) -> dict[str, Float[np.ndarray, " nL"]]:
-        """Of the encoded target, in each part of the data."""
+        """The variance of the encoded target, in the training and the validation set."""
         parts = {"train": self.train, "validation": self.validation}
         return {name: part.y.var(axis=0, dtype=np.float64) for name, part in parts.items() if part}
 
@@ -98,14 +99,16 @@ class EncodedData:
 
 
 @dataclass(frozen=True)
-class Fold:
+class PreparedFold:
+    """One split into a training and a validation set, before and after encoding."""
+
     train: Dataset
     validation: Dataset | None
     encoded: EncodedData
 
-    @staticmethod
-    def of(train: Dataset, validation: Dataset | None, target: Target, options: Config) -> "Fold":
-        return Fold(train, validation, prepare(train, validation, target, options))
+    @classmethod
+    def of(cls, train: Dataset, held_out: Dataset | None, target: Target, options: Config) -> Self:
+        return cls(train, held_out, prepare(train, held_out, target, options))
 
 
 def scales(options: Config) -> bool:
@@ -113,15 +116,19 @@ def scales(options: Config) -> bool:
 
 
 def image_features(options: Config) -> str | None:
-    """None leaves the choice to the data. Given weights, wires and kernels refer to the pixels."""
-    init = options.get("init")
-    is_given = init is not None and not (isinstance(init, str) and init in nn.INITS)
+    """None lets the data decide. Given weights, wiring and convolutions all need raw pixels."""
+    is_given = is_given_init(options.get("init"))
     raw = options.get("recipe") == "textbook" or is_given or {"wire", "conv"} & options.keys()
     return options.get("features", "pixels" if raw else None)
 
 
+def is_given_init(init: object) -> bool:
+    """Whether `init` holds or points to parameters, rather than naming a scheme."""
+    return init is not None and not (isinstance(init, str) and init in nn.INITS)
+
+
 def encoding_of(options: Config) -> str:
-    """All that `prepare` takes from the options. Trials that agree in it share their data."""
+    """The options that `prepare` depends on. Trials with the same key share their encoded data."""
     weights = options.get("class_weight")
     if isinstance(weights, Mapping):
         weights = sorted((str(name), str(weight)) for name, weight in weights.items())  # type: ignore[assignment]
@@ -132,7 +139,7 @@ def encoding_of(options: Config) -> str:
 def prepare(
     train: Dataset, validation: Dataset | None, target: Target, options: Config
 ) -> EncodedData:
-    """Everything is fitted on the training rows alone."""
+    """Encodes both sets. All preprocessing is fitted on the training set alone."""
     scale, dtype = scales(options), options.get("dtype", "float32")
     to_relu = asked_output(options) == "relu"
     if scale:
@@ -141,18 +148,16 @@ def prepare(
     inputs, x = fit_inputs(train, scale, y, image_features(options), dtype)
     target = replace(target, mean=tuple(np.average(y, axis=0, weights=train.weights).tolist()))
 
-    def examples(
-        data: Dataset, x: Num[np.ndarray, "m k"], y: Float[np.ndarray, "m nL"]
-    ) -> Examples:
+    def examples(data: Dataset, x: np.ndarray, y: Float[np.ndarray, "m nL"]) -> Examples:
         if to_relu and y.min() < 0:
             raise InputError(
-                f"A ReLU output cannot go below 0, and the target goes down to "
+                f"A ReLU output cannot go below 0, but the target goes down to "
                 f"{target.values(data).min():g}. Use --output linear."
             )
-        # With a mean of 1, a row of weight 2 counts as two copies of it would.
+        # Normalised to a mean of 1, so that a row of weight 2 counts as two copies of that row.
         weights = None if data.weights is None else data.weights[:, None] / data.weights.mean()
         if "class_weight" in options:
-            by_class = class_weights.of_rows(options["class_weight"], target, y)
+            by_class = class_weights.sample_weights(options["class_weight"], target, y)
             weights = by_class if weights is None else by_class * weights
         return Examples(x, y.astype(dtype), None if weights is None else weights.astype(dtype))
 

@@ -1,11 +1,11 @@
-"""A shortcut for full batches with more features than examples. It changes no iterate.
+"""A shortcut for full-batch training with more features than examples. The iterates are the same.
 
 dW1 = dZ1·Xᵀ/m + λ·W1, so descent only shrinks W1 and adds combinations of the examples to it:
 
     W1 = s·W1₀ + C·Xᵀ        Z1 = s·W1₀·X + C·(XᵀX) + b1
 
-Training C against the m×m Gram matrix XᵀX takes one small product a step, in place of two large
-ones. Any update that is linear in the gradients keeps this form: momentum does, and Adam does not.
+Training C against the m×m Gram matrix XᵀX takes one small product per step instead of two large
+ones. Any update that is linear in the gradients keeps this form: momentum does, but Adam does not.
 """
 
 from collections.abc import Callable
@@ -32,7 +32,7 @@ from zoo.training.recipes import Hyperparameters
 
 Layers = dict[int, Matrix]
 Batch = dict[str, Examples]
-"""One entry: the rows of XᵀX, under the name of the leaf that holds s·W1₀·X for those examples."""
+"""Has one entry: the rows of XᵀX, keyed by the parameter that holds s·W1₀·X for those examples."""
 
 
 def applies(hyper: Hyperparameters, encoded: EncodedData) -> bool:
@@ -46,10 +46,10 @@ def applies(hyper: Hyperparameters, encoded: EncodedData) -> bool:
 
 @dataclass(frozen=True)
 class GramForm(PlainForm):
-    """C stands in W1's place, and XᵀX in X's.
+    """Trains C in place of W1, with XᵀX in place of X.
 
-    What is needed of s·W1₀ is trained beside them, as leaves that only the penalty moves: its
-    product with the training inputs (`Z0`) and the held-out ones, and its `norm`.
+    The term s·W1₀ is represented by extra parameters that only the penalty updates: its products
+    with the training inputs (`Z0`) and with the held-out inputs, and its `norm`.
     """
 
     @staticmethod
@@ -100,18 +100,18 @@ class GramForm(PlainForm):
         first = {name: (n1, len(part.y)) for name, part in self._parts.items()}
         return tuple((self.hyper.net.shapes | first | {"W1": first["Z0"], "norm": ()}).items())
 
-    def to_trained(self, start: HostParams) -> HostParams:
-        W1 = start["W1"].astype(np.float64)
+    def to_trained(self, initial: HostParams) -> HostParams:
+        W1 = initial["W1"].astype(np.float64)
         first = {name: W1 @ x.T for name, x in self._inputs.items()}
         first |= {"W1": np.zeros_like(first["Z0"]), "norm": np.linalg.norm(W1)}
-        return start | {name: np.asarray(a, start["W1"].dtype) for name, a in first.items()}
+        return initial | {name: np.asarray(a, initial["W1"].dtype) for name, a in first.items()}
 
-    def from_trained(self, trained: HostParams, start: Callable[[], HostParams]) -> HostParams:
-        W1 = start()["W1"].astype(np.float64)
+    def from_trained(self, trained: HostParams, initial: Callable[[], HostParams]) -> HostParams:
+        W1 = initial()["W1"].astype(np.float64)
         norm = np.asarray(np.linalg.norm(W1), trained["W1"].dtype)
         s = trained["norm"] / norm if norm else 0
         W1 = s * W1 + trained["W1"] @ self._inputs["Z0"]
-        return super().from_trained(trained, start) | {"W1": W1.astype(norm.dtype)}
+        return super().from_trained(trained, initial) | {"W1": W1.astype(norm.dtype)}
 
     @property
     def _parts(self) -> dict[str, Examples]:

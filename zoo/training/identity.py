@@ -17,12 +17,12 @@ from zoo.data import Dataset, Target
 from zoo.engine.digest import digest, digest_of_code
 from zoo.engine.program import first_update
 from zoo.training import optimizers
+from zoo.training.initializers import GivenInit, Initializer, RandomInit
 from zoo.training.recipes import Hyperparameters
-from zoo.training.start import Drawn, Given, Start
 
 
 def digest_of_data(data: Dataset, target: Target) -> str:
-    """It does not depend on where the data is stored."""
+    """Depends on the contents of the data, and not on where it is stored."""
     hashed = hashlib.sha256(f"{target.task} {target.width}".encode())
     if isinstance(data.x, np.ndarray):
         columns = [data.x]
@@ -40,10 +40,10 @@ def digest_of_structure(hyper: Hyperparameters) -> str:
     """Covers every setting but the seed and the floats that `trial_id` adds."""
     optimizer = hyper.optimizer if isinstance(hyper.optimizer, str) else _digest_of_optimizer(hyper)
     return digest(
-        _Record(
+        _FixedRepr(
             "Hyperparameters",
             net=_network(hyper.net),
-            start=_start(hyper.start),
+            start=_initializer(hyper.initializer),
             gradients=hyper.gradients,
             optimizer=optimizer,
             **dict.fromkeys(_floats(hyper), 0),
@@ -64,7 +64,7 @@ def trial_id(data_and_structure: str, hyper: Hyperparameters, seed: int) -> str:
     return digest(data_and_structure, _floats(hyper), seed)
 
 
-class _Record:
+class _FixedRepr:
     """Its `repr` is `label(name=value, …)`."""
 
     def __init__(self, label: str, /, **fields: object) -> None:
@@ -85,18 +85,18 @@ def _floats(hyper: Hyperparameters) -> Mapping[str, float]:
     }
 
 
-def _network(net: nn.Architecture) -> _Record:
+def _network(net: nn.Architecture) -> _FixedRepr:
     wiring, conv = net.wiring, net.conv
-    return _Record(
+    return _FixedRepr(
         "Architecture",
         sizes=net.sizes,
         activations=net.activations,
         output=net.output,
         loss=net.loss,
         slope_at_zero=net.slope_at_zero,
-        wiring=wiring and _Record("Wiring", inputs=wiring.inputs, units=wiring.units),
+        wiring=wiring and _FixedRepr("Wiring", inputs=wiring.inputs, units=wiring.units),
         conv=conv
-        and _Record(
+        and _FixedRepr(
             "Convolutions", image=conv.image, channels=conv.channels, activation=conv.activation
         ),
         dropout=net.dropout,
@@ -105,14 +105,14 @@ def _network(net: nn.Architecture) -> _Record:
     )
 
 
-def _start(start: Start) -> _Record:
-    if isinstance(start, Given):
-        return _Record("Given", digest=start.digest)
-    return _Record("Drawn" if isinstance(start, Drawn) else "Fitted", scheme=start.scheme)
+def _initializer(init: Initializer) -> _FixedRepr:
+    if isinstance(init, GivenInit):
+        return _FixedRepr("Given", digest=init.digest)
+    return _FixedRepr("Drawn" if isinstance(init, RandomInit) else "Fitted", scheme=init.scheme)
 
 
 def _digest_of_optimizer(hyper: Hyperparameters) -> str:
-    """Only its compiled code says what a user's optimizer is."""
+    """A user's optimizer has no name, so it is identified by its compiled code."""
     h = hyper.optimizer_settings | {"lr": 1.0}
     shapes: Any = {
         name: jax.ShapeDtypeStruct(parameter.shape, np.float32)

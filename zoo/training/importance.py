@@ -1,4 +1,4 @@
-"""Permutation importance: how much worse the answers get when one column is shuffled."""
+"""Permutation importance: how much the loss increases when one column is shuffled."""
 
 import math
 from collections.abc import Sequence
@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo.data.features.inputs import Pixels
-from zoo.model.predictor import ROWS_AT_A_TIME, Predictor
+from zoo.model.predictor import BATCH_SIZE, Predictor
 from zoo.training.encoded import Examples
 
-MOST_COLUMNS = 2048
-_ROWS_IN_ALL, _MOST_ROWS_A_COLUMN = 100_000, 2560
+_MAX_COLUMNS = 2048
+_MAX_TOTAL_ROWS, _MAX_ROWS_PER_COLUMN = 100_000, 2560
 
 
 class HeldOut(NamedTuple):
@@ -22,13 +22,14 @@ class HeldOut(NamedTuple):
 
 
 def has_columns(model: Predictor) -> bool:
+    """Whether the inputs are separate columns, rather than an image, and few enough to list."""
     inputs = model.inputs
     is_flat = len(inputs.schema.shape or ()) < 2 and not isinstance(inputs.transforms[0], Pixels)
-    return is_flat and len(set(inputs.encoded_names)) <= MOST_COLUMNS
+    return is_flat and len(set(inputs.encoded_names)) <= _MAX_COLUMNS
 
 
 def importance(held_out: Sequence[HeldOut], baseline_loss: float) -> dict[str, float]:
-    """The rise in the loss, as a share of the baseline's loss. The largest is first."""
+    """Each column's increase in the loss, as a fraction of the baseline loss, largest first."""
     names = np.array(held_out[0].model.inputs.encoded_names, object)
     columns = {name: np.flatnonzero(names == name).tolist() for name in dict.fromkeys(names)}
     loss, *shuffled = shuffled_losses(held_out, [[], *columns.values()])
@@ -38,13 +39,13 @@ def importance(held_out: Sequence[HeldOut], baseline_loss: float) -> dict[str, f
 
 
 def shuffled_losses(held_out: Sequence[HeldOut], groups: Sequence[list[int]]) -> list[float]:
-    """The mean loss with each group of encoded features taken from other rows.
+    """The mean loss when each group of encoded features in turn is shuffled between rows.
 
-    Many rows are sampled, and few are repeated with other partners, so the work is bounded.
+    The number of rows is fixed: a large set is sampled, and a small one is shuffled repeatedly.
     """
-    pieces = math.ceil(min(_ROWS_IN_ALL / len(groups), _MOST_ROWS_A_COLUMN) / ROWS_AT_A_TIME)
-    used, random = held_out[:pieces], np.random.default_rng(0)
-    count, losses = pieces // len(used) * ROWS_AT_A_TIME, np.zeros(len(groups))
+    batches = math.ceil(min(_MAX_TOTAL_ROWS / len(groups), _MAX_ROWS_PER_COLUMN) / BATCH_SIZE)
+    used, random = held_out[:batches], np.random.default_rng(0)
+    count, losses = batches // len(used) * BATCH_SIZE, np.zeros(len(groups))
     for model, (x, y, _) in used:
         rows = np.resize(random.permutation(len(x)), count)
         partners = random.permutation(rows)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -14,7 +14,8 @@ from zoo.engine import Tracker
 from zoo.errors import Advice
 from zoo.metrics import Scores
 from zoo.model.predictor import Predictor
-from zoo.training.encoded import Fold
+from zoo.training.encoded import PreparedFold
+from zoo.training.importance import HeldOut
 
 
 class TrainingSettings(Protocol):
@@ -35,36 +36,30 @@ class Job(NamedTuple):
     """A training whose data is encoded and whose settings are chosen."""
 
     settings: TrainingSettings
-    fold: Fold
+    fold: PreparedFold
     train: Callable[[Tracker, str], Trained]
-    """Takes a digest of the data, which names the checkpoints."""
+    """Takes a tracker and a digest of the data, which names the checkpoints."""
 
 
 class HeldOutLogits(NamedTuple):
+    """The logits of some training rows, from models that were not trained on those rows."""
+
     rows: Int[np.ndarray, " held_out"]
     logits: Float[np.ndarray, "held_out nL"]
-
-
-class CrossValidated(NamedTuple):
-    rows: Int[np.ndarray, " held_out"]
-    """The training rows that are in a fold."""
-    logits: Float[np.ndarray, "held_out nL"]
-    models: Callable[[], list[tuple[Predictor, Int[np.ndarray, " few"]]]]
-    """For each fold, the model that was not trained on it, and its rows."""
-    is_reported: bool
-    """As the validation score. Not if the user said which share to hold out."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trained:
     model: Predictor
     settings: TrainingSettings
-    fold: Fold
+    fold: PreparedFold
     history: dict[str, np.ndarray]
     kept_step: int
     advise: Callable[[Mapping[str, Scores]], tuple[Advice, ...]]
     retrain_by_group: Callable[[Int[np.ndarray, " m"]], HeldOutLogits | None]
     """Trains again with whole groups of the training rows held out. None if that diverges."""
     costs: Mapping[str, float] = field(default_factory=dict)
-    """By part of the data, where training saw more than the loss: a penalty, or class weights."""
-    cross_validated: CrossValidated | None = None
+    """The final cost on each split, including any penalty and class weights."""
+    out_of_fold: HeldOutLogits | None = None
+    fold_models: Sequence[HeldOut] = ()
+    """After cross-validation, each fold's rows and the model that was trained without them."""

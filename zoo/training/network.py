@@ -1,4 +1,4 @@
-"""From `--model` and its companions to a reading of the target, and to an architecture."""
+"""Turns `--model` and the related options into a target type and an architecture."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,11 +14,11 @@ MAX_PARAMETERS = 200_000_000
 MAX_LAYERS = 200
 
 _OUTPUT_OF = {"logistic": "sigmoid", "one-vs-all": "sigmoid", "softmax": "softmax", "age": "relu"}
-"""The models that have no hidden layer."""
+"""The output activation of each model that has no hidden layer."""
 
 
 def require_known_names(options: Config) -> None:
-    """These lists belong to `nn`, which the declarations of the options cannot import."""
+    """Checks the names that `nn` defines. `zoo.config` cannot, since it does not import `nn`."""
     named = options.get("activation", ())
     given = [("activation", n) for n in (named if isinstance(named, list | tuple) else [named])]
     given += [(name, value) for name, value in options.items() if name in ("output", "loss")]
@@ -29,7 +29,7 @@ def require_known_names(options: Config) -> None:
 
 
 def read_target(data: Dataset, options: Config) -> Target:
-    """The model, the output or the loss may say what the target is. Otherwise its values do."""
+    """Chooses classification or regression from the options, or else from the target's values."""
     output, model = asked_output(options), options.get("model")
     one_hot = output == "softmax" or model == "one-vs-all"
     if output in ("relu", "linear"):
@@ -42,12 +42,12 @@ def read_target(data: Dataset, options: Config) -> Target:
     target = fit_target(data, "classes", one_hot)
     if model == "logistic" and target.width > 1:
         raise InputError(
-            f"Logistic regression tells two classes apart, and the target has {target.width}. "
+            f"Logistic regression needs two classes, but the target has {target.width}. "
             "Use --model softmax or one-vs-all, or name one class with --positive."
         )
     if output == "softmax" and target.task == "labels":
         raise InputError(
-            "A softmax gives each example exactly one class, and these carry several labels. "
+            "A softmax gives each example exactly one class, but this target has several labels. "
             "Use --output sigmoid or --model one-vs-all."
         )
     return target
@@ -71,26 +71,21 @@ def architecture(
     default_hidden: tuple[int, ...],
     shape: tuple[int, ...] | None,
 ) -> nn.Architecture:
-    """`inputs` names each input row, for the wiring. `shape` is that of one example of an array."""
-    hidden = _hidden(options, default_hidden)
+    """`inputs` names the inputs, for the wiring. `shape` is that of one example in array data."""
+    activation = options.get("activation", "relu")
     net = nn.deep(
-        (len(inputs), *hidden, outputs),
-        options.get("activation", "relu"),
+        (len(inputs), *_hidden(options, default_hidden), outputs),
+        activation,
         asked_output(options) or default_output,
         options.get("loss"),
         options.get("slope_at_zero", 0),
     )
-    conv = None
+    given: dict[str, Any] = dict(options)
+    extras = {n: v for n, v in given.items() if n in ("dropout", "batch_norm", "huber_delta")}
     if "conv" in options:
-        channels: Any = options["conv"]
-        named = options.get("activation", "relu")
-        conv = nn.Convolutions(
-            _image(shape), channels, named if isinstance(named, str) else named[0]
-        )
-    extras: Any = {
-        n: v for n, v in options.items() if n in ("dropout", "batch_norm", "huber_delta")
-    }
-    net = replace(net, conv=conv, **extras)
+        first = activation if isinstance(activation, str) else activation[0]
+        extras["conv"] = nn.Convolutions(_image(shape), given["conv"], first)
+    net = replace(net, **extras)
     if net.L > MAX_LAYERS or net.parameter_count > MAX_PARAMETERS:
         raise InputError(
             f"The network has {net.L} layers and {net.parameter_count:,} parameters; the limits "
@@ -107,23 +102,24 @@ def architecture(
 
 
 def of_sizes(sizes: Sequence[int], options: Config) -> nn.Architecture:
-    """The network for no data, given the width of every layer."""
+    """Builds a network without data, from the width of every layer."""
     if len(sizes) < 2 or "hidden" in options or not 0 < sizes[0] <= 10**7:
-        raise InputError("--sizes gives the inputs, any hidden widths, and the outputs: 64,16,10.")
+        raise InputError("--sizes lists the input, hidden and output widths, such as 64,16,10.")
     inputs = [f"x{number + 1}" for number in range(sizes[0])]
     return architecture(options | {"hidden": sizes[1:-1]}, inputs, sizes[-1], None, (), (sizes[0],))
 
 
 def _image(shape: tuple[int, ...] | None) -> tuple[int, int, int]:
-    """A flat example is taken for a square image, grey or in colour."""
+    """The height, width and channels. A flat example is treated as a square grey or RGB image."""
     if shape and len(shape) in (2, 3):
         return shape[0], shape[1], math.prod(shape[2:])
-    for channels in (1, 3) if shape and len(shape) == 1 else ():
-        if shape and (side := math.isqrt(shape[0] // channels)) ** 2 * channels == shape[0]:
-            return side, side, channels
-    found = f"each example has the shape {shape}" if shape else "this is a table"
+    if shape and len(shape) == 1:
+        for channels in (1, 3):
+            if (side := math.isqrt(shape[0] // channels)) ** 2 * channels == shape[0]:
+                return side, side, channels
+    problem = f"each example has the shape {shape}" if shape else "this is a table"
     raise InputError(
-        f"--conv needs images, and {found}. Give image files, or an array of shape "
+        f"--conv needs images, but {problem}. Give image files, or an array of shape "
         "(m, height, width) or (m, height, width, channels)."
     )
 
@@ -137,15 +133,15 @@ def _hidden(options: Config, default: tuple[int, ...]) -> tuple[int, ...]:
         hidden = (len(options["wire"]),)
     elif model == "deep":
         activations = options.get("activation", ())
-        one_each = not isinstance(activations, str) and len(activations) > 1
-        hidden = default[:1] * len(activations) if one_each else default
+        one_per_layer = not isinstance(activations, str) and len(activations) > 1
+        hidden = default[:1] * len(activations) if one_per_layer else default
     else:
         hidden = default[:1] if model == "two-layer" else ()
 
     layers = 0 if model in _OUTPUT_OF else 1 if model == "two-layer" else len(hidden)
     if len(hidden) != layers:
         raise InputError(
-            f"The {model} model has {'one' if layers else 'no'} hidden layer, and the options "
+            f"The {model} model has {'one' if layers else 'no'} hidden layer, but the options "
             f"ask for {len(hidden)}. Use --model deep."
         )
     return hidden

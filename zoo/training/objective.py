@@ -1,4 +1,4 @@
-"""The cost that a network's step descends, its gradient by hand, and what it is scored by."""
+"""The cost that training minimises, its manual and autodiff gradients, and the metrics."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -25,11 +25,11 @@ Result = tuple[Scalar, nn.Params] | Scalar
 """The cost, and any new values of batch norm's running averages."""
 
 MAX_COST_GROWTH = 100
-"""Cross-entropy grows too slowly to overflow, so ending this many times higher is divergence."""
+"""A cost that ends this many times higher has diverged. Cross-entropy would never overflow."""
 
 
 class ColumnBatch(NamedTuple):
-    """A batch as the equations take it, with a column for each example."""
+    """A batch in the layout of the equations, with one column per example."""
 
     X: Float[Array, "n0 m"]
     Y: Float[Array, "nL m"]
@@ -77,9 +77,8 @@ class PlainForm:
     def evaluate(trained: nn.Params, batch: Examples, h: Settings) -> dict[str, Array]:
         params, columns, net = shaped(trained, h), ColumnBatch.of(batch, h), h["net"]
         penalty = jnp.zeros(()) if h["l2"] is None else nn.penalty(params, net, h["l2"])
-        return scores(nn.forward(params, net, columns.X).Z[net.L], columns, h) | {
-            "penalty": penalty
-        }
+        ZL = nn.forward(params, net, columns.X).Z[net.L]
+        return scores(ZL, columns, h) | {"penalty": penalty}
 
     def data(self) -> Data:
         encoded, expansion = self.encoded, self.encoded.expansion
@@ -93,12 +92,12 @@ class PlainForm:
     def shapes(self) -> Shapes:
         return tuple(self.hyper.net.shapes.items())
 
-    def to_trained(self, start: HostParams) -> HostParams:
-        """The numbers to train, for a network that starts at `start`."""
-        return start
+    def to_trained(self, initial: HostParams) -> HostParams:
+        """Converts the network's initial parameters to the variables that are trained."""
+        return initial
 
-    def from_trained(self, trained: HostParams, start: Callable[[], HostParams]) -> HostParams:
-        """The network's parameters, given the trained numbers."""
+    def from_trained(self, trained: HostParams, initial: Callable[[], HostParams]) -> HostParams:
+        """Converts the trained variables back to the network's parameters."""
         params, wiring = {n: trained[n] for n in self.hyper.net.shapes}, self.hyper.net.wiring
         # An optimizer may move a weight that has no gradient.
         return params | {"W1": np.where(wiring.edges, params["W1"], 0)} if wiring else params
@@ -107,31 +106,30 @@ class PlainForm:
 def _training_batch(
     batch: Examples, key: PRNGKeyArray, h: Settings
 ) -> tuple[ColumnBatch, PRNGKeyArray]:
-    """And a key for dropout."""
+    """Returns the batch, augmented if requested, and a key for dropout."""
     if h["flip"] is not None:
-        key, own = jax.random.split(key)
-        batch = batch._replace(
-            x=augmented(batch.x, h["net"].conv.image, own, h["flip"], h["shift"])
-        )
+        key, augmentation_key = jax.random.split(key)
+        x = augmented(batch.x, h["net"].conv.image, augmentation_key, h["flip"], h["shift"])
+        batch = batch._replace(x=x)
     return ColumnBatch.of(batch, h), key
 
 
 def _running_averages(trained: nn.Params, X: Matrix, key: PRNGKeyArray, h: Settings) -> nn.Params:
-    """The compiler shares this forward pass with the cost's."""
+    """Batch norm's new statistics. The compiler merges this forward pass with that of the cost."""
     params, net = shaped(trained, h), h["net"]
     if not net.running:
         return {}
     values = nn.stack.forward(params, net, X, key).values
-    share = min(1, X.shape[1] / (h["batch_size"] or 1))
-    averages = nn.stack.running_averages(params, net, values, share)
+    batch_fraction = min(1, X.shape[1] / (h["batch_size"] or 1))
+    averages = nn.stack.running_averages(params, net, values, batch_fraction)
     return {name: value.reshape(trained[name].shape) for name, value in averages.items()}
 
 
 def masked(batch: Examples, is_real: Bool[Array, " m"]) -> Examples:
-    """Padding gets no weight, and the cost is then the mean over the real rows."""
+    """Gives the padding a weight of 0, so that the cost is the mean over the real rows."""
     real = is_real.astype(batch.y.dtype)[:, None]
-    share = real / real.mean()
-    return batch._replace(weights=share if batch.weights is None else share * batch.weights)
+    mask = real / real.mean()
+    return batch._replace(weights=mask if batch.weights is None else mask * batch.weights)
 
 
 def shaped(trained: Mapping[str, Any], h: Settings) -> dict[str, Any]:
@@ -145,17 +143,17 @@ def shaped_like(trained: nn.Params, gradients: nn.Params) -> nn.Params:
 def scores(ZL: Matrix, batch: ColumnBatch, h: Settings) -> dict[str, Array]:
     """The cost has no penalty, so that trials with different penalties can be compared."""
     net, (_, Y, weights) = h["net"], batch
-    found, AL = {"cost": nn.mean_loss(net, ZL, Y, weights)}, net.head.g(ZL)
+    cost, AL = nn.mean_loss(net, ZL, Y, weights), net.head.g(ZL)
     if h["target"] == "quantity":
-        return found | {"squared_error": jnp.mean((AL - Y) ** 2, axis=1)}
-    if h["target"] == "classes" and len(Y) > 1:
-        return found | {"accuracy": jnp.mean(ZL.argmax(axis=0) == Y.argmax(axis=0), dtype=Y.dtype)}
-    return found | {"accuracy": jnp.mean((AL > 0.5) == (Y > 0.5), dtype=Y.dtype)}
+        return {"cost": cost, "squared_error": jnp.mean((AL - Y) ** 2, axis=1)}
+    is_multiclass = h["target"] == "classes" and len(Y) > 1
+    correct = ZL.argmax(axis=0) == Y.argmax(axis=0) if is_multiclass else (AL > 0.5) == (Y > 0.5)
+    return {"cost": cost, "accuracy": jnp.mean(correct, dtype=Y.dtype)}
 
 
-def with_r2(found: Mapping[str, Any], encoded: EncodedData) -> dict[str, Any]:
-    """R² is no mean over examples, so it is worked out afterwards, from the squared errors."""
-    result = dict(found)
+def with_r2(metrics: Mapping[str, Any], encoded: EncodedData) -> dict[str, Any]:
+    """R² is not a mean over examples, so it is computed afterwards from the squared errors."""
+    result = dict(metrics)
     for part, variance in encoded.variances.items():
         if (errors := result.pop(f"{part}_squared_error", None)) is not None:
             result[f"{part}_r2"] = np.mean(1 - errors / variance) if variance.all() else np.nan

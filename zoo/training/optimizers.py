@@ -1,4 +1,4 @@
-"""The optimizers that have a name, and those that a user gives as optax transformations."""
+"""The built-in optimizers, and support for any optax transformation."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -10,30 +10,30 @@ import optax
 from zoo.engine.task import Params, Settings
 
 Optimizer: TypeAlias = str | optax.GradientTransformation | Callable[[Any], Any]
-"""A name, a transformation, or a function from the rate to one, such as `optax.adamw`."""
+"""A name, a transformation, or a function of the learning rate, such as `optax.adamw`."""
 
 LINEAR = ("gd", "momentum")
-"""Their updates are linear in the gradients. Nothing is assumed of a user's own."""
-CONSTANTS = {
+"""The optimizers whose updates are known to be linear in the gradients."""
+OPTIONS = {
     "beta1": ("momentum", "adam", "adamw"),
     "beta2": ("rmsprop", "adam", "adamw"),
     "epsilon": ("rmsprop", "adam", "adamw"),
     "weight_decay": ("adamw",),
 }
-"""The optimizers that have each."""
+"""Each optimizer option, with the optimizers that use it."""
 
 
 def build(h: Settings) -> optax.GradientTransformation:
     optimizer, lr = h["optimizer"], h["lr"]
-    if has_own_rate(optimizer):
+    if has_own_learning_rate(optimizer):
         return optimizer
     if h["schedule"] == "cosine":
-        # The length is traced, which optax's own argument for it cannot be.
+        # The number of steps is traced, and optax does not accept a traced `decay_steps`.
         decay = optax.cosine_decay_schedule(1.0, decay_steps=1)
         lr = lambda step: h["lr"] * decay(step / h["length"])  # noqa: E731
     if optimizer in ("adam", "adamw"):
         parts = [scale_by_adam(h["beta1"], h["beta2"], h["epsilon"])]
-        if optimizer == "adamw":  # outside the average of squares, which would weaken it
+        if optimizer == "adamw":  # decoupled: Adam's scaling must not apply to the decay
             is_weight = {name: name in h["net"].weights for name in h["net"].parameters}
             parts.append(optax.add_decayed_weights(h["weight_decay"], is_weight))
         return optax.chain(*parts, optax.scale_by_learning_rate(lr))
@@ -41,13 +41,13 @@ def build(h: Settings) -> optax.GradientTransformation:
         return optax.rmsprop(lr, decay=h["beta2"], eps=h["epsilon"], eps_in_sqrt=False)
     if optimizer in LINEAR:
         return optax.sgd(lr, momentum=h["beta1"] if optimizer == "momentum" else None)
-    if callable(lr):  # the user's function gets each step's rate as a number
+    if callable(lr):  # the user's function expects a number, so call it anew at each step
         return optax.inject_hyperparams(lambda rate: optimizer(rate))(lr)
     return optimizer(lr)
 
 
 def scale_by_adam(b1: float, b2: float, eps: float) -> optax.GradientTransformation:
-    """`optax.scale_by_adam`, with one division for each weight in place of three.
+    """`optax.scale_by_adam`, with one division per weight instead of three.
 
     The two bias corrections are folded into scalars, as in section 2 of Kingma and Ba (2015).
     """
@@ -64,7 +64,7 @@ def scale_by_adam(b1: float, b2: float, eps: float) -> optax.GradientTransformat
     return optax.GradientTransformation(optax.scale_by_adam().init, update)
 
 
-def has_own_rate(optimizer: Optimizer) -> bool:
+def has_own_learning_rate(optimizer: Optimizer) -> bool:
     return hasattr(optimizer, "update")
 
 

@@ -33,7 +33,7 @@ def train(
 
     Args:
         data: A file, a folder, the name of a built-in data set, a DataFrame, or `(x, y)`.
-        test: Data of the same kind. It is scored once, at the end, and chooses nothing.
+        test: Data of the same kind. It is scored once, at the end, and never affects the model.
         out: A directory to save the run in. An interrupted training resumes from its checkpoint.
         overwrite: Whether to replace a model that is already in `out`.
         progress: Called with the fraction of the training that is done.
@@ -68,7 +68,7 @@ def train(
         data_id = digest(digest_of_data(dataset, target), len(job.fold.train), encoding_of(options))
     trained = job.train(tracker, data_id)
 
-    run = conclude(trained, test_data, tracker.timings, options.get("threshold"))
+    run = conclude(trained, test_data, tracker.timings, options)
     if folder:
         run.save(folder, overwrite)
     tracker.discard_finished()

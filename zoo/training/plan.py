@@ -1,11 +1,11 @@
-"""The trials of a sweep of the zoo's networks, each with the data that it is trained on."""
+"""Plans a sweep of the zoo's networks: lists its trials, and prepares the data for each."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -21,13 +21,15 @@ from zoo.sweeps import halving
 from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.search import Point, Space, plain
 from zoo.training import network, optimizers
-from zoo.training.encoded import Fold, encoding_of
+from zoo.training.encoded import PreparedFold, encoding_of
 from zoo.training.identity import digest_of_data, digest_of_structure, trial_id
+from zoo.training.initializers import GivenInit
 from zoo.training.pilot import with_augmentation
 from zoo.training.preparation import hold_out, split_keywords, validation_fraction
-from zoo.training.recipes import NUMBERS, Hyperparameters, resolve, unused
-from zoo.training.start import Given
+from zoo.training.recipes import CONTINUOUS, Hyperparameters, resolve, unused_options
 from zoo.training.task import encoded_for, train_networks
+
+T = TypeVar("T")
 
 
 class TrialConfig(NamedTuple):
@@ -36,7 +38,7 @@ class TrialConfig(NamedTuple):
 
     @property
     def source_key(self) -> str:
-        """All that decides its rows and its target."""
+        """The options that determine the rows and the target."""
         options = self.options
         names_classes = isinstance(options.get("class_weight"), Mapping)
         head = options.get("model"), network.asked_output(options), options.get("loss")
@@ -44,47 +46,46 @@ class TrialConfig(NamedTuple):
 
     @property
     def data_key(self) -> str:
-        """All that decides how they are split and encoded."""
+        """The options that determine the split and the encoding, too."""
         split = self.options.get("validation", self.options.get("recipe"))
         return repr((self.source_key, split, encoding_of(self.options)))
 
 
 class Preparer:
-    """Reads and encodes on demand. Only the latest is held, so memory does not grow with folds."""
+    """Reads and encodes on demand. It caches only the latest fold, to limit the memory used."""
 
     def __init__(self, source: Source, space: Space) -> None:
         self.source, self.fold_count = source, space.folds
-        self._latest: dict[str, tuple[object, Any]] = {}
+        self._latest: dict[str, tuple[object, object]] = {}
 
     def dataset(self, setting: TrialConfig) -> tuple[Dataset, Target, str]:
-        """With its digest."""
+        """Returns the data, its target, and a digest of both."""
 
-        def checked() -> tuple[Dataset, Target, str]:
-            raw = self._cached(
-                "raw", repr(setting.reading), lambda: read(self.source, **setting.reading)
-            )
+        def load() -> tuple[Dataset, Target, str]:
+            reading = setting.reading
+            raw = self._cached("raw", repr(reading), lambda: read(self.source, **reading))
             target = network.read_target(raw, setting.options)
             data = review_extremes(raw, target)
             return data, target, digest_of_data(data, target)
 
-        return self._cached("dataset", setting.source_key, checked)  # type: ignore[no-any-return]
+        return self._cached("dataset", setting.source_key, load)
 
-    def fold(self, setting: TrialConfig, k: int) -> Fold:
-        def prepared() -> Fold:
+    def fold(self, setting: TrialConfig, k: int) -> PreparedFold:
+        def prepare() -> PreparedFold:
             (data, target, _), options = self.dataset(setting), setting.options
             if self.fold_count is None:
-                return Fold.of(*hold_out(data, target, options), target, options)
+                return PreparedFold.of(*hold_out(data, target, options), target, options)
             stratify, count = target.task == "classes", self.fold_count
             sides = self._cached("sides", setting.source_key, lambda: folds(data, count, stratify))
-            return Fold.of(data.take(sides[k][0]), data.take(sides[k][1]), target, options)
+            return PreparedFold.of(data.take(sides[k][0]), data.take(sides[k][1]), target, options)
 
-        return self._cached("fold", (setting.data_key, k), prepared)  # type: ignore[no-any-return]
+        return self._cached("fold", (setting.data_key, k), prepare)
 
-    def _cached(self, what: str, key: object, make: Any) -> Any:
-        if what not in self._latest or self._latest[what][0] != key:
-            self._latest.pop(what, None)  # frees the old one first
-            self._latest[what] = key, make()
-        return self._latest[what][1]
+    def _cached(self, slot: str, key: object, compute: Callable[[], T]) -> T:
+        if slot not in self._latest or self._latest[slot][0] != key:
+            self._latest.pop(slot, None)  # free the old value before computing the new one
+            self._latest[slot] = key, compute()
+        return cast(T, self._latest[slot][1])
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class NetworkPlan:
     preparer: Preparer
     settings: list[TrialConfig]
     hyperparameters: list[Hyperparameters]
-    """For each trial."""
+    """One per trial."""
 
     def steps(self, trial: int) -> int:
         return self.hyperparameters[trial].steps
@@ -105,7 +106,7 @@ class NetworkPlan:
         for trial in trials:
             hyper = self.hyperparameters[trial]
             hyper = replace(hyper, steps=halving.shortened(hyper.steps, shortened_by))
-            setting, k = self._place(trial)
+            setting, k = self._setting_and_fold(trial)
             by_data[setting.data_key, k][trial] = self.manifest.ids[trial], hyper
         for members in by_data.values():
             if any(trial not in finished for trial in members):
@@ -115,10 +116,10 @@ class NetworkPlan:
     def structure(self, trial: int) -> Params:
         return dict.fromkeys(self.hyperparameters[trial].net.shapes, 0)
 
-    def fold(self, trial: int) -> Fold:
-        return self.preparer.fold(*self._place(trial))
+    def fold(self, trial: int) -> PreparedFold:
+        return self.preparer.fold(*self._setting_and_fold(trial))
 
-    def _place(self, trial: int) -> tuple[TrialConfig, int]:
+    def _setting_and_fold(self, trial: int) -> tuple[TrialConfig, int]:
         row = self.manifest.trials[trial]
         return self.settings[row["setting"]], row.get("fold", 0)
 
@@ -127,10 +128,11 @@ def make_plan(
     preparer: Preparer, keywords: Mapping[str, Any], space: Space, points: Sequence[Point]
 ) -> NetworkPlan:
     settings = [TrialConfig(*split_keywords({**keywords, **space.settings(p)})) for p in points]
-    # An optimizer's constant, say, is for those of the swept optimizers that have it.
-    for setting in settings if {"optimizer", "loss", "recipe"} & set(space.swept) else ():
-        for name in unused(setting.options):
-            del setting.options[name]  # type: ignore[misc]
+    # An option such as `beta1` applies only to those swept optimizers that use it.
+    if {"optimizer", "loss", "recipe"} & set(space.swept):
+        for setting in settings:
+            for name in unused_options(setting.options):
+                del setting.options[name]  # type: ignore[misc]
     by_data: dict[str, list[int]] = defaultdict(list)
     for number, setting in enumerate(settings):
         by_data[setting.data_key].append(number)
@@ -145,33 +147,37 @@ def make_plan(
         data_digests.append(data_digest)
         scored = (fold.validation or fold.train).y
         scored_rows.add((k, digest(np.asarray(scored).tolist()) if len(by_data) > 1 else ""))
-        split = (
-            (space.folds, k) if space.folds else validation_fraction(first.options, len(dataset))
-        )
+        fraction = validation_fraction(first.options, len(dataset))
+        split = (space.folds, k) if space.folds else fraction
         data = digest(data_digest, split, encoding_of(first.options), fold.encoded.inputs.names)
-        found = _resolved([settings[number].options for number in numbers], fold, data)
-        resolved |= {(number, k): entry for number, entry in zip(numbers, found, strict=True)}
+        entries = _resolve_all([settings[number].options for number in numbers], fold, data)
+        resolved |= {(number, k): entry for number, entry in zip(numbers, entries, strict=True)}
     if len(tasks) > 1:
         raise InputError(
-            "Some of these settings take the target for classes and some for a quantity, so "
-            "their scores cannot be compared. Sweep each kind on its own."
+            "Some of these settings do classification and some do regression, so their scores "
+            "cannot be compared. Run a separate sweep for each kind."
         )
 
     if len(scored_rows) > len(fold_numbers):
-        message = "These settings are scored on different rows, so luck has a part in their ranks."
+        message = "These settings are scored on different rows, so their ranking is partly chance."
         warn([Advice("rows", message)])
 
     rows: list[Row] = []
     ids, hyperparameters = [], []
     for (number, point), seed, k in product(enumerate(points), space.seeds, fold_numbers):
-        hyper, identity, shown = resolved[number, k]
-        row = {"trial": len(rows), "setting": number, **_columns(space, point, shown), "seed": seed}
+        hyper, identity, standard = resolved[number, k]
+        row = {
+            "trial": len(rows),
+            "setting": number,
+            **_columns(space, point, standard),
+            "seed": seed,
+        }
         rows.append(row | {"fold": k} if space.folds else row)
         ids.append(trial_id(identity, hyper, seed))
         hyperparameters.append(replace(hyper, seed=seed))
 
     part = "validation" if fold.validation else "train"
-    measure = _measure(space, tasks.pop())
+    metric = _ranking_metric(space, tasks.pop())
     held_out = len(dataset) if space.folds else len(fold.validation or ())
     manifest = Manifest(
         data_sha256=data_digests[0],
@@ -180,9 +186,9 @@ def make_plan(
         repeats=space.repeats,
         halving=space.halving,
         rungs=halving.rung_count(len(points)) if space.halving else 1,
-        ranked_by=f"{part}_{measure}",
-        maximize=measure != "cost",
-        validation_rows=held_out if fold.validation and measure == "cost" else None,
+        ranked_by=f"{part}_{metric}",
+        maximize=metric != "cost",
+        validation_rows=held_out if fold.validation and metric == "cost" else None,
         trials=tuple(rows),
         ids=tuple(ids),
         columns=tuple(dict.fromkeys(("train_cost", f"{part}_cost"))),
@@ -190,8 +196,8 @@ def make_plan(
     return NetworkPlan(manifest, preparer, settings, hyperparameters)
 
 
-def _measure(space: Space, task: str) -> str:
-    """What settings are ranked by: the cost, unless it means something else for some of them."""
+def _ranking_metric(space: Space, task: str) -> str:
+    """Settings are ranked by their cost, unless a swept option changes what the cost measures."""
     changes_cost = {"loss", "output", "class_weight", "huber_delta"}
     if task == "quantity":
         changes_cost |= {"scale", "recipe"}
@@ -202,28 +208,32 @@ def _measure(space: Space, task: str) -> str:
     return "r2" if task == "quantity" else "accuracy"
 
 
-def _resolved(
-    settings: Sequence[Config], fold: Fold, data: str
+def _resolve_all(
+    settings: Sequence[Config], fold: PreparedFold, data: str
 ) -> Iterator[tuple[Hyperparameters, str, Row]]:
-    """Settings that differ only in their numbers share one start, which may be a large file."""
+    """Yields each setting's hyperparameters, digest and table row.
+
+    Settings that differ only in continuous options are resolved once, since that may read a large
+    file of initial parameters.
+    """
     common: dict[str, tuple[Hyperparameters, str]] = {}
     for options in settings:
-        numbers: Any = {name: value for name, value in options.items() if name in NUMBERS}
-        rest = {n: id(v) if n == "init" else v for n, v in options.items() if n not in numbers}
-        key = repr((rest, list(numbers)))
+        floats: Any = {name: value for name, value in options.items() if name in CONTINUOUS}
+        rest = {n: id(v) if n == "init" else v for n, v in options.items() if n not in floats}
+        key = repr((rest, list(floats)))
         if key not in common:
             hyper = with_augmentation(resolve(options, fold.encoded), options, fold.encoded)
             common[key] = hyper, digest(data, digest_of_structure(hyper))
-        hyper = replace(common[key][0], **numbers)
-        yield hyper, common[key][1], _shown(hyper, options, encoded_for(hyper, fold.encoded).m)
+        hyper = replace(common[key][0], **floats)
+        yield hyper, common[key][1], _as_row(hyper, options, encoded_for(hyper, fold.encoded).m)
 
 
-def _shown(hyper: Hyperparameters, options: Mapping[str, Any], m: int) -> Row:
-    """Each value as the command line takes it, so that a trial can be run alone."""
-    activations, start = hyper.net.activations, hyper.start
-    init = options.get("init", "")
-    if isinstance(start, Given):
-        init = f"{'given' if isinstance(init, Mapping) else Path(init).name} {start.digest[:12]}"
+def _as_row(hyper: Hyperparameters, options: Mapping[str, Any], m: int) -> Row:
+    """Writes each value as the command line takes it, so that a trial can be repeated alone."""
+    activations, init = hyper.net.activations, options.get("init", "")
+    if isinstance(hyper.initializer, GivenInit):
+        name = "given" if isinstance(init, Mapping) else Path(init).name
+        init = f"{name} {hyper.initializer.digest[:12]}"
     row = {
         "hidden": ",".join(map(str, hyper.net.sizes[1:-1])),
         "activation": ",".join(activations[:1] if len(set(activations)) == 1 else activations),
@@ -234,15 +244,17 @@ def _shown(hyper: Hyperparameters, options: Mapping[str, Any], m: int) -> Row:
     }
     if "epochs" in options:
         row["epochs"] = options["epochs"]
-    lr = None if optimizers.has_own_rate(hyper.optimizer) else hyper.lr
+    lr = None if optimizers.has_own_learning_rate(hyper.optimizer) else hyper.lr
     return row | {"lr": lr, "l2": hyper.l2}
 
 
-def _columns(space: Space, point: Point, shown: Row) -> Row:
-    """The usual columns, after one for each other swept option."""
+def _columns(space: Space, point: Point, standard: Row) -> Row:
+    """The standard columns, preceded by one for each other swept option."""
     labels = {
         name: ",".join(map(str, label)) if isinstance(label, tuple) else label
         for name, label in space.labels(point).items()
     }
     numbered = {"optimizer": labels["optimizer"]} if labels.get("optimizer") else {}
-    return {name: labels[name] for name in space.swept if name not in shown} | shown | numbered
+    return (
+        {name: labels[name] for name in space.swept if name not in standard} | standard | numbered
+    )

@@ -14,7 +14,7 @@ _MAX_VALIDATION_ROWS = 20_000
 
 
 def split_keywords(keywords: Mapping[str, Any]) -> tuple[Config, Reading]:
-    """Checks them, and separates the options of the training from those of reading the data."""
+    """Validates the keywords, and separates the training options from the reading options."""
     given = checked(keywords, Keywords)
     network.require_known_names(part(given, Config))
     return part(given, Config), part(given, Reading)
@@ -23,7 +23,7 @@ def split_keywords(keywords: Mapping[str, Any]) -> tuple[Config, Reading]:
 def read_training_data(source: Source, reading: Reading, options: Config) -> tuple[Dataset, Target]:
     dataset = read(source, **reading)
     target = network.read_target(dataset, options)
-    target.with_threshold(options.get("threshold"))  # to fail before the training, if at all
+    target.with_threshold(options.get("threshold"))  # reject a bad threshold before training
     return review_extremes(dataset, target), target
 
 

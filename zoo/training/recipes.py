@@ -1,4 +1,4 @@
-"""The two recipes: what each setting is when the user leaves it out."""
+"""The `auto` and `textbook` recipes, which give the default of every hyperparameter."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,23 +10,23 @@ from zoo.config.spelling import flag
 from zoo.errors import InputError
 from zoo.training import network, optimizers
 from zoo.training.encoded import EncodedData
-from zoo.training.start import Start, choose_start, flatness, line_for
+from zoo.training.initializers import Initializer, choose_initializer, linear_fit_for, max_gain
 
-TEXTBOOK_HIDDEN = (32, 16)
-AUTO_HIDDEN = (256, 256)
-CONV_HIDDEN = (128,)
-_CONV_RATE, _CONV_PRIOR = 0.002, 7.0
+_TEXTBOOK_HIDDEN = (32, 16)
+_AUTO_HIDDEN = (256, 256)
+_CONV_HIDDEN = (128,)
+_CONV_LEARNING_RATE, _CONV_L2_STRENGTH = 0.002, 7.0
 
-NUMBERS = ("lr", "l2", *optimizers.CONSTANTS)
-"""Trainings that differ only in these, and in their seeds, run together."""
+CONTINUOUS = ("lr", "l2", *optimizers.OPTIONS)
+"""Trainings that differ only in these options and in their seeds run in one compiled program."""
 
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """Every setting of one training, with nothing left to a default."""
+    """Every setting of one network's training, with all defaults filled in."""
 
     net: nn.Architecture
-    start: Start
+    initializer: Initializer
     gradients: str
     optimizer: optimizers.Optimizer
     lr: float
@@ -49,54 +49,49 @@ class Hyperparameters:
     is_ensemble = False
 
     @property
-    def numbers(self) -> dict[str, float]:
-        return {name: getattr(self, name) for name in NUMBERS}
+    def continuous(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in CONTINUOUS}
 
     @property
     def structure(self) -> "Hyperparameters":
-        """Without its numbers and its seed."""
-        zeros: Any = dict.fromkeys(NUMBERS, 0)
+        """A copy with the seed and the continuous options set to 0."""
+        zeros: Any = dict.fromkeys(CONTINUOUS, 0)
         return replace(self, seed=0, **zeros)
 
     @property
     def optimizer_settings(self) -> dict[str, Any]:
-        """What `optimizers.build` needs besides the `numbers`."""
+        """What `optimizers.build` needs besides the continuous options."""
         names = ("net", "optimizer", "schedule")
         return {name: getattr(self, name) for name in names} | {"length": float(self.steps)}
 
     def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("net", "start")}
+        return {n: value for n, value in vars(self).items() if n not in ("net", "initializer")}
 
     def __str__(self) -> str:
         net = self.net
-        extras = "batch norm, " * net.batch_norm + f"dropout {net.dropout:g}, " * bool(net.dropout)
-        decay = f"weight decay {self.weight_decay:.3g}, " * (self.optimizer == "adamw")
-        images = {"none": "", "flip": "flipped", "shift": "shifted", "both": "flipped and shifted"}
-        augmented = f", images {images[self.augment]} at random" * (self.augment != "none")
+        norm = "batch norm, " if net.batch_norm else ""
+        dropout = f"dropout {net.dropout:g}, " if net.dropout else ""
+        decay = f"weight decay {self.weight_decay:.3g}, " if self.optimizer == "adamw" else ""
+        images = {"flip": "flipped", "shift": "shifted", "both": "flipped and shifted"}
+        augmented = f", images {images[self.augment]} at random" if self.augment in images else ""
         hidden = f"{','.join(dict.fromkeys(net.activations))} hidden, " if net.activations else ""
         batch = f"batches of {self.batch_size}" if self.batch_size else "the full batch"
-        rate = f"lr {self.lr:.3g} ({self.schedule}), "
+        lr = f"learning rate {self.lr:.3g} ({self.schedule}), "
         return (
             f"{net.name} ({net.parameter_count:,} parameters): "
-            f"{hidden}{extras}{net.output} output, {net.loss} loss\n"
+            f"{hidden}{norm}{dropout}{net.output} output, {net.loss} loss\n"
             f"{self.steps:,} {optimizers.name_of(self.optimizer)} steps on {batch}, "
-            f"{'' if optimizers.has_own_rate(self.optimizer) else rate}l2 {self.l2:.3g}, "
+            f"{'' if optimizers.has_own_learning_rate(self.optimizer) else lr}l2 {self.l2:.3g}, "
             f"{decay}{self.gradients} gradients, {self.dtype}{augmented}"
         )
 
 
-def default_hidden(options: Config) -> tuple[int, ...]:
-    if options.get("recipe") == "textbook":
-        return TEXTBOOK_HIDDEN
-    return CONV_HIDDEN if "conv" in options else AUTO_HIDDEN
-
-
-def unused(options: Config) -> dict[str, str]:
-    """Each option that the others leave without effect, with what it needs."""
+def unused_options(options: Config) -> dict[str, str]:
+    """Maps each given option that has no effect to the option that would enable it."""
     optimizer = options.get("optimizer", "gd" if options.get("recipe") == "textbook" else "adam")
     needs = {
         name: f"--optimizer {users[-1]}"
-        for name, users in optimizers.CONSTANTS.items()
+        for name, users in optimizers.OPTIONS.items()
         if optimizer not in users
     }
     needs |= {} if options.get("loss") == "huber" else {"huber_delta": "--loss huber"}
@@ -105,49 +100,50 @@ def unused(options: Config) -> dict[str, str]:
 
 
 def require_used(options: Config) -> None:
-    if idle := unused(options):
-        name, need = idle.popitem()
-        raise InputError(f"{flag(name)} would do nothing here. Leave it out, or add {need}.")
+    if unused := unused_options(options):
+        name, need = unused.popitem()
+        raise InputError(f"{flag(name)} has no effect here. Leave it out, or add {need}.")
 
 
 def resolve(options: Config, encoded: EncodedData) -> Hyperparameters:
+    """Fills in every option that the user left out, and checks that they fit together."""
     require_used(options)
-    if "conv" in options and encoded.inputs.extracts_features:
-        raise InputError("--conv learns its own features, from the pixels. Leave out --features.")
-    target = encoded.target
-    net = network.architecture(
-        options,
-        encoded.inputs.names,
-        target.width,
-        network.default_output(target),
-        default_hidden(options),
-        encoded.inputs.schema.shape,
+    inputs, target, textbook = encoded.inputs, encoded.target, options.get("recipe") == "textbook"
+    if "conv" in options and inputs.extracts_features:
+        raise InputError("--conv learns its own features from the pixels. Leave out --features.")
+    output = network.default_output(target)
+    hidden = _TEXTBOOK_HIDDEN if textbook else _CONV_HIDDEN if "conv" in options else _AUTO_HIDDEN
+    shape = inputs.schema.shape
+    net = network.architecture(options, inputs.names, target.width, output, hidden, shape)
+    # Images need no early stopping: the penalty is enough, and a small stopping set is noisy.
+    keep = options.get(
+        "keep", "last" if textbook or inputs.extracts_features or net.conv else "best"
     )
-    textbook = options.get("recipe") == "textbook"
-    # The penalty is enough for images, and a few stopping rows would pick by luck.
-    usual = "last" if textbook or encoded.inputs.extracts_features or net.conv else "best"
-    wants_best = options.get("keep", usual) == "best" and encoded.validation is not None
+    wants_best = keep == "best" and encoded.validation is not None
     stopping = encoded.for_early_stopping if wants_best else None
     if options.get("keep") == "best" and not stopping:
-        cure = "Add rows, or use --keep last." if wants_best else "Add --validation 0.2."
-        raise InputError(f"Keeping the best epoch needs validation data, and rows to spare. {cure}")
+        fix = "Add rows, or use --keep last." if wants_best else "Add --validation 0.2."
+        raise InputError(f"Keeping the best epoch needs validation data and enough rows. {fix}")
     encoded = stopping or encoded
     chosen = (_textbook(encoded) if textbook else _auto(options, net, encoded)) | options
 
     batch_size = min(chosen["batch_size"], encoded.m)
     if net.batch_norm and batch_size == 1:
-        raise InputError("Batch norm turns a batch of one into zeros. Use --batch-size 32.")
+        raise InputError("Batch norm outputs only zeros for a batch of one. Use --batch-size 32.")
     steps = options.get("steps") or chosen["epochs"] * math.ceil(encoded.m / batch_size)
     if steps > MAX_STEPS:
         raise InputError(f"That is {steps:,} steps; the limit is {MAX_STEPS:,}. Use fewer epochs.")
-    if optimizers.has_own_rate(chosen["optimizer"]) and {"lr", "schedule"} & options.keys():
+    if (
+        optimizers.has_own_learning_rate(chosen["optimizer"])
+        and {"lr", "schedule"} & options.keys()
+    ):
         raise InputError(
-            "This optimizer has its own rate, so --lr and --schedule would do nothing. Leave them "
-            "out, or give a function of the rate, such as `optimizer=optax.adamw`."
+            "This optimizer has its own learning rate, so --lr and --schedule have no effect. "
+            "Leave them out, or give a function of the learning rate, such as `optax.adamw`."
         )
     return Hyperparameters(
         net=net,
-        start=choose_start(options.get("init"), net, textbook),
+        initializer=choose_initializer(options.get("init"), net, textbook),
         gradients=options.get("gradients", "autodiff"),
         optimizer=chosen["optimizer"],
         lr=chosen["lr"],
@@ -183,22 +179,22 @@ def _textbook(encoded: EncodedData) -> Config:
 
 def _auto(options: Config, net: nn.Architecture, encoded: EncodedData) -> Config:
     m, optimizer = encoded.m, options.get("optimizer", "adam")
-    # A step updates the weights of every category value, so many values call for larger batches.
-    suited = max(math.sqrt(m), encoded.inputs.is_looked_up.sum() / 32)
-    usual_batch = min(m, 512, max(32, 2 ** round(math.log2(suited))))
-    if 0 < m % usual_batch < usual_batch / 8:  # a last batch of a row or two is a very noisy step
+    # Each step updates the weights of every category, so many categories need larger batches.
+    ideal = max(math.sqrt(m), encoded.inputs.is_looked_up.sum() / 32)
+    usual_batch = min(m, 512, max(32, 2 ** round(math.log2(ideal))))
+    if 0 < m % usual_batch < usual_batch / 8:  # a very small last batch would be a very noisy step
         usual_batch = math.ceil(m / math.ceil(m / usual_batch))
     batch_size = min(m, options.get("batch_size", usual_batch))
-    # Noise in the gradient goes as this. A smaller batch takes more steps, and shorter ones.
+    # A smaller batch has noisier gradients, so it gets more steps and a lower learning rate.
     noise = math.sqrt(usual_batch / batch_size)
     steps = _steps(net, encoded, usual_batch) * noise * (4 if optimizer == "gd" else 1)
-    # Where the start is nearly right, steps of the usual size would only add noise to it.
-    line = None if "init" in options else line_for(net, encoded)
-    left = min(1, max(10 * line.unexplained, 0.01)) if line else 1
+    # If the initial linear fit is nearly right, the usual learning rate would only add noise.
+    linear = None if "init" in options else linear_fit_for(net, encoded)
+    damping = min(1, max(10 * linear.unexplained, 0.01)) if linear else 1
     return Config(
         optimizer=optimizer,
-        lr=suited_rate(net, optimizer) / max(1, noise) * left,
-        l2=0.0 if optimizer == "adamw" else suited_penalty(net, encoded),
+        lr=default_learning_rate(net, optimizer) / max(1, noise) * damping,
+        l2=0.0 if optimizer == "adamw" else default_l2(net, encoded),
         epochs=math.ceil(steps / math.ceil(m / batch_size)),
         batch_size=batch_size,
         schedule="cosine",
@@ -208,7 +204,7 @@ def _auto(options: Config, net: nn.Architecture, encoded: EncodedData) -> Config
 
 
 def _steps(net: nn.Architecture, encoded: EncodedData, batch_size: int) -> float:
-    """50 epochs, falling to 10 for many rows; and for few, enough steps to get anywhere."""
+    """50 epochs, falling to 10 for large data sets. Small ones get a minimum number of steps."""
     m = encoded.m
     if net.conv:  # a step costs far more, and flips and shifts keep the later epochs useful
         return min(80, max(4, 150_000 / m)) * m / batch_size
@@ -216,32 +212,32 @@ def _steps(net: nn.Architecture, encoded: EncodedData, batch_size: int) -> float
     return max(epochs * m / batch_size, min(1200, 3e8 / net.parameter_count))
 
 
-def suited_rate(net: nn.Architecture, optimizer: optimizers.Optimizer) -> float:
-    """A step moves all of a unit's weights at once, so wide layers and many layers need less."""
-    lr = _CONV_RATE if net.conv else 1 / max(net.sizes[:-1])
+def default_learning_rate(net: nn.Architecture, optimizer: optimizers.Optimizer) -> float:
+    """Lower for wide or deep networks, since a step moves all of a unit's weights at once."""
+    lr = _CONV_LEARNING_RATE if net.conv else 1 / max(net.sizes[:-1])
     if optimizer not in optimizers.LINEAR:
         return min(0.03, lr) / _depth(net)
-    # Plain descent is bounded by the curvature, and cross-entropy's is at most a quarter.
+    # Gradient descent is limited by the curvature, which for cross-entropy is at most 1/4.
     return min(0.1, 1.5 * lr / _depth(net)) * (4 if net.loss == "cross-entropy" else 1)
 
 
-def suited_penalty(net: nn.Architecture, encoded: EncodedData) -> float:
-    """A prior on the weights, which more rows outweigh.
+def default_l2(net: nn.Architecture, encoded: EncodedData) -> float:
+    """The L2 penalty is a prior on the weights, so it falls as 1 / m.
 
-    Many inputs give many ways to fit noise. With few, there is little to fit but a curve.
+    It grows with the number of inputs, since more inputs give more ways to fit noise.
     """
     if net.conv:
-        return _CONV_PRIOR / encoded.m
+        return _CONV_L2_STRENGTH / encoded.m
     n0 = net.sizes[0]
     strength = min(2 / 3 * math.sqrt(n0), n0**2 / 48)
     if net.L == 1 and encoded.inputs.extracts_features:
-        strength = n0 / 16  # they say much the same, and no hidden layer sums them up
-    # The same fit takes more weight with many outputs or a flat activation.
-    need = max(1, net.sizes[-1] / 3) * flatness(net) ** 2
-    # A deep network finds the signal late, and must not have been shrunk to nothing by then.
-    return strength / need / _depth(net) ** 3 / encoded.m
+        strength = n0 / 16  # image features are strongly correlated, and no layer combines them
+    # The same fit needs larger weights with many outputs, or with an activation of low slope.
+    weight_size = max(1, net.sizes[-1] / 3) * max_gain(net) ** 2
+    # A deep network learns late, and the penalty must not shrink its weights to 0 before then.
+    return strength / weight_size / _depth(net) ** 3 / encoded.m
 
 
 def _depth(net: nn.Architecture) -> float:
-    """How many times deeper than the default network it is."""
-    return max(1, net.L / (len(AUTO_HIDDEN) + 1))
+    """The depth relative to that of the default network, and at least 1."""
+    return max(1, net.L / (len(_AUTO_HIDDEN) + 1))

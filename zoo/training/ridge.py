@@ -1,4 +1,4 @@
-"""Linear regression in closed form, with its penalty chosen by generalised cross-validation."""
+"""Ridge regression in closed form, with its penalty chosen by generalised cross-validation."""
 
 from typing import NamedTuple
 
@@ -6,16 +6,16 @@ import numpy as np
 from jaxtyping import Float
 
 
-class Line(NamedTuple):
+class LinearFit(NamedTuple):
     """Y - mean(Y) ≈ W·X + b."""
 
     W: Float[np.ndarray, "nL n0"]
     b: Float[np.ndarray, "nL 1"]
     unexplained: float
-    """The share of the target's variance that it may be expected to leave on new rows."""
+    """The expected fraction of the target's variance that it leaves unexplained on new rows."""
 
 
-def ridge(x: Float[np.ndarray, "m n0"], y: Float[np.ndarray, "m nL"]) -> Line:
+def ridge(x: Float[np.ndarray, "m n0"], y: Float[np.ndarray, "m nL"]) -> LinearFit:
     m, mean, y = len(y), x.mean(axis=0), y - y.mean(axis=0, dtype=np.float64)
     x = x - mean
     squares, axes = _principal_axes(x)
@@ -29,7 +29,7 @@ def ridge(x: Float[np.ndarray, "m n0"], y: Float[np.ndarray, "m nL"]) -> Line:
 
     penalty = min(np.logspace(-3, 7, 21), key=expected_error)
     W = (axes @ (products / (squares + penalty)[:, None])).T
-    return Line(W, -W @ mean[:, None], expected_error(penalty) / total if total else 1.0)
+    return LinearFit(W, -W @ mean[:, None], expected_error(penalty) / total if total else 1.0)
 
 
 def _principal_axes(

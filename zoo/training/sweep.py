@@ -1,4 +1,4 @@
-"""`sweep`: many trainings of the zoo's networks, and the winner as a model."""
+"""Hyperparameter sweeps of the zoo's networks, with the best trial as a trained model."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,15 +29,20 @@ from zoo.training.run import Run
 from zoo.training.single import from_outcome
 
 _LAST = ("hidden", "activation", "init", "optimizer", "batch_size", "steps", "epochs", "lr", "l2")
-"""The order of the trials, whatever that of `over`. The last varies fastest."""
+"""These options come last in the grid, whatever their order in `over`. The last varies fastest."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NetworkSweep(Sweep):
+    """A `Sweep` of the zoo's networks, as `zoo.sweep` and `zoo.load_sweep` return it.
+
+    Attributes:
+        model: The model with the best setting. None if every trial diverged.
+        run: That model's scores and history. None for a sweep that was loaded from disk.
+    """
+
     model: Predictor | None = None
-    """The winner. None if every trial diverged."""
     run: Run | None = None
-    """The winner's scores and history, if the sweep has just been run."""
 
     def _details(self) -> Sequence[tuple[str, Displayed]]:
         return [("The winner:", self.run)] if self.run else []
@@ -60,50 +65,91 @@ def sweep(
     callback: Callback | None = None,
     **keywords: Unpack[Keywords],
 ) -> NetworkSweep:
-    """Trains every combination of the values in `over`, or `random` or `adaptive` of them.
+    """Trains a network for each combination of option values, and ranks the settings.
 
-    The keywords are `train`'s, and hold for every trial. `callback` gets each trial's row as it
-    finishes. With `out`, results are stored as they finish, and the same call again resumes, with
-    any values or seeds that have been added. `overwrite` lets it replace a model that has since
-    been put in `best`; another sweep is never replaced.
+    Args:
+        data: Anything that `zoo.train` accepts.
+        over: The values to try for each option, as a list or a `zoo.log_range`.
+        seeds: The number of random seeds to train each setting with.
+        folds: The number of cross-validation folds. The best setting is then trained again, as
+            `zoo.train` would train it.
+        random: Try this many random settings instead of the whole grid.
+        adaptive: Try this many settings, each chosen by Optuna from the earlier results.
+        study: An Optuna study to use for the adaptive search.
+        halving: Whether to drop poor settings early, by successive halving.
+        test: Data on which only the best model is scored.
+        out: A directory to store results in as they finish. The same call then resumes the sweep,
+            and runs any values or seeds that have been added. Another sweep is never replaced.
+        overwrite: Whether to replace a model in `out/best` that this sweep did not put there.
+        progress: Called with the fraction of the sweep that is done.
+        callback: Called with each trial's row of results as it finishes.
+        **keywords: Options of `zoo.train` that are the same for every trial.
+
+    Returns:
+        Every trial's results, the leaderboard, and the best model.
+
+    Raises:
+        InputError: If the data or an option cannot be used.
+
+    Examples:
+        >>> import zoo
+        >>> result = zoo.sweep("iris", {"lr": [1e-6, 0.03]}, hidden=8, steps=200)
+        >>> result.best["lr"]
+        0.03
     """
     fixed = checked(keywords, Keywords)
     search = {"seeds": seeds, "folds": folds, "random": random, "adaptive": adaptive}
-    space = space_of(
-        _ordered(over or {}, fixed), fixed.pop("seed", None), **search, halving=halving
-    )
+    axes = _ordered(over or {}, fixed)
+    space = space_of(axes, fixed.pop("seed", None), **search, halving=halving)
     _check_values(space)
     preparer = Preparer(data, space)
     fixed |= _shared_validation(fixed, space, preparer)
 
     def plan_for(points: Sequence[Point]) -> NetworkPlan:
         plan = make_plan(preparer, fixed, space, points)
-        if test is not None:  # to fail now, if at all
+        if test is not None:  # reject bad test data before training
             last, reading = plan.fold(len(plan.hyperparameters) - 1), plan.settings[-1].reading
             read_like(test, last.encoded.inputs, last.encoded.target, **reading)
         return plan
 
     with run_sweep(plan_for, space, out, progress, callback, study) as (result, folder):
         if not isinstance(result.plan, NetworkPlan):  # a finished sweep of format 1
-            return _with(result, model=load_sweep(out or "").model)
+            return _as_network_sweep(result, model=load_sweep(out or "").model)
         if not result.best:
-            return _with(result)
+            return _as_network_sweep(result)
         winner = _winner(result, result.plan, test)
         if folder:
             _save(winner, folder / BEST, overwrite)
             write_plots(result, folder)
-    return _with(result, model=winner.model, run=winner)
+    return _as_network_sweep(result, model=winner.model, run=winner)
 
 
 def load_sweep(directory: str | os.PathLike[str]) -> NetworkSweep:
-    """Opens a sweep's folder, finished or not, without its data."""
+    """Opens a stored sweep, finished or not. The data is not needed.
+
+    Args:
+        directory: The `out` directory of the sweep.
+
+    Returns:
+        The stored trials, and the best model if it has been saved.
+
+    Raises:
+        InputError: If the directory holds no sweep, or a damaged one.
+
+    Examples:
+        >>> import tempfile, zoo
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     _ = zoo.sweep("iris", {"lr": [1e-6, 0.03]}, hidden=8, steps=200, out=out)
+        ...     len(zoo.load_sweep(out).trials)
+        2
+    """
     folder = Path(directory)
     manifest = read_manifest(folder)
     model = store.load(folder / BEST) if store.holds_model(folder / BEST) else None
     return NetworkSweep(manifest, ResultStore(folder, manifest), model=model)
 
 
-def _with(result: Sweep, **winner: Any) -> NetworkSweep:
+def _as_network_sweep(result: Sweep, **winner: Any) -> NetworkSweep:
     return NetworkSweep(*(getattr(result, field.name) for field in fields(result)), **winner)
 
 
@@ -115,15 +161,15 @@ def _ordered(over: Mapping[str, Any], fixed: Mapping[str, Any]) -> dict[str, Any
             raise InputError(f"{name} is both swept and fixed. Give it once.")
         if not OPTIONS[name].sweepable:
             raise InputError(
-                f"{flag(name)} cannot be swept: it sets what is predicted or scored, so the "
-                "trials could not be compared. Run a sweep for each value."
+                f"{flag(name)} cannot be swept: it changes what is predicted or scored, so the "
+                "trials could not be compared. Run a separate sweep for each value."
             )
     names = [*(name for name in Keywords.__annotations__ if name not in _LAST), *_LAST]
     return {name: over[name] for name in names if name in over}
 
 
 def _check_values(space: Space) -> None:
-    """Of every value now, though a random or adaptive search may never come to it."""
+    """Validates every value now, since a random or adaptive search may reach it late or never."""
     for name, axis in space.axes.items():
         if isinstance(axis, LogRange) and OPTIONS[name].kind.parse is not float:
             raise InputError(f"{name} cannot be drawn from a range. List its values.")
@@ -135,29 +181,28 @@ def _check_values(space: Space) -> None:
 def _shared_validation(
     fixed: Mapping[str, Any], space: Space, preparer: Preparer
 ) -> dict[str, Any]:
-    """Trials are compared on held-out rows, or all on the training rows."""
-    shares = space.values("validation") or [fixed.get("validation")]
+    """Checks that the trials can be compared, and returns any `validation` that this needs."""
+    fractions = space.values("validation") or [fixed.get("validation")]
     if space.folds:
-        if any(shares):
+        if any(fractions):
             raise InputError("--folds makes its own validation sets. Leave out --validation.")
         return {}
-    if len(shares) > 1 and not all(shares):
-        raise InputError("Every trial needs held-out rows to be compared. Sweep shares above 0.")
-    if shares == [0] and "l2" in space.swept:
-        warn(
-            [Advice("l2", "With no held-out rows the least l2 always wins. Give --validation 0.2.")]
-        )
-    if shares != [None] or not {"l2", "recipe"} & set(space.swept):
+    if len(fractions) > 1 and not all(fractions):
+        raise InputError("Every trial needs held-out rows to be compared. Sweep fractions above 0.")
+    if fractions == [0] and "l2" in space.swept:
+        message = "With no held-out rows, the smallest l2 always wins. Use --validation 0.2."
+        warn([Advice("l2", message)])
+    if fractions != [None] or not {"l2", "recipe"} & set(space.swept):
         return {}
-    # On the training rows no penalty always wins, so penalties are compared on others.
+    # The smallest penalty always wins on the training set, so penalties need a validation set.
     first = TrialConfig(*split_keywords({**fixed, **{n: space.values(n)[0] for n in space.axes}}))
     options: Any = {} if "recipe" in space.swept else first.options
-    share = validation_fraction(options, len(preparer.dataset(first)[0]))
-    return {} if share and options else {"validation": share or 0.2}
+    fraction = validation_fraction(options, len(preparer.dataset(first)[0]))
+    return {} if fraction and options else {"validation": fraction or 0.2}
 
 
 def _winner(result: Sweep, plan: NetworkPlan, test: Source | None) -> Run:
-    """The best trial's model. After cross-validation it is trained anew, as `train` would."""
+    """The best trial's run. After cross-validation, its setting is trained again by `train`."""
     assert result.best
     trial, setting = result.best["trial"], plan.settings[result.best["setting"]]
     if plan.preparer.fold_count:
@@ -170,19 +215,17 @@ def _winner(result: Sweep, plan: NetworkPlan, test: Source | None) -> Run:
     inputs, target = fold.encoded.inputs, fold.encoded.target
     tested = None if test is None else read_like(test, inputs, target, **setting.reading)
     trained = from_outcome(fold, setting.options, plan.hyperparameters[trial], outcome)
-    return conclude(trained, tested, result.timings, setting.options.get("threshold"))
+    return conclude(trained, tested, result.timings, setting.options)
 
 
 def _save(winner: Run, folder: Path, overwrite: bool) -> None:
-    """An extended sweep replaces its own earlier winner, which it knows by the digest it left."""
-    note = folder.parent / RESULTS / "best.sha256"
-    ours = {
-        store.digest_of(winner.model.params),
-        *(note.read_text().split() if note.exists() else ()),
-    }
-    if not overwrite and store.holds_another(folder, winner.model, ours):
+    """An extended sweep may replace its own earlier winners, whose digests it keeps in a file."""
+    path = folder.parent / RESULTS / "best.sha256"
+    earlier = path.read_text().split() if path.exists() else []
+    digests = {store.digest_of(winner.model.params), *earlier}
+    if not overwrite and store.holds_another(folder, winner.model, digests):
         raise InputError(
             f"{folder} holds a model that is not this sweep's winner. Move it, or use --overwrite."
         )
-    write_bytes(note, "\n".join(sorted(ours)).encode())
+    write_bytes(path, "\n".join(sorted(digests)).encode())
     winner.save(folder, overwrite=True)

@@ -1,9 +1,9 @@
-"""The zoo's networks as a `Task` of the engine, and the trials that it is run for."""
+"""Runs the zoo's networks on the engine, as a `Task` with one `Trial` per training."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import jax
 import numpy as np
@@ -17,7 +17,15 @@ from zoo.training.encoded import EncodedData
 from zoo.training.recipes import Hyperparameters
 
 _COMPILER = Compiler()
-"""So that trainings of one shape compile once. Not for a user's optimizer, which may change."""
+"""Shared, so that trainings of the same shape compile once. A user's optimizer may change between
+calls, so it does not use this cache."""
+
+
+def train_network(
+    encoded: EncodedData, hyper: Hyperparameters, tracker: Tracker | None = None, identity: str = ""
+) -> Outcome:
+    (outcomes,) = train_networks(encoded, {0: (identity, hyper)}, tracker or Tracker())
+    return outcomes[0]
 
 
 def train_networks(
@@ -26,7 +34,7 @@ def train_networks(
     tracker: Tracker,
     finished: Collection[int] = (),
 ) -> Iterator[dict[int, Outcome]]:
-    """Each trial has its id. Yields the outcomes of the unfinished ones, a chunk at a time."""
+    """Takes each trial's id and settings. Yields the unfinished trials' outcomes, in chunks."""
     alike: dict[Hyperparameters, dict[int, tuple[str, Hyperparameters]]] = defaultdict(dict)
     for index, (identity, hyper) in trials.items():
         alike[hyper.structure][index] = identity, hyper
@@ -38,12 +46,9 @@ def train_networks(
         chunks = _train_alike(rows, common, members, tracker, finished)
         # XᵀX has the square of X's condition number, so its products cannot be rounded.
         precision = "full" if gram.applies(common, rows) else common.precision
-        while True:
-            with numerics(common.dtype, precision):  # and not while the caller has control
-                outcomes = next(chunks, None)
-            if outcomes is None:
-                break
-            yield outcomes
+        # The precision applies while a chunk is computed, and not while the caller has control.
+        next_chunk = numerics(common.dtype, precision)(partial(next, chunks, None))
+        yield from iter(next_chunk, None)
 
 
 def _train_alike(
@@ -61,18 +66,18 @@ def _train_alike(
         tracker.timings.shortcuts.add("Gram")
 
     @lru_cache(1)
-    def start(seed: int) -> tuple[HostParams, HostParams]:
-        """The network's starting parameters, and the numbers that are trained for them."""
-        params = common.start.params(common.net, encoded, seed)
+    def initial(seed: int) -> tuple[HostParams, HostParams]:
+        """The network's initial parameters, and the variables that are trained in their place."""
+        params = common.initializer.params(common.net, encoded, seed)
         return params, form.to_trained(params)
 
-    # With each parameter as a vector, an update is one long loop and not many short ones. That is
-    # exact for an optimizer that treats every number alike, which only ours are known to do.
-    is_ours = isinstance(common.optimizer, str)
+    # Flattened parameters are faster to update. That is exact only for an elementwise optimizer,
+    # and only the built-in ones are known to be elementwise.
+    is_built_in = isinstance(common.optimizer, str)
 
     def init(key: PRNGKeyArray, h: Settings) -> HostParams:
-        trained = start(int(np.asarray(jax.random.key_data(key))[-1]))[1]  # NumPy draws, by seed
-        return {name: value.ravel() if is_ours else value for name, value in trained.items()}
+        seed = int(np.asarray(jax.random.key_data(key))[-1])  # the values are drawn by NumPy
+        return {name: a.ravel() if is_built_in else a for name, a in initial(seed)[1].items()}
 
     gradients = form.manual if common.gradients == "manual" else form.autodiff
     task = Task(
@@ -92,7 +97,7 @@ def _train_alike(
     trials = {
         index: Trial(
             identity,
-            shared | hyper.numbers | ({} if is_penalised else {"l2": None}),
+            shared | hyper.continuous | ({} if is_penalised else {"l2": None}),
             hyper.seed,
             hyper.steps,
             hyper.batch_size,
@@ -101,27 +106,23 @@ def _train_alike(
         for index, (identity, hyper) in members.items()
     }
 
-    def rebuilt(trained: Callable[[], HostParams], seed: int) -> Callable[[], HostParams]:
-        def params() -> HostParams:
-            shaped = objective.shaped(trained(), shared)
-            with np.errstate(all="ignore"):  # a trial may have diverged
-                return form.from_trained(shaped, lambda: start(seed)[0])
+    def network_params(trained: Callable[[], HostParams], seed: int) -> HostParams:
+        shaped = objective.shaped(trained(), shared)
+        with np.errstate(all="ignore"):  # a trial may have diverged
+            return form.from_trained(shaped, lambda: initial(seed)[0])
 
-        return params
-
-    for outcomes in train_all(
-        task, data, trials, tracker, finished, _COMPILER if is_ours else None
-    ):
+    compiler = _COMPILER if is_built_in else None
+    for outcomes in train_all(task, data, trials, tracker, finished, compiler):
         yield {
             index: replace(
                 outcome,
                 scores=objective.with_r2(outcome.scores, encoded),
-                params=rebuilt(outcome.params, trials[index].seed),
+                params=partial(network_params, outcome.params, trials[index].seed),
             )
             for index, outcome in outcomes.items()
         }
 
 
 def encoded_for(hyper: Hyperparameters, encoded: EncodedData) -> EncodedData:
-    """Without the stopping rows among its training rows, if it has any."""
+    """The data that a trial trains on: under early stopping, the stopping rows are set aside."""
     return (hyper.keep_best and encoded.for_early_stopping) or encoded

@@ -18,20 +18,20 @@ from zoo.data.limits import FEW_VALUES
 from zoo.errors import Advice, counted
 
 _GAP_RATIO = 4.0
-"""An isolated value is this many times as far from the median as the furthest ordinary one."""
+"""An isolated value is this many times further from the median than any ordinary value."""
 _MAX_ISOLATED_FRACTION = 0.02
 _LIMIT_RATIOS = (1.5, 6.0, np.inf)
-"""A limit lies beyond the ordinary values, so that a network can still tell the extreme ones."""
+"""Limits lie beyond the ordinary values, so that a network can still recognise extreme ones."""
 _MAX_NAMED = 3
 
 Column = Float[np.ndarray, " m"]
 
 
 def review_extremes(data: Dataset, target: Target) -> Dataset:
-    """Adds warnings and `input_limits` to the same rows and values.
+    """Returns the same rows and values, with warnings and `input_limits` added.
 
-    One isolated input would outweigh every other row in a fit. So the model saturates there,
-    unless the target clearly follows the input that far.
+    One isolated input would outweigh every other row in a fit. So the model clips that input,
+    unless the target clearly keeps changing with it that far out.
     """
     inputs, limits, isolated, codes = dict(_numeric_inputs(data)), {}, {}, {}
     targets, encoded_targets = {}, cache(lambda: target.scaled(data, centre=True).encode(data))
@@ -43,11 +43,11 @@ def review_extremes(data: Dataset, target: Target) -> Dataset:
             codes[name] = code, int(np.sum(values == code))
         if ordinary is None:
             continue
-        median, reach = ordinary
-        if len(rows := np.flatnonzero((np.abs(values - median) > 2 * reach) & (values != code))):
+        median, radius = ordinary
+        if len(rows := np.flatnonzero((np.abs(values - median) > 2 * radius) & (values != code))):
             isolated[name] = len(rows), _cell(data, name, values, rows[0])
         if name in inputs:
-            limits[name] = _tightest_limits(values, median, reach, encoded_targets())
+            limits[name] = _tightest_limits(values, median, radius, encoded_targets())
     limits = {name: chosen for name, chosen in limits.items() if chosen != Limits()}
     advice = (*data.advice, *_code_warning(codes), *_isolated_warning(isolated))
     return replace(data, input_limits=limits, advice=tuple(dict.fromkeys(advice)))
@@ -78,13 +78,13 @@ def _ordinary_range(values: Column) -> tuple[float, float] | None:
 
 
 def _tightest_limits(
-    values: Column, median: float, reach: float, y: Float[np.ndarray, "m nL"]
+    values: Column, median: float, radius: float, y: Float[np.ndarray, "m nL"]
 ) -> Limits:
-    """They are widened only as far as the target clearly follows the input."""
+    """Widens the limits only as far as that clearly improves a linear fit of the target."""
     values, y = values[~np.isnan(values)], y[~np.isnan(values)]
 
     def limits_at(ratio: float) -> Limits:
-        low, high = median - ratio * reach, median + ratio * reach
+        low, high = median - ratio * radius, median + ratio * radius
         return Limits(low if values.min() < low else None, high if values.max() > high else None)
 
     best, *wider = map(limits_at, _LIMIT_RATIOS)

@@ -1,4 +1,4 @@
-"""Scaling that keeps a straight line straight. `Scale` is part of the saved format."""
+"""Input scaling that preserves linear relations. `Scale` is part of the saved format."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from jaxtyping import Float, Num, Shaped
 
 from zoo.data.dataset import sample_rows
 
-MOST_ROWS = 100_000  # more would not move the statistics
+MOST_ROWS = 100_000  # more rows would hardly change the statistics
 _BOUND = 3.0
-_SIGNIFICANT = 9.0  # a χ² of one degree of freedom: three standard errors
+_MIN_CHI_SQUARED = 9.0  # a χ² of one degree of freedom: three standard errors
 
 
 class Scaling(NamedTuple):
@@ -25,7 +25,7 @@ class Scaling(NamedTuple):
 
 @dataclass(frozen=True)
 class Limits:
-    """Where a model saturates in one input. None leaves that side open."""
+    """The range that one input is clipped to. None leaves that side open."""
 
     low: float | None = None
     high: float | None = None
@@ -38,7 +38,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class Scale:
-    """z = (x - shift) / scale, with one of each for all the features, or one for each.
+    """z = (x - shift) / scale, with one shift and scale per feature, or one shared by all.
 
     A feature that has limits is first clipped to them. One that has a bound is finally squashed
     smoothly into ±bound.
@@ -49,7 +49,7 @@ class Scale:
     bound: tuple[float | None, ...]
     kind: Literal["scale"] = "scale"
     limits: dict[int, Limits] = field(default_factory=dict)
-    """By feature."""
+    """Keyed by the index of the feature."""
 
     @staticmethod
     def of(features: Iterable[Scaling]) -> Scale:
@@ -65,7 +65,7 @@ class Scale:
         return squash(z, bound) if np.isfinite(bound).any() else np.asarray(z)
 
     def describe(self, feature: int) -> str:
-        """How it departs from a straight line, to follow a column's description."""
+        """Describes any nonlinear step, as a suffix for the column's description."""
         limited = "; saturates at extreme values" if feature in self.limits else ""
         return limited + ("; long tail squashed" if self.bound[feature] else "")
 
@@ -82,7 +82,7 @@ def squash(z: Float[np.ndarray, "..."], bound: Float[np.ndarray, "..."] | float)
 def centre_and_spread(values: Float[np.ndarray, " m"]) -> tuple[float, float]:
     """The median, and the interquartile range or a typical distance from the median if larger.
 
-    The distance serves a feature that is mostly one value, whose range is zero or near it.
+    The distance is for a feature that is mostly one value, whose interquartile range is about 0.
     """
     low, median, high = np.quantile(sample_rows(values, MOST_ROWS), [0.25, 0.5, 0.75])
     distances = np.abs(values[values != median] - median)
@@ -92,8 +92,8 @@ def centre_and_spread(values: Float[np.ndarray, " m"]) -> tuple[float, float]:
 def fit_scaling(values: Num[np.ndarray, " m"], y: Float[np.ndarray, "m k"] | None) -> Scaling:
     """Linear, unless the feature has a long tail and the target clearly does not follow it there.
 
-    Linear scaling divides by the deviation, which a long tail inflates: most rows then lie too
-    close together to tell apart. That is the price of a relation that goes on along the tail.
+    Linear scaling divides by the standard deviation, which a long tail inflates. Most rows then
+    lie very close together, which is worthwhile only if the relation continues along the tail.
     """
     x = values.astype(np.float64)
     centre, spread = centre_and_spread(x)
@@ -108,7 +108,7 @@ def fits_clearly_better(
 ) -> bool:
     """Whether y is significantly closer to a straight line in `first` than to one in `second`."""
     unexplained = _unexplained(first, y)
-    return len(y) * (_unexplained(second, y) - unexplained) > _SIGNIFICANT * unexplained
+    return len(y) * (_unexplained(second, y) - unexplained) > _MIN_CHI_SQUARED * unexplained
 
 
 def fit_common_scaling(x: Num[np.ndarray, "m n"]) -> Scaling:
@@ -116,7 +116,7 @@ def fit_common_scaling(x: Num[np.ndarray, "m n"]) -> Scaling:
 
 
 def are_intensities(x: Shaped[np.ndarray, "m n"], fewest: int = 64) -> bool:
-    """Many features that fill one common range, as pixels do, are best scaled all alike."""
+    """Whether many features fill one common range, as pixels do, and so should share one scale."""
     if x.shape[1] < fewest:
         return False
     low, high = np.fmin.reduce(x).astype(np.float64), np.fmax.reduce(x).astype(np.float64)
@@ -125,7 +125,7 @@ def are_intensities(x: Shaped[np.ndarray, "m n"], fewest: int = 64) -> bool:
 
 
 def _unexplained(z: Num[np.ndarray, " m"], y: Float[np.ndarray, "m k"]) -> float:
-    """The share of the target's variance that a straight line in z leaves: 1 - R²."""
+    """The fraction of the target's variance that a linear fit on z leaves unexplained: 1 - R²."""
     z = (z - z.mean(dtype=np.float64)) / _deviation(z)
     variance = y.var(axis=0).sum()
     return float(1 - np.sum((z @ y / len(z)) ** 2) / variance) if variance else 1.0

@@ -1,1 +1,1 @@
-"""What is wrong with a training or its data, and the cure."""
+"""Finds problems with a training or its data, and suggests fixes."""

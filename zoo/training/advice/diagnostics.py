@@ -1,4 +1,4 @@
-"""What can be measured of a trained network. `health` says what the figures mean."""
+"""Measurements of a trained network. `health` turns them into advice."""
 
 from typing import NamedTuple
 
@@ -11,38 +11,37 @@ from zoo import nn
 from zoo.model.predictor import HostParams, logits_of, numerics
 from zoo.nn import heads
 from zoo.training.encoded import EncodedData, Examples
-from zoo.training.start import mean_target
+from zoo.training.initializers import mean_target
 
 _SAMPLE_ROWS = 256
 
 
-class Flow(NamedTuple):
-    """How the gradient gets from the output down to the first layer."""
+class GradientFlow(NamedTuple):
+    """How well the gradient gets from the output back to the first layer."""
 
     dead: dict[int, int]
-    """By layer, the units whose value and slope are 0 on every row."""
-    reach: float
-    """The size of dZ[1], as a share of that of dZ[L]."""
+    """For each layer, the number of units whose value and slope are 0 on every row."""
+    norm_ratio: float
+    """The norm of dZ[1] divided by the norm of dZ[L]."""
 
 
-def trivial_loss(net: nn.Architecture, train: Examples, judged: Examples) -> float:
-    """The mean loss of the best constant answer. For cross-entropy, the labels' entropy."""
-    _, y, weights = judged
+def baseline_loss(net: nn.Architecture, train: Examples, scored: Examples) -> float:
+    """The mean loss of the best constant prediction. For cross-entropy, the labels' entropy."""
+    _, y, weights = scored
     with numerics(y.dtype.name):
-        if net.loss in ("cross-entropy", "squared"):
-            answer = mean_target(train)
-        else:
-            answer = np.asarray(_least_distant(net, train))
-        Z = np.tile(logits_of(answer, net.output)[:, None], len(y)).astype(y.dtype)
-        return float(_mean_loss(net, Z, y.T, None if weights is None else weights.T))
+        is_mean = net.loss in ("cross-entropy", "squared")
+        constant = mean_target(train) if is_mean else np.asarray(_best_constant(net, train))
+        Z = np.tile(logits_of(constant, net.output)[:, None], len(y)).astype(y.dtype)
+        return float(jax.jit(nn.mean_loss)(net, Z, y.T, None if weights is None else weights.T))
 
 
-_mean_loss = jax.jit(nn.mean_loss)
+def penalty(params: HostParams, net: nn.Architecture, l2: float) -> float:
+    return l2 / 2 * sum(float(np.linalg.norm(params[name])) ** 2 for name in net.weights)
 
 
 @jax.jit
-def _least_distant(net: nn.Architecture, examples: Examples) -> Float[Array, " nL"]:
-    """The constant with the least loss, by bisection on the loss's slope."""
+def _best_constant(net: nn.Architecture, examples: Examples) -> Float[Array, " nL"]:
+    """The constant with the lowest loss, found by bisection on the derivative of the loss."""
     _, y, weights = examples
     slope = heads.distance(net.loss, net.huber_delta).dA
 
@@ -56,45 +55,41 @@ def _least_distant(net: nn.Architecture, examples: Examples) -> Float[Array, " n
     return low
 
 
-def penalty(params: HostParams, net: nn.Architecture, l2: float) -> float:
-    return l2 / 2 * sum(float(np.linalg.norm(params[name])) ** 2 for name in net.weights)
-
-
 def distinct_units(params: HostParams, l: int) -> int:
-    """Units of layer l that differ by more than rounding, told apart by one random projection."""
+    """Counts the units of layer l that differ by more than rounding, by a random projection."""
     W, b = params[f"W{l}"], params.get(f"b{l}", params.get(f"beta{l}"))
     assert b is not None
     direction = np.random.default_rng(0).standard_normal(W.shape[1:]).astype(W.dtype)
-    marks = np.sort(W @ direction + b[:, 0])
-    return 1 + int(np.sum(np.diff(marks) > 1e-5 * np.abs(marks[1:])))
+    projections = np.sort(W @ direction + b[:, 0])
+    return 1 + int(np.sum(np.diff(projections) > 1e-5 * np.abs(projections[1:])))
 
 
 def is_unscaled(encoded: EncodedData) -> bool:
-    """The largest input or target is far from the size, about 1, that inits and rates assume."""
+    """Whether the inputs or the target are far from the unit scale that the defaults assume."""
     sample = _sample(encoded)
     inputs, target = (np.abs(a).mean(axis=0).max() for a in (encoded.inputs_of(sample), sample.y))
     return not (0.1 < inputs < 10 and target < 10)
 
 
 def has_extreme_targets(encoded: EncodedData) -> bool:
-    """A hundredth of the rows hold over half of a quantity's squared distance from its median."""
+    """Whether 1% of the rows hold over half of the target's squared distance from its median."""
     y = encoded.train.y
     squares = np.sort(np.sum((y - np.median(y, axis=0)) ** 2, axis=1))
     largest = squares[-1 - encoded.m // 100 :]
     return encoded.target.task == "quantity" and bool(largest.sum() > squares.sum() / 2)
 
 
-def flow(params: HostParams, net: nn.Architecture, encoded: EncodedData) -> Flow:
+def gradient_flow(params: HostParams, net: nn.Architecture, encoded: EncodedData) -> GradientFlow:
     sample = _sample(encoded)
     dtype = sample.y.dtype
     with numerics(dtype.name):
         X = encoded.inputs_of(sample).T.astype(dtype)
-        dead, reach = jax.device_get(_flow(params, net, X, sample.y.T))
-    return Flow({l: int(count) for l, count in dead.items()}, float(reach))
+        dead, norm_ratio = jax.device_get(_gradient_flow(params, net, X, sample.y.T))
+    return GradientFlow({l: int(count) for l, count in dead.items()}, float(norm_ratio))
 
 
 @jax.jit
-def _flow(
+def _gradient_flow(
     params: nn.Params, net: nn.Architecture, X: Float[Array, "n0 m"], Y: Float[Array, "nL m"]
 ) -> tuple[dict[int, Array], Array]:
     values, caches = nn.stack.forward(params, net, X, jax.random.key(0))

@@ -1,11 +1,11 @@
-"""Why a training went badly, and the cure.
+"""Explains why a training went badly, and suggests a fix.
 
 The checks run from causes to symptoms, and only the first finding is reported. A measurement
-counts only if the fit is poor too, since good networks also have dead units.
+counts only if the fit is also poor, since good networks have dead units too.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,20 +18,15 @@ from zoo.model.predictor import HostParams
 from zoo.training import optimizers, recipes
 from zoo.training.advice import diagnostics
 from zoo.training.encoded import EncodedData
+from zoo.training.initializers import DataDependentInit, max_gain
 from zoo.training.recipes import Hyperparameters
-from zoo.training.start import Fitted, flatness
 
-_NOTHING = 0.02
-"""A loss that is within this share of the trivial answer's has learnt nothing."""
-_VANISHED = 1e-3
-_EXTREMES = (
-    "A few extreme targets outweigh the rest. Correct them if they are typos, or use "
-    "--loss absolute to predict the median instead of the mean."
-)
-_CODES = "A code for missing values may be the cause. If so, name it with --missing."
-_LITTLE_SIGNAL = "The inputs may say little of the target. Add rows, or inputs that bear on it."
-_FAR = 5
-"""A setting is blamed only if it is this many times off what `auto` would choose."""
+_STUCK_TOLERANCE = 0.02
+"""A network whose loss is within this fraction of the baseline loss has learnt nothing."""
+_MIN_GRADIENT_RATIO = 1e-3
+_BLAME_FACTOR = 5
+"""A setting is blamed only if it differs from the `auto` recipe's by more than this factor."""
+_WEAK_INPUTS = "The inputs may say little about the target. Add rows, or more informative inputs."
 
 
 def examine(
@@ -41,71 +36,83 @@ def examine(
     outcome: Outcome,
     scores: Mapping[str, Scores],
 ) -> tuple[Advice, ...]:
-    case = _Case(params, hyper, encoded, outcome, scores.get("validation", scores["train"]))
+    run = _Evidence(params, hyper, encoded, outcome, scores.get("validation", scores["train"]))
+    # Each check is named after the `Advice.kind` that it reports.
     for check in (_identical, _dead, _vanishing, _stuck, _overfitting, _baseline):
-        if message := check(case):
-            poor_fit = check in (_overfitting, _baseline)
-            return (
-                Advice(check.__name__.lstrip("_"), message + _other_reading(encoded) * poor_fit),
-            )
+        if message := check(run):
+            hints = _data_hints(encoded) if check in (_overfitting, _baseline) else []
+            return (Advice(check.__name__.lstrip("_"), " ".join([message, *hints])),)
     return ()
 
 
-def examine_ensemble(encoded: EncodedData, scores: Mapping[str, Scores]) -> tuple[Advice, ...]:
-    """Its settings are sound, so all that can be wrong is that there is little to learn."""
-    found = scores.get("validation", scores["train"])
-    learnt = _is_clear_gain(found["mean_loss"], found.baseline["mean_loss"], found.rows)
-    rows = f"the {found.rows:,} validation rows" if "validation" in scores else "the training rows"
-    cure = _fault_in_data(encoded, is_squared=True) or _LITTLE_SIGNAL
-    message = _no_gain(found, rows, learnt, bool(encoded.target.odds), cure)
-    return (Advice("baseline", message + _guess(encoded.target)),) if message else ()
+def examine_ensemble(encoded: EncodedData, by_split: Mapping[str, Scores]) -> tuple[Advice, ...]:
+    """The user chose none of its settings, so the only possible finding is a weak signal."""
+    scores = by_split.get("validation", by_split["train"])
+    learnt = _is_clear_gain(scores["mean_loss"], scores.baseline["mean_loss"], scores.rows)
+    rows = (
+        f"the {scores.rows:,} validation rows" if "validation" in by_split else "the training rows"
+    )
+    fix = _fix_for_data(encoded, is_squared=True) or _WEAK_INPUTS
+    message = _no_gain(scores, rows, learnt, bool(encoded.target.odds), fix)
+    return (
+        (Advice("baseline", " ".join([message, *_task_hint(encoded.target)])),) if message else ()
+    )
 
 
-def _fault_in_data(encoded: EncodedData, is_squared: bool) -> str | None:
-    if any(advice.kind == "missing-code" for advice in encoded.source.advice):
-        return _CODES
-    return _EXTREMES if is_squared and diagnostics.has_extreme_targets(encoded) else None
+def ambiguous_target(target: Target) -> list[Advice]:
+    """A target with many numeric classes may really be a score or a count."""
+    return [
+        Advice("target", hint) for hint in _task_hint(target) if len(target.classes) > FEW_VALUES
+    ]
 
 
-def doubtful_target(target: Target) -> list[Advice]:
-    """Many classes that the inputs do not clearly tell apart may well be a score or a count."""
-    many = target.guessed and len(target.classes) > FEW_VALUES
-    return [Advice("target", _guess(target).strip())] * many
-
-
-def _other_reading(encoded: EncodedData) -> str:
-    pixels = " If places in the image matter more than its textures, give --features pixels."
-    return _guess(encoded.target) + pixels * encoded.inputs.extracts_features
-
-
-def _guess(target: Target) -> str:
-    if not target.guessed:
-        return ""
-    if target.task == "quantity":
-        return " The target was taken for a quantity: if it numbers classes, give --output softmax."
-    return " The target was taken for classes: if it is a quantity, give --output linear."
-
-
-def divergence(hyper: Hyperparameters, outcome: Outcome) -> str:
-    lr = min(hyper.lr / 10, recipes.suited_rate(hyper.net, hyper.optimizer))
-    cure = f"Use --lr {lr:.2g}, and --scale if the data is not scaled."
-    if optimizers.has_own_rate(hyper.optimizer):
-        cure = "Lower the optimizer's rate, and use --scale if the data is not scaled."
+def divergence_message(hyper: Hyperparameters, outcome: Outcome) -> str:
+    lr = min(hyper.lr / 10, recipes.default_learning_rate(hyper.net, hyper.optimizer))
+    fix = f"Use --lr {lr:.2g}, and --scale if the data is not scaled."
+    if optimizers.has_own_learning_rate(hyper.optimizer):
+        fix = "Lower the optimizer's learning rate, and use --scale if the data is not scaled."
     if not math.isfinite(outcome.costs[0]):
-        cure = "No rate is at fault before the first step. Use --scale, or a smaller --init."
-    return f"Training diverged: {outcome.divergence}. No model was kept. {cure}"
+        fix = (
+            "The cost was not finite even before the first step. Use --scale, or a smaller --init."
+        )
+    return f"Training diverged: {outcome.divergence}. No model was kept. {fix}"
+
+
+def _fix_for_data(encoded: EncodedData, is_squared: bool) -> str | None:
+    if any(advice.kind == "missing-code" for advice in encoded.source.advice):
+        return "A code for missing values may be the cause. If so, name it with --missing."
+    if is_squared and diagnostics.has_extreme_targets(encoded):
+        return (
+            "A few extreme targets dominate the loss. Correct them if they are typos, or use "
+            "--loss absolute to predict the median instead of the mean."
+        )
+    return None
+
+
+def _data_hints(encoded: EncodedData) -> Iterator[str]:
+    yield from _task_hint(encoded.target)
+    if encoded.inputs.extracts_features:
+        yield "If position in the image matters more than texture, give --features pixels."
+
+
+def _task_hint(target: Target) -> Iterator[str]:
+    """If the task was guessed from the target's values, says how to choose the other one."""
+    if target.guessed and target.task == "quantity":
+        yield "The target was read as a regression target. For classes, give --output softmax."
+    elif target.guessed:
+        yield "The target was read as classes. For regression, give --output linear."
 
 
 @dataclass(frozen=True)
-class _Case:
-    """Each figure is worked out when first asked for, so a healthy run pays for few."""
+class _Evidence:
+    """What the checks know about a training. It is computed lazily, so a healthy run is cheap."""
 
     params: HostParams
     hyper: Hyperparameters
     encoded: EncodedData
     outcome: Outcome
     scores: Scores
-    """On the validation rows, or on the training rows if there are none."""
+    """The validation scores, or the training scores if there is no validation set."""
 
     @cached_property
     def loss(self) -> float:
@@ -113,184 +120,184 @@ class _Case:
         return max(0, self.outcome.train_cost - penalty)
 
     @cached_property
-    def trivial(self) -> float:
-        return diagnostics.trivial_loss(self.hyper.net, self.encoded.train, self.encoded.train)
+    def baseline_loss(self) -> float:
+        return diagnostics.baseline_loss(self.hyper.net, self.encoded.train, self.encoded.train)
 
     @cached_property
-    def trivial_validation(self) -> float:
+    def baseline_validation_loss(self) -> float:
         assert self.encoded.validation
-        return diagnostics.trivial_loss(self.hyper.net, self.encoded.train, self.encoded.validation)
+        return diagnostics.baseline_loss(
+            self.hyper.net, self.encoded.train, self.encoded.validation
+        )
 
     @property
     def is_stuck(self) -> bool:
-        return self.loss > (1 - _NOTHING) * self.trivial > 0
+        return self.loss > (1 - _STUCK_TOLERANCE) * self.baseline_loss > 0
 
     @property
     def symptom(self) -> str:
-        entropy = self.hyper.net.loss == "cross-entropy"
-        level = "the labels' entropy" if entropy else "that of a constant answer"
-        if self.loss < (1 + _NOTHING) * self.trivial:
-            return f"The loss is stuck at {self.trivial:.3g}, {level}"
-        return f"The loss, {self.loss:.3g}, is still above {level}, {self.trivial:.3g}"
+        is_entropy = self.hyper.net.loss == "cross-entropy"
+        level = "the labels' entropy" if is_entropy else "the loss of a constant prediction"
+        if self.loss < (1 + _STUCK_TOLERANCE) * self.baseline_loss:
+            return f"The loss is stuck at {self.baseline_loss:.3g}, {level}"
+        return f"The loss, {self.loss:.3g}, is still above {level}, {self.baseline_loss:.3g}"
 
     @cached_property
-    def start(self) -> HostParams:
-        return self.hyper.start.params(self.hyper.net, self.encoded, self.hyper.seed)
+    def initial_params(self) -> HostParams:
+        return self.hyper.initializer.params(self.hyper.net, self.encoded, self.hyper.seed)
 
     @cached_property
-    def first_flow(self) -> diagnostics.Flow | None:
-        """None for `auto`'s own start, which is sound, though its output weights are 0."""
-        start = self.hyper.start
-        if isinstance(start, Fitted) and start.scheme is None:
+    def initial_flow(self) -> diagnostics.GradientFlow | None:
+        """None for the default initializer, whose zero output weights would look like a fault."""
+        if self.hyper.initializer == DataDependentInit(None):
             return None
-        return diagnostics.flow(self.start, self.hyper.net, self.encoded)
+        return diagnostics.gradient_flow(self.initial_params, self.hyper.net, self.encoded)
 
     @property
-    def starts_vanished(self) -> bool:
-        return self.first_flow is not None and self.first_flow.reach < _VANISHED
+    def vanishes_initially(self) -> bool:
+        return self.initial_flow is not None and self.initial_flow.norm_ratio < _MIN_GRADIENT_RATIO
 
     @cached_property
-    def last_flow(self) -> diagnostics.Flow:
-        return diagnostics.flow(self.params, self.hyper.net, self.encoded)
+    def final_flow(self) -> diagnostics.GradientFlow:
+        return diagnostics.gradient_flow(self.params, self.hyper.net, self.encoded)
 
     @property
-    def suited_lr(self) -> float:
-        return recipes.suited_rate(self.hyper.net, self.hyper.optimizer)
+    def default_lr(self) -> float:
+        return recipes.default_learning_rate(self.hyper.net, self.hyper.optimizer)
 
     @property
-    def suited_l2(self) -> float:
-        return recipes.suited_penalty(self.hyper.net, self.encoded)
+    def default_l2(self) -> float:
+        return recipes.default_l2(self.hyper.net, self.encoded)
 
     @cached_property
-    def overshoot(self) -> str | None:
-        """The cure for steps that are too long for this data, if they are."""
-        too_fast = self.hyper.lr > _FAR * self.suited_lr
+    def step_size_fix(self) -> str | None:
+        """None unless the updates are too large for this data."""
+        lr = (
+            f" --lr {self.default_lr:.2g}"
+            if self.hyper.lr > _BLAME_FACTOR * self.default_lr
+            else ""
+        )
         if diagnostics.is_unscaled(self.encoded):
-            rate = f" --lr {self.suited_lr:.2g}" if too_fast else ""
-            return f"The data is not scaled. Use --scale{rate}."
-        return f"The rate is too high. Use --lr {self.suited_lr:.2g}." if too_fast else None
+            return f"The data is not scaled. Use --scale{lr}."
+        return f"The learning rate is too high. Use{lr}." if lr else None
 
     @property
-    def good_start(self) -> str:
-        """The cure for a bad init."""
+    def init_fix(self) -> str:
         net = self.hyper.net
-        if isinstance(self.hyper.start, Fitted):
+        if isinstance(self.hyper.initializer, DataDependentInit):
             return "Leave out --init."
-        if net.L == 1 or net.output == "relu" or flatness(net) > 1:
-            return "Use --recipe auto with no --init or --lr: it fits the start to the network."
+        if net.L == 1 or net.output == "relu" or max_gain(net) > 1:
+            return "Use --recipe auto with no --init or --lr, which chooses both for this network."
         return f"Use --init {net.activation(1).init}."
 
 
-def _identical(case: _Case) -> str | None:
-    net = case.hyper.net
+def _identical(run: _Evidence) -> str | None:
+    net = run.hyper.net
     for l in net.layers[:-1]:
-        distinct, n = diagnostics.distinct_units(case.params, l), net.sizes[l]
-        # The penalty also makes spare units alike, by taking them to 0. Those started apart.
-        if distinct <= n / 2 and diagnostics.distinct_units(case.start, l) <= n / 2:
+        distinct, n = diagnostics.distinct_units(run.params, l), net.sizes[l]
+        # The penalty also makes unused units equal, by shrinking them. Those began unequal.
+        if distinct <= n / 2 and diagnostics.distinct_units(run.initial_params, l) <= n / 2:
             return (
-                f"Identical units: the {n} units of layer {l} act as {distinct}, since units that "
-                f"start equal get equal gradients. {case.good_start}"
+                f"Identical units: the {n} units of layer {l} act as {distinct}, because units "
+                f"with equal initial weights get equal gradients. {run.init_fix}"
             )
     return None
 
 
-def _dead(case: _Case) -> str | None:
-    net = case.hyper.net
-    if case.loss <= case.trivial / 4 or not (case.is_stuck or case.overshoot):
+def _dead(run: _Evidence) -> str | None:
+    net = run.hyper.net
+    if run.loss <= run.baseline_loss / 4 or not (run.is_stuck or run.step_size_fix):
         return None
-    for l, dead in case.last_flow.dead.items():
+    for l, dead in run.final_flow.dead.items():
         n = net.sizes[l]
         if dead < 0.75 * n:
             continue
-        if case.first_flow and case.first_flow.dead[l] >= 0.75 * n:
-            cure = f"It was so from the start. {case.good_start}"
-        elif case.starts_vanished or (case.hyper.l2 > 0 and not case.overshoot):
+        if run.initial_flow and run.initial_flow.dead[l] >= 0.75 * n:
+            fix = f"The initial parameters caused this. {run.init_fix}"
+        elif run.vanishes_initially or (run.hyper.l2 > 0 and not run.step_size_fix):
             continue  # vanishing gradients or the penalty caused it, and a later check says so
-        elif case.overshoot:
-            cure = case.overshoot
         else:
-            cure = f"A long step did it. Use --lr {min(case.hyper.lr / 5, case.suited_lr):.2g}."
+            lr = min(run.hyper.lr / 5, run.default_lr)
+            fix = run.step_size_fix or f"A large update caused this. Use --lr {lr:.2g}."
         units = "the output" if l == net.L and n == 1 else f"{dead} of layer {l}'s {n} units"
-        return f"Dead ReLUs: {units} gave 0 for every row tried, and so got no gradient. {cure}"
+        return f"Dead ReLUs: {units} gave 0 for every sampled row, and so got no gradient. {fix}"
     return None
 
 
-def _vanishing(case: _Case) -> str | None:
-    if not case.is_stuck:
+def _vanishing(run: _Evidence) -> str | None:
+    if not run.is_stuck:
         return None
-    if case.first_flow and case.starts_vanished:
+    if run.initial_flow and run.vanishes_initially:
         return (
-            f"{case.symptom}: gradients vanish, as layer 1 starts with "
-            f"{case.first_flow.reach:.0e} of the output's. {case.good_start}"
+            f"{run.symptom}: gradients vanish. The initial gradient at layer 1 is "
+            f"{run.initial_flow.norm_ratio:.0e} times that at the output. {run.init_fix}"
         )
-    if case.overshoot and case.last_flow.reach < _VANISHED:
-        return f"{case.symptom}: gradients vanish in saturated units. {case.overshoot}"
+    if run.step_size_fix and run.final_flow.norm_ratio < _MIN_GRADIENT_RATIO:
+        return f"{run.symptom}: gradients vanish in saturated units. {run.step_size_fix}"
     return None
 
 
-def _stuck(case: _Case) -> str | None:
-    hyper = case.hyper
-    if not case.is_stuck:
+def _stuck(run: _Evidence) -> str | None:
+    hyper = run.hyper
+    if not run.is_stuck:
         return None
-    if case.overshoot:
-        return f"{case.symptom}. {case.overshoot}"
-    if hyper.l2 > _FAR * case.suited_l2:
-        return f"{case.symptom}. The penalty outweighs the data. Use --l2 {case.suited_l2:.2g}."
-    cures = [f"--lr {case.suited_lr:.2g}"] * (hyper.lr < case.suited_lr / _FAR)
-    cures += ["--steps 1000"] * (hyper.steps < 100 and hyper.steps < case.encoded.m)
-    if cures:
-        return f"{case.symptom}. The weights have hardly moved. Use {' '.join(cures)}."
-    return None
+    if run.step_size_fix:
+        return f"{run.symptom}. {run.step_size_fix}"
+    if hyper.l2 > _BLAME_FACTOR * run.default_l2:
+        return f"{run.symptom}. The L2 penalty is too strong. Use --l2 {run.default_l2:.2g}."
+    lr = f" --lr {run.default_lr:.2g}" if hyper.lr < run.default_lr / _BLAME_FACTOR else ""
+    steps = " --steps 1000" if hyper.steps < min(100, run.encoded.m) else ""
+    return f"{run.symptom}. The weights have hardly moved. Use{lr}{steps}." if lr or steps else None
 
 
-def _overfitting(case: _Case) -> str | None:
-    costs, kept = case.outcome.validation_costs, case.outcome.validation_cost
-    if kept is None or case.is_stuck:
+def _overfitting(run: _Evidence) -> str | None:
+    costs, final = run.outcome.validation_costs, run.outcome.validation_cost
+    if final is None or run.is_stuck:
         return None
-    lowest, trivial = float(costs.min()), case.trivial_validation
-    if kept > 1.2 * lowest + 0.05 * trivial and case.loss < kept and not case.hyper.keep_best:
+    lowest, baseline = float(costs.min()), run.baseline_validation_loss
+    if final > 1.2 * lowest + 0.05 * baseline and run.loss < final and not run.hyper.keep_best:
         return (
-            f"Overfitting: the validation cost fell to {lowest:.3g} and rose again to {kept:.3g}, "
-            f"while the training loss went on to {case.loss:.3g}. Use --keep best."
+            f"Overfitting: the validation cost fell to {lowest:.3g} and rose again to {final:.3g}, "
+            f"while the training loss fell to {run.loss:.3g}. Use --keep best."
         )
-    if kept > max(4 * case.loss, trivial / 2) and case.hyper.l2 < case.suited_l2 / _FAR:
+    if final > max(4 * run.loss, baseline / 2) and run.hyper.l2 < run.default_l2 / _BLAME_FACTOR:
         return (
-            f"Overfitting: the loss is {case.loss:.3g} on the training rows and {kept:.3g} on the "
-            f"validation rows. Use --l2 {case.suited_l2:.2g}, or more rows."
+            f"Overfitting: the loss is {run.loss:.3g} on the training rows and {final:.3g} on the "
+            f"validation rows. Use --l2 {run.default_l2:.2g}, or more rows."
         )
     return None
 
 
-def _baseline(case: _Case) -> str | None:
-    encoded, kept = case.encoded, case.outcome.validation_cost
-    rows, learnt = "the training rows", not case.is_stuck
-    if encoded.validation and kept is not None:
-        rows = f"the {case.scores.rows:,} validation rows"
-        learnt = _is_clear_gain(kept, case.trivial_validation, case.scores.rows)
-    cure = _LITTLE_SIGNAL
-    if case.hyper.steps < 100:
-        cure = f"It had only {case.hyper.steps} steps. Use --steps 1000."
-    elif fault := _fault_in_data(encoded, case.hyper.net.loss == "squared"):
-        cure = fault
-    elif case.hyper.net.L == 1 and not case.hyper.net.conv:
-        cure = "With no hidden layer, only straight lines fit. Use --model deep."
-    return _no_gain(case.scores, rows, learnt, encoded.train.weights is not None, cure)
+def _baseline(run: _Evidence) -> str | None:
+    encoded, final = run.encoded, run.outcome.validation_cost
+    rows, learnt = "the training rows", not run.is_stuck
+    if encoded.validation and final is not None:
+        rows = f"the {run.scores.rows:,} validation rows"
+        learnt = _is_clear_gain(final, run.baseline_validation_loss, run.scores.rows)
+    fix = _fix_for_data(encoded, run.hyper.net.loss == "squared")
+    if run.hyper.steps < 100:
+        fix = f"It was trained for only {run.hyper.steps} steps. Use --steps 1000."
+    elif not fix and run.hyper.net.L == 1 and not run.hyper.net.conv:
+        fix = "A model with no hidden layer is linear. Use --model deep."
+    return _no_gain(
+        run.scores, rows, learnt, encoded.train.weights is not None, fix or _WEAK_INPUTS
+    )
 
 
-def _is_clear_gain(loss: float, trivial: float, rows: int) -> bool:
-    """A few rows can show a small one by chance."""
-    return loss < (1 - 0.5 / math.sqrt(rows)) * trivial or trivial == 0
+def _is_clear_gain(loss: float, baseline: float, rows: int) -> bool:
+    """The margin is larger for fewer rows, which can show a small gain by chance."""
+    return loss < (1 - 0.5 / math.sqrt(rows)) * baseline or baseline == 0
 
 
-def _no_gain(scores: Scores, rows: str, learnt: bool, is_weighted: bool, cure: str) -> str | None:
+def _no_gain(scores: Scores, rows: str, learnt: bool, is_weighted: bool, fix: str) -> str | None:
     # Class weights give up accuracy on purpose.
-    commonest = 1 if is_weighted else scores.baseline.get("accuracy", 1)
-    if commonest < 1 and scores["accuracy"] <= commonest:
-        if learnt and commonest > 2 / 3:
+    majority = 1 if is_weighted else scores.baseline.get("accuracy", 1)
+    if majority < 1 and scores["accuracy"] <= majority:
+        if learnt and majority > 2 / 3:
             return (
-                f"No more accurate than the baseline on {rows}, though the probabilities are "
-                "better. To have the rare classes predicted, use --class-weight balanced."
+                f"The model is no more accurate than the baseline on {rows}, though its "
+                "probabilities are better. To predict rare classes, use --class-weight balanced."
             )
     elif learnt:
         return None
-    return f"No clear gain on the baseline, on {rows}. {cure}"
+    return f"The model is not clearly better than the baseline on {rows}. {fix}"

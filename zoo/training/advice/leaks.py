@@ -1,4 +1,4 @@
-"""Reasons for which a good score might not hold on new data."""
+"""Detects data leakage: reasons why a good score might not hold on new data."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,44 +18,43 @@ from zoo.training.importance import HeldOut, shuffled_losses
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOST_ROWS = 20_000
-_FEWEST_ROWS = 20
-_UNEXPLAINED = 0.005
-"""An input that leaves less than this share of the target's variance gives the target away."""
+_MIN_ROWS, _MAX_ROWS = 20, 20_000
+_MIN_UNEXPLAINED = 0.005
+"""An input that leaves less than this fraction of the target's variance unexplained is a leak."""
 _TIME_WORDS = {"date", "day", "hour", "month", "period", "quarter", "time", "week", "year"}
-_RELIANCE = 1.5
+_RELIANCE_FACTOR = 1.5
 """A model relies on an input if shuffling it makes the validation loss this many times larger."""
 
 
 def inputs_like_target(train: Dataset, target: Target) -> Iterator[Advice]:
-    rows = sample_rows(np.arange(len(train)), _MOST_ROWS)
-    if len(rows) < _FEWEST_ROWS or train.x.ndim != 2 or train.x.shape[1] > 1000:
+    rows = sample_rows(np.arange(len(train)), _MAX_ROWS)
+    if len(rows) < _MIN_ROWS or train.x.ndim != 2 or train.x.shape[1] > 1000:
         return
     data = train.take(rows)
     values = target.values(data).reshape(len(data), -1)
     columns = _columns(data)
-    for name, (x, is_code) in columns.items():
-        if any(_gives_away(x, is_code, y, target, len(columns) == 1) for y in values.T):
+    for name, (x, is_category) in columns.items():
+        if any(_reveals(x, is_category, y, target, len(columns) == 1) for y in values.T):
+            how = "" if isinstance(train.x, np.ndarray) else f" with --drop {name!r}"
             yield Advice(
                 "leak",
-                f"The input {name!r} all but equals the target. If it is not known when a "
-                "prediction is needed, the scores mean nothing: leave it out"
-                + ("." if isinstance(train.x, np.ndarray) else f" with --drop {name!r}."),
+                f"The input {name!r} almost determines the target. If it is not known at "
+                f"prediction time, the scores are meaningless: leave it out{how}.",
             )
 
 
 def _columns(data: Dataset) -> dict[str, tuple[Float[np.ndarray, " m"], bool]]:
-    """Each column's numbers, and whether they are a category's codes."""
+    """Each column as numbers, and whether those are category codes. A missing category is -1."""
     if isinstance(data.x, np.ndarray):
         return {f"x{j + 1}": (x.astype(np.float64), False) for j, x in enumerate(data.x.T)}
     codes = {name: cells.cat.codes for name, cells in data.x.select_dtypes("category").items()}
     return {str(n): (as_floats(codes.get(n, cells)), n in codes) for n, cells in data.x.items()}
 
 
-def _gives_away(
-    x: Float[np.ndarray, " m"], is_code: bool, y: np.ndarray, target: Target, only_input: bool
+def _reveals(
+    x: Float[np.ndarray, " m"], is_category: bool, y: np.ndarray, target: Target, only_input: bool
 ) -> bool:
-    """With no other input, a straight line or a table of cases is what the user has to learn."""
+    """Whether x almost determines y. A sole input is meant to, so it counts only if it equals y."""
     known = ~np.isnan(x)
     x, y = x[known], y[known]
     if len(x) < len(known) / 2 or not np.ptp(x):
@@ -65,18 +64,16 @@ def _gives_away(
         if len(values) <= 2 * (classes.max() + 1) <= len(x):
             counts = np.zeros((len(values), classes.max() + 1))
             np.add.at(counts, (codes, classes), 1)
-            wrong, trivially_wrong = (
-                len(x) - c.max(axis=-1).sum() for c in (counts, counts.sum(0))
-            )
-            return bool(wrong < 10 * _UNEXPLAINED * trivially_wrong)
-    if is_code or (len(target.classes) > 2 and y.dtype.kind not in "biuf"):
+            errors, baseline_errors = len(x) - counts.max(1).sum(), len(x) - counts.sum(0).max()
+            return bool(errors < 10 * _MIN_UNEXPLAINED * baseline_errors)
+    if is_category or (len(target.classes) > 2 and y.dtype.kind not in "biuf"):
         return False
     y = (y if y.dtype.kind in "biuf" else factorize(y)[1]).astype(np.float64)
     if not np.ptp(y):
         return False
     with np.errstate(all="ignore"):
         unexplained = np.var(y - x) / np.var(y) if only_input else 1 - np.corrcoef(x, y)[0, 1] ** 2
-    return bool(unexplained < _UNEXPLAINED)
+    return bool(unexplained < _MIN_UNEXPLAINED)
 
 
 def repeated_rows(known: list[Dataset], test: Dataset, target: Target) -> Iterator[Advice]:
@@ -86,18 +83,18 @@ def repeated_rows(known: list[Dataset], test: Dataset, target: Target) -> Iterat
         yield Advice(
             "repeated",
             f"{count:,} of the {len(test):,} test rows repeat a training row, so the test score "
-            "is partly one of memory. Remove them from one side.",
+            "partly measures memorisation. Remove them from one of the two sets.",
         )
 
 
 def reliance_on_time(held_out: Sequence[HeldOut], train: Dataset) -> Iterator[Advice]:
-    """Validation rows lie between training rows in time, and the rows to be predicted will not."""
+    """Warns if the model interpolates in time, which it cannot do for future rows."""
     if not held_out or train.times is not None or isinstance(train.x, np.ndarray):
         return
     table = held_out[0].model.inputs.transforms[0]
     assert isinstance(table, Columns)
     suspects = {
-        column: [start]  # and not a date's seasons, which do come again
+        column: [start]  # only a date's trend: its seasonal features do recur in the future
         for column, start in zip(table.columns, table.starts, strict=False)
         if isinstance(column, Date) or _may_be_time(train.x[column.name], len(table.columns) == 1)
     }
@@ -105,7 +102,7 @@ def reliance_on_time(held_out: Sequence[HeldOut], train: Dataset) -> Iterator[Ad
         return
     loss, *without = shuffled_losses(held_out, [[], *suspects.values()])
     for column, shuffled in zip(suspects, without, strict=True):
-        if shuffled > _RELIANCE * loss:
+        if shuffled > _RELIANCE_FACTOR * loss:
             counter = "" if column.kind == "date" else " If it only numbers the rows, drop it."
             yield Advice(
                 "time",
@@ -117,7 +114,7 @@ def reliance_on_time(held_out: Sequence[HeldOut], train: Dataset) -> Iterator[Ad
 
 
 def _may_be_time(cells: "pd.Series", only_input: bool) -> bool:
-    """A column that the file is sorted by, if it counts something or is named as a time."""
+    """Whether a numeric column is a timestamp, or is sorted and looks like a time or a counter."""
     is_sorted = cells.dtype.kind == "f" and (
         cells.is_monotonic_increasing or cells.is_monotonic_decreasing
     )

@@ -1,7 +1,7 @@
 """Finds a column whose repeated values let a model recognise rows, as a patient's number does.
 
-A random split then puts the same patients on both sides, and the validation score is partly one
-of memory. Only training again can measure that, so this picks the columns that are worth it.
+A random split then puts the same patients in both sets, and the validation score partly measures
+memorisation. Only training again can measure that, so this picks the columns that are worth it.
 """
 
 import heapq
@@ -35,11 +35,11 @@ class Subjects(NamedTuple):
     column: str
     groups: Codes
     ranks: Float[np.ndarray, " m"] | None
-    """From 0 to 1, for a numeric input."""
+    """Each row's rank in a numeric column, from 0 to 1."""
 
 
 def likeliest_subjects(encoded: EncodedData, error: float) -> Iterator[Subjects]:
-    """The columns whose new values should raise the model's `relative_error`.
+    """The columns on whose unseen values the model's `relative_error` is expected to rise.
 
     Those that explain more come first, so a patient's number comes before the patient's age.
     """
@@ -92,7 +92,7 @@ def _explained(y: Targets, groups: Codes) -> float:
 
 
 def _repeated_columns(data: Dataset) -> Iterator[Subjects]:
-    """Unused columns and inputs alike, whatever their names. Of equivalent ones, the first."""
+    """Yields inputs and unused columns with repeated values, skipping duplicate groupings."""
     seen = set()
     for name, values, is_number in _columns(data):
         is_missing = np.isnan(values)
@@ -110,7 +110,7 @@ def _repeated_columns(data: Dataset) -> Iterator[Subjects]:
 
 
 def _columns(data: Dataset) -> Iterator[tuple[str, Float[np.ndarray, " m"], bool]]:
-    """Each column's name, its numbers or codes, and whether they are numbers."""
+    """Yields each column's name, its numbers or category codes, and whether it is numeric."""
     x, codes = data.x, dict(data.unused_codes)
     if not isinstance(x, np.ndarray):
         codes |= {str(name): x[name].cat.codes.to_numpy() for name in x.select_dtypes("category")}
@@ -122,7 +122,7 @@ def _columns(data: Dataset) -> Iterator[tuple[str, Float[np.ndarray, " m"], bool
 
 
 def _sample_of_groups(groups: Codes) -> Int[np.ndarray, " few"]:
-    """A random sample of rows would seldom hold two of one small group."""
+    """Samples whole groups, since a random sample would seldom hold two rows of a small group."""
     random, count = np.random.default_rng(0), int(groups.max()) + 1
     rows_each = min(_ROWS_PER_GROUP, len(groups) / count)
     is_chosen = random.permutation(count) < _MAX_SCREENED_ROWS / rows_each
@@ -135,7 +135,7 @@ def _kernel_ridge_errors(
     subjects: Subjects,
     rows: Int[np.ndarray, " few"],
 ) -> tuple[float, float]:
-    """The squared errors of a stand-in model when it leaves out one row, and one whole group.
+    """The squared errors of a cheap proxy model when it leaves out one row, and one whole group.
 
     Kernel ridge regression gives both from a single inverse: the errors on a left-out set S are
     inv(P[S, S]) · (P·y)[S], where P is the inverse of the regularised kernel matrix.

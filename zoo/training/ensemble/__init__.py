@@ -1,5 +1,5 @@
-"""The default for a table: a few candidate networks, cross-validated together, then averaged.
+"""The default model for a table: several candidate networks, cross-validated and then averaged.
 
-`candidates` says what is trained, `members` trains it, `stacking` weighs the candidates by their
-out-of-fold errors, and `fitting` writes their average as one ordinary network.
+`candidates` chooses their settings, `members` trains them, `stacking` weights them by their
+out-of-fold errors, and `fitting` merges them into one ordinary network.
 """

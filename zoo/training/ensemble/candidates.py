@@ -1,4 +1,4 @@
-"""What the ensemble trains, and how that grows and shrinks with the table."""
+"""The settings of the ensemble's networks, and how they scale with the size of the table."""
 
 import math
 from dataclasses import asdict, dataclass, replace
@@ -17,71 +17,72 @@ from zoo.training import network
 from zoo.training.encoded import EncodedData
 from zoo.training.preparation import MIN_ROWS_TO_VALIDATE
 
-_ROWS = 4000
-"""The settings below are for a table of this size."""
+_REFERENCE_ROWS = 4000
+"""The settings in `CANDIDATES` are for a table of this size."""
 
-_LEAVES_IT_OPEN = {"validation", "class_weight", "threshold", "gradients", "seed", "dtype"}
-_LEAVES_IT_OPEN |= {"precision", "gram", "features", "output", "recipe", "scale"}
-"""Any other option describes one network, or one training."""
+_COMPATIBLE_OPTIONS = {"validation", "class_weight", "threshold", "gradients", "seed", "dtype"}
+_COMPATIBLE_OPTIONS |= {"precision", "gram", "features", "output", "recipe", "scale"}
+"""Any other option describes a single network or its training, and so turns the ensemble off."""
 
 
 @dataclass(frozen=True)
-class Candidate:
+class CandidateSettings:
     steps: int
     lr: float = 0.03
     l2: float = 0.0
     weight_decay: float = 0.0
     input_lasso: float = 0.0
+    """A group lasso on W1, with one group per input."""
     column_lasso: float = 0.0
-    """Group lassos on W1: a group for each input, and one for all of a column's inputs."""
+    """A group lasso on W1, with one group for all the inputs that come from one column."""
     bin_gain: float = 1.0
-    """What the piecewise-linear inputs are multiplied by. The higher, the sharper it can bend."""
+    """Multiplies the piecewise-linear inputs. A higher gain lets the network fit sharper bends."""
     value_gain: float = 0.0
-    """Likewise for the one-hot values of a number that is a code."""
+    """Multiplies the one-hot inputs of a numeric column whose values act as categories."""
     from_line: bool = False
-    """For a quantity: it learns only what ridge regression leaves."""
+    """Whether the network learns only the residual of a ridge regression."""
 
 
-# They go in pairs of one length, so that every pair runs the same compiled program. The later
-# ones suit small or noisy tables, and are left out for large ones.
+# Consecutive pairs have the same number of steps, so that every pair runs the same compiled
+# program. The later candidates suit small or noisy tables, and are left out for large ones.
 CANDIDATES = (
-    Candidate(800, weight_decay=0.2, input_lasso=1e-3, from_line=True),
-    Candidate(800, lr=0.05, weight_decay=0.05, input_lasso=2.5e-3, value_gain=1.0),
-    Candidate(1000, weight_decay=0.2, input_lasso=5e-4, value_gain=2.0),
-    Candidate(1000, weight_decay=0.1, input_lasso=1e-4, bin_gain=0.5, from_line=True),
-    Candidate(
+    CandidateSettings(800, weight_decay=0.2, input_lasso=1e-3, from_line=True),
+    CandidateSettings(800, lr=0.05, weight_decay=0.05, input_lasso=2.5e-3, value_gain=1.0),
+    CandidateSettings(1000, weight_decay=0.2, input_lasso=5e-4, value_gain=2.0),
+    CandidateSettings(1000, weight_decay=0.1, input_lasso=1e-4, bin_gain=0.5, from_line=True),
+    CandidateSettings(
         500, weight_decay=0.2, input_lasso=1.5e-3, bin_gain=4.0, value_gain=4.0, from_line=True
     ),
-    Candidate(500, lr=0.02, l2=1e-3, column_lasso=5e-3, bin_gain=0.5),
-    Candidate(200, lr=0.003, input_lasso=1e-3, bin_gain=0.3, from_line=True),
-    Candidate(200, l2=8e-3, input_lasso=5e-4, bin_gain=0.5),
+    CandidateSettings(500, lr=0.02, l2=1e-3, column_lasso=5e-3, bin_gain=0.5),
+    CandidateSettings(200, lr=0.003, input_lasso=1e-3, bin_gain=0.3, from_line=True),
+    CandidateSettings(200, l2=8e-3, input_lasso=5e-4, bin_gain=0.5),
 )
 
 
-class _Size(NamedTuple):
-    most_rows: float
+class _Budget(NamedTuple):
+    max_rows: float
     parts: int
-    """A fold is one of so many parts of the rows."""
+    """The rows are split into this many parts, and the first `folds` of them are held out."""
     folds: int
     candidates: int
 
 
-_SIZES = (
-    _Size(7_000, 5, 5, 8),
-    _Size(25_000, 10, 3, 6),
-    _Size(100_000, 10, 2, 4),
-    _Size(400_000, 20, 1, 4),
-    _Size(math.inf, 50, 1, 2),
+_BUDGETS = (
+    _Budget(7_000, 5, 5, 8),
+    _Budget(25_000, 10, 3, 6),
+    _Budget(100_000, 10, 2, 4),
+    _Budget(400_000, 20, 1, 4),
+    _Budget(math.inf, 50, 1, 2),
 )
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Every setting of the default's training."""
+    """Every setting of the ensemble's training."""
 
     net: nn.Architecture
-    """Of one member."""
-    candidates: tuple[Candidate, ...]
+    """The architecture of one member."""
+    candidates: tuple[CandidateSettings, ...]
     folds: int
     batch_size: int | None
     gradients: str
@@ -89,7 +90,7 @@ class Ensemble:
     dtype: str
     precision: str
     weights: tuple[float, ...] = ()
-    """Of the candidates, once they are trained."""
+    """The weight of each candidate in the average. Empty before training."""
 
     is_ensemble, keep_best = True, False
 
@@ -100,7 +101,7 @@ class Ensemble:
         steps = [candidate.steps for candidate in self.candidates]
         batch = f"batches of {self.batch_size}" if self.batch_size else "the full batch"
         folds = f"each of {self.folds} folds" if self.folds > 1 else "one split"
-        chosen = f"; the model averages {np.count_nonzero(self.weights)}" * bool(self.weights)
+        chosen = f"; the model averages {np.count_nonzero(self.weights)}" if self.weights else ""
         return (
             f"{len(steps)} candidates of {self.net.name}, on {folds}{chosen}: "
             f"relu hidden, {self.net.output} output, {self.net.loss} loss\n"
@@ -110,9 +111,9 @@ class Ensemble:
 
 
 def is_default(options: Config, data: Dataset) -> bool:
-    """For a table, or an array like one, where the options leave the network open."""
-    is_open = options.keys() <= _LEAVES_IT_OPEN and options.get("scale", True)
-    if not is_open or options.get("recipe") == "textbook" or options.get("output") == "relu":
+    """Whether to train the ensemble: the data is tabular, and no option asks for one network."""
+    is_allowed = options.keys() <= _COMPATIBLE_OPTIONS and options.get("scale", True)
+    if not is_allowed or options.get("recipe") == "textbook" or options.get("output") == "relu":
         return False
     if len(data) < MIN_ROWS_TO_VALIDATE or data.x.ndim != 2:
         return False
@@ -120,22 +121,22 @@ def is_default(options: Config, data: Dataset) -> bool:
 
 
 def folds_of(data: Dataset, target: Target) -> Int[np.ndarray, " m"] | None:
-    """Each row's fold, or -1. None if there are too few groups or times to hold any out."""
-    size = _size(len(data))
+    """Each row's fold, or -1 if it is never held out. None if there are too few groups or times."""
+    budget = _budget(len(data))
     try:
-        return fold_numbers(data, size.parts, size.folds, target.task == "classes")
+        return fold_numbers(data, budget.parts, budget.folds, target.task == "classes")
     except InputError:
         return None
 
 
-def _size(m: int) -> _Size:
-    return next(size for size in _SIZES if m <= size.most_rows)
+def _budget(m: int) -> _Budget:
+    return next(budget for budget in _BUDGETS if m <= budget.max_rows)
 
 
 def plan(options: Config, encoded: EncodedData) -> tuple[Ensemble, EncodedData]:
-    """Also gives the data its piecewise-linear inputs."""
+    """Returns the ensemble's settings, and the data with piecewise-linear inputs added."""
     m, nL = encoded.m, encoded.target.width
-    growth = (m / _ROWS) ** 0.25
+    growth = (m / _REFERENCE_ROWS) ** 0.25
     bins = int(48 * min(growth, 1)), int(448 * min(growth, 1))
     encoded = replace(encoded, inputs=encoded.inputs.with_bins(*encoded.train[:2], *bins))
     inputs = encoded.inputs
@@ -144,12 +145,12 @@ def plan(options: Config, encoded: EncodedData) -> tuple[Ensemble, EncodedData]:
     output = options.get("output") or network.default_output(encoded.target)
     batches = max(1, round(m / np.clip(256 * growth, 128, 1024)))
     length = max(growth**2, 0.2) * min(1, 600 / inputs.width) ** 0.5
-    # A penalty is a prior, which more rows outweigh. It is measured against the target's spread.
+    # A penalty is a prior, so it falls as the rows increase. It scales with the target's spread.
     prior = growth**-3 * math.sqrt(encoded.variances["train"].sum())
     bins_each = np.count_nonzero(inputs.kinds == "bin") / max(1, len(inputs.bins))
 
-    def scaled(candidate: Candidate) -> Candidate:
-        return Candidate(
+    def scaled(candidate: CandidateSettings) -> CandidateSettings:
+        return CandidateSettings(
             steps=math.ceil(candidate.steps * length),
             lr=candidate.lr / max(1, growth),
             l2=candidate.l2 * prior,
@@ -161,11 +162,11 @@ def plan(options: Config, encoded: EncodedData) -> tuple[Ensemble, EncodedData]:
             from_line=candidate.from_line and encoded.target.task == "quantity",
         )
 
-    size = _size(m)
+    budget = _budget(m)
     return Ensemble(
         net=nn.deep((inputs.width, width, width, nL), "relu", output),
-        candidates=tuple(map(scaled, CANDIDATES[: size.candidates])),
-        folds=size.folds,
+        candidates=tuple(map(scaled, CANDIDATES[: budget.candidates])),
+        folds=budget.folds,
         batch_size=16 * math.ceil(m / batches / 16) if batches > 1 else None,
         gradients=options.get("gradients", "autodiff"),
         seed=options.get("seed", 0),

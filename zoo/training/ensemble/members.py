@@ -1,7 +1,7 @@
-"""A member is one candidate, trained on every row outside one fold.
+"""Trains the ensemble's members. A member is one candidate, trained on the rows outside one fold.
 
-Members share their batches, and give their own fold's rows no weight. So the engine expands a
-batch once, and their first layers are one product.
+All members get the same batches, and each gives its own fold's rows a weight of 0. So the engine
+expands each batch only once, and computes all their first layers in one matrix product.
 """
 
 from collections.abc import Mapping
@@ -25,50 +25,53 @@ from zoo.nn.sparsity import group_lasso, group_lasso_gradient
 from zoo.training import optimizers
 from zoo.training.encoded import EncodedData, Examples
 from zoo.training.ensemble.candidates import Ensemble
+from zoo.training.initializers import constant_logits
 from zoo.training.objective import MAX_COST_GROWTH
-from zoo.training.start import trivial_logits
 
 _COMPILER = Compiler()
-_ROWS_FOR_CURVES, _POINTS_OF_CURVES = 1024, 8
-_START = 0.4
-"""Of Xavier's spread, for W1. The lasso would spend many steps on undoing more."""
+_LEARNING_CURVE_ROWS, _LEARNING_CURVE_POINTS = 1024, 8
+_W1_INIT_SCALE = 0.4
+"""Relative to Xavier initialisation. The lasso would need many steps to undo larger weights."""
 
 
-class Rows(NamedTuple):
+class MemberBatch(NamedTuple):
     x: Num[Any, "m k"]
     y: Float[Any, "m nL"]
     weights: Float[Any, " m"]
     fold: Int[Any, " m"]
-    counts_inside: Bool[Any, " m"]
-    """True counts the rows of a member's own fold, and False all the others."""
+    is_validation: Bool[Any, " m"]
+    """If true, only the rows in a member's own fold count. If false, only the other rows do."""
 
 
-class Start(NamedTuple):
-    """The simple answers of the rows outside a fold. Stacked, they have an axis for the folds."""
+class Baselines(NamedTuple):
+    """Simple models of the rows outside a fold. When stacked, the first axis is the fold."""
 
-    trivial: Float[Any, "... nL 1"]
-    """The constant one, as Z[L]."""
+    constant: Float[Any, "... nL 1"]
+    """The constant prediction, as Z[L]."""
     W: Float[Any, "... nL n0"]
     b: Float[Any, "... nL 1"]
-    """Ridge regression, or zeros."""
+    """Ridge regression. W is zero for classification."""
     spread: Float[Any, "..."]
-    """Of what that leaves."""
+    """The standard deviation of the ridge regression's residual."""
 
 
 class Member(NamedTuple):
     params: HostParams
-    """Of an ordinary network, to which a candidate that is `from_line` adds its fold's line."""
+    """An ordinary network. For a `from_line` candidate, its fold's ridge fit must be added."""
     history: dict[str, np.ndarray]
 
 
-def loss(params: nn.Params, batch: Rows, key: PRNGKeyArray, h: Settings) -> Scalar:
+def _data_loss(params: nn.Params, batch: MemberBatch, h: Settings) -> Scalar:
     X, Y, weights = _columns(batch, h)
-    J = nn.cost(_with_gain(params, h), h["net"], X, Y, 0.0, weights)
-    return J + _penalty(params, h)
+    return nn.cost(_with_gain(params, h), h["net"], X, Y, 0.0, weights)
+
+
+def loss(params: nn.Params, batch: MemberBatch, key: PRNGKeyArray, h: Settings) -> Scalar:
+    return _data_loss(params, batch, h) + _penalty(params, h)
 
 
 def manual(
-    params: nn.Params, batch: Rows, key: PRNGKeyArray, h: Settings
+    params: nn.Params, batch: MemberBatch, key: PRNGKeyArray, h: Settings
 ) -> tuple[Scalar, nn.Params]:
     X, Y, weights = _columns(batch, h)
     J, d = nn.cost_and_gradients(_with_gain(params, h), h["net"], X, Y, 0.0, weights)
@@ -85,18 +88,16 @@ def _penalty(params: nn.Params, h: Settings) -> Scalar:
     return nn.penalty(params, h["net"], h["l2"]) + lassos
 
 
-def _evaluate(params: nn.Params, batch: Rows, h: Settings) -> dict[str, Array]:
-    X, Y, weights = _columns(batch, h)
-    cost = nn.cost(_with_gain(params, h), h["net"], X, Y, 0.0, weights)
-    return {"cost": cost, "penalty": jnp.zeros(())}
+def _evaluate(params: nn.Params, batch: MemberBatch, h: Settings) -> dict[str, Array]:
+    return {"cost": _data_loss(params, batch, h), "penalty": jnp.zeros(())}
 
 
-def _columns(batch: Rows, h: Settings) -> tuple[Matrix, Matrix, Float[Array, " m"]]:
+def _columns(batch: MemberBatch, h: Settings) -> tuple[Matrix, Matrix, Float[Array, " m"]]:
     X, Y = h["expansion"](batch.x), batch.y.T
-    if h["has_line"]:
-        _, W, b, spread = (part[jnp.int32(h["fold"])] for part in h["starts"])
+    if h["is_regression"]:
+        _, W, b, spread = (array[jnp.int32(h["fold"])] for array in h["baselines"])
         Y = jnp.where(h["from_line"], (Y - W @ X - b) / spread, Y)
-    weights = batch.weights * ((batch.fold == h["fold"]) == batch.counts_inside)
+    weights = batch.weights * ((batch.fold == h["fold"]) == batch.is_validation)
     return X - h["centre"], Y, weights / jnp.where(weights.any(), weights.mean(), 1)
 
 
@@ -105,37 +106,37 @@ def _with_gain(params: Mapping[str, Any], h: Settings) -> dict[str, Any]:
     return {**params, "W1": params["W1"] * (own + h["bin_gain"] * bins + h["value_gain"] * values)}
 
 
-def _masked(batch: Rows, is_real: Bool[Array, " m"]) -> Rows:
+def _masked(batch: MemberBatch, is_real: Bool[Array, " m"]) -> MemberBatch:
     return batch._replace(weights=batch.weights * is_real)
 
 
-def starts_of(
+def fit_baselines(
     encoded: EncodedData, net: nn.Architecture, fold: Int[np.ndarray, " m"], folds: int
-) -> Start:
-    def start(k: int) -> Start:
+) -> Baselines:
+    def fit(k: int) -> Baselines:
         examples = encoded.train.take(sample_rows(np.flatnonzero(fold != k), 100_000))
-        trivial, line = trivial_logits(net, examples)[:, None], encoded.line_through(examples)
-        if line is None:
-            return Start(trivial, np.zeros((len(trivial), net.sizes[0])), trivial, 1.0)
-        spread = max(np.sqrt(line.unexplained * examples.y.var(axis=0).mean()), 1e-5)
-        return Start(trivial, line.W, line.b + examples.y.mean(axis=0)[:, None], spread)
+        constant, ridge = constant_logits(net, examples)[:, None], encoded.fit_ridge(examples)
+        if ridge is None:
+            return Baselines(constant, np.zeros((len(constant), net.sizes[0])), constant, 1.0)
+        spread = max(np.sqrt(ridge.unexplained * examples.y.var(axis=0).mean()), 1e-5)
+        return Baselines(constant, ridge.W, ridge.b + examples.y.mean(axis=0)[:, None], spread)
 
-    parts = zip(*map(start, range(folds)), strict=True)
-    return Start(*(np.array(part, encoded.dtype) for part in parts))
+    fields = zip(*map(fit, range(folds)), strict=True)
+    return Baselines(*(np.array(field, encoded.dtype) for field in fields))
 
 
 def train_members(
     ensemble: Ensemble,
     encoded: EncodedData,
     fold: Int[np.ndarray, " m"],
-    starts: Start,
+    baselines: Baselines,
     tracker: Tracker,
     identity: str,
 ) -> dict[tuple[int, int], Member]:
-    """By candidate and fold, without any that diverged."""
-    net, data = ensemble.net, _data(encoded, fold, starts)
-    places = [(c, k) for c in range(len(ensemble.candidates)) for k in range(len(starts.b))]
-    shared = {"net": net, "has_line": net.output == "linear"}
+    """Returns the members that did not diverge, keyed by candidate and fold."""
+    net, data = ensemble.net, _data(encoded, fold, baselines)
+    keys = [(c, k) for c in range(len(ensemble.candidates)) for k in range(len(baselines.b))]
+    shared = {"net": net, "is_regression": net.output == "linear"}
     shared |= {"optimizer": "adamw", "schedule": "cosine"}
     shared |= {"beta1": 0.9, "beta2": 0.95, "epsilon": 1e-8}
 
@@ -143,57 +144,56 @@ def train_members(
         candidate = ensemble.candidates[c]
         numbers = asdict(candidate) | {"length": candidate.steps, "candidate": c, "fold": k}
         h = shared | {name: float(value) for name, value in numbers.items()}
-        how = ensemble.seed, candidate.steps, ensemble.batch_size
-        return Trial(digest(identity, ensemble, c, k), h, *how, validations=_POINTS_OF_CURVES)
+        args = ensemble.seed, candidate.steps, ensemble.batch_size
+        return Trial(digest(identity, ensemble, c, k), h, *args, validations=_LEARNING_CURVE_POINTS)
 
     def init(key: PRNGKeyArray, h: Settings) -> HostParams:
         k = int(h["fold"])
         random = np.random.default_rng([ensemble.seed, int(h["candidate"]), k])
         params = {name: np.zeros(shape) for name, shape in net.shapes.items()}
-        for W, spread in (("W1", _START), ("W2", 1)):
+        for W, spread in (("W1", _W1_INIT_SCALE), ("W2", 1)):
             params[W] = random.normal(0, spread / np.sqrt(params[W].shape[1]), params[W].shape)
-        params["b3"] += 0 if h["from_line"] else starts.trivial[k]
+        params["b3"] += 0 if h["from_line"] else baselines.constant[k]
         return {name: value.astype(encoded.dtype) for name, value in params.items()}
 
     gradients = manual if ensemble.gradients == "manual" else None
     task = Task(
         init, loss, optimizers.build, _evaluate, gradients, _masked, False, True, MAX_COST_GROWTH
     )
-    trials = {number: trial(*place) for number, place in enumerate(places)}
+    trials = {number: trial(*key) for number, key in enumerate(keys)}
     tracker.total_steps = sum(trial.steps for trial in trials.values())
     members = {}
     with numerics(ensemble.dtype, ensemble.precision):
         for outcomes in train_all(task, data, trials, tracker, (), _COMPILER):
             for number, outcome in outcomes.items():
                 if not outcome.diverged:
-                    c, k = places[number]
+                    c, k = keys[number]
                     h = trials[number].settings | dict(data.constants or {})
-                    spread = float(starts.spread[k]) if h["from_line"] else 1.0
+                    spread = float(baselines.spread[k]) if h["from_line"] else 1.0
                     members[c, k] = _member(outcome, spread, h)
     return members
 
 
-def _data(encoded: EncodedData, fold: Int[np.ndarray, " m"], starts: Start) -> Data:
+def _data(encoded: EncodedData, fold: Int[np.ndarray, " m"], baselines: Baselines) -> Data:
     (x, y, weights), inputs, m = encoded.train, encoded.inputs, encoded.m
     weights = np.ones(m, y.dtype) if weights is None else weights[:, 0]
-    train = Rows(x, y, weights, fold.astype(np.int32), np.zeros(m, bool))
-    shown = sample_rows(np.flatnonzero(fold >= 0), _ROWS_FOR_CURVES)
-    validation = Rows(*(part[shown] for part in train))._replace(
-        counts_inside=np.ones_like(shown, bool)
-    )
+    train = MemberBatch(x, y, weights, fold.astype(np.int32), np.zeros(m, bool))
+    rows = sample_rows(np.flatnonzero(fold >= 0), _LEARNING_CURVE_ROWS)
+    sampled = MemberBatch(*(array[rows] for array in train))
+    validation = sampled._replace(is_validation=np.ones(len(rows), bool))
     sample = Examples(sample_rows(x, 2**23 // inputs.width), y, None)
     constants = {
         "expansion": encoded.expansion,
         "centre": encoded.inputs_of(sample).mean(axis=0)[:, None].astype(y.dtype),
         "kinds": np.array([[inputs.kinds == kind] for kind in ("own", "bin", "value")], y.dtype),
         "column": np.unique(inputs.names, return_inverse=True)[1].astype(np.int32),
-        "starts": starts,
+        "baselines": baselines,
     }
     return Data(train, validation, constants)
 
 
 def _member(outcome: Outcome, spread: float, h: Settings) -> Member:
-    """The gain, the centring and the spread of its target are folded into the parameters."""
+    """Absorbs the input gains, the centring and the target's scale into the parameters."""
     params = jax.tree.map(np.float64, _with_gain(outcome.params(), h))
     params["b1"] -= params["W1"] @ h["centre"]
     params |= {"W3": spread * params["W3"], "b3": spread * params["b3"]}
