@@ -17,7 +17,6 @@ from zoo.data.readers.tables.parquet import parquet_frame
 from zoo.errors import InputError
 
 MIB = 2**20
-TEXT = pd.ArrowDtype(pa.dictionary(pa.int32(), pa.large_string()))
 WORDS = ["b", None, "é", "", "b"]
 COLUMNS = {
     "int": pa.array([1, 2, 3, 4, 5]),
@@ -72,14 +71,10 @@ def test_every_type_has_the_values_of_a_plain_read(tmp_path, options, rows):
 
 
 @pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
-def test_text_is_held_once_in_any_encoding(tmp_path, encoding, monkeypatch):
-    monkeypatch.setattr("zoo.data.readers.tables.parquet._MOST_BATCH_ROWS", 3)
+def test_text_is_read_in_any_encoding(tmp_path, encoding):
     options = {"use_dictionary": False, "column_encoding": encoding, "row_group_size": 7}
     parquet.write_table(pa.table({"a": WORDS * 4}), tmp_path / "a.parquet", **options)
-    column = parquet_frame(tmp_path / "a.parquet")["a"]
-    assert column.dtype == TEXT
-    assert pa.array(column).to_pylist() == WORDS * 4
-    assert pa.array(column).dictionary.to_pylist() == ["b", "é", ""]
+    assert cells(parquet_frame(tmp_path / "a.parquet")) == [("a", WORDS * 4)]
 
 
 @pytest.mark.parametrize("index", [["town"], ["price", "size", "town"], []])
@@ -100,7 +95,7 @@ def test_what_pandas_saved_comes_back(tmp_path, index):
     (frame.set_index(index) if index else frame).to_parquet(tmp_path / "a.parquet")
     found = parquet_frame(tmp_path / "a.parquet")
     assert cells(found) == cells(pd.read_parquet(tmp_path / "a.parquet").reset_index(index))
-    assert (found["town"].dtype, found["note"].dtype) == (TEXT, TEXT)
+    assert list(found.select_dtypes("category")) == ["size"]
     for name in ("count", "size", "month"):
         assert found[name].dtype == frame[name].dtype
 
@@ -120,13 +115,8 @@ def test_an_index_is_a_column_if_it_has_a_name_of_its_own(tmp_path, index, first
 
 
 def test_columns_of_one_name_stay_apart(tmp_path):
-    table = pa.table([["a"], [["b"]], [1]], names=["x", "x", "x"])
-    parquet.write_table(table, tmp_path / "a.parquet")
-    assert cells(parquet_frame(tmp_path / "a.parquet")) == [
-        ("x", ["a"]),
-        ("x", ["['b']"]),
-        ("x", ["1"]),
-    ]
+    parquet.write_table(pa.table([["a"], ["b"]], names=["x", "x"]), tmp_path / "a.parquet")
+    assert cells(parquet_frame(tmp_path / "a.parquet")) == [("x", ["a"]), ("x", ["b"])]
 
 
 def test_a_damaged_file_is_named(tmp_path):
@@ -157,7 +147,6 @@ def write_packed(path, kind):
     table = pa.table({"a": pa.chunked_array([column] * copies)})
     parquet.write_table(table, path, compression="zstd", store_schema=False, **options)
     assert path.stat().st_size < MIB
-    return len(table)
 
 
 MEASURE = """
@@ -169,7 +158,7 @@ from zoo.data.readers.tables.parquet import parquet_frame
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
 
-limits.MOST_BYTES, before = int(sys.argv[2]), peak()
+limits.MAX_BYTES, before = int(sys.argv[2]), peak()
 try:
     outcome = len(parquet_frame(Path(sys.argv[1])))
 except limits.InputError as error:
@@ -186,14 +175,6 @@ def outcome_and_memory(path, limit):
 
 REPEATED = ["text", "delta", "fixed", "lists", "structs"]
 OTHERS = ["one list", "delta lists", "constant", "null", "number lists", "empty lists", "decimals"]
-
-
-@pytest.mark.parametrize("kind", REPEATED)
-def test_below_the_limit_repeated_text_is_not_written_out(tmp_path, kind):
-    rows = write_packed(tmp_path / "a.parquet", kind)
-    outcome, memory = outcome_and_memory(tmp_path / "a.parquet", limit=2048 * MIB)
-    assert outcome == rows
-    assert memory < 256 * MIB
 
 
 @pytest.mark.parametrize("kind", REPEATED + OTHERS)

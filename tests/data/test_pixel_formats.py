@@ -81,8 +81,8 @@ def test_holes_leave_the_other_pixels_alone(through_tiff):
     "layout",
     [{}, {"byteorder": ">"}, {"compression": "zlib"}, {"byteorder": ">", "compression": "zlib"}],
 )
-def test_sixteen_bit_colour_keeps_its_low_bytes(through_tiff, layout):
-    values = stored(COLOUR, "uint16", 0, 1023)
+def test_sixteen_bit_colour_gives_the_picture(through_tiff, layout):
+    values = stored(COLOUR, "uint16", 0, 65535)
     np.testing.assert_array_equal(through_tiff(values, **layout), COLOUR)
     np.testing.assert_array_equal(through_tiff(values, rowsperstrip=2, **layout), COLOUR)
     turned = through_tiff(np.rot90(values), extratags=[(274, "H", 1, 6)], **layout)
@@ -94,12 +94,12 @@ def test_sixteen_bit_colour_keeps_its_low_bytes(through_tiff, layout):
     np.testing.assert_array_equal(x, COLOUR)
 
 
-def test_a_sixteen_bit_colour_png_keeps_its_low_bytes(tmp_path):
+def test_a_sixteen_bit_colour_png_gives_the_picture(tmp_path):
     def chunk(kind, content):
         checksum = zlib.crc32(kind + content).to_bytes(4)
         return len(content).to_bytes(4) + kind + content + checksum
 
-    rows = b"".join(b"\0" + row.tobytes() for row in stored(COLOUR, ">u2", 0, 1023))
+    rows = b"".join(b"\0" + row.tobytes() for row in stored(COLOUR, ">u2", 0, 65535))
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", 8, 6, 16, 2, 0, 0, 0))
     content = header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
     (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + content)
@@ -146,7 +146,7 @@ def test_a_deep_tiff_that_is_damaged_or_huge_is_named(through_tiff, tmp_path, mo
     (tmp_path / "cut.tif").write_bytes((tmp_path / "picture.tif").read_bytes()[:-40])
     with pytest.raises(InputError, match=r"Cannot read the image .*cut\.tif"):
         read(tmp_path / "cut.tif")
-    monkeypatch.setattr("zoo.data.readers.pixels.MOST_IMAGE_PIXELS", 47)
+    monkeypatch.setattr("zoo.data.readers.pixels.MAX_IMAGE_PIXELS", 47)
     with pytest.raises(InputError, match=r"picture\.tif has more than 47 pixels"):
         read(tmp_path / "picture.tif")
 

@@ -37,12 +37,12 @@ def twelve_bits(tmp_path):
 @pytest.mark.parametrize(
     ("dtype", "dim", "bright", "peaks"),
     [
-        ("uint32", 250, 51400, [1, 200]),
-        ("float32", 0.9, 204, [1, 204]),
-        ("float32", 240, 30000, [2, 233]),
-        ("float64", 1e-6, 3e-6, [67, 201]),
-        ("uint16", 1500, 3000, [93, 187]),
-        ("int16", 100, 1000, [25, 249]),
+        ("uint32", 250, 51400, [1, 255]),
+        ("float32", 0.9, 204, [1, 255]),
+        ("float32", 240, 30000, [2, 255]),
+        ("float64", 1e-6, 3e-6, [85, 255]),
+        ("uint16", 1000, 3000, [85, 255]),
+        ("int16", 200, 1000, [51, 255]),
     ],
 )
 def test_a_brighter_file_is_read_as_brighter(tmp_path, dtype, dim, bright, peaks):
@@ -53,16 +53,15 @@ def test_a_brighter_file_is_read_as_brighter(tmp_path, dtype, dim, bright, peaks
 @pytest.mark.parametrize(("low", "high"), [(290, 310), (-1024, 3071), (-5, -3), (-0.07, 1.09)])
 def test_any_range_keeps_its_contrast(tmp_path, low, high):
     x = read(save(tmp_path / "a.tif", low + (high - low) * RAMP, "float32")).x
-    assert np.ptp(x) >= 127
+    assert np.ptp(x) == 255
     assert (np.diff(x.ravel().astype(int)) >= 0).all()
 
 
-def test_hot_and_dead_pixels_cost_little_contrast_and_stay_the_extremes(tmp_path):
-    values = 1000 * RAMP
-    values[0, 0], values[-1, -2:] = -9999, (40000, 65535)
-    x = read(save(tmp_path / "a.tif", values, "float32")).x.ravel()
-    assert (x[0], x[3], x[-4], x[-1]) == (0, 85, 170, 255)
-    assert 170 < x[-2] < 255
+def test_an_image_that_an_extreme_pixel_flattens_is_named(tmp_path):
+    values = RAMP.copy()
+    values[0, 0] = -9999
+    (warning,) = read(save(tmp_path / "a.tif", values, "float32")).advice
+    assert "1 image is too faint" in warning.message
 
 
 def test_new_images_get_the_saved_scale_by_every_route(tmp_path, twelve_bits):
@@ -72,7 +71,7 @@ def test_new_images_get_the_saved_scale_by_every_route(tmp_path, twelve_bits):
     (tmp_path / "new.csv").write_text("file\nnew/a.tif\n")
     for source in (path, path.parent, tmp_path / "new.csv", values.astype(np.uint16)):
         np.testing.assert_array_equal(read_like(source, twelve_bits, None).x[0], 17)
-    with pytest.raises(InputError, match="read on a scale of their own"):
+    with pytest.raises(InputError, match="read on a different scale"):
         read_like(read(path), twelve_bits, None)
 
 
@@ -80,17 +79,17 @@ def test_a_table_of_image_files_has_one_scale(tmp_path):
     folder_of(tmp_path, "float32", 0.9 * RAMP, 204 * RAMP)
     (tmp_path / "ages.csv").write_text("file,age\ntrain/class0/a.tif,3\ntrain/class1/a.tif,5\n")
     dataset = read(tmp_path / "ages.csv", target="age")
-    assert dataset.x.max(axis=(1, 2, 3)).tolist() == [1, 204]
-    assert dataset.schema.pixel_scale == ((0, 0), (255, 255))
+    assert dataset.x.max(axis=(1, 2, 3)).tolist() == [1, 255]
+    assert dataset.schema.pixel_scale == (0, 204)
 
 
 def test_new_values_beyond_the_scale_are_counted_or_refused(tmp_path, twelve_bits):
-    brighter = read_like(save(tmp_path / "a.tif", 8190 * RAMP, "uint16"), twelve_bits, None)
-    assert brighter.x.ravel()[[64, 128, 255]].tolist() == [128, 255, 255]
+    brighter = read_like(save(tmp_path / "a.tif", 6825 * RAMP, "uint16"), twelve_bits, None)
+    assert brighter.x.ravel()[[3, 153, 255]].tolist() == [5, 255, 255]
     assert "1 image is clipped" in brighter.advice[0].message
     faint = read_like(save(tmp_path / "a.tif", RAMP, "float32"), twelve_bits, None)
     assert "1 image is too faint" in faint.advice[0].message
-    with pytest.raises(InputError, match="0 to 65535, and training's ran from 0 to 4095"):
+    with pytest.raises(InputError, match="the data set's scale is 0 to 4095"):
         read_like(save(tmp_path / "a.tif", 65535 * RAMP, "uint16"), twelve_bits, None)
     with pytest.raises(InputError, match=r"a\.tif has 8 bits"):
         read_like(save(tmp_path / "a.tif", GREY, "uint8"), twelve_bits, None)
@@ -105,7 +104,7 @@ def test_beside_eight_bit_images_the_type_sets_the_scale(tmp_path):
         np.testing.assert_array_equal(read_like(path, inputs, None).x.squeeze(), dim)
     save(path, 255 * RAMP, "float32")
     for attempt in (lambda: read(folder), lambda: read_like(path, inputs, None)):
-        with pytest.raises(InputError, match="must run from 0 to 1"):
+        with pytest.raises(InputError, match="scale is 0 to 1"):
             attempt()
     save(path, 4095 * RAMP, "uint16")
     with pytest.raises(InputError, match="would be nearly black"):
@@ -119,7 +118,7 @@ def test_a_model_of_sixteen_bit_photos_takes_eight_bit_ones(tmp_path):
 
 
 def test_a_model_with_no_saved_scale_reads_each_file_as_its_release_did(tmp_path, twelve_bits):
-    old = replace(twelve_bits, schema=replace(twelve_bits.schema, pixel_scale=None))
+    old = replace(twelve_bits, schema=replace(twelve_bits.schema, pixel_scale="by-file"))
     for dtype, black, white in [
         ("float32", 0, 1),
         ("float32", -1, 1),

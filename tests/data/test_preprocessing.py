@@ -69,7 +69,7 @@ def test_the_positive_class_is_predicted_above_a_half():
 
 
 def test_targets_that_cannot_be_learnt_or_scored():
-    with pytest.raises(InputError, match="the one class 'a'"):
+    with pytest.raises(InputError, match="the same class, 'a'"):
         fit_target(labelled(["a", "a"]), None, False)
     with pytest.raises(InputError, match="text such as 'a'"):
         fit_target(labelled(["a", "b"]), "quantity", False)

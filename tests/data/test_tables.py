@@ -69,7 +69,7 @@ def test_the_summary_says_how_each_column_was_read(homes, tmp_path):
         "lift": "true or false, as 1 or 0",
         "column 1": "left out: has no name",
         "HomeID": "left out: identifier",
-        "kind": "left out: as asked",
+        "kind": "left out: as requested",
         "no": "left out: row number",
         "note": "left out: identifier or free text: 40 values in 40 cells",
         "country": "left out: constant",
@@ -94,7 +94,7 @@ def test_new_data_is_matched_by_name_or_taken_in_order(homes, model, tmp_path):
     np.testing.assert_array_equal(encoded(tmp_path / "bare.csv", inputs, header=False), expected)
     with pytest.raises(InputError, match=r"lacks the model's column 'area'.*header=False"):
         encoded(tmp_path / "bare.csv", inputs)
-    with pytest.raises(InputError, match="3 features a row, and the model takes 4 or 6 or 7"):
+    with pytest.raises(InputError, match="3 features per row, but the model takes 4 or 6 or 7"):
         encoded([[1, 2, 3]], inputs)
 
 
@@ -234,9 +234,9 @@ def test_past_the_limit_only_the_commonest_categories_get_an_input(monkeypatch):
     codes = np.concatenate([np.arange(600), np.arange(100, 600)])
     dataset = read(pd.DataFrame({"zip": codes, "y": 1}), target="y", categories="zip")
     assert fit_inputs(dataset, True).width == 600
-    monkeypatch.setattr("zoo.data.features.columns.MOST_ONE_HOT_WIDTH", 500)
+    monkeypatch.setattr("zoo.data.features.columns.MAX_ONE_HOT_WIDTH", 500)
     inputs = fit_inputs(dataset, True)
-    assert inputs.summary() == [("zip", "category: the commonest 500 of 600 values")]
+    assert inputs.summary() == [("zip", "category: the most common 500 of 600 values")]
     assert inputs.encode(dataset).shape == (1100, 1)
     np.testing.assert_array_equal(inputs.expanded(dataset).sum(axis=1), codes >= 100)
 
@@ -299,6 +299,6 @@ def test_counters_months_and_odd_text(homes, tmp_path):
 def test_parquet_is_measured_unpacked(tmp_path, monkeypatch):
     long = pd.DataFrame({"a": [letter * 50_000 for letter in "abc"], "y": [1, 2, 3]})
     long.to_parquet(tmp_path / "long.parquet")
-    monkeypatch.setattr("zoo.data.limits.MOST_BYTES", 100_000)
+    monkeypatch.setattr("zoo.data.limits.MAX_BYTES", 100_000)
     with pytest.raises(InputError, match="unpacked"):
         read(tmp_path / "long.parquet", target="y")

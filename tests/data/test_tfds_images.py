@@ -8,7 +8,7 @@ from PIL import ExifTags, Image
 
 from tests.data.fitted import fit_inputs
 from zoo.data import read, read_like
-from zoo.data.readers import image_sets, pixels
+from zoo.data.readers import image_sets
 from zoo.errors import InputError
 
 tfds = pytest.importorskip("tensorflow_datasets")
@@ -77,7 +77,7 @@ class ZooPictures(tfds.core.GeneratorBasedBuilder):
         }
         return {
             "counts": self._generate_examples(counts),
-            "dim": self._generate_examples({"rgb": counts["rgb"]}),
+            "bright": self._generate_examples({"gif": counts["gif"]}),
             "train": self._generate_examples({name: file for name, (file, _) in PICTURES.items()}),
             "damaged": self._generate_examples({"rgb": PICTURES["rgb"][0], "gif": b"no image"}),
         }
@@ -129,10 +129,10 @@ def test_a_feature_of_sixteen_bits_is_a_picture_and_a_mask_keeps_its_numbers(bui
 def test_a_split_has_one_scale_which_the_model_applies_to_other_splits():
     for _ in ("decoded", "cached"):
         train = read("tfds:zoo_pictures@counts", image_size=2)
-        assert train.x[:, 0, 0, 0].tolist() == [17, 255]
-        assert train.schema.pixel_scale == ((0, 0), (4095, 255))
-        assert read("tfds:zoo_pictures@dim", image_size=2).x.max() == 136  # on its own scale
-        assert read_like("tfds:zoo_pictures@dim", fit_inputs(train, False), None).x.max() == 17
+        assert train.x[:, 0, 0, 0].tolist() == [0, 255]
+        assert train.schema.pixel_scale == (273, 4095)
+        bright = read_like("tfds:zoo_pictures@bright", fit_inputs(train, False), None)
+        assert bright.x.min() == 255
 
 
 def test_a_damaged_image_is_named():
@@ -140,10 +140,9 @@ def test_a_damaged_image_is_named():
         read("tfds:zoo_pictures@damaged")
 
 
-def test_arrays_cached_by_another_decoder_are_not_used(tmp_path, monkeypatch):
-    (tmp_path / "older.py").write_text("# another decoder")
+def test_arrays_cached_by_another_release_are_not_used(monkeypatch):
     with monkeypatch.context() as older:
-        older.setattr(pixels, "__file__", str(tmp_path / "older.py"))
+        older.setattr("zoo.data.readers.tfds_records.__version__", "0.0.1")
         older.setattr(image_sets, "decode", lambda *_: 0)
         assert not read("tfds:zoo_pictures", image_size=(8, 6)).x.any()
     np.testing.assert_array_equal(read("tfds:zoo_pictures", image_size=(8, 6)).x[0], COLOUR)

@@ -47,19 +47,19 @@ def test_training_times_keep_their_local_time_of_day(cells):
     ("training", "new", "local", "warning"),
     [
         (WINTER, "2024-01-06 13:00", "2024-01-06 13:00", None),
-        (WINTER, "2024-01-07T03:00:00Z", "2024-01-06 19:00", None),
-        (WINTER, "Sun, 07 Jan 2024 06:00:00 +0900", "2024-01-06 13:00", None),
-        (WINTER, "Jan 6 2024 23:00 GMT+2", "2024-01-06 13:00", None),
-        (WINTER, pd.Timestamp("2024-01-06 16:00", tz="America/New_York"), "2024-01-06 13:00", None),
-        (WINTER, "2024-07-06T13:00-07:00", "2024-07-06 13:00", "daylight saving"),
+        (WINTER, "2024-01-07T03:00:00Z", "2024-01-06 19:00", "converted"),
+        (WINTER, "Sun, 07 Jan 2024 06:00:00 +0900", "2024-01-06 13:00", "converted"),
+        (WINTER, "Jan 6 2024 23:00 GMT+2", "2024-01-06 13:00", "converted"),
+        (WINTER, pd.Timestamp("2024-01-06 16:00-05:00"), "2024-01-06 13:00", "converted"),
+        (WINTER, "2024-07-06T13:00-07:00", "2024-07-06 12:00", "daylight saving"),
         (ALL_YEAR, "2024-07-06T13:00-07:00", "2024-07-06 13:00", None),
         (ALL_YEAR, "2024-07-06 13:00", "2024-07-06 13:00", None),
-        (WORLDWIDE, "2024-01-06T13:00+09:00", "2024-01-06 13:00", None),
+        (WORLDWIDE, "2024-01-06T13:00+05:30", "2024-01-06 13:00", None),
         (NAMED, "2024-01-06T21:00Z", "2024-01-06 13:00", None),
         (NAMED, "2024-07-06T20:00Z", "2024-07-06 13:00", None),
         (NAMED, pd.Timestamp("2024-07-06 13:00"), "2024-07-06 13:00", None),
         (UTC, "2024-01-06T14:00+01:00", "2024-01-06 13:00", None),
-        (UTC, "2024-01-06 13:00", "2024-01-06 13:00", "taken to be in UTC"),
+        (UTC, "2024-01-06 13:00", "2024-01-06 13:00", "assumed to be in UTC"),
         (["2024-01-05", "2024-01-09"], "2024-01-06T00:00+09:00", "2024-01-06", None),
     ],
 )
@@ -77,6 +77,7 @@ def test_a_new_time_is_read_on_the_training_clock(training, new, local, warning)
         (NAIVE, pd.Timestamp("2024-01-06 13:00", tz="Asia/Tokyo")),
         (ALL_YEAR, "2024-03-06T21:00Z"),
         (WORLDWIDE, "2024-01-06T21:00Z"),
+        (WORLDWIDE, "2024-01-06T13:00+09:00"),
     ],
 )
 def test_a_time_with_no_known_local_time_is_refused(training, new):
@@ -89,8 +90,8 @@ def test_training_times_of_one_place_that_are_partly_in_utc_become_local():
     assert x["a"].dt.hour.tolist() == [9, 13, 13]
     london = read(table(["2024-01-10T13:00Z", "2024-07-10T13:00+01:00"]), target="y").x
     assert london["a"].dt.hour.tolist() == [13, 13]
-    with pytest.raises(InputError, match=r"row 3: .* had UTC-08:00, UTC-07:00"):
-        read(table([*ALL_YEAR, "2024-03-10T21:00Z"]), target="y")
+    (warning,) = read(table([*WORLDWIDE, "2024-03-10T21:00Z"]), target="y").advice
+    assert "1 time in UTC among other offsets" in warning.message
 
 
 def test_an_arff_file_declares_the_order_of_its_dates(tmp_path):
@@ -135,7 +136,6 @@ def test_a_model_with_no_saved_clock_reads_times_in_utc():
         (["4:35", "1:23:45", "27:10:05"], [275, 5025, 97805]),
         (["4:35", "1:23:45"], [275, 5025]),
         (["4:35.2", "04:35,25", "125:00"], [275.2, 275.25, 7500]),
-        (["58.3", "59.1", "1:02.4"], [58.3, 59.1, 62.4]),
         (["-0:30", "+1:05", "0"], [-30, 65, 0]),
         (["0 days 00:04:35", "1 day, 3:10:05", "-1 days +23:59:00"], [275, 97805, -60]),
         (["18.00.00", "09.15.00", "10.11.12"], [64800, 33300, 36672]),
@@ -198,14 +198,14 @@ def test_a_stray_or_ambiguous_duration_is_named(cells, message):
 @pytest.mark.parametrize(
     ("training", "new", "seconds"),
     [
-        (["4:35", "6:20"], "1:02:03", 3723),
-        (["4:35", "6:20"], "0:05:00", 300),
+        (["44:35", "56:20"], "1:02:03", 3723),
+        (["4:35", "6:20"], "1:02:03", None),
         (["4:35", "6:20"], "275", 275),
         (["4:35", "6:20"], pd.Timedelta(minutes=5), 300),
         (["4:35", "1:23:45"], "5:10", 310),
-        (["0:04:35", "0:06:20"], "5:10", 310),
-        (["1:04:35", "1:26:20"], "59:10", 3550),
-        (pd.to_timedelta([275, 380], "s"), "5:10", 310),
+        (["0:04:35", "0:06:20"], "5:10", None),
+        (["1:04:35", "1:26:20"], "0:59:10", 3550),
+        (pd.to_timedelta([275, 380], "s"), "0:05:10", 310),
         (["18.00.00", "09.15.00"], "10.11.12", 36672),
         (["18.00.00", "09.15.00"], "10:11", 36660),
         (["18:00", "09:15"], "18:00:00", None),
@@ -232,7 +232,7 @@ def test_durations_that_a_model_took_as_categories_stay_so():
 
 def test_new_numbers_in_another_unit_are_reported():
     assert read_new(["USD 7"], trained_on(["$5", "$12"])).x["a"].tolist() == [7]
-    with pytest.raises(InputError, match=r"is in €, and the training data was in \$"):
+    with pytest.raises(InputError, match=r"mixes currencies \(\$, €\)"):
         read_new(["€7"], trained_on(["$5", "$12"]))
     assert not read_new(["12%"], trained_on(["5%", "40%"])).advice
     (warning,) = read_new(["12%"], trained_on([5, 40])).advice

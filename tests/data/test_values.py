@@ -117,7 +117,7 @@ def test_subtotals_are_recognised(label, above, tmp_path):
         rows += total + parts if above else parts + total
     frame = pd.DataFrame(rows, columns=["region", "sales", "y"])
     frame.to_csv(tmp_path / "sales.csv", index=False)
-    with pytest.raises(InputError, match=f"line {2 if above else 5} is a subtotal of 'sales'"):
+    with pytest.raises(InputError, match=f"line {2 if above else 5} is a row of totals .*'sales'"):
         read(tmp_path / "sales.csv", target="y")
     with pytest.raises(InputError, match="subtotal"):
         read(frame, target="y")
@@ -149,7 +149,7 @@ def targets():
 @pytest.mark.parametrize(
     ("name", "x", "y", "task"), list(targets()), ids=[case[0] for case in targets()]
 )
-def test_one_rule_tells_classes_from_a_quantity(name, x, y, task):
+def test_one_rule_tells_classes_from_a_regression_target(name, x, y, task):
     frame = pd.DataFrame(x).add_prefix("x").assign(y=y)
     for data in (read((x, y.astype(int))), read((x, y.astype(float))), read(frame, target="y")):
         assert fit_target(data, None, False).task == task

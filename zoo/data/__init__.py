@@ -1,4 +1,4 @@
-"""Data goes one way: it is read, split, and then encoded by transforms fitted to training rows."""
+"""Reads data, splits it, and encodes it with transforms fitted to the training rows."""
 
 from zoo.config import Reading
 from zoo.data.dataset import Dataset

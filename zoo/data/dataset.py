@@ -1,4 +1,4 @@
-"""Raw examples, as every reader returns them."""
+"""The raw examples that every reader returns."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
+from jaxtyping import Float, Num
 from numpy.typing import ArrayLike, NDArray
 
 from zoo.data.schema import Schema
@@ -15,57 +16,87 @@ from zoo.errors import Advice
 if TYPE_CHECKING:
     import pandas as pd
 
-    from zoo.data.features.scaling import Limits
-
 Array: TypeAlias = NDArray[Any]
 Label: TypeAlias = bool | int | float | str
 
 
 class BlankRow(NamedTuple):
-    """A row of a file that holds no example. Predictions keep its place."""
+    """A row of a file that holds no example. It gets a blank row in the predictions."""
 
     before: int
-    """The example that follows it."""
+    """The index of the example that follows it."""
     empty_line: bool
-    """Unlike a row of empty cells, pandas skips it."""
+    """True for an empty line, which pandas skips, and False for a row of empty cells."""
 
 
 @dataclass(frozen=True)
 class Labelling:
-    """What a source says about its `y`."""
+    """What a source declares about its targets."""
 
     names: tuple[str, ...] = ()
-    order: tuple[Label, ...] = ()  # the classes, where the source puts them in an order
+    order: tuple[Label, ...] = ()  # the classes, if the source orders them
     numbered: tuple[Label, ...] = ()  # the class that each of the codes 0, 1, … stands for
-    subset: tuple[Label, ...] = ()  # the only classes read
+    subset: tuple[Label, ...] = ()  # the classes selected with --classes
     positive: Label | None = None
     from_table: bool = False
     unit: str | None = None  # of durations, which are never classes
 
 
+@dataclass(frozen=True)
+class Limits:
+    """The values at which a model clips one input. None leaves that side unbounded."""
+
+    low: float | None = None
+    high: float | None = None
+
+    def apply(self, values: Num[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
+        low = -np.inf if self.low is None else self.low
+        high = np.inf if self.high is None else self.high
+        return np.asarray(np.clip(values, low, high, dtype=np.float64))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Examples as rows, unscaled and in the user's own labels.
+    """Raw examples, one per row: unscaled inputs, and targets in their original labels or units.
 
-    `x` is an array (m, ...), uint8 for images, or a DataFrame whose columns are float64,
-    datetime or categorical. `y` is (m,) or (m, k), or None where there are no labels.
+    `zoo.read` returns one, and every function that takes data accepts one. The arguments that are
+    not listed here record how the data was read.
+
+    Args:
+        x: The inputs. Either an array of shape (m, ...), which is uint8 for images, or a
+            DataFrame whose columns are float64, datetime or categorical.
+        y: The targets, of shape (m,) or (m, k), or None for unlabelled data.
+        name: The name used in messages.
+        row_names: The file name of each image.
+        groups: A group per row. The rows of a group stay on the same side of every split.
+        times: A time per row. If it is given, splits hold out the latest rows.
+        weights: A sample weight per row.
+
+    Example:
+        >>> import numpy as np
+        >>> import zoo
+        >>> dataset = zoo.Dataset(np.eye(3), np.array(["cat", "dog", "cat"]), name="pets")
+        >>> dataset
+        <Dataset pets: 3 rows of 3 float64, target y>
+        >>> dataset.take([0, 2]).y.tolist()
+        ['cat', 'cat']
     """
 
     x: Array | pd.DataFrame
     y: Array | None = None
     name: str = "the data"
-    row_names: Array | None = None  # the file of each image
-    groups: Array | None = None  # rows with one value here are never split up
-    times: Array | None = None  # with these, the latest rows are the ones held out
-    weights: Array | None = None  # how much each row counts in the cost
+    row_names: Array | None = None
+    groups: Array | None = None
+    times: Array | None = None
+    weights: Array | None = None
     included: dict[str, Array] = field(default_factory=dict)  # cells to copy to the predictions
     schema: Schema = field(default_factory=Schema)
     labelling: Labelling = Labelling()
-    left_out: dict[str, str] = field(default_factory=dict)  # column: why
+    left_out: dict[str, str] = field(default_factory=dict)  # the reason, by column
     unused_codes: dict[str, Array] = field(default_factory=dict)  # of left-out columns that repeat
     input_limits: dict[str, Limits] = field(default_factory=dict)  # by column, for `Scale`
     blank_rows: tuple[BlankRow, ...] = ()
-    advice: tuple[Advice, ...] = ()  # what the user should know of the reading
+    advice: tuple[Advice, ...] = ()  # warnings from reading the data
     path: Path | None = None
 
     def __len__(self) -> int:
@@ -78,7 +109,14 @@ class Dataset:
         return f"<Dataset {self.name}: {len(self):,} rows of {inputs}, target {target}>"
 
     def take(self, rows: ArrayLike | slice) -> Dataset:
-        """The rows chosen by positions, a mask or a slice."""
+        """Selects rows.
+
+        Args:
+            rows: Row indices, a boolean mask or a slice.
+
+        Returns:
+            A `Dataset` of those rows.
+        """
         chosen = np.arange(len(self))[rows if isinstance(rows, slice) else np.asarray(rows)]
         return replace(
             self,
@@ -95,24 +133,24 @@ class Dataset:
 
 
 def as_floats(cells: pd.Series) -> Array:
-    """A column of numbers as they are, or of dates as days since 1970; NaN where missing."""
+    """A column as float64, with dates as days since 1970 and NaN for missing values."""
     if cells.dtype.kind == "M":
         return np.asarray((cells.to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
     return np.asarray(cells.to_numpy(dtype=np.float64, na_value=np.nan))
 
 
-def sample_rows(x: Array, most: int) -> Array:
-    """The same rows for any array of this length."""
-    if len(x) <= most:
+def sample_rows(x: Array, max_rows: int) -> Array:
+    """At most `max_rows` random rows. Arrays of equal length get the same rows."""
+    if len(x) <= max_rows:
         return x
-    return x[np.sort(np.random.default_rng(0).choice(len(x), most, replace=False))]
+    return x[np.sort(np.random.default_rng(0).choice(len(x), max_rows, replace=False))]
 
 
 def factorize(values: Array) -> tuple[list[Any], Array]:
-    """The distinct values in order of appearance, and the place of each row's among them.
+    """The distinct values in order of appearance, and each row's index into them.
 
-    Unlike `np.unique` it sorts nothing, so it is quick on text and blind to how labels are spelt.
+    Unlike `np.unique` it does not sort, so it is fast on text and independent of label spelling.
     """
-    places: dict[Any, int] = {}
-    codes = [places.setdefault(value, len(places)) for value in values.tolist()]
-    return list(places), np.array(codes, dtype=np.intp)
+    indices: dict[Any, int] = {}
+    codes = [indices.setdefault(value, len(indices)) for value in values.tolist()]
+    return list(indices), np.array(codes, dtype=np.intp)

@@ -1,4 +1,4 @@
-"""When two spellings mean the same column, or the same category."""
+"""Decides when two spellings mean the same column or the same category."""
 
 import re
 import unicodedata
@@ -6,10 +6,12 @@ from collections.abc import Iterable, Sequence
 
 from zoo.errors import InputError, unknown
 
-# With the words that spreadsheets write in other languages.
-TRUTH = dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero", "verdadeiro", "vero"), True)
-TRUTH |= dict.fromkeys(("false", "no", "falsch", "faux", "falso"), False)
-TRUTH_LETTERS = {"y": True, "t": True, "n": False, "f": False}
+# Including the words that spreadsheets write in other languages.
+BOOLEAN_WORDS = dict.fromkeys(
+    ("true", "yes", "wahr", "vrai", "verdadero", "verdadeiro", "vero"), True
+)
+BOOLEAN_WORDS |= dict.fromkeys(("false", "no", "falsch", "faux", "falso"), False)
+BOOLEAN_LETTERS = {"y": True, "t": True, "n": False, "f": False}
 MISSING = (
     *("", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "<na>", "\\n", "?", ".", "-", "--"),
     *("–", "—", "#n/a", "#na"),
@@ -22,35 +24,41 @@ _NUMBER = re.compile(r"(-?)([0-9]+)(?:\.([0-9]+))?")
 
 
 def printable(text: object) -> str:
-    """With escapes for what no file can hold, such as the bytes of a name in another encoding."""
+    """Escapes what UTF-8 cannot encode, such as the bytes of a file name in another encoding."""
     return str(text).encode(errors="backslashreplace").decode()
 
 
-def tidy(text: object) -> str:
-    """Without the differences that nobody can see: spacing, and how accents are composed."""
+def abbreviate(items: Sequence[str], max_items: int) -> str:
+    """Joins the first items for a message."""
+    return ", ".join([*items[:max_items], "…"] if len(items) > max_items else items)
+
+
+def normalize(text: object) -> str:
+    """Removes invisible differences: whitespace, and how accents are composed."""
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", printable(text))).split())
 
 
 def name_key(name: object) -> str:
-    return _plain(name).casefold().replace("_", " ")
+    return _simplify(name).casefold().replace("_", " ")
 
 
 def value_key(value: object) -> str:
     """Equal for `Male` and `male.`, and for 2134, 2134.0 and `02134`, as spreadsheets mix them.
 
-    What often carries meaning is kept: the case of a short code (`Aa`), and the 0 of version 1.10.
+    It keeps what often matters: the case of a short code (`Aa`), and the 0 of version 1.10.
     """
-    text = _plain(value)
+    text = _simplify(value)
     if number := _NUMBER.fullmatch(text):
         sign, whole, fraction = number.groups("")
-        return f"{sign}{whole.lstrip('0') or 0}" + f".{fraction}" * bool(fraction.strip("0"))
+        integer = f"{sign}{whole.lstrip('0') or 0}"
+        return f"{integer}.{fraction}" if fraction.strip("0") else integer
     folded = text.casefold()
-    return folded.removesuffix(".") if len(text) > 2 or folded in TRUTH else text
+    return folded.removesuffix(".") if len(text) > 2 or folded in BOOLEAN_WORDS else text
 
 
 def loose_key(value: object) -> str:
     """Also equal for `m` and `M`, for 1.1 and 1.10, and for all the words that can mean missing."""
-    text = _plain(value)
+    text = _simplify(value)
     if text.casefold() in MISSING:
         return ""
     key = value_key(text.strip("'")).casefold()
@@ -58,15 +66,15 @@ def loose_key(value: object) -> str:
 
 
 def find_values(wanted: Iterable[object], known: Sequence[object]) -> list[int | None]:
-    """The place of each among the known values. A loose match counts if it is the only one."""
-    exact = {value_key(value): place for place, value in enumerate(known)}
+    """The index of each wanted value in `known`. A loose match counts only if it is unique."""
+    exact = {value_key(value): index for index, value in enumerate(known)}
     similar: dict[str, list[int]] = {}
-    for place, value in enumerate(known):
-        if _plain(value).strip("-"):  # a dash that training saw is a value, like the + beside it
-            similar.setdefault(loose_key(value), []).append(place)
+    for index, value in enumerate(known):
+        if _simplify(value).strip("-"):  # a dash in the training data is a value, as in + and -
+            similar.setdefault(loose_key(value), []).append(index)
     if "" in exact:
         similar[""] = [exact[""]]
-    loose = {key: places[0] for key, places in similar.items() if len(places) == 1}
+    loose = {key: indices[0] for key, indices in similar.items() if len(indices) == 1}
     return [
         exact[key] if (key := value_key(value)) in exact else loose.get(loose_key(value))
         for value in wanted
@@ -77,8 +85,8 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
 
 
-def is_named_id(name: str) -> bool:
-    """As in id, pet_id and PetID, but not paid."""
+def is_id_name(name: str) -> bool:
+    """True for id, pet_id and PetID, but not for paid."""
     words = words_of(name)
     return bool(words) and not {words[0], words[-1]}.isdisjoint(("id", "uuid", "guid"))
 
@@ -88,21 +96,21 @@ def find_columns(wanted: Iterable[object], names: Sequence[str]) -> list[str]:
     spellings: dict[str, list[str]] = {}
     for spelling in names:
         spellings.setdefault(name_key(spelling), []).append(spelling)
-    found = []
+    columns = []
     for name in wanted:
         matches = spellings.get(name_key(name), [])
-        matches = [match for match in matches if match == tidy(name)] or matches
+        matches = [match for match in matches if match == normalize(name)] or matches
         if not matches:
             raise unknown("column", name, names)
         if len(matches) > 1:
             raise InputError(f"{len(matches)} columns are named {name!r}. Rename all but one.")
-        found.append(matches[0])
-    return found
+        columns.append(matches[0])
+    return columns
 
 
-def _plain(text: object) -> str:
-    """Also without what autocorrection and East Asian keyboards do to ASCII."""
-    spelt = str(text)
-    if spelt.isascii():
-        return " ".join(spelt.split())
-    return unicodedata.normalize("NFKC", tidy(spelt)).translate(_PLAIN_PUNCTUATION)
+def _simplify(text: object) -> str:
+    """Like `normalize`, but also maps curly quotes, dashes and full-width characters to ASCII."""
+    string = str(text)
+    if string.isascii():
+        return " ".join(string.split())
+    return unicodedata.normalize("NFKC", normalize(string)).translate(_PLAIN_PUNCTUATION)

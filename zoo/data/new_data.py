@@ -1,15 +1,17 @@
-"""Data for a model that exists: read by its schema, and held against what training covered."""
+"""Reads new data for a trained model, in the same way as its training data was read."""
 
 from dataclasses import replace
 from typing import Unpack
 
 from zoo.config import Reading
 from zoo.data.dataset import Dataset, Labelling
-from zoo.data.features.coverage import review
+from zoo.data.features.coverage import check_coverage
 from zoo.data.features.inputs import Inputs
 from zoo.data.features.target import Target
-from zoo.data.labels import reselect
-from zoo.data.readers.sources import Source, read_new
+from zoo.data.labels import apply_selection
+from zoo.data.readers.request import FILE_OPTIONS, Request
+from zoo.data.readers.sources import Source, read_source
+from zoo.errors import InputError
 
 
 def read_like(
@@ -20,15 +22,28 @@ def read_like(
     /,
     **reading: Unpack[Reading],
 ) -> Dataset:
-    """Without `target`, only the inputs are read."""
+    """Reads `source` with a model's schema, and warns of values unlike the training data.
+
+    Without a `target`, only the inputs and the `include` columns are read. Of the `reading`
+    options, only those that describe the file's format are used.
+    """
+    given, schema = Request.of(reading), inputs.schema
+    request = replace(
+        Request(**{option: getattr(given, option) for option in FILE_OPTIONS}),
+        schema=schema,
+        missing=(*schema.missing, *given.missing),
+        where=schema.where,
+    )
     if target is None:
-        dataset = read_new(source, inputs.schema, (), (), reading, include)
+        dataset = read_source(source, replace(request, labelled=False, include=include))
+        if include and not dataset.included:
+            raise InputError(f"--include copies columns of a table, but {dataset.name} is not one.")
     else:
-        are_text = target.task == "classes" and isinstance(target.classes[0], str)
-        text_labels = tuple(map(str, target.classes)) if are_text else ()
-        dataset = read_new(source, inputs.schema, target.names, text_labels, reading)
+        if target.task == "classes" and isinstance(target.classes[0], str):
+            request = replace(request, text_classes=tuple(map(str, target.classes)))
+        dataset = read_source(source, replace(request, target=target.names))
         choice = Labelling(numbered=target.numbered, subset=target.subset, positive=target.positive)
-        dataset = reselect(dataset, choice)
-        target.values(dataset)  # unknown labels are reported now, not after training
-    found = review(dataset, inputs.columns, inputs.coverage, inputs.schema.pixels)
-    return replace(dataset, advice=(*dataset.advice, *found))
+        dataset = apply_selection(dataset, choice)
+        target.values(dataset)  # reports unknown labels now, not after training
+    warnings = check_coverage(dataset, inputs.columns, inputs.coverage, schema.pixels)
+    return replace(dataset, advice=(*dataset.advice, *warnings))

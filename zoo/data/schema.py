@@ -1,4 +1,4 @@
-"""How a model's training data was read. It is saved with the model, and new data is read by it."""
+"""How a model's training data was read. It is saved with the model and applied to new data."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,8 +6,11 @@ from typing import Literal, TypeAlias
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "category"]
 DurationFormat: TypeAlias = Literal["m:ss", "h:mm:ss", "[h:]m:ss", "time of day"]
-PixelScale: TypeAlias = tuple[tuple[float, float], ...]
-"""Pairs of a stored value and its level from 0 to 255. Values between them are interpolated."""
+PixelScale: TypeAlias = tuple[float, float] | Literal["by-file"] | None
+"""The values of black and white in images of more than 8 bits.
+
+None uses the standard range of each file's type. `by-file` chooses a range from each file's values.
+"""
 
 _DURATION_UNITS = {
     "m:ss": "a duration in seconds, or in minutes if the cells are h:mm",
@@ -20,15 +23,11 @@ class Clock:
     """The time zone of a column's training times."""
 
     offsets: tuple[int, ...] = ()
-    """The UTC offsets that they had, in minutes."""
+    """Their UTC offsets, in minutes."""
     zone: str | None = None
-    """Such as `Europe/Berlin`, where a DataFrame or Parquet file named it."""
+    """Such as `Europe/Berlin`, if a DataFrame or Parquet file named it."""
     has_time: bool = True
-    """False for whole days."""
-
-    @property
-    def is_utc(self) -> bool:
-        return self.offsets == (0,) and self.zone is None
+    """False for dates with no time of day."""
 
     def __str__(self) -> str:
         offsets = (
@@ -39,7 +38,7 @@ class Clock:
 
 @dataclass(frozen=True)
 class Field:
-    """One column, and how its cells were written. None is what training did not show."""
+    """How one column was written. An attribute is None if the training data did not show it."""
 
     name: str
     kind: Kind
@@ -53,11 +52,11 @@ class Field:
     currency: str | None = None
     duration: DurationFormat | None = None
     clock: Clock | None = None
-    """For dates. With None, as in formats 1 and 2, every time is converted to UTC."""
+    """For dates. If it is None, every time is converted to UTC."""
 
     @property
     def unit(self) -> str | None:
-        """What the numbers or times mean, where the cells themselves do not show it."""
+        """The unit of a duration or the time zone of a date, for the summary."""
         if self.duration:
             return _DURATION_UNITS.get(self.duration, "a duration in seconds")
         if self.clock is None or not self.clock.offsets:
@@ -73,7 +72,7 @@ class Schema:
     fields: tuple[Field, ...] = ()
     shape: tuple[int, ...] | None = None
     pixels: bool = False
-    """The array holds whole numbers from 0 to 255."""
+    """Whether the array holds integers from 0 to 255."""
     targets: tuple[Field, ...] = ()
     columns: tuple[str, ...] = ()
     """Every column of a table in order, used or not, for new data that has no header."""
@@ -86,12 +85,16 @@ class Schema:
     """The column of image paths, or the tensorflow-datasets feature."""
     first_index: int = 1
     """The number of the first feature in a LIBSVM file."""
-    pixel_scale: PixelScale | None = None
-    """For images deeper than 8 bits. Empty if training had 8-bit ones; None in formats 1 and 2."""
+    pixel_scale: PixelScale = None
 
     @property
     def is_table(self) -> bool:
         return self.shape is None
+
+    @property
+    def takes_images(self) -> bool:
+        """Whether new images can be decoded and resized to `shape`."""
+        return self.pixels and is_image_shape(self.shape or ())
 
     @cached_property
     def by_name(self) -> dict[str, Field]:

@@ -39,7 +39,12 @@ def model_1_to_2(saved: Json) -> Json:
 
 
 def model_2_to_3(saved: Json) -> Json:
-    """In format 2, an interval's width depended on the prediction alone."""
+    """In format 2, an interval's width depended on the prediction alone.
+
+    Each image of more than 8 bits was scaled on its own. Times were converted to UTC, which is what
+    a date field with no `clock` means.
+    """
+    schema = saved["inputs"]["schema"] | {"pixel_scale": "by-file"}
     residuals = [
         {
             "factors": [{"feature": None, "knots": old["knots"], "values": old["spreads"]}],
@@ -47,7 +52,7 @@ def model_2_to_3(saved: Json) -> Json:
         }
         for old in saved.get("residuals", ())
     ]
-    return saved | {"residuals": residuals}
+    return saved | {"residuals": residuals, "inputs": saved["inputs"] | {"schema": schema}}
 
 
 MODEL_MIGRATIONS = {1: model_1_to_2, 2: model_2_to_3}

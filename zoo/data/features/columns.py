@@ -1,4 +1,4 @@
-"""A table's columns as numbers, before scaling. These classes are part of the saved format."""
+"""Encodes a table's columns as numbers, before scaling. Part of the saved format."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from zoo.data.dataset import as_floats
-from zoo.data.limits import MOST_ONE_HOT_WIDTH
+from zoo.data.limits import MAX_ONE_HOT_WIDTH
 from zoo.data.matching import find_values, loose_key, value_key
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ Values: TypeAlias = list[Float[np.ndarray, " m"]]
 
 @dataclass(frozen=True)
 class Number:
-    """A missing cell counts as `fill`, and may raise a flag of its own."""
+    """A missing cell is replaced by `fill`. `flags_missing` adds an indicator input."""
 
     name: str
     fill: float
@@ -88,17 +88,17 @@ class Boolean:
 
 @dataclass(frozen=True)
 class Category:
-    """A code: the value's place, or -1 if it has none. The value "" stands for an empty cell."""
+    """Encoded as the index in `values`, or -1 if unknown. The value "" is an empty cell."""
 
     name: str
     values: tuple[str, ...]
     rarer: int = 0
-    """How many more values training had, for which there was no room."""
+    """The number of rarer training values that exceeded the limit on one-hot inputs."""
     kind: Literal["category"] = "category"
 
     @property
     def width(self) -> int:
-        """Of the code. It becomes one-hot only in a batch."""
+        """The index is expanded to one-hot inputs only within a batch."""
         return 1
 
     def apply(self, cells: pd.Series) -> Values:
@@ -106,12 +106,14 @@ class Category:
 
     def codes(self, cells: pd.Series) -> Int[np.ndarray, " m"]:
         # pandas gives a missing cell the code -1, which picks the "" at the end.
-        places = find_values([*cells.cat.categories, ""], self.values)
-        return np.array([-1 if i is None else i for i in places])[cells.cat.codes.to_numpy()]
+        indices = find_values([*cells.cat.categories, ""], self.values)
+        return np.array([-1 if i is None else i for i in indices])[cells.cat.codes.to_numpy()]
 
     def describe(self) -> str:
         count = len(self.values)
-        shown = f"the commonest {count:,} of {count + self.rarer:,}" if self.rarer else f"{count:,}"
+        shown = (
+            f"the most common {count:,} of {count + self.rarer:,}" if self.rarer else f"{count:,}"
+        )
         missing = ", one of them for missing cells" if "" in self.values else ""
         return f"category: {shown} values{missing}"
 
@@ -128,7 +130,7 @@ class Columns:
 
     @cached_property
     def starts(self) -> tuple[int, ...]:
-        """Where each column's numbers begin, and last their total."""
+        """The index of each column's first feature, followed by the total width."""
         return (0, *np.cumsum([column.width for column in self.columns]).tolist())
 
     @property
@@ -139,20 +141,20 @@ class Columns:
         return np.column_stack([part for c in self.columns for part in c.apply(x[c.name])])
 
 
-def why_unusable(cells: pd.Series) -> str | None:
+def reason_unusable(cells: pd.Series) -> str | None:
     if cells.isna().all():
         return "empty"
     return "constant" if cells.nunique(dropna=False) == 1 else None
 
 
 def fit_columns(x: pd.DataFrame, cycles: bool) -> Columns:
-    """Past the limit on one-hot inputs, the rarest values of the whole table go without."""
+    """If there are too many one-hot inputs, the table's rarest values get none."""
     counts = {name: _counts(cells) for name, cells in x.items() if cells.dtype == "category"}
     ranked = sorted(
         ((name, value) for name in counts for value in counts[name]),
         key=lambda pair: (-counts[pair[0]][pair[1]], value_key(pair[1])),
     )
-    kept = set(ranked[:MOST_ONE_HOT_WIDTH])
+    kept = set(ranked[:MAX_ONE_HOT_WIDTH])
 
     def fit(name: str, cells: pd.Series) -> Column:
         if name in counts:
@@ -176,14 +178,14 @@ def _counts(cells: pd.Series) -> Counter[str]:
 
 
 def _cycles(days: Float[np.ndarray, " m"]) -> tuple[float, ...]:
-    """The cycles that the dates go round at least twice, in steps fine enough to show them."""
+    """The cycles that the dates span at least twice, at a resolution that can show them."""
     steps = np.diff(np.unique(days))
     return tuple(c for c in _CYCLES if steps.sum() >= 2 * c and steps.min() <= c / 2)
 
 
 def _filled(column: Number | Date, values: Float[np.ndarray, " m"]) -> Values:
     missing = np.isnan(values)
-    flags = [missing.astype(np.float64)] * column.flags_missing
+    flags = [missing.astype(np.float64)] if column.flags_missing else []
     return [np.where(missing, column.fill, values), *flags]
 
 

@@ -1,4 +1,4 @@
-"""Rows that are copies of one another, as opposed to rows that agree by chance."""
+"""Finds duplicate rows, as opposed to rows that are equal by chance."""
 
 from collections.abc import Sequence
 
@@ -10,16 +10,15 @@ from zoo.data.limits import FEW_VALUES
 from zoo.data.matching import value_key
 
 _MANY_FEATURES = 64
-_ABOVE_CHANCE = 10
-"""Twins are copies where they are this many times as common as chance would make them."""
+_MIN_RATIO_TO_CHANCE = 10
+"""Equal rows are duplicates if they are this many times as common as expected by chance."""
 
 
 def copy_groups(parts: Sequence[Dataset]) -> Int[np.ndarray, " m"]:
-    """For the rows of all the parts in turn, a number that only a row's copies share.
+    """A group number for each row of the concatenated parts. Only duplicates share a number.
 
-    With few and coarse columns, equal rows are separate cases of one kind: new data will have them
-    too, and a model must be trained on every kind. So rows are copies only if their targets agree
-    too, and they are too detailed to agree by chance.
+    With a few coarse columns, equal rows are independent examples, which new data will have too.
+    So rows are duplicates only if their targets are also equal and chance cannot explain them.
     """
     matrices = [_matrix(part, parts) for part in parts]
     hashes = [hash(row.tobytes()) for x in matrices for row in x]
@@ -32,8 +31,10 @@ def copy_groups(parts: Sequence[Dataset]) -> Int[np.ndarray, " m"]:
         y = np.concatenate([np.asarray(part.y).reshape(len(part), -1) for part in parts])
         copied[group[(y != y[first[group]]).any(axis=1)]] = False
     if matrices[0].shape[1] < _MANY_FEATURES:
-        with_twins = np.mean(copied & (np.bincount(group) > 1))
-        copied &= _ABOVE_CHANCE * _chance_of_twin(np.concatenate(matrices)[first]) < with_twins
+        observed = np.mean(copied & (np.bincount(group) > 1))
+        copied &= (
+            _MIN_RATIO_TO_CHANCE * _expected_matches(np.concatenate(matrices)[first]) < observed
+        )
     return np.where(copied[group], first[group], rows)
 
 
@@ -55,30 +56,26 @@ def _matrix(part: Dataset, parts: Sequence[Dataset]) -> Array:
     return np.column_stack(columns) if columns else np.zeros((len(part), 1))
 
 
-def _chance_of_twin(distinct: Array) -> Float[np.ndarray, " rows"]:
-    """How many twins each distinct row would have if its columns were independent."""
+def _expected_matches(distinct: Array) -> Float[np.ndarray, " rows"]:
+    """How many equal rows each distinct row would have if its columns were independent."""
     expected = np.full(len(distinct), float(len(distinct)))
     for column in distinct.T:
         values, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
-        shares, known = counts[codes] / len(distinct), values[np.isfinite(values)]
+        frequencies, known = counts[codes] / len(distinct), values[np.isfinite(values)]
         if len(known) > FEW_VALUES and (known % 1).any():
-            # A measurement that one row holds is as rare as its last digit makes it.
+            # The probability of a measurement that occurs once follows from its precision.
             finest = np.diff(known).min() / np.ptp(np.quantile(known, [0.25, 0.75]))
-            shares = np.where(counts[codes] == 1, np.minimum(shares, finest), shares)
-        expected *= shares
+            frequencies = np.where(counts[codes] == 1, np.minimum(frequencies, finest), frequencies)
+        expected *= frequencies
     return expected
 
 
-def joined(first: Array, second: Array) -> Int[np.ndarray, " m"]:
+def merge_groups(first: Array, second: Array) -> Int[np.ndarray, " m"]:
     """The groups that result when rows that share either label are kept together."""
-    labels = [factorize(first)[1], factorize(second)[1]]
-    group = np.arange(len(first))
-    while True:
-        before = group
-        for label in labels:
-            least = np.full(label.max() + 1, len(group))
-            np.minimum.at(least, label, group)
-            group = least[label]
-        group = group[group]
-        if (group == before).all():
-            return group
+    from scipy import sparse
+
+    rows, labels = np.arange(len(first)), [factorize(first)[1], factorize(second)[1]]
+    # Links each row to the first row that has the same label.
+    links = np.concatenate([np.unique(label, return_index=True)[1][label] for label in labels])
+    graph = sparse.coo_array((np.ones(len(links)), (np.tile(rows, 2), links)), (len(rows),) * 2)
+    return np.asarray(sparse.csgraph.connected_components(graph, directed=False)[1])

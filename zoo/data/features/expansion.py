@@ -1,6 +1,6 @@
-"""From encoded rows to the first layer's input, a batch at a time.
+"""Expands encoded rows into the first layer's input, one batch at a time.
 
-Rows are held in their smallest form: pixels as bytes, and a category as one code. This runs on
+Rows are stored in their smallest form: pixels as bytes, and a category as one code. This runs on
 NumPy's arrays and, inside the training step, on JAX's.
 """
 
@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from jaxtyping import Float, Int, Num
 
-_ROUNDING = 1e-5
+_TOLERANCE = 1e-5
 
 
 class Expansion(NamedTuple):
-    """The parts that a model has no use for are None."""
+    """The fields that a model does not need are None."""
 
     pixels: Float[Any, "2"] | None = None
     """The shift and the scale."""
@@ -23,7 +23,7 @@ class Expansion(NamedTuple):
     """For a one-hot input, the value that turns it on; for any other, infinity."""
 
     ramp: Float[Any, "4 n0 1"] | None = None
-    """For each input, what is subtracted, what it is then divided by, and its two bounds."""
+    """For each input: its shift, its scale, and its lower and upper bounds."""
 
     def only(self, inputs: Int[Any, " k"]) -> "Expansion":
         """The expansion into just these inputs. It needs a `source`."""
@@ -32,7 +32,7 @@ class Expansion(NamedTuple):
         return Expansion(source=self.source[inputs], code=self.code[inputs], ramp=ramp)
 
     def __call__(self, x: Num[Any, "m encoded"]) -> Float[Any, "n0 m"]:
-        """Examples come in as rows, and go out as the columns X."""
+        """Takes examples as rows, and returns them as the columns of X."""
         if self.pixels is not None:
             return ((x.astype(self.pixels.dtype) - self.pixels[0]) / self.pixels[1]).T
         if self.source is None or self.code is None:
@@ -40,4 +40,4 @@ class Expansion(NamedTuple):
         X = numbers = x.T[self.source]
         if self.ramp is not None:
             numbers = ((X - self.ramp[0]) / self.ramp[1]).clip(self.ramp[2], self.ramp[3])
-        return numbers * (self.code == math.inf) + (abs(X - self.code) < _ROUNDING)
+        return numbers * (self.code == math.inf) + (abs(X - self.code) < _TOLERANCE)

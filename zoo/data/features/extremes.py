@@ -11,8 +11,8 @@ from functools import cache
 import numpy as np
 from jaxtyping import Float
 
-from zoo.data.dataset import Dataset, as_floats
-from zoo.data.features.scaling import Limits, are_intensities, fits_clearly_better
+from zoo.data.dataset import Dataset, Limits, as_floats
+from zoo.data.features.scaling import are_intensities, fits_clearly_better
 from zoo.data.features.target import Target
 from zoo.data.limits import FEW_VALUES
 from zoo.errors import Advice, counted

@@ -1,4 +1,4 @@
-"""Chooses the transforms for some training rows, and fits each to what the one before it gives."""
+"""Chooses the input transforms, and fits each to the output of the previous one."""
 
 from __future__ import annotations
 
@@ -9,13 +9,12 @@ import numpy as np
 from jaxtyping import Float, Shaped
 from numpy.typing import DTypeLike
 
-from zoo.data.dataset import Array, Dataset, sample_rows
-from zoo.data.features.columns import YEAR, Columns, Date, Number, fit_columns, why_unusable
+from zoo.data.dataset import Array, Dataset, Limits, sample_rows
+from zoo.data.features.columns import YEAR, Columns, Date, Number, fit_columns, reason_unusable
 from zoo.data.features.coverage import Coverage, fit_array_coverage, fit_table_coverage
 from zoo.data.features.images import Patches, Pretrained, fit_image_features
 from zoo.data.features.inputs import Inputs, LeftOut, Pixels, apply_all
 from zoo.data.features.scaling import (
-    Limits,
     Scale,
     Scaling,
     are_intensities,
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SAMPLE_CELLS = 2**23
-_FEWEST_FLAT_PIXELS = 256
+_MIN_FLAT_PIXELS = 256
 
 Targets = Float[np.ndarray, "m k"]
 
@@ -41,15 +40,15 @@ def fit_inputs(
     features: str | None = "pixels",
     dtype: DTypeLike = np.float64,
 ) -> tuple[Inputs, Shaped[np.ndarray, "m k"]]:
-    """The transforms, and the training rows encoded by them.
+    """Returns the fitted transforms and the encoded training rows.
 
     Without `scale`, numbers are left as they are and pixels are divided by 255. `features` is for
-    images, and None chooses. The encoded targets `y` show which long tails can be squashed.
+    images, and None picks one. The encoded targets `y` show which long tails can be squashed.
     """
     left_out = tuple(LeftOut(*item) for item in train.left_out.items())
     if not isinstance(train.x, np.ndarray):
         if features not in (None, "pixels"):
-            raise InputError(f"--features {features} needs images, and {train.name} is a table.")
+            raise InputError(f"--features {features} needs images, but {train.name} is a table.")
         inputs = _fit_table(train, train.x, scale, y, left_out)
         return inputs, inputs.encode(train, dtype)
 
@@ -76,13 +75,13 @@ def fit_inputs(
         limits = _by_position(train.input_limits, [f"x{j + 1}" for j in range(len(columns))])
         limited = (limits.get(j, Limits()).apply(column) for j, column in enumerate(columns))
         scaling = replace(Scale.of(fit_scaling(column, y) for column in limited), limits=limits)
-        coverage = _within(coverage, limits)
+        coverage = _clip_coverage(coverage, limits)
     inputs = Inputs(replace(schema, pixels=has_pixels), (scaling,), coverage, left_out)
     return inputs, inputs.encode(train, dtype)
 
 
 def are_pixels(x: Array) -> bool:
-    return x.dtype == np.uint8 and (x.ndim > 2 or x[0].size >= _FEWEST_FLAT_PIXELS)
+    return x.dtype == np.uint8 and (x.ndim > 2 or x[0].size >= _MIN_FLAT_PIXELS)
 
 
 def _sample(x: Array) -> Shaped[np.ndarray, "few n"]:
@@ -91,7 +90,7 @@ def _sample(x: Array) -> Shaped[np.ndarray, "few n"]:
 
 
 def _fit_extracted(extractor: Patches | Pretrained, raw: Float[np.ndarray, "m n"]) -> Scale:
-    """A feature that hardly varies in training is not magnified, as it may vary later."""
+    """A feature that barely varies in training is not amplified, as it may vary later."""
     sample = _sample(raw)
     means, deviations = sample.mean(axis=0, dtype=np.float64), sample.std(axis=0, dtype=np.float64)
     scales = np.hypot(deviations, deviations.mean() / 2 or 1.0)
@@ -101,13 +100,13 @@ def _fit_extracted(extractor: Patches | Pretrained, raw: Float[np.ndarray, "m n"
 def _fit_table(
     train: Dataset, x: pd.DataFrame, scale: bool, y: Targets | None, left_out: tuple[LeftOut, ...]
 ) -> Inputs:
-    reasons = {str(name): why_unusable(cells) for name, cells in x.items()}
+    reasons = {str(name): reason_unusable(cells) for name, cells in x.items()}
     left_out += tuple(LeftOut(name, reason) for name, reason in reasons.items() if reason)
     x = x[[name for name, reason in reasons.items() if not reason]]
     if not len(x.columns):
         shown = "; ".join(f"{column.name}: {column.reason}" for column in left_out[:8])
         raise InputError(
-            f"{train.name} has no column to learn from ({shown or 'only the target'}). "
+            f"{train.name} has no usable input column ({shown or 'only the target'}). "
             "Add columns that vary, or name those to use with --columns."
         )
     columns = fit_columns(x, cycles=scale)
@@ -119,7 +118,7 @@ def _fit_table(
     return Inputs(
         replace(train.schema, fields=tuple(fields)),
         (columns, _fit_column_scaling(columns, x, scale, y, limits)),
-        _within(fit_table_coverage(columns.columns, x), limits),
+        _clip_coverage(fit_table_coverage(columns.columns, x), limits),
         left_out,
     )
 
@@ -128,7 +127,7 @@ def _by_position(limits: dict[str, Limits], names: list[str]) -> dict[int, Limit
     return {index: limits[name] for index, name in enumerate(names) if name in limits}
 
 
-def _within(coverage: Coverage, limits: dict[int, Limits]) -> Coverage:
+def _clip_coverage(coverage: Coverage, limits: dict[int, Limits]) -> Coverage:
     """The model cannot tell values beyond a limit apart, so they do not count as covered."""
     ranges = np.array([coverage.low, coverage.high])
     for index, column_limits in limits.items():
@@ -139,7 +138,7 @@ def _within(coverage: Coverage, limits: dict[int, Limits]) -> Coverage:
 def _fit_column_scaling(
     columns: Columns, x: pd.DataFrame, scale: bool, y: Targets | None, limits: dict[int, Limits]
 ) -> Scale:
-    """Flags, waves and codes stay as they are. `limits` are by column."""
+    """Scales numbers and dates, but not flags, cycles or category codes. `limits` is by column."""
     features = [Scaling()] * columns.width
     for index, (column, start) in enumerate(zip(columns.columns, columns.starts, strict=False)):
         if isinstance(column, Number | Date):
@@ -148,6 +147,6 @@ def _fit_column_scaling(
             values = limits.get(index, Limits()).apply(column.apply(cells)[0][known])
             if scale:
                 features[start] = fit_scaling(values, None if y is None else y[known])
-            elif isinstance(column, Date):  # it has no number of its own: years since the first
+            elif isinstance(column, Date):  # even unscaled, it needs a unit: years since the first
                 features[start] = Scaling(float(values.min()), YEAR)
     return replace(Scale.of(features), limits={columns.starts[i]: limits[i] for i in limits})

@@ -1,4 +1,4 @@
-"""The chain of fitted transforms, from raw examples to inputs. It is part of the saved format."""
+"""The pipeline of fitted transforms from raw examples to inputs. Part of the saved format."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _MAX_MULTIPLIED_VALUES = 256
 
 @dataclass(frozen=True)
 class Pixels:
-    """Bytes, left so until a batch is used: then (x - shift) / scale."""
+    """Pixels stay uint8 until a batch is used, and then become (x - shift) / scale."""
 
     shift: float
     scale: float
@@ -41,7 +41,7 @@ class Pixels:
 
 
 Transform: TypeAlias = Columns | Patches | Pretrained | Pixels | Scale
-"""Each has `apply`, which takes and gives a row for each example, and looks at no other row."""
+"""Each has an `apply` method that transforms every row independently of the others."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Inputs:
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        """A table's; an array has none."""
+        """The columns of a table. Empty for an array."""
         first = self.transforms[0]
         return first.columns if isinstance(first, Columns) else ()
 
@@ -112,7 +112,7 @@ class Inputs:
     def with_bins(
         self, x: Float[np.ndarray, "m k"], y: Float[np.ndarray, "m nL"], each: int, in_all: int
     ) -> Inputs:
-        """Fitted to these encoded rows."""
+        """Adds bins that are fitted to these encoded rows."""
         source, code = self._sources
         return replace(self, bins=fit_bins(x, y, source[code == np.inf], each, in_all))
 
@@ -124,7 +124,7 @@ class Inputs:
         return math.prod(self.schema.shape or ())
 
     def encode(self, dataset: Dataset, dtype: DTypeLike = np.float64) -> Shaped[np.ndarray, "m k"]:
-        """Rows of the training data or of `read_like`, for `expansion` to finish."""
+        """Encodes training data or the result of `read_like`, ready for `expansion`."""
         if isinstance(pixels := self.transforms[0], Pixels):
             return pixels.apply(np.asarray(dataset.x))
         return apply_all(self.transforms, dataset, self.encoded_width, dtype)
@@ -153,19 +153,17 @@ class Inputs:
         """Each column and how it was read."""
         first, last = self.transforms[0], self.transforms[-1]
         if isinstance(first, Columns) and isinstance(last, Scale):
+            units = {field.name: f"; {field.unit}" for field in self.schema.fields if field.unit}
             used = [
-                (column.name, column.describe() + last.describe(start))
+                (column.name, column.describe() + last.describe(start) + units.get(column.name, ""))
                 for column, start in zip(first.columns, first.starts, strict=False)
             ]
-            units = {field.name: f"; {field.unit}" for field in self.schema.fields if field.unit}
-            used = [(name, how + units.get(name, "")) for name, how in used]
         else:
             shape = "×".join(map(str, self.schema.shape or ()))
-            how = (
-                f"pixels, as {first.describe()}" if isinstance(first, Patches | Pretrained) else ""
-            )
-            how = how or ("pixels" if isinstance(first, Pixels) else "numbers")
-            used = [(self.schema.input or "x", f"{shape} {how}")]
+            kind = "pixels" if isinstance(first, Pixels) else "numbers"
+            if isinstance(first, Patches | Pretrained):
+                kind = f"pixels, as {first.describe()}"
+            used = [(self.schema.input or "x", f"{shape} {kind}")]
         return used + [(column.name, f"left out: {column.reason}") for column in self.left_out]
 
 

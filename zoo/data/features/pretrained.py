@@ -1,4 +1,4 @@
-"""timm's published ResNet weights: fetched once from the Hugging Face hub, and checked."""
+"""Downloads timm's ResNet weights from the Hugging Face Hub once, and verifies them."""
 
 import hashlib
 from dataclasses import dataclass
@@ -48,9 +48,9 @@ def load_weights(name: str) -> dict[str, Float[np.ndarray, "..."]]:
         raise unknown("pretrained model", name, MODELS)
     path = _cached_or_downloaded(name)
     content = path.read_bytes()
-    if (found := hashlib.sha256(content).hexdigest()) != MODELS[name].sha256:
+    if (checksum := hashlib.sha256(content).hexdigest()) != MODELS[name].sha256:
         raise InputError(
-            f"The {name} weights are damaged or altered: their SHA-256 checksum is {found}, not "
+            f"The {name} weights are damaged or altered: their SHA-256 checksum is {checksum}, not "
             f"{MODELS[name].sha256}. Delete {path.resolve()}, and they will be downloaded again."
         )
     return fold_batch_norm(safetensors.numpy.load(content))

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from jaxtyping import Float, Num, Shaped
 
-from zoo.data.dataset import sample_rows
+from zoo.data.dataset import Limits, sample_rows
 
 MOST_ROWS = 100_000  # more would not move the statistics
 _BOUND = 3.0
@@ -21,19 +21,6 @@ class Scaling(NamedTuple):
     shift: float = 0.0
     scale: float = 1.0
     bound: float | None = None
-
-
-@dataclass(frozen=True)
-class Limits:
-    """Where a model saturates in one input. None leaves that side open."""
-
-    low: float | None = None
-    high: float | None = None
-
-    def apply(self, values: Num[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
-        low = -np.inf if self.low is None else self.low
-        high = np.inf if self.high is None else self.high
-        return np.asarray(np.clip(values, low, high, dtype=np.float64))
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,14 @@ from jaxtyping import Float
 from zoo.data.dataset import Array, Dataset, Label, factorize
 from zoo.data.features.task import infer_task, is_binary
 from zoo.data.labels import label_array, match_labels
-from zoo.data.limits import MOST_CLASSES, check_size
+from zoo.data.limits import MAX_CLASSES, check_size
 from zoo.data.matching import value_key
 from zoo.errors import InputError, unknown
 
 
 @dataclass(frozen=True)
 class Target:
-    """Part of the saved format. A quantity is encoded as (y - shift) / scale."""
+    """Part of the saved format. A regression target is encoded as (y - shift) / scale."""
 
     task: Literal["classes", "labels", "quantity"]
     names: tuple[str, ...]
@@ -33,18 +33,18 @@ class Target:
     subset: tuple[Label, ...] = ()
     positive: Label | None = None
     guessed: bool = False
-    """Whole numbers, which could have been read the other way."""
+    """True for integers that could be either class labels or a regression target."""
     mean: tuple[float, ...] = ()
-    """Of the encoded training targets: the answer of the baseline. Format 1 has none."""
+    """The mean encoded training target, which the baseline predicts. Empty if it is unknown."""
     odds: tuple[float, ...] = ()
-    """What each output's odds are multiplied by before a class is decided."""
+    """Factors applied to each output's odds before a class is chosen."""
 
     def encode(self, dataset: Dataset) -> Float[np.ndarray, "m width"]:
         if self.task != "classes":
             return np.asarray((self._numbers(dataset) - self.shift) / self.scale)
-        places = self._places(dataset)[:, None]
-        check_size("The one-hot labels", (len(places), self.width), 8, "Use fewer --classes.")
-        hot = places if self.width == 1 else places == np.arange(self.width)
+        indices = self._class_indices(dataset)[:, None]
+        check_size("The one-hot labels", (len(indices), self.width), 8, "Use fewer --classes.")
+        hot = indices if self.width == 1 else indices == np.arange(self.width)
         return np.asarray(hot, dtype=np.float64)
 
     def decode(self, outputs: Float[np.ndarray, "m width"]) -> Array:
@@ -56,19 +56,16 @@ class Target:
         is_on = odds * outputs > 1 - outputs
         if self.task == "labels":
             return np.asarray(is_on, np.int64)
-        places = is_on[:, 0] if self.width == 1 else (odds * outputs).argmax(axis=1)
-        return label_array(self.classes)[np.asarray(places, dtype=np.intp)]
+        indices = is_on[:, 0] if self.width == 1 else (odds * outputs).argmax(axis=1)
+        return label_array(self.classes)[np.asarray(indices, dtype=np.intp)]
 
     def with_threshold(self, threshold: float | None) -> Target:
-        """Decides for a label, or the second of two classes, where its probability is higher."""
+        """Predicts a label, or the second of two classes, if its probability exceeds this."""
         if threshold is None:
             return self
         if self.task == "quantity" or (self.task == "classes" and len(self.classes) > 2):
-            raise InputError(
-                "--threshold is for two classes, or for labels. Leave it out"
-                + ", or name one class with --positive when training" * (self.task == "classes")
-                + "."
-            )
+            hint = ", or train with --positive" if self.task == "classes" else ""
+            raise InputError(f"--threshold is for two classes, or for labels. Remove it{hint}.")
         odds = (1 - threshold) / threshold
         is_pair = self.task == "classes" and self.width == 2
         return replace(self, odds=(1.0, odds) if is_pair else (odds,) * self.width)
@@ -76,12 +73,12 @@ class Target:
     def values(self, dataset: Dataset) -> Array:
         """The true targets, in the form that `decode` gives."""
         if self.task == "classes":
-            return label_array(self.classes)[self._places(dataset)]
+            return label_array(self.classes)[self._class_indices(dataset)]
         numbers = self._numbers(dataset)
         return numbers.astype(np.int64) if self.task == "labels" else _squeeze(numbers)
 
     def scaled(self, train: Dataset, centre: bool) -> Target:
-        """Gives a quantity unit variance; without `centre`, a unit root mean square."""
+        """Scales a regression target to unit variance, or without `centre` to unit RMS."""
         if self.task != "quantity":
             return self
         y = self._numbers(train)
@@ -94,25 +91,25 @@ class Target:
         y = _targets(dataset).reshape(len(dataset), -1)
         if y.shape[1] != self.width:
             raise InputError(
-                f"{dataset.name} has {y.shape[1]} target columns, and the model has {self.width}."
+                f"{dataset.name} has {y.shape[1]} target columns, but the model has {self.width}."
             )
         y = _as_numbers(y, self.names)
         if self.task == "labels" and not is_binary(y):
             raise InputError(f"The labels of {dataset.name} must each be 0 or 1, as in training.")
         return y
 
-    def _places(self, dataset: Dataset) -> Array:
+    def _class_indices(self, dataset: Dataset) -> Array:
         y = _targets(dataset)
         if y.ndim > 1:
             if not _is_one_hot(y):
-                raise InputError(f"The model takes one class a row, and {dataset.name} has more.")
+                raise InputError(f"The model takes one class per row, but {dataset.name} has more.")
             y = y.argmax(axis=1)
         distinct, codes = factorize(y)
-        places = match_labels(distinct, self.classes, self.numbered)
-        if None in places:
-            error = unknown("label", distinct[places.index(None)], self.classes)
-            raise InputError(f"{dataset.name} has a class that training never saw. {error}")
-        return np.array(places)[codes]
+        indices = match_labels(distinct, self.classes, self.numbered)
+        if None in indices:
+            error = unknown("label", distinct[indices.index(None)], self.classes)
+            raise InputError(f"{dataset.name} has a class not seen in training. {error}")
+        return np.array(indices)[codes]
 
 
 def fit_target(
@@ -125,7 +122,7 @@ def fit_target(
     inferred, reason, guessed = infer_task(y, dataset)
     guessed = guessed and task is None
     if task not in (None, inferred):
-        reason = "as the model asks"
+        reason = "set by the model's output"
 
     if (task or inferred) == "quantity":
         _as_numbers(y, names)
@@ -134,7 +131,7 @@ def fit_target(
         if not is_binary(y):
             raise InputError(
                 f"Several target columns ({', '.join(names[:8])}) must all be 0/1 labels, or all "
-                "be quantities. Name one column of classes, or use --output linear."
+                "be numbers. Name one column of classes, or use --output linear."
             )
         if labelling.from_table or not _is_one_hot(y):
             return Target("labels", names, count, "several 0/1 columns", classes=names)
@@ -161,20 +158,20 @@ def _classes(y: Array, dataset: Dataset, name: str) -> tuple[Label, ...]:
     present = factorize(y)[0]
     if len(present) == 1:
         raise InputError(
-            f"Every row of {dataset.name} has the one class {present[0]!r}, so there is nothing "
+            f"Every row of {dataset.name} has the same class, {present[0]!r}, so there is nothing "
             "to learn. Add rows of another class, or choose another target."
         )
-    if len(present) > MOST_CLASSES:
+    if len(present) > MAX_CLASSES:
         raise InputError(
-            f"The target {name!r} has {len(present):,} classes, and the limit is {MOST_CLASSES:,}. "
-            "If it is a quantity, use --output linear; otherwise choose some with --classes."
+            f"The target {name!r} has {len(present):,} classes, and the limit is {MAX_CLASSES:,}. "
+            "For regression, use --output linear; otherwise choose some with --classes."
         )
-    rank = {label: place for place, label in enumerate(dataset.labelling.order)}
+    rank = {label: index for index, label in enumerate(dataset.labelling.order)}
     return tuple(sorted(present, key=lambda label: (rank.get(label, len(rank)), _natural(label))))
 
 
 def _natural(label: Label) -> float | list[tuple[int, str]]:
-    """Sorts text with numbers in it as people do: class 2 before class 10."""
+    """The key for natural sort order: class 2 comes before class 10."""
     if not isinstance(label, str):
         return label
     parts = re.findall(r"[0-9]+|[^0-9]+", value_key(label))
@@ -184,7 +181,7 @@ def _natural(label: Label) -> float | list[tuple[int, str]]:
 def _targets(dataset: Dataset) -> Array:
     if dataset.y is None:
         raise InputError(
-            f"{dataset.name} has no labels. Name a table's with --target, give an array file a "
+            f"{dataset.name} has no labels. Name a column with --target, give an array file a "
             "`y`, or put images in a folder for each class."
         )
     return dataset.y
@@ -197,7 +194,7 @@ def _as_numbers(y: Array, names: tuple[str, ...]) -> Float[np.ndarray, "..."]:
         numbers = np.array(np.nan)
     if not np.isfinite(numbers).all():
         raise InputError(
-            f"The target {', '.join(names[:8])} must be numbers for this model, and it holds text "
+            f"The target {', '.join(names[:8])} must be numbers for this model, but it holds text "
             f"such as {str(y.flat[0])!r}. Correct it, or train a classifier (--output softmax)."
         )
     return numbers

@@ -1,4 +1,4 @@
-"""Classes or a quantity? One rule, for tables and arrays alike."""
+"""Infers whether a target calls for classification or regression, for tables and arrays."""
 
 from typing import Literal, NamedTuple
 
@@ -6,48 +6,48 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from zoo.data.dataset import Array, Dataset, as_floats, sample_rows
-from zoo.data.limits import FEW_VALUES, MOST_CLASSES
+from zoo.data.limits import FEW_VALUES, MAX_CLASSES
 
-_MANY_ROWS = 5  # of one class
-_MOST_ROWS, _MOST_FEATURES = 20_000, 256  # that are looked at
+_MIN_ROWS_PER_CLASS = 5
+_MAX_SAMPLED_ROWS, _MAX_SAMPLED_FEATURES = 20_000, 256
 
 
-class Task(NamedTuple):
+class InferredTask(NamedTuple):
     kind: Literal["classes", "quantity"]
     reason: str
     guessed: bool = False
 
 
-def infer_task(y: Array, dataset: Dataset) -> Task:
+def infer_task(y: Array, dataset: Dataset) -> InferredTask:
     if is_text(y):
-        return Task("classes", "text")
+        return InferredTask("classes", "text")
     if dataset.labelling.unit:
-        return Task("quantity", dataset.labelling.unit)
+        return InferredTask("quantity", dataset.labelling.unit)
     if is_binary(y):
-        return Task("classes", "true or false" if y.dtype == bool else "only 0 and 1")
+        return InferredTask("classes", "true or false" if y.dtype == bool else "only 0 and 1")
     if y.ndim > 1:
-        return Task("quantity", "several columns of numbers")
+        return InferredTask("quantity", "several columns of numbers")
     if dataset.labelling.order:
-        return Task("classes", "named as classes")
+        return InferredTask("classes", "named as classes")
     if (y % 1).any():
-        return Task("quantity", "numbers with fractions")
+        return InferredTask("quantity", "numbers with fractions")
     values, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
     reason = f"whole numbers, {len(values):,} distinct"
     numbered = values[0] in (-1, 0, 1) and len(values) >= 0.9 * (values[-1] - values[0] + 1)
     if len(values) <= FEW_VALUES:
         are_classes = numbered or len(values) <= max(2, len(y) // 2)
-    elif len(values) > min(MOST_CLASSES, len(y) // 2):
+    elif len(values) > min(MAX_CLASSES, len(y) // 2):
         are_classes = False
     else:
         # Class numbers run from 0 or 1, each has many rows, and neighbours have nothing in common.
         ordered = _neighbours_are_alike(dataset, codes)
-        signs = [numbered, counts.min() >= _MANY_ROWS, ordered is False]
-        are_classes = not ordered and sum(signs) >= 2
+        evidence = [numbered, counts.min() >= _MIN_ROWS_PER_CLASS, ordered is False]
+        are_classes = not ordered and sum(evidence) >= 2
         if ordered is None and _is_bell_shaped(counts):
             are_classes = False
         if are_classes and ordered is False:
-            return Task("classes", reason)
-    return Task("classes" if are_classes else "quantity", reason, guessed=len(values) > 2)
+            return InferredTask("classes", reason)
+    return InferredTask("classes" if are_classes else "quantity", reason, guessed=len(values) > 2)
 
 
 def _is_bell_shaped(counts: Int[np.ndarray, " distinct"]) -> bool:
@@ -57,7 +57,7 @@ def _is_bell_shaped(counts: Int[np.ndarray, " distinct"]) -> bool:
 
 def _neighbours_are_alike(dataset: Dataset, codes: Int[np.ndarray, " m"]) -> bool | None:
     """Whether the mean inputs of each value resemble the next value's. None if noise hides it."""
-    x, codes = _standardised_sample(dataset), sample_rows(codes, _MOST_ROWS)
+    x, codes = _standardised_sample(dataset), sample_rows(codes, _MAX_SAMPLED_ROWS)
     _, codes, counts = np.unique(codes, return_inverse=True, return_counts=True)
     means = np.zeros((len(counts), x.shape[1]))
     np.add.at(means, codes, x / counts[codes, None])
@@ -73,16 +73,16 @@ def _neighbours_are_alike(dataset: Dataset, codes: Int[np.ndarray, " m"]) -> boo
 
 
 def _standardised_sample(dataset: Dataset) -> Float[np.ndarray, "few n"]:
-    x, rows = dataset.x, sample_rows(np.arange(len(dataset)), _MOST_ROWS)
+    x, rows = dataset.x, sample_rows(np.arange(len(dataset)), _MAX_SAMPLED_ROWS)
     if isinstance(x, np.ndarray):
-        features = sample_rows(np.arange(x[0].size), _MOST_FEATURES)
+        features = sample_rows(np.arange(x[0].size), _MAX_SAMPLED_FEATURES)
         numbers = x.reshape(len(x), -1)[np.ix_(rows, features)].astype(np.float64)
     else:
         columns = [as_floats(cells)[rows] for _, cells in x.items() if cells.dtype != "category"]
         for _, cells in x.select_dtypes("category").items():
             codes = cells.cat.codes.to_numpy()[rows]
             columns += [1.0 * (codes == code) for code in np.unique(codes)[:FEW_VALUES]]
-        numbers = np.array(columns[:_MOST_FEATURES]).reshape(-1, len(rows)).T
+        numbers = np.array(columns[:_MAX_SAMPLED_FEATURES]).reshape(-1, len(rows)).T
     numbers = numbers[:, np.fmax.reduce(numbers) > np.fmin.reduce(numbers)]
     numbers /= np.nanmax(np.abs(numbers), axis=0, initial=0)
     numbers -= np.nanmean(numbers, axis=0)

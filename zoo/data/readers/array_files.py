@@ -1,4 +1,4 @@
-"""NumPy, HDF5, MATLAB, IDX and LIBSVM files. The size of each array is checked first."""
+"""Reads NumPy, HDF5, MATLAB, IDX and LIBSVM files. Each array's size is checked first."""
 
 import gzip
 import math
@@ -15,18 +15,18 @@ from pathlib import Path
 import numpy as np
 
 from zoo.data.dataset import Array, BlankRow, Dataset
-from zoo.data.labels import name_codes, named_classes
+from zoo.data.labels import codes_to_labels, named_classes
 from zoo.data.limits import check_size
 from zoo.data.readers.arrays import from_arrays
 from zoo.data.readers.request import Request
 from zoo.data.schema import Schema
 from zoo.errors import Advice, InputError, counted
 
-# x, X, x_train, train_x and the course's train_set_x, and likewise y.
+# x, X, x_train, train_x and train_set_x, and likewise y.
 _KEY = re.compile(r"(?:(\w+?)_(?:set_)?)?([xy])|([xy])_(\w+)", re.IGNORECASE)
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
-_DAMAGE = (ValueError, OSError, EOFError, struct.error, zipfile.BadZipFile, zlib.error)
-_TOO_LARGE = "Save a part of it."
+_PARSE_ERRORS = (ValueError, OSError, EOFError, struct.error, zipfile.BadZipFile, zlib.error)
+_SIZE_FIX = "Save a subset of it."
 
 
 def read_npz(path: Path, request: Request) -> Dataset:
@@ -34,7 +34,7 @@ def read_npz(path: Path, request: Request) -> Dataset:
 
         def load(key: str) -> Array:
             member = archive.getinfo(f"{key}.npy")
-            check_size(f"{key} of {path}", [member.file_size], 1, _TOO_LARGE)
+            check_size(f"{key} of {path}", [member.file_size], 1, _SIZE_FIX)
             with archive.open(member) as file:
                 return np.lib.format.read_array(file, allow_pickle=False)
 
@@ -45,7 +45,7 @@ def read_npz(path: Path, request: Request) -> Dataset:
 
 def read_npy(path: Path, request: Request) -> Dataset:
     with _parsing(path, "an .npy"), path.open("rb") as file:
-        check_size(str(path), [path.stat().st_size], 1, _TOO_LARGE)
+        check_size(str(path), [path.stat().st_size], 1, _SIZE_FIX)
         x = np.lib.format.read_array(file, allow_pickle=False)
     return from_arrays(x, None, str(path), request)
 
@@ -56,7 +56,7 @@ def read_hdf5(path: Path, request: Request) -> Dataset:
     with _parsing(path, "an HDF5"), h5py.File(path, "r") as file:
 
         def load(key: str) -> Array:
-            check_size(f"{key} of {path}", [file[key].nbytes], 1, _TOO_LARGE)
+            check_size(f"{key} of {path}", [file[key].nbytes], 1, _SIZE_FIX)
             return np.asarray(file[key][()])
 
         keys = [key for key in file if isinstance(file.get(key), h5py.Dataset)]
@@ -73,7 +73,7 @@ def read_matlab(path: Path, request: Request) -> Dataset:
         shapes = {key: shape for key, shape, _ in io.whosmat(path)}
 
         def load(key: str) -> Array:
-            check_size(f"{key} of {path}", shapes[key], 8, _TOO_LARGE)
+            check_size(f"{key} of {path}", shapes[key], 8, _SIZE_FIX)
             values = io.loadmat(path, variable_names=[key])[key]
             if sparse.issparse(values):
                 return np.asarray(values.toarray())
@@ -86,10 +86,10 @@ def read_matlab(path: Path, request: Request) -> Dataset:
 
 
 def read_libsvm(path: Path, request: Request) -> Dataset:
-    """A file lists only the features that are not 0, so the model says which there are."""
+    """A file lists only non-zero features, so for new data the model sets the width."""
     from sklearn.datasets import load_svmlight_file
 
-    check_size(str(path), [path.stat().st_size], 4, _TOO_LARGE)
+    check_size(str(path), [path.stat().st_size], 4, _SIZE_FIX)
     content = path.read_bytes()
     with _parsing(path, "a LIBSVM"):
         x, y = load_svmlight_file(BytesIO(content), zero_based=True)
@@ -100,11 +100,11 @@ def read_libsvm(path: Path, request: Request) -> Dataset:
     else:
         width = len(schema.fields) if schema.shape is None else math.prod(schema.shape)
     first, last = schema.first_index, schema.first_index + width - 1
-    strays = int(np.sum((x.indices < first) | (x.indices > last)))
+    unused = int(np.sum((x.indices < first) | (x.indices > last)))
     message = (
-        f"In {path}, {counted(strays, 'value')} outside features {first} to {last} are unused."
+        f"In {path}, {counted(unused, 'value')} outside features {first} to {last} are unused."
     )
-    check_size(f"{path}, made dense,", (len(y), width), 8, _TOO_LARGE)
+    check_size(f"{path}, as a dense array,", (len(y), width), 8, _SIZE_FIX)
     x.resize(len(y), last + 1)
     dataset = from_arrays(x[:, first:].toarray(), y, str(path), request)
     filled = np.cumsum([bool(line.partition(b"#")[0].strip()) for line in BytesIO(content)])
@@ -113,7 +113,7 @@ def read_libsvm(path: Path, request: Request) -> Dataset:
         dataset,
         schema=replace(dataset.schema, first_index=first),
         blank_rows=tuple(BlankRow(int(filled[line]), empty_line=True) for line in blank),
-        advice=(Advice("unseen", message),) * bool(strays),
+        advice=(Advice("unseen", message),) if unused else (),
     )
 
 
@@ -121,7 +121,7 @@ def read_idx(path: Path, request: Request) -> Dataset:
     """The labels are in the file beside it: `…-labels-idx1-…` for `…-images-idx3-…`."""
     x = _load_idx(path)
     if x.ndim == 1:
-        raise InputError(f"{path} holds labels. Name the images file; its labels are then found.")
+        raise InputError(f"{path} holds labels. Pass the images file, and its labels are read too.")
     if not request.labelled:
         return from_arrays(x, None, str(path), request)
     stem = re.sub(r"idx\d", "idx1", path.name.replace("images", "labels")).removesuffix(".gz")
@@ -136,14 +136,14 @@ def _load_idx(path: Path) -> Array:
     with _parsing(path, "an IDX"), opener(path, "rb") as file:
         zeros, code, rank = struct.unpack(">HBB", file.read(4))
         if zeros or code not in _IDX_TYPES:
-            raise ValueError("it does not start like one; if it is gzipped, end its name in .gz")
+            raise ValueError("its header is invalid; if it is gzipped, end its name in .gz")
         shape = struct.unpack(f">{rank}I", file.read(4 * rank))
         dtype = np.dtype(_IDX_TYPES[code])
-        check_size(str(path), shape, dtype.itemsize, _TOO_LARGE)
+        check_size(str(path), shape, dtype.itemsize, _SIZE_FIX)
         size = math.prod(shape) * dtype.itemsize
         content = file.read(size + 1)
         if len(content) != size:
-            raise ValueError(f"its length does not fit its shape {shape}")
+            raise ValueError(f"its length does not match its shape {shape}")
     return np.frombuffer(content, dtype).reshape(shape).astype(dtype.newbyteorder("="))
 
 
@@ -151,21 +151,21 @@ def _load_named(
     keys: Sequence[str], load: Callable[[str], Array], path: Path, request: Request
 ) -> tuple[Array, Array | None, Array | None]:
     """x, y and the names of the classes."""
-    found = {
+    key_of = {
         ((match[1] or match[4] or "").lower(), (match[2] or match[3]).lower()): key
         for key in keys
         if (match := _KEY.fullmatch(key))
     }
-    splits = [split for split, role in found if role == "x"]
+    splits = [split for split, role in key_of if role == "x"]
     if not splits:
         raise InputError(
             f"{path} holds {', '.join(keys[:12]) or 'no arrays'}. Name the inputs `x` and the "
             "targets `y`, as in np.savez(file, x=..., y=...)."
         )
-    only_one = request.part is None and (len(splits) == 1 or "" in splits)
-    split = min(splits) if only_one else request.choose_split(splits, str(path))
-    y = load(found[split, "y"]) if request.labelled and (split, "y") in found else None
-    return load(found[split, "x"]), y, load("list_classes") if "list_classes" in keys else None
+    is_unambiguous = request.part is None and (len(splits) == 1 or "" in splits)
+    split = min(splits) if is_unambiguous else request.choose_split(splits, str(path))
+    y = load(key_of[split, "y"]) if request.labelled and (split, "y") in key_of else None
+    return load(key_of[split, "x"]), y, load("list_classes") if "list_classes" in keys else None
 
 
 def _dataset(
@@ -177,19 +177,19 @@ def _dataset(
         name.decode(errors="replace") if isinstance(name, bytes) else str(name)
         for name in classes.ravel().tolist()
     ]
-    y = name_codes(y, names, str(path))
+    y = codes_to_labels(y, names, str(path))
     return from_arrays(x, y, str(path), request, named_classes("y", names))
 
 
 @contextmanager
 def _parsing(path: Path, kind: str, *own_errors: type[Exception]) -> Iterator[None]:
-    damage: tuple[type[Exception], ...] = (*_DAMAGE, *own_errors)
+    errors: tuple[type[Exception], ...] = (*_PARSE_ERRORS, *own_errors)
     try:
         yield
     except InputError:
         raise
-    except damage as error:
-        pickled = "allow_pickle" in str(error)
-        cause = "it holds Python objects, which could run code" if pickled else error
-        cure = "Save numbers or strings only." if pickled else "Save or download it again."
-        raise InputError(f"Cannot read {path} as {kind} file: {cause}. {cure}") from error
+    except errors as error:
+        problem = f"{error}. Save or download it again"
+        if "allow_pickle" in str(error):
+            problem = "it holds Python objects, which could run code. Save only numbers or strings"
+        raise InputError(f"Cannot read {path} as {kind} file: {problem}.") from error

@@ -1,4 +1,4 @@
-"""Data that needs no file: the real sets that scikit-learn ships, and the course's flower."""
+"""Built-in data: scikit-learn's small sets, and the deeplearning.ai course's flower."""
 
 from functools import partial
 from importlib import metadata
@@ -6,7 +6,7 @@ from importlib import metadata
 import numpy as np
 
 from zoo.data.dataset import Dataset, Labelling
-from zoo.data.labels import name_codes, named_classes
+from zoo.data.labels import codes_to_labels, named_classes
 from zoo.data.readers.arrays import from_arrays
 from zoo.data.readers.request import Request
 from zoo.files import cached
@@ -23,20 +23,20 @@ BUILT_IN = tuple(sorted(["digits", "flower", *_TARGETS]))
 def read_builtin(name: str, request: Request) -> Dataset:
     if name == "flower":
         return from_arrays(*_flower(), name, request)
-    # Importing scikit-learn takes as long as importing JAX, so its arrays are kept.
-    found = cached(name, metadata.version("scikit-learn"), partial(_from_scikit_learn, name))
+    # Importing scikit-learn takes as long as importing JAX, so its arrays are cached.
+    arrays = cached(name, metadata.version("scikit-learn"), partial(_from_scikit_learn, name))
     if name == "digits":
-        return from_arrays(found["data"], found["target"], name, request)
+        return from_arrays(arrays["data"], arrays["target"], name, request)
     import pandas as pd
 
     from zoo.data.readers.tables import from_frame
 
-    target, y = _TARGETS[name], found["target"]
+    target, y = _TARGETS[name], arrays["target"]
     labelling = Labelling((target,), from_table=True)
-    if "target_names" in found:
-        labelling = named_classes(target, found["target_names"].tolist())
-        y = name_codes(y, labelling.numbered, name)
-    frame = pd.DataFrame(found["data"], columns=found["feature_names"].tolist())
+    if "target_names" in arrays:
+        labelling = named_classes(target, arrays["target_names"].tolist())
+        y = codes_to_labels(y, labelling.numbered, name)
+    frame = pd.DataFrame(arrays["data"], columns=arrays["feature_names"].tolist())
     return from_frame(frame.assign(**{target: y}), name, request, labelling)
 
 
@@ -49,7 +49,7 @@ def _from_scikit_learn(name: str) -> dict[str, np.ndarray]:
 
 
 def _flower() -> tuple[np.ndarray, np.ndarray]:
-    """Eight noisy petals in two colours. The draws are the course's, so its curves reproduce."""
+    """Eight noisy petals in two classes, with the course's random draws to reproduce its curves."""
     random = np.random.RandomState(1)
     petals = []
     for label in (0, 1):

@@ -1,135 +1,119 @@
-"""The image files of a data set as one array, all on one scale."""
+"""Decodes the image files of a data set into one uint8 array, with one scale for all of them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Real
 
-from zoo.data.readers import pixel_scale
-from zoo.data.readers.pixel_scale import Extent
-from zoo.data.readers.pixels import DeepImage, Shape, decode, empty_images
+from zoo.data.dataset import Dataset
+from zoo.data.readers.pixels import DeepImage, Shape, decode, empty_images, to_uint8
 from zoo.data.schema import PixelScale, Schema
 from zoo.errors import Advice, InputError, counted
 
 Files: TypeAlias = Callable[[], Iterable[tuple[Path | bytes, str]]]
-"""Gives each image's path or content, and its name for messages. It may be called twice."""
+"""Yields each image's path or content, and its name for messages. It is called twice."""
 
-_MAX_EXCESS = 8  # training ranges; an image further out has another unit or bit depth
-_NEARLY_BLACK = 16  # the level of 12-bit white in a 16-bit file
-
-
-class Images(NamedTuple):
-    x: UInt8[np.ndarray, "m h w ..."]
-    scale: PixelScale | None
-    advice: tuple[Advice, ...] = ()
+_IGNORED_FRACTION = 0.01  # of the pixels at each end, so that a few hot pixels raise no warning
+_NEARLY_BLACK = 16  # the 8-bit level of 12-bit white in a 16-bit file
+_CLIPPED, _TOO_FAINT = "is clipped to black or white", "is too faint to show"
 
 
-def decode_images(files: Files, count: int, shape: Shape, schema: Schema | None) -> Images:
-    """On the scale of the model's `schema`. Training images, which have none, decide the scale."""
+def decode_images(files: Files, count: int, shape: Shape, schema: Schema | None) -> Dataset:
+    """Uses the scale in the model's `schema`, or fits a scale if there is no model yet."""
     x = empty_images(count, shape)
-    if schema is not None:
-        return _decode_on(schema.pixel_scale, enumerate(files()), x)
-
-    deep: dict[int, Extent | None] = {}
+    scale = schema.pixel_scale if schema else _fit_scale(files, shape)
+    deep_images, problems = {}, {}
     for row, (source, name) in enumerate(files()):
         image = decode(source, name, shape)
-        if isinstance(image, DeepImage):
-            deep[row] = Extent.of(image.colours)
-        else:
-            x[row] = image
-    if not deep:
-        return Images(x, ())
-    scale = pixel_scale.fit_scale([*filter(None, deep.values())]) if len(deep) == count else ()
-    images = _decode_on(scale, ((row, file) for row, file in enumerate(files()) if row in deep), x)
-    if not scale and x[list(deep)].max() <= _NEARLY_BLACK:
-        name = next(name for row, (_, name) in enumerate(files()) if row in deep)
-        raise InputError(
-            f"Of {count:,} images, {count - len(deep):,} have 8 bits and the rest have more. "
-            f"On one scale those, such as {name}, would be nearly black. Save all with one depth."
-        )
-    return images
-
-
-def _decode_on(
-    scale: PixelScale | None,
-    files: Iterable[tuple[int, tuple[Path | bytes, str]]],
-    x: UInt8[np.ndarray, "m h w ..."],
-) -> Images:
-    """Fills in the files' rows of `x`."""
-    shape, measured = x.shape[1:], {}
-    for row, (source, name) in files:
-        image = decode(source, name, shape, deep_colour=scale is not None)
         if not isinstance(image, DeepImage):
-            if scale and not pixel_scale.matches_eight_bits(scale):
+            if isinstance(scale, tuple):
                 raise InputError(
-                    f"{name} has 8 bits, and the model learnt from deeper images with values from "
-                    f"{pixel_scale.describe(scale)}. Give the image with its original values."
+                    f"{name} has 8 bits, but the model was trained on images with values from "
+                    f"{scale[0]:g} to {scale[1]:g}. Pass the image with its original values."
                 )
             x[row] = image
-        elif scale is None:
-            x[row] = image.pixels(_levels_of_format_2(image, name), shape)
+        elif scale == "by-file":
+            levels = to_uint8(image.values.astype(np.float32), *_narrowest_range(image, name))
+            x[row] = image.pixels(levels, shape)
         else:
-            own_scale = scale or pixel_scale.scale_of_type(image.values.dtype, image.bits)
-            x[row] = image.pixels(image.levels(own_scale), shape)
-            if extent := Extent.of(image.colours):
-                _refuse_other_scale(name, extent, own_scale, is_fitted=bool(scale))
-                measured[name] = extent, own_scale
-    return Images(x, scale, _lost_detail(measured))
-
-
-def scaled_array(values: pixel_scale.Values, scale: PixelScale, name: str) -> Images:
-    """For a model of deep image files that is given their values, all of them finite."""
-    extent = Extent.of(values)
-    assert extent
-    _refuse_other_scale(name, extent, scale, is_fitted=True)
-    advice = _lost_detail({name: (extent, scale)})
-    return Images(pixel_scale.to_levels(values, scale), scale, advice)
-
-
-def _refuse_other_scale(name: str, extent: Extent, scale: PixelScale, is_fitted: bool) -> None:
-    if pixel_scale.excess(extent, scale) <= (_MAX_EXCESS if is_fitted else pixel_scale.OVERSHOOT):
-        return
-    expected = pixel_scale.describe(scale)
-    reason = (
-        f"training's ran from {expected}. Give it on the same scale."
-        if is_fitted
-        else f"beside 8-bit images, those of its type must run from {expected}. Save it with 8 "
-        "bits, or train on deep images only."
-    )
-    raise InputError(
-        f"The values of {name} run from {extent.lowest:g} to {extent.highest:g}, and {reason}"
-    )
-
-
-def _lost_detail(images: Mapping[str, tuple[Extent, PixelScale]]) -> tuple[Advice, ...]:
-    """Counts the images that the 256 levels of their scale cannot hold."""
-    clipped, flattened = [], []
-    for name, (extent, scale) in images.items():
-        levels = pixel_scale.unrounded_levels(np.array(extent), scale)
-        if pixel_scale.excess(extent, scale):
-            clipped.append(name)
-        elif extent.low < extent.high and np.ptp(levels) < 1:
-            flattened.append(name)
-    effects = {"is clipped to black or white": clipped, "is too faint to show": flattened}
-    return tuple(
-        Advice(
-            "pixel-scale",
-            f"On the scale from {pixel_scale.describe(images[names[0]][1])}, the detail of "
-            f"{counted(len(names), 'image')} {effect}. The first is {names[0]}, with values from "
-            f"{images[names[0]][0].lowest:g} to {images[names[0]][0].highest:g}.",
-        )
-        for effect, names in effects.items()
-        if names
-    )
-
-
-def _levels_of_format_2(image: DeepImage, name: str) -> UInt8[np.ndarray, "h w channels"]:
-    levels = pixel_scale.levels_of_format_2(image.values, image.bits)
-    if levels is None:
+            black, white = scale or (0, image.type_white)
+            x[row] = image.pixels(image.levels(black, white), shape)
+            deep_images[row], problems[name] = name, check_range(image.colours, black, white, name)
+    is_mixed = schema is None and 0 < len(deep_images) < count
+    if is_mixed and x[list(deep_images)].max() <= _NEARLY_BLACK:
         raise InputError(
-            f"The values of {name} do not tell what is black and what is white, and the model was "
-            "saved without a scale. Train it again."
+            f"Among 8-bit images, those with more bits, such as {min(deep_images.values())}, "
+            "would be nearly black. Save all the images with the same bit depth."
         )
-    return levels
+    return Dataset(x, schema=Schema(pixel_scale=scale), advice=range_warnings(problems))
+
+
+def _fit_scale(files: Files, shape: Shape) -> PixelScale:
+    """The range of all the values, or None if the standard range of their type suits them."""
+    extremes, type_whites = [], set()
+    for source, name in files():
+        image = decode(source, name, shape)
+        if not isinstance(image, DeepImage):
+            return None
+        extremes += _quantiles(image.colours, 0)
+        type_whites.add(image.type_white)
+    low, high, white = min(extremes, default=0), max(extremes, default=0), max(type_whites)
+    fills_type_range = low >= 0 and low + white / 2 <= high <= white
+    if fills_type_range and len(type_whites) == 1:
+        return None
+    return low, high if high > low else low + 1
+
+
+def check_range(values: Real[np.ndarray, "..."], black: float, white: float, name: str) -> str:
+    """Describes the detail that the scale loses, if any. Values on another scale are refused."""
+    low, high = _quantiles(values, _IGNORED_FRACTION) or (black, black)
+    excess = max(black - low, high - white)
+    if excess > white - black:
+        raise InputError(
+            f"The values of {name} range from {low:g} to {high:g}, but the data set's scale is "
+            f"{black:g} to {white:g}. Save all the images on the same scale."
+        )
+    if excess > 0:
+        return _CLIPPED
+    return _TOO_FAINT if 0 < high - low < (white - black) / 255 else ""
+
+
+def range_warnings(problems: dict[str, str]) -> tuple[Advice, ...]:
+    """Summarises the results of `check_range`, which are given by image name."""
+    warnings = []
+    for problem in (_CLIPPED, _TOO_FAINT):
+        if names := [name for name in problems if problems[name] == problem]:
+            message = f"On the data set's scale, the detail of {counted(len(names), 'image')}"
+            warnings.append(Advice("pixel-scale", f"{message} {problem}. The first is {names[0]}."))
+    return tuple(warnings)
+
+
+def _quantiles(values: Real[np.ndarray, "..."], fraction: float) -> list[float]:
+    """The low and high quantiles of the finite values, or an empty list if there are none."""
+    finite = values[np.isfinite(values)].astype(np.float64)
+    return list(np.quantile(finite, [fraction, 1 - fraction]).tolist()) if finite.size else []
+
+
+def _narrowest_range(image: DeepImage, name: str) -> tuple[float, float]:
+    """For the `by-file` scale: the narrowest standard range that holds this image's values."""
+    values = image.values
+    if values.dtype.kind == "u" and image.bits <= 16:
+        return 0, image.type_white
+    low, high = _quantiles(values, 0) or (0, 0)
+    are_integers = not (values[np.isfinite(values)] % 1).any()
+    limits = np.finfo(np.float32) if values.dtype.kind == "f" else np.iinfo(values.dtype)
+    ranges: list[tuple[float, float]] = [(0, 1), (-1, 1)]
+    for half in (2**7, 2**15, 2**31):
+        ranges += [(0, min(2 * half - 1, float(limits.max))), (-half, half - 1)]
+    for black, white in ranges:
+        overshoot = 0 if are_integers else white / 4  # which resampling can leave
+        if black - overshoot <= low and high <= white + overshoot:
+            if white <= (255 if are_integers else 1) or (-low if black else high) > white / 16:
+                return black, white
+            break
+    raise InputError(
+        f"Cannot tell which values of {name} are black and white, because the model was saved "
+        "without a scale. Train it again."
+    )

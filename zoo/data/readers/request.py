@@ -1,13 +1,13 @@
-"""The reading options, in the form that the readers take them."""
+"""The validated reading options that are passed to every reader."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from zoo.config import Reading, TableFormat
-from zoo.data.limits import MOST_IMAGE_SIDE
+from zoo.data.limits import MAX_IMAGE_SIDE
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown
 from zoo.keywords import checked
@@ -29,7 +29,7 @@ class Request:
     positive: str | int | None = None
     classes: tuple[str, ...] = ()
     image_size: tuple[int, int] | None = None  # width, height
-    features: str | None = None  # what the images are for, which sets their size
+    features: str | None = None  # the feature extractor, which sets the default image size
     header: bool | None = None
     encoding: str = "utf-8"
     decimal: str | None = None
@@ -38,9 +38,9 @@ class Request:
 
     part: str | None = None  # what follows the @ of a source: a split or a sheet
     schema: Schema | None = None  # of the model that the data is for; None for training data
-    include: tuple[str, ...] = ()  # columns of new data whose text is wanted as it is
+    include: tuple[str, ...] = ()  # columns of new data to copy to the output unchanged
     labelled: bool = True
-    text_labels: tuple[str, ...] = ()  # the model's classes, if they are text
+    text_classes: tuple[str, ...] = ()  # the model's classes, if they are text
 
     @classmethod
     def of(cls, reading: Reading) -> Request:
@@ -57,34 +57,38 @@ class Request:
             given["image_size"] = _image_size(given["image_size"])
         return cls(**given)
 
-    def refuse(self, what: str, *options: str) -> None:
-        """An option that the source has no use for is a mistake, and is not passed over."""
+    def inputs_only(self) -> Request:
+        """For reading the inputs of a source whose targets and rows are selected elsewhere."""
+        return replace(self, target=(), where=(), labelled=False)
+
+    def refuse(self, source: str, *options: str) -> None:
+        """Raises an error if any of `options` was given for a source that cannot use it."""
         for option in options:
             if self.schema is None and getattr(self, option):
                 flag = f"@{self.part}" if option == "part" else f"--{option.replace('_', '-')}"
-                raise InputError(f"{flag} does not apply to {what}. Leave it out.")
+                raise InputError(f"{flag} does not apply to {source}. Remove it.")
 
     def choose_split(self, splits: Sequence[str], source: str) -> str:
-        """The split named, or else `train` for training and a held-out one for new data."""
+        """The requested split, or else `train` for training and a held-out one for new data."""
         if self.part is not None:
             if self.part not in splits:
                 raise unknown("split", self.part, splits)
             return self.part
-        usual = ("train",) if self.schema is None else ("test", "validation", "valid", "val")
-        for split in usual:
+        defaults = ("train",) if self.schema is None else ("test", "validation", "valid", "val")
+        for split in defaults:
             if split in splits:
                 return split
         raise InputError(
-            f"{source} has no {usual[0]!r} split. Name one of {', '.join(splits)}, "
+            f"{source} has no {defaults[0]!r} split. Name one of {', '.join(splits)}, "
             f"as in {source}@{splits[0]}."
         )
 
 
 def _image_size(size: Any) -> tuple[int, int]:
     sides = tuple(size) if isinstance(size, Sequence) else (size, size)
-    if len(sides) != 2 or not all(side in range(1, MOST_IMAGE_SIDE + 1) for side in sides):
+    if len(sides) != 2 or not all(side in range(1, MAX_IMAGE_SIDE + 1) for side in sides):
         raise InputError(
-            f"--image-size takes a side, or a width and a height, of 1 to {MOST_IMAGE_SIDE} "
+            f"--image-size takes a side, or a width and a height, of 1 to {MAX_IMAGE_SIDE} "
             f"pixels, not {size!r}."
         )
     return int(sides[0]), int(sides[1])

@@ -1,4 +1,4 @@
-"""From whatever the user names to a `Dataset`: finds the reader for it."""
+"""Finds the reader for a source of data, and calls it."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from zoo.config import Reading
@@ -18,8 +19,7 @@ from zoo.data.labels import select
 from zoo.data.readers.arrays import from_arrays, with_targets
 from zoo.data.readers.builtin import BUILT_IN, read_builtin
 from zoo.data.readers.images import IMAGE_ENDING, is_image
-from zoo.data.readers.pixel_scale import matches_eight_bits
-from zoo.data.readers.request import COLUMN_OPTIONS, FILE_OPTIONS, Request
+from zoo.data.readers.request import COLUMN_OPTIONS, Request
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown
 
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 else:  # pandas is imported only for tables
     Source = str | os.PathLike | Dataset | tuple | ArrayLike
 
-# The first pattern that ends a file's name picks its reader.
+# The first pattern that matches the end of a file name selects its reader.
 _READERS = {
     r"\.npz": "array_files.read_npz",
     r"\.npy": "array_files.read_npy",
@@ -40,12 +40,12 @@ _READERS = {
     r"(idx\d-\w+|\.idx\d?)(\.gz)?": "array_files.read_idx",
     r"\.mat": "array_files.read_matlab",
     r"\.(libsvm|svm|svmlight)": "array_files.read_libsvm",
-    r"\.arff": "tables.read_arff",
+    r"\.arff": "tables.readers.read_arff",
     IMAGE_ENDING: "images.read_image",
-    r"\.(parquet|pq)": "tables.read_parquet",
-    r"\.xls[xm]": "tables.read_workbook",
+    r"\.(parquet|pq)": "tables.readers.read_parquet",
+    r"\.xls[xm]": "tables.readers.read_workbook",
 }
-_CURES = {
+_UNSUPPORTED = {
     r"\.(zip|tar|tgz|tar\.\w+|7z|rar|bz2|xz)": "Unpack it, and name the table or folder inside.",
     r"\.(xls|xlsb|ods|numbers|jsonl?|feather|pkl|pickle)": "Save it as .csv or .xlsx.",
 }
@@ -53,57 +53,44 @@ _LIBSVM_ROW = re.compile(rb"[-+]?[\d.]+[ \t]+\d+:[-+\d.eE]+([ \t]+\d+:|[ \t]*\r?
 
 
 def read(source: Source, **reading: Unpack[Reading]) -> Dataset:
-    """Reads a built-in name, a path, `tfds:NAME`, a DataFrame or an `(x, y)` pair.
+    """Reads data into a `Dataset`, without scaling or encoding it.
 
-    `SOURCE@PART` names a split, or a sheet of a workbook. A `Dataset` is returned as it is.
+    Args:
+        source: The name of a built-in data set, the path of a file or folder, `tfds:NAME`, a
+            DataFrame, an `(x, y)` pair or a `Dataset`. `SOURCE@PART` selects a split, or a sheet
+            of a workbook.
+        **reading: What to read and how, such as `target`, `columns`, `drop`, `categories`,
+            `where`, `group`, `time` and `missing`. The Data page lists all the options.
+
+    Returns:
+        The examples, one per row, with a record of how each column was read.
+
+    Raises:
+        InputError: If the data is invalid or ambiguous, or an option does not apply to it.
+
+    Example:
+        >>> import pandas as pd
+        >>> import zoo
+        >>> homes = pd.DataFrame({"area": ["1,200.5", "850"], "price": [310, 195]})
+        >>> dataset = zoo.read(homes, target="price")
+        >>> dataset.x["area"].tolist(), dataset.y.tolist()
+        ([1200.5, 850.0], [310, 195])
     """
     request = Request.of(reading)
     if isinstance(source, Dataset):
         request.refuse("a Dataset", *COLUMN_OPTIONS, "image_size")
-    dataset = source if isinstance(source, Dataset) else _read(source, request)
-    if dataset.schema.pixel_scale is None:  # only the models of formats 1 and 2 have none
-        dataset = replace(dataset, schema=replace(dataset.schema, pixel_scale=()))
+    dataset = source if isinstance(source, Dataset) else read_source(source, request)
     return select(dataset, request.classes, request.positive)
 
 
-def read_new(
-    source: Source,
-    schema: Schema,
-    target: tuple[str, ...],
-    text_labels: tuple[str, ...],
-    reading: Reading,
-    include: tuple[str, ...] = (),
-) -> Dataset:
-    """Reads new data by the schema of the training data; with no `target`, its inputs only.
-
-    Of the reading options, only those that say how a file is spelt count.
-    """
-    given = Request.of(reading)
-    request = Request(**{option: getattr(given, option) for option in FILE_OPTIONS})
-    request = replace(
-        request,
-        schema=schema,
-        missing=(*schema.missing, *given.missing),
-        where=schema.where,
-        target=target,
-        labelled=bool(target),
-        text_labels=text_labels,
-        include=include,
-    )
-    dataset = _read(source, request)
-    if include and not dataset.included:
-        raise InputError(f"--include copies columns of a table, and {dataset.name} is not one.")
-    return dataset
-
-
-def _read(source: Source, request: Request) -> Dataset:
+def read_source(source: Source, request: Request) -> Dataset:
     try:
         if isinstance(source, str | os.PathLike):
             return _read_named(source, request)
         if isinstance(source, Dataset):
-            _refuse_other_reading(source, request.schema or source.schema)
+            _check_compatible(source, request.schema or source.schema)
             dataset = _read_memory(source.x, source.y, source.name, request)
-            # Its times lost their offsets when they were first read, so nothing is assumed now.
+            # Its times were converted when it was first read, so their offsets are known.
             advice = tuple(item for item in dataset.advice if item.kind != "time-zone")
             return replace(dataset, row_names=source.row_names, path=source.path, advice=advice)
         # To `predict`, a tuple of two rows is two examples.
@@ -115,12 +102,13 @@ def _read(source: Source, request: Request) -> Dataset:
         raise InputError("There is not enough memory to read the data. Use less of it.") from error
 
 
-def _refuse_other_reading(dataset: Dataset, model: Schema) -> None:
+def _check_compatible(dataset: Dataset, model: Schema) -> None:
     """A `Dataset` no longer has the raw values that the model's scale or time zone applies to."""
     scales = dataset.schema.pixel_scale, model.pixel_scale
-    if scales[0] and scales[0] != scales[1] and not all(map(matches_eight_bits, scales)):
+    is_scaled = isinstance(dataset.x, np.ndarray) and dataset.x.dtype == np.uint8
+    if is_scaled and scales[0] != scales[1] and tuple in map(type, scales):
         raise InputError(
-            f"The images of {dataset.name} were read on a scale of their own. Give the model their "
+            f"The images of {dataset.name} were read on a different scale. Pass the model their "
             "path instead of a Dataset."
         )
     for field in dataset.schema.fields:
@@ -129,7 +117,7 @@ def _refuse_other_reading(dataset: Dataset, model: Schema) -> None:
             if not set(field.clock.offsets) <= set(known):
                 raise InputError(
                     f"Column {field.name!r} of {dataset.name} was read in {field.clock}, unlike "
-                    "the training data. Give the model the file or DataFrame instead of a Dataset."
+                    "the training data. Pass the model the file or DataFrame instead of a Dataset."
                 )
 
 
@@ -148,7 +136,7 @@ def _read_memory(x: Any, y: Any, name: str, request: Request) -> Dataset:
     request.refuse("an (x, y) pair", "target", "where")
     if request.schema is None and (shared := set(labelling.names) & set(map(str, x.columns))):
         raise InputError(f"The target {min(shared)!r} is a column of x too. Drop it from x.")
-    dataset = from_frame(x, name, replace(request, target=(), where=(), labelled=False))
+    dataset = from_frame(x, name, request.inputs_only())
     return with_targets(dataset, y, labelling)
 
 
@@ -163,9 +151,9 @@ def _read_named(source: str | os.PathLike[str], request: Request) -> Dataset:
         return read_tfds(name, replace(request, part=part or None))
 
     path = Path(name).expanduser()
-    whole, _, part = str(path).rpartition("@")
-    if not path.exists() and whole and Path(whole).exists():
-        path, request = Path(whole), replace(request, part=part)
+    file_name, _, part = str(path).rpartition("@")
+    if not path.exists() and file_name and Path(file_name).exists():
+        path, request = Path(file_name), replace(request, part=part)
     if not name or not path.exists():
         nearby = sorted(p.name for p in path.parent.glob("[!.]*"))
         error = unknown("data", path.name, [*BUILT_IN, *nearby])
@@ -175,22 +163,22 @@ def _read_named(source: str | os.PathLike[str], request: Request) -> Dataset:
 
 def _read_path(path: Path, request: Request) -> Dataset:
     reader = "images.read_folder" if path.is_dir() else _by_ending(_READERS, path)
-    if reader is None and (cure := _by_ending(_CURES, path)):
-        raise InputError(f"{path} is not in a format that can be read. {cure}")
-    module, function = (reader or _by_content(path)).split(".")
+    if reader is None and (fix := _by_ending(_UNSUPPORTED, path)):
+        raise InputError(f"{path} has an unsupported format. {fix}")
+    module, function = (reader or _by_content(path)).rsplit(".", 1)
     dataset: Dataset = getattr(import_module(f"zoo.data.readers.{module}"), function)(path, request)
     return replace(dataset, path=path)
 
 
 def _by_content(path: Path) -> str:
-    """Images and LIBSVM files often have no ending of their own."""
+    """Images and LIBSVM files often have no file extension."""
     if path.is_file():  # a pipe can be read only once
         with path.open("rb") as file:
             if _LIBSVM_ROW.match(file.read(256)):
                 return "array_files.read_libsvm"
         if is_image(path):
             return "images.read_image"
-    return "tables.read_delimited"
+    return "tables.readers.read_delimited"
 
 
 def _by_ending(choices: dict[str, str], path: Path) -> str | None:

@@ -1,4 +1,4 @@
-"""tensorflow-datasets: choosing a split, and the features that are the input and the target."""
+"""Reads tensorflow-datasets: selects the split, the input features and the target."""
 
 import os
 import re
@@ -13,13 +13,12 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from zoo.data.dataset import Array, Dataset, Labelling
-from zoo.data.labels import name_codes, named_classes, outside_where, rows_where
-from zoo.data.matching import is_named_id, name_key
+from zoo.data.labels import apply_where, codes_to_labels, named_classes
+from zoo.data.matching import is_id_name, name_key
 from zoo.data.readers.arrays import from_arrays, with_targets
 from zoo.data.readers.images import choose_shape
 from zoo.data.readers.request import Request
 from zoo.data.readers.tfds_records import decoded
-from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown
 
 
@@ -38,7 +37,7 @@ def read_tfds(name: str, request: Request) -> Dataset:
     conditions = [c for c in request.where if request.labelled or c[0] in features]
     where = [(_find(key, features), value) for key, value in conditions]
     time = [_find(request.time, features)] if request.time else []
-    ids = [key for key in features if is_named_id(key) and features[key].shape == ()]
+    ids = [key for key in features if is_id_name(key) and features[key].shape == ()]
     groups = [_find(request.group, features)] if request.group else ids
 
     image = None
@@ -46,23 +45,21 @@ def read_tfds(name: str, request: Request) -> Dataset:
         image = inputs[0], choose_shape([features[inputs[0]].shape], request)
     keys = sorted({*inputs, *targets, *groups, *time, *(key for key, _ in where)})
     for key in keys:
-        if not (image and key == inputs[0]) and not _is_fixed(features[key]):
+        if not (image and key == inputs[0]) and not _has_fixed_shape(features[key]):
             raise InputError(f"The feature {key!r} of {source} varies in size. Choose another.")
-    arrays, scale, advice = decoded(builder, split, keys, image, request.schema)
+    arrays, scale, image_advice = decoded(builder, split, keys, image, request.schema)
 
-    source = f"{source}@{split}"
+    source, advice = f"{source}@{split}", list(image_advice)
     for key, value in where:
-        rows = rows_where(_named(arrays[key], features[key], source), key, value, request.labelled)
-        if request.labelled:
-            arrays = {key: values[rows] for key, values in arrays.items()}
-        else:
-            advice += outside_where(rows, key, value)
+        values = _labels(arrays[key], features[key], source)
+        rows = apply_where(values, key, value, request.labelled, advice)
+        arrays = {key: values[rows] for key, values in arrays.items()}
     if not request.group:
         classes = [arrays[key] for key in targets if _class_names(features[key])]
         groups = [
             key
             for key in groups
-            if key not in targets and not any(_follows(arrays[key], y) for y in classes)
+            if key not in targets and not any(_is_determined_by(arrays[key], y) for y in classes)
         ]
     dataset = _dataset({key: arrays[key] for key in inputs}, features, source, request)
     dataset = replace(
@@ -70,7 +67,7 @@ def read_tfds(name: str, request: Request) -> Dataset:
         schema=replace(dataset.schema, where=tuple(where), pixel_scale=scale),
         groups=arrays[groups[0]] if groups else None,
         times=arrays[time[0]] if time else None,
-        advice=dataset.advice + advice,
+        advice=(*dataset.advice, *advice),
     )
     if len(targets) != 1:
         y = np.column_stack([arrays[key] for key in targets]) if targets else None
@@ -79,14 +76,14 @@ def read_tfds(name: str, request: Request) -> Dataset:
     (key,) = targets
     if names := _class_names(features[key]):
         return with_targets(
-            dataset, name_codes(arrays[key], names, source), named_classes(key, names)
+            dataset, codes_to_labels(arrays[key], names, source), named_classes(key, names)
         )
     columns = (key,) if features[key].shape == () else ()
     return with_targets(dataset, arrays[key], Labelling(columns, from_table=True))
 
 
-def _follows(ids: Array, classes: Array) -> bool:
-    """Each class has one ID, so to hold out an ID would be to hold out whole classes."""
+def _is_determined_by(ids: Array, classes: Array) -> bool:
+    """Whether each class has one ID. Holding out such an ID would hold out whole classes."""
     return len(set(zip(ids.tolist(), classes.tolist(), strict=True))) == len(set(classes.tolist()))
 
 
@@ -95,11 +92,10 @@ def _dataset(
 ) -> Dataset:
     """One image or tensor is an array. Several features, or a single scalar, make a table."""
     (first, values), *others = arrays.items()
-    plain = replace(request, target=(), columns=(), drop=(), where=(), labelled=False)
-    plain = replace(plain, group=None, time=None)
+    plain = replace(request.inputs_only(), columns=(), drop=(), group=None, time=None)
     if not others and values.ndim > 1:
         dataset = from_arrays(values, None, source, replace(plain, image_size=None))
-        return replace(dataset, schema=Schema(input=first))
+        return replace(dataset, schema=replace(dataset.schema, input=first))
 
     import pandas as pd
 
@@ -108,7 +104,7 @@ def _dataset(
     columns: dict[str, Array] = {}
     for key, values in arrays.items():
         if values.ndim == 1:
-            columns[key] = _named(values, features[key], source)
+            columns[key] = _labels(values, features[key], source)
         else:
             flat = values.reshape(len(values), -1)
             columns |= {f"{key}[{index}]": column for index, column in enumerate(flat.T)}
@@ -118,16 +114,16 @@ def _dataset(
 
 
 def _targets(info: Any, features: dict[str, Any], request: Request) -> list[str]:
-    # A model that was trained on other data knows its target by another name.
+    # A model that was trained on other data may have another name for its target.
     if request.target and (request.schema is None or set(request.target) <= set(features)):
         return [_find(name, features) for name in request.target]
     if info.supervised_keys is None or not isinstance(info.supervised_keys[1], str):
         raise InputError(f"Choose what to predict with --target, from: {', '.join(features)}.")
-    return _under(info.supervised_keys[1], features)
+    return _find_leaves(info.supervised_keys[1], features)
 
 
 def _inputs(info: Any, features: dict[str, Any], targets: list[str], request: Request) -> list[str]:
-    """Those chosen; or else the image, or what the data set names as its input."""
+    """The requested features, or else the image, or else the data set's declared input."""
     schema = request.schema
     if schema is not None and schema.is_table:
         names = (re.sub(r"\[\d+\]$", "", field.name) for field in schema.fields)
@@ -136,14 +132,14 @@ def _inputs(info: Any, features: dict[str, Any], targets: list[str], request: Re
         return [str(schema.input)]
 
     images = [key for key, feature in features.items() if _is_image(feature)]
-    usual = info.supervised_keys[0] if info.supervised_keys else None
+    default = info.supervised_keys[0] if info.supervised_keys else None
     if request.columns:
-        chosen = [key for name in request.columns for key in _under(name, features)]
+        chosen = [key for name in request.columns for key in _find_leaves(name, features)]
     elif images:
-        chosen = [usual] if usual in images else images[:1]
+        chosen = [default] if default in images else images[:1]
     else:
-        chosen = _under(usual, features) if isinstance(usual, str) else list(features)
-    dropped = [key for name in request.drop for key in _under(name, features)]
+        chosen = _find_leaves(default, features) if isinstance(default, str) else list(features)
+    dropped = [key for name in request.drop for key in _find_leaves(name, features)]
     chosen = [key for key in chosen if key not in (*targets, *dropped)]
     if not chosen or (len(chosen) > 1 and set(chosen) & set(images)):
         raise InputError(
@@ -161,16 +157,16 @@ def _flatten(feature: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _find(name: str, features: dict[str, Any]) -> str:
-    """By its whole path, `attributes/Age`, or by its last part where that is enough."""
+    """Matches a feature's full path, `attributes/Age`, or its last part if that is unique."""
     whole = [key for key in features if name_key(key) == name_key(name)]
     last = [key for key in features if name_key(key.rpartition("/")[2]) == name_key(name)]
-    for found in (whole, last):
-        if len(found) == 1:
-            return found[0]
+    for candidates in (whole, last):
+        if len(candidates) == 1:
+            return candidates[0]
     raise unknown("feature", name, features)
 
 
-def _under(name: str, features: dict[str, Any]) -> list[str]:
+def _find_leaves(name: str, features: dict[str, Any]) -> list[str]:
     nested = [key for key in features if key.startswith(f"{name}/")]
     return nested if nested and name not in features else [_find(name, features)]
 
@@ -179,7 +175,7 @@ def _is_image(feature: Any) -> bool:
     return isinstance(feature, tfds.features.Image) and feature.np_dtype in (np.uint8, np.uint16)
 
 
-def _is_fixed(feature: Any) -> bool:
+def _has_fixed_shape(feature: Any) -> bool:
     return isinstance(feature.shape, tuple) and None not in feature.shape
 
 
@@ -190,13 +186,13 @@ def _class_names(feature: Any) -> Sequence[str | int]:
     return codes if feature.names == list(map(str, codes)) else list(feature.names)
 
 
-def _named(values: Array, feature: Any, source: str) -> Array:
+def _labels(values: Array, feature: Any, source: str) -> Array:
     names = _class_names(feature)
-    return name_codes(values, names, source) if names else values
+    return codes_to_labels(values, names, source) if names else values
 
 
 def _prepared(name: str) -> Any:
-    with _explaining(name), redirect_stdout(sys.stderr):
+    with _preparation_errors(name), redirect_stdout(sys.stderr):
         builder = tfds.builder(name, data_dir=os.environ.get("TFDS_DATA_DIR"))
         if not builder.is_prepared():
             # array_record is the format that needs no TensorFlow to write, and is Linux only.
@@ -208,17 +204,17 @@ def _prepared(name: str) -> Any:
 
 
 @contextmanager
-def _explaining(name: str) -> Iterator[None]:
+def _preparation_errors(name: str) -> Iterator[None]:
     try:
         yield
     except tfds.core.registered.DatasetNotFoundError:
         nearest = get_close_matches(name, tfds.list_builders(with_community_datasets=False), n=3)
         hint = f" Did you mean {' or '.join(nearest)}?" if nearest else ""
         raise InputError(f"tensorflow-datasets has no data set {name!r}.{hint}") from None
-    except Exception as error:  # a builder is anyone's code, and may raise anything
+    except Exception as error:  # a builder is third-party code, and may raise anything
         if "No module named 'tensorflow'" in str(error):
             raise InputError(
-                f"Preparing tfds:{name} needs TensorFlow, this once. In the project's folder, run "
+                f"Preparing tfds:{name} needs TensorFlow. In the project's folder, run "
                 'pip install ".[tensorflow]" (or uv sync --extra tensorflow), and try again.'
             ) from error
         raise InputError(

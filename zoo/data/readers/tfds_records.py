@@ -1,4 +1,4 @@
-"""Prepared tensorflow-datasets records as arrays: decoded without TensorFlow, and only once."""
+"""Decodes prepared tensorflow-datasets records without TensorFlow, and caches the arrays."""
 
 import os
 from collections import deque
@@ -16,12 +16,13 @@ import tensorflow_datasets as tfds
 from zoo import __version__
 from zoo.data.dataset import Array
 from zoo.data.limits import check_size
-from zoo.data.readers import image_sets, pixel_scale, pixels
+from zoo.data.readers.image_sets import decode_images
+from zoo.data.readers.pixels import Shape
 from zoo.data.schema import PixelScale, Schema
 from zoo.errors import Advice, InputError
 from zoo.files import cached
 
-_BATCH = 64
+_BATCH_SIZE = 64
 _SCALE, _ADVICE = "<scale>", "<advice>"  # cached beside the features
 
 
@@ -29,31 +30,26 @@ def decoded(
     builder: Any,
     split: str,
     keys: Sequence[str],
-    image: tuple[str, pixels.Shape] | None,
+    image: tuple[str, Shape] | None,
     schema: Schema | None,
-) -> tuple[dict[str, Array], PixelScale | None, tuple[Advice, ...]]:
-    """The features named by `keys`, a row an example, and the scale and advice of the `image`."""
+) -> tuple[dict[str, Array], PixelScale, tuple[Advice, ...]]:
+    """The features named by `keys`, one row per example, and the `image`'s scale and warnings."""
     prepared = (Path(builder.data_dir) / "dataset_info.json").resolve()
     scaling = "training" if schema is None else schema.pixel_scale
-    identity = prepared, prepared.stat().st_mtime_ns, split, keys, image, scaling, _decoder()
+    versions = __version__, PIL.__version__, tfds.__version__
+    identity = prepared, prepared.stat().st_mtime_ns, split, keys, image, scaling, versions
     decode = partial(_decode, builder, split, keys, image, schema)
     arrays = cached(f"tfds/{builder.name}", identity, decode)
-    scale = tuple(map(tuple, arrays.pop(_SCALE).tolist())) if _SCALE in arrays else ()
+    scale = tuple(arrays.pop(_SCALE).tolist()) if _SCALE in arrays else None
     advice = tuple(Advice(*item) for item in arrays.pop(_ADVICE, np.empty(0)).tolist())
     return arrays, scale if schema is None else schema.pixel_scale, advice
-
-
-def _decoder() -> tuple[str | bytes, ...]:
-    """The code that decodes. It is in the cache's key, so a mended decoder finds no old arrays."""
-    files = (__file__, image_sets.__file__, pixel_scale.__file__, pixels.__file__)
-    return __version__, PIL.__version__, tfds.__version__, *(Path(f).read_bytes() for f in files)
 
 
 def _decode(
     builder: Any,
     split: str,
     keys: Sequence[str],
-    image: tuple[str, pixels.Shape] | None,
+    image: tuple[str, Shape] | None,
     schema: Schema | None,
 ) -> dict[str, Array]:
     count = builder.info.splits[split].num_examples
@@ -64,20 +60,20 @@ def _decode(
     decoders = _images_as_stored(builder.info.features, columns)
 
     def examples() -> Iterator[Any]:
-        """Fills in `columns` on the way, so that 8-bit images need only one pass."""
-        found = 0
+        """Also fills in `columns`, so that the other features need no pass of their own."""
+        row = 0
         for example in _examples(builder, split, decoders):
             for key, values in columns.items():
                 value = _pick(example, key)
-                if found == 0:
+                if row == 0:
                     size = np.asarray(value).nbytes
-                    check_size(key, [count], size, "Take a slice: @train[:10%].")
-                values[found] = value.decode(errors="replace") if type(value) is bytes else value
-            found += 1
+                    check_size(key, [count], size, "Use a slice: @train[:10%].")
+                values[row] = value.decode(errors="replace") if type(value) is bytes else value
+            row += 1
             yield example
-        if found != count:
+        if row != count:
             raise InputError(
-                f"{builder.data_dir} has {found:,} of the {count:,} examples of {split!r}. "
+                f"{builder.data_dir} has {row:,} of the {count:,} examples of {split!r}. "
                 "Delete that folder, and it will be prepared again."
             )
 
@@ -90,15 +86,17 @@ def _decode(
     if image is None:
         deque(examples(), maxlen=0)
     else:
-        x, scale, advice = image_sets.decode_images(files, count, shape, schema)
-        arrays = {image_key: x, _SCALE: scale or (), _ADVICE: list(map(astuple, advice))}
+        images = decode_images(files, count, shape, schema)
+        arrays = {image_key: images.x, _ADVICE: list(map(astuple, images.advice))}
+        if isinstance(images.schema.pixel_scale, tuple):
+            arrays[_SCALE] = images.schema.pixel_scale
     return {key: np.asarray(values) for key, values in (columns | arrays).items()}
 
 
 def _images_as_stored(features: Any, tensors: Collection[str], path: str = "") -> dict[str, Any]:
-    """Decoders that leave each image as its file's bytes, but for those wanted as `tensors`.
+    """Decoders that leave each image as encoded bytes, except those wanted as `tensors`.
 
-    The library's own gives a palette's indices for its colours, and CMYK as if it were RGBA.
+    The library's decoder returns palette indices instead of colours, and reads CMYK as RGBA.
     """
     decoders: dict[str, Any] = {}
     for key, feature in features.items():
@@ -114,16 +112,16 @@ def _examples(builder: Any, split: str, decoders: dict[str, Any]) -> Iterator[An
     try:
         if file_format == "array_record":
             source = builder.as_data_source(split=split, decoders=decoders)
-            for start in range(0, len(source), _BATCH):
-                yield from source.__getitems__(range(start, min(start + _BATCH, len(source))))
+            for start in range(0, len(source), _BATCH_SIZE):
+                yield from source.__getitems__(range(start, min(start + _BATCH_SIZE, len(source))))
         elif file_format == "tfrecord":
             for shard in builder.info.splits[split].file_instructions:
                 stop = None if shard.take < 0 else shard.skip + shard.take
                 for record in islice(_tfrecords(Path(shard.filename)), shard.skip, stop):
                     yield builder.info.features.deserialize_example_np(record, decoders=decoders)
         else:  # its Parquet files can lack rows, and their reader ignores slices of a split
-            raise ValueError(f"the {file_format} format is not read")
-    except Exception as error:  # each layer under the records has errors of its own
+            raise ValueError(f"the {file_format} format is not supported")
+    except Exception as error:  # each underlying library raises its own error types
         raise InputError(
             f"Cannot read {builder.data_dir}: {error}. Delete that folder, and it will be "
             "prepared again."
@@ -139,12 +137,12 @@ def _tfrecords(path: Path) -> Iterator[bytes]:
         while head := file.read(12):
             length = int.from_bytes(head[:8], "little")
             if len(head) < 12 or file.tell() + length + 4 > os.fstat(file.fileno()).st_size:
-                raise EOFError(f"{path.name} is cut short")
+                raise EOFError(f"{path.name} is truncated")
             yield file.read(length + 4)[:length]
 
 
 def _pick(example: dict[str, Any], path: str) -> Any:
-    """A key may hold a slash itself, as `image/filename` does."""
+    """Looks up a nested feature. A key may itself contain a slash, as `image/filename` does."""
     if path in example:
         return example[path]
     outer = next(key for key in example if path.startswith(f"{key}/"))

@@ -1,8 +1,8 @@
-"""From a sheet to a `Dataset`: which columns are inputs, and as what."""
+"""Turns a sheet into a `Dataset`: selects the rows, and reads the input columns."""
 
 import math
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,140 +11,145 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.dataset import Array, Dataset, as_floats
-from zoo.data.labels import outside_where, rows_where
-from zoo.data.matching import find_columns, is_named_id, name_key
-from zoo.data.readers.arrays import from_arrays
+from zoo.data.labels import apply_where
+from zoo.data.matching import find_columns, is_id_name, name_key
 from zoo.data.readers.images import IMAGE_ENDING, is_image, with_images
 from zoo.data.readers.request import Request
-from zoo.data.readers.tables.alignment import align, without_margins
+from zoo.data.readers.shapes import as_inputs, conform
+from zoo.data.readers.tables.alignment import align, drop_empty_columns
 from zoo.data.readers.tables.cells import Cells
-from zoo.data.readers.tables.inference import has_fractions, infer_kind, why_left_out
+from zoo.data.readers.tables.inference import has_fractions, infer_kind, reason_to_drop
 from zoo.data.readers.tables.numbers import matches
-from zoo.data.readers.tables.remarks import refuse_notes, refuse_subtotals, refuse_totals
 from zoo.data.readers.tables.sheet import Sheet
-from zoo.data.readers.tables.targets import read_targets, rows_with_targets
+from zoo.data.readers.tables.targets import has_target, read_targets
+from zoo.data.readers.tables.totals import refuse_notes, refuse_totals
 from zoo.data.schema import Kind, Schema
 from zoo.errors import Advice, InputError, counted
 
 
 def to_dataset(sheet: Sheet, request: Request) -> Dataset:
     if not len(sheet.lines) or not sheet.columns:
-        raise InputError(f"{sheet.source} is empty. Give a table with a row for each example.")
-    if request.labelled or request.schema is None:  # to predict such a row harms no other
-        refuse_totals(sheet)
-        refuse_subtotals(sheet)
+        raise InputError(f"{sheet.source} is empty. Pass a table with one row per example.")
+    schema = request.schema
+    if request.labelled or schema is None:  # in prediction, such a row affects no other row
+        refuse_totals(sheet, request.target)
     refuse_notes(sheet)
-    schema, advice = request.schema, list[Advice]()
-    by_name = schema is not None and (schema.is_table or bool(schema.columns))
-    sheet = align(sheet, schema, request) if schema and by_name else without_margins(sheet)
-    for name, value in request.where:
-        if schema is not None and name_key(name) not in map(name_key, sheet.names):
-            continue  # new data without the column is taken to be filtered already
-        (cells,) = _find([name], sheet, request)
-        choosing = schema is None or request.labelled
-        spellings = np.array(cells.spellings, dtype=object)
-        rows = rows_where(spellings, cells.name, _as_spelt(value, cells), choosing)[
-            cells.text.codes
-        ]
-        if choosing:
-            sheet = sheet.take(rows)
-        else:
-            advice += outside_where(rows, cells.name, value)
-    targets = _find(request.target if request.labelled else (), sheet, request)
-    if targets and not (rows := rows_with_targets(targets)).all():
-        advice.append(_unlabelled(sheet, rows, request))
-        sheet = sheet.take(rows)
-        targets = _find(request.target, sheet, request)
+    has_names = schema is not None and (schema.is_table or bool(schema.columns))
+    sheet = align(sheet, schema, request) if schema and has_names else drop_empty_columns(sheet)
+    sheet, advice = _select_rows(sheet, request)
 
     if schema is None:
-        dataset = _for_training(sheet, request)
+        dataset = _read_training_inputs(sheet, request)
+    elif has_names:
+        dataset = _read_by_name(sheet, schema, request)
     else:
-        dataset = (_by_schema if by_name else _by_position)(sheet, schema, request)
-    included = {cells.name: _texts(cells) for cells in _find(request.include, sheet, request)}
-    advice += dataset.advice
-    dataset = replace(dataset, blank_rows=sheet.blank_rows, advice=tuple(advice), included=included)
-    if not targets:
+        dataset = _read_by_position(sheet, schema, request)
+    dataset = replace(
+        dataset,
+        blank_rows=sheet.blank_rows,
+        advice=(*advice, *dataset.advice),
+        included={cells.name: _texts(cells) for cells in _find(request.include, sheet, request)},
+    )
+    if not (request.labelled and request.target):
         return dataset
-    y, labelling, fields = read_targets(targets)
-    return replace(
-        dataset, y=y, labelling=labelling, schema=replace(dataset.schema, targets=fields)
-    )
+    y, labelling, fields = read_targets(_find(request.target, sheet, request))
+    schema = replace(dataset.schema, targets=fields)
+    return replace(dataset, y=y, labelling=labelling, schema=schema)
 
 
-def _as_spelt(value: str, cells: Cells) -> str:
-    """A value may be typed as its file writes it: 2,5 for 2.5."""
-    return dict(zip(cells.text.values.to_pylist(), cells.spellings, strict=True)).get(value, value)
-
-
-def _unlabelled(sheet: Sheet, rows: Array, request: Request) -> Advice:
-    target = ", ".join(request.target)
+def _select_rows(sheet: Sheet, request: Request) -> tuple[Sheet, list[Advice]]:
+    """Applies --where, and drops the rows that have no target."""
+    advice: list[Advice] = []
+    for name, value in request.where:
+        if request.schema and name_key(name) not in map(name_key, sheet.names):
+            continue  # new data without the column is assumed to be filtered already
+        (cells,) = _find([name], sheet, request)
+        # The value may be typed as the file writes it: 2,5 for 2.5.
+        spelling = dict(zip(cells.text.values.to_pylist(), cells.spellings, strict=True))
+        values = np.array(cells.spellings, dtype=object)[cells.text.codes]
+        filters = request.schema is None or request.labelled
+        rows = apply_where(values, cells.name, spelling.get(value, value), filters, advice)
+        sheet = sheet.take(rows) if filters else sheet
+    if not (request.labelled and request.target):
+        return sheet, advice
+    rows, target = has_target(_find(request.target, sheet, request)), ", ".join(request.target)
+    if rows.all():
+        return sheet, advice
     if not rows.any():
-        raise InputError(f"No row of {sheet.source} has a {target}. It can only be predicted.")
-    return Advice(
-        "unlabelled",
+        raise InputError(f"No row of {sheet.source} has a {target}. Use it only for prediction.")
+    message = (
         f"Left out {counted(int((~rows).sum()), 'row')} with no {target}, of {len(rows):,}. "
-        f"The first is {sheet.where(int(rows.argmin()))}.",
+        f"The first is {sheet.locate(int(rows.argmin()))}."
     )
+    return sheet.take(rows), [*advice, Advice("unlabelled", message)]
 
 
-def _for_training(sheet: Sheet, request: Request) -> Dataset:
-    targets = [cells.name for cells in _find(request.target, sheet, request)]
-    chosen = {cells.name for cells in _find(request.columns, sheet, request)}
-    declared = {cells.name for cells in _find(request.categories, sheet, request)}
-    groups = _find([request.group] if request.group else [], sheet, request)
-    once_each = replace(sheet, names=list(dict.fromkeys(sheet.names)))
-    dropped = {cells.name for cells in (*_find(request.drop, once_each, request), *groups)}
-
-    x: dict[str, Any] = {}
-    left_out: dict[str, str] = {}
-    candidates = []
-    for index, name in enumerate(sheet.names):
-        if name in dropped or (chosen and name not in chosen):
-            if name not in targets:
-                left_out[name or f"column {index + 1}"] = "as asked"
-        elif name not in targets:
-            candidates.append(Cells(sheet, index, request))
-    find_columns([cells.name for cells in candidates if cells.name], sheet.names)  # none is twice
-    schema = Schema(
-        columns=tuple(sheet.names),
-        header=sheet.header,
-        delimiter=sheet.delimiter,
-        missing=request.missing,
-        where=request.where,
+def _read_training_inputs(sheet: Sheet, request: Request) -> Dataset:
+    unique = replace(sheet, names=list(dict.fromkeys(sheet.names)))  # --drop drops every namesake
+    dropped = {cells.name for cells in _find(request.drop, unique, request)}
+    targets, chosen, categorical = (
+        {cells.name for cells in _find(names, sheet, request)}
+        for names in (request.target, request.columns, request.categories)
     )
-    dataset = Dataset(np.empty(0), None, sheet.source, schema=schema, left_out=left_out)
-    if groups:
-        codes = groups[0].categories(groups[0].present).codes
-        dataset = replace(dataset, groups=np.where(codes < 0, -1 - np.arange(len(codes)), codes))
+    groups = times = None
+    if request.group:
+        (cells,) = _find([request.group], sheet, request)
+        dropped.add(cells.name)
+        codes = cells.categories(cells.present).codes
+        groups = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
     if request.time:
-        dataset = replace(dataset, times=_times(*_find([request.time], sheet, request)))
+        times = _times(*_find([request.time], sheet, request))
 
-    paths = next((cells for cells in candidates if _names_images(cells)), None)
+    left_out, candidates = {}, []
+    for index, name in enumerate(sheet.names):
+        if name in targets:
+            continue
+        if name in dropped or (chosen and name not in chosen):
+            left_out[name or f"column {index + 1}"] = "as requested"
+        else:
+            candidates.append(Cells(sheet, index, request))
+    find_columns([cells.name for cells in candidates if cells.name], sheet.names)  # no duplicates
+
+    paths = next(filter(_holds_image_paths, candidates), None)
     if paths is not None:
         left_out |= {c.name: "the images are the input" for c in candidates if c is not paths}
-        dataset = replace(dataset, unused_codes=_unused_codes(sheet, left_out, request))
-        return _with_images(replace(dataset, schema=replace(schema, input=paths.name)), paths)
-    request.refuse("a table with no column of image files", "image_size")
-
-    fields = []
-    while candidates:  # so that what was worked out about each column is freed in turn
-        cells = candidates.pop(0)
-        kind = "category" if cells.name in declared else infer_kind(cells)
-        by_choice = cells.name in declared | chosen
-        if not by_choice and (reason := why_left_out(cells, kind)):
-            left_out[cells.name or f"column {cells.index + 1}"] = reason
-            continue
-        if kind == "number" and not by_choice and _is_code(cells):
-            kind = "category"  # a store_id is no quantity
-        x[cells.name] = _read(cells, kind)
-        fields.append(cells.as_field(kind))
-    frame = pd.DataFrame(x, index=range(len(sheet.lines)), copy=False)
-    dataset = replace(dataset, unused_codes=_unused_codes(sheet, left_out, request))
-    return replace(dataset, x=frame, schema=replace(schema, fields=tuple(fields)))
+        dataset = _read_images(paths, Schema(input=paths.name))
+    else:
+        request.refuse("a table with no column of image files", "image_size")
+        x, fields, advice = {}, [], list[Advice]()
+        while candidates:  # popped, so that each column's cached parsing is freed in turn
+            cells = candidates.pop(0)
+            kind = "category" if cells.name in categorical else infer_kind(cells)
+            if cells.name not in categorical | chosen:
+                if reason := reason_to_drop(cells, kind):
+                    left_out[cells.name or f"column {cells.index + 1}"] = reason
+                    continue
+                if kind == "number" and is_id_name(cells.name) and not has_fractions(cells):
+                    kind = "category"  # such as a repeated store_id
+            x[cells.name] = _parse(cells, kind)
+            fields.append(cells.as_field(kind))
+            advice += cells.warnings(fields[-1])
+        frame = pd.DataFrame(x, index=range(len(sheet.lines)), copy=False)
+        dataset = Dataset(frame, None, sheet.source, schema=Schema((*fields,)), advice=(*advice,))
+    return replace(
+        dataset,
+        groups=groups,
+        times=times,
+        left_out=left_out,
+        unused_codes=_unused_codes(sheet, left_out, request),
+        schema=replace(
+            dataset.schema,
+            columns=tuple(sheet.names),
+            header=sheet.header,
+            delimiter=sheet.delimiter,
+            missing=request.missing,
+            where=request.where,
+        ),
+    )
 
 
 def _unused_codes(sheet: Sheet, left_out: Collection[str], request: Request) -> dict[str, Array]:
-    """A column that is no input may still show which rows belong to one subject."""
+    """A column that is not an input may still show which rows belong to the same subject."""
     codes = {}
     for index, name in enumerate(sheet.names):
         if name in left_out and (cells := Cells(sheet, index, request)).text.counts.max() > 1:
@@ -154,88 +159,77 @@ def _unused_codes(sheet: Sheet, left_out: Collection[str], request: Request) -> 
 
 def _times(cells: Cells) -> Array:
     are_dates = infer_kind(cells) == "date"
-    times = as_floats(pd.Series(cells.times.instants() if are_dates else cells.numbers()))
+    times = as_floats(pd.Series(cells.times.to_utc() if are_dates else cells.numbers()))
     if np.isnan(times).any():
         raise InputError(
-            f"{cells.sheet.where(int(np.isnan(times).argmax()))}: --time needs a {cells.name!r} "
+            f"{cells.sheet.locate(int(np.isnan(times).argmax()))}: --time needs a {cells.name!r} "
             "in every row. Fill it in."
         )
     return times
 
 
-def _by_schema(sheet: Sheet, schema: Schema, request: Request) -> Dataset:
-    dataset = Dataset(np.empty(0), None, sheet.source, schema=schema)
+def _read_by_name(sheet: Sheet, schema: Schema, request: Request) -> Dataset:
     if not schema.is_table:
-        return _with_images(dataset, *_find([schema.input or ""], sheet, request))
-    found = _find([field.name for field in schema.fields], sheet, request)
-    x = {f.name: _read(cells, f.kind) for f, cells in zip(schema.fields, found, strict=True)}
-    advice = tuple(item for cells in found for item in cells.assumptions())
-    return replace(dataset, x=pd.DataFrame(x, copy=False), advice=advice)
+        return _read_images(_find([schema.input or ""], sheet, request)[0], schema)
+    x, advice = {}, list[Advice]()
+    for cells in _find([field.name for field in schema.fields], sheet, request):
+        x[cells.name] = _parse(cells, schema.by_name[cells.name].kind)
+        advice += cells.warnings(schema.by_name[cells.name])
+    frame = pd.DataFrame(x, copy=False)
+    return Dataset(frame, None, sheet.source, schema=schema, advice=tuple(advice))
 
 
-def _by_position(sheet: Sheet, schema: Schema, request: Request) -> Dataset:
-    """A model of an array knows no names: it takes a column of image files, or all in order."""
-    has_y = len(sheet.names) > math.prod(schema.shape or ())
-    targets = set(map(name_key, request.target or ["y"] * has_y))
-    if len(sheet.names) - len(request.include) >= math.prod(schema.shape or ()):
-        targets |= set(map(name_key, request.include))  # they are beside the inputs
+def _read_by_position(sheet: Sheet, schema: Schema, request: Request) -> Dataset:
+    """A model trained on an array takes a column of image paths, or else all columns in order."""
+    width = math.prod(schema.shape or ())
+    skipped = set(map(name_key, request.target or (["y"] if len(sheet.names) > width else [])))
+    if len(sheet.names) - len(request.include) >= width:  # the included columns are not inputs
+        skipped |= set(map(name_key, request.include))
     columns = [
         Cells(sheet, index, request)
         for index, name in enumerate(sheet.names)
-        if name and name_key(name) not in targets
+        if name and name_key(name) not in skipped
     ]
-    if schema.pixels:
-        for cells in columns:
-            if _names_images(cells):
-                return _with_images(Dataset(np.empty(0), name=sheet.source), cells)
-    x = np.array([cells.numbers(truths=True) for cells in columns]).T
-    return from_arrays(x, None, sheet.source, replace(request, missing=()))
+    if schema.pixels and (paths := next(filter(_holds_image_paths, columns), None)):
+        return _read_images(paths, Schema())
+    x = np.array([cells.numbers(booleans=True) for cells in columns]).T
+    return conform(as_inputs(x, sheet.source), schema, sheet.source)
 
 
-def _is_code(cells: Cells) -> bool:
-    return is_named_id(cells.name) and not has_fractions(cells)
-
-
-def _read(cells: Cells, kind: Kind) -> "Array | pd.Categorical[Any]":
+def _parse(cells: Cells, kind: Kind) -> "Array | pd.Categorical[Any]":
     if kind == "category":
         return cells.categories()
-    return cells.dates() if kind == "date" else cells.numbers(truths=kind == "boolean")
+    return cells.local_times() if kind == "date" else cells.numbers(booleans=kind == "boolean")
 
 
-def _find(names: list[str] | tuple[str, ...], sheet: Sheet, request: Request) -> list[Cells]:
-    try:
-        found = find_columns(names, sheet.names)
-    except InputError as error:
-        hint = "If its first row is data, give --no-header." * (sheet.line_word == "line")
-        hint = hint if sheet.header else "It has no header, so its columns go by number."
-        raise InputError(f"{sheet.source}: {error} {hint}".strip()) from None
-    places = {name: index for index, name in enumerate(sheet.names)}
-    return [Cells(sheet, places[name], request) for name in found]
+def _find(names: Iterable[str], sheet: Sheet, request: Request) -> list[Cells]:
+    position = {name: index for index, name in enumerate(sheet.names)}
+    return [Cells(sheet, position[name], request) for name in sheet.find(names)]
 
 
-def _names_images(cells: Cells) -> bool:
+def _holds_image_paths(cells: Cells) -> bool:
     if cells.typed is not None:
         return False
-    values = cells.text.values
-    named = matches(values[:100], f"(?i){IMAGE_ENDING}$") & ~matches(values[:100], "^https?://")
-    if 2 * named.sum() > len(named):
+    sample = cells.text.values[:100]
+    have_ending = matches(sample, f"(?i){IMAGE_ENDING}$") & ~matches(sample, "^https?://")
+    if have_ending.mean() > 0.5:
         return True
-    first = _path(cells, values[0].as_py())  # its name may have no ending
+    first = _path(cells, sample[0].as_py())  # image files may have no extension
     return os.path.isfile(first) and is_image(first)  # noqa: PTH113, as Path raises on long text
 
 
-def _with_images(dataset: Dataset, cells: Cells) -> Dataset:
-    names = _texts(cells)
+def _read_images(cells: Cells, schema: Schema) -> Dataset:
+    sheet, names = cells.sheet, _texts(cells)
     paths = [_path(cells, name) for name in names]
     for row, path in enumerate(paths):
         if not path.is_file():
+            hint = f" To train on the other columns, use --drop {cells.name!r}."
             raise InputError(
-                f"{cells.sheet.where(row)}: there is no image file {names[row]!r}. "
-                f"Paths start from the table's own folder, {cells.sheet.folder.resolve()}."
-                + f" To learn from the other columns, use --drop {cells.name!r}."
-                * (cells.request.schema is None)
+                f"{sheet.locate(row)}: there is no image file {names[row]!r}. Paths are relative "
+                f"to {sheet.folder.resolve()}.{'' if cells.request.schema else hint}"
             )
-    return with_images(replace(dataset, row_names=names), paths, cells.request)
+    dataset = Dataset(np.empty(0), None, sheet.source, names, schema=schema)
+    return with_images(dataset, paths, cells.request)
 
 
 def _texts(cells: Cells) -> Array:

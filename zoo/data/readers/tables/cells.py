@@ -1,12 +1,12 @@
-"""One column's cells as numbers, truths, dates or categories. A cell that is none is an error."""
+"""Parses one column as numbers, booleans, dates or categories. An invalid cell is an error."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,33 +14,23 @@ import pyarrow as pa
 from jaxtyping import Bool, Float
 
 from zoo.data.dataset import Array
-from zoo.data.matching import MISSING, TRUTH, TRUTH_LETTERS, tidy, value_key
+from zoo.data.matching import BOOLEAN_LETTERS, BOOLEAN_WORDS, MISSING, normalize, value_key
 from zoo.data.readers.request import Request
-from zoo.data.readers.tables.dates import (
-    are_dotted,
-    from_serials,
-    lack_century,
-    look_like_serials,
-    needs_order,
-    parse_dates,
-    reads_two_ways,
-    shown_order,
-)
-from zoo.data.readers.tables.durations import Durations, format_of_seconds, look_like_durations
+from zoo.data.readers.tables import dates, durations
 from zoo.data.readers.tables.numbers import GROUPING, Numerals, matches
-from zoo.data.readers.tables.sheet import Sheet, Text, as_text
+from zoo.data.readers.tables.sheet import Sheet, TextColumn, as_text
 from zoo.data.readers.tables.zones import Times, split_offsets
 from zoo.data.schema import Clock, DurationFormat, Field, Kind
 from zoo.errors import Advice, InputError, counted
 
-Categories: TypeAlias = "pd.Categorical[Any]"
-
-_TRUE = tuple(word for word, truth in (TRUTH | TRUTH_LETTERS).items() if truth)
-_FALSE = tuple(word for word, truth in (TRUTH | TRUTH_LETTERS).items() if not truth)
+_TRUE = tuple(word for word, value in (BOOLEAN_WORDS | BOOLEAN_LETTERS).items() if value)
+_FALSE = tuple(word for word, value in (BOOLEAN_WORDS | BOOLEAN_LETTERS).items() if not value)
 
 
 @dataclass(frozen=True)
 class Cells:
+    """One column of a sheet. Arrays of shape `distinct` have one entry per distinct cell."""
+
     sheet: Sheet
     index: int
     request: Request
@@ -51,176 +41,197 @@ class Cells:
 
     @cached_property
     def typed(self) -> pd.Series | None:
-        """The column as it is, where its source already knows it as numbers or dates."""
+        """The column itself, if its source already stores it as numbers or dates."""
         column = self.sheet.columns[self.index]
-        return None if isinstance(column, Text) or column.dtype.kind not in "biufmM" else column
+        return column if isinstance(column, pd.Series) and column.dtype.kind in "biufmM" else None
 
     @cached_property
-    def text(self) -> Text:
+    def text(self) -> TextColumn:
         return as_text(self.sheet.columns[self.index])
 
     @cached_property
     def field(self) -> Field | None:
-        """How training read this column, if the data is for a model."""
+        """How this column was read in training. None for the training data itself."""
         return self.request.schema.by_name.get(self.name) if self.request.schema else None
 
     @cached_property
     def declared_missing(self) -> Bool[np.ndarray, " distinct"]:
-        """Empty, or named by --missing. A number counts by its value: -999 is also -999.0."""
-        declared = self.text.among(("", *self.request.missing))
+        """Cells that are empty or named by --missing. Numbers match by value: -999 is -999.0."""
+        declared = self.text.isin(("", *self.request.missing))
         words = Numerals.of(pa.array([word.strip() for word in self.request.missing], pa.string()))
-        if words.either.any():
-            mark = self.request.decimal or self._saved_mark
+        if words.valid.any():
+            mark = self.request.decimal or (self.field.decimal if self.field else None)
             declared |= np.isin(self.numerals.parse_each(mark), words.parse_each(mark))
         return declared
 
     @cached_property
     def present(self) -> Bool[np.ndarray, " distinct"]:
-        """Among numbers, truths or dates, a word such as `None` or `?` can only mean no value."""
-        return np.asarray(~(self.declared_missing | self.text.among(MISSING)))
+        """Cells with a value. Except in a category, words such as `None` and `?` are missing."""
+        return np.asarray(~(self.declared_missing | self.text.isin(MISSING)))
 
     @cached_property
     def numerals(self) -> Numerals:
         return Numerals.of(self.text.values)
 
     @cached_property
-    def truths(self) -> Float[np.ndarray, " distinct"]:
-        return np.select([self.text.among(_TRUE), self.text.among(_FALSE)], [1.0, 0.0], np.nan)
+    def booleans(self) -> Float[np.ndarray, " distinct"]:
+        return np.select([self.text.isin(_TRUE), self.text.isin(_FALSE)], [1.0, 0.0], np.nan)
 
-    def numbers(self, truths: bool = False) -> Float[np.ndarray, " m"]:
-        """NaN for a missing cell. With `truths`, words for true and false count as 1 and 0."""
-        if self.typed is not None and self.typed.dtype.kind != "M" and not self._was_percent:
+    def numbers(self, booleans: bool = False) -> Float[np.ndarray, " m"]:
+        """NaN for a missing cell. With `booleans`, words for true and false count as 1 and 0."""
+        was_percent = self.field is not None and self.field.percent
+        if self.typed is not None and self.typed.dtype.kind != "M" and not was_percent:
             return self._typed_numbers(self.typed)
-        numbers = self.numerals.parse(self.decimal_mark)
+        numbers, percent = self.numerals.parse(self.decimal_mark), self.numerals.percent
         if self.duration_format:
             numbers = self._seconds(self.duration_format, numbers)
-        if truths:
-            numbers = np.where(np.isnan(numbers), self.truths, numbers)
-        self._refuse_other_units(numbers)
-        self.refuse(self.present & ~np.isfinite(numbers), "true or false" if truths else "a number")
-        return np.take(np.where(self.present, numbers, np.nan), self.text.codes)
-
-    def _refuse_other_units(self, numbers: Float[np.ndarray, " distinct"]) -> None:
-        percent = self.numerals.percent
-        if percent.any() or self._was_percent:  # among 12% and 20%, 15 is not 1500%
-            self.refuse(self.present & ~percent & (np.abs(numbers) > 1), "a percentage with its %")
-        currencies = self.numerals.currencies()
+        if booleans:
+            numbers = np.where(np.isnan(numbers), self.booleans, numbers)
+        if percent.any() or was_percent:  # among 12% and 20%, a bare 15 does not mean 1500%
+            self._refuse(~percent & (np.abs(numbers) > 1), "a percentage with a % sign")
+        currencies = set(self.numerals.currencies())
+        if self.field and self.field.currency:
+            currencies.add(self.field.currency)
         if len(currencies) > 1:
             raise InputError(
                 f"Column {self.name!r} of {self.sheet.source} mixes currencies "
-                f"({', '.join(currencies)}). Convert them to one."
+                f"({', '.join(sorted(currencies))}), or differs from the training data. Use one."
             )
-        if currencies and self.field and self.field.currency not in (None, *currencies):
+        self._refuse(~np.isfinite(numbers), "true or false" if booleans else "a number")
+        return np.take(np.where(self.present, numbers, np.nan), self.text.codes)
+
+    def _typed_numbers(self, column: pd.Series) -> Float[np.ndarray, " m"]:
+        if column.dtype.kind == "m":
+            column = column.dt.total_seconds()
+        numbers = np.array(column.to_numpy(dtype=np.float64, na_value=np.nan))
+        if self.request.missing:
+            numbers[~self.present[self.text.codes]] = np.nan
+        if np.isinf(numbers).any():
+            self._refuse(self.text.isin(("inf", "-inf")), "a finite number")
+        return numbers
+
+    @cached_property
+    def decimal_mark(self) -> str:
+        """`point` or `comma`. It matters only if a cell such as 1.234 is valid with both."""
+        ambiguous = self.numerals.ambiguous & self.present
+        if self.request.decimal or not ambiguous.any():
+            return self.request.decimal or self.numerals.mark or "point"
+        schema, saved = self.request.schema, self.field.decimal if self.field else None
+        # A change to the delimiter that goes with the other mark suggests a different source.
+        other_delimiter = ";" if saved == "point" else ","
+        if schema and saved and not schema.delimiter != self.sheet.delimiter == other_delimiter:
+            marks, fields = self.sheet.decimal_marks, schema.by_name
+            agrees = all(fields[n].decimal in (None, marks[n]) for n in marks if n in fields)
+            mark = saved if agrees else None
+        else:
+            mark = self._infer_decimal_mark(ambiguous, saved)
+        if mark is None:
             raise InputError(
-                f"Column {self.name!r} of {self.sheet.source} is in {currencies[0]}, and the "
-                f"training data was in {self.field.currency}. Convert it."
+                f"{self._describe(ambiguous)} could have a decimal mark or a thousands "
+                "separator. Pass --decimal point or --decimal comma."
             )
+        return mark
+
+    def _infer_decimal_mark(self, ambiguous: Array, saved: str | None) -> str | None:
+        """Infers it from this column, or else from the other columns, or else the file type."""
+        own = self.numerals.mark
+        if (self.numerals.point != self.numerals.comma).sum() >= ambiguous.sum():
+            return own
+        marks = set(self.sheet.decimal_marks.values()) | ({own} if own else set())
+        if len(marks) == 1:
+            return marks.pop()
+        if "comma" in (saved, own) or not self.sheet.assumed_marks:
+            return None
+        cells = self.numerals.bare.filter(ambiguous)
+        return "point" if matches(cells, f"^[^.,]*[{self.sheet.assumed_marks}]").all() else None
 
     @cached_property
     def duration_format(self) -> DurationFormat | None:
-        """For a column that is read as numbers: as in training, or as all its cells show."""
+        """The format saved in training, or else the one that the cells show."""
         if self.request.schema is not None:
             return self.field.duration if self.field else None
         if self.typed is not None:
-            return format_of_seconds(self.numbers()) if self.typed.dtype.kind == "m" else None
-        written = look_like_durations(self.text.values) & self.present
-        if not written.any():
-            return None
-        durations = Durations.of(self.text.values.filter(written))
-        # Among plain numbers, a stray 4:35 is the cell to report. See `_seconds` for fractions.
-        if durations.has_fractions or written.sum() >= self.numerals.either.sum():
-            return durations.infer_format()
+            return "h:mm:ss" if self.typed.dtype.kind == "m" else None
+        are_durations = durations.look_like_durations(self.text.values) & self.present
+        # Among plain numbers, a single 4:35 is an invalid cell and does not set the format.
+        if are_durations.any() and are_durations.sum() >= self.numerals.valid.sum():
+            return durations.infer_format(self.text.values.filter(are_durations))
         return None
 
-    def _seconds(
-        self, written_as: DurationFormat, plain: Float[np.ndarray, " distinct"]
-    ) -> Float[np.ndarray, " distinct"]:
-        durations = Durations.of(self.text.values)
-        if (unclear := durations.ambiguous(written_as) & self.present).any():
+    def _seconds(self, column_format: DurationFormat, numbers: Array) -> Array:
+        ambiguous = durations.are_ambiguous(self.text.values, column_format) & self.present
+        if ambiguous.any():
             raise InputError(
-                f"{self._cell(int(unclear.argmax()))} could start with hours or with minutes. "
-                f"Write it as {written_as}, like the {'training data' if self.field else 'others'}."
+                f"{self._describe(ambiguous)} could start with hours or with minutes. "
+                f"Write it as {column_format}, like the rest of the data."
             )
-        # In training, 5 beside 4:35 could be minutes, but 58.3 beside 1:02.4 is a stopwatch's.
-        in_seconds = (plain == 0) | (durations.has_fractions & (np.abs(plain) < 60))
-        seconds = np.where(in_seconds | bool(self.field), plain, np.nan)
-        seconds = np.where(durations.valid, durations.seconds(written_as), seconds)
-        self.refuse(self.present & np.isnan(seconds), "a duration or a time of day")
+        seconds = durations.to_seconds(self.text.values, column_format)
+        # A model's unit is known to be seconds. In training, 5 next to 4:35 could be minutes.
+        seconds = np.where(
+            np.isnan(seconds) & (bool(self.field) | (numbers == 0)), numbers, seconds
+        )
+        self._refuse(np.isnan(seconds), "a duration or a time of day")
         return seconds
 
     def are_serial_dates(self) -> bool:
-        return bool(self.present.any() and look_like_serials(self.text.values)[self.present].all())
+        are_serials = dates.look_like_serials(self.text.values)[self.present]
+        return bool(len(are_serials) and are_serials.all())
 
     @cached_property
     def times(self) -> Times:
         if self.typed is not None and self.typed.dtype.kind == "M":
             return Times.of(self.typed)
         if self.are_serial_dates():
-            return Times.of(pd.Series(from_serials(self.numbers())))
-        self.refuse(self.present & lack_century(self.text.values), "a date with its century")
+            return Times.of(pd.Series(dates.from_serials(self.numbers())))
+        self._refuse(dates.lack_century(self.text.values), "a date with its century")
         texts, offsets = split_offsets(self.text.values)
-        if self.field and self.field.clock is None:  # formats 1 and 2 let pandas convert to UTC
+        if self.field and self.field.clock is None:  # `parse_dates` then converts to UTC
             texts, offsets = self.text.values, np.zeros_like(offsets)
-        local = parse_dates(texts, self.date_order)
-        self.refuse(self.present & np.isnat(local), "a date")
+        local = dates.parse_dates(texts, self.date_order)
+        self._refuse(np.isnat(local), "a date")
         local[~self.present], offsets[~self.present] = np.datetime64("NaT"), np.nan
         return Times(local[self.text.codes], offsets[self.text.codes])
 
-    def dates(self) -> Array:
-        """In the local time of the training data."""
-        clock = self.field.clock if self.field else self.times.clock
-        if clock is None:
-            return self.times.on(Clock(offsets=(0,)))
-        if (unclear := self.times.ambiguous(clock)).any():
+    def local_times(self) -> Array:
+        """The dates, in the local time of the training data."""
+        clock = (self.field.clock or Clock(offsets=(0,))) if self.field else self.times.clock
+        if len(clock.offsets) != 1 and (rows := self.times.has_new_offset(clock)).any():
+            cell = np.arange(len(self.present)) == self.text.codes[rows.argmax()]
             raise InputError(
-                f"{self._cell(self.text.codes[unclear.argmax()])} cannot be converted to the "
-                f"local time of the training data, whose times had {clock}. Write it in that "
-                "local time, with no offset."
+                f"{self._describe(cell)} cannot be converted to the local time of the training "
+                f"data, which had {clock}. Write it in that local time, without an offset."
             )
-        return self.times.on(clock)
-
-    def assumptions(self) -> Iterator[Advice]:
-        """What had to be assumed about new cells that are written unlike the training data."""
-        assert self.field
-        column = f"Column {self.name!r} of {self.sheet.source}"
-        is_written_number = self.field.kind == "number" and self.typed is None
-        if is_written_number and not self.field.percent and self.numerals.percent.any():
-            message = "has percentages, and the training data had none. 12% is read as 0.12."
-            yield Advice("percent", f"{column} {message}")
-        if (clock := self.field.clock) is None:
-            return
-        if count := int(self.times.assumed_utc(clock).sum()):
-            message = "with no offset, taken to be in UTC like the training data."
-            yield Advice("time-zone", f"{column} has {counted(count, 'time')} {message}")
-        if count := int(self.times.daylight_saving(clock).sum()):
-            message = f"with an offset an hour from training's {clock}, taken for daylight saving."
-            yield Advice("time-zone", f"{column} has {counted(count, 'time')} {message}")
+        return self.times.to_local(clock)
 
     @cached_property
     def date_order(self) -> str | None:
-        """By the option, or as in training, or as the cells show. None if no cell needs one."""
+        """From the option, from training or from the cells. None if no cell needs an order."""
         values = self.text.values
-        if self.request.dates or not needs_order(values).any():
+        if self.request.dates or not dates.needs_order(values).any():
             return self.request.dates
-        shown, unclear = shown_order(values), reads_two_ways(values)
-        if not unclear.any():
-            return shown
+        inferred, ambiguous = dates.infer_order(values), dates.are_ambiguous(values)
+        if not ambiguous.any():
+            return inferred
         saved = self.field.dates if self.field else "by-file"
-        if saved == "by-file":  # those who write 1.2.2024 nearly all put the day first
-            order = shown or ("day-first" if are_dotted(values) else None)
+        if saved == "by-file":  # nearly every locale that writes 1.2.2024 puts the day first
+            order = inferred or ("day-first" if dates.are_dotted(values) else None)
         else:
-            order = None if saved and shown and saved != shown else saved or shown
+            order = None if saved and inferred and saved != inferred else saved or inferred
         if order is None:
-            conflict = f" Training's dates were {saved}, and others here are {shown}." * bool(shown)
+            conflict = f" Training dates were {saved}, but others here are {inferred}."
             raise InputError(
-                f"{self._cell(int(unclear.argmax()))} could have its day or its month first."
-                f"{conflict} Give --dates day-first or --dates month-first."
+                f"{self._describe(ambiguous)} could have the day or the month first."
+                f"{conflict if inferred else ''} Pass --dates day-first or --dates month-first."
             )
         return order
 
+    @property
+    def are_numbers(self) -> bool:
+        return bool(self.numerals.valid[self.present].all())
+
     @cached_property
     def spellings(self) -> list[str]:
-        """Each distinct cell as a category. Numbers lose their file's style: 2,50 is 2.50."""
+        """Each distinct cell as a category name. Numbers are normalised: 2,50 becomes 2.50."""
         spellings: list[str] = self.text.values.to_pylist()
         numeric = self.field.numeric if self.field else self.are_numbers
         if not (numeric and matches(self.text.values, GROUPING).any()):
@@ -231,25 +242,21 @@ class Cells:
             for text, plain in zip(spellings, digits, strict=True)
         ]
 
-    @property
-    def are_numbers(self) -> bool:
-        return bool(self.numerals.either[self.present].all())
-
-    def categories(self, present: Bool[np.ndarray, " distinct"] | None = None) -> Categories:
-        """Spellings of one value become one category, under the commonest of them."""
+    def categories(self, present: Array | None = None) -> pd.Categorical[Any]:
+        """Spellings of one value become one category, named after the most common spelling."""
         present = ~self.declared_missing if present is None else present
-        places: dict[str, int] = {}
+        code_of_key: dict[str, int] = {}
         names: list[str] = []
         codes = np.full(len(present), -1)
         for index in np.argsort(-self.text.counts, kind="stable").tolist():
             if present[index] and (key := value_key(self.spellings[index])):
-                codes[index] = places.setdefault(key, len(places))
-                if len(places) > len(names):
-                    names.append(tidy(self.spellings[index]))
+                codes[index] = code_of_key.setdefault(key, len(code_of_key))
+                if len(code_of_key) > len(names):
+                    names.append(normalize(self.spellings[index]))
         return pd.Categorical.from_codes(codes[self.text.codes], pd.Index(names, dtype=object))
 
     def as_field(self, kind: Kind) -> Field:
-        """The record of how these cells were read, for a model to keep."""
+        """Records how these cells were read, so that a model can read new data alike."""
         if kind == "date":
             order = self.date_order if self.typed is None else None
             return Field(self.name, kind, dates=order, clock=self.times.clock)
@@ -257,20 +264,13 @@ class Cells:
         if kind != "number" and not numeric:
             return Field(self.name, kind)
         percent = self.typed is None and bool(self.numerals.percent.any())
+        field = Field(self.name, kind, self._mark_to_save(), percent=percent, numeric=numeric)
         if numeric:
-            return Field(self.name, kind, self._mark_to_keep, percent=percent, numeric=True)
-        currencies = self.numerals.currencies() if self.typed is None else []
-        return Field(
-            self.name,
-            kind,
-            self._mark_to_keep,
-            percent=percent,
-            currency=currencies[0] if currencies else None,
-            duration=self.duration_format,
-        )
+            return field
+        currency = min(self.numerals.currencies(), default=None) if self.typed is None else None
+        return replace(field, currency=currency, duration=self.duration_format)
 
-    @property
-    def _mark_to_keep(self) -> str | None:
+    def _mark_to_save(self) -> str | None:
         if self.request.decimal or self.typed is not None:
             return self.request.decimal or "point"
         if self.numerals.mark or (self.numerals.ambiguous & self.present).any():
@@ -278,88 +278,45 @@ class Cells:
         marks = set(self.sheet.decimal_marks.values())
         if len(marks) == 1:
             return marks.pop()
-        return "point" if self.sheet.read_as_point else None
+        return "point" if self.sheet.assumed_marks else None
 
-    def refuse(self, strays: Bool[np.ndarray, " distinct"], kind: str) -> None:
-        if not strays.any():
+    def warnings(self, field: Field) -> Iterator[Advice]:
+        """Reports what had to be assumed in order to read these cells as `field`."""
+        column, clock = f"Column {self.name!r} of {self.sheet.source}", field.clock
+        is_parsed_number = field.kind == "number" and self.typed is None
+        if is_parsed_number and not field.percent and self.numerals.percent.any():
+            message = "has percentages, but the training data had none. 12% is read as 0.12."
+            yield Advice("percent", f"{column} {message}")
+        if clock is None or clock.zone or not clock.has_time:
             return
-        stray = int(self.text.codes[strays[self.text.codes].argmax()])
-        count = int(self.text.counts[strays].sum())
-        others = f", nor are {count - 1:,} more of its cells" if count > 1 else ""
-        if self.numerals.either[stray] and kind == "a number":
-            kind = "a finite number with the decimal mark of the others"
-        declare = " If the column holds codes, name it in --categories."
-        raise InputError(
-            f"{self._cell(stray)} is not {kind}{others}. Correct it, or give --missing "
-            f"{self._shown(stray)} if it means no value.{declare * (self.request.schema is None)}"
-        )
-
-    @property
-    def _was_percent(self) -> bool:
-        return self.field is not None and self.field.percent
-
-    def _typed_numbers(self, column: pd.Series) -> Float[np.ndarray, " m"]:
-        if column.dtype.kind == "m":
-            column = column.dt.total_seconds()
-        numbers = np.array(column.to_numpy(dtype=np.float64, na_value=np.nan))
-        if self.request.missing:
-            numbers[~self.present[self.text.codes]] = np.nan
-        if np.isinf(numbers).any():
-            self.refuse(self.text.among(("inf", "-inf")) & self.present, "a finite number")
-        return numbers
-
-    @cached_property
-    def decimal_mark(self) -> str:
-        """It matters only where a cell such as 1.234 could be read with either."""
-        unclear = self.numerals.ambiguous & self.present
-        if self.request.decimal or not unclear.any():
-            return self.request.decimal or self.numerals.mark or "point"
-        saved = self._saved_mark
-        if saved and self._is_styled_like_training(saved):
-            mark = None if self._contradicts_training else saved
+        times = self.times
+        if clock.offsets == (0,):
+            rows = ~times.has_offset & ~np.isnat(times.local)
+            assumption = "without an offset, assumed to be in UTC like the training data"
+        elif len(clock.offsets) > 2:
+            rows, assumption = times.offsets == 0, "in UTC among other offsets, used as local time"
         else:
-            mark = self._mark_shown(unclear, saved)
-        if mark is None:
-            raise InputError(
-                f"{self._cell(int(unclear.argmax()))} could have a decimal mark or a thousands "
-                "separator. Give --decimal point or --decimal comma."
-            )
-        return mark
+            rows = times.has_new_offset(clock)
+            assumption = f"at another offset, converted to {clock} regardless of daylight saving"
+        if count := int(rows.sum()):
+            yield Advice("time-zone", f"{column} has {counted(count, 'time')} {assumption}.")
 
-    @property
-    def _saved_mark(self) -> str | None:
-        return self.field.decimal if self.field else None
-
-    def _is_styled_like_training(self, saved: str) -> bool:
-        """A change to the delimiter that goes with the other mark tells of another source."""
-        assert self.request.schema
-        other = ";" if saved == "point" else ","
-        return self.sheet.delimiter != other or self.request.schema.delimiter == other
-
-    @property
-    def _contradicts_training(self) -> bool:
-        assert self.request.schema
-        fields = self.request.schema.by_name
-        shown = self.sheet.decimal_marks.items()
-        return any(
-            fields[name].decimal not in (None, mark) for name, mark in shown if name in fields
+    def _refuse(self, invalid: Bool[np.ndarray, " distinct"], expected: str) -> None:
+        """Raises an error if any cell that has a value is marked as invalid."""
+        invalid = invalid & self.present
+        if not invalid.any():
+            return
+        row, count = int(invalid[self.text.codes].argmax()), int(self.text.counts[invalid].sum())
+        others = f", nor are {count - 1:,} more of its cells" if count > 1 else ""
+        if self.numerals.valid[self.text.codes[row]] and expected == "a number":
+            expected = "a finite number with the same decimal mark as the others"
+        hint = "" if self.request.schema else " If the column holds codes, name it in --categories."
+        raise InputError(
+            f"{self._describe(invalid)} is not {expected}{others}. Correct it, or pass --missing "
+            f"{self.text.cell(row)[:60]!r} if it marks a missing value.{hint}"
         )
 
-    def _mark_shown(self, unclear: Bool[np.ndarray, " distinct"], saved: str | None) -> str | None:
-        """By the column's own cells, or else the other columns, or the kind of file."""
-        own = self.numerals.mark
-        if (self.numerals.point != self.numerals.comma).sum() >= unclear.sum():
-            return own
-        marks = set(self.sheet.decimal_marks.values()) | ({own} if own else set())
-        if len(marks) == 1:
-            return marks.pop()
-        lone = "" if saved == "comma" else self.sheet.read_as_point
-        assumed = matches(self.numerals.bare.filter(unclear), f"^[^.,]*[{lone}]" if lone else "^$")
-        return "point" if own != "comma" and assumed.all() else None
-
-    def _cell(self, value: int) -> str:
-        row = int((self.text.codes == value).argmax())
-        return f"{self.sheet.where(row)}: {self._shown(value)} in column {self.name!r}"
-
-    def _shown(self, value: int) -> str:
-        return repr(self.text.values[value].as_py()[:60])
+    def _describe(self, marked: Bool[np.ndarray, " distinct"]) -> str:
+        """The location and text of the first marked cell."""
+        row = int(marked[self.text.codes].argmax())
+        return f"{self.sheet.locate(row)}: {self.text.cell(row)[:60]!r} in column {self.name!r}"

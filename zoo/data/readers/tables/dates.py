@@ -1,4 +1,4 @@
-"""Dates as people write them."""
+"""Parses dates in their common written forms."""
 
 import numpy as np
 import pandas as pd
@@ -48,7 +48,7 @@ def lack_century(cells: pa.Array) -> Bool[np.ndarray, " n"]:
 
 
 def look_like_serials(cells: pa.Array) -> Bool[np.ndarray, " n"]:
-    """A spreadsheet's count of days, from 1927 to 2064, as a date with no format shows."""
+    """Spreadsheet serial dates, which count days, from 1927 to 2064."""
     return matches(cells, r"^[1-5]\d{4}([.,]\d+)?$")
 
 
@@ -61,15 +61,15 @@ def needs_order(cells: pa.Array) -> Bool[np.ndarray, " n"]:
     return matches(cells, _YEAR_LAST)
 
 
-def shown_order(cells: pa.Array) -> str | None:
-    """The order that more of the cells demand, if any does."""
+def infer_order(cells: pa.Array) -> str | None:
+    """The order of day and month that most cells require, or None if no cell requires one."""
     first, second = _first_two(cells)
     if not ((first > 12) | (second > 12)).any():
         return None
     return "day-first" if (first > 12).sum() >= (second > 12).sum() else "month-first"
 
 
-def reads_two_ways(cells: pa.Array) -> Bool[np.ndarray, " n"]:
+def are_ambiguous(cells: pa.Array) -> Bool[np.ndarray, " n"]:
     first, second = _first_two(cells)
     return np.asarray((first != second) & (first <= 12) & (second <= 12))
 
@@ -88,7 +88,7 @@ def _first_two(cells: pa.Array) -> Int[np.ndarray, "2 n"]:
 
 
 def parse_dates(cells: pa.Array, order: str | None) -> Array:
-    """datetime64, in UTC where a cell names its zone; NaT where a cell is no date."""
+    """datetime64, in UTC where a cell names its zone; NaT where a cell is not a date."""
     iso = cells
     for pattern, replacement in (
         (_MONTH_AND_YEAR, r"\2-\1-01"),
@@ -107,8 +107,8 @@ def parse_dates(cells: pa.Array, order: str | None) -> Array:
     named = matches(cells, _MONTH_NAME)
     numeric = look_like_dates(cells) & ~named
     for chosen, layout in ((named, "mixed"), *((numeric, layout) for layout in _FORMATS)):
-        if (left := chosen & np.isnat(dates)).any():
-            texts = iso.filter(left).to_pandas()
+        if (unparsed := chosen & np.isnat(dates)).any():
+            texts = iso.filter(unparsed).to_pandas()
             parsed = pd.to_datetime(texts, format=layout, errors="coerce", utc=True)
-            dates[left] = parsed.dt.tz_localize(None).to_numpy()
+            dates[unparsed] = parsed.dt.tz_localize(None).to_numpy()
     return dates

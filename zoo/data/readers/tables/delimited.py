@@ -1,4 +1,4 @@
-"""The rows of a CSV, TSV or similar file."""
+"""Reads the rows of a CSV, TSV or similar file."""
 
 import codecs
 import csv
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zoo.data.limits import MOST_TABLE_BYTES
+from zoo.data.limits import MAX_TABLE_BYTES
 from zoo.data.readers.request import Request
 from zoo.data.readers.tables.header import NumberedRow, count_known, known_names
 from zoo.data.readers.tables.numbers import is_number
@@ -22,8 +22,8 @@ _ONE_COLUMN = "\x1f"
 # Ties go to the first: a file with tabs or semicolons may well have a comma in every number.
 _DELIMITERS = ("\t", ";", "|", ",", " ", _ONE_COLUMN)
 _SEPARATOR_HINT = re.compile(r"sep=.\s*")  # a first line that is meant for Excel
-_LONGEST_LINE = 2**24
-_ENCODING_CURE = (
+_MAX_LINE_LENGTH = 2**24
+_ENCODING_FIX = (
     "Name its encoding: --encoding cp1252 for Excel's plain CSV in Western languages, or "
     '--encoding utf-16 for its "Unicode Text". Or save it as "CSV UTF-8".'
 )
@@ -58,13 +58,13 @@ _DIALECTS = (
 
 
 def find_dialect(first_lines: Iterable[str], request: Request) -> Dialect:
-    """The one that shows the expected column names, and then gives the most rows of one length."""
+    """Prefers the dialect that shows the expected names, then the most rows of equal length."""
     sample = [line.strip("\r\n ") for line in first_lines if line.strip()]
     known = known_names(request)
     all_quoted = all(re.fullmatch(r'"(?:[^"]|"")*+"', line) for line in sample)
     has_single_quotes = any(re.search(r"(^|[,; ])'[^']+'([,; ]|$)", line) for line in sample)
 
-    def merit(dialect: Dialect) -> tuple[int, float]:
+    def score(dialect: Dialect) -> tuple[int, float]:
         rows: list[list[str]] = []
         possible = all_quoted if dialect.requoted else dialect.quote == '"' or has_single_quotes
         with suppress(csv.Error):  # reported, with its line, when the file is read
@@ -82,7 +82,7 @@ def find_dialect(first_lines: Iterable[str], request: Request) -> Dialect:
             return 0, 0  # one column of numbers such as "1,5"
         return names, count - 0.25 * any(map(_holds_several_numbers, rows[-1]))
 
-    return max(_DIALECTS, key=merit)
+    return max(_DIALECTS, key=score)
 
 
 def _holds_several_numbers(cell: str) -> bool:
@@ -90,7 +90,7 @@ def _holds_several_numbers(cell: str) -> bool:
 
 
 def with_row_names(first_lines: list[str], dialect: Dialect) -> list[str]:
-    """R's `write.table` starts each row with its name, and gives that column no header."""
+    """R's `write.table` starts each row with its name, with no header for that column."""
     rows: list[list[str]] = []
     with suppress(csv.Error):
         rows.extend(filter(None, dialect.reader(first_lines, strict=False)))
@@ -116,7 +116,7 @@ def delimited_rows(lines: Iterable[str], dialect: Dialect, path: Path) -> Iterat
     line = 1
     try:
         for cells in reader:
-            if reader.line_num > line and _swallows_rows(cells, dialect.delimiter):
+            if reader.line_num > line and _joins_rows(cells, dialect.delimiter):
                 raise InputError(
                     f"{path}, line {line}: a quotation mark makes one cell of the rows down to "
                     f'line {reader.line_num}. Remove it, or write a lone " as """".'
@@ -130,8 +130,8 @@ def delimited_rows(lines: Iterable[str], dialect: Dialect, path: Path) -> Iterat
         ) from error
 
 
-def _swallows_rows(cells: list[str], delimiter: str) -> bool:
-    """Whether stray quotes, such as ditto marks, joined lines that are each a row in itself."""
+def _joins_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether stray quotes, such as ditto marks, joined lines that are each a complete row."""
     rows = [line.split(delimiter) for line in delimiter.join(cells).splitlines() if line]
     suspect = len(rows) > 2 or any(cell.startswith(delimiter) for cell in cells)
     if not suspect or len(cells) < 3 or any(len(row) != len(cells) for row in rows):
@@ -144,26 +144,26 @@ def text_lines(path: Path, encoding: str) -> Generator[str]:
     try:
         if path.is_file():  # a pipe can be read only once
             with opener(path, "rb") as packed:
-                packed.seek(MOST_TABLE_BYTES)
+                packed.seek(MAX_TABLE_BYTES)
                 if packed.read(1):
                     raise InputError(
-                        f"{path} holds more than the limit of {MOST_TABLE_BYTES // 2**30} GiB of "
-                        "text. Save it as Parquet, or use a part of it."
+                        f"{path} holds more than the limit of {MAX_TABLE_BYTES // 2**30} GiB of "
+                        "text. Save it as Parquet, or use a subset of it."
                     )
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         with opener(path, "rt", encoding=codec, newline="") as file:
-            for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
+            for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE_LENGTH), ""), 1):
                 if "\0" in line:
                     raise InputError(
                         f"{path}, line {number} holds NUL bytes: it is damaged, or is not "
-                        f"{encoding} text. {_ENCODING_CURE}"
+                        f"{encoding} text. {_ENCODING_FIX}"
                     )
-                if len(line) == _LONGEST_LINE:
+                if len(line) == _MAX_LINE_LENGTH:
                     raise InputError(f"{path}, line {number} is too long to be a row of a table.")
                 yield "\n" if number == 1 and _SEPARATOR_HINT.fullmatch(line) else line
     except LookupError as error:
-        raise InputError(f"There is no text encoding {encoding!r}. {_ENCODING_CURE}") from error
+        raise InputError(f"There is no text encoding {encoding!r}. {_ENCODING_FIX}") from error
     except UnicodeError as error:
-        raise InputError(f"{path} is not {encoding} text. {_ENCODING_CURE}") from error
+        raise InputError(f"{path} is not {encoding} text. {_ENCODING_FIX}") from error
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {error}.") from error

@@ -1,115 +1,70 @@
-"""Durations and times of day, as seconds: 4:35, 1:23:45, 2 days 3:00:00, 6:30 PM, 18.00.00."""
+"""Parses durations and times of day as seconds: 4:35, 1:23:45, 2 days 3:00:00, 6:30 PM."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
+import re
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from jaxtyping import Bool, Float
 
 from zoo.data.readers.tables.numbers import matches
 from zoo.data.schema import DurationFormat
 
-_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 DOTTED_TIME = r"([01]?\d|2[0-3])\.([0-5]\d)\.([0-5]\d)"
 _DURATION = (
-    r"(?i)^(?:(?P<days>-?\d+) days?,? )?(?P<sign>[-+−]?)"
-    r"(?P<first>\d+):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?(?:[.,](?P<fraction>\d+))?"
-    r"(?:\pZ?(?P<half>[ap])\.?m\.?)?$"
+    r"(?i)^(?:(-?\d+) days?,? )?([-+−]?)(\d+):([0-5]\d)(?::([0-5]\d))?(?:[.,](\d+))?"
+    "(?:[ \u00a0\u202f]?([ap])\\.?m\\.?)?$"
 )
-
-
-@dataclass(frozen=True)
-class Durations:
-    """Cells of text in their parts. A part that a cell lacks is NaN."""
-
-    days: Float[np.ndarray, " n"]
-    sign: Float[np.ndarray, " n"]
-    first: Float[np.ndarray, " n"]
-    second: Float[np.ndarray, " n"]
-    third: Float[np.ndarray, " n"]
-    fraction: Float[np.ndarray, " n"]
-    is_time_of_day: Bool[np.ndarray, " n"]
-    """Written with AM, PM or dots, as no duration is."""
-
-    @classmethod
-    def of(cls, cells: pa.Array) -> Durations:
-        dotted = matches(cells, f"^{DOTTED_TIME}$")
-        with_colons = pc.if_else(dotted, pc.replace_substring(cells, ".", ":"), cells)
-        parts = pc.extract_regex(with_colons, _DURATION)
-
-        def text(name: str) -> pa.Array:
-            return pc.struct_field(parts, name).fill_null("")
-
-        def number(name: str) -> Float[np.ndarray, " n"]:
-            digits = pc.if_else(pc.equal(text(name), ""), None, text(name))
-            return np.array(pc.cast(digits, pa.float64()).fill_null(np.nan))
-
-        first, has_half = number("first"), matches(text("half"), ".")
-        on_24_hours = np.where(first <= 12, first % 12 + 12 * matches(text("half"), "[pP]"), np.nan)
-        return cls(
-            days=number("days"),
-            sign=np.where(matches(text("sign"), "[-−]"), -1.0, 1.0),
-            first=np.where(has_half, on_24_hours, first),
-            second=number("second"),
-            third=number("third"),
-            fraction=number("fraction") / 10.0 ** np.asarray(pc.utf8_length(text("fraction"))),
-            is_time_of_day=dotted | has_half,
-        )
-
-    @property
-    def valid(self) -> Bool[np.ndarray, " n"]:
-        return np.asarray(~np.isnan(self.first))
-
-    @property
-    def has_fractions(self) -> bool:
-        return not np.isnan(self.fraction).all()
-
-    @property
-    def _has_hours(self) -> Bool[np.ndarray, " n"]:
-        return np.asarray(~np.isnan(self.third) | ~np.isnan(self.days) | self.is_time_of_day)
-
-    @property
-    def _could_be_time_of_day(self) -> Bool[np.ndarray, " n"]:
-        return np.asarray((self.first <= 24) & np.isnan(self.fraction))
-
-    def infer_format(self) -> DurationFormat:
-        """The format of a whole training column."""
-        if self.is_time_of_day.any():
-            return "time of day"
-        as_hours = self.seconds("time of day")
-        long, short = as_hours[self._has_hours], as_hours[self.valid & ~self._has_hours]
-        if not len(short):
-            return format_of_seconds(long)
-        if not self._could_be_time_of_day[self.valid].all():
-            return "[h:]m:ss"
-        if not len(long):
-            return "m:ss"
-        # Beside 3:44:10 and 3:50:02, 3:45 may well lack its seconds, and `ambiguous` reports it.
-        return "h:mm:ss" if long.min() <= np.median(short) <= long.max() else "[h:]m:ss"
-
-    def ambiguous(self, written_as: DurationFormat) -> Bool[np.ndarray, " n"]:
-        """Cells that the format does not settle, whose two readings differ sixtyfold."""
-        if written_as == "h:mm:ss":  # 18:00 may lack its seconds or its hours
-            return np.asarray(self._could_be_time_of_day & ~self._has_hours)
-        if written_as == "m:ss":  # a spreadsheet saves training's 18:00 as 18:00:00
-            return np.asarray(self.is_time_of_day | ((self.first > 0) & (self.third == 0)))
-        return np.zeros(len(self.first), bool)
-
-    def seconds(self, written_as: DurationFormat) -> Float[np.ndarray, " n"]:
-        """NaN where a cell is no duration."""
-        unit = np.where(self._has_hours | (written_as == "time of day"), _MINUTE, 1)
-        fraction = np.nan_to_num(self.fraction) * np.where(np.isnan(self.third), unit, 1)
-        seconds = unit * (60 * self.first + self.second) + np.nan_to_num(self.third) + fraction
-        return np.asarray(_DAY * np.nan_to_num(self.days) + self.sign * seconds)
-
-
-def format_of_seconds(seconds: Float[np.ndarray, " n"]) -> DurationFormat:
-    """Where all are under an hour, 4:35 can only be minutes and seconds."""
-    return "h:mm:ss" if (np.abs(seconds) >= _HOUR).any() else "[h:]m:ss"
+_TIME_OF_DAY = rf"(?i)^{DOTTED_TIME}$|[ap]\.?m\.?$"
+_TWO_PARTS = r"^[-+−]?\d+:\d\d([.,]\d+)?$"
 
 
 def look_like_durations(cells: pa.Array) -> Bool[np.ndarray, " n"]:
     return matches(cells, f"{_DURATION}|^{DOTTED_TIME}$")
+
+
+def infer_format(durations: pa.Array) -> DurationFormat:
+    """The format of a training column, which decides what a two-part cell such as 4:35 means."""
+    if matches(durations, _TIME_OF_DAY).any():
+        return "time of day"
+    is_short, seconds = matches(durations, _TWO_PARTS), to_seconds(durations, "time of day")
+    short, long = seconds[is_short], seconds[~is_short]
+    if not len(short):
+        return "h:mm:ss"
+    if seconds.max() > 86_400 or matches(durations, "[.,]").any():  # not times of day
+        return "[h:]m:ss"
+    if not len(long):
+        return "m:ss"
+    # Among 3:44:10 and 3:50:02, the cell 3:45 may only lack its seconds, so it is ambiguous.
+    return "h:mm:ss" if long.min() <= np.median(short) <= long.max() else "[h:]m:ss"
+
+
+def are_ambiguous(cells: pa.Array, column_format: DurationFormat) -> Bool[np.ndarray, " n"]:
+    """Marks the durations in a form that the format lacks. They could be misread sixtyfold."""
+    is_short = matches(cells, _TWO_PARTS)
+    if column_format == "m:ss":
+        return np.asarray(look_like_durations(cells) & ~is_short)
+    return np.asarray(is_short & (column_format == "h:mm:ss"))
+
+
+def to_seconds(cells: pa.Array, column_format: DurationFormat) -> Float[np.ndarray, " n"]:
+    """NaN where a cell is not a duration."""
+    return np.array([_parse(cell, column_format) for cell in cells.to_pylist()], float)
+
+
+def _parse(cell: str, column_format: DurationFormat) -> float:
+    if is_dotted := re.fullmatch(DOTTED_TIME, cell):
+        cell = ":".join(is_dotted.groups())
+    if not (match := re.match(_DURATION, cell)):
+        return np.nan
+    days, sign, first, second, third, fraction, am_or_pm = match.groups("")
+    lead = int(first)
+    if am_or_pm:
+        if lead > 12:
+            return np.nan
+        lead = lead % 12 + (12 if am_or_pm in "pP" else 0)
+    if third:
+        seconds = 3600 * lead + 60 * int(second) + float(f"{third}.{fraction}")
+    else:
+        unit = 60 if days or am_or_pm or column_format == "time of day" else 1
+        seconds = unit * (60 * lead + float(f"{second}.{fraction}"))
+    return 86_400 * int(days or 0) + (-seconds if sign in ("-", "−") else seconds)

@@ -1,4 +1,4 @@
-"""Where a table starts in its file, and whether its first row holds names or data."""
+"""Finds where a table starts in its file, and whether its first row is a header."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ SAMPLE_ROWS = 100
 
 
 def known_names(request: Request) -> set[str]:
-    """Names that the header should hold. A number is no evidence: data holds numbers too."""
+    """Names expected in the header. Numbers are excluded, since data rows hold numbers too."""
     names = [*request.target, *request.columns, *request.drop, *request.categories]
     if request.schema is not None:
         names += request.schema.columns
@@ -30,7 +30,7 @@ def count_known(cells: Sequence[str], known: set[str]) -> int:
 def find_start(rows: Sequence[list[str]], source: str, request: Request) -> tuple[int, bool]:
     """The index of the table's first row, below any title, and whether that row is a header."""
     known = known_names(request)
-    filled = list(map(_filled, rows))
+    filled = list(map(_count_filled, rows))
     full = [index for index, count in enumerate(filled) if 2 * count > max(filled)]
     if request.header is not False:
         named = [count_known(row, known) for row in rows]
@@ -41,7 +41,7 @@ def find_start(rows: Sequence[list[str]], source: str, request: Request) -> tupl
 
     width = Counter(map(len, rows)).most_common(1)[0][0]
     start = next((i for i in full if len(rows[i]) == width), full[0])
-    if any(map(is_number, rows[start])):  # so the row of another length above it is no title
+    if any(map(is_number, rows[start])):  # so a row of another length above it is not a title
         start = full[0]
     if request.header or (request.header is None and _is_header(rows[start], source, request)):
         return start, True
@@ -62,7 +62,7 @@ def _is_header(cells: Sequence[str], source: str, request: Request) -> bool:
 
     if not numbers:
         return True
-    # Numbers can be names, as years are, but then they are whole and they differ.
+    # Numbers can be names, as years are, but then they are distinct integers.
     if len(set(numbers)) < len(numbers) or not all(map(str.isdigit, numbers)):
         return False
     positions = {str(number + 1) for number in range(len(first))}
@@ -70,24 +70,24 @@ def _is_header(cells: Sequence[str], source: str, request: Request) -> bool:
         return True
     if request.target and set(request.target) <= set(first):
         raise InputError(
-            f"The first row of {source} ({', '.join(first[:6])}) could be names or data. Give "
+            f"The first row of {source} ({', '.join(first[:6])}) could be names or data. Pass "
             "--header if it names the columns, or --no-header to number them 1, 2, …"
         )
     return False
 
 
 def _is_title(cells: Sequence[str], rows: Sequence[list[str]], width: int) -> bool:
-    """Above data with no header, a title must be told from a row that has gaps."""
+    """Distinguishes a title above headerless data from a row with missing cells."""
     text = cells[0].strip()
-    if _filled(cells) > 1 or is_number(text):
+    if _count_filled(cells) > 1 or is_number(text):
         return False
     is_phrase = " " in text and sum(row[0].strip() == text for row in rows) == 1
     return len(cells) < width or (is_phrase and width > 2)
 
 
-def _filled(cells: Sequence[str]) -> int:
+def _count_filled(cells: Sequence[str]) -> int:
     return sum(map(bool, map(str.strip, cells)))
 
 
 def _mostly_numbers(cells: Sequence[str]) -> bool:
-    return 2 * sum(map(is_number, cells)) > _filled(cells)
+    return 2 * sum(map(is_number, cells)) > _count_filled(cells)

@@ -1,4 +1,4 @@
-"""What a column of training data holds, where the user has not said."""
+"""Infers the kind of each training column, and whether to leave it out."""
 
 import re
 
@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 from jaxtyping import Bool, Float
 
 from zoo.data.limits import FEW_VALUES
-from zoo.data.matching import is_named_id, value_key, words_of
+from zoo.data.matching import is_id_name, value_key, words_of
 from zoo.data.readers.tables.cells import Cells
-from zoo.data.readers.tables.dates import look_like_dates, parse_dates, shown_order
+from zoo.data.readers.tables.dates import infer_order, look_like_dates, parse_dates
 from zoo.data.readers.tables.durations import look_like_durations
 from zoo.data.readers.tables.numbers import matches
 from zoo.data.schema import Kind
@@ -35,39 +35,39 @@ def infer_kind(cells: Cells) -> Kind:
             return "number"
 
     present = cells.present
-    # Two different signs for no value, with no number or date beside them, may each mean something.
-    signs = int((~present).sum() - max(cells.declared_missing.sum() - 1, 0))
+    # Without numbers or dates, two different missing-value markers may be two categories.
+    markers = int((~present).sum() - max(cells.declared_missing.sum() - 1, 0))
     if not present.any():
-        return "category" if signs > 1 else "number"
-    dates, numbers = look_like_dates(cells.text.values), cells.numerals.either
+        return "category" if markers > 1 else "number"
+    dates, numbers = look_like_dates(cells.text.values), cells.numerals.valid
     if _are_durations(cells):
         return "number"
     if dates[present].all():
         return "date"
     if numbers[present].all():
         return "category" if _would_merge(cells) else "number"
-    truths = cells.truths[present]
-    is_truth = ~np.isnan(cells.truths) | cells.text.among(("0", "1"))
-    are_codes = cells.text.among(("y", "n")).any() and cells.text.among(("t", "f")).any()
-    if is_truth[present].all() and not np.isnan(truths).all() and not are_codes:
-        return "category" if signs > 1 else "boolean"
-    if _mostly(numbers, cells) or _have_units(cells):
+    booleans = cells.booleans[present]
+    is_boolean = ~np.isnan(cells.booleans) | cells.text.isin(("0", "1"))
+    are_codes = cells.text.isin(("y", "n")).any() and cells.text.isin(("t", "f")).any()
+    if is_boolean[present].all() and not np.isnan(booleans).all() and not are_codes:
+        return "category" if markers > 1 else "boolean"
+    if _mostly_fit(numbers, cells) or _have_units(cells):
         return "number"
-    return "date" if _mostly(dates, cells) else "category"
+    return "date" if _mostly_fit(dates, cells) else "category"
 
 
 def _are_durations(cells: Cells) -> bool:
-    """18.00.00 is a time of day. 18.01.24 could be one too, but a column of such is dates."""
+    """18.00.00 is a time of day. So could 18.01.24 be, but a column of such cells holds dates."""
     values = cells.text.values
     durations = look_like_durations(values) & cells.present
-    if not durations.any() or not _mostly(durations | cells.numerals.either, cells):
+    if not durations.any() or not _mostly_fit(durations | cells.numerals.valid, cells):
         return False
-    are_dates = ~np.isnat(parse_dates(values.filter(cells.present), shown_order(values)))
-    return bool(are_dates.mean() < 0.75)  # about a quarter of all times are dates too
+    are_dates = ~np.isnat(parse_dates(values.filter(cells.present), infer_order(values)))
+    return bool(are_dates.mean() < 0.75)  # about a quarter of all times are also valid dates
 
 
 def _would_merge(cells: Cells) -> bool:
-    """Whether values that recur would become one number, as the versions 1.1 and 1.10 would."""
+    """Whether repeated values would become the same number, as the versions 1.1 and 1.10 would."""
     counts = cells.text.counts[cells.present]
     if len(counts) > max(FEW_VALUES, counts.sum() / 3):
         return False
@@ -82,21 +82,21 @@ def _would_merge(cells: Cells) -> bool:
     return len(plain) <= FEW_VALUES or minors == {""} or {"9", "10"} <= minors
 
 
-def _mostly(fits: Bool[np.ndarray, " distinct"], cells: Cells) -> bool:
-    """Whether the cells that do not fit are typos, to be reported, and not a sign of categories."""
-    good, bad = (cells.text.counts[cells.present & side] for side in (fits, ~fits))
-    if not len(bad) or not len(good):
-        return not len(bad)
-    if len(good) + len(bad) <= FEW_VALUES and bad.min() >= max(3, good.sum() // 50):
+def _mostly_fit(fits: Bool[np.ndarray, " distinct"], cells: Cells) -> bool:
+    """Whether the cells that do not fit are typos to report, and not evidence of categories."""
+    valid, invalid = (cells.text.counts[cells.present & side] for side in (fits, ~fits))
+    if not len(invalid) or not len(valid):
+        return not len(invalid)
+    if len(valid) + len(invalid) <= FEW_VALUES and invalid.min() >= max(3, valid.sum() // 50):
         return False  # a short scale such as 0, 1, 2, 3+
-    if len(good) > FEW_VALUES and 2 * len(bad) <= bad.sum() <= good.sum():
-        return True  # remarks such as <5 come again and again, unlike ticket numbers
-    few_spellings = len(bad) <= 3 and len(good) > len(bad)
-    return bool(few_spellings or bad.sum() <= max(good.sum() // 4, good.sum() > 1))
+    if len(valid) > FEW_VALUES and 2 * len(invalid) <= invalid.sum() <= valid.sum():
+        return True  # annotations such as <5 repeat, unlike ticket numbers
+    few_spellings = len(invalid) <= 3 and len(valid) > len(invalid)
+    return bool(few_spellings or invalid.sum() <= max(valid.sum() // 4, valid.sum() > 1))
 
 
 def _have_units(cells: Cells) -> bool:
-    """As in 12 kg or $2M. They are to be reported: as categories, they would lose their order."""
+    """Detects 12 kg or $2M. These are reported, since as categories they would lose their order."""
     values = cells.text.values.filter(cells.present)
     number = r"^[-+]?(?:[\p{Sc}~≈] ?)?\d[\d.,]* ?"
     if len(values) <= FEW_VALUES or not matches(values, rf"{number}(\D{{1,12}}[23]?)?$").all():
@@ -104,32 +104,34 @@ def _have_units(cells: Cells) -> bool:
     return len(pc.unique(pc.replace_substring_regex(values, number, ""))) <= 3
 
 
-def why_left_out(cells: Cells, kind: Kind) -> str | None:
-    """A network would learn nothing from such a column, or worse, the order of the file."""
+def reason_to_drop(cells: Cells, kind: Kind) -> str | None:
+    """Detects identifiers and free text, from which a network could only memorise rows."""
     name = cells.name
     if not name or re.fullmatch(r"Unnamed: \d+", name):
         return "has no name"
     words = words_of(name)
-    could_count = not _COUNTER_WORDS.isdisjoint(words) or name.lower().endswith("id")
-    could_count = could_count or _ROW_WORDS.issuperset(words or ["unnamed"])
-    could_count = could_count or (not cells.sheet.header and cells.index == 0)
-    if kind in ("date", "boolean") or not (kind == "category" or could_count or is_named_id(name)):
+    may_be_counter = not _COUNTER_WORDS.isdisjoint(words) or name.lower().endswith("id")
+    may_be_counter = may_be_counter or _ROW_WORDS.issuperset(words or ["unnamed"])
+    may_be_counter = may_be_counter or (not cells.sheet.header and cells.index == 0)
+    if kind in ("date", "boolean") or not (
+        kind == "category" or may_be_counter or is_id_name(name)
+    ):
         return None
 
     distinct, filled = int(cells.present.sum()), int(cells.text.counts[cells.present].sum())
-    if is_named_id(name) and 2 * distinct > filled > 1 and not has_fractions(cells):
+    if is_id_name(name) and 2 * distinct > filled > 1 and not has_fractions(cells):
         return "identifier"
     if kind == "category":
         all_differ = filled >= 8 and distinct >= 0.9 * filled
         if all_differ or (distinct > 100 and 2 * distinct > filled):
             return f"identifier or free text: {distinct:,} values in {filled:,} cells"
-    elif could_count and distinct >= 0.9 * filled >= 7:
-        return "row number" if _numbers_rows(cells.numbers(), words) else None
+    elif may_be_counter and distinct >= 0.9 * filled >= 7:
+        return "row number" if _are_row_numbers(cells.numbers(), words) else None
     return None
 
 
-def _numbers_rows(numbers: Float[np.ndarray, " m"], words: list[str]) -> bool:
-    """Rows may since have been deleted or shuffled. The plainer the name, the more is allowed."""
+def _are_row_numbers(numbers: Float[np.ndarray, " m"], words: list[str]) -> bool:
+    """Allows for deleted or shuffled rows, more so if the name is only a word such as "row"."""
     known = numbers[~np.isnan(numbers)]
     if (known % 1).any():
         return False

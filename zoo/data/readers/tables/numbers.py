@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,234.5, 1.234,5, 1 234, $12, (12), 12%."""
+"""Parses formatted numbers: 1,234.5, 1.234,5, 1 234, $12, (12), 12%."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ _CODES = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|ZA
 _CURRENCY = rf"(?:US|CA|AU|NZ|HK|MX|[ACRS])?[$£¥€₹₩₽₺₪₫₱₦฿￥]|{_CODES}|zł|Kč|円|元"
 _SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _PLAIN = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
-# What is taken off a number, in order, to leave its sign, digits and marks.
-_DRESSING = (
+# Substitutions, in order, that leave only a number's sign, digits and separators.
+_CLEANUPS = (
     ("[\u00a0\u2009\u202f]", " "),
     ("[−–]", "-"),
     (rf"^([-+(]?) *(?:{_CURRENCY}) *", r"\1"),
@@ -46,7 +46,7 @@ def is_number(cell: str) -> bool:
     bare = cell.strip()
     if re.match(_PLAIN, bare):
         return True
-    for pattern, replacement in _DRESSING if len(bare) < 64 else ():
+    for pattern, replacement in _CLEANUPS if len(bare) < 64 else ():
         bare = re.sub(pattern, replacement, bare)
     return bool(re.match(_POINT, bare) or re.match(_COMMA, bare))
 
@@ -65,13 +65,13 @@ class Numerals:
         bare = written
         point = matches(bare, _POINT)
         if matches(written.filter(~point), "[0-9]").any():
-            for pattern, replacement in _DRESSING:
+            for pattern, replacement in _CLEANUPS:
                 bare = pc.replace_substring_regex(bare, pattern, replacement)
             point = matches(bare, _POINT)
         return cls(written, bare, point, matches(bare, _COMMA))
 
     @property
-    def either(self) -> Bool[np.ndarray, " n"]:
+    def valid(self) -> Bool[np.ndarray, " n"]:
         return np.asarray(self.point | self.comma)
 
     @property
@@ -83,23 +83,23 @@ class Numerals:
 
     @property
     def mark(self) -> str | None:
-        """The decimal mark that most of the telling cells have."""
-        lead = int(self.point.sum()) - int(self.comma.sum())
-        return None if (self.point == self.comma).all() else "point" if lead >= 0 else "comma"
+        """The decimal mark of most of the unambiguous cells."""
+        majority = int(self.point.sum()) - int(self.comma.sum())
+        return None if (self.point == self.comma).all() else "point" if majority >= 0 else "comma"
 
     @property
     def percent(self) -> Bool[np.ndarray, " n"]:
-        return np.asarray(self.either & matches(self.written, "%"))
+        return np.asarray(self.valid & matches(self.written, "%"))
 
     def currencies(self) -> list[str]:
         if self.bare is self.written:
             return []
-        found = pc.extract_regex(self.written.filter(self.either), f"(?P<sign>{_CURRENCY})")
-        signs = pc.unique(pc.struct_field(found, "sign").drop_null()).to_pylist()
+        extracted = pc.extract_regex(self.written.filter(self.valid), f"(?P<sign>{_CURRENCY})")
+        signs = pc.unique(pc.struct_field(extracted, "sign").drop_null()).to_pylist()
         return sorted({_SYMBOLS.get(sign, sign) for sign in signs})
 
     def digits(self, mark: str) -> pa.Array:
-        """Each number in the plain style, as -1234.50; null for what is none under this mark."""
+        """Each number in the plain style, as -1234.50; null if it is invalid with this mark."""
         digits = pc.if_else(self.point if mark == "point" else self.comma, self.bare, None)
         if matches(self.bare, "[^0-9.eE-]" if mark == "point" else "[^0-9eE-]").any():
             grouping = "," if mark == "point" else "."
@@ -108,13 +108,13 @@ class Numerals:
         return digits
 
     def parse(self, mark: str) -> Float[np.ndarray, " n"]:
-        """NaN where a cell is no number under this mark."""
+        """NaN where a cell is not a number with this decimal mark."""
         numbers = np.array(pc.cast(self.digits(mark), pa.float64()).fill_null(np.nan))
         numbers[self.percent] /= 100
         return numbers
 
     def parse_each(self, mark: str | None) -> Float[np.ndarray, " n"]:
-        """Each cell under the mark that suits it, and under `mark` where both do."""
+        """Parses each cell with the decimal mark that fits it, or with `mark` if both fit."""
         first, second = ("comma", "point") if (mark or self.mark) == "comma" else ("point", "comma")
         numbers = self.parse(first)
         return np.where(np.isnan(numbers), self.parse(second), numbers)

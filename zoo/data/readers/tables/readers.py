@@ -1,4 +1,4 @@
-"""One reader for each kind of table. Each only has to make a `Sheet`."""
+"""One reader per table format. Each builds a `Sheet` and passes it to `to_dataset`."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.dataset import Dataset, Labelling
-from zoo.data.matching import name_key, tidy
+from zoo.data.matching import name_key, normalize
 from zoo.data.readers.request import Request
 from zoo.data.readers.tables.assembly import to_dataset
 from zoo.data.readers.tables.delimited import (
@@ -27,7 +27,7 @@ from zoo.data.readers.tables.sheet import Sheet
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown
 
-# The ARFF library has no dates. As text, they are recognised like those of any table.
+# The ARFF library does not support dates, so they are read as text and parsed later.
 _ARFF_DATE = re.compile(r"""(?i)^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)date\b(.*)""")
 _ARFF_ORDERS = {"day-first": r"\W*d+\W+M", "month-first": r"\W*M+\W+d"}
 
@@ -39,10 +39,10 @@ def read_delimited(path: Path, request: Request) -> Dataset:
         dialect = find_dialect(first, request)
         rows = delimited_rows(chain(with_row_names(first, dialect), lines), dialect, path)
         sheet = to_sheet(rows, str(path), request)
-    # Where no cell tells what 1.234 or 1,234 is, commas between the cells speak for a decimal
-    # point. Spreadsheets write semicolons and tabs with either mark.
+    # If no cell shows the decimal mark, a comma delimiter implies a decimal point. Spreadsheets
+    # write semicolons and tabs with either mark.
     assumed = {",": ".,", ";": "", "\t": "", "|": ""}.get(dialect.delimiter, ".")
-    sheet = replace(sheet, folder=path.parent, delimiter=dialect.delimiter, read_as_point=assumed)
+    sheet = replace(sheet, folder=path.parent, delimiter=dialect.delimiter, assumed_marks=assumed)
     return to_dataset(sheet, request)
 
 
@@ -51,7 +51,7 @@ def read_workbook(path: Path, request: Request) -> Dataset:
 
     with closing(workbook_rows(path, request.part)) as rows:
         sheet = to_sheet(rows, str(path), request, spreadsheet=True)
-    return to_dataset(replace(sheet, folder=path.parent, read_as_point=""), request)
+    return to_dataset(replace(sheet, folder=path.parent, assumed_marks=""), request)
 
 
 def read_parquet(path: Path, request: Request) -> Dataset:
@@ -75,7 +75,7 @@ def read_arff(path: Path, request: Request) -> Dataset:
         with closing(text_lines(path, request.encoding)) as lines:
             content = arff.load(_ARFF_DATE.sub(as_string, line) for line in lines)
     except arff.ArffException as error:
-        raise InputError(f"Cannot read {path} as ARFF: {error} Mend it, or use CSV.") from error
+        raise InputError(f"Cannot read {path} as ARFF: {error} Fix it, or use CSV.") from error
     if len(orders) == 1 and request.dates is None:
         request = replace(request, dates=orders.pop())
     frame = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
@@ -88,7 +88,7 @@ def read_arff(path: Path, request: Request) -> Dataset:
 def from_frame(
     frame: pd.DataFrame, name: str, request: Request, labelling: Labelling | None = None
 ) -> Dataset:
-    """`labelling` is for a table that knows its own target, as the built-in ones do."""
+    """`labelling` sets the default target, as for the built-in tables."""
     sheet = _sheet(frame, name)
     if labelling is None or (request.target and request.target != labelling.names):
         return to_dataset(sheet, request)
@@ -114,7 +114,7 @@ def from_rows(rows: Any, name: str, request: Request) -> Dataset:
 
     cells = rows if isinstance(rows, np.ndarray) else np.array(rows, dtype=object)
     if cells.ndim == 0 or (cells.ndim == 1 and any(np.ndim(cell) for cell in cells)):
-        raise InputError(f"Give {name} as rows of one length, with a cell for each column.")
+        raise InputError(f"Pass {name} as rows of equal length, with one cell per column.")
     if cells.ndim == 1:
         cells = cells[:, None] if len(request.schema.fields) == 1 else cells[None, :]
     flat = cells.reshape(len(cells), cells[0].size if len(cells) else 0)
@@ -122,7 +122,7 @@ def from_rows(rows: Any, name: str, request: Request) -> Dataset:
 
 
 def _from_records(rows: Sequence[Mapping[Any, Any]], name: str, schema: Schema) -> pd.DataFrame:
-    """A row may leave a key out, but not if it has a key that the complete rows do not."""
+    """A row may omit a key, unless it also has an unknown key, which suggests a typo."""
     spelling = {name_key(column): column for column in (*schema.columns, *schema.by_name)}
     keys = dict.fromkeys(key for row in rows for key in row)
     names = {
@@ -130,25 +130,24 @@ def _from_records(rows: Sequence[Mapping[Any, Any]], name: str, schema: Schema) 
     }
     records = [{names[key]: cell for key, cell in row.items()} for row in rows]
     needed = {field.name for field in schema.fields}
-    usual = set(spelling.values()).union(*(row for row in records if needed <= set(row)))
+    known = set(spelling.values()).union(*(row for row in records if needed <= set(row)))
     for number, row in enumerate(records, 1):
-        if strays := [key for key in row if key not in usual]:
+        if unknown_keys := [key for key in row if key not in known]:
             absent = sorted(needed - set(row))
             raise InputError(
                 f"Row {number} of {name} lacks the model's column {absent[0]!r}. "
-                f"{unknown('key', strays[0], absent)}"
+                f"{unknown('key', unknown_keys[0], absent)}"
             )
     return pd.DataFrame(records)
 
 
-def _holds_other_than_text(cells: pd.Series) -> bool:
+def _holds_objects(cells: pd.Series) -> bool:
     return cells.dtype == object and pd.api.types.infer_dtype(cells) != "string"
 
 
 def _sheet(frame: pd.DataFrame, name: str, header: bool = True) -> Sheet:
-    names = [tidy(label) for label in frame.columns]
+    names = [normalize(label) for label in frame.columns]
     columns = [
-        cells.infer_objects() if _holds_other_than_text(cells) else cells
-        for _, cells in frame.items()
+        cells.infer_objects() if _holds_objects(cells) else cells for _, cells in frame.items()
     ]
     return Sheet(name, names, columns, np.arange(1, len(frame) + 1), "row", header)

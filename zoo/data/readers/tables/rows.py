@@ -1,4 +1,4 @@
-"""From rows of text to columns. A row that does not fit is an error, never a shifted column."""
+"""Turns rows of text into columns. A row of the wrong length is an error."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from zoo.data.dataset import BlankRow
-from zoo.data.limits import MOST_COLUMNS
-from zoo.data.matching import tidy
+from zoo.data.limits import MAX_COLUMNS
+from zoo.data.matching import normalize
 from zoo.data.readers.request import Request
 from zoo.data.readers.tables.header import SAMPLE_ROWS, NumberedRow, find_start
 from zoo.data.readers.tables.numbers import is_number
-from zoo.data.readers.tables.sheet import Sheet, Text
+from zoo.data.readers.tables.sheet import Sheet, TextColumn
 from zoo.errors import InputError
 
 _BLOCK_CELLS = 2**18  # held as Python strings at a time
@@ -22,9 +22,9 @@ _BLOCK_CELLS = 2**18  # held as Python strings at a time
 def to_sheet(
     rows: Iterator[NumberedRow], source: str, request: Request, spreadsheet: bool = False
 ) -> Sheet:
-    """In a `spreadsheet` each cell knows its column, so rows may stop short."""
+    """In a `spreadsheet`, cells have fixed columns, so short rows are padded."""
     word = "row" if spreadsheet else "line"
-    skipped: dict[int, bool] = {}  # by line, whether it is an empty one
+    skipped: dict[int, bool] = {}  # by line, whether the line is empty
 
     def skip(row: NumberedRow) -> None:
         line, cells = row
@@ -40,11 +40,11 @@ def to_sheet(
     rows = filled(rows)
     sample = list(islice(rows, SAMPLE_ROWS))
     if not any("".join(cells) for _, cells in sample):
-        raise InputError(f"{source} is empty. Give a table with a row for each example.")
+        raise InputError(f"{source} is empty. Pass a table with one row per example.")
     widest = max(len(cells) for _, cells in sample)
-    if widest > MOST_COLUMNS:
+    if widest > MAX_COLUMNS:
         raise InputError(
-            f"{source} has {widest:,} columns, and the limit is {MOST_COLUMNS:,}. Use an .npz file."
+            f"{source} has {widest:,} columns, and the limit is {MAX_COLUMNS:,}. Use an .npz file."
         )
     if spreadsheet:
         sample = list(filled(sample, widest))
@@ -58,32 +58,34 @@ def to_sheet(
         extent = widest if header is None else len(header)
         body, rows = list(filled(body, extent)), filled(rows, extent)
     if not body:
-        raise InputError(f"{source} has a header and no rows. Add rows, or give --no-header.")
+        raise InputError(f"{source} has a header and no rows. Add rows, or pass --no-header.")
     width = _width(header, [cells for _, cells in body])
 
-    # Files joined end to end repeat their header. Among two columns of text, that could be data.
+    # Concatenated files repeat their header. Among two columns of text, that could be data.
     unlike_data = width > 2 or any(map(is_number, body[0][1]))
     repeated = header if unlike_data and not any(map(is_number, header or ())) else None
 
-    def fitting() -> Iterator[NumberedRow]:
+    def data_rows() -> Iterator[NumberedRow]:
         for line, cells in chain(body, rows):
             if len(cells) != width and cells != [""]:
-                raise InputError(_misfit(f"{source}, {word} {line}", cells, width))
+                raise InputError(_length_error(f"{source}, {word} {line}", cells, width))
             if len(cells) == width and cells != repeated:
                 yield line, cells
             else:
                 skip((line, cells))
 
-    lines, columns = _transpose(fitting(), width)
+    lines, columns = _transpose(data_rows(), width)
     if header is None:
         names = [str(number + 1) for number in range(width)]
     else:
-        names = [*map(tidy, header), *[""] * width][:width]
+        names = [*map(normalize, header), *[""] * width][:width]
         for column in columns[len(header) :]:
             if not column.is_empty():
-                row = int((~column.among(("",)))[column.codes].argmax())
-                cells = [c.values[c.codes[row]].as_py() for c in columns]
-                raise InputError(_misfit(f"{source}, {word} {lines[row]}", cells, len(header)))
+                row = int((~column.isin(("",)))[column.codes].argmax())
+                cells = [other.cell(row) for other in columns]
+                raise InputError(
+                    _length_error(f"{source}, {word} {lines[row]}", cells, len(header))
+                )
     above = sample[start + has_header - 1][0] if start + has_header else 0
     # Trailing rows of empty cells are rows to pandas, but a workbook's are only formatting.
     written = [] if spreadsheet else [line for line, empty in skipped.items() if not empty]
@@ -97,7 +99,7 @@ def to_sheet(
 
 
 def _is_spacer(cells: list[str]) -> bool:
-    """An empty row or a rule of dashes. [""] is how a table of one column writes a missing cell."""
+    """An empty row or a line of dashes. [""] is how a table of one column writes a missing cell."""
     text = "".join(cells)
     if text.strip(" \t\xa0\x1a-"):
         return False
@@ -105,21 +107,21 @@ def _is_spacer(cells: list[str]) -> bool:
 
 
 def _width(header: list[str] | None, body: list[list[str]]) -> int:
-    """The usual length of a row. It may differ from the header's by a delimiter at the end."""
-    usual = Counter(map(len, body)).most_common(1)[0][0]
+    """The most common row length. A trailing delimiter can make it differ from the header's."""
+    common = Counter(map(len, body)).most_common(1)[0][0]
     if header is None:
-        return usual
+        return common
     fits_header = any(len(cells) == len(header) for cells in body)
-    return len(header) if fits_header or "".join(header[usual:]).strip() else usual
+    return len(header) if fits_header or "".join(header[common:]).strip() else common
 
 
 def _padded(rows: Iterable[NumberedRow], width: int) -> Iterator[NumberedRow]:
-    """A cell past `width` is a note in the margin: the header has no name for its column."""
+    """Pads or cuts rows to `width`. A cell beyond the header's columns is a side note."""
     for line, cells in rows:
         yield line, cells[:width] + [""] * (width - len(cells))
 
 
-def _transpose(rows: Iterator[NumberedRow], width: int) -> tuple[np.ndarray, list[Text]]:
+def _transpose(rows: Iterator[NumberedRow], width: int) -> tuple[np.ndarray, list[TextColumn]]:
     lines: list[int] = []
     blocks: list[list[pa.Array]] = [[] for _ in range(width)]
     block_rows = max(_BLOCK_CELLS // width, 100)
@@ -135,13 +137,13 @@ def _transpose(rows: Iterator[NumberedRow], width: int) -> tuple[np.ndarray, lis
     if not lines:
         return np.array(lines), []
     blocks.reverse()  # so that each column's text can be freed as it is encoded
-    return np.array(lines), [Text.of(pa.chunked_array(blocks.pop())) for _ in range(width)]
+    return np.array(lines), [TextColumn.of(pa.chunked_array(blocks.pop())) for _ in range(width)]
 
 
-def _misfit(where: str, cells: list[str], width: int) -> str:
+def _length_error(where: str, cells: list[str], width: int) -> str:
     start = ", ".join(cells)[:60]
     if len(cells) > width:
-        cure = "Name every column, and quote any cell that holds the delimiter, as 1,234 does."
+        fix = "Name every column, and quote any cell that holds the delimiter, as 1,234 does."
     else:
-        cure = "Complete the row, or delete it if it is a note or is cut short."
-    return f"{where} has {len(cells)} cells where the table has {width} ({start!r}). {cure}"
+        fix = "Complete the row, or delete it if it is a note or is truncated."
+    return f"{where} has {len(cells)} cells where the table has {width} ({start!r}). {fix}"

@@ -1,4 +1,4 @@
-"""The rows of an Excel workbook."""
+"""Reads the rows of an Excel workbook."""
 
 import warnings
 import zipfile
@@ -12,45 +12,53 @@ from openpyxl.reader.excel import ExcelReader
 from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.xml.constants import SHEET_MAIN_NS
 
-from zoo.data.limits import MOST_TABLE_BYTES
+from zoo.data.limits import MAX_TABLE_BYTES
 from zoo.data.matching import name_key
 from zoo.data.readers.tables.header import NumberedRow
-from zoo.data.readers.tables.sheet import spell
+from zoo.data.readers.tables.sheet import format_cell
 from zoo.errors import InputError, unknown
 
 _MAIN = f"{{{SHEET_MAIN_NS}}}"
-# What a damaged archive, or damaged XML in it, raises through openpyxl.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, ValueError, TypeError, OSError)
+# openpyxl raises these for a damaged archive or damaged XML.
+_PARSE_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    KeyError,
+    SyntaxError,
+    ValueError,
+    TypeError,
+    OSError,
+)
 
 
 def workbook_rows(path: Path, sheet_name: str | None) -> Generator[NumberedRow]:
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
-        if size > MOST_TABLE_BYTES:
+        if size > MAX_TABLE_BYTES:
             raise InputError(
-                f"{path} unpacks to more than the limit of {MOST_TABLE_BYTES // 2**30} GiB. "
+                f"{path} unpacks to more than the limit of {MAX_TABLE_BYTES // 2**30} GiB. "
                 "Save it as Parquet."
             )
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which go unread
+            warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
             reader = ExcelReader(path, read_only=True, data_only=True)
             with reader.archive:
                 reader.read()
-                sheet = _choose(reader.wb.worksheets, sheet_name, path)
+                sheet = _choose_sheet(reader.wb.worksheets, sheet_name, path)
                 parts = {entry.name: link.target for entry, link in reader.parser.find_sheets()}
                 with reader.archive.open(parts[sheet.title]) as xml:
-                    merged = _survey(xml, path)
+                    merged = _scan_cells(xml, path)
                 yield from _rows(sheet, merged)
     except InputError:
         raise
-    except _DAMAGE as error:
+    except _PARSE_ERRORS as error:
         raise InputError(
             f"Cannot read {path} as a workbook: {error}. Save it again as .xlsx, with no password."
         ) from error
 
 
-def _choose(sheets: list[Any], name: str | None, path: Path) -> Any:
+def _choose_sheet(sheets: list[Any], name: str | None, path: Path) -> Any:
     if name is not None:
         for sheet in sheets:
             if name_key(sheet.title) == name_key(name):
@@ -67,7 +75,7 @@ def _choose(sheets: list[Any], name: str | None, path: Path) -> Any:
 
 
 def _has_table(sheet: Any) -> bool:
-    """Unlike an empty sheet or a page of notes, it has two rows of several cells."""
+    """Whether it has two rows of several cells, unlike an empty sheet or a page of notes."""
     wide = (line for line, cells in _rows(sheet, {}) if sum(map(bool, cells)) > 1)
     return next(wide, None) is not None and next(wide, None) is not None
 
@@ -77,7 +85,9 @@ def _rows(sheet: Any, merged: dict[int, list[CellRange]]) -> Generator[NumberedR
     sheet.reset_dimensions()  # some programs record too small a range, which would cut rows off
     carried: dict[int, tuple[str, int]] = {}  # by column: the text, and its last row
     for line, cells in enumerate(sheet.iter_rows(values_only=True), start=1):
-        texts = {index: spell(cell) for index, cell in enumerate(cells) if cell not in (None, "")}
+        texts = {
+            index: format_cell(cell) for index, cell in enumerate(cells) if cell not in (None, "")
+        }
         for block in merged.get(line, ()):
             carried[block.min_col - 1] = texts.get(block.min_col - 1, ""), block.max_row
         if texts:
@@ -85,10 +95,10 @@ def _rows(sheet: Any, merged: dict[int, list[CellRange]]) -> Generator[NumberedR
         yield line, [texts.get(index, "") for index in range(max(texts, default=-1) + 1)]
 
 
-def _survey(xml: IO[bytes], path: Path) -> dict[int, list[CellRange]]:
-    """The merged cells, by their first row. Streamed by openpyxl, they would pass for missing.
+def _scan_cells(xml: IO[bytes], path: Path) -> dict[int, list[CellRange]]:
+    """Returns the merged cells by first row, and refuses formulas that have no stored result.
 
-    So would a formula that a program wrote, which has no stored result.
+    When openpyxl streams a sheet, it reports both as empty cells.
     """
     merged: dict[int, list[CellRange]] = {}
     for _, element in iterparse(xml):

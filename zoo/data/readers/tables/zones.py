@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,35 +14,29 @@ from zoo.data.dataset import Array
 from zoo.data.readers.tables.numbers import matches
 from zoo.data.schema import Clock
 
-_DAYLIGHT_SAVING_MINUTES = 60
 # A numeric offset may be followed by its name: -0800 PST, -08:00[America/Vancouver].
-_ZONED = (
+_WITH_OFFSET = (
     r"(?i)^(.*[T ]\d\d?[:.]?\d\d[\d:.,]*(?: ?[ap]m)?) ?"
-    r"(?:Z|UTC|GMT|(?:UTC|GMT)?([-+][01]?\d(?::?[0-5]\d)?)(?: [A-Z]{2,5}| ?[(\[].*)?)$"
+    r"(?:Z|UTC|GMT|(?:UTC|GMT)?([-+])([01]?\d)(?::?([0-5]\d))?(?: [A-Z]{2,5}| ?[(\[].*)?)$"
 )
 
 
 def split_offsets(cells: pa.Array) -> tuple[pa.Array, Float[np.ndarray, " n"]]:
-    """The cells without their UTC offsets, and the offsets in minutes, NaN where there is none."""
-    zoned, offsets = matches(cells, _ZONED), np.full(len(cells), np.nan)
-    if not zoned.any():
+    """The cells without their UTC offsets, and the offsets in minutes (NaN if there is none)."""
+    has_offset, offsets = matches(cells, _WITH_OFFSET), np.full(len(cells), np.nan)
+    if not has_offset.any():
         return cells, offsets
-    written = pc.replace_substring_regex(cells.filter(zoned), _ZONED, r"\2").dictionary_encode()
-    minutes = np.array([_minutes(offset) for offset in written.dictionary.to_pylist()])
-    offsets[zoned] = minutes[written.indices.to_numpy()]
-    return pc.replace_substring_regex(cells, _ZONED, r"\1"), offsets
-
-
-def _minutes(offset: str) -> int:
-    parts = re.fullmatch(r"([-+])(\d\d??):?(\d\d)?", offset or "+0")
-    assert parts
-    sign, hours, minutes = parts.groups("0")
-    return int(f"{sign}1") * (60 * int(hours) + int(minutes))
+    hours, minutes = (
+        pc.replace_substring_regex(cells.filter(has_offset), _WITH_OFFSET, part).cast(pa.float64())
+        for part in (r"\20\3", r"\20\4")  # the sign, a leading zero, and the digits
+    )
+    offsets[has_offset] = 60 * np.asarray(hours) + np.asarray(minutes)
+    return pc.replace_substring_regex(cells, _WITH_OFFSET, r"\1"), offsets
 
 
 @dataclass(frozen=True)
 class Times:
-    """A column's times as they were written."""
+    """The times of a column, as they were written."""
 
     local: Array
     offsets: Float[np.ndarray, " m"]
@@ -62,57 +54,39 @@ class Times:
         return cls(local, (local - utc) / np.timedelta64(1, "m"), None if zone == "UTC" else zone)
 
     @property
+    def has_offset(self) -> Bool[np.ndarray, " m"]:
+        return np.asarray(~np.isnan(self.offsets))
+
+    @property
     def clock(self) -> Clock:
-        """What a model keeps of these times, to read new ones alike."""
-        offsets = np.unique(self.offsets[self._zoned].round()).astype(int).tolist()
-        local = [offset for offset in offsets if offset != 0]
-        if _span_several_places(offsets) and not _span_several_places(local):
-            offsets = local  # the times of one place, of which some were written in UTC
+        """What a model saves about these times, to read new ones in the same way."""
+        offsets = np.unique(self.offsets[self.has_offset].round()).astype(int).tolist()
+        # UTC is a local time only where summer time is +01:00. Otherwise it is converted.
+        if len(offsets) == 2 and offsets != [0, 60]:
+            offsets = [offset for offset in offsets if offset != 0]
         has_time = bool((self.local > self.local.astype("datetime64[D]")).any())
         return Clock(tuple(offsets), self.zone, has_time)
 
-    def instants(self) -> Array:
-        """In UTC, for putting rows in order. A time with no offset takes the median one."""
-        usual = np.median(self.offsets[self._zoned]) if self._zoned.any() else 0
-        return _shifted(self.local, -np.where(self._zoned, self.offsets, usual))
+    def to_utc(self) -> Array:
+        """A time with no offset is given the median offset of the others."""
+        median = np.nanmedian(self.offsets) if self.has_offset.any() else 0
+        return _add_minutes(self.local, -np.where(self.has_offset, self.offsets, median))
 
-    def on(self, clock: Clock) -> Array:
-        """As the training data's clock would show them. A time with no offset is on it already."""
+    def to_local(self, clock: Clock) -> Array:
+        """Converts to the training data's local time. A time with no offset is already local."""
         if clock.zone is not None:
-            utc = pd.DatetimeIndex(_shifted(self.local, -self.offsets), tz="UTC")
+            utc = pd.DatetimeIndex(self.to_utc(), tz="UTC")
             converted = utc.tz_convert(clock.zone).tz_localize(None).to_numpy("datetime64[us]")
-            return np.where(self._zoned, converted, self.local)
-        if len(clock.offsets) != 1:
-            return self.local
-        shift = np.where(self.daylight_saving(clock), 0, clock.offsets[0] - self.offsets)
-        return _shifted(self.local, shift)
+            return np.where(self.has_offset, converted, self.local)
+        if len(clock.offsets) == 1:
+            return _add_minutes(self.local, clock.offsets[0] - self.offsets)
+        return self.local
 
-    def ambiguous(self, clock: Clock) -> Bool[np.ndarray, " m"]:
-        """Times with a new offset, where training left open which offset to convert them to."""
-        if clock.zone is not None or len(clock.offsets) == 1 or not clock.has_time:
-            return np.zeros(len(self.local), bool)
-        new = self._zoned & ~np.isin(self.offsets, clock.offsets)
-        # Among times from several places, a new offset is one more place. UTC is no place.
-        return np.asarray(new & (self.offsets == 0) if _span_several_places(clock.offsets) else new)
-
-    def daylight_saving(self, clock: Clock) -> Bool[np.ndarray, " m"]:
-        """Local times whose offset is an hour from the only one in training."""
-        if clock.zone is not None or len(clock.offsets) != 1 or clock.is_utc:
-            return np.zeros(len(self.local), bool)
-        an_hour_off = np.abs(self.offsets - clock.offsets[0]) == _DAYLIGHT_SAVING_MINUTES
-        return np.asarray(an_hour_off & (self.offsets != 0))
-
-    def assumed_utc(self, clock: Clock) -> Bool[np.ndarray, " m"]:
-        return np.asarray(~self._zoned & ~np.isnat(self.local) & clock.is_utc & clock.has_time)
-
-    @property
-    def _zoned(self) -> Bool[np.ndarray, " m"]:
-        return np.asarray(~np.isnan(self.offsets))
+    def has_new_offset(self, clock: Clock) -> Bool[np.ndarray, " m"]:
+        """Marks the times whose offset is unknown to a clock that has no named zone."""
+        is_new = self.has_offset & ~np.isin(self.offsets, clock.offsets)
+        return np.asarray(is_new & (clock.zone is None and clock.has_time))
 
 
-def _span_several_places(offsets: Sequence[int]) -> bool:
-    return bool(offsets) and max(offsets) - min(offsets) > _DAYLIGHT_SAVING_MINUTES
-
-
-def _shifted(times: Array, minutes: Float[np.ndarray, " m"]) -> Array:
+def _add_minutes(times: Array, minutes: Float[np.ndarray, " m"]) -> Array:
     return np.asarray(times + np.nan_to_num(60 * minutes).round().astype("timedelta64[s]"))
