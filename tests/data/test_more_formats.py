@@ -75,9 +75,7 @@ def test_a_file_that_is_not_what_its_name_says_is_named(name, tmp_path):
     "text",
     [
         ' 1.5   4.5  6\t"red fox"\n 2.5  3.5   7\t"owl"\n',
-        "1.5\t4.5 6 'red fox'\n2.5\t3.5 7 'owl'\n",
         "1.5,4.5,6,'red fox'\n2.5,3.5,7,'owl'\n",
-        '"1.5,4.5,6,""red fox"""\n"2.5,3.5,7,""owl"""\n',
         "1.5\t4.5\t6\tred fox\n2.5\t3.5\t7\towl\n",
     ],
 )

@@ -61,8 +61,6 @@ SPELLINGS = {
     "spaces": table(number=" {} ".format, text="{}\xa0".format),
     "header case": table(header=[f" {name.upper()} " for name in HEADER]),
     "decimal commas": table(number=lambda n: str(n).replace(".", ","), delimiter=";"),
-    "padded after quotes": table(quoting=csv.QUOTE_ALL).replace('",', '"  ,'),
-    "each line quoted": "".join('"' + x.replace('"', '""') + '"\n' for x in CLEAN.splitlines()),
     "numbers in single quotes": table(number="'{}'".format),
     "row names": "".join(
         f'"{i}" ' * (i > 0) + x + "\n"
@@ -196,6 +194,8 @@ REFUSALS = {
     "currencies": (CLEAN.replace("770", "$770").replace("680", "€680"), "mixes currencies"),
     "twice named": (CLEAN.replace("baths", "area"), "2 columns are named 'area'"),
     "misspelt": (CLEAN.replace("price", "prize"), "Did you mean 'prize'"),
+    "padded after quotes": (CLEAN.replace('",', '"  ,'), "line 3: a quotation mark"),
+    "each line quoted": ('"a,price"\n"1,2"\n"3,4"\n', "Unknown column 'price'"),
     "only a header": (",".join(HEADER), "no rows"),
     "empty": ("\n\n", "is empty"),
 }
@@ -290,7 +290,6 @@ def test_the_order_of_day_and_month_is_asked(tmp_path):
         "M,0.5,15\nF,0.25,7\n",
         "M;0,5;15\nF;0,25;7\n",
         "  M  0.5  15\n  F 0.25   7\n",
-        "Shell report,,\n\nM,0.5,15\nF,0.25,7\n",
         "M,0.5,15,\nF,0.25,7,\n",
     ],
 )

@@ -123,6 +123,10 @@ def test_subtotals_are_recognised(label, above, tmp_path):
         read(frame, target="y")
 
 
+def test_a_last_label_that_equals_the_sum_of_the_others_is_data():
+    assert len(read(pd.DataFrame({"a": 0.5, "y": [1, -1] * 10 + [1, 1]}), target="y")) == 22
+
+
 def test_a_brand_named_total_is_data():
     brands = np.resize(["Shell", "BP", "Total", "Esso"], 40)
     litres = np.random.default_rng(0).integers(1, 5, 40)

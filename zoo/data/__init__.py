@@ -2,9 +2,8 @@
 
 from zoo.config import Reading
 from zoo.data.dataset import Dataset
-from zoo.data.features.expansion import Expansion
 from zoo.data.features.fitting import fit_inputs
-from zoo.data.features.inputs import Inputs
+from zoo.data.features.inputs import Expansion, Inputs
 from zoo.data.features.splitting import folds, split
 from zoo.data.features.target import Target, fit_target
 from zoo.data.new_data import read_like

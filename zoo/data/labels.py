@@ -86,23 +86,21 @@ def apply_selection(dataset: Dataset, labelling: Labelling) -> Dataset:
     return replace(dataset, y=y)
 
 
-def apply_where(
-    cells: Array, column: str, value: str, filters: bool, advice: list[Advice]
-) -> Array:
-    """The mask of the rows to keep for --where.
+def apply_where(cells: Array, column: str, value: str, filters: bool) -> tuple[Array, list[Advice]]:
+    """The mask of the rows to keep for --where, and any warning.
 
-    Unless `filters` is set, as in prediction, all rows are kept and a warning is added to `advice`.
+    Unless `filters` is set, as it is for training and scoring, the other rows are kept and counted.
     """
     rows = _in_classes(cells, [value], Labelling())
     if filters and not rows.any():
         raise unknown(f"value of {column}", value, sorted(map(str, factorize(cells)[0])))
-    if not filters and not rows.all():
-        message = (
-            f"The model was trained only on rows where {column} is {value!r}, and {(~rows).sum():,}"
-            f" of these {counted(len(rows), 'row')} differ. Do not rely on their predictions."
-        )
-        advice.append(Advice("where", message))
-    return rows if filters else np.ones_like(rows)
+    if filters or rows.all():
+        return rows, []
+    message = (
+        f"The model was trained only on rows where {column} is {value!r}, and {(~rows).sum():,} of "
+        f"these {counted(len(rows), 'row')} differ. Do not rely on their predictions."
+    )
+    return np.ones_like(rows), [Advice("where", message)]
 
 
 def _in_classes(y: Array, classes: Sequence[Label], labelling: Labelling) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, Literal, TypeAlias
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -74,10 +74,7 @@ class Boolean:
 
     name: str
     kind: Literal["boolean"] = "boolean"
-
-    @property
-    def width(self) -> int:
-        return 1
+    width: ClassVar[int] = 1
 
     def apply(self, cells: pd.Series) -> Values:
         return [np.nan_to_num(as_floats(cells), nan=0.5)]
@@ -95,11 +92,8 @@ class Category:
     rarer: int = 0
     """The number of rarer training values that exceeded the limit on one-hot inputs."""
     kind: Literal["category"] = "category"
-
-    @property
-    def width(self) -> int:
-        """The index is expanded to one-hot inputs only within a batch."""
-        return 1
+    width: ClassVar[int] = 1
+    """The index is expanded to one-hot inputs only within a batch."""
 
     def apply(self, cells: pd.Series) -> Values:
         return [self.codes(cells).astype(np.float64)]

@@ -5,9 +5,7 @@ import math
 import re
 import struct
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
@@ -18,19 +16,20 @@ from zoo.data.dataset import Array, BlankRow, Dataset
 from zoo.data.labels import codes_to_labels, named_classes
 from zoo.data.limits import check_size
 from zoo.data.readers.arrays import from_arrays
-from zoo.data.readers.request import Request
+from zoo.data.readers.request import Request, parsing
 from zoo.data.schema import Schema
 from zoo.errors import Advice, InputError, counted
 
 # x, X, x_train, train_x and train_set_x, and likewise y.
 _KEY = re.compile(r"(?:(\w+?)_(?:set_)?)?([xy])|([xy])_(\w+)", re.IGNORECASE)
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
-_PARSE_ERRORS = (ValueError, OSError, EOFError, struct.error, zipfile.BadZipFile, zlib.error)
+_DAMAGE_FIX = "Save or download it again."
+_NUMPY_FIX = "Save it again with only numbers or strings: Python objects could run code."
 _SIZE_FIX = "Save a subset of it."
 
 
 def read_npz(path: Path, request: Request) -> Dataset:
-    with _parsing(path, "an .npz"), zipfile.ZipFile(path) as archive:
+    with parsing(f"{path} as an .npz file", _NUMPY_FIX), zipfile.ZipFile(path) as archive:
 
         def load(key: str) -> Array:
             member = archive.getinfo(f"{key}.npy")
@@ -44,7 +43,7 @@ def read_npz(path: Path, request: Request) -> Dataset:
 
 
 def read_npy(path: Path, request: Request) -> Dataset:
-    with _parsing(path, "an .npy"), path.open("rb") as file:
+    with parsing(f"{path} as an .npy file", _NUMPY_FIX), path.open("rb") as file:
         check_size(str(path), [path.stat().st_size], 1, _SIZE_FIX)
         x = np.lib.format.read_array(file, allow_pickle=False)
     return from_arrays(x, None, str(path), request)
@@ -53,7 +52,7 @@ def read_npy(path: Path, request: Request) -> Dataset:
 def read_hdf5(path: Path, request: Request) -> Dataset:
     import h5py
 
-    with _parsing(path, "an HDF5"), h5py.File(path, "r") as file:
+    with parsing(f"{path} as HDF5", _DAMAGE_FIX), h5py.File(path, "r") as file:
 
         def load(key: str) -> Array:
             check_size(f"{key} of {path}", [file[key].nbytes], 1, _SIZE_FIX)
@@ -67,7 +66,7 @@ def read_hdf5(path: Path, request: Request) -> Dataset:
 def read_matlab(path: Path, request: Request) -> Dataset:
     from scipy import io, sparse
 
-    with _parsing(path, "a MATLAB", io.matlab.MatReadError, IndexError, TypeError):
+    with parsing(f"{path} as a MATLAB file", _DAMAGE_FIX):
         if io.matlab.matfile_version(path)[0] > 1:
             raise InputError(f"{path} has MATLAB's format 7.3. Save it with save(..., '-v7').")
         shapes = {key: shape for key, shape, _ in io.whosmat(path)}
@@ -91,7 +90,7 @@ def read_libsvm(path: Path, request: Request) -> Dataset:
 
     check_size(str(path), [path.stat().st_size], 4, _SIZE_FIX)
     content = path.read_bytes()
-    with _parsing(path, "a LIBSVM"):
+    with parsing(f"{path} as LIBSVM", _DAMAGE_FIX):
         x, y = load_svmlight_file(BytesIO(content), zero_based=True)
     schema = request.schema
     if schema is None:
@@ -133,7 +132,7 @@ def read_idx(path: Path, request: Request) -> Dataset:
 
 def _load_idx(path: Path) -> Array:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with _parsing(path, "an IDX"), opener(path, "rb") as file:
+    with parsing(f"{path} as IDX", _DAMAGE_FIX), opener(path, "rb") as file:
         zeros, code, rank = struct.unpack(">HBB", file.read(4))
         if zeros or code not in _IDX_TYPES:
             raise ValueError("its header is invalid; if it is gzipped, end its name in .gz")
@@ -179,17 +178,3 @@ def _dataset(
     ]
     y = codes_to_labels(y, names, str(path))
     return from_arrays(x, y, str(path), request, named_classes("y", names))
-
-
-@contextmanager
-def _parsing(path: Path, kind: str, *own_errors: type[Exception]) -> Iterator[None]:
-    errors: tuple[type[Exception], ...] = (*_PARSE_ERRORS, *own_errors)
-    try:
-        yield
-    except InputError:
-        raise
-    except errors as error:
-        problem = f"{error}. Save or download it again"
-        if "allow_pickle" in str(error):
-            problem = "it holds Python objects, which could run code. Save only numbers or strings"
-        raise InputError(f"Cannot read {path} as {kind} file: {problem}.") from error

@@ -14,6 +14,7 @@ from jaxtyping import Real, UInt8
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from zoo.data.limits import MAX_IMAGE_PIXELS, check_size
+from zoo.data.readers.request import parsing
 from zoo.errors import InputError
 
 Shape = tuple[int, ...]  # height, width, and perhaps channels
@@ -155,23 +156,18 @@ def _deep_grey(image: Image.Image) -> DeepImage | None:
 
 @contextmanager
 def _reading(source: Path | bytes, name: str) -> Iterator[IO[bytes]]:
-    try:
-        # Given a path, Pillow maps a raw TIFF into memory and scrambles a rotated one.
-        with (
-            source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file,
-            warnings.catch_warnings(),
-        ):
-            warnings.filterwarnings("ignore", module="PIL")  # about unusual metadata and size
+    # Given a path, Pillow maps a raw TIFF into memory and scrambles a rotated one.
+    with (
+        parsing(f"the image {name}", "Remove it, or save it again as PNG or JPEG."),
+        source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file,
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", module="PIL")  # about unusual metadata and size
+        try:
             yield file
-    except Image.DecompressionBombError as error:
-        raise InputError(
-            f"{name} has more than {MAX_IMAGE_PIXELS:,} pixels. Shrink it first."
-        ) from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
-        cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else error
-        raise InputError(
-            f"Cannot read the image {name}: {cause}. Remove it, or save it again as PNG or JPEG."
-        ) from error
+        except Image.DecompressionBombError as error:
+            message = f"{name} has more than {MAX_IMAGE_PIXELS:,} pixels. Shrink it first."
+            raise InputError(message) from error
 
 
 def _open(file: IO[bytes]) -> Image.Image | DeepImage:
@@ -179,7 +175,7 @@ def _open(file: IO[bytes]) -> Image.Image | DeepImage:
         image = Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:
         if not _is_tiff(file):
-            raise
+            raise ValueError("its format is unknown") from None
         return _open_deep_tiff(file)
     if isinstance(image, TiffImagePlugin.TiffImageFile) and image.tile:
         tile, tags = image.tile[0], image.tag_v2
@@ -198,21 +194,16 @@ def _open_deep_tiff(file: IO[bytes]) -> DeepImage:
     import tifffile
 
     file.seek(0)
-    try:
-        with tifffile.TiffFile(file, name="image") as tiff:
-            page = tiff.pages.first
-            colours = _TIFF_COLOURS.get(page.photometric)
-            alpha = page.extrasamples == (tifffile.EXTRASAMPLE.UNASSALPHA,)
-            premultiplied = page.extrasamples == (tifffile.EXTRASAMPLE.ASSOCALPHA,)
-            if colours is None or page.samplesperpixel != colours + (alpha or premultiplied):
-                raise ValueError("its channels are neither grey nor red, green and blue")
-            _check_pixels(page.size // page.samplesperpixel)
-            values = page.asarray()
-            orientation = page.tags.valueof("Orientation", 1)
-    except (MemoryError, Image.DecompressionBombError):
-        raise
-    except Exception as error:  # each codec raises its own error types
-        raise ValueError(error) from error
+    with tifffile.TiffFile(file, name="image") as tiff:
+        page = tiff.pages.first
+        colours = _TIFF_COLOURS.get(page.photometric)
+        alpha = page.extrasamples == (tifffile.EXTRASAMPLE.UNASSALPHA,)
+        premultiplied = page.extrasamples == (tifffile.EXTRASAMPLE.ASSOCALPHA,)
+        if colours is None or page.samplesperpixel != colours + (alpha or premultiplied):
+            raise ValueError("its channels are neither grey nor red, green and blue")
+        _check_pixels(page.size // page.samplesperpixel)
+        values = page.asarray()
+        orientation = page.tags.valueof("Orientation", 1)
     if values.dtype.kind not in "iuf" or page.imagedepth > 1:
         raise ValueError("it is not a 2D image of real numbers")
     channels = np.moveaxis(values, page.axes.index("S"), -1) if "S" in page.axes else values

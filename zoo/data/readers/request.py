@@ -1,8 +1,9 @@
-"""The validated reading options that are passed to every reader."""
+"""What every reader shares: the validated reading options, and the error for a damaged file."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -82,6 +83,17 @@ class Request:
             f"{source} has no {defaults[0]!r} split. Name one of {', '.join(splits)}, "
             f"as in {source}@{splits[0]}."
         )
+
+
+@contextmanager
+def parsing(description: str, fix: str) -> Iterator[None]:
+    """Reports any error of a third-party parser, each of which has its own types, as bad input."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"Cannot read {description}: {str(error).rstrip('.')}. {fix}") from error
 
 
 def _image_size(size: Any) -> tuple[int, int]:

@@ -80,7 +80,8 @@ def conform(x: Array, schema: Schema, name: str) -> Dataset:
                 f"(from {x.min():g} to {x.max():g}). Pass them unscaled: the model scales them."
             )
         x = x.astype(np.uint8)
-    return Dataset(x, None, name, schema=Schema(pixel_scale=schema.pixel_scale), advice=(*advice,))
+    scale = Schema(pixel_scale=schema.pixel_scale)
+    return Dataset(x, name=name, schema=scale, advice=tuple(advice))
 
 
 def resize(x: Array, shape: tuple[int, ...]) -> Array | None:

@@ -47,12 +47,13 @@ def read_tfds(name: str, request: Request) -> Dataset:
     for key in keys:
         if not (image and key == inputs[0]) and not _has_fixed_shape(features[key]):
             raise InputError(f"The feature {key!r} of {source} varies in size. Choose another.")
-    arrays, scale, image_advice = decoded(builder, split, keys, image, request.schema)
+    arrays, scale, advice = decoded(builder, split, keys, image, request.schema)
 
-    source, advice = f"{source}@{split}", list(image_advice)
+    source = f"{source}@{split}"
     for key, value in where:
-        values = _labels(arrays[key], features[key], source)
-        rows = apply_where(values, key, value, request.labelled, advice)
+        labels = _labels(arrays[key], features[key], source)
+        rows, warnings = apply_where(labels, key, value, request.labelled)
+        advice += tuple(warnings)
         arrays = {key: values[rows] for key, values in arrays.items()}
     if not request.group:
         classes = [arrays[key] for key in targets if _class_names(features[key])]

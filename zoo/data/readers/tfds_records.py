@@ -18,6 +18,7 @@ from zoo.data.dataset import Array
 from zoo.data.limits import check_size
 from zoo.data.readers.image_sets import decode_images
 from zoo.data.readers.pixels import Shape
+from zoo.data.readers.request import parsing
 from zoo.data.schema import PixelScale, Schema
 from zoo.errors import Advice, InputError
 from zoo.files import cached
@@ -109,7 +110,7 @@ def _images_as_stored(features: Any, tensors: Collection[str], path: str = "") -
 
 def _examples(builder: Any, split: str, decoders: dict[str, Any]) -> Iterator[Any]:
     file_format = builder.info.file_format.value if builder.info.file_format else "tfrecord"
-    try:
+    with parsing(str(builder.data_dir), "Delete that folder, and it will be prepared again."):
         if file_format == "array_record":
             source = builder.as_data_source(split=split, decoders=decoders)
             for start in range(0, len(source), _BATCH_SIZE):
@@ -121,11 +122,6 @@ def _examples(builder: Any, split: str, decoders: dict[str, Any]) -> Iterator[An
                     yield builder.info.features.deserialize_example_np(record, decoders=decoders)
         else:  # its Parquet files can lack rows, and their reader ignores slices of a split
             raise ValueError(f"the {file_format} format is not supported")
-    except Exception as error:  # each underlying library raises its own error types
-        raise InputError(
-            f"Cannot read {builder.data_dir}: {error}. Delete that folder, and it will be "
-            "prepared again."
-        ) from error
 
 
 def _tfrecords(path: Path) -> Iterator[bytes]:

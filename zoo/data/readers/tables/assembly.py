@@ -68,7 +68,8 @@ def _select_rows(sheet: Sheet, request: Request) -> tuple[Sheet, list[Advice]]:
         spelling = dict(zip(cells.text.values.to_pylist(), cells.spellings, strict=True))
         values = np.array(cells.spellings, dtype=object)[cells.text.codes]
         filters = request.schema is None or request.labelled
-        rows = apply_where(values, cells.name, spelling.get(value, value), filters, advice)
+        rows, warnings = apply_where(values, cells.name, spelling.get(value, value), filters)
+        advice += warnings
         sheet = sheet.take(rows) if filters else sheet
     if not (request.labelled and request.target):
         return sheet, advice
@@ -85,7 +86,9 @@ def _select_rows(sheet: Sheet, request: Request) -> tuple[Sheet, list[Advice]]:
 
 
 def _read_training_inputs(sheet: Sheet, request: Request) -> Dataset:
-    unique = replace(sheet, names=list(dict.fromkeys(sheet.names)))  # --drop drops every namesake
+    unique = replace(
+        sheet, names=list(dict.fromkeys(sheet.names))
+    )  # --drop accepts a repeated name
     dropped = {cells.name for cells in _find(request.drop, unique, request)}
     targets, chosen, categorical = (
         {cells.name for cells in _find(names, sheet, request)}
@@ -130,7 +133,8 @@ def _read_training_inputs(sheet: Sheet, request: Request) -> Dataset:
             fields.append(cells.as_field(kind))
             advice += cells.warnings(fields[-1])
         frame = pd.DataFrame(x, index=range(len(sheet.lines)), copy=False)
-        dataset = Dataset(frame, None, sheet.source, schema=Schema((*fields,)), advice=(*advice,))
+        schema = Schema(fields=tuple(fields))
+        dataset = Dataset(frame, name=sheet.source, schema=schema, advice=tuple(advice))
     return replace(
         dataset,
         groups=groups,
@@ -176,7 +180,7 @@ def _read_by_name(sheet: Sheet, schema: Schema, request: Request) -> Dataset:
         x[cells.name] = _parse(cells, schema.by_name[cells.name].kind)
         advice += cells.warnings(schema.by_name[cells.name])
     frame = pd.DataFrame(x, copy=False)
-    return Dataset(frame, None, sheet.source, schema=schema, advice=tuple(advice))
+    return Dataset(frame, name=sheet.source, schema=schema, advice=tuple(advice))
 
 
 def _read_by_position(sheet: Sheet, schema: Schema, request: Request) -> Dataset:

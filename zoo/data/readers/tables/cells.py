@@ -19,7 +19,6 @@ from zoo.data.readers.request import Request
 from zoo.data.readers.tables import dates, durations
 from zoo.data.readers.tables.numbers import GROUPING, Numerals, matches
 from zoo.data.readers.tables.sheet import Sheet, TextColumn, as_text
-from zoo.data.readers.tables.zones import Times, split_offsets
 from zoo.data.schema import Clock, DurationFormat, Field, Kind
 from zoo.errors import Advice, InputError, counted
 
@@ -119,7 +118,8 @@ class Cells:
         schema, saved = self.request.schema, self.field.decimal if self.field else None
         # A change to the delimiter that goes with the other mark suggests a different source.
         other_delimiter = ";" if saved == "point" else ","
-        if schema and saved and not schema.delimiter != self.sheet.delimiter == other_delimiter:
+        has_changed = schema and schema.delimiter != self.sheet.delimiter
+        if schema and saved and not (has_changed and self.sheet.delimiter == other_delimiter):
             marks, fields = self.sheet.decimal_marks, schema.by_name
             agrees = all(fields[n].decimal in (None, marks[n]) for n in marks if n in fields)
             mark = saved if agrees else None
@@ -178,19 +178,19 @@ class Cells:
         return bool(len(are_serials) and are_serials.all())
 
     @cached_property
-    def times(self) -> Times:
+    def times(self) -> dates.Times:
         if self.typed is not None and self.typed.dtype.kind == "M":
-            return Times.of(self.typed)
+            return dates.Times.of(self.typed)
         if self.are_serial_dates():
-            return Times.of(pd.Series(dates.from_serials(self.numbers())))
+            return dates.Times.of(pd.Series(dates.from_serials(self.numbers())))
         self._refuse(dates.lack_century(self.text.values), "a date with its century")
-        texts, offsets = split_offsets(self.text.values)
+        texts, offsets = dates.split_offsets(self.text.values)
         if self.field and self.field.clock is None:  # `parse_dates` then converts to UTC
             texts, offsets = self.text.values, np.zeros_like(offsets)
         local = dates.parse_dates(texts, self.date_order)
         self._refuse(np.isnat(local), "a date")
         local[~self.present], offsets[~self.present] = np.datetime64("NaT"), np.nan
-        return Times(local[self.text.codes], offsets[self.text.codes])
+        return dates.Times(local[self.text.codes], offsets[self.text.codes])
 
     def local_times(self) -> Array:
         """The dates, in the local time of the training data."""

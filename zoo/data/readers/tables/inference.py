@@ -57,7 +57,7 @@ def infer_kind(cells: Cells) -> Kind:
 
 
 def _are_durations(cells: Cells) -> bool:
-    """18.00.00 is a time of day. So could 18.01.24 be, but a column of such cells holds dates."""
+    """Dotted cells such as 18.00.00 are times, unless most are valid dates, as 18.01.24 is."""
     values = cells.text.values
     durations = look_like_durations(values) & cells.present
     if not durations.any() or not _mostly_fit(durations | cells.numerals.valid, cells):

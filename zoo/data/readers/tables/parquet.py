@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 
 from zoo.data import limits
-from zoo.errors import InputError
+from zoo.data.readers.request import parsing
 
 _OBJECT_BYTES = 128  # about what pandas needs for a list, a dict or a Decimal
 _DELTA_ENCODINGS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
@@ -19,15 +19,10 @@ _DELTA_ENCODINGS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
 
 def parquet_frame(path: Path) -> pd.DataFrame:
     """A named index becomes the first columns, as in a CSV file. An unnamed one is dropped."""
-    try:
-        with parquet.ParquetFile(path) as file:
-            for size in accumulate(_unpacked_sizes(path, file.metadata)):
-                limits.check_size(f"{path}, unpacked,", [size], 1, "Save fewer rows or columns.")
-            frame: pd.DataFrame = file.read().to_pandas()
-    except MemoryError:
-        raise
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot read {path} as Parquet: {error} Save it again.") from error
+    with parsing(f"{path} as Parquet", "Save it again."), parquet.ParquetFile(path) as file:
+        for size in accumulate(_unpacked_sizes(path, file.metadata)):
+            limits.check_size(f"{path}, unpacked,", [size], 1, "Save fewer rows or columns.")
+        frame: pd.DataFrame = file.read().to_pandas()
     named = [name for name in frame.index.names if name is not None and name not in frame]
     return frame.reset_index(named) if named else frame
 

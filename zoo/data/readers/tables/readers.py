@@ -13,16 +13,15 @@ import pandas as pd
 
 from zoo.data.dataset import Dataset, Labelling
 from zoo.data.matching import name_key, normalize
-from zoo.data.readers.request import Request
+from zoo.data.readers.request import Request, parsing
 from zoo.data.readers.tables.assembly import to_dataset
 from zoo.data.readers.tables.delimited import (
     delimited_rows,
-    find_dialect,
+    find_delimiter,
     text_lines,
     with_row_names,
 )
-from zoo.data.readers.tables.header import SAMPLE_ROWS
-from zoo.data.readers.tables.rows import to_sheet
+from zoo.data.readers.tables.rows import SAMPLE_ROWS, to_sheet
 from zoo.data.readers.tables.sheet import Sheet
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown
@@ -36,13 +35,13 @@ def read_delimited(path: Path, request: Request) -> Dataset:
     request.refuse("a text file", "part")
     with closing(text_lines(path, request.encoding)) as lines:
         first = list(islice(lines, 2 * SAMPLE_ROWS))
-        dialect = find_dialect(first, request)
-        rows = delimited_rows(chain(with_row_names(first, dialect), lines), dialect, path)
+        delimiter = find_delimiter(first, request)
+        rows = delimited_rows(chain(with_row_names(first, delimiter), lines), delimiter, path)
         sheet = to_sheet(rows, str(path), request)
     # If no cell shows the decimal mark, a comma delimiter implies a decimal point. Spreadsheets
     # write semicolons and tabs with either mark.
-    assumed = {",": ".,", ";": "", "\t": "", "|": ""}.get(dialect.delimiter, ".")
-    sheet = replace(sheet, folder=path.parent, delimiter=dialect.delimiter, assumed_marks=assumed)
+    assumed = {",": ".,", ";": "", "\t": "", "|": ""}.get(delimiter, ".")
+    sheet = replace(sheet, folder=path.parent, delimiter=delimiter, assumed_marks=assumed)
     return to_dataset(sheet, request)
 
 
@@ -71,18 +70,15 @@ def read_arff(path: Path, request: Request) -> Dataset:
         orders.update(order for order, start in _ARFF_ORDERS.items() if re.match(start, date[2]))
         return f"{date[1]}string"
 
-    try:
-        with closing(text_lines(path, request.encoding)) as lines:
-            content = arff.load(_ARFF_DATE.sub(as_string, line) for line in lines)
-    except arff.ArffException as error:
-        raise InputError(f"Cannot read {path} as ARFF: {error} Fix it, or use CSV.") from error
+    lines = text_lines(path, request.encoding)
+    with parsing(f"{path} as ARFF", "Fix it, or use CSV."), closing(lines):
+        content = arff.load(_ARFF_DATE.sub(as_string, line) for line in lines)
     if len(orders) == 1 and request.dates is None:
         request = replace(request, dates=orders.pop())
     frame = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
     nominal = {name: "category" for name, kind in content["attributes"] if isinstance(kind, list)}
-    return to_dataset(
-        replace(_sheet(frame.astype(nominal), str(path)), folder=path.parent), request
-    )
+    sheet = _sheet(frame.astype(nominal), str(path))
+    return to_dataset(replace(sheet, folder=path.parent), request)
 
 
 def from_frame(

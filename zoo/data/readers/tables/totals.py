@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from zoo.data.matching import MISSING, name_key
 from zoo.data.readers.tables.numbers import Numerals, is_number, matches
@@ -38,14 +38,14 @@ def _find_totals(sheet: Sheet, targets: set[str]) -> Iterator[tuple[int, str]]:
         yield last, repr(label)
 
     head = sheet if last < _MAX_ROWS else sheet.take(np.arange(last + 1) < _MAX_ROWS)
-    columns = [index for index, name in enumerate(sheet.names) if name_key(name) in targets]
-    unlabelled_last_row = sheet.select(columns), [(np.array([last]), False)]
-    for table, candidates in (head, list(_marked_rows(head))), unlabelled_last_row:
-        for name, column in zip(table.names, table.columns, strict=True) if candidates else ():
-            values = _numbers(column)
-            for rows, has_label in candidates:
+    if marked := list(_marked_rows(head)):
+        for name, values in zip(head.names, map(_numbers, head.columns), strict=True):
+            for rows, has_label in marked:
                 if _are_totals(values, rows, has_label):
                     yield int(rows[0]), f"it summarises {name!r}"
+    for name, column in zip(sheet.names, sheet.columns, strict=True):
+        if name_key(name) in targets and _are_totals(_numbers(column), np.array([last]), False):
+            yield last, f"it summarises {name!r}"
 
 
 def _marked_rows(sheet: Sheet) -> Iterator[tuple[Int[np.ndarray, " k"], bool]]:
@@ -53,8 +53,8 @@ def _marked_rows(sheet: Sheet) -> Iterator[tuple[Int[np.ndarray, " k"], bool]]:
     for index, column in enumerate(sheet.columns):
         if isinstance(column, TextColumn) or column.dtype.kind in "OU":
             text = as_text(column)
-            is_blank: Bool[np.ndarray, " distinct"] = text.isin(("",)) & (index < 3)
-            for mark, has_label in (matches(text.values, _MENTIONS_TOTAL), True), (is_blank, False):
+            labelled, blank = matches(text.values, _MENTIONS_TOTAL), text.isin(("",)) & (index < 3)
+            for mark, has_label in (labelled, True), (blank, False):
                 if 0 < text.counts[mark].sum() <= len(text.codes) / 2:
                     yield np.flatnonzero(mark[text.codes]), has_label
 
@@ -66,24 +66,27 @@ def _numbers(column: TextColumn | pd.Series) -> Float[np.ndarray, " m"]:
     return np.asarray(Numerals.of(text.values).parse_each(None)[text.codes])
 
 
-def _are_totals(values: Float[np.ndarray, " m"], rows: Int[np.ndarray, " k"], label: bool) -> bool:
+def _are_totals(
+    values: Float[np.ndarray, " m"], rows: Int[np.ndarray, " k"], has_label: bool
+) -> bool:
     """Whether each of `rows` is the sum of the block above it, or each of the block below it.
 
-    Rows with a `label` may also be means.
+    Rows that have a label may also be means.
     """
     edges = [-1, *rows.tolist(), len(values)][: _MAX_SUBTOTALS + 2]
     finite = np.where(np.isfinite(values), values, 0)
-    blocks = [finite[start + 1 : stop] for start, stop in pairwise(edges)]
-    for side in (blocks[:-1], blocks[1:]):
+    between = [finite[start + 1 : stop] for start, stop in pairwise(edges)]
+    for side in (between[:-1], between[1:]):
         # A grand total that follows a subtotal has an empty block.
         totals = [values[row] for row, block in zip(rows, side, strict=False) if len(block)]
-        filled = [block for block in side if len(block)]
-        informative = [block for block in filled if np.count_nonzero(block) > 1]
-        varied = sum(np.ptp(block) > 0 for block in informative) if label else 0
-        is_convincing = varied or sum(map(np.count_nonzero, informative)) >= _MIN_SUMMED_ROWS
-        if is_convincing and np.allclose(totals, [block.sum() for block in filled], rtol=1e-3):
+        blocks = [block for block in side if len(block)]
+        varied = sum(np.ptp(block) > 0 for block in blocks) if has_label else 0
+        # A sum that is no larger than its terms, as of the labels -1 and 1, can match by chance.
+        terms = sum(np.count_nonzero(b) for b in blocks if abs(b.sum()) > abs(b).max())
+        is_convincing = terms >= (2 if varied else _MIN_SUMMED_ROWS)
+        if is_convincing and np.allclose(totals, [block.sum() for block in blocks], rtol=1e-3):
             return True
-        if varied > 1 and np.allclose(totals, [block.mean() for block in filled], rtol=1e-3):
+        if varied > 1 and np.allclose(totals, [block.mean() for block in blocks], rtol=1e-3):
             return True
     return False
 

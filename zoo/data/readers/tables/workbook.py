@@ -1,8 +1,6 @@
 """Reads the rows of an Excel workbook."""
 
 import warnings
-import zipfile
-import zlib
 from collections.abc import Generator
 from pathlib import Path
 from typing import IO, Any
@@ -14,48 +12,30 @@ from openpyxl.xml.constants import SHEET_MAIN_NS
 
 from zoo.data.limits import MAX_TABLE_BYTES
 from zoo.data.matching import name_key
-from zoo.data.readers.tables.header import NumberedRow
+from zoo.data.readers.request import parsing
+from zoo.data.readers.tables.rows import NumberedRow
 from zoo.data.readers.tables.sheet import format_cell
 from zoo.errors import InputError, unknown
 
 _MAIN = f"{{{SHEET_MAIN_NS}}}"
-# openpyxl raises these for a damaged archive or damaged XML.
-_PARSE_ERRORS = (
-    zipfile.BadZipFile,
-    zlib.error,
-    KeyError,
-    SyntaxError,
-    ValueError,
-    TypeError,
-    OSError,
-)
 
 
 def workbook_rows(path: Path, sheet_name: str | None) -> Generator[NumberedRow]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        if size > MAX_TABLE_BYTES:
-            raise InputError(
-                f"{path} unpacks to more than the limit of {MAX_TABLE_BYTES // 2**30} GiB. "
-                "Save it as Parquet."
-            )
-        with warnings.catch_warnings():
+    with parsing(f"{path} as a workbook", "Save it again as .xlsx, with no password."):
+        reader = ExcelReader(path, read_only=True, data_only=True)
+        with reader.archive, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
-            reader = ExcelReader(path, read_only=True, data_only=True)
-            with reader.archive:
-                reader.read()
-                sheet = _choose_sheet(reader.wb.worksheets, sheet_name, path)
-                parts = {entry.name: link.target for entry, link in reader.parser.find_sheets()}
-                with reader.archive.open(parts[sheet.title]) as xml:
-                    merged = _scan_cells(xml, path)
-                yield from _rows(sheet, merged)
-    except InputError:
-        raise
-    except _PARSE_ERRORS as error:
-        raise InputError(
-            f"Cannot read {path} as a workbook: {error}. Save it again as .xlsx, with no password."
-        ) from error
+            if sum(member.file_size for member in reader.archive.infolist()) > MAX_TABLE_BYTES:
+                raise InputError(
+                    f"{path} unpacks to more than the limit of {MAX_TABLE_BYTES // 2**30} GiB. "
+                    "Save it as Parquet."
+                )
+            reader.read()
+            sheet = _choose_sheet(reader.wb.worksheets, sheet_name, path)
+            parts = {entry.name: link.target for entry, link in reader.parser.find_sheets()}
+            with reader.archive.open(parts[sheet.title]) as xml:
+                merged = _scan_cells(xml, path)
+            yield from _rows(sheet, merged)
 
 
 def _choose_sheet(sheets: list[Any], name: str | None, path: Path) -> Any:
