@@ -69,7 +69,7 @@ def test_the_summary_says_how_each_column_was_read(homes, tmp_path):
         "lift": "true or false, as 1 or 0",
         "column 1": "left out: has no name",
         "HomeID": "left out: identifier",
-        "kind": "left out: as requested",
+        "kind": "left out: as asked",
         "no": "left out: row number",
         "note": "left out: identifier or free text: 40 values in 40 cells",
         "country": "left out: constant",

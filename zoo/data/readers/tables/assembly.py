@@ -108,7 +108,7 @@ def _read_training_inputs(sheet: Sheet, request: Request) -> Dataset:
         if name in targets:
             continue
         if name in dropped or (chosen and name not in chosen):
-            left_out[name or f"column {index + 1}"] = "as requested"
+            left_out[name or f"column {index + 1}"] = "as asked"
         else:
             candidates.append(Cells(sheet, index, request))
     find_columns([cells.name for cells in candidates if cells.name], sheet.names)  # no duplicates
