@@ -117,10 +117,14 @@ def test_subtotals_are_recognised(label, above, tmp_path):
         rows += total + parts if above else parts + total
     frame = pd.DataFrame(rows, columns=["region", "sales", "y"])
     frame.to_csv(tmp_path / "sales.csv", index=False)
-    with pytest.raises(InputError, match=f"line {2 if above else 5} is a subtotal of 'sales'"):
+    with pytest.raises(InputError, match=f"line {2 if above else 5} is a row of totals .*'sales'"):
         read(tmp_path / "sales.csv", target="y")
     with pytest.raises(InputError, match="subtotal"):
         read(frame, target="y")
+
+
+def test_a_last_label_that_equals_the_sum_of_the_others_is_data():
+    assert len(read(pd.DataFrame({"a": 0.5, "y": [1, -1] * 10 + [1, 1]}), target="y")) == 22
 
 
 def test_a_brand_named_total_is_data():
@@ -149,7 +153,7 @@ def targets():
 @pytest.mark.parametrize(
     ("name", "x", "y", "task"), list(targets()), ids=[case[0] for case in targets()]
 )
-def test_one_rule_tells_classes_from_a_quantity(name, x, y, task):
+def test_one_rule_tells_classes_from_a_regression_target(name, x, y, task):
     frame = pd.DataFrame(x).add_prefix("x").assign(y=y)
     for data in (read((x, y.astype(int))), read((x, y.astype(float))), read(frame, target="y")):
         assert fit_target(data, None, False).task == task

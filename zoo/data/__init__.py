@@ -1,10 +1,9 @@
-"""Data goes one way: it is read, split, and then encoded by transforms fitted to training rows."""
+"""Reads data, splits it, and encodes it with transforms fitted to the training rows."""
 
 from zoo.config import Reading
 from zoo.data.dataset import Dataset
-from zoo.data.features.expansion import Expansion
 from zoo.data.features.fitting import fit_inputs
-from zoo.data.features.inputs import Inputs
+from zoo.data.features.inputs import Expansion, Inputs
 from zoo.data.features.splitting import folds, split
 from zoo.data.features.target import Target, fit_target
 from zoo.data.new_data import read_like

@@ -1,4 +1,4 @@
-"""The chain of fitted transforms, from raw examples to inputs. It is part of the saved format."""
+"""The pipeline of fitted transforms from raw examples to inputs. Part of the saved format."""
 
 from __future__ import annotations
 
@@ -7,17 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, Shaped, UInt8
+from jaxtyping import Bool, Float, Int, Num, Shaped, UInt8
 from numpy.typing import DTypeLike
 
 from zoo.data.dataset import Dataset
 from zoo.data.features.bins import Bins, fit_bins
 from zoo.data.features.columns import Category, Column, Columns
 from zoo.data.features.coverage import Coverage
-from zoo.data.features.expansion import Expansion
 from zoo.data.features.images import Patches, Pretrained
 from zoo.data.features.scaling import Scale
 from zoo.data.limits import check_size
@@ -26,11 +25,47 @@ from zoo.data.schema import Schema
 _BLOCK_CELLS = 2**22  # transformed at a time, so that temporaries stay small
 _MAX_MULTIPLIED_VALUES = 256
 """A larger category is quicker to look up than to multiply as one-hot inputs."""
+_TOLERANCE = 1e-5
+
+
+class Expansion(NamedTuple):
+    """Expands encoded rows into the first layer's input, one batch at a time.
+
+    Rows are stored in their smallest form: pixels as bytes, and a category as one code. This runs
+    on NumPy arrays and, inside the training step, on JAX arrays. Unneeded fields are None.
+    """
+
+    pixels: Float[Any, "2"] | None = None
+    """The shift and the scale."""
+    source: Int[Any, " n0"] | None = None
+    """For each input, the encoded feature that it comes from."""
+    code: Float[Any, "n0 1"] | None = None
+    """For a one-hot input, the value that turns it on; for any other, infinity."""
+
+    ramp: Float[Any, "4 n0 1"] | None = None
+    """For each input: its shift, its scale, and its lower and upper bounds."""
+
+    def only(self, inputs: Int[Any, " k"]) -> Expansion:
+        """The expansion into just these inputs. It needs a `source`."""
+        assert self.source is not None and self.code is not None
+        ramp = None if self.ramp is None else self.ramp[:, inputs]
+        return Expansion(source=self.source[inputs], code=self.code[inputs], ramp=ramp)
+
+    def __call__(self, x: Num[Any, "m encoded"]) -> Float[Any, "n0 m"]:
+        """Takes examples as rows, and returns them as the columns of X."""
+        if self.pixels is not None:
+            return ((x.astype(self.pixels.dtype) - self.pixels[0]) / self.pixels[1]).T
+        if self.source is None or self.code is None:
+            return x.T
+        X = numbers = x.T[self.source]
+        if self.ramp is not None:
+            numbers = ((X - self.ramp[0]) / self.ramp[1]).clip(self.ramp[2], self.ramp[3])
+        return numbers * (self.code == math.inf) + (abs(X - self.code) < _TOLERANCE)
 
 
 @dataclass(frozen=True)
 class Pixels:
-    """Bytes, left so until a batch is used: then (x - shift) / scale."""
+    """Pixels stay uint8 until a batch is used, and then become (x - shift) / scale."""
 
     shift: float
     scale: float
@@ -41,7 +76,7 @@ class Pixels:
 
 
 Transform: TypeAlias = Columns | Patches | Pretrained | Pixels | Scale
-"""Each has `apply`, which takes and gives a row for each example, and looks at no other row."""
+"""Each has an `apply` method that transforms every row independently of the others."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +96,7 @@ class Inputs:
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        """A table's; an array has none."""
+        """The columns of a table. Empty for an array."""
         first = self.transforms[0]
         return first.columns if isinstance(first, Columns) else ()
 
@@ -112,7 +147,7 @@ class Inputs:
     def with_bins(
         self, x: Float[np.ndarray, "m k"], y: Float[np.ndarray, "m nL"], each: int, in_all: int
     ) -> Inputs:
-        """Fitted to these encoded rows."""
+        """Adds bins that are fitted to these encoded rows."""
         source, code = self._sources
         return replace(self, bins=fit_bins(x, y, source[code == np.inf], each, in_all))
 
@@ -124,7 +159,7 @@ class Inputs:
         return math.prod(self.schema.shape or ())
 
     def encode(self, dataset: Dataset, dtype: DTypeLike = np.float64) -> Shaped[np.ndarray, "m k"]:
-        """Rows of the training data or of `read_like`, for `expansion` to finish."""
+        """Encodes training data or the result of `read_like`, ready for `expansion`."""
         if isinstance(pixels := self.transforms[0], Pixels):
             return pixels.apply(np.asarray(dataset.x))
         return apply_all(self.transforms, dataset, self.encoded_width, dtype)
@@ -153,19 +188,17 @@ class Inputs:
         """Each column and how it was read."""
         first, last = self.transforms[0], self.transforms[-1]
         if isinstance(first, Columns) and isinstance(last, Scale):
+            units = {field.name: f"; {field.unit}" for field in self.schema.fields if field.unit}
             used = [
-                (column.name, column.describe() + last.describe(start))
+                (column.name, column.describe() + last.describe(start) + units.get(column.name, ""))
                 for column, start in zip(first.columns, first.starts, strict=False)
             ]
-            units = {field.name: f"; {field.unit}" for field in self.schema.fields if field.unit}
-            used = [(name, how + units.get(name, "")) for name, how in used]
         else:
             shape = "×".join(map(str, self.schema.shape or ()))
-            how = (
-                f"pixels, as {first.describe()}" if isinstance(first, Patches | Pretrained) else ""
-            )
-            how = how or ("pixels" if isinstance(first, Pixels) else "numbers")
-            used = [(self.schema.input or "x", f"{shape} {how}")]
+            kind = "pixels" if isinstance(first, Pixels) else "numbers"
+            if isinstance(first, Patches | Pretrained):
+                kind = f"pixels, as {first.describe()}"
+            used = [(self.schema.input or "x", f"{shape} {kind}")]
         return used + [(column.name, f"left out: {column.reason}") for column in self.left_out]
 
 

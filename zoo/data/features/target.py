@@ -1,25 +1,27 @@
-"""What a model predicts, and how its outputs map to the user's labels or units."""
+"""What a model predicts, and how its outputs map to the original labels or units."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
-from zoo.data.dataset import Array, Dataset, Label, factorize
-from zoo.data.features.task import infer_task, is_binary
+from zoo.data.dataset import Array, Dataset, Label, as_floats, factorize, sample_rows
 from zoo.data.labels import label_array, match_labels
-from zoo.data.limits import MOST_CLASSES, check_size
+from zoo.data.limits import FEW_VALUES, MAX_CLASSES, check_size
 from zoo.data.matching import value_key
 from zoo.errors import InputError, unknown
+
+_MIN_ROWS_PER_CLASS = 5
+_MAX_SAMPLED_ROWS, _MAX_SAMPLED_FEATURES = 20_000, 256
 
 
 @dataclass(frozen=True)
 class Target:
-    """Part of the saved format. A quantity is encoded as (y - shift) / scale."""
+    """Part of the saved format. A regression target is encoded as (y - shift) / scale."""
 
     task: Literal["classes", "labels", "quantity"]
     names: tuple[str, ...]
@@ -33,18 +35,18 @@ class Target:
     subset: tuple[Label, ...] = ()
     positive: Label | None = None
     guessed: bool = False
-    """Whole numbers, which could have been read the other way."""
+    """True for integers that could be either class labels or a regression target."""
     mean: tuple[float, ...] = ()
-    """Of the encoded training targets: the answer of the baseline. Format 1 has none."""
+    """The mean encoded training target, which the baseline predicts. Empty if it is unknown."""
     odds: tuple[float, ...] = ()
-    """What each output's odds are multiplied by before a class is decided."""
+    """Factors applied to each output's odds before a class is chosen."""
 
     def encode(self, dataset: Dataset) -> Float[np.ndarray, "m width"]:
         if self.task != "classes":
             return np.asarray((self._numbers(dataset) - self.shift) / self.scale)
-        places = self._places(dataset)[:, None]
-        check_size("The one-hot labels", (len(places), self.width), 8, "Use fewer --classes.")
-        hot = places if self.width == 1 else places == np.arange(self.width)
+        indices = self._class_indices(dataset)[:, None]
+        check_size("The one-hot labels", (len(indices), self.width), 8, "Use fewer --classes.")
+        hot = indices if self.width == 1 else indices == np.arange(self.width)
         return np.asarray(hot, dtype=np.float64)
 
     def decode(self, outputs: Float[np.ndarray, "m width"]) -> Array:
@@ -56,19 +58,16 @@ class Target:
         is_on = odds * outputs > 1 - outputs
         if self.task == "labels":
             return np.asarray(is_on, np.int64)
-        places = is_on[:, 0] if self.width == 1 else (odds * outputs).argmax(axis=1)
-        return label_array(self.classes)[np.asarray(places, dtype=np.intp)]
+        indices = is_on[:, 0] if self.width == 1 else (odds * outputs).argmax(axis=1)
+        return label_array(self.classes)[np.asarray(indices, dtype=np.intp)]
 
     def with_threshold(self, threshold: float | None) -> Target:
-        """Decides for a label, or the second of two classes, where its probability is higher."""
+        """Predicts a label, or the second of two classes, if its probability exceeds this."""
         if threshold is None:
             return self
         if self.task == "quantity" or (self.task == "classes" and len(self.classes) > 2):
-            raise InputError(
-                "--threshold is for two classes, or for labels. Leave it out"
-                + ", or name one class with --positive when training" * (self.task == "classes")
-                + "."
-            )
+            hint = ", or train with --positive" if self.task == "classes" else ""
+            raise InputError(f"--threshold is for two classes, or for labels. Remove it{hint}.")
         odds = (1 - threshold) / threshold
         is_pair = self.task == "classes" and self.width == 2
         return replace(self, odds=(1.0, odds) if is_pair else (odds,) * self.width)
@@ -76,12 +75,12 @@ class Target:
     def values(self, dataset: Dataset) -> Array:
         """The true targets, in the form that `decode` gives."""
         if self.task == "classes":
-            return label_array(self.classes)[self._places(dataset)]
+            return label_array(self.classes)[self._class_indices(dataset)]
         numbers = self._numbers(dataset)
         return numbers.astype(np.int64) if self.task == "labels" else _squeeze(numbers)
 
     def scaled(self, train: Dataset, centre: bool) -> Target:
-        """Gives a quantity unit variance; without `centre`, a unit root mean square."""
+        """Scales a regression target to unit variance, or without `centre` to unit RMS."""
         if self.task != "quantity":
             return self
         y = self._numbers(train)
@@ -94,25 +93,25 @@ class Target:
         y = _targets(dataset).reshape(len(dataset), -1)
         if y.shape[1] != self.width:
             raise InputError(
-                f"{dataset.name} has {y.shape[1]} target columns, and the model has {self.width}."
+                f"{dataset.name} has {y.shape[1]} target columns, but the model has {self.width}."
             )
         y = _as_numbers(y, self.names)
         if self.task == "labels" and not is_binary(y):
             raise InputError(f"The labels of {dataset.name} must each be 0 or 1, as in training.")
         return y
 
-    def _places(self, dataset: Dataset) -> Array:
+    def _class_indices(self, dataset: Dataset) -> Array:
         y = _targets(dataset)
         if y.ndim > 1:
             if not _is_one_hot(y):
-                raise InputError(f"The model takes one class a row, and {dataset.name} has more.")
+                raise InputError(f"The model takes one class per row, but {dataset.name} has more.")
             y = y.argmax(axis=1)
         distinct, codes = factorize(y)
-        places = match_labels(distinct, self.classes, self.numbered)
-        if None in places:
-            error = unknown("label", distinct[places.index(None)], self.classes)
-            raise InputError(f"{dataset.name} has a class that training never saw. {error}")
-        return np.array(places)[codes]
+        indices = match_labels(distinct, self.classes, self.numbered)
+        if None in indices:
+            error = unknown("label", distinct[indices.index(None)], self.classes)
+            raise InputError(f"{dataset.name} has a class not seen in training. {error}")
+        return np.array(indices)[codes]
 
 
 def fit_target(
@@ -125,7 +124,7 @@ def fit_target(
     inferred, reason, guessed = infer_task(y, dataset)
     guessed = guessed and task is None
     if task not in (None, inferred):
-        reason = "as the model asks"
+        reason = "set by the model's output"
 
     if (task or inferred) == "quantity":
         _as_numbers(y, names)
@@ -134,7 +133,7 @@ def fit_target(
         if not is_binary(y):
             raise InputError(
                 f"Several target columns ({', '.join(names[:8])}) must all be 0/1 labels, or all "
-                "be quantities. Name one column of classes, or use --output linear."
+                "be numbers. Name one column of classes, or use --output linear."
             )
         if labelling.from_table or not _is_one_hot(y):
             return Target("labels", names, count, "several 0/1 columns", classes=names)
@@ -161,20 +160,20 @@ def _classes(y: Array, dataset: Dataset, name: str) -> tuple[Label, ...]:
     present = factorize(y)[0]
     if len(present) == 1:
         raise InputError(
-            f"Every row of {dataset.name} has the one class {present[0]!r}, so there is nothing "
+            f"Every row of {dataset.name} has the same class, {present[0]!r}, so there is nothing "
             "to learn. Add rows of another class, or choose another target."
         )
-    if len(present) > MOST_CLASSES:
+    if len(present) > MAX_CLASSES:
         raise InputError(
-            f"The target {name!r} has {len(present):,} classes, and the limit is {MOST_CLASSES:,}. "
-            "If it is a quantity, use --output linear; otherwise choose some with --classes."
+            f"The target {name!r} has {len(present):,} classes, and the limit is {MAX_CLASSES:,}. "
+            "For regression, use --output linear; otherwise choose some with --classes."
         )
-    rank = {label: place for place, label in enumerate(dataset.labelling.order)}
+    rank = {label: index for index, label in enumerate(dataset.labelling.order)}
     return tuple(sorted(present, key=lambda label: (rank.get(label, len(rank)), _natural(label))))
 
 
 def _natural(label: Label) -> float | list[tuple[int, str]]:
-    """Sorts text with numbers in it as people do: class 2 before class 10."""
+    """The key for natural sort order: class 2 comes before class 10."""
     if not isinstance(label, str):
         return label
     parts = re.findall(r"[0-9]+|[^0-9]+", value_key(label))
@@ -184,7 +183,7 @@ def _natural(label: Label) -> float | list[tuple[int, str]]:
 def _targets(dataset: Dataset) -> Array:
     if dataset.y is None:
         raise InputError(
-            f"{dataset.name} has no labels. Name a table's with --target, give an array file a "
+            f"{dataset.name} has no labels. Name a column with --target, give an array file a "
             "`y`, or put images in a folder for each class."
         )
     return dataset.y
@@ -197,7 +196,7 @@ def _as_numbers(y: Array, names: tuple[str, ...]) -> Float[np.ndarray, "..."]:
         numbers = np.array(np.nan)
     if not np.isfinite(numbers).all():
         raise InputError(
-            f"The target {', '.join(names[:8])} must be numbers for this model, and it holds text "
+            f"The target {', '.join(names[:8])} must be numbers for this model, but it holds text "
             f"such as {str(y.flat[0])!r}. Correct it, or train a classifier (--output softmax)."
         )
     return numbers
@@ -209,3 +208,88 @@ def _is_one_hot(y: Array) -> bool:
 
 def _squeeze(y: Array) -> Array:
     return y[:, 0] if y.shape[1] == 1 else y
+
+
+class InferredTask(NamedTuple):
+    kind: Literal["classes", "quantity"]
+    reason: str
+    guessed: bool = False
+
+
+def infer_task(y: Array, dataset: Dataset) -> InferredTask:
+    if is_text(y):
+        return InferredTask("classes", "text")
+    if dataset.labelling.unit:
+        return InferredTask("quantity", dataset.labelling.unit)
+    if is_binary(y):
+        return InferredTask("classes", "true or false" if y.dtype == bool else "only 0 and 1")
+    if y.ndim > 1:
+        return InferredTask("quantity", "several columns of numbers")
+    if dataset.labelling.order:
+        return InferredTask("classes", "named as classes")
+    if (y % 1).any():
+        return InferredTask("quantity", "numbers with fractions")
+    values, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
+    reason = f"integers, {len(values):,} distinct"
+    numbered = values[0] in (-1, 0, 1) and len(values) >= 0.9 * (values[-1] - values[0] + 1)
+    if len(values) <= FEW_VALUES:
+        are_classes = numbered or len(values) <= max(2, len(y) // 2)
+    elif len(values) > min(MAX_CLASSES, len(y) // 2):
+        are_classes = False
+    else:
+        # Class labels start at 0 or 1, each has many rows, and adjacent ones have unrelated inputs.
+        ordered = _neighbours_are_alike(dataset, codes)
+        evidence = [numbered, counts.min() >= _MIN_ROWS_PER_CLASS, ordered is False]
+        are_classes = not ordered and sum(evidence) >= 2
+        if ordered is None and _is_bell_shaped(counts):
+            are_classes = False
+        if are_classes and ordered is False:
+            return InferredTask("classes", reason)
+    return InferredTask("classes" if are_classes else "quantity", reason, guessed=len(values) > 2)
+
+
+def _is_bell_shaped(counts: Int[np.ndarray, " distinct"]) -> bool:
+    low, middle, high = (part.mean() for part in np.array_split(counts, 3))
+    return bool(middle > 1.5 * max(low, high))
+
+
+def _neighbours_are_alike(dataset: Dataset, codes: Int[np.ndarray, " m"]) -> bool | None:
+    """Whether the mean inputs of each value resemble the next value's. None if noise hides it."""
+    x, codes = _standardised_sample(dataset), sample_rows(codes, _MAX_SAMPLED_ROWS)
+    _, codes, counts = np.unique(codes, return_inverse=True, return_counts=True)
+    means = np.zeros((len(counts), x.shape[1]))
+    np.add.at(means, codes, x / counts[codes, None])
+    within = np.sum((x - means[codes]) ** 2) / max(len(x) - len(counts), 1)
+    # Weighted by their counts, the means vary by `within` through noise alone.
+    between = counts @ np.sum(means**2, axis=1) / len(counts) - within
+    pairs = np.sqrt(counts[1:] * counts[:-1])
+    shared = pairs @ np.sum(means[1:] * means[:-1], axis=1) / len(counts)
+    noise = 4 * within * np.sqrt(2 / len(counts) / max(x.shape[1], 1) ** 0.5)
+    if between <= noise:
+        return None
+    return bool(shared > between / 2)
+
+
+def _standardised_sample(dataset: Dataset) -> Float[np.ndarray, "few n"]:
+    x, rows = dataset.x, sample_rows(np.arange(len(dataset)), _MAX_SAMPLED_ROWS)
+    if isinstance(x, np.ndarray):
+        features = sample_rows(np.arange(x[0].size), _MAX_SAMPLED_FEATURES)
+        numbers = x.reshape(len(x), -1)[np.ix_(rows, features)].astype(np.float64)
+    else:
+        columns = [as_floats(cells)[rows] for _, cells in x.items() if cells.dtype != "category"]
+        for _, cells in x.select_dtypes("category").items():
+            codes = cells.cat.codes.to_numpy()[rows]
+            columns += [1.0 * (codes == code) for code in np.unique(codes)[:FEW_VALUES]]
+        numbers = np.array(columns[:_MAX_SAMPLED_FEATURES]).reshape(-1, len(rows)).T
+    numbers = numbers[:, np.fmax.reduce(numbers) > np.fmin.reduce(numbers)]
+    numbers /= np.nanmax(np.abs(numbers), axis=0, initial=0)
+    numbers -= np.nanmean(numbers, axis=0)
+    return np.asarray(np.nan_to_num(numbers / np.nanstd(numbers, axis=0)))
+
+
+def is_text(y: Array) -> bool:
+    return y.dtype.kind in "OU"
+
+
+def is_binary(y: Array) -> bool:
+    return not is_text(y) and bool(((y == 0) | (y == 1)).all())
