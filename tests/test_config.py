@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 import zoo
-from zoo.config import OPTIONS, Config, Keywords, Prediction
+from zoo.config import COMMON_OPTIONS, OPTIONS, Config, Keywords, Prediction
 from zoo.config.spelling import flag, spelled
 from zoo.sklearn import ZooClassifier
 
 
 def test_every_option_is_in_the_command_the_estimators_and_the_docs(cli):
-    helps = {command: cli(command, "--help").out for command in ("train", "sweep", "predict")}
+    helps = {command: cli(command, "--help-all").out for command in ("train", "sweep", "predict")}
     docs = "".join(page.read_text() for page in (Path(__file__).parents[1] / "docs").glob("*.md"))
     for name in OPTIONS:
         command = "predict" if name in Prediction.__annotations__ else "sweep"
@@ -20,6 +20,18 @@ def test_every_option_is_in_the_command_the_estimators_and_the_docs(cli):
         assert name not in Keywords.__annotations__ or flag(name) in helps["train"]
     parameters = set(ZooClassifier().get_params()) - {"random_state"}
     assert parameters == set(Config.__annotations__) - {"seed", "features", "conv", "augment"}
+
+
+def test_help_shows_only_the_common_options_that_the_command_has(cli):
+    def listed(*arguments):
+        flags = re.findall(r"^  --([\w-]+)", cli(*arguments).out, re.MULTILINE)
+        return {name.replace("-", "_") for name in flags} & OPTIONS.keys()
+
+    assert set(COMMON_OPTIONS) < OPTIONS.keys()
+    for command in ("train", "sweep", "predict", "evaluate", "describe"):
+        assert listed(command, "--help") == listed(command, "--help-all") & set(COMMON_OPTIONS)
+    assert {"target", "lr", "out"} < listed("train", "--help")
+    assert not {"hidden", "recipe"} & listed("trace", "--help-all")
 
 
 def test_a_toml_file_trains_what_the_options_and_the_keywords_do(cli, tmp_path):
@@ -38,8 +50,8 @@ def test_a_toml_file_trains_what_the_options_and_the_keywords_do(cli, tmp_path):
     keywords = {"hidden": [3, 2], "activation": ["relu", "tanh"], "class_weight": {"setosa": 2}}
     run = zoo.train("iris", drop="sepal width (cm)", scale=False, steps=5, **keywords)
     for number, options in enumerate([from_file, typed]):
-        found = cli("train", *options, "--out", tmp_path / str(number), "--json").json
-        assert found["train"]["cost"] == run.scores["train"]["cost"]
+        report = cli("train", *options, "--out", tmp_path / str(number), "--json").json
+        assert report["train"]["cost"] == run.scores["train"]["cost"]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import zoo
 from zoo.cli import sweep_values
+from zoo.cli.output import print_table
 
 QUICK = ("--hidden", "8", "--epochs", "30", "--lr", "0.03")
 
@@ -28,7 +29,8 @@ def table(tmp_path):
 def test_train_predict_and_evaluate_agree_and_text_stays_text(cli, table, tmp_path):
     out = tmp_path / "model"
     trained = cli("train", table, "--target", "label", "--test", table, *QUICK, "--out", out)
-    assert trained.status == 0 and "CPU" in trained.out
+    assert trained.status == 0 and "baseline" in trained.out and str(out) in trained.out
+    assert "precision" not in trained.out and "CPU" not in trained.out
     assert "[/bold]" in trained.out and "[red]b" in trained.out and "\x1b" not in trained.out
     assert sorted(path.name for path in out.iterdir()) == [
         *("architecture.json", "calibration.png", "history.csv", "importance.png"),
@@ -47,6 +49,25 @@ def test_train_predict_and_evaluate_agree_and_text_stays_text(cli, table, tmp_pa
         probabilities = {k[2:]: float(v) for k, v in row.items() if k != "prediction"}
         assert max(probabilities, key=probabilities.get) == label
         assert sum(probabilities.values()) == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["train", "sweep"])
+def test_verbose_adds_details_and_changes_no_warning(cli, table, tmp_path, command):
+    options = (command, table, "--target", "label", "--hidden", 8, "--steps", 2, "--lr", 1e-6)
+    short = cli(*options, "--out", tmp_path / "short")
+    verbose = cli(*options, "--out", tmp_path / "verbose", "--verbose")
+    assert "warning:" in short.err and short.err == verbose.err
+    for text in ("read as", "accuracy", "baseline"):
+        assert text in short.out and text in verbose.out
+    for text in ("parameters", "precision", "importance", "Took"):
+        assert text not in short.out and text in verbose.out
+
+
+def test_empty_columns_are_not_printed(capsys):
+    print_table(["a", "empty", "zero", "sparse"], [["x", None, 0, ""], ["y", np.nan, 0, 1.5]])
+    header, _, *rows = map(str.split, capsys.readouterr().out.splitlines())
+    assert (header, rows) == (["a", "zero", "sparse"], [["x", "0"], ["y", "0", "1.5"]])
 
 
 def test_quantities_are_in_the_users_units_and_negative_numbers_stay_numbers(cli, table, tmp_path):
@@ -89,7 +110,7 @@ def test_divergence_exits_with_1(cli, tmp_path):
     [
         ("iris --lr -1", "lr must be a number above 0"),
         ("iris --lr nan", "lr must be a number above 0"),
-        ("iris --hidden 4,0", "--hidden must be whole numbers"),
+        ("iris --hidden 4,0", "--hidden must be positive integers"),
         ("iris --hidden wide", "such as 20,7,5, not 'wide'"),
         ("iris --hidden 100000,100000", "the limits are"),
         ("iris --steps 0", "steps must be"),

@@ -63,7 +63,7 @@ def test_a_replaced_model_leaves_none_of_its_plots(cli, folder, tmp_path):
     ("model", "options", "message"),
     [
         ("year", ["--include", "name"], "Unknown column 'name'"),
-        ("year", ["--include", "low", "--interval", "0.9"], "its own 'low'"),
+        ("year", ["--include", "low", "--interval", "0.9"], "already has a column 'low'"),
         ("year", ["--interval", "90"], "between 0 and 1"),
         ("year", ["--interval", "0.999"], "held-out errors"),
         ("year", ["--threshold", "0.3"], "two classes"),

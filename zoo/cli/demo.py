@@ -1,4 +1,4 @@
-"""Find a wrong line, check the gradients, train each kind of model, and run a sweep, all offline.
+"""Find a gradient bug, train each kind of model and run a sweep, all offline.
 
 examples:
   zoo demo
@@ -30,21 +30,21 @@ _WIRING = {"body": ["bmi", "bp"], "blood": ["s3", "s5", "s6"], "person": ["age",
 class _Model(NamedTuple):
     data: str
     options: dict[str, Any]
-    what: str
+    description: str
 
 
 _MODELS = {
     "logistic": _Model("breast-cancer", {"model": "logistic"}, "one sigmoid"),
     "one-vs-all": _Model("wine", {"model": "one-vs-all"}, "a sigmoid for each class"),
     "softmax": _Model("digits", {"model": "softmax"}, "outputs that sum to 1"),
-    "age": _Model("diabetes", {"model": "age"}, "one ReLU, for a quantity"),
-    "wired": _Model("diabetes", {"wire": _WIRING, "activation": "tanh"}, "edges chosen by hand"),
+    "age": _Model("diabetes", {"model": "age"}, "one ReLU, for regression"),
+    "wired": _Model("diabetes", {"wire": _WIRING, "activation": "tanh"}, "custom connections"),
     "two-layer": _Model("flower", {"hidden": 16, "activation": "tanh"}, "one hidden layer"),
-    "deep": _Model("digits", {"hidden": (64, 32), "gradients": "manual"}, "trained by hand"),
+    "deep": _Model("digits", {"hidden": (64, 32), "gradients": "manual"}, "manual gradients"),
     "conv": _Model(
         "digits",
         {"conv": 8, "hidden": 32, "augment": "none", "epochs": 20, "gradients": "manual"},
-        "a convolution, trained by hand",
+        "a convolution, manual gradients",
     ),
     "default": _Model("diabetes", {}, "an average of cross-validated networks"),
 }
@@ -52,12 +52,14 @@ _MODELS = {
 _NEXT = """Try next:
   See one step with its numbers   zoo trace --sizes 2,3,1
   Read a model's equations        zoo describe {model}
-  Mend that line, and check       zoo check {script}
+  Fix the bug and check again     zoo check {script}
   Train on your own table         zoo train TABLE.csv --target COLUMN --out runs/mine"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, metavar="DIR", help="(a new temporary folder)")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="output directory (default: temporary)"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace the models in DIR")
 
 
@@ -74,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
     if script.exists() and script.read_bytes() != source and not args.overwrite:
         raise InputError(f"{script} has been changed. Use --overwrite, or choose another --out.")
 
-    note("1/4 Checking a script that has a mistake")
+    note("1/4 Checking a script that has a bug")
     write_bytes(script, source)
     mistake = check_file(script)
     note("2/4 Checking the zoo's own hand-derived gradients")
@@ -82,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
     note("3/4 Training each kind of model")
     runs = {}
     with progress_bar("Training") as progress, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*far outside the training range")  # two test cells
+        warnings.filterwarnings("ignore", ".*far outside the training range")  # expected here
         for name, (source_name, options, _) in _MODELS.items():
             data, test = split(read(source_name), 0.2, stratify=source_name != "diabetes")
             runs[name] = train(data, test=test, out=out / name, overwrite=args.overwrite, **options)
@@ -90,32 +92,45 @@ def run(args: argparse.Namespace) -> int:
     note("4/4 Sweeping")
     over = {"lr": log_range(1e-4, 1, 8), "l2": log_range(1e-5, 1e-1, 4)}
     with progress_bar("Sweeping") as progress:
-        swept = sweep("digits", over, hidden=32, epochs=20, out=out / "sweep", progress=progress)
+        sweep_result = sweep(
+            "digits", over, hidden=32, epochs=20, out=out / "sweep", progress=progress
+        )
 
     if args.json:
-        models = {name: summary.as_json(result) for name, result in runs.items()}
-        found = {"sweep": {"trials": len(swept.trials), "best": swept.best}, "out": str(out)}
-        findings = list(map(asdict, mistake.findings))
-        print_json({"gradients": check.verdict, "findings": findings, "models": models} | found)
+        report = {
+            "gradients": check.verdict,
+            "findings": list(map(asdict, mistake.findings)),
+            "models": {name: summary.as_json(result) for name, result in runs.items()},
+            "sweep": {"trials": len(sweep_result.trials), "best": sweep_result.best},
+            "out": str(out),
+        }
+        print_json(report)
         return 0 if check.verdict == "correct" else 1
 
-    say(f"\n1. The check, on a NumPy script with one wrong line ({script}):\n\n{mistake}")
+    say(f"\n1. The gradient check of a NumPy script with one wrong line ({script}):\n\n{mistake}")
     say(f"\n2. The zoo's own gradients, against jax.grad and finite differences: {check.verdict}")
-    say("\n3. Each kind of model, scored on a fifth of the rows, which it never saw. The baseline")
+    say("\n3. Each kind of model, scored on a held-out 20% of the rows. The baseline")
     say("   ignores the inputs. For both accuracy and r2, 1 is perfect.\n")
     print_table(
-        ["model", "what it is", "data", "layers", "measure", "test", "baseline"],
+        ["model", "description", "data", "layers", "metric", "test", "baseline"],
         [_row(name, result) for name, result in runs.items()],
     )
-    say(f"\n4. The best 3 of {len(swept.trials)} rates and penalties, on digits. Lower is better.")
-    say(f"   It took {swept.timings}.\n")
-    print_leaderboard(swept, most=3)
+    say(f"\n4. The best 3 of {len(sweep_result.trials)} learning rate and L2 settings on digits.")
+    say(f"   Lower is better. The sweep took {sweep_result.timings}.\n")
+    print_leaderboard(sweep_result, limit=3)
     say(f"\nThe models and their plots are in {out}\n")
     say(_NEXT.format(script=shlex.quote(str(script)), model=shlex.quote(str(out / "conv"))))
     return 0 if check.verdict == "correct" else 1
 
 
 def _row(name: str, result: Run) -> list[object]:
-    measure, baseline = next(iter(result.baseline["test"].items()))
-    scores = (round(score, 3) + 0.0 for score in (result.scores["test"][measure], baseline))
-    return [name, _MODELS[name].what, _MODELS[name].data, result.model.net.name, measure, *scores]
+    metric, baseline = next(iter(result.baseline["test"].items()))
+    scores = (round(score, 3) + 0.0 for score in (result.scores["test"][metric], baseline))
+    return [
+        name,
+        _MODELS[name].description,
+        _MODELS[name].data,
+        result.model.net.name,
+        metric,
+        *scores,
+    ]

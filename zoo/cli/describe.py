@@ -26,10 +26,11 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s (DIR | DATA | --sizes WIDTHS) [options]"
     parser.add_argument(
-        "source", nargs="?", metavar="DIR|DATA", help="a saved model, or the data to build one for"
+        "source", nargs="?", metavar="DIR|DATA", help="a saved model, or data to build a model for"
     )
-    parser.add_argument("--sizes", help="or the width of every layer, from inputs to outputs")
+    parser.add_argument("--sizes", metavar="WIDTHS", help="all layer sizes, from input to output")
     options.add_groups(parser, Network, Reading, TableFormat)
 
 
@@ -57,7 +58,7 @@ def _network(args: argparse.Namespace) -> tuple[Architecture, Inputs | None]:
     given = options.keywords(options.given(args))
     config, reading = split_keywords(given)
     if (args.source is None) == (args.sizes is None):
-        raise InputError("Give one of a saved model, DATA, or --sizes such as 12288,20,7,5,1.")
+        raise InputError("Give a saved model, DATA, or --sizes such as 12288,20,7,5,1 (only one).")
     if args.sizes is not None:
         return network.of_sizes(options.parsed("sizes", args.sizes, WIDTHS), config), None
     if any(store.holds_model(Path(args.source, name)) for name in (".", "best")):
@@ -67,5 +68,5 @@ def _network(args: argparse.Namespace) -> tuple[Architecture, Inputs | None]:
         return model.net, model.inputs
     job = choose_job(*read_training_data(args.source, reading, config), config)
     if job.settings.is_ensemble:
-        note("With no network named, `zoo train` averages several of these, as one wider network.")
+        note("By default, `zoo train` averages several of these networks into one wider network.")
     return job.settings.net, job.fold.encoded.inputs

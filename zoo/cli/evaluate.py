@@ -13,7 +13,7 @@ from zoo.config import Decision, TableFormat
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="DIR", help="a saved model")
-    parser.add_argument("data", metavar="DATA", help="raw inputs with their labels")
+    parser.add_argument("data", metavar="DATA", help="labelled data, in the training data's format")
     options.add_groups(parser, Decision, TableFormat)
 
 
@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(scores.as_json())
     else:
-        headline = metrics.headline(model.target, scores)
-        print_table(*metrics.table({"score (95%)": scores}, {"score (95%)": scores.rows}, headline))
-        summary.print_classes(scores, "")
+        title, headline = "score (95% interval)", metrics.headline(model.target, scores)
+        print_table(*metrics.table({title: scores}, {title: scores.rows}, headline))
+        summary.print_classes(scores, "rows")
     return 0

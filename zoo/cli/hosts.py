@@ -1,4 +1,4 @@
-"""Joining the other hosts of a sweep, as a launcher or the user describes them."""
+"""Connects the hosts of a distributed sweep, using a launcher's variables or the options."""
 
 import ipaddress
 import os
@@ -14,11 +14,11 @@ from zoo.config import Hosts
 from zoo.engine.digest import digest
 from zoo.errors import InputError
 from zoo.files import write_bytes
-from zoo.sweeps.hosts import POLL_SECONDS, SHARE_A_FOLDER
+from zoo.sweeps.hosts import POLL_SECONDS, SHARED_DIRECTORY_HINT
 
-_SECONDS_TO_MEET = 300
-_SECONDS_TO_FINISH = 7 * 24 * 3600
-"""At its exit a host waits for the others. One that has died is noticed by its heartbeat."""
+_STARTUP_TIMEOUT_SECONDS = 300
+_SHUTDOWN_TIMEOUT_SECONDS = 7 * 24 * 3600
+"""On exit, a host waits for the others. A dead host is detected by its missing heartbeat."""
 
 _LAUNCHERS = (  # mpirun first, as it may run inside a Slurm job
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid")),
@@ -28,7 +28,7 @@ _LAUNCHERS = (  # mpirun first, as it may run inside a Slurm job
         ("SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"),
     ),
 )
-"""The variables that hold a process's index, the number of processes, and the launch's name."""
+"""The environment variables for the process index, the process count and the job's name."""
 
 
 class Launch(NamedTuple):
@@ -38,7 +38,7 @@ class Launch(NamedTuple):
 
 
 def launch_of(options: Hosts, env: Mapping[str, str]) -> Launch | None:
-    """None leaves it to JAX, which knows TPU pods."""
+    """Returns None if JAX should detect the hosts itself, as it does on a TPU pod."""
     if {"coordinator", "hosts", "host_index"} <= options.keys():
         if options["host_index"] >= options["hosts"]:
             raise InputError("--host-index counts from 0, so it must be less than --hosts.")
@@ -51,10 +51,10 @@ def launch_of(options: Hosts, env: Mapping[str, str]) -> Launch | None:
 
 def join(options: Hosts, folder: Path) -> None:
     jax.config.update("jax_cpu_collectives_implementation", None)  # no arrays are exchanged
-    jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM
+    jax.config.update("jax_enable_preemption_service", False)  # it would intercept SIGTERM
     launch, address, gpus = launch_of(options, os.environ), options.get("coordinator"), None
     if launch:
-        nodes, port = _meet(launch, folder)
+        nodes, port = _exchange_addresses(launch, folder)
         address = address or f"{'127.0.0.1' if len(set(nodes)) == 1 else nodes[0]}:{port}"
         gpus = None if "host_index" in options else own_gpus(nodes, launch.index, os.environ)
     try:
@@ -66,24 +66,24 @@ def join(options: Hosts, folder: Path) -> None:
             cluster_detection_method="deactivate" if launch else None,
             coordinator_bind_address=address and bind_address(address),
             heartbeat_timeout_seconds=20,
-            shutdown_timeout_seconds=_SECONDS_TO_FINISH,
+            shutdown_timeout_seconds=_SHUTDOWN_TIMEOUT_SECONDS,
         )
     except ValueError as error:
         raise InputError(
             f"Cannot join the other hosts: {error} Launch with srun or mpirun, "
             "or give --coordinator, --hosts and --host-index."
         ) from None
-    jax.local_devices()  # the hosts exchange their topology now, before any is slow to load data
+    jax.local_devices()  # exchange the topology now, before slow data loading can time it out
 
 
 def own_gpus(nodes: list[str], index: int, env: Mapping[str, str]) -> list[int] | None:
-    """Processes on one node share out its GPUs. None takes every one that is visible."""
+    """Divides a node's GPUs among its processes. None means all visible GPUs."""
     neighbours = [host for host, node in enumerate(nodes) if node == nodes[index]]
     if len(neighbours) == 1 or "SLURM_GPUS_PER_TASK" in env:
         return None
     listed = env.get("CUDA_VISIBLE_DEVICES")
     visible = len(listed.split(",")) if listed else len(neighbours)
-    if visible < len(neighbours):  # the launcher has given each its own
+    if visible < len(neighbours):  # the launcher has already assigned the GPUs
         return None
     return list(range(neighbours.index(index), visible, len(neighbours)))
 
@@ -99,18 +99,18 @@ def bind_address(address: str) -> str:
     return f"[::]:{port}" if is_alias else address
 
 
-def _meet(launch: Launch, folder: Path) -> tuple[list[str], int]:
-    """Each host's node, and a free port on the first. It also proves that the folder is shared."""
+def _exchange_addresses(launch: Launch, folder: Path) -> tuple[list[str], int]:
+    """Returns each host's node name and a free port on host 0, using files in `folder`."""
     files = [folder / f".host-{digest(launch.name)}-{host}" for host in range(launch.count)]
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     write_bytes(files[launch.index], f"{socket.gethostname()} {port}".encode())
-    deadline = time.monotonic() + _SECONDS_TO_MEET
+    deadline = time.monotonic() + _STARTUP_TIMEOUT_SECONDS
     for host, file in enumerate(files):
         while not file.exists():
             if time.monotonic() > deadline:
-                raise InputError(f"Host {host} has not appeared in {folder}. {SHARE_A_FOLDER}")
+                raise InputError(f"Host {host} did not write to {folder}. {SHARED_DIRECTORY_HINT}")
             time.sleep(POLL_SECONDS)
     nodes, ports = zip(*(file.read_text().split() for file in files), strict=True)
     return list(nodes), int(ports[0])

@@ -1,8 +1,9 @@
-"""Ctrl-C that always arrives. SIGTERM, as from a batch system, is treated the same.
+"""Reliable handling of Ctrl-C, and of SIGTERM from a job scheduler.
 
-Python raises KeyboardInterrupt wherever the program happens to be. Inside an import, a compiled
-module may swallow it, so there the process ends at once: nothing is being written then. Inside a
-finaliser, or JAX's callback of the garbage collector, Python discards it, so it is sent again.
+Python raises KeyboardInterrupt wherever the program happens to be. A compiled module may swallow it
+during an import, so in that case the process exits immediately; no file is being written at that
+point. Python also discards it inside a finaliser or JAX's garbage collection callback, so in that
+case the signal is sent again.
 """
 
 import os
@@ -30,24 +31,24 @@ def reliable_interrupts() -> Iterator[None]:
         yield
         return
     # A signal that the caller handles or ignores is left alone.
-    taken = {n: handler for n, handler in _DEFAULTS.items() if signal.getsignal(n) is handler}
+    replaced = {n: handler for n, handler in _DEFAULTS.items() if signal.getsignal(n) is handler}
 
     def unraisable(event: Any) -> None:
         if issubclass(event.exc_type, KeyboardInterrupt):
             number = event.exc_value.args[0] if event.exc_value.args else signal.SIGINT
             threading.Timer(_RETRY_SECONDS, signal.raise_signal, [number]).start()
         else:
-            usual(event)
+            default_hook(event)
 
-    usual, sys.unraisablehook = sys.unraisablehook, unraisable
-    for number in taken:
+    default_hook, sys.unraisablehook = sys.unraisablehook, unraisable
+    for number in replaced:
         signal.signal(number, _interrupt)
     try:
         yield
     finally:
-        for number, handler in taken.items():
+        for number, handler in replaced.items():
             signal.signal(number, handler)
-        sys.unraisablehook = usual
+        sys.unraisablehook = default_hook
 
 
 def status_for(number: int) -> int:
@@ -57,6 +58,7 @@ def status_for(number: int) -> int:
 def _interrupt(number: int, frame: FrameType | None) -> None:
     files = [caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame)]
     if "<frozen importlib._bootstrap>" in files:
-        os.write(2, f"{_SHOW_CURSOR * os.isatty(2)}{MESSAGE}\n".encode())
+        prefix = _SHOW_CURSOR if os.isatty(2) else ""
+        os.write(2, f"{prefix}{MESSAGE}\n".encode())
         os._exit(status_for(number))
     raise KeyboardInterrupt(number)

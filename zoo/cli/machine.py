@@ -1,4 +1,4 @@
-"""JAX's global settings, which the command may change and the library may not."""
+"""Global JAX settings. Only the command line changes them; the library never does."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ import platform
 import sys
 from pathlib import Path
 
-_CACHE_BYTES = 1 << 28
+_MAX_CACHE_BYTES = 1 << 28
 
 
 def cache_compilations() -> None:
@@ -17,21 +17,24 @@ def cache_compilations() -> None:
     if jax.config.values["jax_compilation_cache_dir"]:
         return
     with contextlib.suppress(OSError, RuntimeError):
-        # Entries are machine code. So the folder is private, and is not shared between hosts.
+        # Entries are machine code, so the directory is private and specific to this host.
         folder = cache_folder() / f"compiled-{platform.node()}"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
             jax.config.update("jax_compilation_cache_dir", str(folder))
-            jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+            jax.config.update("jax_compilation_cache_max_size", _MAX_CACHE_BYTES)
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-def mends_cache(warning: str) -> bool:
-    """JAX warns of a damaged entry at each use and never replaces it, so the cache is emptied."""
+def clear_cache_if_corrupt(warning: str) -> bool:
+    """Empties the cache if `warning` reports a corrupt entry, and returns whether it did.
+
+    JAX never replaces such an entry, and would warn about it on every run.
+    """
     if "persistent compilation cache" not in warning:
         return False
     folder = Path(sys.modules["jax"].config.values["jax_compilation_cache_dir"])
-    if not folder.match("backprop-zoo/compiled-*"):  # the user's own
+    if not folder.match("backprop-zoo/compiled-*"):  # the user configured this cache
         return False
     for entry in folder.glob("[!.]*"):
         with contextlib.suppress(OSError):
@@ -40,12 +43,12 @@ def mends_cache(warning: str) -> bool:
 
 
 def use_every_core() -> None:
-    """One CPU device runs small programs on one core, so ask for a device for each."""
+    """Creates one CPU device per core, because a device runs a small program on one core."""
     import jax
     import joblib
 
     if jax.config.values["jax_num_cpu_devices"] < 0:
-        jax.config.update("jax_num_cpu_devices", joblib.cpu_count())  # within a container's limit
+        jax.config.update("jax_num_cpu_devices", joblib.cpu_count())  # respects container limits
 
 
 def has_joined_hosts() -> bool:

@@ -1,6 +1,6 @@
 """The entry point. Each command is a module with `add_arguments(parser)` and `run(args) -> int`.
 
-Commands import the library inside `run`, so that `zoo --help` loads no JAX.
+Commands import the library inside `run`, so that `zoo --help` does not load JAX.
 """
 
 import argparse
@@ -24,9 +24,9 @@ COMMANDS = ("demo", "train", "predict", "evaluate", "sweep", "check", "describe"
 
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows would not take every label
+        sys.stdout.reconfigure(encoding="utf-8")  # a Windows pipe cannot encode every label
         if isinstance(sys.stdout.buffer, io.RawIOBase):
-            # Unbuffered, as under PYTHONUNBUFFERED, it would drop the rest of a partial write.
+            # An unbuffered stream (PYTHONUNBUFFERED) would drop the rest of a partial write.
             sys.stdout = open(sys.stdout.fileno(), "w", 1, "utf-8", closefd=False)  # noqa: SIM115
     spelling = from_command_line.set(True)
     try:
@@ -75,7 +75,7 @@ def _run_command(args: argparse.Namespace) -> int:
 
 
 def _drop_unwritable_output() -> None:
-    """Python flushes stdout once more as it exits, and would fail again, with another status."""
+    """Prevents Python's final flush of stdout from failing again and changing the exit status."""
     try:
         sys.stdout.flush()
     except OSError:
@@ -102,13 +102,13 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
             allow_abbrev=False,
         )
         module.add_arguments(command)
-        command.add_argument("--json", action="store_true", help="print one JSON object")
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
         command.set_defaults(run=module.run)
 
     args, extra = parser.parse_known_args(argv)
     if extra:
-        known = commands.choices[args.command].format_usage().replace("[", " ").replace("]", " ")
-        names = [word[2:].replace("-", "_") for word in known.split() if word.startswith("--")]
+        flags = commands.choices[args.command]._option_string_actions
+        names = [flag[2:].replace("-", "_") for flag in flags if flag.startswith("--")]
         if not extra[0].startswith("--"):
             raise InputError(f"{extra[0]!r} was not expected. See `zoo {args.command} --help`.")
         raise unknown_option(extra[0].partition("=")[0][2:].replace("-", "_"), names)

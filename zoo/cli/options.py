@@ -1,52 +1,75 @@
-"""The command's options, made from their declarations, and read from arguments or a TOML file."""
+"""Builds command-line options from `zoo.config`, and reads them from arguments or TOML."""
 
 import argparse
 import tomllib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from zoo.config import OPTIONS, Kind, Reading, TableFormat, declared
-from zoo.config.kinds import SWITCH
+from zoo.config import COMMON_OPTIONS, OPTIONS, declared
+from zoo.config.kinds import SWITCH, Kind
 from zoo.config.spelling import flag
 from zoo.errors import InputError
 from zoo.keywords import unknown_option
 
 Given = dict[str, list[Any]]
-"""For each option, what was given each time: text, or any value from a TOML file."""
+"""The value of each occurrence of each option: text, or any value from a TOML file."""
 
 
 class _Switch(argparse.BooleanOptionalAction):
+    """Records every occurrence, so that `--scale --no-scale` can be swept."""
+
     def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
         earlier = getattr(namespace, self.dest) or []
         super().__call__(parser, namespace, values, option)
         setattr(namespace, self.dest, [*earlier, getattr(namespace, self.dest)])
 
 
-def add_groups(parser: argparse.ArgumentParser, *groups: type) -> None:
-    """A group's title is its docstring. An option of two groups is listed under the later."""
+class _HelpAll(argparse.Action):
+    """Prints the help, including that of the hidden actions in `const`."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
+        for action in self.const:
+            action.help = OPTIONS[action.dest].help
+        parser.print_help()
+        parser.exit()
+
+
+def add_groups(parser: argparse.ArgumentParser, *groups: type, omit: Collection[str] = ()) -> None:
+    """Adds the options of `groups`, except those in `omit`, and `--help-all`.
+
+    Each group's docstring is its title. An option in two groups is listed under the later one.
+    """
+    actions = []
     for number, group in enumerate(groups):
         section, later = parser.add_argument_group(group.__doc__), declared(*groups[number + 1 :])
         for name, option in declared(group).items():
-            if name in later:
+            if name in later or name in omit:
                 continue
-            if option.kind is SWITCH:
-                section.add_argument(flag(name), action=_Switch, help=option.help)
-            else:
-                metavar = option.kind.metavar
-                section.add_argument(flag(name), action="append", metavar=metavar, help=option.help)
+            action = section.add_argument(
+                flag(name),
+                action=_Switch if option.kind is SWITCH else "append",
+                help=option.help if name in COMMON_OPTIONS else argparse.SUPPRESS,
+            )
+            action.metavar = option.kind.metavar
+            actions.append(action)
+    parser.add_argument(
+        "--help-all", action=_HelpAll, nargs=0, const=actions, help="show every option and exit"
+    )
 
 
-def add_data(parser: argparse.ArgumentParser, *groups: type) -> None:
-    """DATA, `--config`, the given groups, and the options for reading."""
+def add_training_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments that `train` and `sweep` have in addition to their option groups."""
+    parser.usage = "%(prog)s DATA --out PATH [options]"
     parser.add_argument(
         "data",
         nargs="?",
         metavar="DATA",
-        help="a table, an .npz, HDF5 or IDX file, a folder of images, tfds:NAME, or one of "
+        help="a table, an .npz, HDF5 or IDX file, a directory of images, tfds:NAME, or one of "
         "digits, breast-cancer, diabetes, iris, wine, flower",
     )
-    parser.add_argument("--config", type=Path, metavar="FILE", help="options in a TOML file")
-    add_groups(parser, *groups, Reading, TableFormat)
+    parser.add_argument("--config", type=Path, metavar="FILE", help="read options from a TOML file")
+    parser.add_argument("--verbose", action="store_true", help="print all settings and metrics")
 
 
 def given(args: argparse.Namespace) -> Given:
@@ -54,25 +77,26 @@ def given(args: argparse.Namespace) -> Given:
 
 
 def with_file(args: argparse.Namespace, lists_are_repeats: bool) -> tuple[str, Given]:
-    """DATA and the options. The command line overrides the keys of the `--config` file."""
+    """Returns DATA and the options. The command line overrides the `--config` file."""
     table = _read_toml(args.config) if args.config else {}
     args.json = bool(table.pop("json", False)) or args.json
+    args.verbose = bool(table.pop("verbose", False)) or args.verbose
     known = ["data", *(name for name in vars(args) if name in OPTIONS)]
     for key in table:
         if key not in known:
             raise unknown_option(key, known, f" in {args.config}")
-    data, found = table.pop("data", None), {}
+    data, options = table.pop("data", None), {}
     for name, value in table.items():
         repeats = isinstance(value, list) and (lists_are_repeats or OPTIONS[name].kind.combine)
-        found[name] = value if repeats else [value]
-    found |= given(args)
-    if (args.data or data) is None or "out" not in found:
+        options[name] = value if repeats else [value]
+    options |= given(args)
+    if (args.data or data) is None or "out" not in options:
         raise InputError("Give DATA and --out DIR, as arguments or in a --config file.")
-    return str(args.data or data), found
+    return str(args.data or data), options
 
 
 def keywords(options: Given) -> dict[str, Any]:
-    """One value for each, as the library takes it. A repeat overrides, unless repeats add up."""
+    """Returns the library's keyword arguments. Repeated values are merged, or the last is used."""
     return {name: values_of(name, items)[-1] for name, items in options.items() if items}
 
 

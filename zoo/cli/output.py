@@ -1,4 +1,4 @@
-"""Results go to stdout; progress and warnings go to stderr. Users' text is never read as markup."""
+"""Prints results to stdout, and progress and warnings to stderr. No text is read as markup."""
 
 import json
 import math
@@ -16,48 +16,50 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def say(text: object = "") -> None:
-    print(_inert(text))
+    print(_escaped(text))
 
 
 def note(text: object) -> None:
-    print(_inert(text), file=sys.stderr)
+    print(_escaped(text), file=sys.stderr)
 
 
 @contextmanager
 def printed_warnings() -> Iterator[None]:
-    """The library's warnings, as plain lines. Others keep Python's form."""
+    """Prints the library's warnings as plain lines. Other warnings keep Python's format."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", ZooWarning)
-        usual = warnings.showwarning
+        show_default = warnings.showwarning
 
         def show(message: Warning | str, category: type[Warning], *where: Any) -> None:
             if issubclass(category, ZooWarning):
                 note(f"warning: {message}")
-            elif not machine.mends_cache(str(message)):
-                usual(message, category, *where)
+            elif not machine.clear_cache_if_corrupt(str(message)):
+                show_default(message, category, *where)
 
         warnings.showwarning = show  # type: ignore[assignment]
         yield
 
 
 def print_json(result: dict[str, Any]) -> None:
-    """Strict JSON: a number that is not finite becomes null."""
+    """Prints strict JSON, in which non-finite numbers become null."""
     print(json.dumps(_finite(result), allow_nan=False))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Numbers are aligned to the right. No cell is ever cut short to fit the terminal."""
+    """Prints a table without its empty columns. Cells are never truncated to fit the terminal."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
 
-    rows = list(rows)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for index, name in enumerate(header):
-        numeric = all(isinstance(row[index], int | float | None) for row in rows)
-        table.add_column(_inert(name), justify="right" if numeric else "left")
-    for row in rows:
-        table.add_row(*map(_cell, row))
+    columns = []
+    for name, *values in zip(header, *rows, strict=True):
+        if any(cells := [_cell(value) for value in values]):
+            is_numeric = all(isinstance(value, int | float | None) for value in values)
+            table.add_column(_escaped(name), justify="right" if is_numeric else "left")
+            columns.append(cells)
+    for row in zip(*columns, strict=True):
+        table.add_row(*row)
     console = Console(markup=False, emoji=False, highlight=False, width=10_000)
     with console.capture() as captured:
         console.print(table)
@@ -66,7 +68,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 @contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes the share of the work done. The bar needs a terminal."""
+    """Yields a callback that takes the fraction completed. The bar appears only in a terminal."""
     if not sys.stderr.isatty():
         yield lambda done: None
         return
@@ -83,11 +85,11 @@ def _cell(value: object) -> str:
         return ""
     if isinstance(value, float):
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
-    return _inert(value)
+    return _escaped(value)
 
 
-def _inert(text: object) -> str:
-    """A label may hold an escape sequence, which a terminal would obey."""
+def _escaped(text: object) -> str:
+    """Escapes control characters, so that a label in the data cannot control the terminal."""
     return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], str(text))
 
 

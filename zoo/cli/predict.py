@@ -1,4 +1,4 @@
-"""Print a saved model's predictions as CSV, a row for each input row.
+"""Print a saved model's predictions as CSV, one row per input row.
 
 examples:
   zoo predict runs/houses new-houses.csv > prices.csv
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="DIR", help="a saved model")
-    parser.add_argument("data", metavar="DATA", help="raw inputs, of the kind it was trained on")
+    parser.add_argument("data", metavar="DATA", help="inputs, in the training data's format")
     options.add_groups(parser, Prediction, TableFormat)
 
 
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
         arrays |= {"probabilities": probabilities, **interval}
         result = {key: rows for key, rows in arrays.items() if rows is not None}
         about = {"targets": target.names} | ({"classes": target.classes} if target.classes else {})
-        _refuse_clashes(dataset, [*result, *about])
+        _require_unique_names(dataset, [*result, *about])
         by_row = {
             key: _with_blanks(rows.tolist(), dataset, lambda blank: None)
             for key, rows in (dataset.included | result).items()
@@ -68,21 +68,18 @@ def run(args: argparse.Namespace) -> int:
         columns.append(("prediction", predictions.tolist()))
     else:
         for index, name in enumerate(target.names):
-            suffix, spread = (
-                f"_{name}" * (target.width > 1),
-                target.scale[index % len(target.scale)],
-            )
-            for kind, found in ({"prediction": predictions} | interval).items():
-                columns.append(
-                    (kind + suffix, _rounded(found.reshape(len(found), -1)[:, index], spread))
-                )
+            suffix = f"_{name}" if target.width > 1 else ""
+            scale = target.scale[index % len(target.scale)]
+            for kind, array in ({"prediction": predictions} | interval).items():
+                column = array.reshape(len(array), -1)[:, index]
+                columns.append((kind + suffix, _rounded(column, scale)))
     if probabilities is not None:
         by_class = zip(target.classes, probabilities.T, strict=True)
         columns += [(f"p_{c}", _rounded(p, 1.0)) for c, p in by_class]
-    _refuse_clashes(dataset, [name for name, _ in columns])
+    _require_unique_names(dataset, [name for name, _ in columns])
     columns = [*((name, cells.tolist()) for name, cells in dataset.included.items()), *columns]
     header, values = zip(*columns, strict=True)
-    # Like answers like, so that pandas skips the same lines in the input and in the output.
+    # Blank input rows are mirrored, so that pandas skips the same lines in both files.
     rows = _with_blanks(
         list(zip(*values, strict=True)),
         dataset,
@@ -96,21 +93,21 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _rounded(values: Any, spread: float) -> list[float]:
-    """Six digits, and more where the values differ by far less than their size, as years do."""
-    extra = min(max(0, math.ceil(math.log10(abs(values).max() / spread or 1)) - 2), 11)
+def _rounded(values: Any, scale: float) -> list[float]:
+    """Rounds to six digits, or more if the values are large relative to `scale`, as years are."""
+    extra = min(max(0, math.ceil(math.log10(abs(values).max() / scale or 1)) - 2), 11)
     return [float(f"{value:.{6 + extra}g}") for value in values.tolist()]
 
 
-def _refuse_clashes(dataset: Dataset, names: list[str]) -> None:
+def _require_unique_names(dataset: Dataset, names: list[str]) -> None:
     if clashes := dataset.included.keys() & set(names):
         raise InputError(
-            f"The output has its own {min(clashes)!r}. Rename that column to include it."
+            f"The output already has a column {min(clashes)!r}. Rename yours to include it."
         )
 
 
-def _with_blanks(rows: list[Any], dataset: Dataset, answer: Callable[[BlankRow], Any]) -> list[Any]:
+def _with_blanks(rows: list[Any], dataset: Dataset, fill: Callable[[BlankRow], Any]) -> list[Any]:
     padded: list[Any] = []
     for count, blank in enumerate(dataset.blank_rows):
-        padded += [*rows[len(padded) - count : blank.before], answer(blank)]
+        padded += [*rows[len(padded) - count : blank.before], fill(blank)]
     return padded + rows[len(padded) - len(dataset.blank_rows) :]

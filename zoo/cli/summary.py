@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -13,71 +14,81 @@ if TYPE_CHECKING:
     from zoo.metrics import Scores
     from zoo.training import Run
 
-_MOST_ROWS = 40
-_MOST_NAMES = 100
-_MOST_CLASSES = 8
-_MOST_COLUMNS = 10
+_MAX_CLASS_ROWS = 40
+_MAX_CLASS_NAMES = 8
+_MAX_INPUT_NAMES = 100
+_MAX_IMPORTANCES = 10
+_INPUT_NAMES_WIDTH = 60
+_TASKS = {
+    "quantity": "regression",
+    "labels": "multi-label classification",
+    "classes": "classification",
+}
 
 
-def print_reading(run: Run) -> None:
-    target, columns = run.model.target, run.model.inputs.summary()
-    if len(columns) > _MOST_ROWS or len({how for _, how in columns}) == 1 < len(columns):
-        _print_by_kind(columns)
+def print_run(run: Run, verbose: bool) -> None:
+    """Prints how the data was read and the headline score, or every result if `verbose`."""
+    _print_reading(run)
+    header, rows = run.table()
+    if verbose:
+        say(run.hyperparameters)
+        if run.hyperparameters.keep_best:
+            say(f"Kept the parameters of step {run.kept_step:,}, the best on held-out rows.")
     else:
-        print_table(["input", "read as"], columns)
-    kind = {"quantity": "a quantity", "labels": "several labels a row", "classes": "classes"}
-    classes = f" {_some(list(map(str, target.classes)), _MOST_CLASSES, 'in all')}"
-    shown = classes if target.task == "classes" else ""
-    say(f"\nTarget {', '.join(target.names)}: {kind[target.task]}{shown} ({target.reason})")
-
-
-def _print_by_kind(columns: list[tuple[str, str]]) -> None:
-    by_kind: dict[str, list[str]] = {}
-    for name, how in columns:
-        by_kind.setdefault(how, []).append(name)
-    for how, names in by_kind.items():
-        listed = _some(names, _MOST_NAMES, "in all; `zoo describe` on the model lists them")
-        line = f"{how}: {listed}"
-        say(textwrap.fill(line, 100, subsequent_indent="    ", break_on_hyphens=False))
-
-
-def print_scores(run: Run) -> None:
-    say(run.hyperparameters)
-    if run.hyperparameters.keep_best:
-        say(f"Kept step {run.kept_step:,}, the best on training rows that were set aside for it")
+        headline, *_, row_counts = rows
+        rows = [headline, row_counts]
     say()
-    print_table(*run.table())
-    say("In brackets are 95% intervals. The baseline ignores the inputs.")
-    part = next(part for part in ("test", "validation", "train") if part in run.scores)
-    print_classes(run.scores[part], part)
-    if shown := list(run.importance.items())[:_MOST_COLUMNS]:
+    print_table(header, rows)
+    say("Brackets show 95% confidence intervals. The baseline ignores the inputs.")
+    if verbose:
+        part = next(part for part in ("test", "validation", "train") if part in run.scores)
+        print_classes(run.scores[part], f"{part} rows")
+        _print_importance(run)
+    else:
+        say("Use --verbose to print the model's settings and all metrics.")
+
+
+def _print_reading(run: Run) -> None:
+    """Columns that were read in the same way share a row."""
+    by_reading: dict[str, list[str]] = {}
+    for name, reading in run.model.inputs.summary():
+        by_reading.setdefault(reading, []).append(name)
+    rows = []
+    for reading, names in by_reading.items():
+        listed = _abbreviated(names, _MAX_INPUT_NAMES, "in total; `zoo describe` lists them all")
+        rows.append([textwrap.fill(listed, _INPUT_NAMES_WIDTH, break_on_hyphens=False), reading])
+    print_table(["input", "read as"], rows)
+
+    target = run.model.target
+    task = _TASKS[target.task]
+    if target.task == "classes":
+        task += f" into {_abbreviated(target.classes, _MAX_CLASS_NAMES, 'in total')}"
+    say(f"\nTarget {', '.join(target.names)}: {task} ({target.reason})")
+
+
+def _print_importance(run: Run) -> None:
+    if shown := list(run.importance.items())[:_MAX_IMPORTANCES]:
         say()
-        print_table(["column", "importance"], [[name, f"{rise:.3f}"] for name, rise in shown])
+        print_table(["column", "importance"], [[name, f"{value:.3f}"] for name, value in shown])
         say(
-            f"The rise in the {run.importance_rows} loss when a column is shuffled, as a share of "
-            "the baseline's loss."
-            + f" The first {len(shown)} of {len(run.importance):,}."
-            * (len(run.importance) > len(shown))
+            f"Importance is the increase in {run.importance_rows} loss when a column is shuffled, "
+            "divided by the baseline loss."
         )
+        if len(run.importance) > len(shown):
+            say(f"These are the top {len(shown)} of {len(run.importance):,} columns.")
 
 
-def print_classes(scores: Scores, part: str) -> None:
-    if rows := scores.classes:
+def print_classes(scores: Scores, count_title: str) -> None:
+    if classes := scores.classes:
+        metrics = ["precision", "recall", "f1", "auc"]
+        rows = [
+            [str(row["class"]), row["rows"], *(round(row[name], 3) for name in metrics)]
+            for row in classes[:_MAX_CLASS_ROWS]
+        ]
         say()
-        header = [
-            "class",
-            f"{part} rows".strip(),
-            "precision",
-            "recall",
-            "f1",
-            "auc",
-        ]
-        cells: list[list[Any]] = [
-            [str(row["class"]), *list(row.values())[1:]] for row in rows[:_MOST_ROWS]
-        ]
-        print_table(header, [[*row[:2], *(round(value, 3) for value in row[2:])] for row in cells])
-        if len(rows) > _MOST_ROWS:
-            say(f"These are the first of {len(rows):,} classes; --json has them all.")
+        print_table(["class", count_title, *metrics], rows)
+        if len(classes) > len(rows):
+            say(f"These are the first {len(rows)} of {len(classes):,} classes; --json has all.")
 
 
 def warn(run: Run) -> None:
@@ -89,7 +100,7 @@ def as_json(run: Run) -> dict[str, Any]:
     target = run.model.target
     return {
         "parameters": run.model.net.parameter_count,
-        **{part: found.as_json() | {"rows": run.rows[part]} for part, found in run.scores.items()},
+        **{part: score.as_json() | {"rows": run.rows[part]} for part, score in run.scores.items()},
         "importance": run.importance,
         "network": asdict(run.model.net),
         "settings": run.hyperparameters.as_json(),
@@ -102,9 +113,10 @@ def as_json(run: Run) -> dict[str, Any]:
     }
 
 
-def timings(found: Timings) -> dict[str, Any]:
-    return found.to_dict() | {"gram": "Gram" in found.shortcuts}
+def timings_as_json(timings: Timings) -> dict[str, Any]:
+    return timings.to_dict() | {"gram": "Gram" in timings.shortcuts}
 
 
-def _some(names: list[str], most: int, what: str) -> str:
-    return ", ".join(names[:most]) + (f", … ({len(names):,} {what})" if len(names) > most else "")
+def _abbreviated(names: Sequence[object], limit: int, suffix: str) -> str:
+    listed = ", ".join(map(str, names[:limit]))
+    return f"{listed}, … ({len(names):,} {suffix})" if len(names) > limit else listed

@@ -1,8 +1,8 @@
-"""Train many settings at once, and keep the best.
+"""Train many hyperparameter settings at once and keep the best model.
 
-Repeat an option to sweep it: --hidden 32 --hidden 64,64. Single numbers and names may be listed,
---lr 0.1,0.01, or log-spaced, --lr 1e-4..1e-1:16. The same command again resumes, and with more
-values or seeds it trains only the new trials.
+To sweep an option, repeat it (--hidden 32 --hidden 64,64), list its values
+(--lr 0.1,0.01) or give a log-spaced range (--lr 1e-4..1e-1:16). Run the same
+command again to resume. If you add values or seeds, only new trials are trained.
 
 examples:
   zoo sweep digits --lr 1e-4..1e-1:16 --hidden 32 --hidden 64,64 --out runs/grid
@@ -19,16 +19,19 @@ from typing import TYPE_CHECKING, Any
 
 from zoo.cli import machine, options, summary
 from zoo.cli.output import note, print_json, print_table, progress_bar, say
-from zoo.config import Decision, Hosts, Network, Results, Search, Training
+from zoo.config import Decision, Hosts, Network, Reading, Results, Search, TableFormat, Training
 from zoo.keywords import checked, part
 
 if TYPE_CHECKING:
     from zoo.training.sweep import NetworkSweep
 
+_SUMMARY_SETTINGS = 5
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_data(parser, Results, Search, Network, Training, Decision)
-    options.add_groups(parser, Hosts)
+    options.add_training_arguments(parser)
+    groups = Results, Search, Reading, Network, Training, Decision, TableFormat, Hosts
+    options.add_groups(parser, *groups)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -49,45 +52,47 @@ def run(args: argparse.Namespace) -> int:
     with progress_bar("Sweeping") as progress:
         result = sweep(data, over, progress=progress, **fixed)
     if jax.process_index() == 0:
-        (_print_json if args.json else _print)(result, fixed["out"])
+        if args.json:
+            _print_json(result)
+        else:
+            _print_summary(result, fixed["out"], args.verbose)
         for advice in result.advice:
             note(f"note: {advice}")
         if result.run:
             summary.warn(result.run)
         elif not result.best:
-            note("error: Every trial diverged, so no model was kept. Try lower values of --lr.")
+            note("error: Every trial diverged, so no model was kept. Try a lower --lr.")
     return 0 if result.best else 1
 
 
-def print_leaderboard(result: NetworkSweep, most: int | None = None) -> None:
-    rows = result.leaders[:most]
-    shown = [n for n in rows[0] if n != "setting" and any(row[n] is not None for row in rows)]
-    print_table(shown, [[row[name] for name in shown] for row in rows])
+def print_leaderboard(result: NetworkSweep, limit: int | None) -> None:
+    rows = result.leaders[:limit]
+    header = [name for name in rows[0] if name != "setting"]
+    print_table(header, [[row[name] for name in header] for row in rows])
 
 
-def _print(result: NetworkSweep, out: str) -> None:
+def _print_summary(result: NetworkSweep, out: str, verbose: bool) -> None:
     statuses = [row["status"] for row in result.trials]
     counts = [f"{statuses.count(s):,} {s}" for s in ("done", "pruned", "diverged") if s in statuses]
-    reused = f"; {result.reused:,} taken from an earlier run" if result.reused else ""
+    reused = f"; {result.reused:,} reused from an earlier run" if result.reused else ""
     say(f"{len(statuses):,} trials: {', '.join(counts)}{reused}")
-    if result.timings.model_steps:
+    if verbose and result.timings.model_steps:
         say(f"Took {result.timings}.")
     if not result.best:
         return
-    for line in _ranking(result):
+    for line in _ranking_notes(result):
         say(line)
-    if result.manifest.repeats > 1:
-        say(f"Each is a mean of {result.manifest.repeats} trials, with its standard deviation.")
+    if (repeats := result.manifest.repeats) > 1:
+        say(f"Scores are means of {repeats} trials, and spread is their standard deviation.")
     say()
-    print_leaderboard(result)
+    print_leaderboard(result, None if verbose else _SUMMARY_SETTINGS)
     if result.run:
         say()
-        summary.print_reading(result.run)
-        summary.print_scores(result.run)
+        summary.print_run(result.run, verbose)
     say(f"\nThe best model is in {Path(out) / 'best'}; trials.csv and the plots are in {out}")
 
 
-def _print_json(result: NetworkSweep, out: str) -> None:
+def _print_json(result: NetworkSweep) -> None:
     print_json(
         {
             "trials": len(result.trials),
@@ -98,19 +103,19 @@ def _print_json(result: NetworkSweep, out: str) -> None:
             "advice": [vars(advice) for advice in result.advice],
             "model": summary.as_json(result.run) if result.run else None,
             "precision": result.manifest.options.get("precision", "full"),
-            **summary.timings(result.timings),
+            **summary.timings_as_json(result.timings),
         }
     )
-    for line in _ranking(result) if result.best else ():
+    for line in _ranking_notes(result) if result.best else ():
         note(line)
 
 
-def _ranking(result: NetworkSweep) -> Iterator[str]:
-    part, _, measure = result.chosen_by.partition("_")
+def _ranking_notes(result: NetworkSweep) -> Iterator[str]:
+    part, _, metric = result.chosen_by.partition("_")
     if part == "train":
-        best = "lowest" if measure == "cost" else "highest"
-        yield f"There is no validation data, so the best is the {best} {result.chosen_by}."
-    if measure != "cost":
-        yield f"These settings have different costs, so they are ranked by {measure}."
+        best = "lowest" if metric == "cost" else "highest"
+        yield f"There is no validation data, so the {best} {result.chosen_by} wins."
+    if metric != "cost":
+        yield f"The costs of these settings are not comparable, so they are ranked by {metric}."
     if result.caveat:
         yield result.caveat

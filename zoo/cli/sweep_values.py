@@ -1,17 +1,18 @@
-"""Several values of one option: repeated, separated by commas, or as a range."""
+"""Parses the values of a swept option: repeated, comma-separated, or a range."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from zoo.cli import options
-from zoo.config import OPTIONS, Keywords, Kind
+from zoo.config import OPTIONS, Keywords
+from zoo.config.kinds import Kind
 from zoo.config.spelling import flag
 from zoo.errors import InputError
 from zoo.sweeps.search import LogRange, log_range
 
 
 def split(given: options.Given) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options to sweep, and the keywords that hold for every trial."""
+    """Returns the options to sweep, and the fixed options that apply to every trial."""
     over: dict[str, Any] = {}
     fixed = {}
     for name, items in given.items():
@@ -21,7 +22,7 @@ def split(given: options.Given) -> tuple[dict[str, Any], dict[str, Any]]:
         elif option.kind.combine:
             parts = [options.values_of(name, i if isinstance(i, list) else [i]) for i in items]
         else:
-            parts = [_several(name, item) for item in items]
+            parts = [_parse_values(name, item) for item in items]
         if len(parts) == 1 and isinstance(parts[0], LogRange):
             over[name] = parts[0]
             continue
@@ -40,7 +41,7 @@ def _are_alternatives(items: list[Any]) -> bool:
     return all(isinstance(item, list | dict) for item in items)
 
 
-def _several(name: str, item: Any) -> Iterable[Any]:
+def _parse_values(name: str, item: Any) -> Iterable[Any]:
     option = OPTIONS[name]
     if not isinstance(item, str) or option.kind.has_commas or not option.sweepable:
         return [options.parsed(name, item)]

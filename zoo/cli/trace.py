@@ -1,4 +1,4 @@
-"""Show one training step with its numbers: forward, backward, and the update.
+"""Show the numbers of one training step: forward pass, backward pass and update.
 
 examples:
   zoo trace --sizes 2,3,1
@@ -12,24 +12,25 @@ from typing import Any
 
 from zoo.cli import options
 from zoo.cli.output import note, print_json, say
-from zoo.config import Network, TableFormat
+from zoo.config import OPTIONS, Network, TableFormat
 from zoo.config.kinds import WIDTHS
 from zoo.errors import InputError
 from zoo.keywords import part
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s (DIR DATA | --sizes WIDTHS) [options]"
     add = parser.add_argument
     add("source", nargs="?", metavar="DIR", help="a saved model")
-    add("data", nargs="?", metavar="DATA", help="labelled data for it")
-    add("--sizes", help="or the width of every layer, for made-up numbers")
-    add("--row", type=int, default=1, metavar="N", help="of DATA, counting from 1 (1)")
-    add("--examples", type=int, metavar="M", help="in the step (1, or 4 under batch norm)")
-    add("--lr", type=float, help="(the highest of 0.1, 0.01, ... at which the cost falls)")
-    add("--l2", type=float, default=0.0, help="adds l2/2 times the squared weights to the cost")
-    add("--seed", type=int, default=0, help="for the made-up numbers, and for dropout (0)")
-    add("--out", type=Path, metavar="DIR", help="write trace.png and trace.txt here")
-    options.add_groups(parser, Network, TableFormat)
+    add("data", nargs="?", metavar="DATA", help="labelled data for the saved model")
+    add("--sizes", metavar="WIDTHS", help="all layer sizes of a network to trace on random data")
+    add("--row", type=int, default=1, metavar="N", help="first row of DATA to use (default: 1)")
+    add("--examples", type=int, metavar="M", help="batch size (default: 1, or 4 with batch norm)")
+    add("--lr", type=float, help="learning rate (default: largest of 0.1, 0.01, ... to lower cost)")
+    add("--l2", type=float, default=0.0, help=OPTIONS["l2"].help)
+    add("--seed", type=int, default=0, help="seed for random data and dropout (default: 0)")
+    add("--out", type=Path, metavar="DIR", help="output directory for trace.png and trace.txt")
+    options.add_groups(parser, Network, TableFormat, omit=("hidden", "recipe"))
 
 
 def run(args: argparse.Namespace) -> int:
@@ -54,8 +55,8 @@ def run(args: argparse.Namespace) -> int:
         config = split_keywords(given)[0]
         recipes.require_used(config)
         model = network.of_sizes(sizes, config)
-    how = {name: getattr(args, name) for name in ("row", "examples", "lr", "l2", "seed")}
-    result = trace(model, args.data, **how, **part(given, TableFormat))
+    settings = {name: getattr(args, name) for name in ("row", "examples", "lr", "l2", "seed")}
+    result = trace(model, args.data, **settings, **part(given, TableFormat))
 
     if args.out:
         from zoo.plots import to_png

@@ -13,11 +13,12 @@ import argparse
 
 from zoo.cli import machine, options, summary
 from zoo.cli.output import print_json, progress_bar, say
-from zoo.config import Decision, Network, Results, Training
+from zoo.config import Decision, Network, Reading, Results, TableFormat, Training
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_data(parser, Results, Network, Training, Decision)
+    options.add_training_arguments(parser)
+    options.add_groups(parser, Results, Reading, Network, Training, Decision, TableFormat)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -31,11 +32,12 @@ def run(args: argparse.Namespace) -> int:
     with progress_bar("Training") as progress:
         result = train(data, progress=progress, **keywords)
     if args.json:
-        print_json({"status": "done", **summary.as_json(result), **summary.timings(result.timings)})
+        timings = summary.timings_as_json(result.timings)
+        print_json({"status": "done", **summary.as_json(result), **timings})
     else:
-        summary.print_reading(result)
-        summary.print_scores(result)
-        say(f"\nTook {result.timings}.")
-        say(f"The model, its history and its plots are in {keywords['out']}")
+        summary.print_run(result, args.verbose)
+        if args.verbose:
+            say(f"\nTook {result.timings}.")
+        say(f"\nThe model, its history and its plots are in {keywords['out']}")
     summary.warn(result)
     return 0

@@ -1,50 +1,293 @@
-"""Every option, declared once. Python, the command, TOML files and the estimators follow it.
+"""Every option, declared once with its type, its valid values and its help text.
 
-Nothing heavy is imported here, so `zoo --help` loads no JAX.
+The Python API, the command line, TOML files and the scikit-learn estimators all use these
+declarations. Nothing heavy is imported here, so `zoo --help` does not load JAX.
 """
 
-from zoo.config.kinds import Kind
-from zoo.config.options import (
-    FEATURES,
-    MAX_STEPS,
-    MAX_TRIALS,
-    OPTIONS,
-    PRETRAINED,
-    STOPPING_SHARE,
-    Config,
-    Decision,
-    Hosts,
-    Keywords,
-    Network,
-    Option,
-    Prediction,
-    Reading,
-    Results,
-    Search,
-    TableFormat,
-    Training,
-    declared,
-)
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Annotated, Any, TypeAlias, TypedDict
 
-__all__ = [
-    "FEATURES",
-    "MAX_STEPS",
-    "MAX_TRIALS",
-    "OPTIONS",
-    "PRETRAINED",
-    "STOPPING_SHARE",
-    "Config",
-    "Decision",
-    "Hosts",
-    "Keywords",
-    "Kind",
-    "Network",
-    "Option",
-    "Prediction",
-    "Reading",
-    "Results",
-    "Search",
-    "TableFormat",
-    "Training",
-    "declared",
-]
+from zoo.config import kinds
+from zoo.config.kinds import NAME, NAMES, PATH, SWITCH, TEXT, Kind, choice, integer, number
+
+MAX_STEPS = 10_000_000
+MAX_TRIALS = 200_000
+STOPPING_SHARE = 0.1
+"""The fraction of the training rows that is held out to choose the best epoch."""
+PRETRAINED = ("resnet18", "resnet50")
+
+COMMON_OPTIONS = (
+    *("out", "test", "target", "drop", "model", "hidden", "activation"),
+    *("gradients", "lr", "l2", "epochs", "batch_size"),
+    *("seeds", "folds", "random", "halving", "threshold", "include", "interval"),
+)
+"""The options that `--help` shows, for the commands that have them. `--help-all` shows all."""
+
+Names: TypeAlias = str | int | Sequence[str | int]
+
+
+@dataclass(frozen=True)
+class Option:
+    kind: Kind
+    help: str
+    sweepable: bool = True
+
+
+def _fixed(kind: Kind, help: str) -> Option:
+    """An option that cannot be swept, because trials that differ in it are not comparable."""
+    return Option(kind, help, sweepable=False)
+
+
+def _positive(example: str) -> Kind:
+    return number(f"above 0, such as {example}", lambda x: x > 0)
+
+
+def _non_negative(example: str) -> Kind:
+    return number(f"of 0 or more, such as {example}", lambda x: x >= 0)
+
+
+def _fraction(example: str) -> Kind:
+    return number(f"from 0 to below 1, such as {example}", lambda x: 0 <= x < 1)
+
+
+def _probability(example: str) -> Kind:
+    return number(f"between 0 and 1, such as {example}", lambda x: 0 < x < 1)
+
+
+def _is_optax(value: Any) -> bool:
+    return callable(value) or (hasattr(value, "init") and hasattr(value, "update"))
+
+
+class Network(TypedDict, total=False):
+    """network"""
+
+    model: Annotated[
+        str,
+        Option(
+            choice("logistic", "one-vs-all", "softmax", "age", "two-layer", "deep"),
+            "logistic, one-vs-all, softmax, age, two-layer or deep",
+        ),
+    ]
+    hidden: Annotated[
+        int | Sequence[int], Option(kinds.WIDTHS, "hidden layer sizes, such as 20,7,5")
+    ]
+    conv: Annotated[
+        int | Sequence[int],
+        Option(kinds.WIDTHS, "channels per 3x3 convolution and 2x2 max pool, such as 16,32"),
+    ]
+    dropout: Annotated[float, Option(_fraction("0.2"), "dropout rate of the hidden layers")]
+    batch_norm: Annotated[bool, Option(SWITCH, "use batch normalisation in the hidden layers")]
+    activation: Annotated[
+        str | Sequence[str],
+        Option(
+            kinds.NAME_PER_LAYER,
+            "relu, leaky-relu, gelu, softplus, tanh, sigmoid or linear; "
+            "give one, or one per hidden layer",
+        ),
+    ]
+    output: Annotated[str, Option(NAME, "output activation: sigmoid, softmax, relu or linear")]
+    loss: Annotated[str, Option(NAME, "loss function: cross-entropy, squared, absolute or huber")]
+    huber_delta: Annotated[
+        float, Option(_positive("1"), "Huber's delta, in units of the scaled target (default: 1)")
+    ]
+    slope_at_zero: Annotated[int, Option(integer(0, 1), "ReLU's derivative at 0: 0 (default) or 1")]
+    wire: Annotated[
+        Mapping[str, Sequence[str]],
+        Option(kinds.UNITS, "connect a hidden unit to these inputs only; repeat for each unit"),
+    ]
+    recipe: Annotated[
+        str,
+        Option(
+            choice("auto", "textbook"),
+            "defaults for the options that you omit: auto (default) or textbook",
+        ),
+    ]
+
+
+class Training(TypedDict, total=False):
+    """training"""
+
+    init: Annotated[
+        str | PathLike[str] | Mapping[str, Any],
+        Option(NAME, "initial weights: he, xavier, small, zeros, or an .npz file of W1, b1, ..."),
+    ]
+    gradients: Annotated[str, Option(choice("autodiff", "manual"), "autodiff (default) or manual")]
+    optimizer: Annotated[
+        str | tuple[Any, ...] | Callable[..., Any],
+        Option(
+            choice("gd", "momentum", "rmsprop", "adam", "adamw", also=_is_optax),
+            "gd, momentum, rmsprop, adam or adamw",
+        ),
+    ]
+    lr: Annotated[float, Option(_positive("0.01"), "learning rate")]
+    l2: Annotated[
+        float, Option(_non_negative("1e-4"), "L2 penalty: adds l2/2 * sum(W**2) to the cost")
+    ]
+    weight_decay: Annotated[float, Option(_non_negative("0.1"), "AdamW's decoupled weight decay")]
+    beta1: Annotated[
+        float, Option(_fraction("0.9"), "decay rate of the gradient's first moment (default: 0.9)")
+    ]
+    beta2: Annotated[float, Option(_fraction("0.99"), "decay rate of the gradient's second moment")]
+    epsilon: Annotated[
+        float, Option(_positive("1e-8"), "Adam's and RMSProp's epsilon (default: 1e-8)")
+    ]
+    steps: Annotated[int, Option(integer(1, MAX_STEPS), "number of updates (instead of --epochs)")]
+    epochs: Annotated[int, Option(integer(1, MAX_STEPS), "number of passes over the training data")]
+    batch_size: Annotated[int, Option(integer(1, 2**31 - 1), "batch size")]
+    schedule: Annotated[
+        str, Option(choice("constant", "cosine"), "learning rate schedule: constant or cosine")
+    ]
+    validation: Annotated[
+        float, Option(_fraction("0.2"), "fraction of the rows to hold out for validation")
+    ]
+    keep: Annotated[
+        str, Option(choice("best", "last"), "parameters to keep: last, or best on held-out rows")
+    ]
+    augment: Annotated[
+        str,
+        Option(
+            choice("none", "flip", "shift", "both"),
+            "image augmentation with --conv: none, flip, shift or both",
+        ),
+    ]
+    scale: Annotated[bool, Option(SWITCH, "scale the inputs and the target")]
+    class_weight: Annotated[
+        str | Mapping[Any, float],
+        Option(kinds.CLASS_WEIGHTS, "balanced, or weights such as cat=3,dog=1"),
+    ]
+    seed: Annotated[
+        int, Option(integer(0, 2**32 - 1), "seed for initialisation and shuffling (default: 0)")
+    ]
+    dtype: Annotated[str, Option(choice("float32", "float64"), "float32 (default) or float64")]
+    precision: Annotated[
+        str,
+        Option(
+            choice("full", "fast"),
+            "precision of matrix products on a GPU or TPU: full (default) or fast",
+        ),
+    ]
+    gram: Annotated[
+        bool, Option(SWITCH, "use the Gram matrix if features outnumber rows (default: on)")
+    ]
+
+
+class _Features(TypedDict, total=False):
+    """Shared by reading and training, because it sets the size at which images are read."""
+
+    features: Annotated[
+        str,
+        Option(
+            choice("patches", "pixels", *PRETRAINED),
+            "image features: patches (default), pixels, or resnet18 or resnet50 (downloaded once)",
+        ),
+    ]
+
+
+class TableFormat(TypedDict, total=False):
+    """table format (detected automatically where possible)"""
+
+    header: Annotated[
+        bool, _fixed(SWITCH, "whether the first row has column names; if not, they are 1, 2, ...")
+    ]
+    encoding: Annotated[str, _fixed(NAME, "text encoding, such as cp1252 (default: utf-8)")]
+    decimal: Annotated[str, _fixed(choice("point", "comma"), "decimal separator: point or comma")]
+    dates: Annotated[
+        str,
+        _fixed(
+            choice("day-first", "month-first"), "how to read 01/02/24: day-first or month-first"
+        ),
+    ]
+    missing: Annotated[Names, _fixed(kinds.TEXTS, "text that marks a missing value; repeatable")]
+
+
+class Reading(TableFormat, _Features, total=False):
+    """data"""
+
+    target: Annotated[Names, _fixed(NAMES, "column or columns to predict")]
+    columns: Annotated[Names, Option(NAMES, "use only these input columns")]
+    drop: Annotated[Names, Option(NAMES, "columns to exclude from the inputs")]
+    categories: Annotated[
+        Names, Option(NAMES, "columns to treat as categorical, such as zip codes")
+    ]
+    where: Annotated[
+        Mapping[str, object],
+        _fixed(kinds.CONDITIONS, "use only the rows with this value in this column; repeatable"),
+    ]
+    group: Annotated[str, _fixed(TEXT, "column of groups to keep together when splitting")]
+    time: Annotated[str, _fixed(TEXT, "date column; the latest rows are used for validation")]
+    classes: Annotated[Names, _fixed(NAMES, "use only the rows of these classes")]
+    positive: Annotated[str | int, _fixed(TEXT, "classify this class against all the others")]
+    image_size: Annotated[
+        int | tuple[int, int],
+        Option(kinds.IMAGE_SIZE, "resize images, such as 64 or 80x60 (width first)"),
+    ]
+
+
+class Decision(TypedDict, total=False):
+    """classification"""
+
+    threshold: Annotated[
+        float,
+        _fixed(_probability("0.3"), "predict the second of two classes above this probability"),
+    ]
+
+
+class Prediction(Decision, total=False):
+    """predictions"""
+
+    include: Annotated[Names, _fixed(NAMES, "copy these input columns into the output")]
+    interval: Annotated[
+        float,
+        _fixed(_probability("0.9"), "add a regression prediction interval with this coverage"),
+    ]
+
+
+class Config(Network, Training, Decision, _Features, total=False):
+    """The options of one training run. The recipe supplies any that are omitted."""
+
+
+class Keywords(Config, Reading, total=False):
+    """The keyword arguments of `train` and `sweep`: how to read the data and how to train."""
+
+
+class Results(TypedDict, total=False):
+    """results"""
+
+    test: Annotated[Any, _fixed(PATH, "test data on which to score the final model")]
+    out: Annotated[Any, _fixed(PATH, "output directory (required)")]
+    overwrite: Annotated[bool, _fixed(SWITCH, "replace an existing model in the output directory")]
+
+
+class Search(TypedDict, total=False):
+    """search"""
+
+    seeds: Annotated[int, _fixed(integer(1, MAX_TRIALS), "average each setting over N seeds")]
+    folds: Annotated[int, _fixed(integer(2, 100), "use N-fold cross-validation")]
+    random: Annotated[
+        int, _fixed(integer(1, MAX_TRIALS), "try N random settings instead of the full grid")
+    ]
+    adaptive: Annotated[int, _fixed(integer(1, 2000), "try N settings chosen by Optuna")]
+    halving: Annotated[bool, _fixed(SWITCH, "stop poor settings early by successive halving")]
+
+
+class Hosts(TypedDict, total=False):
+    """multiple hosts (all must share the --out directory)"""
+
+    distributed: Annotated[bool, _fixed(SWITCH, "detect the hosts from srun, mpirun or a TPU pod")]
+    coordinator: Annotated[str, _fixed(NAME, "HOST:PORT of host 0, for a manual launch")]
+    hosts: Annotated[int, _fixed(integer(1, 100_000), "number of hosts, for a manual launch")]
+    host_index: Annotated[int, _fixed(integer(0, 99_999), "index of this host, starting at 0")]
+
+
+def declared(*groups: type) -> dict[str, Option]:
+    """Returns the options of the given groups by name."""
+    return {
+        name: annotation.__metadata__[0]
+        for group in groups
+        for name, annotation in group.__annotations__.items()
+    }
+
+
+OPTIONS = declared(Keywords, Prediction, Results, Search, Hosts)

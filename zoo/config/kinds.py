@@ -1,4 +1,4 @@
-"""The kinds of value that options take: how each is typed, and which values make sense."""
+"""The kinds of value that options take, with the parser and the validation of each."""
 
 import csv
 import math
@@ -10,22 +10,23 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Kind:
-    """`parse`, `check` and `combine` raise `ValueError` for what does not make sense."""
+    """`parse`, `check` and `combine` raise `ValueError` for an invalid value."""
 
     wanted: str
+    """Describes the valid values in error messages."""
     metavar: str
     parse: Callable[[str], Any] = str
     check: Callable[[Any], Any] = lambda value: value
-    """Gives a value from Python in its usual form."""
+    """Validates a Python value and returns it in canonical form."""
     choices: tuple[Any, ...] = ()
     has_commas: bool = False
-    """Its text may hold commas, so they cannot separate the values of a sweep."""
+    """Whether one value may contain commas, which then cannot separate the values of a sweep."""
     combine: Callable[[list[Any]], Any] | None = None
-    """For an option whose repeats add up to one value."""
+    """Merges the values of a repeated option. If None, the last value is used."""
 
 
-def _require(value: Any, holds: object) -> Any:
-    if not holds:
+def _require(value: Any, is_valid: object) -> Any:
+    if not is_valid:
         raise ValueError(value)
     return value
 
@@ -37,28 +38,28 @@ def choice(*names: Any, also: Callable[[Any], bool] = lambda value: False) -> Ki
     return Kind(f"one of {', '.join(map(str, names))}", "NAME", check=check, choices=names)
 
 
-def whole(least: int, most: int) -> Kind:
+def integer(low: int, high: int) -> Kind:
     def check(value: Any) -> int:
-        return int(_require(value, isinstance(value, Integral) and least <= int(value) <= most))
+        return int(_require(value, isinstance(value, Integral) and low <= int(value) <= high))
 
-    return Kind(f"a whole number from {least} to {most:,}", "N", int, check)
+    return Kind(f"an integer from {low} to {high:,}", "N", int, check)
 
 
-def number(wanted: str, holds: Callable[[float], bool]) -> Kind:
+def number(description: str, is_valid: Callable[[float], bool]) -> Kind:
     def check(value: Any) -> float:
         is_finite = isinstance(value, Real) and math.isfinite(value)
-        return float(_require(value, is_finite and holds(value)))
+        return float(_require(value, is_finite and is_valid(value)))
 
-    return Kind(f"a number {wanted}", "X", float, check)
+    return Kind(f"a number {description}", "X", float, check)
 
 
 def _names(text: str) -> list[str]:
-    """Split at commas. A name that holds a comma goes in double quotes."""
+    """Splits at commas. A name that contains a comma must be in double quotes."""
     return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), []) if name]
 
 
 def _widths(value: Any) -> tuple[int, ...]:
-    return tuple(map(whole(1, 2**31 - 1).check, value if hasattr(value, "__len__") else [value]))
+    return tuple(map(integer(1, 2**31 - 1).check, value if hasattr(value, "__len__") else [value]))
 
 
 def _size(text: str) -> int | tuple[int, int]:
@@ -103,9 +104,9 @@ SWITCH = replace(
 )
 TEXTS = Kind("text", "TEXT", lambda text: [text], has_commas=True, combine=_joined)
 NAMES = Kind("names, separated by commas", "NAMES", _names, has_commas=True, combine=_joined)
-NAME_A_LAYER = replace(NAMES, parse=lambda text: tuple(_names(text)), combine=None)
+NAME_PER_LAYER = replace(NAMES, parse=lambda text: tuple(_names(text)), combine=None)
 WIDTHS = Kind(
-    "whole numbers of 1 or more, such as 20,7,5",
+    "positive integers, such as 20,7,5",
     "WIDTHS",
     lambda text: tuple(map(int, _names(text))),
     _widths,

@@ -1,20 +1,21 @@
 """Messages name options as the caller writes them: `--output softmax`, or `output='softmax'`.
 
-They are written for the command, and are rewritten here for everyone else.
+Messages are written with command-line flags, and are rewritten here for Python callers.
 """
 
 import re
 from contextvars import ContextVar
 
+from zoo.config import OPTIONS
 from zoo.config.kinds import SWITCH
-from zoo.config.options import OPTIONS
 
 from_command_line: ContextVar[bool] = ContextVar("from_command_line", default=False)
 
-_NAMED_ELSEWHERE = (
+_VALUES_OUTSIDE_CHOICES = (
     *("sigmoid", "softmax", "relu", "linear", "absolute", "squared", "huber", "cross-entropy"),
     *("he", "xavier", "balanced", "cp1252", "utf-16"),
 )
+"""Option values that messages mention and that no `Kind.choices` lists."""
 _MENTION = re.compile(
     r"""(?P<gap>\ (?=--))?(?<![\w'"-])--(?P<no>no-)?(?P<name>[a-z][a-z0-9]*(?:-[a-z]+)*)
     (?:\ (?P<value>'[^']*'|"[^"]*"|-?\d+(?:\.\d+)?(?:e[-+]\d+)?\b|[a-z][a-z0-9-]*))?""",
@@ -27,7 +28,8 @@ def flag(name: str) -> str:
 
 
 def spelled(message: str) -> str:
-    """
+    """Rewrites flags as keyword arguments, unless the caller is the command line.
+
     >>> spelled("Use --scale --lr 0.01, or --no-gram with --keep best and another --out.")
     "Use scale=True, lr=0.01, or gram=False with keep='best' and another `out`."
     """
@@ -45,7 +47,7 @@ def spelled(message: str) -> str:
             keyword = f"{name}={not match['no']}"
         elif value and not value[0].isalpha():
             keyword, rest = f"{name}={value}", ""
-        elif value in (*kind.choices, *_NAMED_ELSEWHERE):
+        elif value in (*kind.choices, *_VALUES_OUTSIDE_CHOICES):
             keyword, rest = f"{name}={value!r}", ""
         else:
             keyword = f"`{name}`"

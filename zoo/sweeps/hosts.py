@@ -14,7 +14,7 @@ from zoo.files import write_bytes
 
 T = TypeVar("T")
 
-SHARE_A_FOLDER = "Every host needs the same --out, on a file system that they share."
+SHARED_DIRECTORY_HINT = "Every host needs the same --out, on a file system that they share."
 POLL_SECONDS = 0.2
 _SECONDS_TO_APPEAR = 120
 
@@ -26,7 +26,7 @@ def my_share(trials: Sequence[T]) -> Sequence[T]:
 
 def require_folder(folder: Path | None) -> None:
     if folder is None and jax.process_count() > 1:
-        raise InputError(SHARE_A_FOLDER)
+        raise InputError(SHARED_DIRECTORY_HINT)
 
 
 @contextmanager
@@ -52,7 +52,13 @@ def stopping_together(folder: Path | None) -> Iterator[Callable[[Callable[[], bo
                     raise InputError(f"Host {host} has stopped: {status.partition(' ')[2]}")
             if None in now and time.monotonic() > deadline:
                 deadline = float("inf")  # it may only be slow to load its data
-                warn([Advice("hosts", f"Waiting for host {now.index(None)}. {SHARE_A_FOLDER}")])
+                warn(
+                    [
+                        Advice(
+                            "hosts", f"Waiting for host {now.index(None)}. {SHARED_DIRECTORY_HINT}"
+                        )
+                    ]
+                )
             time.sleep(POLL_SECONDS)
 
     left_over, mine = statuses(), files[jax.process_index()]

@@ -16,7 +16,7 @@ from zoo.errors import InputError
 from zoo.keywords import checked, checked_value
 
 _LONGEST_LABEL = 60
-_COUNT = kinds.whole(1, MAX_TRIALS)
+_COUNT = kinds.integer(1, MAX_TRIALS)
 
 Point = dict[str, Any]
 """A setting as JSON: for each option, a number from its range or the label of a listed value."""
