@@ -33,10 +33,10 @@ def chunks(monkeypatch):
 def test_lanes_are_narrowed_to_what_the_compiled_program_needs(monkeypatch, chunks):
     wide = zoo.sweep_task(TASK, X, RATES, steps=2)
     ((first, count),) = chunks
-    assert count == 12 and first.bytes_a_lane > 6 * 500 * 2000 * 4
-    monkeypatch.setattr(memory, "device_bytes", lambda device: 2 * first.bytes_a_lane)
+    assert count == 12 and first.bytes_per_lane > 6 * 500 * 2000 * 4
+    monkeypatch.setattr(memory, "device_bytes", lambda device: 2 * first.bytes_per_lane)
     narrow = zoo.sweep_task(TASK, X, RATES, steps=2)
-    assert all(2 * later.bytes_a_lane <= first.bytes_a_lane for later, _ in chunks[1:])
+    assert all(2 * later.bytes_per_lane <= first.bytes_per_lane for later, _ in chunks[1:])
     np.testing.assert_allclose(*(r.to_frame()["train_cost"] for r in (narrow, wide)), rtol=1e-5)
 
 

@@ -273,7 +273,7 @@ def test_halving_shortens_a_schedule_that_reads_its_length_from_the_settings(flo
         ((X, np.array(["a"] * 30)), {}, {}, "Encode it as numbers"),
         (ROWS, {}, {"steps": None}, "how long to train"),
         (ROWS, {}, {"validation": X}, "a pytree like"),
-        (ROWS, {}, {"validation": 0.001}, "one side empty"),
+        (ROWS, {}, {"validation": 0.001}, "an empty split"),
         (ROWS, {}, {"keep": "best"}, "needs validation data"),
         (ROWS, {"status": [1]}, {}, "names a column"),
         (ROWS, {"steps": [1]}, {}, "both swept and fixed"),

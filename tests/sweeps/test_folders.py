@@ -107,7 +107,9 @@ def test_added_values_seeds_and_options_train_only_the_new_trials(tmp_path):
     fresh, stored = tiny(None, over, **options), zoo.load_sweep(tmp_path)
     pd.testing.assert_frame_equal(stored.to_frame(), fresh.to_frame(), rtol=1e-9)
     np.testing.assert_allclose(stored.model.params["W1"], fresh.model.params["W1"], 1e-9)
-    with pytest.raises(zoo.InputError, match=r"it has 16 trials, not 4.*has all of its trials"):
+    with pytest.raises(
+        zoo.InputError, match=r"it has 16 trials, not 4.*includes all of its trials"
+    ):
         tiny(tmp_path, rates, hidden=3)
 
 
@@ -126,7 +128,7 @@ def test_past_the_room_for_parameters_the_winner_is_kept_and_others_are_trained_
 ):
     over = {"lr": [0.001, 0.1, 0.01]}
     whole = tiny(None, over, hidden=3)
-    monkeypatch.setattr(runner, "KEPT_BYTES", 0)
+    monkeypatch.setattr(runner, "MAX_KEPT_BYTES", 0)
     result, stored = tiny(tmp_path, over, hidden=3), zoo.load_sweep(tmp_path)
     np.testing.assert_equal(stored.params(stored.best), stored.model.params)
     np.testing.assert_allclose(result.params(0)["W1"], whole.params(0)["W1"], 1e-9)

@@ -57,9 +57,7 @@ _NEXT = """Try next:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="output directory (default: temporary)"
-    )
+    parser.add_argument("--out", type=Path, metavar="DIR", help="output directory (optional)")
     parser.add_argument("--overwrite", action="store_true", help="replace the models in DIR")
 
 
@@ -92,16 +90,14 @@ def run(args: argparse.Namespace) -> int:
     note("4/4 Sweeping")
     over = {"lr": log_range(1e-4, 1, 8), "l2": log_range(1e-5, 1e-1, 4)}
     with progress_bar("Sweeping") as progress:
-        sweep_result = sweep(
-            "digits", over, hidden=32, epochs=20, out=out / "sweep", progress=progress
-        )
+        grid = sweep("digits", over, hidden=32, epochs=20, out=out / "sweep", progress=progress)
 
     if args.json:
         report = {
             "gradients": check.verdict,
             "findings": list(map(asdict, mistake.findings)),
             "models": {name: summary.as_json(result) for name, result in runs.items()},
-            "sweep": {"trials": len(sweep_result.trials), "best": sweep_result.best},
+            "sweep": {"trials": len(grid.trials), "best": grid.best},
             "out": str(out),
         }
         print_json(report)
@@ -115,9 +111,9 @@ def run(args: argparse.Namespace) -> int:
         ["model", "description", "data", "layers", "metric", "test", "baseline"],
         [_row(name, result) for name, result in runs.items()],
     )
-    say(f"\n4. The best 3 of {len(sweep_result.trials)} learning rate and L2 settings on digits.")
-    say(f"   Lower is better. The sweep took {sweep_result.timings}.\n")
-    print_leaderboard(sweep_result, limit=3)
+    say(f"\n4. The best 3 of {len(grid.trials)} learning rate and L2 settings on digits.")
+    say(f"   Lower is better. The sweep took {grid.timings}.\n")
+    print_leaderboard(grid, limit=3)
     say(f"\nThe models and their plots are in {out}\n")
     say(_NEXT.format(script=shlex.quote(str(script)), model=shlex.quote(str(out / "conv"))))
     return 0 if check.verdict == "correct" else 1
@@ -126,11 +122,5 @@ def run(args: argparse.Namespace) -> int:
 def _row(name: str, result: Run) -> list[object]:
     metric, baseline = next(iter(result.baseline["test"].items()))
     scores = (round(score, 3) + 0.0 for score in (result.scores["test"][metric], baseline))
-    return [
-        name,
-        _MODELS[name].description,
-        _MODELS[name].data,
-        result.model.net.name,
-        metric,
-        *scores,
-    ]
+    model = _MODELS[name]
+    return [name, model.description, model.data, result.model.net.name, metric, *scores]

@@ -66,13 +66,10 @@ class Network(TypedDict, total=False):
     model: Annotated[
         str,
         Option(
-            choice("logistic", "one-vs-all", "softmax", "age", "two-layer", "deep"),
-            "logistic, one-vs-all, softmax, age, two-layer or deep",
+            choice("logistic", "one-vs-all", "softmax", "age", "two-layer", "deep"), "kind of model"
         ),
     ]
-    hidden: Annotated[
-        int | Sequence[int], Option(kinds.WIDTHS, "hidden layer sizes, such as 20,7,5")
-    ]
+    hidden: Annotated[int | Sequence[int], Option(kinds.WIDTHS, "hidden layer sizes, as in 20,7,5")]
     conv: Annotated[
         int | Sequence[int],
         Option(kinds.WIDTHS, "channels per 3x3 convolution and 2x2 max pool, such as 16,32"),
@@ -98,11 +95,7 @@ class Network(TypedDict, total=False):
         Option(kinds.UNITS, "connect a hidden unit to these inputs only; repeat for each unit"),
     ]
     recipe: Annotated[
-        str,
-        Option(
-            choice("auto", "textbook"),
-            "defaults for the options that you omit: auto (default) or textbook",
-        ),
+        str, Option(choice("auto", "textbook"), "defaults for omitted options (default: auto)")
     ]
 
 
@@ -113,13 +106,12 @@ class Training(TypedDict, total=False):
         str | PathLike[str] | Mapping[str, Any],
         Option(NAME, "initial weights: he, xavier, small, zeros, or an .npz file of W1, b1, ..."),
     ]
-    gradients: Annotated[str, Option(choice("autodiff", "manual"), "autodiff (default) or manual")]
+    gradients: Annotated[
+        str, Option(choice("autodiff", "manual"), "how to compute gradients (default: autodiff)")
+    ]
     optimizer: Annotated[
         str | tuple[Any, ...] | Callable[..., Any],
-        Option(
-            choice("gd", "momentum", "rmsprop", "adam", "adamw", also=_is_optax),
-            "gd, momentum, rmsprop, adam or adamw",
-        ),
+        Option(choice("gd", "momentum", "rmsprop", "adam", "adamw", also=_is_optax), "update rule"),
     ]
     lr: Annotated[float, Option(_positive("0.01"), "learning rate")]
     l2: Annotated[
@@ -136,37 +128,25 @@ class Training(TypedDict, total=False):
     steps: Annotated[int, Option(integer(1, MAX_STEPS), "number of updates (instead of --epochs)")]
     epochs: Annotated[int, Option(integer(1, MAX_STEPS), "number of passes over the training data")]
     batch_size: Annotated[int, Option(integer(1, 2**31 - 1), "batch size")]
-    schedule: Annotated[
-        str, Option(choice("constant", "cosine"), "learning rate schedule: constant or cosine")
-    ]
+    schedule: Annotated[str, Option(choice("constant", "cosine"), "learning rate schedule")]
     validation: Annotated[
         float, Option(_fraction("0.2"), "fraction of the rows to hold out for validation")
     ]
-    keep: Annotated[
-        str, Option(choice("best", "last"), "parameters to keep: last, or best on held-out rows")
-    ]
+    keep: Annotated[str, Option(choice("best", "last"), "keep the best or the last epoch")]
     augment: Annotated[
-        str,
-        Option(
-            choice("none", "flip", "shift", "both"),
-            "image augmentation with --conv: none, flip, shift or both",
-        ),
+        str, Option(choice("none", "flip", "shift", "both"), "image augmentation, with --conv")
     ]
     scale: Annotated[bool, Option(SWITCH, "scale the inputs and the target")]
     class_weight: Annotated[
         str | Mapping[Any, float],
-        Option(kinds.CLASS_WEIGHTS, "balanced, or weights such as cat=3,dog=1"),
+        Option(kinds.CLASS_WEIGHTS, "balanced, or weights as in cat=3,dog=1"),
     ]
     seed: Annotated[
         int, Option(integer(0, 2**32 - 1), "seed for initialisation and shuffling (default: 0)")
     ]
-    dtype: Annotated[str, Option(choice("float32", "float64"), "float32 (default) or float64")]
+    dtype: Annotated[str, Option(choice("float32", "float64"), "data type (default: float32)")]
     precision: Annotated[
-        str,
-        Option(
-            choice("full", "fast"),
-            "precision of matrix products on a GPU or TPU: full (default) or fast",
-        ),
+        str, Option(choice("full", "fast"), "matmul precision on a GPU or TPU (default: full)")
     ]
     gram: Annotated[
         bool, Option(SWITCH, "use the Gram matrix if features outnumber rows (default: on)")
@@ -180,7 +160,7 @@ class _Features(TypedDict, total=False):
         str,
         Option(
             choice("patches", "pixels", *PRETRAINED),
-            "image features: patches (default), pixels, or resnet18 or resnet50 (downloaded once)",
+            "image features (default: patches); a ResNet is downloaded once",
         ),
     ]
 
@@ -192,13 +172,8 @@ class TableFormat(TypedDict, total=False):
         bool, _fixed(SWITCH, "whether the first row has column names; if not, they are 1, 2, ...")
     ]
     encoding: Annotated[str, _fixed(NAME, "text encoding, such as cp1252 (default: utf-8)")]
-    decimal: Annotated[str, _fixed(choice("point", "comma"), "decimal separator: point or comma")]
-    dates: Annotated[
-        str,
-        _fixed(
-            choice("day-first", "month-first"), "how to read 01/02/24: day-first or month-first"
-        ),
-    ]
+    decimal: Annotated[str, _fixed(choice("point", "comma"), "decimal separator")]
+    dates: Annotated[str, _fixed(choice("day-first", "month-first"), "how to read 01/02/24")]
     missing: Annotated[Names, _fixed(kinds.TEXTS, "text that marks a missing value; repeatable")]
 
 
@@ -208,9 +183,7 @@ class Reading(TableFormat, _Features, total=False):
     target: Annotated[Names, _fixed(NAMES, "column or columns to predict")]
     columns: Annotated[Names, Option(NAMES, "use only these input columns")]
     drop: Annotated[Names, Option(NAMES, "columns to exclude from the inputs")]
-    categories: Annotated[
-        Names, Option(NAMES, "columns to treat as categorical, such as zip codes")
-    ]
+    categories: Annotated[Names, Option(NAMES, "columns to treat as categorical")]
     where: Annotated[
         Mapping[str, object],
         _fixed(kinds.CONDITIONS, "use only the rows with this value in this column; repeatable"),
@@ -220,8 +193,7 @@ class Reading(TableFormat, _Features, total=False):
     classes: Annotated[Names, _fixed(NAMES, "use only the rows of these classes")]
     positive: Annotated[str | int, _fixed(TEXT, "classify this class against all the others")]
     image_size: Annotated[
-        int | tuple[int, int],
-        Option(kinds.IMAGE_SIZE, "resize images, such as 64 or 80x60 (width first)"),
+        int | tuple[int, int], Option(kinds.IMAGE_SIZE, "resize images: 64, or 80x60 (width first)")
     ]
 
 
@@ -239,8 +211,7 @@ class Prediction(Decision, total=False):
 
     include: Annotated[Names, _fixed(NAMES, "copy these input columns into the output")]
     interval: Annotated[
-        float,
-        _fixed(_probability("0.9"), "add a regression prediction interval with this coverage"),
+        float, _fixed(_probability("0.9"), "add a prediction interval with this coverage")
     ]
 
 
@@ -265,9 +236,7 @@ class Search(TypedDict, total=False):
 
     seeds: Annotated[int, _fixed(integer(1, MAX_TRIALS), "average each setting over N seeds")]
     folds: Annotated[int, _fixed(integer(2, 100), "use N-fold cross-validation")]
-    random: Annotated[
-        int, _fixed(integer(1, MAX_TRIALS), "try N random settings instead of the full grid")
-    ]
+    random: Annotated[int, _fixed(integer(1, MAX_TRIALS), "try N random settings")]
     adaptive: Annotated[int, _fixed(integer(1, 2000), "try N settings chosen by Optuna")]
     halving: Annotated[bool, _fixed(SWITCH, "stop poor settings early by successive halving")]
 

@@ -35,7 +35,8 @@ def choice(*names: Any, also: Callable[[Any], bool] = lambda value: False) -> Ki
     def check(value: Any) -> Any:
         return _require(value, also(value) or (not hasattr(value, "shape") and value in names))
 
-    return Kind(f"one of {', '.join(map(str, names))}", "NAME", check=check, choices=names)
+    listed = ", ".join(map(str, names))
+    return Kind(f"one of {listed}", f"{{{listed}}}", check=check, choices=names)
 
 
 def integer(low: int, high: int) -> Kind:

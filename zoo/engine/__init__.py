@@ -1,4 +1,9 @@
-"""Trains many trials of any `Task` at once. It knows nothing of networks or of data formats."""
+"""Trains many trials of any `Task` at once, with no knowledge of networks or data formats.
+
+A *trial* is one training run. Trials that share a compiled *program* form a *group*. A *lane* is
+the trials that one device trains together under `vmap`, and a *chunk* is one lane per device. A
+*block* is a run of steps that executes without returning to Python.
+"""
 
 from zoo.engine.lanes import Compiler
 from zoo.engine.loop import train_all

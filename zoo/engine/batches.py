@@ -1,4 +1,4 @@
-"""Which rows each step sees, and taking them from a pytree of examples."""
+"""Shuffling, batching and averaging over a pytree of examples."""
 
 import math
 from collections.abc import Callable
@@ -10,11 +10,11 @@ from jaxtyping import Array, Int
 
 from zoo.engine.task import Batch
 
-_MOST_ROWS_AT_A_TIME, _MOST_BATCHES_AT_A_TIME = 1024, 32
+_MAX_EVALUATION_ROWS, _MAX_EVALUATION_BATCHES = 1024, 32
 
 
 def count(examples: Batch) -> int:
-    """A task with no data has one batch, None, which counts as a single example."""
+    """Returns the number of examples. None, for a task without data, counts as one."""
     return 1 if examples is None else int(jax.tree.leaves(examples)[0].shape[0])
 
 
@@ -29,24 +29,25 @@ def window(examples: Batch, first: Int[Any, ""] | int, size: int) -> Batch:
 def mean(
     means_of: Callable[[Batch], dict[str, Array]], examples: Batch, batch_size: int
 ) -> dict[str, Array]:
-    """Over all of the examples, a piece at a time, so that memory does not grow with the data."""
+    """Averages over all examples in pieces, so that memory use does not grow with the data."""
     m = count(examples)
-    most = min(_MOST_ROWS_AT_A_TIME, _MOST_BATCHES_AT_A_TIME * batch_size)
-    pieces = math.ceil(m / max(batch_size, most))
+    max_rows = min(_MAX_EVALUATION_ROWS, _MAX_EVALUATION_BATCHES * batch_size)
+    pieces = math.ceil(m / max(batch_size, max_rows))
     if pieces == 1:
         return means_of(examples)
     size = math.ceil(m / pieces)
-    whole, rest = divmod(m, size)
-    found = jax.lax.map(lambda i: means_of(window(examples, i * size, size)), np.arange(whole))
-    means = {name: values.sum(axis=0) * (size / m) for name, values in found.items()}
+    full_pieces, rest = divmod(m, size)
+    indices = np.arange(full_pieces)
+    by_piece = jax.lax.map(lambda i: means_of(window(examples, i * size, size)), indices)
+    means = {name: values.sum(axis=0) * (size / m) for name, values in by_piece.items()}
     last = means_of(window(examples, m - rest, rest)) if rest else {}
     return means | {name: means[name] + value * (rest / m) for name, value in last.items()}
 
 
 class Shuffle:
-    """A new order for each epoch, fixed by the seed and the epoch's number alone.
+    """A new permutation for each epoch, determined only by the seed and the epoch number.
 
-    So a trial sees the same batches alone, in a sweep, on any device, and after a restart.
+    A trial therefore sees the same batches alone, in a sweep, on any device and after a restart.
     """
 
     def __init__(self, seed: int, m: int, size: int) -> None:
@@ -54,7 +55,7 @@ class Shuffle:
         self._latest: dict[int, Int[np.ndarray, "batches size"]] = {}
 
     def rows(self, first_step: int, steps: int) -> Int[np.ndarray, "steps size"]:
-        """An epoch's last batch may be short. It is filled out with -1."""
+        """Returns the row indices of each step. An epoch's short last batch is padded with -1."""
         per_epoch = math.ceil(self._m / self._size)
         first, skipped = divmod(first_step, per_epoch)
         epochs = range(first, first + math.ceil((skipped + steps) / per_epoch))

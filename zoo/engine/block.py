@@ -1,6 +1,6 @@
-"""A lane of trials through a block of steps: loops around the `vmap` of one trial's step.
+"""Advances a lane of trials by a block of steps, by looping over the `vmap` of one step.
 
-The loops' bounds are traced, so one compilation serves every block, and no step is ever padding.
+The loop bounds are traced, so one compilation serves blocks of any length without padding.
 """
 
 from collections.abc import Callable
@@ -18,22 +18,22 @@ from zoo.engine.task import Batch, Data
 
 
 class Block(NamedTuple):
-    """The steps from `first` up to `stop`, which run without a return to Python."""
+    """The steps from `first` up to `stop`, which run without returning to Python."""
 
     first: Count
     stop: Count
     steps: Count
-    """Of the whole training."""
+    """The total number of training steps."""
     validate_every: Count
 
 
 class Costs(NamedTuple):
-    """An entry for each step of a block, and NaN in the rest."""
+    """The costs of each step of a block. Unused entries are NaN."""
 
     train: Float[Array, "lane capacity"]
-    """On the step's batch, before its update."""
+    """The cost on the step's batch, before the update."""
     validation: Float[Array, "lane capacity 2"]
-    """After its update, where that was measured: on the validation rows, and on training rows."""
+    """The cost on the validation rows and on training rows after the update, if measured."""
 
 
 class _Carry(NamedTuple):
@@ -50,9 +50,9 @@ def advance(
     block: Block,
     rows: Int[Array, "orders capacity size"],
 ) -> tuple[State, Costs]:
-    """`rows` has an order of batches for each trial, or just one.
+    """Runs one block. `rows` holds one batch order per trial, or one that they all share.
 
-    Trials that share their batches gather them once, and their first layers become one product.
+    Shared batches are gathered once, and the trials' first layers become one matrix product.
     """
     m = batches.count(data.train)
     size = program.batch_size or m
@@ -78,7 +78,7 @@ def advance(
         if program.masked or m % size == 0:
             return _until(stop, partial(take_step, size), carry)
 
-        def epoch(carry: _Carry) -> _Carry:  # its last batch is short, and so has its own shape
+        def epoch(carry: _Carry) -> _Carry:  # the last batch is short, so it has its own shape
             end = _next_multiple(carry.t, m // size + 1)
             carry = _until(jnp.minimum(stop, end - 1), partial(take_step, size), carry)
             return _until(jnp.minimum(stop, end), partial(take_step, m % size), carry)

@@ -1,4 +1,4 @@
-"""The state of a long training, saved now and then so that it can go on after an interruption."""
+"""Periodic checkpoints, from which an interrupted training run resumes."""
 
 import signal
 import threading
@@ -20,7 +20,7 @@ SECONDS_BETWEEN = 20.0
 
 
 class Checkpoint:
-    """It is named for all that decides it, so no other training ever takes it up."""
+    """A file named by a digest of `identity`, so that no other run can load it."""
 
     def __init__(self, folder: Path, identity: object) -> None:
         self._path = folder / f".checkpoint-{digest(__version__, identity)}.npz"
@@ -36,7 +36,10 @@ class Checkpoint:
         self._saved_at = time.monotonic()
 
     def load(self, like: Any) -> Any | None:
-        """`like` has the tree's structure and dtypes: NumPy stores bfloat16 as plain bytes."""
+        """Returns the saved pytree, or None if there is no usable checkpoint.
+
+        `like` supplies the structure and the dtypes, because NumPy stores bfloat16 as raw bytes.
+        """
         shapes, structure = jax.tree.flatten(like)
         arrays: list[Any] = list((read_spare(self._path) or {}).values())
         if len(arrays) != len(shapes):
@@ -52,13 +55,13 @@ class Checkpoint:
 
 
 def to_host(tree: Any) -> Any:
-    """NumPy's arrays. A random key becomes its bits, which `jax.random` takes too."""
+    """Converts to NumPy arrays. Random keys become raw key data, which `jax.random` accepts."""
     return jax.device_get(jax.tree.map(lambda a: jax.random.key_data(a) if _is_key(a) else a, tree))
 
 
 @contextmanager
 def signals_deferred() -> Iterator[None]:
-    """Ctrl-C takes effect at the end of the block, where there is a whole state to save."""
+    """Delays Ctrl-C and SIGTERM until the `with` block ends and the state is safe to save."""
     is_main = threading.current_thread() is threading.main_thread()
     handlers = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if is_main}
     handlers = {number: handler for number, handler in handlers.items() if callable(handler)}

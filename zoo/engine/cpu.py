@@ -1,7 +1,7 @@
-"""Convolutions in the one layout that XLA's CPU backend runs quickly inside a loop.
+"""Rewrites convolutions to channels-last, the only layout that is fast in an XLA CPU loop.
 
-Outside a loop XLA transposes to that layout itself. Inside one it does not, and a gradient's
-convolutions, whose axes are always permuted, then take five times as long.
+XLA converts to that layout itself, but only outside loops. Inside one, the convolutions of the
+backward pass, whose axes are always permuted, would take five times as long.
 """
 
 import math
@@ -15,8 +15,8 @@ from jax.extend import core
 from jax.lax import ConvDimensionNumbers
 from jaxtyping import Array
 
-_SMALL_WINDOW = 32
-"""Values under a kernel, as in a first layer. A matrix product is quicker for so few."""
+_MAX_MATMUL_WINDOW = 32
+"""A matrix product is faster for kernel windows of up to this many values, as in a first layer."""
 
 
 def has_convolution(jaxpr: core.Jaxpr) -> bool:
@@ -37,7 +37,7 @@ def with_channels_last(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _rewritten(value: Any) -> Any:
-    """A jaxpr, or any parameter of an equation, which may hold the jaxprs of loops and calls."""
+    """Rewrites a jaxpr, or an equation's parameter, which may contain nested jaxprs."""
     if isinstance(value, core.Jaxpr):
         return value.replace(eqns=list(map(_equation, value.eqns)))
     if isinstance(value, core.ClosedJaxpr):
@@ -51,12 +51,12 @@ def _equation(equation: core.JaxprEqn) -> Any:
         return equation.replace(params={name: _rewritten(value) for name, value in params.items()})
 
     def convolve(x: Array, kernel: Array) -> Array:
-        # Each of these lists the batch or output axis, the channels' axis, and the spatial axes.
+        # Each spec lists the batch (or output) axis, the channel axis and the spatial axes.
         given, last = params["dimension_numbers"], x.ndim - 1
         image = (0, last, *range(1, last))
         wanted = ConvDimensionNumbers(image, (last, last - 1, *range(last - 1)), image)
         x, kernel = _moved(x, given[0], wanted[0]), _moved(kernel, given[1], wanted[1])
-        if math.prod(kernel.shape[:-1]) <= _SMALL_WINDOW and _is_simple(params):
+        if math.prod(kernel.shape[:-1]) <= _MAX_MATMUL_WINDOW and _is_simple(params):
             result = _as_product(x, kernel, params)
         else:
             result = equation.primitive.bind(x, kernel, **params | {"dimension_numbers": wanted})
@@ -72,7 +72,7 @@ def _is_simple(params: Mapping[str, Any]) -> bool:
 
 
 def _as_product(x: Array, kernel: Array, params: Mapping[str, Any]) -> Array:
-    """Each window is copied out as a row, one axis at a time."""
+    """Computes a convolution as a matrix product, by copying each window to a row (im2col)."""
     padding: Any = [(0, 0, 0), *((*sides, 0) for sides in params["padding"]), (0, 0, 0)]
     x = jax.lax.pad(x, jnp.zeros((), x.dtype), padding)
     for axis in reversed(range(1, x.ndim - 1)):
@@ -81,8 +81,8 @@ def _as_product(x: Array, kernel: Array, params: Mapping[str, Any]) -> Array:
         x = jnp.concat(
             [jax.lax.slice_in_dim(x, i, i + count, 1, axis) for i in range(side)], axis=-1
         )
-    how = {name: params[name] for name in ("precision", "preferred_element_type")}
-    return jnp.dot(x, kernel.reshape(-1, kernel.shape[-1]), **how)
+    options = {name: params[name] for name in ("precision", "preferred_element_type")}
+    return jnp.dot(x, kernel.reshape(-1, kernel.shape[-1]), **options)
 
 
 def _moved(array: Array, source: Sequence[int], destination: Sequence[int]) -> Array:

@@ -1,30 +1,76 @@
-"""Short digests, by which stored work is recognised as belonging to a job."""
+"""Digests of values, arrays, code and tasks, which identify stored results."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+
+from zoo.engine import batches, step
+from zoo.engine.program import Program, Static, floats_of, program_for
+from zoo.engine.task import Data, Params, Task, Trial
 
 
 def digest(*values: object) -> str:
-    """For values whose `repr` says all about them."""
+    """Hashes values that are fully described by their `repr`."""
     return hashlib.sha256(repr(values).encode()).hexdigest()[:24]
 
 
 def digest_of_arrays(tree: Any) -> str:
-    found = hashlib.sha256()
+    hasher = hashlib.sha256()
     for path, leaf in jax.tree.leaves_with_path(tree):
         array = np.ascontiguousarray(leaf)
-        found.update(f"{jax.tree_util.keystr(path)} {array.dtype} {array.shape}".encode())
-        found.update(array.reshape(-1).view(np.uint8).data)
-    return found.hexdigest()
+        hasher.update(f"{jax.tree_util.keystr(path)} {array.dtype} {array.shape}".encode())
+        hasher.update(array.reshape(-1).view(np.uint8).data)
+    return hasher.hexdigest()
 
 
 def digest_of_code(function: Callable[..., Any], *arguments: Any) -> str:
-    """Of what the function computes, with the constants that it closes over."""
+    """Hashes the function's lowered program, including the constants that it closes over."""
     lowered = (
         jax.jit(function, keep_unused=True).trace(*arguments).lower(lowering_platforms=("cpu",))
     )
     return digest(lowered.as_text())
+
+
+class TaskDigests:
+    """Hashes what a task computes, so that edited code never reuses stale results.
+
+    Each program is traced once, however many trials share it.
+    """
+
+    def __init__(self, task: Task, data: Data) -> None:
+        self._task, self._data = task, data
+        self._traced: dict[Hashable, tuple[str, ...]] = {}
+        self._code: dict[Hashable, str] = {}
+
+    def of(self, trial: Trial) -> str:
+        task, data, h = self._task, self._data, trial.settings
+        kind = floats_of(h), Static.of(h, floats_of(h)), trial.batch_size
+        if kind not in self._traced or (kind, Static.of(h, self._traced[kind])) not in self._code:
+            program, shapes = program_for(task, data, trial)
+            numbers = step.Traced(np.uint32(0), dict.fromkeys(program.traced, 0.0))
+            code = digest_of_code(partial(_first_step, task, program), data, numbers, shapes)
+            self._traced[kind], self._code[kind, program.static] = program.traced, code
+
+        traced = self._traced[kind]
+        start = (
+            None if task.jit_init else digest_of_arrays(task.init(jax.random.key(trial.seed), h))
+        )
+        floats = sorted((name, float(h[name])) for name in traced)
+        return digest(self._code[kind, Static.of(h, traced)], floats, start)
+
+
+# The lowered text includes this name and the field names of its results. Renaming any of them
+# changes the ids of stored trials.
+def _first_step(
+    task: Task, program: Program, data: Data, traced: step.Traced, params: Params
+) -> Any:
+    h, key = program.settings(traced.floats, data), jax.random.key(traced.seed)
+    state = step.start(program, data, traced, task.init(key, h) if task.jit_init else params)
+    batch = batches.window(data.train, 0, program.batch_size or batches.count(data.train))
+    stepped = step.step(program, data, jnp.int32(0), traced, state, batch)
+    return stepped, step.score(program, data, traced, state.params)

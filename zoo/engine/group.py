@@ -23,15 +23,15 @@ from zoo.engine.step import State, Traced
 from zoo.engine.task import Data, Params, Task, Trial
 from zoo.engine.tracking import Tracker
 
-_MOST_STEPS_A_BLOCK, _MOST_ROWS_A_BLOCK = 512, 2**22
-_STEPS_TO_GIVE_UP = 50
-"""With no finite cost. One such step says little, as an optimizer may skip it."""
-_SECONDS_A_BLOCK = 0.2
-"""It bounds the wait for the progress bar and for Ctrl-C. No result depends on it."""
+_MAX_BLOCK_STEPS, _MAX_BLOCK_ROWS = 512, 2**22
+_MAX_NON_FINITE_STEPS = 50
+"""Training stops after this many non-finite costs in a row. An optimizer may survive a few."""
+_TARGET_BLOCK_SECONDS = 0.2
+"""Limits the delay of the progress bar and of Ctrl-C. It does not affect any result."""
 
 
 class _Saved(NamedTuple):
-    """All that a checkpoint holds."""
+    """The contents of a checkpoint."""
 
     steps_done: Int[Any, ""]
     state: State
@@ -59,16 +59,16 @@ class Group:
         self._m, self._steps = batches.count(data.train), trials[like.slots[0]].steps
         self._float = jax.dtypes.canonicalize_dtype(float)
 
-        # It depends on nothing but the trial, which so is validated at the same steps in any sweep.
+        # The validation interval depends only on the trial, so it is the same in every sweep.
         epoch = math.ceil(self._m / (program.batch_size or self._m))
         epochs = math.ceil(self._steps / epoch / trials[like.slots[0]].validations)
-        self._every = min(epoch * epochs, self._steps)
-        ends = np.append(np.arange(self._every, self._steps, self._every), self._steps)
+        self._interval = min(epoch * epochs, self._steps)
+        ends = np.append(np.arange(self._interval, self._steps, self._interval), self._steps)
         self._validation_steps = ends[:0] if data.validation is None else ends
 
         orders = len(like.lanes if like.shared_batches else like.slots)
         size = program.batch_size or 1
-        capacity = max(1, min(_MOST_STEPS_A_BLOCK, _MOST_ROWS_A_BLOCK // (orders * size)))
+        capacity = max(1, min(_MAX_BLOCK_STEPS, _MAX_BLOCK_ROWS // (orders * size)))
         self._rows_shape = orders, capacity, size
         self._block_length = 1
         init = task.init if task.jit_init else None
@@ -77,7 +77,8 @@ class Group:
                 program, init, self._mesh, data, shapes, len(like.slots), self._rows_shape
             )
         history = len(like.lanes[0]) * self._steps * self._float.itemsize
-        self.bytes_a_lane = max(0, self._compiled.bytes_a_device - memory.nbytes(data)) + history
+        working_bytes = max(0, self._compiled.bytes_per_device - memory.nbytes(data))
+        self.bytes_per_lane = working_bytes + history
 
     def train(self, chunk: Chunk, checkpoint: Checkpoint | None) -> dict[int, Outcome]:
         timings, members = self._tracker.timings, [self._trials[index] for index in chunk.slots]
@@ -113,8 +114,8 @@ class Group:
                 )
 
             outcomes = [outcome(slot) for slot in range(len(members))]
-            if self._program.batch_size and any(found.has_blown_up for found in outcomes):
-                # The first batch may have been an easy one, so the start is scored on every row.
+            if self._program.batch_size and any(o.has_blown_up for o in outcomes):
+                # The first batch may have been easy, so measure the initial cost on all rows.
                 start = self._start(members, traced).params
                 first = to_host(self._compiled.score(self._data, traced, start))["train_cost"]
                 outcomes = [replace(o, start_cost=float(first[i])) for i, o in enumerate(outcomes)]
@@ -126,8 +127,8 @@ class Group:
         shapes = (self._steps,), (len(self._validation_steps), 2)
         costs = (np.full((len(members), *shape), np.nan, self._float) for shape in shapes)
         new = _Saved(np.int64(0), self._compiled.state, *costs)
-        if checkpoint and (found := checkpoint.load(new)):
-            return _Saved(found.steps_done, self._put(found.state, lanes.BY_TRIAL), *found[2:])
+        if checkpoint and (loaded := checkpoint.load(new)):
+            return _Saved(loaded.steps_done, self._put(loaded.state, lanes.BY_TRIAL), *loaded[2:])
         return new._replace(state=self._start(members, traced))
 
     def _start(self, members: list[Trial], traced: Traced) -> State:
@@ -140,7 +141,7 @@ class Group:
     def _run(
         self, chunk: Chunk, traced: Traced, saved: _Saved, checkpoint: Checkpoint | None
     ) -> _Saved:
-        """The devices work a block ahead, and so never wait for Python."""
+        """Runs the remaining steps. One block is always queued, so the devices never wait."""
         shuffles, count = self._shuffles(chunk), len(set(chunk.slots))
         running: deque[tuple[int, int, Costs]] = deque()
         state, sent = saved.state, int(saved.steps_done)
@@ -157,7 +158,7 @@ class Group:
                 while sent < self._steps and len(running) < 2:
                     stop = min(sent + self._block_length, self._steps)
                     inputs = self._inputs(sent, stop, shuffles)
-                    with signals_deferred():  # from its donation until its return there is no state
+                    with signals_deferred():  # the donated state is invalid until this returns
                         state, costs = self._compiled.advance(self._data, traced, state, *inputs)
                         running.append((sent, stop, costs))
                         sent = stop
@@ -165,7 +166,7 @@ class Group:
                 is_alive = self._record(saved, *running[0])
                 running.popleft()
                 began, clock = clock, time.perf_counter()
-                affordable = (stop - first) * min(8, _SECONDS_A_BLOCK / (clock - began))
+                affordable = (stop - first) * min(8, _TARGET_BLOCK_SECONDS / (clock - began))
                 if stop < self._steps:
                     self._block_length = max(1, min(math.ceil(affordable), self._rows_shape[1]))
                 self._tracker.timings.model_steps += count * (stop - first)
@@ -179,25 +180,25 @@ class Group:
             raise
         if checkpoint and self._tracker.finished is not None:
             self._tracker.finished.append(checkpoint)
-            if is_alive and len(self._trials) > 1:  # a lone trial is about to be stored
+            if is_alive and len(self._trials) > 1:  # a single trial is about to be stored
                 save()
         return saved._replace(state=state)
 
     def _record(self, saved: _Saved, first: int, stop: int, costs: Costs) -> bool:
-        """Waits for a block, and says whether any of its trials has not diverged."""
+        """Waits for a block and records its costs. Returns False if every trial has diverged."""
         train, validation = jax.device_get(costs)
         saved.costs[:, first:stop] = train[:, : stop - first]
         due = np.flatnonzero((first < self._validation_steps) & (self._validation_steps <= stop))
         saved.validation_costs[:, due] = validation[:, self._validation_steps[due] - 1 - first]
-        recent = saved.costs[:, max(0, stop - _STEPS_TO_GIVE_UP) : stop]
-        return stop < _STEPS_TO_GIVE_UP or bool(np.isfinite(recent).any())
+        recent = saved.costs[:, max(0, stop - _MAX_NON_FINITE_STEPS) : stop]
+        return stop < _MAX_NON_FINITE_STEPS or bool(np.isfinite(recent).any())
 
     def _inputs(self, first: int, stop: int, shuffles: list[batches.Shuffle]) -> tuple[Block, Any]:
         rows = np.zeros(self._rows_shape, np.int32)
         orders = {shuffle: shuffle.rows(first, stop - first) for shuffle in set(shuffles)}
         for place, shuffle in enumerate(shuffles):
             rows[place, : stop - first] = orders[shuffle]
-        return Block(*np.array([first, stop, self._steps, self._every], np.int32)), rows
+        return Block(*np.array([first, stop, self._steps, self._interval], np.int32)), rows
 
     def _shuffles(self, chunk: Chunk) -> list[batches.Shuffle]:
         if (size := self._program.batch_size) is None:

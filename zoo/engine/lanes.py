@@ -1,6 +1,6 @@
-"""Lanes of trials on several devices, by `shard_map`, and the compilation of them.
+"""Compiles lanes of trials for several devices with `shard_map`.
 
-Each device has its own lane of trials and the whole of the data. Devices never communicate.
+Each device has its own lane and a full copy of the data. Devices never communicate.
 """
 
 from collections.abc import Callable
@@ -31,7 +31,7 @@ _COMPILER_OPTIONS: dict[str, Any] = {"cpu": {"xla_backend_optimization_level": 2
 def start_all(
     program: Program, init: Init | None, mesh: Mesh, data: Data, traced: Traced, params: Params
 ) -> State:
-    """From `init`, or else from `params`."""
+    """Builds the initial state by calling `init`, or from `params` if `init` is None."""
 
     def one(data: Data, traced: Traced, params: Params) -> State:
         if init:
@@ -64,17 +64,17 @@ def score_all(
 
 
 class Executables(NamedTuple):
-    """The three, compiled for one shape of chunk."""
+    """The compiled functions for one chunk shape."""
 
     start: Compiled
     advance: Compiled
     score: Compiled
     state: State
-    """Its shapes."""
+    """The shapes and dtypes of the state."""
 
     @property
-    def bytes_a_device(self) -> int:
-        """The most that is in use at once, by the compiler's own account."""
+    def bytes_per_device(self) -> int:
+        """The peak memory use, according to the compiler's analysis."""
         needs: list[Any] = [compiled.memory_analysis() for compiled in self[:3]]
         start, advance, score = (
             need.argument_size_in_bytes
@@ -88,9 +88,9 @@ class Executables(NamedTuple):
 
 
 class Compiler:
-    """Keeps what it has compiled, and knows a function only by its identity.
+    """Caches compiled programs by the identity of their functions.
 
-    So share one only between tasks whose functions read no variable that may change.
+    Share a compiler only between tasks whose functions read no mutable variables.
     """
 
     def __init__(self) -> None:
@@ -106,9 +106,10 @@ class Compiler:
         slots: int,
         rows: tuple[int, int, int],
     ) -> Executables:
-        """From shapes alone, so that nothing is allocated before it is known to fit.
+        """Compiles from shapes alone, so that nothing is allocated before it is known to fit.
 
-        `params` has the shapes of one trial's, and `rows` is the shape of a block's.
+        `params` has the shapes of one trial's parameters, and `rows` is the shape of a block's row
+        indices.
         """
         shared, by_trial = (partial(_shapes, NamedSharding(mesh, s)) for s in (SHARED, BY_TRIAL))
         data, block = shared(data), shared(Block(*np.zeros(4, np.int32)))
@@ -128,7 +129,7 @@ class Compiler:
 
 
 def _jitted(program: Program, init: Init | None, mesh: Mesh) -> tuple[Any, Any, Any]:
-    """Closures, since JAX would keep static arguments for ever."""
+    """Uses closures, because JAX would keep static arguments alive indefinitely."""
     return (
         jax.jit(partial(start_all, program, init, mesh), donate_argnames="params"),
         jax.jit(partial(advance_all, program, mesh), donate_argnames="state"),

@@ -1,4 +1,4 @@
-"""Any number of trials, as few compiled programs, in lanes as wide as memory allows."""
+"""Groups trials into as few programs as possible, and trains them in lanes that fit in memory."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
@@ -16,11 +16,11 @@ from zoo.engine.task import Data, Params, Task, Trial
 from zoo.engine.tracking import Tracker
 from zoo.errors import InputError
 
-_CPU_LANE = 16
-"""Enough to spread the cost of starting each operation. More only spills the core's cache."""
-_HOST_SHARE, _ACCELERATOR_SHARE = 0.5, 0.8
-"""Of the memory. The rest is for the rest of the program, and for fragmentation."""
-_LESS_MEMORY = "Use a smaller model, a smaller --batch-size or less data."
+_MAX_CPU_LANE_WIDTH = 16
+"""Wide enough to amortise the overhead of each operation. Wider lanes overflow the cache."""
+_HOST_MEMORY_FRACTION, _DEVICE_MEMORY_FRACTION = 0.5, 0.8
+"""The fraction of memory to use. The remainder allows for other uses and for fragmentation."""
+_MEMORY_HINT = "Use a smaller model, a smaller --batch-size or less data."
 
 
 def train_all(
@@ -34,13 +34,13 @@ def train_all(
     """Trains each trial that is not `finished`, and yields the outcomes a chunk at a time."""
     compiler, pending = compiler or Compiler(), deque(_grouped(trials, None))
     while pending:
-        alike = pending.popleft()
-        if all(index in finished for index in alike):
+        candidates = pending.popleft()
+        if all(index in finished for index in candidates):
             continue
         with tracker.timings.timed("compile"):
-            program, shapes = program_for(task, data, next(iter(alike.values())))
-        # Those that differ from the first in a float that it cannot trace need other programs.
-        members, *others = _grouped(alike, program.traced)
+            program, shapes = program_for(task, data, next(iter(candidates.values())))
+        # Trials that differ in a float that cannot be traced need separate programs.
+        members, *others = _grouped(candidates, program.traced)
         pending.extend(others)
         if any(index not in finished for index in members):
             group = partial(
@@ -50,13 +50,13 @@ def train_all(
 
 
 def _grouped(trials: Mapping[int, Trial], traced: Collection[str] | None) -> list[dict[int, Trial]]:
-    """By all but their seeds and their `traced` settings. None stands for every float."""
+    """Groups trials that differ only in seed and `traced` settings (all floats, if None)."""
     groups: dict[Hashable, dict[int, Trial]] = defaultdict(dict)
     for index, trial in trials.items():
         names = floats_of(trial.settings) if traced is None else tuple(traced)
         static = Static.of(trial.settings, names)
-        how = trial.steps, trial.batch_size, trial.keep_best, trial.validations
-        groups[names, static, how][index] = trial
+        schedule = trial.steps, trial.batch_size, trial.keep_best, trial.validations
+        groups[names, static, schedule][index] = trial
     return list(groups.values())
 
 
@@ -72,38 +72,39 @@ def _train_group(
     """Starts with the widest lanes that might fit, and narrows them until they do."""
     device, devices = jax.local_devices()[0], jax.local_device_count()
     on_cpu, total = device.platform == "cpu", memory.device_bytes(device)
-    room = (_HOST_SHARE if on_cpu else _ACCELERATOR_SHARE) * total - memory.nbytes(data)
-    limit = max(1, int(room / (4 * memory.nbytes(shapes) + 1)))
-    if on_cpu:  # there, vmap makes a convolution a grouped one, which is many times slower
-        limit = min(limit, 1 if program.convolves_on_cpu else _CPU_LANE)
+    fraction = _HOST_MEMORY_FRACTION if on_cpu else _DEVICE_MEMORY_FRACTION
+    budget = fraction * total - memory.nbytes(data)
+    limit = max(1, int(budget / (4 * memory.nbytes(shapes) + 1)))
+    if on_cpu:  # vmap turns a convolution into a grouped one, which is much slower on a CPU
+        limit = min(limit, 1 if program.convolves_on_cpu else _MAX_CPU_LANE_WIDTH)
 
     seeds, done = {index: trial.seed for index, trial in trials.items()}, set(finished)
     while True:
         chunks = placement.chunks_left(seeds, done, bool(program.batch_size), limit, devices)
         lanes, width = len(chunks[0].lanes), len(chunks[0].lanes[0])
-        sharing = lanes if on_cpu else 1
+        sharing = lanes if on_cpu else 1  # the number of lanes that share one memory
         try:
             group = group_for(chunks[0])
-            needed = sharing * group.bytes_a_lane
+            needed = sharing * group.bytes_per_lane
             if sharing * width == 1 and needed + memory.nbytes(data) > total:
                 raise InputError(
-                    f"One training would take {(needed + memory.nbytes(data)) / 2**30:,.1f} GiB, "
-                    f"and there are {total / 2**30:,.1f}. {_LESS_MEMORY}"
+                    f"One training run needs {(needed + memory.nbytes(data)) / 2**30:,.1f} GiB, "
+                    f"but only {total / 2**30:,.1f} GiB is available. {_MEMORY_HINT}"
                 )
-            if sharing * width == 1 or needed <= room:
+            if sharing * width == 1 or needed <= budget:
                 for chunk in chunks:
                     checkpoint = _checkpoint(chunk, trials, tracker)
                     yield group.train(chunk, checkpoint)
                     done.update(chunk.slots)
                     if checkpoint and checkpoint not in (tracker.finished or ()):
-                        checkpoint.discard()  # only now, when the caller has stored the outcomes
+                        checkpoint.discard()  # the caller has now stored the outcomes
                 return
-            fits = int(sharing * width * room / needed)
+            fits = int(sharing * width * budget / needed)
         except (MemoryError, jax.errors.JaxRuntimeError) as error:
             if not memory.is_exhausted(error):
                 raise
             if sharing * width == 1:
-                raise InputError(f"Training ran out of memory. {_LESS_MEMORY}") from error
+                raise InputError(f"Training ran out of memory. {_MEMORY_HINT}") from error
             fits = sharing * width // 2
         limit, devices = max(1, fits // sharing), max(1, min(devices, fits)) if on_cpu else devices
 

@@ -1,4 +1,4 @@
-"""How much memory there is, and one copy of the data for all CPU devices."""
+"""Memory limits, and aligned arrays that all CPU devices can share."""
 
 import os
 from pathlib import Path
@@ -8,20 +8,20 @@ import jax
 import numpy as np
 
 _ALIGNMENT = 64
-_GUESS = 16 << 30
+_DEFAULT_MEMORY_BYTES = 16 << 30
 
 
 def device_bytes(device: jax.Device) -> int:
-    """An accelerator's own memory. CPU devices share the host's."""
+    """Returns the memory of an accelerator, or of the host for a CPU device."""
     if device.platform == "cpu":
         return host_bytes()
-    return int((device.memory_stats() or {}).get("bytes_limit", _GUESS))
+    return int((device.memory_stats() or {}).get("bytes_limit", _DEFAULT_MEMORY_BYTES))
 
 
 def host_bytes(root: Path = Path("/")) -> int:
-    """The machine's, or the limit of a container or a batch job if that is lower."""
+    """Returns the physical memory, or the limit of the container or batch job if that is lower."""
     if not hasattr(os, "sysconf"):
-        return _GUESS
+        return _DEFAULT_MEMORY_BYTES
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     groups = root / "proc/self/cgroup"
     for line in groups.read_text().splitlines() if groups.exists() else ():
@@ -36,7 +36,7 @@ def host_bytes(root: Path = Path("/")) -> int:
 
 
 def aligned(values: Any) -> np.ndarray:
-    """CPU devices share a buffer that is aligned to 64 bytes, and each copy any other."""
+    """Aligns an array to 64 bytes. Otherwise each CPU device would make its own copy."""
     array = np.asarray(values)
     dtype = jax.dtypes.canonicalize_dtype(array.dtype)
     if array.ctypes.data % _ALIGNMENT == 0 and array.flags.c_contiguous and array.dtype == dtype:

@@ -19,7 +19,7 @@ Paths = frozenset[str]
 
 
 def nnx_state(params: Params) -> Paths:
-    """The leaves of NNX objects that are not an `nnx.Param`, which NNX itself would not train."""
+    """Returns the leaves of NNX objects that are not an `nnx.Param`, which NNX does not train."""
     nnx = sys.modules.get("flax.nnx")
     if nnx is None:
         return frozenset()
@@ -36,16 +36,16 @@ def refuse_equinox_state(trained: Params) -> None:
     layers = sys.modules.get("equinox.nn")
     if layers and _paths_within(trained, layers.State):
         raise InputError(
-            "The parameters hold an `eqx.nn.State` that the loss does not return, so it would "
+            "The parameters have an `eqx.nn.State` that the loss does not return, so it would "
             'never be updated. Return {"model": model, "state": state} from `init`, and '
             '(cost, {"state": new_state}) from `loss`.'
         )
 
 
 def refuse_discarded_updates(loss: Callable[[Params], Any], params: Params, state: Paths) -> None:
-    """Raises if `loss` leaves some state unchanged, yet computes a value from it that it drops.
+    """Raises if `loss` computes an unused value from state that it leaves unchanged.
 
-    That is what remains of an update when the loss runs a copy of the module.
+    This pattern appears when the loss updates a copy of the module instead of the module.
     """
     traced = jax.make_jaxpr(loss)(params).jaxpr
     live, _ = partial_eval.dce_jaxpr(traced, [True] * len(traced.outvars), instantiate=True)
@@ -77,12 +77,12 @@ def with_state(params: Params, source: Params, state: Paths) -> Params:
 
 
 def copied(params: Params) -> Params:
-    """New containers around the same arrays, which a task's function may then change in place."""
+    """Copies the containers but not the arrays, so that a task may mutate the result."""
     return jax.tree.map(lambda leaf: leaf, params)
 
 
 def _refuse_static_arrays(nnx: Any, model: Any) -> None:
-    """Under `jit`, NNX takes a bare array attribute for a static one, which cannot be traced."""
+    """Under `jit`, NNX treats a bare array attribute as static, so it cannot be traced."""
     leaves = set(map(id, jax.tree.leaves(model)))
     for _, node in nnx.iter_graph(model):
         for name, value in vars(node).items() if isinstance(node, nnx.Module) else ():

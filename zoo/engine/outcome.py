@@ -14,22 +14,22 @@ from zoo.engine.task import EVALUATION_COST, Params
 @dataclass(frozen=True, eq=False)
 class Outcome:
     costs: Float[np.ndarray, " steps"]
-    """Each step's cost on its batch, before its update."""
+    """The cost on each step's batch, before the update."""
     validation_steps: Int[np.ndarray, " k"]
     """The number of updates before each validation. Empty with no validation data."""
     validation_costs: Float[np.ndarray, " k"]
     kept_step: int
-    """How many updates the kept parameters have had."""
+    """The number of updates applied to the kept parameters."""
     scores: dict[str, Any]
-    """Of the kept parameters: `train_cost`, and any of `validation_cost`, `train_accuracy`, …"""
+    """The scores of the kept parameters, such as `train_cost` and `validation_accuracy`."""
     params: Callable[[], Params]
-    """The kept parameters. A function, since a task may have work to do to rebuild them."""
+    """Returns the kept parameters. It is a function because rebuilding them can be costly."""
     training_losses: Float[np.ndarray, " k"] | None = None
-    """At each validation, the same measure on training rows, if the task asks for it."""
+    """The validation metric on training rows, if the task sets `scores_training_rows`."""
     start_cost: float = 0.0
-    """On every training row. It is measured only if the trial seems to have blown up."""
+    """The initial cost on all training rows. It is measured only if divergence is suspected."""
     max_cost_growth: float | None = None
-    """The task's."""
+    """See `Task.max_cost_growth`."""
 
     @property
     def train_cost(self) -> float:
@@ -45,7 +45,7 @@ class Outcome:
 
     @property
     def has_blown_up(self) -> bool:
-        """Whether the training cost ends `max_cost_growth` times above its start, and above 1."""
+        """Whether the final cost exceeds `max_cost_growth` times the initial cost (at least 1)."""
         if self.max_cost_growth is None:
             return False
         first = np.nanmax([abs(self.costs[0]), self.start_cost, 1])
@@ -53,11 +53,12 @@ class Outcome:
 
     @property
     def divergence(self) -> str:
-        """How it diverged, in words."""
+        """A description of the divergence, for error messages."""
         if self._is_finite:
             return f"the cost rose from {self.costs[0]:.3g} to {self._final_cost:.3g}"
-        lost = np.flatnonzero(~np.isfinite(self.costs))
-        return f"the cost overflowed at step {lost[0] if len(lost) else len(self.costs):,}"
+        non_finite = np.flatnonzero(~np.isfinite(self.costs))
+        step = non_finite[0] if len(non_finite) else len(self.costs)
+        return f"the cost overflowed at step {step:,}"
 
     @property
     def _is_finite(self) -> bool:
@@ -66,12 +67,12 @@ class Outcome:
 
     @cached_property
     def _final_cost(self) -> float:
-        """The kept parameters may be early ones, so the last steps count too."""
+        """Includes the last steps, because the kept parameters may be from an early one."""
         last = self.costs[-1 - len(self.costs) // 20 :]
         return max(self.train_cost, float(np.median(np.where(np.isfinite(last), last, np.inf))))
 
     def history(self) -> dict[str, np.ndarray]:
-        """A row for each step. A validation cost stands on the step whose update it follows."""
+        """Returns one row per step. A validation cost is in the row of the preceding update."""
         columns = {"step": np.arange(len(self.costs)), "cost": self.costs}
         measured = {"validation_cost": self.validation_costs, "training_loss": self.training_losses}
         for name, values in measured.items():

@@ -29,7 +29,7 @@ from zoo.errors import InputError
 
 @dataclass(frozen=True)
 class Static:
-    """Settings as a key of JAX's cache of compilations."""
+    """Untraced settings, wrapped to be hashable as a key of the compilation cache."""
 
     identity: tuple[Hashable, ...]
     values: Settings = field(compare=False)
@@ -42,7 +42,7 @@ class Static:
 
 @dataclass(frozen=True)
 class Program:
-    """Trials that differ only in their seeds and their traced floats share one."""
+    """The computation shared by trials that differ only in their seeds and traced floats."""
 
     loss: Loss
     optimizer: Optimizer
@@ -61,7 +61,7 @@ class Program:
     metrics: tuple[tuple[str, bool], ...] = ()
     """The name of each entry of `evaluate`, and whether it is a scalar."""
     is_random: bool = True
-    """A step uses its key."""
+    """Whether a step uses its random key."""
     convolves_on_cpu: bool = False
 
     def settings(self, floats: Settings, data: Data) -> Settings:
@@ -82,7 +82,7 @@ class Program:
         return {**model_state, **trained} if self.model_state else trained
 
     def cost_and_state(self, params: Params, result: Any) -> tuple[Scalar, Params]:
-        """Splits what the loss returned for `params`. The new state is an input of `merged`."""
+        """Splits the loss function's result into the cost and the new state for `merged`."""
         cost, updates = result if isinstance(result, tuple) else (result, {})
         if self.module_state:
             return cost, {**params, **updates} if updates else params
@@ -94,26 +94,27 @@ def floats_of(settings: Settings) -> tuple[str, ...]:
 
 
 def program_for(task: Task, data: Data, trial: Trial) -> tuple[Program, Params]:
-    """Traces the task once, to learn what it needs. Also gives the shapes of its parameters.
+    """Traces the task, and returns its program and the shapes of its parameters.
 
-    Every float is traced, unless the task needs its value: flax's `Dropout` tests its rate.
+    Every float setting is traced unless the task needs its concrete value, as flax's `Dropout` does
+    for its rate.
     """
     floats = floats_of(trial.settings)
-    with suppress(Exception):  # needing a value fails in many ways, and a real fault recurs below
+    with suppress(Exception):  # tracing can fail in many ways; a real bug raises again below
         return _traced(task, data, trial, floats)
     try:
-        found = _traced(task, data, trial, ())
+        program, shapes = _traced(task, data, trial, ())
     except KeyError as error:
-        error.add_note(f"The trial's settings are {list(trial.settings)}: those that `over` has.")
+        error.add_note(f"The trial has only the settings given in `over`: {list(trial.settings)}.")
         raise
     for name in floats:
         with suppress(Exception):
-            found = _traced(task, data, trial, (*found[0].traced, name))
-    return found
+            program, shapes = _traced(task, data, trial, (*program.traced, name))
+    return program, shapes
 
 
 def first_update(optimizer: optax.GradientTransformation, params: Params) -> Any:
-    """Runs all of an optimizer's code, for a trace of it. The result means nothing."""
+    """Runs `init` and `update` so that they can be traced. The values are meaningless."""
     optimizer = optax.with_extra_args_support(optimizer)
     extra = {"value": jnp.zeros(()), "grad": params, "value_fn": lambda params: jnp.zeros(())}
     return optimizer.update(params, optimizer.init(params), params, **extra)
@@ -124,8 +125,8 @@ def _traced(
 ) -> tuple[Program, Params]:
     functions = task.loss, task.optimizer, task.evaluate, task.gradients, task.masked
     static = Static.of(trial.settings, traced)
-    how = trial.batch_size, trial.keep_best, task.scores_training_rows
-    program = Program(*functions, static, traced, *how)
+    options = trial.batch_size, trial.keep_best, task.scores_training_rows
+    program = Program(*functions, static, traced, *options)
 
     def once(key: Any, init_key: Any, floats: Settings, data: Data, params: Params) -> Any:
         h = program.settings(floats, data)
@@ -174,19 +175,19 @@ def _model_state(params: Params, result: Any) -> tuple[str, ...]:
     cost, updates = result if isinstance(result, tuple) and len(result) == 2 else (result, {})
     if getattr(cost, "shape", None) != ():
         raise InputError(
-            f"A task's loss returns one number, the mean over the batch, and not {cost}."
+            f"A task's loss must return one number, the mean over the batch, not {cost}."
         )
     entries = params if isinstance(params, dict) else {}
     if not isinstance(updates, dict) or not updates.keys() <= entries.keys():
         raise InputError(
-            "Beside its cost, a task's loss may return only a dict of new values for entries of "
-            "the dict `params`. Metrics come from the task's `evaluate`."
+            "Besides the cost, a task's loss may return only a dict of new values for entries of "
+            "the dict `params`. Return metrics from the task's `evaluate` instead."
         )
     return tuple(updates)
 
 
 def _identity(value: object) -> Hashable:
-    """With the type, since 1 == True. What cannot be hashed is the same only as itself."""
+    """Includes the type, because 1 == True. Unhashable values are compared by identity."""
     try:
         return hash(value), type(value), value
     except TypeError:

@@ -1,4 +1,4 @@
-"""One trial: its start, its step, its validation and its scores. All pure."""
+"""Pure functions that initialise, step, validate and score one trial."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,18 +15,18 @@ from zoo.engine.task import Batch, Data, Params, Scalar, Settings
 
 Count = Int[Any, ""]
 
-_SAMPLE_ROWS = 128, 1024
+_SAMPLE_ROWS_RANGE = 128, 1024
 
 
 class Traced(NamedTuple):
-    """What tells the trials of one program apart."""
+    """The values that differ between the trials of one program."""
 
     seed: UInt32[Any, ""]
     floats: Settings
 
 
 class Best(NamedTuple):
-    """The parameters with the lowest cost on the stopping rows so far."""
+    """The parameters with the lowest cost so far on the early-stopping rows."""
 
     params: Params
     step: Count
@@ -68,7 +68,7 @@ def step(
     else:
         (cost, model_state), gradients = jax.value_and_grad(loss, has_aux=True)(trained)
 
-    # Line searches and Polyak's step size ask for more than the gradients.
+    # Line searches and the Polyak step size need more than the gradients.
     optimizer = optax.with_extra_args_support(program.optimizer(h))
     extra = {"value": cost, "grad": gradients, "value_fn": lambda params: loss(params)[0]}
     updates, optimizer_state = optimizer.update(gradients, state.optimizer_state, trained, **extra)
@@ -77,12 +77,12 @@ def step(
 
 
 def step_key(seed: UInt32[Any, ""] | int, t: Count | int) -> PRNGKeyArray:
-    """Counts down from 2³² − 1, as the keys that `init` splits off count up from 0."""
+    """Counts down from 2³² − 1 to avoid the keys that `init` splits, which count up from 0."""
     return jax.random.fold_in(jax.random.key(seed), ~jnp.uint32(t))
 
 
 def validate(program: Program, data: Data, traced: Traced, params: Params) -> Float[Array, "3"]:
-    """One measure, on the validation rows, some training rows and the stopping rows; or NaN."""
+    """Returns the cost on the validation, sampled training and early-stopping rows, or NaN."""
     sample = _sample(program, data) if program.scores_training_rows else None
     costs = [
         jnp.nan if rows is None else _measure(program, data, traced, params, rows)["cost"]
@@ -99,7 +99,7 @@ def keep_if_best(t: Count, state: State, stopping_cost: Scalar) -> State:
 
 
 def score(program: Program, data: Data, traced: Traced, params: Params) -> dict[str, Array]:
-    """For each part of the data, the cost and each metric: `train_cost`, `validation_accuracy`."""
+    """Returns the cost and metrics of each split, such as `train_cost`, `validation_accuracy`."""
     return {
         f"{part}_{name}": value
         for part, examples in (("train", data.train), ("validation", data.validation))
@@ -114,27 +114,30 @@ def _measure(
     h = program.settings(traced.floats, data)
 
     def on(batch: Batch) -> dict[str, Array]:
-        found = dict(program.evaluate(modules.copied(params), batch, h)) if program.evaluate else {}
-        penalty = found.pop("penalty", None) if "cost" in found else None
+        metrics = (
+            dict(program.evaluate(modules.copied(params), batch, h)) if program.evaluate else {}
+        )
+        penalty = metrics.pop("penalty", None) if "cost" in metrics else None
         if part == "train" and penalty is not None:
-            found["cost"] += penalty
-        elif part == "train" or "cost" not in found:
+            metrics["cost"] += penalty
+        elif part == "train" or "cost" not in metrics:
             key = _key(program, traced, 0)
             result = program.loss(modules.copied(params), batch, key, h)
-            found["cost"] = program.cost_and_state(params, result)[0]
-        return {name: jnp.asarray(value, float) for name, value in found.items()}
+            metrics["cost"] = program.cost_and_state(params, result)[0]
+        return {name: jnp.asarray(value, float) for name, value in metrics.items()}
 
     return batches.mean(on, examples, program.batch_size) if program.batch_size else on(examples)
 
 
 def _sample(program: Program, data: Data) -> Batch:
-    """About as many training rows as there are validation rows. A full batch stays whole."""
-    m, size = batches.count(data.train), np.clip(batches.count(data.validation), *_SAMPLE_ROWS)
+    """Samples about as many training rows as there are validation rows, except in full batch."""
+    m = batches.count(data.train)
+    size = np.clip(batches.count(data.validation), *_SAMPLE_ROWS_RANGE)
     if program.batch_size is None or m <= size:
         return data.train
     return batches.take(data.train, jnp.asarray(np.random.default_rng(0).choice(m, size, False)))
 
 
 def _key(program: Program, traced: Traced, t: Count | int) -> PRNGKeyArray:
-    """A key that the loss ignores is not derived, which would only lengthen the compilation."""
+    """Returns a constant if the loss ignores its key, which shortens compilation."""
     return step_key(traced.seed, t) if program.is_random else jax.random.key(0)

@@ -1,4 +1,4 @@
-"""Following the work as it goes: its timings, its progress and its checkpoints."""
+"""Tracks the timings, progress and checkpoints of training."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -12,17 +12,17 @@ import jax
 from zoo.engine.checkpoint import Checkpoint
 
 Progress = Callable[[float], None]
-"""Called with the share of the work that is done, from 0 to 1."""
+"""A callback that receives the fraction completed, from 0 to 1."""
 
 
 @dataclass
 class Timings:
     devices: int = 0
     shortcuts: set[str] = field(default_factory=set)
-    """Named by a task that uses one, such as `Gram`."""
+    """The names of the speed-ups that the task used, such as `Gram`."""
     model_steps: int = 0
     resumed_steps: int = 0
-    """Taken from checkpoints, and not counted in `model_steps`."""
+    """Steps restored from checkpoints. They are not included in `model_steps`."""
     seconds: dict[str, float] = field(
         default_factory=lambda: {"prepare": 0.0, "compile": 0.0, "train": 0.0}
     )
@@ -40,7 +40,8 @@ class Timings:
 
     def __str__(self) -> str:
         device = jax.local_devices()[0]
-        kind = device.platform.upper() + f" ({device.device_kind})" * (device.platform != "cpu")
+        platform = device.platform.upper()
+        kind = platform if platform == "CPU" else f"{platform} ({device.device_kind})"
         where = f"{self.devices} {kind} devices" if self.devices > 1 else f"the {kind}"
         return (
             f"{self.model_steps:,} steps on {where} in {self.seconds['train']:.1f} s, "
@@ -53,13 +54,13 @@ class Timings:
 @dataclass
 class Tracker:
     checkpoints: Path | None = None
-    """The folder for them. None writes none."""
+    """The checkpoint directory. If None, no checkpoints are written."""
     progress: Progress | None = None
     total_steps: int = 1
     steps_done: int = 0
     timings: Timings = field(default_factory=Timings)
     finished: list[Checkpoint] | None = None
-    """For a caller that stores nothing until every trial is done: each chunk's last checkpoint."""
+    """Collects each chunk's last checkpoint, for a caller that saves only when all are done."""
 
     def discard_finished(self) -> None:
         for checkpoint in self.finished or ():

@@ -1,4 +1,4 @@
-"""A winner at the end of a range suggests that a better value lies beyond it."""
+"""Advice for a best value at the end of its range, since a better one may lie beyond it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,24 +7,24 @@ from zoo.display import Row
 from zoo.errors import Advice
 from zoo.sweeps.table import brief
 
-_FEWEST_VALUES = 3
-"""With two, the winner is always at an end."""
-_VALUES_TO_ONE_AT_AN_END = 20
-"""Among many values, as of a random search, the outermost twentieth counts as the end."""
+_MIN_VALUES = 3
+"""With two values, the best is always at an end."""
+_VALUES_PER_EDGE_VALUE = 20
+"""With many values, as in a random search, the outermost 1 in 20 count as the end."""
 
 
 def edge_advice(best: Row, trials: Sequence[Row], swept: Sequence[str]) -> Iterator[Advice]:
     for name in swept:
-        won = _number(best[name])
+        winner = _number(best[name])
         values = sorted({n for row in trials if (n := _number(row[name])) is not None})
-        if not won or len(values) < _FEWEST_VALUES:  # 0 is a limit of its own
+        if not winner or len(values) < _MIN_VALUES:  # nothing lies below 0
             continue
-        rank, margin = values.index(won), len(values) // _VALUES_TO_ONE_AT_AN_END
+        rank, margin = values.index(winner), len(values) // _VALUES_PER_EDGE_VALUE
         if rank <= margin or rank >= len(values) - 1 - margin:
             end, further = ("low", "lower") if rank <= margin else ("high", "higher")
             yield Advice(
                 "edge",
-                f"The best {name}, {brief(won)}, is at the {end} end of the values tried "
+                f"The best {name}, {brief(winner)}, is at the {end} end of the values tried "
                 f"({brief(values[0])} to {brief(values[-1])}). A {further} one may be better.",
             )
 

@@ -1,34 +1,34 @@
-"""Successive halving: many settings get a short training, and the best of them a longer one."""
+"""Successive halving: every setting is trained briefly, and the best are trained for longer."""
 
 import math
 from dataclasses import dataclass
 
 FACTOR = 3
 
-_ONE_IN = ((1,), (1, 3), (1, 3, 9), (1, 3, 6, 27))
-"""By the number of cuts: one setting in so many reaches each rung.
+_REDUCTIONS = ((1,), (1, 3), (1, 3, 9), (1, 3, 6, 27))
+"""For one to four rungs, the factor by which the number of settings is reduced at each rung.
 
-A very short training favours high rates, so with three cuts the second is a gentle one.
+Very short training favours high learning rates, so with four rungs the second cut is gentler.
 """
 
 
 @dataclass(frozen=True)
 class Rung:
     settings: int
-    """How many reach it."""
+    """The number of settings that reach this rung."""
     shortened_by: int
-    """Each is a whole training of its own, so the last rung's trials are those of a plain sweep."""
+    """Divides the number of steps. Rungs train from scratch, so the last matches a full sweep."""
 
 
 def rung_count(settings: int) -> int:
-    """At least two settings reach the last."""
-    return 1 + sum(settings > shares[-1] for shares in _ONE_IN[1:])
+    """Returns the number of rungs, such that at least two settings reach the last one."""
+    return 1 + sum(settings > reductions[-1] for reductions in _REDUCTIONS[1:])
 
 
 def rungs(settings: int, count: int) -> list[Rung]:
     return [
-        Rung(math.ceil(settings / one_in), FACTOR ** (count - 1 - k))
-        for k, one_in in enumerate(_ONE_IN[count - 1])
+        Rung(math.ceil(settings / reduction), FACTOR ** (count - 1 - k))
+        for k, reduction in enumerate(_REDUCTIONS[count - 1])
     ]
 
 

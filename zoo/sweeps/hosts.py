@@ -1,4 +1,4 @@
-"""Sharing a sweep between hosts. They never exchange arrays, only files in the sweep's folder."""
+"""Divides a sweep between hosts, which communicate only through files in its directory."""
 
 import os
 import time
@@ -14,13 +14,13 @@ from zoo.files import write_bytes
 
 T = TypeVar("T")
 
-SHARED_DIRECTORY_HINT = "Every host needs the same --out, on a file system that they share."
+SHARED_DIRECTORY_HINT = "Every host needs the same --out, on a shared file system."
 POLL_SECONDS = 0.2
-_SECONDS_TO_APPEAR = 120
+_SECONDS_BEFORE_WARNING = 120
 
 
 def my_share(trials: Sequence[T]) -> Sequence[T]:
-    """It does not depend on which trials are finished, so the hosts have nothing to agree on."""
+    """Returns this host's trials. Ignoring which are finished means that hosts always agree."""
     return trials[jax.process_index() :: jax.process_count()]
 
 
@@ -31,9 +31,9 @@ def require_folder(folder: Path | None) -> None:
 
 @contextmanager
 def stopping_together(folder: Path | None) -> Iterator[Callable[[Callable[[], bool]], None]]:
-    """Yields a way to wait for the other hosts, which raises if one of them has stopped.
+    """Yields a function that waits for a condition, and raises if another host has stopped.
 
-    If one is killed outright, JAX ends the others.
+    If a host is killed without warning, JAX terminates the others.
     """
     if folder is None or jax.process_count() == 1:
         yield lambda done: None
@@ -44,29 +44,24 @@ def stopping_together(folder: Path | None) -> Iterator[Callable[[Callable[[], bo
         return [file.read_text("utf-8") if file.exists() else None for file in files]
 
     def wait_until(done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + _SECONDS_TO_APPEAR
+        deadline = time.monotonic() + _SECONDS_BEFORE_WARNING
         while not done():
             now = statuses()
             for host, status in enumerate(now):
-                if status and status != left_over[host]:
+                if status and status != previous[host]:
                     raise InputError(f"Host {host} has stopped: {status.partition(' ')[2]}")
             if None in now and time.monotonic() > deadline:
-                deadline = float("inf")  # it may only be slow to load its data
-                warn(
-                    [
-                        Advice(
-                            "hosts", f"Waiting for host {now.index(None)}. {SHARED_DIRECTORY_HINT}"
-                        )
-                    ]
-                )
+                deadline = float("inf")  # the host may just be slow to load its data
+                message = f"Waiting for host {now.index(None)}. {SHARED_DIRECTORY_HINT}"
+                warn([Advice("hosts", message)])
             time.sleep(POLL_SECONDS)
 
-    left_over, mine = statuses(), files[jax.process_index()]
+    previous, mine = statuses(), files[jax.process_index()]
     write_bytes(mine, b"")
     try:
         yield wait_until
     except BaseException as error:
         reason = error if isinstance(error, Exception) else "it was interrupted."
-        with suppress(OSError):  # the random part tells this stop from one of an earlier launch
+        with suppress(OSError):  # the random prefix distinguishes this from earlier launches
             write_bytes(mine, f"{os.urandom(4).hex()} {reason}".encode())
         raise

@@ -1,4 +1,4 @@
-"""What a sweep is, and whether a folder may be used for it."""
+"""The description of a sweep, and the checks that it may use an output directory."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -18,35 +18,37 @@ MANIFEST, RESULTS, BEST, TRIALS = "sweep.json", "results", "best", "trials.csv"
 PLOTS = ("leaderboard.png", "curves.png", "heat-map.png")
 
 Recorded = Callable[["Manifest"], set[str]]
-"""The ids of a stored sweep's trials that have results."""
+"""Returns the ids of a stored sweep's trials that have results."""
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """The contents of `sweep.json`."""
+
     data_sha256: str
     options: dict[str, Any]
-    """Those that hold for every trial."""
+    """The fixed options, which apply to every trial."""
     swept: tuple[str, ...]
     repeats: int
-    """Trials for each setting: seeds × folds."""
+    """The number of trials per setting: seeds × folds."""
     halving: bool
     rungs: int
     ranked_by: str
     trials: tuple[Row, ...]
-    """In their fixed order: by setting, then seed, then fold."""
+    """One row per trial, ordered by setting, then seed, then fold."""
     ids: tuple[str, ...]
-    """For each trial, a digest of all that decides its result. Results are stored under it.
+    """Each trial's storage key: a digest of everything that determines its result.
 
     If `evaluate`'s cost is scored on the training data, `+` and a digest of that code follow.
     """
     columns: tuple[str, ...]
-    """The costs that every row has, even if its trial diverged."""
+    """The cost columns that every row has, even if its trial diverged."""
     chosen: tuple[Point, ...] = ()
     """The settings that an adaptive search has chosen so far."""
     maximize: bool = False
     """Whether a higher `ranked_by` is better."""
     validation_rows: int | None = None
-    """Over all folds. Set only where `validation_cost` ranks, and is comparable to `train_cost`."""
+    """The total over all folds. Set only if ranking by a cost comparable to `train_cost`."""
     format_version: int = FORMAT_VERSION
 
     @property
@@ -60,10 +62,10 @@ class Manifest:
 def read_manifest(folder: Path) -> Manifest:
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is not a sweep: it has no {MANIFEST}. Give a sweep's --out.")
-    migrations = {1: migration.manifest_1_to_2, 2: migration.manifest_2_to_3}
-    found = read_versioned(folder / MANIFEST, Manifest, FORMAT_VERSION, migrations)
-    options, *trials = ({n: plain(v) for n, v in r.items()} for r in (found.options, *found.trials))
-    return replace(found, options=options, trials=tuple(trials))
+    stored = read_versioned(folder / MANIFEST, Manifest, FORMAT_VERSION, migration.FOR_MANIFEST)
+    rows = stored.options, *stored.trials
+    options, *trials = ({name: plain(value) for name, value in row.items()} for row in rows)
+    return replace(stored, options=options, trials=tuple(trials))
 
 
 def stored_manifest(folder: Path | None) -> Manifest | None:
@@ -78,40 +80,40 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 def claimed(
     folder: Path, asked: Manifest, host: int, recorded: Recorded
 ) -> Iterator[Manifest | None]:
-    """Holds the folder for this sweep, and yields the part of it that is there already."""
+    """Locks the directory for this sweep, and yields the manifest to resume from, if any."""
     from filelock import FileLock, Timeout
 
-    _require_ours(folder, asked, recorded)
+    _require_compatible(folder, asked, recorded)
     folder.mkdir(parents=True, exist_ok=True)
     lock = folder / f".lock-{host}"
     with ExitStack() as stack:
         try:
             stack.enter_context(FileLock(lock, blocking=False))
         except Timeout:
-            # The system frees the lock of a killed process, but only where files have `flock`.
+            # A killed process releases its lock only on file systems that support `flock`.
             raise InputError(
                 f"Another process is using {folder}. Wait for it, or choose another --out. "
-                f"If none is, delete {lock}."
+                f"If no process is using it, delete {lock}."
             ) from None
-        stored = _require_ours(folder, asked, recorded)
+        stored = _require_compatible(folder, asked, recorded)
         if stored is None:
             write_manifest(folder, asked)
         yield stored
 
 
-def _require_ours(folder: Path, asked: Manifest, recorded: Recorded) -> Manifest | None:
-    # Listed first: another host writes the manifest before anything else.
+def _require_compatible(folder: Path, asked: Manifest, recorded: Recorded) -> Manifest | None:
+    # List the files before reading the manifest, which another host writes before any of them.
     names = (RESULTS, BEST, TRIALS, *PLOTS, "architecture.json")
-    in_the_way = [name for name in names if os.path.lexists(folder / name)]
+    existing = [name for name in names if os.path.lexists(folder / name)]
     stored = stored_manifest(folder)
     if stored is None:
-        if in_the_way:
-            raise InputError(f"{folder} already holds {in_the_way[0]}. Choose another --out.")
+        if existing:
+            raise InputError(f"{folder} already holds {existing[0]}. Choose another --out.")
         require_writable(folder)
     elif stored.format_version == 1:
         _require_same_and_finished(folder, stored, asked)
     elif _difference(stored, asked):
-        # A trial that never finished is no loss: it may be the very one that could not run.
+        # Unfinished trials may be dropped, since they may be why the sweep failed.
         if not (done := recorded(stored)):
             return None
         kept = [trial for trial, identity in enumerate(stored.ids) if identity in done]
@@ -119,15 +121,15 @@ def _require_ours(folder: Path, asked: Manifest, recorded: Recorded) -> Manifest
         if difference := _difference(replace(stored, trials=trials, ids=ids), asked):  # type: ignore[arg-type]
             raise InputError(
                 f"{folder} holds a different sweep: {difference}. Choose another --out. A sweep "
-                "can be extended only by one that has all of its trials."
+                "can be extended only by one that includes all of its trials."
             )
     return stored
 
 
 def _require_same_and_finished(folder: Path, stored: Manifest, asked: Manifest) -> None:
-    """Format 1 encoded the data otherwise, so new trials cannot be ranked among its own."""
+    """Format 1 encoded data differently, so new trials cannot be ranked with its trials."""
 
-    def as_asked(manifest: Manifest) -> Manifest:  # the recipe's own choices have changed too
+    def as_asked(manifest: Manifest) -> Manifest:  # ignores defaults, which have changed too
         given = {*stored.swept, *asked.swept, *stored.options, *asked.options, "seed", "fold"}
         rows = (manifest.options | row for row in manifest.trials)
         trials = tuple({name: row.get(name) for name in sorted(given)} for row in rows)
@@ -136,7 +138,7 @@ def _require_same_and_finished(folder: Path, stored: Manifest, asked: Manifest) 
 
     difference = _difference(as_asked(stored), as_asked(asked))
     if not difference and (len(asked.ids) > len(stored.ids) or not (folder / TRIALS).exists()):
-        difference = "it is unfinished or has fewer trials, and data is now encoded otherwise"
+        difference = "it is unfinished or has fewer trials, and data is now encoded differently"
     if difference:
         raise InputError(
             f"{folder} holds a sweep of release 0.1.0 that this one cannot go on with: "
@@ -145,22 +147,23 @@ def _require_same_and_finished(folder: Path, stored: Manifest, asked: Manifest) 
 
 
 def _difference(stored: Manifest, asked: Manifest) -> str | None:
-    """Why the asked sweep does not hold every trial of the stored one."""
+    """Explains why `asked` does not include every trial of `stored`. None if it does."""
     if stored.halving != asked.halving:
         return f"it was run {'with' if stored.halving else 'without'} --halving"
-    # A stored trial that only lacks `evaluate`'s cost is not lost: it is trained again, with it.
-    ours, theirs = {*asked.ids, *(id.partition("+")[0] for id in asked.ids)}, set(stored.ids)
-    lost = next(
-        (t for t, id in zip(stored.trials, stored.ids, strict=True) if id not in ours), None
+    # A stored trial that lacks only `evaluate`'s cost still matches, and is retrained.
+    asked_ids = {*asked.ids, *(id.partition("+")[0] for id in asked.ids)}
+    stored_ids = set(stored.ids)
+    missing = next(
+        (t for t, id in zip(stored.trials, stored.ids, strict=True) if id not in asked_ids), None
     )
-    if lost is None:
+    if missing is None:
         return None
-    old = stored.options | lost
+    old = stored.options | missing
 
     def changes(row: Row) -> list[str]:
         new = asked.options | row
         return [
-            f"its {name} was {old.get(name, 'left out')}, not {new.get(name, 'left out')}"
+            f"its {name} was {old.get(name, 'unset')}, not {new.get(name, 'unset')}"
             for name in old | new
             if old.get(name) != new.get(name) and name not in ("trial", "setting")
         ]
@@ -170,9 +173,9 @@ def _difference(stored: Manifest, asked: Manifest) -> str | None:
     added = [
         row
         for row, id in zip(asked.trials, asked.ids, strict=True)
-        if theirs.isdisjoint((id, id.partition("+")[0]))
+        if stored_ids.isdisjoint((id, id.partition("+")[0]))
     ]
     if not added:
         return f"it has {len(stored.trials):,} trials, not {len(asked.trials):,}"
-    fewest = min(map(changes, added), key=len)
-    return fewest[0] if fewest else "its code, or the version of JAX, was not the same"
+    closest = min(map(changes, added), key=len)
+    return closest[0] if closest else "its code, or the version of JAX, was not the same"

@@ -1,5 +1,6 @@
-"""A sweep's files of older formats, in the form of the next. In format 1, an id is a number."""
+"""Converts a sweep's files from older formats. In format 1, a trial's id is its number."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from zoo.sweeps.halving import FACTOR
 _COSTS = ("train_cost", "validation_cost")
 
 
-def manifest_1_to_2(old: dict[str, Any]) -> dict[str, Any]:
+def _manifest_1_to_2(old: dict[str, Any]) -> dict[str, Any]:
     return old | {
         "halving": old["rungs"] > 1,
         "ranked_by": _COSTS[old["validated"]],
@@ -21,12 +22,21 @@ def manifest_1_to_2(old: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def manifest_2_to_3(old: dict[str, Any]) -> dict[str, Any]:
+def _manifest_2_to_3(old: dict[str, Any]) -> dict[str, Any]:
     return old | {"maximize": not old["ranked_by"].endswith("_cost")}
 
 
-def chunk_for_resuming(old: dict[str, Any]) -> dict[str, Any]:
-    """Leaves out the trials that diverged with a finite cost, so that they are trained again.
+FOR_MANIFEST = {1: _manifest_1_to_2, 2: _manifest_2_to_3}
+
+
+def for_chunks(manifest_version: int, rungs: int) -> dict[int, Any]:
+    """Returns the migrations of result files. Format 2 results change only once resumed."""
+    resumed = {2: _chunk_for_resuming} if manifest_version > 2 else {}
+    return {1: partial(_chunk_1_to_2, rungs), **resumed}
+
+
+def _chunk_for_resuming(old: dict[str, Any]) -> dict[str, Any]:
+    """Drops the trials that diverged with a finite cost, so that they are trained again.
 
     Format 2 stored no scores for any cost that rose a hundredfold, which a user's loss may do.
     """
@@ -37,22 +47,23 @@ def chunk_for_resuming(old: dict[str, Any]) -> dict[str, Any]:
     return old | {"records": [r | {"unstable": False} for r in old["records"] if is_final(r)]}
 
 
-def chunk_1_to_2(rungs: int, old: dict[str, Any]) -> dict[str, Any]:
+def _chunk_1_to_2(rungs: int, old: dict[str, Any]) -> dict[str, Any]:
     records = [
-        found
+        record
         | {
-            "id": str(found["trial"]),
-            "shortened_by": FACTOR ** (rungs - 1 - found["rung"]),
-            "scores": {name: found[name] for name in _COSTS if found[name] is not None},
+            "id": str(record["trial"]),
+            "shortened_by": FACTOR ** (rungs - 1 - record["rung"]),
+            "scores": {name: record[name] for name in _COSTS if record[name] is not None},
         }
-        for found in old["records"]
+        for record in old["records"]
     ]
     return old | {"records": records}
 
 
-def outcome(results: Path, identity: str, scores: dict[str, Any]) -> Outcome | None:
-    """Only a trial that might have won has one."""
-    arrays = read_spare(results / f"trial-{identity}.npz")
+def outcome(results: Path, key: tuple[str, int], scores: dict[str, Any]) -> Outcome | None:
+    """Reads a format 1 outcome, which exists only for a full-length trial that might have won."""
+    identity, shortened_by = key
+    arrays = read_spare(results / f"trial-{identity}.npz") if shortened_by == 1 else None
     if arrays is None:
         return None
     costs, validation_costs = arrays.pop("costs"), arrays.pop("validation_costs", np.zeros(0))

@@ -1,4 +1,4 @@
-"""What is kept of every trial, and how settings are ranked by it."""
+"""The stored record of each trial, and the ranking of settings by those records."""
 
 import math
 import statistics
@@ -16,16 +16,16 @@ _CURVE_POINTS = 50
 
 @dataclass(frozen=True)
 class Record:
-    """Part of the stored format."""
+    """One trial's results. The field names are part of the stored format."""
 
     id: str
     shortened_by: int
-    """Under halving a trial is run again, for longer, at each rung that it reaches."""
+    """The divisor of the trial's steps. Under halving, a trial has one record per rung."""
     steps: int
     scores: dict[str, float | None]
-    """`train_cost` and the rest. Empty if the trial diverged."""
+    """`train_cost` and the other scores. Empty if the trial diverged."""
     curve: tuple[tuple[int, float], ...]
-    """Some (step, cost) pairs: validation costs if there are any."""
+    """A sample of (step, cost) pairs, using the validation costs if there are any."""
     unstable: bool = False
     """Set only by format 2, which ranked such trials last. Resuming the sweep clears it."""
 
@@ -52,29 +52,30 @@ def record(identity: str, shortened_by: int, outcome: Outcome) -> Record:
 
 
 class Standing(NamedTuple):
-    """A setting over its seeds and folds. Lower sorts first, and one that went wrong last."""
+    """A setting's result over its seeds and folds. Better settings sort first."""
 
     diverged: int
-    is_doubtful: bool
-    """A trial's score is missing or not finite, and so is left out of the mean."""
+    """The number of trials that diverged."""
+    has_missing_score: bool
+    """Whether a trial's score is missing or not finite, and so is excluded from the mean."""
     objective: float
-    """What is minimised: the mean, negated if higher is better."""
+    """The value to minimise: the mean, negated if higher is better."""
     setting: int
     mean: float | None
     spread: float
 
 
 def standing(setting: int, records: Sequence[Record], manifest: Manifest) -> Standing:
-    scores = [found.scores.get(manifest.ranked_by) for found in records]
+    scores = [r.scores.get(manifest.ranked_by) for r in records]
     known = [score for score in scores if score is not None]
     mean = statistics.fmean(known) if known else None
     objective = math.inf if mean is None else -mean if manifest.maximize else mean
     if known and manifest.validation_rows:
-        # Huge weights can get a few rows right by luck, at a cost of 0. One more row like the
-        # training rows would add this much, so a lower cost is no evidence of a better model.
+        # Very large weights can reach a cost of 0 on a few rows by luck. One more row with the
+        # mean training cost would add this much, so a lower cost does not show a better model.
         train_cost = statistics.fmean(r.scores["train_cost"] or 0 for r in records if r.scores)
         objective = max(objective, train_cost / manifest.validation_rows)
     spread = statistics.stdev(known) if len(known) > 1 else 0.0
-    diverged = sum(found.diverged for found in records)
-    is_doubtful = len(known) < len(scores) or any(found.unstable for found in records)
-    return Standing(diverged, is_doubtful, objective, setting, mean, spread)
+    diverged = sum(r.diverged for r in records)
+    has_missing_score = len(known) < len(scores) or any(r.unstable for r in records)
+    return Standing(diverged, has_missing_score, objective, setting, mean, spread)

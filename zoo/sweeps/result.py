@@ -1,11 +1,11 @@
-"""A sweep's results: the trials, the leaderboard, the winner and the figures."""
+"""A sweep's results: its trials, leaderboard, best trial and plots."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from zoo.errors import Advice, InputError, counted
 from zoo.sweeps import halving
 from zoo.sweeps.edges import edge_advice
 from zoo.sweeps.manifest import Manifest
-from zoo.sweeps.plan import Plan
 from zoo.sweeps.records import Record, standing
 from zoo.sweeps.store import ResultStore
 from zoo.sweeps.table import brief, cost_table
@@ -25,28 +24,77 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-Which: TypeAlias = "SupportsIndex | Mapping[str, Any] | pd.Series"
+TrialReference: TypeAlias = "SupportsIndex | Mapping[str, Any] | pd.Series"
 """A trial's number, or its row."""
 
-_LEADERS = 10
+_MAX_LEADERS = 10
+
+
+class Plan(Protocol):
+    """Trains the trials of a sweep, which it identifies by their numbers in the manifest."""
+
+    @property
+    def manifest(self) -> Manifest: ...
+
+    def steps(self, trial: int) -> int: ...
+
+    def train(
+        self, trials: Sequence[int], shortened_by: int, tracker: Tracker, finished: Collection[int]
+    ) -> Iterator[dict[int, Outcome]]:
+        """Yields the outcomes of the trials that are not `finished`, one chunk at a time."""
+
+    def structure(self, trial: int) -> Params:
+        """Returns a pytree with the structure of the trial's parameters."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep(Displayed):
+    """The result of `zoo.sweep`, `zoo.sweep_task` or `zoo.load_sweep`.
+
+    A setting is one combination of hyperparameter values, and a trial trains a setting with one
+    seed on one fold. Printing a sweep shows its ten best settings.
+
+    Attributes:
+        manifest: The description of the sweep, as stored in `sweep.json`.
+        store: The results, in memory or in the output directory.
+        plan: Retrains a trial on request. None if the sweep was loaded without its data.
+        reused: The number of trials whose results came from an earlier run.
+        timings: The number of steps, and the time spent compiling and training.
+
+    Examples:
+        >>> import jax.numpy as jnp, optax, zoo
+        >>> task = zoo.Task(
+        ...     init=lambda key, h: jnp.zeros(()),
+        ...     loss=lambda w, batch, key, h: (w - 2) ** 2,
+        ...     optimizer=lambda h: optax.sgd(h["lr"]),
+        ... )
+        >>> result = zoo.sweep_task(task, None, {"lr": [0.25, 0.5]}, steps=3)
+        >>> [row["lr"] for row in result.leaderboard]
+        [0.5, 0.25]
+        >>> float(result.params(result.best))
+        2.0
+        >>> result.history(0)["cost"].tolist()
+        [4.0, 1.0, 0.25]
+        >>> result.curve(0).tolist()
+        [[0.0, 4.0], [1.0, 1.0], [2.0, 0.25]]
+        >>> result.to_frame()["train_cost"].tolist()
+        [0.0625, 0.0]
+    """
+
     manifest: Manifest
     store: ResultStore
     plan: Plan | None = None
-    """None for a sweep that was opened without its data."""
     reused: int = 0
     timings: Timings = field(default_factory=Timings)
 
     @property
     def chosen_by(self) -> str:
+        """The name of the column that ranks the settings, such as `validation_cost`."""
         return self.manifest.ranked_by
 
     @cached_property
     def records(self) -> dict[int, Record]:
-        """For each trial that has been run, its longest training."""
+        """The record of each trial's longest run, by trial number."""
         return {
             trial: self.store.records[identity, by]
             for by in reversed(self._shortenings)
@@ -56,18 +104,18 @@ class Sweep(Displayed):
 
     @cached_property
     def trials(self) -> list[Row]:
-        """The rows of `trials.csv`."""
+        """One dict per trial with its settings, status and scores, as in `trials.csv`."""
         rows = [trial_row(self.manifest, t, self.records[t]) for t in sorted(self.records)]
         columns = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
         return [columns | row for row in rows]
 
     @cached_property
     def leaderboard(self) -> list[Row]:
-        """A row for each setting, best first, with its cost averaged over seeds and folds."""
+        """One dict per setting, best first, with its score averaged over seeds and folds."""
         repeats, ranked = self.manifest.repeats, []
         for setting in self.manifest.settings:
             ids = [self.manifest.ids[trial] for trial in self.manifest.trials_of(setting)]
-            for by in self._shortenings:  # the longest training that all of its trials have had
+            for by in self._shortenings:  # use the longest run that all of its trials have had
                 if all((identity, by) in self.store.records for identity in ids):
                     records = [self.store.records[identity, by] for identity in ids]
                     entry = standing(setting, records, self.manifest)
@@ -86,16 +134,17 @@ class Sweep(Displayed):
 
     @property
     def leaders(self) -> list[Row]:
-        return self.leaderboard[:_LEADERS]
+        """The first ten rows of the leaderboard."""
+        return self.leaderboard[:_MAX_LEADERS]
 
     @property
     def caveat(self) -> str:
-        """Where held-out rows chose the winner, they flatter it."""
+        """A note that selection makes the best validation score optimistic, or an empty string."""
         count = len(self.leaderboard)
         if count < 2 or not self.chosen_by.startswith("validation"):
             return ""
         text = (
-            f"The validation rows chose the winner from {count:,} settings, so its validation "
+            f"The best of {count:,} settings was chosen on the validation data, so its validation "
             "scores are optimistic. Use a test set for an unbiased score."
         )
         costs = [row[self.chosen_by] for row in self.leaders if row["status"] == "done"]
@@ -108,80 +157,124 @@ class Sweep(Displayed):
 
     @cached_property
     def best(self) -> Row | None:
-        """The winning setting's first finished trial: never its luckiest."""
+        """The row of the best setting's first trial that did not diverge, or None if all did.
+
+        It is the first and not the best of the seeds and folds, to avoid favouring a lucky one.
+        """
         by_number = {row["trial"]: row for row in self.trials}
         ranked = (t for row in self.leaderboard for t in self.manifest.trials_of(row["setting"]))
         return next((by_number[t] for t in ranked if not self.records[t].diverged), None)
 
     @cached_property
     def advice(self) -> tuple[Advice, ...]:
+        """A note for each option whose best value is at an end of the values tried."""
         return tuple(edge_advice(self.best, self.trials, self.manifest.swept)) if self.best else ()
 
-    def params(self, row: Which) -> Params:
-        """The parameters of one trial."""
+    def params(self, row: TrialReference) -> Params:
+        """Returns the parameters of one trial, retraining it if they were not stored.
+
+        Args:
+            row: A trial's number, or a row of `trials`, `leaderboard` or `to_frame()`.
+
+        Returns:
+            A pytree of NumPy arrays. In a loaded sweep, its containers are dicts and lists.
+
+        Raises:
+            InputError: If there is no such trial, or it was not stored and cannot be retrained.
+        """
         return self.outcome(row).params()
 
-    def history(self, row: Which) -> dict[str, np.ndarray]:
-        """`step`, `cost` and any `validation_cost`, for every step of one trial."""
+    def history(self, row: TrialReference) -> dict[str, np.ndarray]:
+        """Returns the cost at every step of one trial, retraining it if that was not stored.
+
+        Args:
+            row: A trial's number, or a row of `trials`, `leaderboard` or `to_frame()`.
+
+        Returns:
+            The arrays `step` and `cost`. With validation data there is also `validation_cost`,
+            which is NaN at the steps where it was not measured.
+
+        Raises:
+            InputError: If there is no such trial, or it was not stored and cannot be retrained.
+        """
         return self.outcome(row).history()
 
-    def curve(self, row: Which) -> np.ndarray:
-        """About 50 (step, cost) pairs of one trial: validation costs, if there are any."""
-        return np.array(self.records[self._number(row)].curve).reshape(-1, 2)
+    def curve(self, row: TrialReference) -> np.ndarray:
+        """Returns about 50 points of one trial's learning curve, which are always stored.
 
-    def outcome(self, row: Which) -> Outcome:
-        """From the store. One that there was no room for is trained again."""
-        trial = self._number(row)
-        found = self.records[trial]
+        Args:
+            row: A trial's number, or a row of `trials`, `leaderboard` or `to_frame()`.
+
+        Returns:
+            An array of (step, cost) rows. The costs are validation costs if there are any.
+        """
+        return np.array(self.records[self._trial_number(row)].curve).reshape(-1, 2)
+
+    def outcome(self, row: TrialReference) -> Outcome:
+        """Returns the full result of one trial, retraining it if it was not stored.
+
+        Args:
+            row: A trial's number, or a row of `trials`, `leaderboard` or `to_frame()`.
+
+        Returns:
+            The trial's costs, scores and parameters.
+
+        Raises:
+            InputError: If there is no such trial, or it was not stored and cannot be retrained.
+        """
+        trial = self._trial_number(row)
+        record = self.records[trial]
         like = self.plan.structure(trial) if self.plan else None
-        if outcome := self.store.outcome((found.id, found.shortened_by), like):
+        if outcome := self.store.outcome((record.id, record.shortened_by), like):
             return outcome
         if self.plan is None:
             raise InputError(
-                f"The parameters and the history of trial {trial} are not stored. "
-                + (
-                    "Run the same sweep again: its result can train that one trial anew."
-                    if self.manifest.format_version > 1
-                    else "Release 0.1.0 kept only the winner's."
-                )
+                f"The parameters and history of trial {trial} are not stored. Run the same sweep "
+                "again: the result that it returns can retrain this trial, unless release 0.1.0 "
+                "stored the sweep."
             )
-        return next(self.plan.train([trial], found.shortened_by, Tracker(), ()))[trial]
+        return next(self.plan.train([trial], record.shortened_by, Tracker(), ()))[trial]
 
     def to_frame(self) -> pd.DataFrame:
-        """Every trial."""
+        """Returns `trials` as a pandas DataFrame, indexed by trial number."""
         import pandas as pd
 
         frame = pd.DataFrame(self.trials or {"trial": []}).set_index("trial")
         return frame.astype({name: float for name in frame.columns if name.endswith("_cost")})
 
     def plot_leaderboard(self) -> Figure:
+        """Returns a figure of the best settings' scores and their standard deviations."""
         from zoo import plots
 
-        rows = self._drawn()
+        rows = self._plotted_rows()
         means, spreads = [row[self.chosen_by] for row in rows], [row["spread"] or 0 for row in rows]
-        return plots.leaderboard([self._name(row) for row in rows], means, spreads, self._measure)
+        labels = [self._label(row) for row in rows]
+        return plots.leaderboard(labels, means, spreads, self._metric_label)
 
     def plot_curves(self) -> Figure:
+        """Returns a figure of each setting's learning curve, with the best four highlighted."""
         from zoo import plots
 
         first = {row["setting"]: row["setting"] * self.manifest.repeats for row in self.leaderboard}
         curves = {setting: self.curve(trial) for setting, trial in first.items()}
-        leaders = {self._name(row): curves.pop(row["setting"]) for row in self._drawn()[:4]}
+        leaders = {self._label(row): curves.pop(row["setting"]) for row in self._plotted_rows()[:4]}
         cost = f"{self.chosen_by.partition('_')[0]} cost"
         return plots.sweep_curves(list(curves.values()), leaders, cost)
 
     def plot_heat_map(self) -> Figure:
-        """Over the two options with the most values, at the best of any others."""
+        """Returns a heat map of the score over the two options with the most values.
+
+        Each cell shows the best score over the other options.
+        """
         from zoo import plots
 
-        self._drawn()  # raises if there is nothing to draw
-        rows, is_cost = (
-            sorted(self.leaderboard, key=lambda row: row["setting"]),
-            not self.manifest.maximize,
-        )
-        label = self._measure + "\n(pruned settings trained for less)" * (self.manifest.rungs > 1)
-        table = cost_table(rows, self.manifest.swept, self.chosen_by, is_cost)
-        return plots.heat_map(*table, label, is_cost)
+        self._plotted_rows()  # raises if there is nothing to plot
+        rows = sorted(self.leaderboard, key=lambda row: row["setting"])
+        label, lower_is_better = self._metric_label, not self.manifest.maximize
+        if self.manifest.rungs > 1:
+            label += "\n(pruned settings had fewer steps)"
+        table = cost_table(rows, self.manifest.swept, self.chosen_by, lower_is_better)
+        return plots.heat_map(*table, label, lower_is_better)
 
     def _rows(self) -> list[Row]:
         return self.leaders
@@ -189,22 +282,20 @@ class Sweep(Displayed):
     def _paragraphs(self) -> list[str]:
         trials = counted(len(self.trials), "trial")
         order = "highest" if self.manifest.maximize else "lowest"
-        return [
-            f"The best settings, by {order} {self._measure}, of {trials}. {self.caveat}".strip(),
-            *map(str, self.advice),
-        ]
+        caption = f"The best settings, by {order} {self._metric_label}, of {trials}."
+        return [f"{caption} {self.caveat}".strip(), *map(str, self.advice)]
 
     @property
-    def _measure(self) -> str:
+    def _metric_label(self) -> str:
         return self.chosen_by.replace("_", " ")
 
     @property
     def _shortenings(self) -> list[int]:
-        """The longest training first."""
+        """The divisor of the steps at each rung, from the longest run to the shortest."""
         return [halving.FACTOR**k for k in range(self.manifest.rungs)]
 
-    def _number(self, row: Any) -> int:
-        """A row goes by its own columns, since sorting a frame may have renumbered its index."""
+    def _trial_number(self, row: Any) -> int:
+        """Identifies a row by its columns, because sorting a DataFrame may renumber its index."""
         row = row._asdict() if hasattr(row, "_asdict") else row
         number = row
         if hasattr(row, "get") and "setting" in row:
@@ -215,7 +306,7 @@ class Sweep(Displayed):
             raise InputError("This sweep has no such trial. Give its number, or its whole row.")
         return int(number)
 
-    def _drawn(self) -> list[Row]:
+    def _plotted_rows(self) -> list[Row]:
         top = [row for row in self.leaders if row[self.chosen_by] is not None]
         if not top:
             raise InputError("There is nothing to draw: no setting has finished with a cost.")
@@ -225,15 +316,15 @@ class Sweep(Displayed):
         row = self.manifest.trials[setting * self.manifest.repeats]
         return {name: row[name] for name in self.manifest.swept}
 
-    def _name(self, row: Row) -> str:
+    def _label(self, row: Row) -> str:
         named = [f"{name} {brief(row[name])}" for name in self.manifest.swept]
-        return ", ".join(named) or "the one setting"
+        return ", ".join(named) or "the only setting"
 
 
-def trial_row(manifest: Manifest, trial: int, found: Record) -> Row:
-    row = manifest.trials[trial] | {"status": _status(found.diverged, found.shortened_by)}
-    row |= {name: found.scores.get(name) for name in manifest.columns}
-    return row | ({"steps_run": found.steps} if manifest.rungs > 1 else {}) | found.scores
+def trial_row(manifest: Manifest, trial: int, record: Record) -> Row:
+    row = manifest.trials[trial] | {"status": _status(record.diverged, record.shortened_by)}
+    row |= {name: record.scores.get(name) for name in manifest.columns}
+    return row | ({"steps_run": record.steps} if manifest.rungs > 1 else {}) | record.scores
 
 
 def _status(diverged: bool, shortened_by: int) -> str:

@@ -1,4 +1,4 @@
-"""Which settings a sweep tries: every combination, or some drawn at random."""
+"""The search space of a sweep, and its grid or random settings."""
 
 import itertools
 import math
@@ -15,7 +15,7 @@ from zoo.engine.task import Settings
 from zoo.errors import InputError
 from zoo.keywords import checked, checked_value
 
-_LONGEST_LABEL = 60
+_MAX_LABEL_LENGTH = 60
 _COUNT = kinds.integer(1, MAX_TRIALS)
 
 Point = dict[str, Any]
@@ -24,26 +24,24 @@ Point = dict[str, Any]
 
 @dataclass(frozen=True)
 class LogRange:
+    """A log-spaced range of values. See `log_range`."""
+
     low: float
     high: float
     count: int | None
 
     @property
-    def lowest(self) -> float:
-        return min(self.low, self.high)
-
-    @property
-    def highest(self) -> float:
-        return max(self.low, self.high)
+    def bounds(self) -> tuple[float, float]:
+        return min(self.low, self.high), max(self.low, self.high)
 
     def __iter__(self) -> Iterator[float]:
         if self.count is None:
             raise InputError(
                 f"The range {self.low:g}..{self.high:g} needs a count, as in "
-                f"{self.low:g}..{self.high:g}:16, unless it stands alone under --random "
-                "or --adaptive."
+                f"{self.low:g}..{self.high:g}:16, unless it is the option's only value in a "
+                "--random or --adaptive search."
             )
-        # Rounded, so that 1e-3 is written 0.001, and so that every machine gets the same values.
+        # Rounding gives 0.001 exactly, and the same values on every machine.
         return (float(f"{x:.12g}") for x in np.geomspace(self.low, self.high, self.count))
 
     def draw(self, random: np.random.RandomState) -> float:
@@ -52,21 +50,36 @@ class LogRange:
 
 
 def log_range(low: float, high: float, count: int | None = None) -> LogRange:
-    """`count` values spaced evenly in their logarithm, or with no count any value between."""
+    """Returns a range of values to sweep, evenly spaced on a log scale.
+
+    Args:
+        low: The first value, which must be positive.
+        high: The last value, which must be positive.
+        count: The number of values. If None, the range is continuous, and a random or adaptive
+            search samples from it on a log scale.
+
+    Returns:
+        A range to use as a value of `over` in `zoo.sweep` or `zoo.sweep_task`.
+
+    Examples:
+        >>> import zoo
+        >>> list(zoo.log_range(1e-3, 1, 4))
+        [0.001, 0.01, 0.1, 1.0]
+    """
     if not (0 < low < math.inf and 0 < high < math.inf):
-        raise InputError(f"Both ends of a log-spaced range must be above 0, unlike {low}..{high}.")
+        raise InputError(f"Both ends of a log-spaced range must be above 0, not {low}..{high}.")
     try:
         return LogRange(low, high, None if count is None else _COUNT.check(count))
     except ValueError:
-        raise InputError(f"A range has from 1 to {MAX_TRIALS:,} values, not {count!r}.") from None
+        raise InputError(f"A range must have 1 to {MAX_TRIALS:,} values, not {count!r}.") from None
 
 
 @dataclass(frozen=True)
 class Space:
-    """What is to be searched, and how."""
+    """The search space and the search method."""
 
     axes: dict[str, LogRange | dict[str, tuple[Any, Any]]]
-    """For each option a continuous range, or by the `repr` of its label each label and value."""
+    """For each option, a continuous range or a dict `{repr(label): (label, value)}`."""
     seeds: list[int]
     folds: int | None
     random: int | None
@@ -75,7 +88,7 @@ class Space:
 
     @property
     def repeats(self) -> int:
-        """Trials for each setting."""
+        """The number of trials per setting."""
         return len(self.seeds) * (self.folds or 1)
 
     @property
@@ -84,31 +97,28 @@ class Space:
 
     @property
     def count(self) -> int:
-        """Of the settings."""
+        """The number of settings."""
         grid = math.prod(map(_size, self.axes.values()))
         return int(min(grid, self.random or self.adaptive or grid))
 
     def values(self, name: str) -> list[Any]:
         """The listed values of an option, or the ends of its range."""
         axis = self.axes.get(name, {})
-        return (
-            [axis.low, axis.high] if isinstance(axis, LogRange) else [v for _, v in axis.values()]
-        )
+        if isinstance(axis, LogRange):
+            return [axis.low, axis.high]
+        return [value for _, value in axis.values()]
 
     def points(self) -> list[Point]:
-        """The grid, in which the last option varies fastest, or else the random draws."""
-        chosen = (
-            self._draws()
-            if self.random or self.adaptive
-            else itertools.product(*self.axes.values())
-        )
+        """Returns the random samples, or the grid with the last option varying fastest."""
+        is_sampled = self.random or self.adaptive
+        chosen = self._draws() if is_sampled else itertools.product(*self.axes.values())
         return [dict(zip(self.axes, point, strict=True)) for point in chosen]
 
     def settings(self, point: Point) -> Settings:
         return {name: self._entry(name, key)[1] for name, key in point.items()}
 
     def labels(self, point: Point) -> Row:
-        """The setting as a table shows it."""
+        """Returns the setting's values as they are shown in tables."""
         return {name: self._entry(name, key)[0] for name, key in point.items()}
 
     def _entry(self, name: str, key: Any) -> tuple[Any, Any]:
@@ -116,7 +126,7 @@ class Space:
         return (key, key) if isinstance(axis, LogRange) else axis[key]
 
     def _draws(self) -> Iterable[tuple[Any, ...]]:
-        """The same ones each time, so that the sweep can be resumed. None is drawn twice."""
+        """Samples without repeats and with a fixed seed, so that the sweep can be resumed."""
         random, count = np.random.RandomState(0), self.count
         axes = [a if isinstance(a, LogRange) else list(a) for a in self.axes.values()]
         continuous = any(isinstance(axis, LogRange) for axis in axes)
@@ -135,15 +145,15 @@ def space_of(over: Mapping[str, Any], first_seed: int | None, **search: Any) -> 
     if "random" in given and "adaptive" in given:
         raise InputError("Both --random and --adaptive were given. Give one of them.")
     if given.get("halving") and "adaptive" in given:
-        raise InputError("--adaptive learns from whole trainings. Leave out --halving.")
+        raise InputError("--adaptive needs full training runs. Leave out --halving.")
     if "seed" in over and ("seeds" in given or first_seed is not None):
-        raise InputError("Seeds are listed, and --seed or --seeds is given too. Give one.")
+        raise InputError("Give either a list of seeds, or --seed and --seeds, but not both.")
     first = checked_value("seed", first_seed or 0)
     listed = _axis("seed", over.pop("seed", range(first, first + given.get("seeds", 1))), False)
     assert isinstance(listed, dict)
-    is_drawn = "random" in given or "adaptive" in given
+    is_sampled = "random" in given or "adaptive" in given
     space = Space(
-        axes={name: _axis(name, values, is_drawn) for name, values in over.items()},
+        axes={name: _axis(name, values, is_sampled) for name, values in over.items()},
         seeds=sorted({checked_value("seed", seed) for _, seed in listed.values()}),
         folds=given.get("folds"),
         random=given.get("random"),
@@ -155,13 +165,13 @@ def space_of(over: Mapping[str, Any], first_seed: int | None, **search: Any) -> 
     if space.count * space.repeats > MAX_TRIALS:
         raise InputError(
             f"That is {space.count * space.repeats:,} trials; the limit is {MAX_TRIALS:,}. "
-            "Sweep fewer values, or draw some with --random."
+            "Sweep fewer values, or sample some with --random."
         )
     return space
 
 
 def plain(value: Any) -> Any:
-    """As JSON would hold it, but with tuples for lists. An object goes by its name or repr."""
+    """Converts to JSON types, with tuples for lists. Other objects become their name or repr."""
     if isinstance(value, Mapping):
         return ",".join(f"{key}={plain(item)}" for key, item in value.items())
     if getattr(value, "shape", None) == ():
@@ -175,15 +185,15 @@ def plain(value: Any) -> Any:
     if isinstance(value, int | float | str | None):
         return value
     text = repr(value)
-    is_readable = len(text) <= _LONGEST_LABEL and not any(mark in text for mark in ("\n", " at 0x"))
+    is_readable = len(text) <= _MAX_LABEL_LENGTH and "\n" not in text and " at 0x" not in text
     function = getattr(value, "func", value)  # of a partial
     return getattr(function, "__name__", text if is_readable else type(value).__name__)
 
 
-def _axis(name: str, values: Any, is_drawn: bool) -> LogRange | dict[str, tuple[Any, Any]]:
+def _axis(name: str, values: Any, is_sampled: bool) -> LogRange | dict[str, tuple[Any, Any]]:
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         raise InputError(f"To sweep {name}, give a list of values, not {values!r}.")
-    if isinstance(values, LogRange) and values.count is None and is_drawn:
+    if isinstance(values, LogRange) and values.count is None and is_sampled:
         if values.low != values.high:
             return values
         values = [values.low]
@@ -191,7 +201,7 @@ def _axis(name: str, values: Any, is_drawn: bool) -> LogRange | dict[str, tuple[
     for value in values:
         value = value.item() if getattr(value, "shape", None) == () else value
         label = plain(value)
-        # Two functions may have one name, and they are then numbered.
+        # Different functions may have the same name, so number them.
         if repr(label) in axis and not _is_same(axis[repr(label)][1], value):
             label = f"{label} #{len(axis) + 1}"
         axis.setdefault(repr(label), (label, value))

@@ -1,7 +1,7 @@
-"""A sweep's results. In a folder they are written as they finish, so that it can be resumed.
+"""Stores a sweep's results as they finish, so that the sweep can be resumed.
 
 results/N-….json   the records of one chunk of trials, trained for 1/N of their steps
-results/N-….npz    the parameters and the whole histories of those of them that were kept
+results/N-….npz    the parameters and full histories of the trials that were kept
 """
 
 import itertools
@@ -24,7 +24,7 @@ from zoo.sweeps.manifest import FORMAT_VERSION, RESULTS, Manifest
 from zoo.sweeps.records import Record
 
 Key = tuple[str, int]
-"""A trial's id, and what its steps were shortened by."""
+"""A trial's id and the divisor of its steps."""
 
 
 @dataclass(frozen=True)
@@ -33,22 +33,20 @@ class _Chunk:
     kept: tuple[str, ...] = ()
     """The ids of the trials in the .npz, in the order of its first axis."""
     params: Any = None
-    """Their pytree as dicts and lists. The leaf n stands for the array `params_n`."""
+    """The parameter pytree as dicts and lists. The leaf n stands for the array `params_n`."""
     dtypes: tuple[str, ...] = ()
-    """NumPy stores bfloat16 as plain bytes."""
+    """The dtype of each leaf, because NumPy stores bfloat16 as raw bytes."""
     format_version: int = FORMAT_VERSION
 
 
 class ResultStore:
-    """With no folder, the results are held in memory."""
+    """Holds results in `folder`, or in memory if it is None."""
 
     def __init__(self, folder: Path | None, manifest: Manifest) -> None:
         self.records: dict[Key, Record] = {}
         self.kept_bytes = 0
         self._results = folder and folder / RESULTS
-        self._migrations: dict[int, Any] = {1: partial(migration.chunk_1_to_2, manifest.rungs)}
-        if manifest.format_version > 2:  # a sweep that has not been resumed is shown as it was
-            self._migrations[2] = migration.chunk_for_resuming
+        self._migrations = migration.for_chunks(manifest.format_version, manifest.rungs)
         self._in_memory: dict[Key, Outcome] = {}
         self._on_disk: dict[Key, tuple[Path, _Chunk]] = {}
         self._seen: set[Path] = set()
@@ -56,17 +54,17 @@ class ResultStore:
         self.refresh()
 
     def refresh(self) -> None:
-        """Takes in what an earlier run, or another host, has written."""
+        """Reads any new results from an earlier run or another host."""
         paths = set(self._results.glob("[0-9]*.json")) if self._results else set()
         for path in sorted(paths - self._seen):
             self._index(path, read_versioned(path, _Chunk, FORMAT_VERSION, self._migrations))
 
     def add(self, records: Sequence[Record], kept: Mapping[str, Outcome]) -> None:
-        """`kept` has, by id, the outcomes whose parameters and histories are to be stored."""
+        """Stores `records`, and the parameters and histories of the outcomes in `kept`, by id."""
         by = records[0].shortened_by
         params = [outcome.params() for outcome in kept.values()]
         if self._results is None:
-            self.records |= {(found.id, by): found for found in records}
+            self.records |= {(record.id, by): record for record in records}
             for (identity, outcome), tree in zip(kept.items(), params, strict=True):
                 costs, copy = outcome.costs.copy(), partial(jax.tree.map, np.copy, tree)
                 self._in_memory[identity, by] = replace(outcome, costs=costs, params=copy)
@@ -75,10 +73,11 @@ class ResultStore:
 
         path = self._results / f"{by}-{digest(FORMAT_VERSION, [r.id for r in records])}.json"
         chunk = _Chunk(tuple(records))
-        if kept:  # first, since a trial that has a record is never trained again
+        if kept:  # write the arrays first, because a trial with a record is never retrained
             leaves = [np.stack(same) for same in zip(*map(jax.tree.leaves, params), strict=True)]
             names = ["costs", "validation_steps", "validation_costs", "kept_step"]
-            names += ["training_losses"] * all(o.training_losses is not None for o in kept.values())
+            if all(outcome.training_losses is not None for outcome in kept.values()):
+                names.append("training_losses")
             arrays: Any = {n: np.stack([getattr(o, n) for o in kept.values()]) for n in names}
             arrays |= {f"params_{n}": leaf for n, leaf in enumerate(leaves)}
             with atomically(path.with_suffix(".npz")) as file:
@@ -89,37 +88,37 @@ class ResultStore:
         self._index(path, chunk)
 
     def outcome(self, key: Key, like: Params = None) -> Outcome | None:
-        """None if it was not kept, or if its file is damaged. `like` has its pytree's structure."""
-        scores = self.records[key].scores or dict.fromkeys(
-            ("train_cost", "validation_cost"), np.nan
-        )
+        """Returns None if the outcome was not kept or its file is damaged.
+
+        If `like` is given, the parameters get its pytree structure.
+        """
+        scores = self.records[key].scores or {"train_cost": np.nan, "validation_cost": np.nan}
+        if self._results is None:
+            return self._in_memory.get(key)
         if key not in self._on_disk:
-            older = (
-                self._results and key[1] == 1 and migration.outcome(self._results, key[0], scores)
-            )
-            return older or self._in_memory.get(key)
+            return migration.outcome(self._results, key, scores)
         path, chunk = self._on_disk[key]
         if (stacks := self._arrays(path)) is None:
             return None
-        own: Any = {
+        arrays: Any = {
             name: np.array(stack[chunk.kept.index(key[0])]) for name, stack in stacks.items()
         }
-        leaves = [own.pop(f"params_{n}").view(jnp.dtype(d)) for n, d in enumerate(chunk.dtypes)]
+        leaves = [arrays.pop(f"params_{n}").view(jnp.dtype(d)) for n, d in enumerate(chunk.dtypes)]
         if like is None:
             params = jax.tree.map(leaves.__getitem__, chunk.params)
         else:
             params = jax.tree.unflatten(jax.tree.structure(like), leaves)
-        kept_step = int(own.pop("kept_step"))
-        return Outcome(**own, kept_step=kept_step, scores=scores, params=lambda: params)
+        kept_step = int(arrays.pop("kept_step"))
+        return Outcome(**arrays, kept_step=kept_step, scores=scores, params=lambda: params)
 
     def _index(self, path: Path, chunk: _Chunk) -> None:
         self._seen.add(path)
         arrays = path.with_suffix(".npz")
         self.kept_bytes += arrays.stat().st_size if arrays.exists() else 0
         kept = set(chunk.kept)
-        for found in chunk.records:
-            key = found.id, found.shortened_by
-            if self.records.setdefault(key, found) is found and found.id in kept:
+        for record in chunk.records:
+            key = record.id, record.shortened_by
+            if self.records.setdefault(key, record) is record and record.id in kept:
                 self._on_disk[key] = arrays, chunk
 
 

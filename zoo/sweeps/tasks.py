@@ -14,8 +14,7 @@ import numpy as np
 from zoo.config import MAX_STEPS, STOPPING_SHARE, Training
 from zoo.display import Row
 from zoo.engine import Compiler, Data, Outcome, Task, Tracker, Trial, batches, train_all
-from zoo.engine.digest import digest, digest_of_arrays
-from zoo.engine.identity import TaskDigests
+from zoo.engine.digest import TaskDigests, digest, digest_of_arrays
 from zoo.engine.program import program_for
 from zoo.engine.task import EVALUATION_COST, Batch, Params, Settings
 from zoo.engine.tracking import Progress
@@ -28,8 +27,9 @@ from zoo.sweeps.runner import Callback, run_sweep, write_plots
 from zoo.sweeps.search import Point, Space, space_of
 
 _ENGINE_OPTIONS = ("steps", "epochs", "batch_size")
-"""They may be swept like a task's own settings."""
+"""Engine options that can be swept like a task's own settings."""
 _COLUMNS = ("trial", "setting", "status", "spread", "steps_run", "train_cost", "validation_cost")
+"""The columns of the results, whose names a setting cannot have."""
 
 
 def sweep_task(
@@ -54,21 +54,49 @@ def sweep_task(
     progress: Progress | None = None,
     callback: Callback | None = None,
 ) -> Sweep:
-    """Trains `task` on `data` with every combination of the values in `over`, or some of them.
+    """Trains `task` with each combination of the values in `over`, or a sample of them.
 
-    Keywords that are not listed here are those of `zoo.sweep`.
+    Trials that differ only in their seeds and float settings share one compilation and train
+    together.
 
     Args:
-        task: The model, its loss and its optimizer. `zoo.Task` has an example.
+        task: The model, its loss and its optimizer.
         data: A pytree of arrays with examples along the first axis. If None, `batch` is None.
-        over: The values to try for each setting.
-        validation: A fraction of `data` to hold out, or other data like it.
+        over: The values to try for each name in `h`, as lists or `zoo.log_range`s. It may also
+            hold `steps`, `epochs`, `batch_size` and `seed`.
+        steps: The number of updates. Either this or `epochs` is required.
+        epochs: The number of passes over the training data.
+        batch_size: The batch size. By default, every step uses all of the training data.
+        validation: A fraction of `data` to hold out, or separate data with the same structure.
+        keep: `"last"` (default) keeps the final parameters. `"best"` keeps those with the lowest
+            cost on a held-out 10% of the training data, and requires `validation`.
         rank_by: The entry of `task.evaluate` that ranks the settings. It is measured on the
-            validation data, or without any on `data`. If there is no `cost`, the loss is used.
+            validation data if there is any, and otherwise on `data`. If there is no entry named
+            `cost`, the default ranks by the loss.
         maximize: Whether higher values of `rank_by` are better.
+        seed: The first seed. The default is 0.
+        seeds: The number of consecutive seeds over which to average each setting.
+        random: The number of settings to sample, instead of trying the full grid.
+        adaptive: The number of settings for Optuna to choose, instead of trying the full grid.
+        study: An Optuna study that minimises, to use for the adaptive search.
+        halving: Whether to stop poor settings early by successive halving.
+        out: The output directory. Repeating the call with the same directory resumes the sweep.
+        progress: Called with the fraction completed, from 0 to 1.
+        callback: Called with each trial's row as soon as it is stored.
 
     Returns:
-        The trials, the leaderboard and each trial's parameters.
+        A `zoo.Sweep` with the trials, the leaderboard and each trial's parameters.
+
+    Examples:
+        >>> import jax.numpy as jnp, optax, zoo
+        >>> task = zoo.Task(
+        ...     init=lambda key, h: jnp.zeros(()),
+        ...     loss=lambda mean, batch, key, h: jnp.mean((batch - mean) ** 2),
+        ...     optimizer=lambda h: optax.sgd(h["lr"]),
+        ... )
+        >>> result = zoo.sweep_task(task, jnp.arange(5.0), {"lr": [0.001, 0.5]}, steps=10)
+        >>> result.best["lr"], float(result.params(result.best))
+        (0.5, 2.0)
     """
     over = dict(over or {})
     given = {"steps": steps, "epochs": epochs, "batch_size": batch_size, "keep": keep}
@@ -98,7 +126,7 @@ class _Ranking(NamedTuple):
     column: str
     maximize: bool
     needs_evaluation_cost: bool
-    """`evaluate` has a cost and there is no validation data. `train_cost` is still the loss."""
+    """Whether `evaluate`'s cost needs its own training column, since `train_cost` is the loss."""
 
 
 def _ranking(task: Task, data: Data, trial: Trial, rank_by: str, maximize: bool) -> _Ranking:
@@ -153,7 +181,7 @@ def _shortened(trial: Trial, by: int) -> Trial:
 
 
 class _Planner:
-    """An adaptive search plans again after each batch, so trials and compilations are kept."""
+    """Caches trials and compilations, because an adaptive search plans again after each batch."""
 
     def __init__(
         self,
@@ -174,13 +202,13 @@ class _Planner:
         self._rows: list[Row] = []
 
     def plan(self, points: Sequence[Point]) -> _TaskPlan:
-        """`points` begins with those of the call before."""
+        """`points` must begin with the points of the previous call."""
         space, trials, rows = self._space, self._trials, self._rows
         for number, seed in product(range(len(rows) // space.repeats, len(points)), space.seeds):
             trial = _trial(space.settings(points[number]), self._options, seed, self._data)
             codes: list[Any] = [digests.of(trial) for digests in self._digests] or [points[number]]
-            how = seed, trial.steps, trial.batch_size, trial.keep_best
-            identity = "+".join(digest(self._data_digest, code, *how) for code in codes)
+            schedule = seed, trial.steps, trial.batch_size, trial.keep_best
+            identity = "+".join(digest(self._data_digest, code, *schedule) for code in codes)
             trials.append(replace(trial, id=identity))
             labels = space.labels(points[number])
             rows.append({"trial": len(rows), "setting": number, **labels, "seed": seed})
@@ -206,7 +234,7 @@ def _trial(h: Settings, fixed: dict[str, Any], seed: int, data: Data) -> Trial:
     size = min(options.get("batch_size", m), m)
     steps = options.get("steps") or options.get("epochs", 0) * math.ceil(m / size)
     if not 0 < steps <= MAX_STEPS:
-        raise InputError(f"Say how long to train, up to {MAX_STEPS:,} steps: --steps or --epochs.")
+        raise InputError(f"Set how long to train, up to {MAX_STEPS:,} steps: --steps or --epochs.")
     if options.get("keep") == "best" and data.validation is None:
         raise InputError("Keeping the best epoch needs validation data. Add --validation 0.2.")
     return Trial("", h, seed, steps, size if size < m else None, options.get("keep") == "best")
@@ -218,8 +246,8 @@ def _examples(data: Batch, name: str) -> Batch:
     leaves = jax.tree.leaves(arrays)
     if len({leaf.shape[:1] for leaf in leaves}) != 1 or leaves[0].shape[:1] in ((), (0,)):
         raise InputError(
-            f"`{name}` is a pytree of arrays with the same number of examples along the first "
-            f"axis. Its shapes are {[leaf.shape for leaf in leaves[:8]]}."
+            f"`{name}` must be a pytree of arrays with the same number of examples along the "
+            f"first axis. Its shapes are {[leaf.shape for leaf in leaves[:8]]}."
         )
     if wrong := [leaf.dtype for leaf in leaves if leaf.dtype.kind in "OSUMm"]:
         raise InputError(f"`{name}` holds an array of {wrong[0]}. Encode it as numbers.")
@@ -227,22 +255,21 @@ def _examples(data: Batch, name: str) -> Batch:
 
 
 def _split(data: Batch, validation: float | Batch | None) -> Data:
-    """The split ignores the seed, so that every trial is judged on the same rows."""
+    """The split ignores the seed, so that every trial is scored on the same rows."""
     if validation is None or (isinstance(validation, Real) and validation == 0):
         return Data(data)
     if not isinstance(validation, Real):
         held_out = _examples(validation, "validation")
         if len({jax.tree.structure(held_out), jax.tree.structure(data)}) > 1:
-            raise InputError("`validation` is a share such as 0.2, or a pytree like `data`.")
+            raise InputError("`validation` must be a fraction, or a pytree like `data`.")
         return Data(data, held_out)
     return Data(*_held_out(data, checked_value("validation", validation), seed=0))
 
 
-def _held_out(data: Batch, share: float, seed: int) -> tuple[Batch, Batch]:
+def _held_out(data: Batch, fraction: float, seed: int) -> tuple[Batch, Batch]:
     m = batches.count(data)
-    if not 0 < round(share * m) < m:
-        raise InputError(f"Holding out {share} of {m:,} examples leaves one side empty.")
-    is_held_out = np.random.default_rng(seed).permutation(m) < round(share * m)
-    return jax.tree.map(lambda a: a[~is_held_out], data), jax.tree.map(
-        lambda a: a[is_held_out], data
-    )
+    if not 0 < round(fraction * m) < m:
+        raise InputError(f"Holding out {fraction} of {m:,} examples leaves an empty split.")
+    is_held_out = np.random.default_rng(seed).permutation(m) < round(fraction * m)
+    train = jax.tree.map(lambda a: a[~is_held_out], data)
+    return train, jax.tree.map(lambda a: a[is_held_out], data)
