@@ -33,7 +33,7 @@ def test_a_far_value_is_named_and_kept(column):
 def test_an_input_gets_no_limit_if_the_target_follows_it():
     x = np.append(EVEN, 1e5)
     assert reviewed(x, 2 * x).input_limits == {}
-    assert reviewed(x, np.append(2 * EVEN, 50)).input_limits["x"].high < 200
+    assert reviewed(x, np.append(2 * EVEN, 50)).input_limits["x"].high < 1e5
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,10 @@ def test_an_input_gets_no_limit_if_the_target_follows_it():
         np.where(NOISE > 0, 0, 1900 + EVEN),
         np.minimum(EVEN, 80),
         np.round(10 * NOISE),
+        np.arange(400) % 31 - 1,
+        2 ** (np.arange(400) % 5),
     ],
-    ids=["long tail", "mostly zero", "zero or a year", "capped", "integers around zero"],
+    ids=["long tail", "mostly zero", "zero or a year", "capped", "integers", "from -1", "doses"],
 )
 def test_an_ordinary_column_gets_no_warning(x):
     data = reviewed(x, NOISE)
@@ -60,6 +62,18 @@ def test_a_missing_value_code_is_named(column, code, share):
     (warning,) = reviewed(**values).advice
     assert warning.kind == "missing-code"
     assert f"in '{column}'" in warning.message and f"missing={code}" in warning.message
+
+
+def test_a_code_among_a_few_ratings_is_named():
+    (warning,) = reviewed(np.where(NOISE > 1.3, -999, np.arange(400) % 7), EVEN).advice
+    assert "missing=-999" in warning.message
+
+
+@pytest.mark.parametrize("rows", [18, 400])
+def test_a_typo_among_few_nonzero_values_is_named(rows):
+    x = np.append([5000, *EVEN[:17]], np.zeros(rows - 18))
+    data = reviewed(x, NOISE[:rows])
+    assert "5000 in 'x'" in data.advice[0].message and list(data.input_limits) == ["x"]
 
 
 @pytest.mark.slow

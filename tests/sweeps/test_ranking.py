@@ -170,3 +170,15 @@ def test_a_sweep_of_format_3():
     assert stored.chosen_by == "train_closeness"
     assert stored.best["train_evaluation_cost"] == pytest.approx(1 / 121, 1e-4)
     np.testing.assert_allclose(stored.params(stored.best), 10 / 11, 1e-5)
+
+
+@pytest.mark.parametrize("ranking", [{"rank_by": "score"}, {"maximize": True}])
+def test_keeping_the_best_step_by_another_measure_than_the_ranking_is_refused(ranking):
+    task = zoo.Task(
+        init=lambda key, h: jnp.zeros(()),
+        loss=lambda p, batch, key, h: (p - 1) ** 2,
+        optimizer=lambda h: optax.sgd(0.1),
+        evaluate=lambda p, batch, h: {"cost": p, "score": p},
+    )
+    with pytest.raises(zoo.InputError, match="lowest `cost`"):
+        zoo.sweep_task(task, np.zeros(50), steps=5, validation=0.2, keep="best", **ranking)

@@ -60,6 +60,24 @@ def test_a_sweeps_winner_is_scored_on_new_subjects():
     assert result.run.scores["new_groups"]["r2"] < 0.2
 
 
+def test_a_common_placeholder_does_not_hide_the_subjects():
+    frame = visits(60, 10)
+    frame["k"] = np.where(frame["k"] < 24, "unknown", "p" + frame["k"].astype(str))
+    assert zoo.train(frame.drop(columns="age"), target="y").scores["new_groups"]["r2"] < 0.2
+
+
+def test_grouping_by_another_column_does_not_hide_the_subjects():
+    frame = visits(60, 10).assign(visit=np.arange(600) // 60)
+    assert zoo.train(frame, target="y", group="visit").scores["new_groups"]["r2"] < 0.2
+
+
+def test_a_column_with_one_value_per_class_does_not_stop_the_training():
+    frame = visits(10, 20).assign(y=lambda frame: "c" + frame["k"].astype(str))
+    frame["k"] = frame["y"]
+    run = zoo.train(frame, target="y", drop=["k"], hidden=16, steps=300)
+    assert run.scores["validation"]["accuracy"] == 1
+
+
 def test_nothing_is_added_under_group():
     run = zoo.train(visits(60, 10), target="y", group="k", hidden=16)
     assert "new_groups" not in run.scores and run.warnings == ()

@@ -44,15 +44,24 @@ class Labelling:
 
 @dataclass(frozen=True)
 class Limits:
-    """The values at which a model clips one input. None leaves that side unbounded."""
+    """The range in which a model treats one input as a number. None leaves that side open.
 
+    A value beyond it enters as `centre` and a flag, as a missing value does. So it cannot tilt the
+    fit to the other rows, and the model can still learn what such values mean.
+    """
+
+    centre: float
     low: float | None = None
     high: float | None = None
 
-    def apply(self, values: Num[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:
+    def flags(self, values: Num[np.ndarray, " m"]) -> Float[np.ndarray, " m"]:
+        """1 above the range, -1 below it, and 0 within it."""
         low = -np.inf if self.low is None else self.low
         high = np.inf if self.high is None else self.high
-        return np.asarray(np.clip(values, low, high, dtype=np.float64))
+        return np.select([values > high, values < low], [1.0, -1.0])
+
+    def numbers(self, values: Num[np.ndarray, " m"]) -> Float[np.ndarray, " m"]:
+        return np.where(self.flags(values), self.centre, values)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -109,6 +109,12 @@ def sweep_task(
     if data is None and (batch_size is not None or validation is not None):
         raise InputError("`batch_size` and `validation` need `data`, which is None.")
     parts = Data(None) if data is None else _split(_examples(data, "data"), validation)
+    if keep == "best" and (maximize or rank_by != "cost"):
+        raise InputError(
+            'keep="best" keeps the step with the lowest `cost`, whatever ranks the settings. '
+            "Return your metric as the `cost` of `evaluate`, negated if higher is better, and "
+            "leave out `rank_by` and `maximize`."
+        )
     if keep == "best" and parts.validation is not None:
         train, stopping = _held_out(parts.train, STOPPING_SHARE, seed=1)
         parts = parts._replace(train=train, stopping=stopping)

@@ -1,5 +1,6 @@
 """The last stage of a training: score the model, fit its intervals, and collect the warnings."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -9,7 +10,7 @@ from zoo.config import Config
 from zoo.data import Dataset
 from zoo.data.dataset import sample_rows
 from zoo.engine import Timings
-from zoo.errors import Advice, warn
+from zoo.errors import Advice, DivergedError, InputError, warn
 from zoo.metrics import Answers, Scores, headline
 from zoo.model.intervals import Residuals, fit_residuals
 from zoo.model.predictor import Predictor
@@ -101,15 +102,20 @@ def _score_on_new_groups(
 ) -> tuple[Scores, Advice] | None:
     """Returns scores and a warning if the model does far worse on unseen values of some column."""
     encoded = trained.fold.encoded
-    if not validation or encoded.source.groups is not None or encoded.source.times is not None:
+    if not validation or encoded.source.times is not None:
         return None
     error, metric = subjects.relative_error(validation), headline(model.target, validation)
+    metric = metric if np.isfinite(validation[metric]) else "mean_loss"
     for column, groups, _ in subjects.likeliest_subjects(encoded, error):
-        if not (held_out := trained.retrain_by_group(groups)):
+        held_out = None
+        with suppress(InputError, DivergedError):  # as when each class is one group
+            held_out = trained.retrain_by_group(groups)
+        is_repeated = np.bincount(groups)[groups] > 1
+        if not held_out or not (kept := is_repeated[held_out.rows]).any():
             continue
-        data = replace(encoded.source, groups=groups).take(held_out.rows)
-        answers = model.from_logits(held_out.logits, encoded.train.y[held_out.rows])
-        new = model.score(data, answers)
+        rows, logits = held_out.rows[kept], held_out.logits[kept]
+        data = replace(encoded.source, groups=groups).take(rows)
+        new = model.score(data, model.from_logits(logits, encoded.train.y[rows]))
         if subjects.is_large_rise(subjects.relative_error(new) - error, error):
             return new, subjects.warning(data, column, metric, validation[metric], new[metric])
     return None

@@ -32,7 +32,7 @@ def digest_of_data(data: Dataset, target: Target) -> str:
     for values in (*columns, data.y, data.groups, data.weights, data.times):
         hashed.update(b"" if values is None else _bytes(values))
     for name, limits in data.input_limits.items():
-        hashed.update(json.dumps([name, limits.low, limits.high]).encode())
+        hashed.update(json.dumps([name, limits.centre, limits.low, limits.high]).encode())
     return hashed.hexdigest()
 
 

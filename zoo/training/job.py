@@ -57,7 +57,7 @@ class Trained:
     kept_step: int
     advise: Callable[[Mapping[str, Scores]], tuple[Advice, ...]]
     retrain_by_group: Callable[[Int[np.ndarray, " m"]], HeldOutLogits | None]
-    """Trains again with whole groups of the training rows held out. None if that diverges."""
+    """Trains again with whole groups of the training rows held out. None if that is impossible."""
     costs: Mapping[str, float] = field(default_factory=dict)
     """The final cost on each split, including any penalty and class weights."""
     out_of_fold: HeldOutLogits | None = None

@@ -66,7 +66,7 @@ def from_outcome(
 
 def _retrain_by_group(
     encoded: EncodedData, options: Config, hyper: Hyperparameters, groups: np.ndarray
-) -> HeldOutLogits | None:
+) -> HeldOutLogits:
     data = replace(encoded.source, groups=groups)
     kept, held_out = sides(data, _HELD_OUT_GROUP_FRACTION, encoded.target.task == "classes")
     rest = replace(encoded, train=encoded.train.take(kept), stopping=None, source=data.take(kept))
@@ -74,7 +74,7 @@ def _retrain_by_group(
     batch_size = None if (hyper.batch_size or 0) >= (stopping or rest).m else hyper.batch_size
     outcome = train_network(rest, replace(hyper, batch_size=batch_size, keep_best=bool(stopping)))
     if outcome.diverged:
-        return None
+        raise DivergedError(health.divergence_message(hyper, outcome))
     model = _model(rest, options, hyper, outcome.params())
     return HeldOutLogits(np.flatnonzero(held_out), model.logits(encoded.train.x[held_out]))
 

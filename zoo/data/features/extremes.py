@@ -20,8 +20,6 @@ from zoo.errors import Advice, counted
 _GAP_RATIO = 4.0
 """An isolated value is this many times further from the median than any ordinary value."""
 _MAX_ISOLATED_FRACTION = 0.02
-_LIMIT_RATIOS = (1.5, 6.0, np.inf)
-"""Limits lie beyond the ordinary values, so that a network can still recognise extreme ones."""
 _MAX_NAMED = 3
 
 Column = Float[np.ndarray, " m"]
@@ -30,25 +28,27 @@ Column = Float[np.ndarray, " m"]
 def review_extremes(data: Dataset, target: Target) -> Dataset:
     """Returns the same rows and values, with warnings and `input_limits` added.
 
-    One isolated input would outweigh every other row in a fit. So the model clips that input,
-    unless the target clearly keeps changing with it that far out.
+    One isolated input would outweigh every other row in a fit. So the model gives such values a
+    flag, unless the target clearly keeps following the input that far out.
     """
     inputs, limits, isolated, codes = dict(_numeric_inputs(data)), {}, {}, {}
     targets, encoded_targets = {}, cache(lambda: target.scaled(data, centre=True).encode(data))
     if target.task == "quantity":
         targets = dict(zip(target.names, target.values(data).reshape(len(data), -1).T, strict=True))
     for name, values in (targets | inputs).items():
-        code, ordinary = _missing_value_code(values), _ordinary_range(values)
+        code, gap = _missing_value_code(values), _limits_at_gap(values)
         if code is not None:
             codes[name] = code, int(np.sum(values == code))
-        if ordinary is None:
+        if gap is None:
             continue
-        median, radius = ordinary
-        if len(rows := np.flatnonzero((np.abs(values - median) > 2 * radius) & (values != code))):
+        if len(rows := np.flatnonzero(gap.flags(values) * (values != code))):
             isolated[name] = len(rows), _cell(data, name, values, rows[0])
         if name in inputs:
-            limits[name] = _tightest_limits(values, median, radius, encoded_targets())
-    limits = {name: chosen for name, chosen in limits.items() if chosen != Limits()}
+            known = ~np.isnan(values)
+            x, y = values[known], encoded_targets()[known]
+            follows_line = fits_clearly_better(x, gap.numbers(x), y)
+            if not follows_line or fits_clearly_better(gap.flags(x), x, y):
+                limits[name] = gap
     advice = (*data.advice, *_code_warning(codes), *_isolated_warning(isolated))
     return replace(data, input_limits=limits, advice=tuple(dict.fromkeys(advice)))
 
@@ -61,36 +61,19 @@ def _numeric_inputs(data: Dataset) -> Iterator[tuple[str, Column]]:
         yield from ((f"x{index + 1}", feature) for index, feature in enumerate(x.T))
 
 
-def _ordinary_range(values: Column) -> tuple[float, float] | None:
-    """The median, and the furthest ordinary value's distance from it.
-
-    None unless a wide gap sets the few outermost values apart. A long tail has no such gap.
-    """
+def _limits_at_gap(values: Column) -> Limits | None:
+    """Limits in the wide gap that sets the few outermost values apart. A long tail has no gap."""
     known = values[~np.isnan(values)].astype(np.float64)
     median = float(np.median(known)) if len(known) else 0.0
     distances = np.sort(np.abs(known[known != median] - median))
     # Among few values, or the few that differ from the median, wide gaps are normal.
-    count = min(max(3, int(_MAX_ISOLATED_FRACTION * len(distances))), len(distances) // 20)
+    count = min(max(3, int(_MAX_ISOLATED_FRACTION * len(distances))), round(len(distances) / 20))
     tail = distances[max(len(distances) - count - 1, 0) :]
     if not len(gaps := np.flatnonzero(tail[1:] / _GAP_RATIO > tail[:-1])):
         return None
-    return median, float(tail[gaps[0]])
-
-
-def _tightest_limits(
-    values: Column, median: float, radius: float, y: Float[np.ndarray, "m nL"]
-) -> Limits:
-    """Widens the limits only as far as that clearly improves a linear fit of the target."""
-    values, y = values[~np.isnan(values)], y[~np.isnan(values)]
-
-    def limits_at(ratio: float) -> Limits:
-        low, high = median - ratio * radius, median + ratio * radius
-        return Limits(low if values.min() < low else None, high if values.max() > high else None)
-
-    best, *wider = map(limits_at, _LIMIT_RATIOS)
-    for limits in wider:
-        best = limits if fits_clearly_better(limits.apply(values), best.apply(values), y) else best
-    return best
+    radius = float(np.sqrt(tail[gaps[0]]) * np.sqrt(tail[gaps[0] + 1]))
+    low, high = median - radius, median + radius
+    return Limits(median, low if known.min() < low else None, high if known.max() > high else None)
 
 
 def _missing_value_code(values: Column) -> float | None:
@@ -99,12 +82,15 @@ def _missing_value_code(values: Column) -> float | None:
     Zero is never named: it is usually a real amount, and `--missing` applies to every column.
     """
     distinct, counts = np.unique(values[~np.isnan(values)].astype(np.float64), return_counts=True)
-    if len(distinct) <= FEW_VALUES:
+    if len(distinct) < 4:
         return None
     for end, neighbour, others in ((0, 1, distinct[1:]), (-1, -2, distinct[:-1])):
-        code = float(distinct[end])
-        is_far = abs(code - distinct[neighbour]) > np.ptp(np.quantile(others, [0.05, 0.95]))
-        if code and counts[end] > 2 and (is_far or code < 0 <= others[0]):
+        code, gap = float(distinct[end]), abs(distinct[end] - distinct[neighbour])
+        # A few values, such as doses of 1, 2, 4 and 8, are often unevenly spaced.
+        ratio = _GAP_RATIO if len(others) < FEW_VALUES else 1
+        is_far = gap > ratio * np.ptp(np.quantile(others, [0.05, 0.95]))
+        is_only_negative = code < 0 <= others[0] and gap > np.median(np.diff(others))
+        if code and counts[end] > 2 and (is_far or is_only_negative):
             return code
     return None
 

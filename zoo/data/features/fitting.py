@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float, Shaped
 from numpy.typing import DTypeLike
 
-from zoo.data.dataset import Array, Dataset, Limits, sample_rows
+from zoo.data.dataset import Array, Dataset, Limits, as_floats, sample_rows
 from zoo.data.features.columns import YEAR, Columns, Date, Number, fit_columns, reason_unusable
 from zoo.data.features.coverage import Coverage, fit_array_coverage, fit_table_coverage
 from zoo.data.features.images import Patches, Pretrained, fit_image_features
@@ -73,9 +73,10 @@ def fit_inputs(
     else:
         columns = x.reshape(len(x), -1).T
         limits = _by_position(train.input_limits, [f"x{j + 1}" for j in range(len(columns))])
-        limited = (limits.get(j, Limits()).apply(column) for j, column in enumerate(columns))
-        scaling = replace(Scale.of(fit_scaling(column, y) for column in limited), limits=limits)
-        coverage = _clip_coverage(coverage, limits)
+        limited = {j: limits[j].numbers(columns[j]) for j in limits}
+        scalings = (fit_scaling(limited.get(j, column), y) for j, column in enumerate(columns))
+        scaling = replace(Scale.of(scalings), limits=limits)
+        coverage = _with_ranges(coverage, limited)
     inputs = Inputs(replace(schema, pixels=has_pixels), (scaling,), coverage, left_out)
     return inputs, inputs.encode(train, dtype)
 
@@ -115,10 +116,11 @@ def _fit_table(
         replace(read.get(c.name, Field(c.name, c.kind)), kind=c.kind) for c in columns.columns
     ]
     limits = _by_position(train.input_limits if scale else {}, [c.name for c in columns.columns])
+    limited = {i: limits[i].numbers(as_floats(x.iloc[:, i])) for i in limits}
     return Inputs(
         replace(train.schema, fields=tuple(fields)),
         (columns, _fit_column_scaling(columns, x, scale, y, limits)),
-        _clip_coverage(fit_table_coverage(columns.columns, x), limits),
+        _with_ranges(fit_table_coverage(columns.columns, x), limited),
         left_out,
     )
 
@@ -127,11 +129,11 @@ def _by_position(limits: dict[str, Limits], names: list[str]) -> dict[int, Limit
     return {index: limits[name] for index, name in enumerate(names) if name in limits}
 
 
-def _clip_coverage(coverage: Coverage, limits: dict[int, Limits]) -> Coverage:
-    """The model cannot tell values beyond a limit apart, so they do not count as covered."""
+def _with_ranges(coverage: Coverage, columns: dict[int, Float[np.ndarray, " m"]]) -> Coverage:
+    """An isolated extreme value does not make the gap before it part of the training range."""
     ranges = np.array([coverage.low, coverage.high])
-    for index, column_limits in limits.items():
-        ranges[:, index] = column_limits.apply(ranges[:, index])
+    for index, values in columns.items():
+        ranges[:, index] = np.nanmin(values), np.nanmax(values)
     return replace(coverage, low=tuple(ranges[0].tolist()), high=tuple(ranges[1].tolist()))
 
 
@@ -144,7 +146,8 @@ def _fit_column_scaling(
         if isinstance(column, Number | Date):
             cells = x[column.name]
             known = cells.notna().to_numpy()
-            values = limits.get(index, Limits()).apply(column.apply(cells)[0][known])
+            values = column.apply(cells)[0][known]
+            values = limits[index].numbers(values) if index in limits else values
             if scale:
                 features[start] = fit_scaling(values, None if y is None else y[known])
             elif isinstance(column, Date):  # even unscaled, it needs a unit: years since the first

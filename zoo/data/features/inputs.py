@@ -112,9 +112,9 @@ class Inputs:
     @cached_property
     def encoded_names(self) -> tuple[str, ...]:
         """The same for each feature of an encoded row."""
-        if self.columns:
-            return tuple(column.name for column in self.columns for _ in range(column.width))
-        return tuple(f"x{index + 1}" for index in range(self.encoded_width))
+        names = [column.name for column in self.columns for _ in range(column.width)]
+        names = names or [f"x{index + 1}" for index in range(self._unscaled_width)]
+        return (*names, *(names[feature] for feature in self._flagged))
 
     @property
     def width(self) -> int:
@@ -130,7 +130,8 @@ class Inputs:
     @cached_property
     def _sources(self) -> tuple[Int[np.ndarray, " n0"], Float[np.ndarray, " n0"]]:
         """For each input, its feature, and the value that turns it on or else infinity."""
-        own = np.concatenate([*map(_codes, self.columns)] or [np.full(self.encoded_width, -1)])
+        own = np.concatenate([*map(_codes, self.columns)] or [np.full(self._unscaled_width, -1)])
+        own = np.append(own, np.full(len(self._flagged), -1))
         source = np.cumsum(own <= 0) - 1  # all but a category's later values
         more = [(bins.feature, np.inf) for bins in self.bins for _ in bins.edges[1:]]
         more += [(bins.feature, value) for bins in self.bins for value in bins.values]
@@ -153,6 +154,16 @@ class Inputs:
 
     @property
     def encoded_width(self) -> int:
+        return self._unscaled_width + len(self._flagged)
+
+    @property
+    def _flagged(self) -> list[int]:
+        """The features that have a flag for extreme values."""
+        last = self.transforms[-1]
+        return list(last.limits) if isinstance(last, Scale) else []
+
+    @property
+    def _unscaled_width(self) -> int:
         first = self.transforms[0]
         if isinstance(first, Columns | Patches | Pretrained):
             return first.width

@@ -27,8 +27,8 @@ class Scaling(NamedTuple):
 class Scale:
     """z = (x - shift) / scale, with one shift and scale per feature, or one shared by all.
 
-    A feature that has limits is first clipped to them. One that has a bound is finally squashed
-    smoothly into ±bound.
+    A feature that has a bound is then squashed smoothly into ±bound. One that has limits adds its
+    flag after all the features.
     """
 
     shift: tuple[float, ...]
@@ -46,14 +46,16 @@ class Scale:
     def apply(self, x: Num[np.ndarray, "m ..."]) -> Float[np.ndarray, "m n"]:
         shift, scale, bound = self._vectors
         x = x.reshape(len(x), -1).astype(np.float64)
+        flags = [_BOUND * limits.flags(x[:, feature]) for feature, limits in self.limits.items()]
         for feature, limits in self.limits.items():
-            x[:, feature] = limits.apply(x[:, feature])
+            x[:, feature] = limits.numbers(x[:, feature])
         z = (x - shift) / scale
-        return squash(z, bound) if np.isfinite(bound).any() else np.asarray(z)
+        z = squash(z, bound) if np.isfinite(bound).any() else z
+        return np.column_stack([z, *flags]) if flags else z
 
     def describe(self, feature: int) -> str:
         """Describes any nonlinear step, as a suffix for the column's description."""
-        limited = "; saturates at extreme values" if feature in self.limits else ""
+        limited = "; extreme values get a flag" if feature in self.limits else ""
         return limited + ("; long tail squashed" if self.bound[feature] else "")
 
     @cached_property

@@ -20,9 +20,11 @@ from zoo.errors import Advice
 from zoo.metrics import Scores
 from zoo.training.encoded import EncodedData
 
-_MIN_GROUPS = 7.5
+_MIN_GROUPS = 8
 """With fewer values, as with regions or weekdays, new rows are unlikely to bring new ones."""
 _MAX_SCREENED_COLUMNS, _MAX_SCREENED_ROWS, _ROWS_PER_GROUP = 8, 600, 10
+_MAX_GROUP_FRACTION = 0.25
+"""A more common value is a default, such as 0 or "unknown", and not one subject."""
 _MAX_RETRAINED_COLUMNS = 2
 _MIN_RISE_OVER_ERROR, _MIN_RISE_OVER_VARIANCE = 0.25, 0.05
 """A rise in the squared error matters if it is above both of these fractions."""
@@ -95,14 +97,15 @@ def _repeated_columns(data: Dataset) -> Iterator[Subjects]:
     """Yields inputs and unused columns with repeated values, skipping duplicate groupings."""
     seen = set()
     for name, values, is_number in _columns(data):
-        is_missing = np.isnan(values)
-        # Each NaN is a group of its own here.
-        _, firsts, groups, counts = np.unique_all(values)
-        # The inverse of the chance that two rows share a value: the effective number of groups.
-        effective_groups = len(values) ** 2 / np.sum(counts**2)
-        if min(effective_groups, np.count_nonzero(counts > 1)) < _MIN_GROUPS:
+        _, _, groups, counts = np.unique_all(values)
+        is_subject = (counts > 1) & (counts <= _MAX_GROUP_FRACTION * len(values))
+        if np.count_nonzero(is_subject) < _MIN_GROUPS:
             continue
-        ranks = np.where(is_missing, 1, np.cumsum(counts)[groups] / len(values))
+        ranks = np.where(np.isnan(values), 1, np.cumsum(counts)[groups] / len(values))
+        if is_number:  # to leave out the smallest or largest number would test extrapolation
+            is_subject[groups[[np.nanargmin(values), np.nanargmax(values)]]] = False
+        # Each NaN is a group of its own here.
+        _, firsts, groups, _ = np.unique_all(np.where(is_subject[groups], values, np.nan))
         first_rows = firsts[groups]  # the same for any column that groups the rows alike
         if (partition := hash(first_rows.tobytes())) not in seen:
             seen.add(partition)
