@@ -136,6 +136,7 @@ def test_other_parameters_are_refused(saved, model, change, message):
 
 
 def test_a_newer_format_is_refused(saved):
-    (saved / "architecture.json").write_text(json.dumps({"format_version": 3, "new": "things"}))
-    with pytest.raises(zoo.InputError, match=r"format version 3.*Upgrade"):
+    newer = store.FORMAT_VERSION + 1
+    (saved / "architecture.json").write_text(json.dumps({"format_version": newer, "new": "things"}))
+    with pytest.raises(zoo.InputError, match=rf"format version {newer}.*Upgrade"):
         zoo.load(saved)

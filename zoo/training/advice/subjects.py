@@ -57,7 +57,7 @@ def likeliest_subjects(encoded: EncodedData, error: float) -> Iterator[Subjects]
     # Recognising a group cannot gain more than knowing its mean does.
     explained = ((_explained(y, s.groups), s) for s in _repeated_columns(encoded.source))
     strongest = heapq.nlargest(_MAX_SCREENED_COLUMNS, explained, key=itemgetter(0))
-    possible = (subjects for share, subjects in strongest if is_large_rise(share, error))
+    possible = (subjects for fraction, subjects in strongest if is_large_rise(fraction, error))
     return islice((s for s in possible if is_large_rise(rise(s), error)), _MAX_RETRAINED_COLUMNS)
 
 
