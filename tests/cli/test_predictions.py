@@ -30,30 +30,30 @@ def test_ids_and_intervals_stand_beside_the_predictions(cli, folder):
     header, *rows = csv.reader(io.StringIO(cli(*asked).out))
     assert header == ["ID", "prediction", "low", "high"]
     assert [row[0] for row in rows] == ["007", "", "'=1+1"] and rows[1] == [""] * 4
-    found = cli(*asked, "--json").json
-    assert found["ID"] == ["007", None, "=1+1"]
-    assert found["low"][0] < found["predictions"][0] < found["high"][0]
+    report = cli(*asked, "--json").json
+    assert report["ID"] == ["007", None, "=1+1"]
+    assert report["low"][0] < report["predictions"][0] < report["high"][0]
     assert cli(*asked[:3], "--include", "a").out.splitlines()[3].startswith("-2,")
     # These years differ only in their sixth digit and beyond.
-    assert float(rows[0][1]) == pytest.approx(found["predictions"][0], abs=1e-5)
+    assert float(rows[0][1]) == pytest.approx(report["predictions"][0], abs=1e-5)
     assert len(rows[0][1]) < 13
 
 
 def test_evaluate_has_intervals_a_baseline_and_each_class(cli, folder):
     asked = "evaluate", folder / "label", folder / "table.csv"
-    found, strict = cli(*asked, "--json").json, cli(*asked, "--threshold", "0.9", "--json").json
+    report, strict = cli(*asked, "--json").json, cli(*asked, "--threshold", "0.9", "--json").json
     for name in ("cost", "accuracy", "auc"):
-        assert found["intervals"][name][0] < found[name] < found["intervals"][name][1]
-    assert found["baseline"]["auc"] == 0.5 and strict["auc"] == found["auc"] > 0.75
-    assert strict["by_class"][1]["recall"] < found["by_class"][1]["recall"]
+        assert report["intervals"][name][0] < report[name] < report["intervals"][name][1]
+    assert report["baseline"]["auc"] == 0.5 and strict["auc"] == report["auc"] > 0.75
+    assert strict["by_class"][1]["recall"] < report["by_class"][1]["recall"]
     assert "precision" in cli(*asked).out
 
 
 @pytest.mark.slow
 def test_a_replaced_model_leaves_none_of_its_plots(cli, folder, tmp_path):
     options = folder / "table.csv", "--hidden", 8, "--columns", "a,b", "--out", tmp_path
-    found = cli("train", *options, "--target", "label", "--json").json
-    assert list(found["importance"]) == ["a", "b"] and "auc" in found["validation"]["intervals"]
+    report = cli("train", *options, "--target", "label", "--json").json
+    assert list(report["importance"]) == ["a", "b"] and "auc" in report["validation"]["intervals"]
     assert {"boundary.png", "calibration.png"} < {path.name for path in tmp_path.iterdir()}
     assert cli("train", *options, "--target", "year", "--overwrite").status == 0
     assert not {"boundary.png", "calibration.png"} & {path.name for path in tmp_path.iterdir()}

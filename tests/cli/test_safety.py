@@ -68,7 +68,7 @@ def test_every_column_of_a_wide_table_can_be_seen(cli, tmp_path):
     frame = pd.DataFrame(np.tile(X, 50)).add_prefix("m").assign(style=np.arange(30) % 3)
     frame.assign(y=X.sum(axis=1)).to_csv(tmp_path / "wide.csv", index=False)
     trained = cli("train", tmp_path / "wide.csv", "--target", "y", *QUICK, "--out", tmp_path / "m")
-    assert "m99, … (151 in all; `zoo describe`" in " ".join(trained.out.split())
+    assert "m99, … (151 in total; `zoo describe`" in " ".join(trained.out.split())
     lines = [line.split() for line in cli("describe", tmp_path / "m").out.splitlines()]
     assert all([name, "number"] in lines for name in frame)
 

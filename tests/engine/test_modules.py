@@ -64,8 +64,8 @@ def test_batch_norm_dropout_and_buffers_match_an_nnx_loop(nnx, batch_size):
     trainer = nnx.Optimizer(model, optimizer({"lr": 0.1}), wrt=nnx.Param)
     for rows in Shuffle(0, 22, 8).rows(0, 5) if batch_size else [np.arange(22)] * 5:
         trainer.update(model, nnx.grad(loss)(model, X[rows[rows >= 0]], None, {}))
-    for found, expected in zip(float_leaves(result.params(1)), float_leaves(model), strict=True):
-        np.testing.assert_allclose(found, expected, 1e-4, 1e-5)
+    for actual, expected in zip(float_leaves(result.params(1)), float_leaves(model), strict=True):
+        np.testing.assert_allclose(actual, expected, 1e-4, 1e-5)
     expected = float(evaluate(model, X[:9], {})["cost"])
     assert result.trials[1]["validation_cost"] == pytest.approx(expected, 1e-4)
 

@@ -57,9 +57,9 @@ def batches_of(data, m, seed, steps, size):
     return [jax.tree.map(lambda a, rows=rows: a[rows[rows >= 0]], data) for rows in orders]
 
 
-def assert_close(found, expected, tolerance=1e-9):
+def assert_close(actual, expected, tolerance=1e-9):
     close = partial(np.testing.assert_allclose, rtol=tolerance, atol=tolerance)
-    jax.tree.map(close, found, expected)
+    jax.tree.map(close, actual, expected)
 
 
 class Convolutional(linen.Module):
@@ -226,9 +226,9 @@ def test_any_pytree_and_dtype_is_checkpointed_stored_and_opened(tmp_path, monkey
         sweep(out=tmp_path, progress=crash)
     resumed, whole = sweep(out=tmp_path), sweep()
     assert 0 < resumed.timings.resumed_steps < 1800 and resumed.trials == whole.trials
-    found, expected = resumed.params(resumed.to_frame().iloc[1]), whole.params(1)
-    assert isinstance(found, Layer) and found.W.dtype == jnp.bfloat16
-    np.testing.assert_equal(found.W.astype(float), expected.W.astype(float))
+    actual, expected = resumed.params(resumed.to_frame().iloc[1]), whole.params(1)
+    assert isinstance(actual, Layer) and actual.W.dtype == jnp.bfloat16
+    np.testing.assert_equal(actual.W.astype(float), expected.W.astype(float))
 
     stored = zoo.load_sweep(tmp_path)
     assert stored.trials == whole.trials and stored.model is None
@@ -336,10 +336,10 @@ def test_hand_written_gradients_get_each_steps_key_and_may_carry_state():
             p | {"w": jax.random.normal(key)},
         ),
     )
-    found = zoo.sweep_task(task, X, steps=2, seed=5).params(0)
-    assert_close(found["w"], -sum(jax.random.normal(step_key(5, t)) for t in (0, 1)), 1e-6)
+    actual = zoo.sweep_task(task, X, steps=2, seed=5).params(0)
+    assert_close(actual["w"], -sum(jax.random.normal(step_key(5, t)) for t in (0, 1)), 1e-6)
     key = jax.random.fold_in(jax.random.fold_in(jax.random.key(5), 1), 1)
-    np.testing.assert_array_equal(found["key"], jax.random.key_data(key))
+    np.testing.assert_array_equal(actual["key"], jax.random.key_data(key))
 
 
 def test_an_easy_first_batch_or_a_skipped_step_is_no_divergence():

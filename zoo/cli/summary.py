@@ -62,7 +62,7 @@ def _print_reading(run: Run) -> None:
     target = run.model.target
     task = _TASKS[target.task]
     if target.task == "classes":
-        task += f" into {_abbreviated(target.classes, _MAX_CLASS_NAMES, 'in total')}"
+        task += f" with classes {_abbreviated(target.classes, _MAX_CLASS_NAMES, 'in total')}"
     say(f"\nTarget {', '.join(target.names)}: {task} ({target.reason})")
 
 

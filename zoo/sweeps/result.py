@@ -236,14 +236,22 @@ class Sweep(Displayed):
         return next(self.plan.train([trial], record.shortened_by, Tracker(), ()))[trial]
 
     def to_frame(self) -> pd.DataFrame:
-        """Returns `trials` as a pandas DataFrame, indexed by trial number."""
+        """Converts `trials` to a table.
+
+        Returns:
+            A pandas DataFrame with one row per trial, indexed by trial number.
+        """
         import pandas as pd
 
         frame = pd.DataFrame(self.trials or {"trial": []}).set_index("trial")
         return frame.astype({name: float for name in frame.columns if name.endswith("_cost")})
 
     def plot_leaderboard(self) -> Figure:
-        """Returns a figure of the best settings' scores and their standard deviations."""
+        """Plots the scores of the best settings, with their standard deviations.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from zoo import plots
 
         rows = self._plotted_rows()
@@ -252,7 +260,11 @@ class Sweep(Displayed):
         return plots.leaderboard(labels, means, spreads, self._metric_label)
 
     def plot_curves(self) -> Figure:
-        """Returns a figure of each setting's learning curve, with the best four highlighted."""
+        """Plots each setting's learning curve, and highlights the best four.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from zoo import plots
 
         first = {row["setting"]: row["setting"] * self.manifest.repeats for row in self.leaderboard}
@@ -262,9 +274,12 @@ class Sweep(Displayed):
         return plots.sweep_curves(list(curves.values()), leaders, cost)
 
     def plot_heat_map(self) -> Figure:
-        """Returns a heat map of the score over the two options with the most values.
+        """Plots the score over the two options with the most values.
 
         Each cell shows the best score over the other options.
+
+        Returns:
+            A Matplotlib figure.
         """
         from zoo import plots
 
