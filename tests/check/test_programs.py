@@ -294,3 +294,19 @@ def test_gradients_that_are_never_used_are_paired_by_name(check):
     text = PROGRAMS["one_step"].rpartition("print")[0]
     assert check(text).verdict == "correct"
     assert check(text.replace("db * x", "db * h")).findings[0].line == 10
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "edits",
+    [
+        ("loss = F.cross_entropy(logits, y)", "pass"),
+        ("F.one_hot(y, 3)", "(y[:, None] == torch.arange(3)).long()"),
+        ("/ 20", "/ torch.tensor(20)"),
+        ("/ 20", "* torch.ones(20, 1, dtype=torch.bool) / 20"),
+        ("0.1 * dlogits.sum(0)", "0.1 * (dlogits.sum(0) + torch.zeros(3, dtype=torch.long))"),
+        ("dlogits.sum(0)", "dlogits.sum(0).clamp(torch.tensor(-9), torch.tensor(9))"),
+    ],
+)
+def test_integer_and_boolean_tensors_may_be_operands_anywhere(check, edits):
+    assert check(edited("torch_labels", *edits)).verdict == "correct"

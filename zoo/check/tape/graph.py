@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
+from zoo.check.tape.arrays import as_numpy, kind
+
 Slots = Int[np.ndarray, "..."]
 Key = tuple[int, int]
 """A site, and how often it had run before. It finds the same value in another run."""
@@ -146,10 +148,12 @@ def nodes_in(template: Any) -> Iterator[Node]:
             yield from nodes_in(item)
 
 
-def filled(template: Any, value: Callable[[Node], Any] = lambda node: node.value) -> Any:
-    """The arguments, with a value in place of each node."""
+def filled(template: Any, value: Callable[[Node], Any] | None = None) -> Any:
+    """The arguments, with `value(node)` in place of each node. By default, all are in NumPy."""
     if type(template) is Node:
-        return value(template)
+        return value(template) if value else template.value
+    if value is None and kind(template) == "torch":  # a constant, such as integer labels
+        return as_numpy(template)
     if type(template) in (list, tuple):
         return type(template)([filled(item, value) for item in template])
     if type(template) is dict:
