@@ -13,7 +13,7 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr("zoo.check.dense.lines.locate", lambda *_, **__: [])  # see test_conventions
-    monkeypatch.setattr("zoo.check.program.processes.run_isolated", in_this_process)
+    monkeypatch.setattr("zoo.check.dense.files.run_isolated", in_this_process)
 
 
 def in_this_process(job, project, **options):
@@ -96,7 +96,8 @@ def test_code_that_fails_is_bad_input(check, source, says):
     outcome = check(source, *SIZES, "--json")
     assert outcome.status == 2
     if "line" in says[0] or "Error" in says[-1]:
-        assert (outcome.json["verdict"], outcome.json["findings"]) == ("error", [])
+        assert outcome.json["verdict"] == "error"
+        assert [outcome.json[key] for key in ("findings", "checked", "unchecked")] == [[], [], []]
     assert all(text in outcome.err for text in says)
     assert "Traceback" not in outcome.err and "calls.py" not in outcome.err
 

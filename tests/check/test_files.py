@@ -1,6 +1,7 @@
 """`zoo check FILE` and `zoo check FOLDER`, with each program in a process of its own."""
 
 import csv
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -29,6 +30,11 @@ def test_the_report(cli, monkeypatch):
         "+   dZ1 = W2.T @ dZ2 * (1 - np.tanh(Z1) ** 2)",
         "With this change, all 4 gradients agree with the cost in line 20.",
     ]
+
+
+def test_checking_a_file_does_not_import_jax():
+    code = "import sys, zoo.check.program.worker; zoo.check_file; assert 'jax' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_script_gets_its_arguments_and_its_data_and_changes_no_file(cli):

@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     network = {name: getattr(args, name) for name in _NETWORK if getattr(args, name) is not None}
     _refuse_misfits(args, network)
     if args.starter:
-        starter = (files("zoo") / "check" / "starter.py.txt").read_text("utf-8")
+        starter = (files("zoo") / "check" / "starter.py").read_text("utf-8")
         print_json({"starter": starter}) if args.json else say(starter.rstrip())
         return 0
 
@@ -95,13 +95,14 @@ def _names_a_function(target: str) -> bool:
 
 def _check_function(args: argparse.Namespace, network: dict[str, Any]) -> Any:
     from zoo.check.calls import CodeFailedError
-    from zoo.check.program.processes import check_named_function
+    from zoo.check.dense.files import check_named_function
+    from zoo.check.program.results import ProgramCheck
 
     try:
         return check_named_function(args.target, **network, seed=args.seed)
     except CodeFailedError as error:
         if args.json:
-            print_json({"verdict": "error", "findings": [], "notes": [], "summary": str(error)})
+            print_json(asdict(ProgramCheck("error", str(error))))
         raise
 
 

@@ -8,5 +8,6 @@ In reading order:
   follows, from the top layer down;
 - `factors` finds the fewest stray factors, and `forms` classifies an error that no rule gives;
 - `blame` turns all that into `mistakes`, and `report` groups those into findings;
-- `lines` gets each finding's line and fix from the general method.
+- `lines` gets each finding's line and fix from the general method;
+- `files` runs the check in a worker, for a function that is named on the command line.
 """

@@ -16,7 +16,7 @@ from zoo.check.program.functions import Located, locate, with_places
 from zoo.check.tape.calls import Primitive
 from zoo.errors import InputError
 
-_CALL = "_zoo_cost_and_gradient(lambda p: _zoo_dense_cost(p, X, layers, l2), gradients, values)"
+_CALL = "descend_cost(lambda p: dense_cost(p, X, layers, l2), gradients, values)"
 _WIDEST = 20
 
 

@@ -72,7 +72,7 @@ def check_layer(
             outputs, pull = layer.run_directly(values)
             return outputs, lambda upstreams: [0.0 if g is None else g for g in pull(upstreams)]
 
-        call, names = "_zoo_outputs(run, values())", {"run": run, "values": objective.wide_leaves}
+        call, names = "descend_layer(run, values())", {"run": run, "values": objective.wide_leaves}
         located = locate(lambda: objective.as_given(gradient), call, seed, **names)
         findings = [
             *with_places(findings, [{layer.names.index(f.leaf)} for f in findings], located)

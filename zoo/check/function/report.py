@@ -82,7 +82,7 @@ def check_function(
             return [0.0 if g is None else g for g in objective.gradient_at(leaves)]
 
         names = {"cost": objective.cost_at, "gradients": gradients, "values": objective.wide_leaves}
-        call = "_zoo_cost_and_gradient(cost, gradients, values())"
+        call = "descend_cost(cost, gradients, values())"
         located = locate(lambda: gradients(objective.wide_leaves()), call, seed, **names)
         findings = with_places(
             findings, [{objective.names.index(f.leaf)} for f in findings], located

@@ -1,11 +1,13 @@
-"""Calls for code that trains nothing by itself: a course's functions, or gradients left unused."""
+"""Loads the drivers, and writes the calls that add them to a program."""
 
 import ast
+from functools import cache
 from importlib.resources import files
 
+from zoo.check.program.courses import EXERCISES
 from zoo.check.tape.sources import Source
 
-_MARK = "# needs: "
+DRIVERS = "zoo.check.drivers"
 HOW_TO_CALL = """\
 It defines functions but trains nothing. Add lines like these at its end, with your own names:
 
@@ -21,23 +23,28 @@ It defines functions but trains nothing. Add lines like these at its end, with y
 Or name a function of (params, X, Y): zoo check FILE.py:FUNCTION --sizes 4,3,1"""
 
 
-def driver(name: str) -> Source:
-    text = (files("zoo.check.program") / "drivers" / f"{name}.py.txt").read_text("utf-8")
-    return Source(f"<{name}>", text, generated=True)
+@cache
+def driver_source(name: str) -> Source:
+    text = (files(DRIVERS) / f"{name}.py").read_text("utf-8")
+    return Source(f"<drivers/{name}>", text, generated=True)
+
+
+def driver_call(name: str, argument: object = "", label: str = "") -> Source:
+    """A call of the driver's `run`. `label` names it in reports, and must be unique in a run."""
+    text = f"from {DRIVERS}.{name} import run\nrun({argument})"
+    return Source(f"<{label or name.replace('_', ' ')}>", text, generated=True)
 
 
 def course_calls(trees: list[ast.Module]) -> list[Source]:
-    """The sections of `courses.py.txt` whose functions the program defines, after their helpers."""
+    """A call for each course exercise whose functions the program defines."""
     defined = set()
     for node in (node for tree in trees for node in tree.body):
         if isinstance(node, ast.FunctionDef):
             defined |= {node.name, f"{node.name}/{len(node.args.args)}"}
         elif isinstance(node, ast.ClassDef):
             defined.add(node.name)
-    helpers, *sections = driver("courses").text.split(_MARK)
-    calls = [
-        Source(f"<{needs}>", text, generated=True)
-        for needs, _, text in (section.partition("\n") for section in sections)
-        if set(needs.split()) <= defined
+    return [
+        driver_call("courses", index, exercise.functions.replace("?", ""))
+        for index, exercise in enumerate(EXERCISES)
+        if exercise.is_among(defined)
     ]
-    return [Source("<courses>", helpers, generated=True), *calls] if calls else []

@@ -9,12 +9,13 @@ from importlib.util import find_spec
 
 from zoo.check.judge.examination import Examination, examine
 from zoo.check.program.accounting import with_coverage
-from zoo.check.program.conventions import HOW_TO_CALL, course_calls, driver
+from zoo.check.program.conventions import HOW_TO_CALL, course_calls, driver_call
 from zoo.check.program.report import failure, report
 from zoo.check.program.results import ProgramCheck
 from zoo.check.program.scripts import Script
 from zoo.check.repair.diagnosis import diagnose
 from zoo.check.tape.plans import OUT_OF_TIME
+from zoo.check.tape.rewrite import RECORDER
 from zoo.check.tape.sources import Source
 
 _SHAPE_ERROR = re.compile(r"not aligned|core dimension|broadcast|cannot be multiplied|must match")
@@ -28,15 +29,16 @@ _AUTODIFF = re.compile(
 def check_script(script: Script, deadline: float, seed: int = 0) -> ProgramCheck:
     own, text = script, "\n".join(source.text for source in script.sources)
     if _MINIMIZES.search(text) and find_spec("scipy"):
-        script = replace(script, sources=(driver("layers"), driver("minimize"), *script.sources))
+        script = replace(script, sources=(driver_call("minimize", RECORDER), *script.sources))
     if _SETS_GRAD.search(text) and "optim" in text and find_spec("torch"):
-        script = replace(script, sources=(driver("torch_optim"), *script.sources))
+        optimizers = driver_call("torch_optimizers", RECORDER)
+        script = replace(script, sources=(optimizers, *script.sources))
     alone = found = examine(script, deadline, seed)
     is_notebook = any(source.cell for source in script.sources)
     has_loop = any(judgement.training.loop for judgement in alone.judgements)
     is_broken = bool(alone.first_run.failures) and not (is_notebook or has_loop)
     for calls in _calls_to_add(alone, own, is_broken):
-        called = replace(script, sources=(*script.sources, driver("layers"), *calls))
+        called = replace(script, sources=(*script.sources, *calls))
         if (trial := examine(called, deadline, seed)).judgements:
             script, found, is_broken = called, trial, False
             break
@@ -52,14 +54,14 @@ def check_script(script: Script, deadline: float, seed: int = 0) -> ProgramCheck
 def _calls_to_add(alone: Examination, script: Script, is_broken: bool) -> Iterator[list[Source]]:
     """For custom rules, and for a program that does not train by its own gradients."""
     if alone.first_run.has_rules and not alone.first_run.stopped:
-        yield [driver("rules")]
+        yield [driver_call("custom_rules", RECORDER)]
     if alone.first_run.stopped or any(j.training.loop and j.is_grounded for j in alone.judgements):
         return
     trees = alone.runner.code.trees
     if calls := course_calls([trees[each.name] for each in script.sources if each.name in trees]):
         yield calls
     if not (is_broken or alone.judgements):
-        yield [driver("unused")]
+        yield [driver_call("unused_gradients")]
 
 
 def _is_in_training(error: BaseException, examination: Examination) -> bool:

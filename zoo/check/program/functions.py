@@ -21,7 +21,7 @@ import numpy as np
 from zoo.check.calls import is_users
 from zoo.check.findings import Finding
 from zoo.check.judge.examination import examine
-from zoo.check.program.conventions import driver
+from zoo.check.program.conventions import driver_source
 from zoo.check.program.report import findings_of, report
 from zoo.check.repair.diagnosis import diagnose
 from zoo.check.tape.arrays import as_numpy, kind
@@ -100,7 +100,7 @@ class _Called:
         names = dict(self.names)
         with self.functions.rewritten(compile), ExitStack() as afterwards:
             afterwards.callback(self.restore)
-            for source in (driver("layers"), Source("<call>", self.call, generated=True)):
+            for source in (driver_source("descent"), Source("<call>", self.call, generated=True)):
                 for statement in compile(source):
                     exec(statement, names)
 
@@ -125,7 +125,7 @@ def frames_of(call: Callable[[], object]) -> list[FrameType]:
 
 
 def locate(once: Callable[[], object], call: str, seed: int, /, **names: Any) -> Located:
-    """The mistakes that show when `call`, which may use the `layers` driver and `names`, is run.
+    """The mistakes that show when `call`, which may use the `descent` driver and `names`, is run.
 
     They are sought in the user's functions that `once()` passes through.
     """

@@ -2,28 +2,24 @@
 
 import os
 import signal
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from zoo.check.program.files import check_script
 from zoo.check.program.isolation import Workspace
 from zoo.check.program.results import ProgramCheck
 from zoo.check.program.scripts import Script
 from zoo.check.tape.runs import Compile
-from zoo.config.spelling import from_command_line
-from zoo.errors import InputError
 
 
 def script_job(
     script: Script, end: float, seed: int, workspace: Workspace
 ) -> tuple[ProgramCheck, str]:
     """`end` is the time, by `time.time`, by which to have finished."""
-    arguments = tuple(_moved(argument, workspace) for argument in script.arguments)
+    arguments = tuple(path_in_workspace(argument, workspace) for argument in script.arguments)
     path = workspace.path(script.path)
     workspace.restore()
     try:
@@ -34,24 +30,6 @@ def script_job(
         result = ProgramCheck("inconclusive", reason)
     has_verdict = result.verdict in ("correct", "wrong")
     return result, "" if has_verdict else "\n".join([result.summary, *result.notes])
-
-
-def function_job(
-    file: str, name: str, options: dict[str, Any], workspace: Workspace
-) -> tuple[Any, str]:
-    """`zoo check FILE.py:NAME`. It may return an `InputError`, for the caller to raise."""
-    from zoo.check import check_backprop
-    from zoo.check.calls import load_function
-
-    from_command_line.set(True)
-    workspace.restore()
-    try:
-        function = load_function(f"{_moved(file, workspace)}:{name}")
-        return check_backprop(function, **options), ""
-    except InputError as error:
-        return error, str(error)
-    finally:
-        sys.stdout.flush()
 
 
 @dataclass(frozen=True)
@@ -83,6 +61,6 @@ def _cpu_timer_paused() -> Iterator[None]:
         signal.setitimer(signal.ITIMER_VIRTUAL, *remaining)
 
 
-def _moved(argument: str, workspace: Workspace) -> str:
+def path_in_workspace(argument: str, workspace: Workspace) -> str:
     is_path = Path(argument).is_absolute() and os.path.lexists(argument)
     return str(workspace.path(Path(os.path.realpath(argument)))) if is_path else argument

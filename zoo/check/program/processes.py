@@ -12,10 +12,9 @@ from functools import partial
 from itertools import filterfalse
 from pathlib import Path
 from threading import Event
-from typing import Any
 
 from zoo.check.program.isolation import project_of
-from zoo.check.program.jobs import function_job, script_job
+from zoo.check.program.jobs import script_job
 from zoo.check.program.launcher import WorkerError, run_isolated
 from zoo.check.program.results import FolderCheck, ProgramCheck
 from zoo.check.program.scripts import Script, read_script, without_magics
@@ -94,18 +93,6 @@ def check_notebook(*, timeout: float = TIMEOUT, seed: int = 0) -> ProgramCheck:
             cells.append(cell)
     script = Script(Path.cwd() / "notebook", tuple(cell for cell in cells if cell.text.strip()))
     return replace(_in_a_process(script, timeout, seed), file="notebook")
-
-
-def check_named_function(target: str, **options: Any) -> Any:
-    """`check_backprop` for `FILE.py:FUNCTION`. Loading the file runs it, so it is isolated too."""
-    path, _, name = target.rpartition(":")
-    file = Path(path).expanduser()
-    project = project_of(file.resolve(), Path.cwd(), [], [str(file)])
-    job = partial(function_job, str(file), name, options)
-    result = run_isolated(job, project, show_output=True)
-    if isinstance(result, InputError):
-        raise result
-    return result
 
 
 def _is_rerun(old: str, new: str) -> bool:

@@ -18,6 +18,7 @@ from types import ModuleType
 from typing import Any
 
 from zoo.check.calls import is_users
+from zoo.check.program.conventions import DRIVERS, driver_source
 from zoo.check.tape.runs import Compile
 from zoo.check.tape.sources import Source
 from zoo.errors import InputError
@@ -40,11 +41,12 @@ class Script:
         vars(module).update(__file__=str(self.path), display=_Inert(), get_ipython=_Inert())
         with _as_main(module, self, compile):
             for source in self.sources:
+                namespace = {} if source.generated else vars(module)
                 with _noted(failures):
                     for statement in compile(source):
                         # A cell may need a file or a package that is missing, and the rest may not.
                         with _noted(failures) if source.cell else nullcontext():
-                            exec(statement, vars(module))
+                            exec(statement, namespace)
 
     def relative_path(self, file: str) -> str:
         return os.path.relpath(file, self.path.parent)
@@ -90,6 +92,8 @@ def _as_main(module: ModuleType, script: Script, compile: Compile) -> Iterator[N
     sys.modules["__main__"], sys.argv = module, [str(script.path), *script.arguments]
     sys.path = [str(script.path.parent), *sys.path]
     sys.meta_path.insert(0, importer)
+    for name in [name for name in sys.modules if name.startswith(f"{DRIVERS}.")]:
+        del sys.modules[name]  # an ordinary import has not rewritten it
     try:
         yield
     finally:
@@ -100,7 +104,7 @@ def _as_main(module: ModuleType, script: Script, compile: Compile) -> Iterator[N
 
 
 class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Rewrites the program's own modules, and stands in for the packages that only draw."""
+    """Rewrites the drivers and the program's own modules, and replaces plotting packages."""
 
     def __init__(self, script: Script, compile: Compile):
         self._script, self._compile = script, compile
@@ -112,7 +116,8 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             return importlib.util.spec_from_loader(name, self, is_package=True)
         spec = importlib.machinery.PathFinder.find_spec(name, path)
         origin = (spec and spec.origin) or ""
-        if not (spec and origin.endswith(".py") and self._is_own(name, origin)):
+        is_own = origin.endswith(".py") and self._is_own(name, origin)
+        if not (spec and (is_own or name.startswith(f"{DRIVERS}."))):
             return None
         spec.loader = self
         return spec
@@ -129,12 +134,17 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if not (origin := getattr(module, "__file__", None)):
             vars(module).update(__getattr__=_Inert().__getattr__, __all__=[])
             return
-        beside = self._script.relative_path(origin)
+        for statement in self._compile(self._source(module.__name__, origin)):
+            exec(statement, vars(module))
+
+    def _source(self, name: str, origin: str) -> Source:
+        package, _, module = name.rpartition(".")
+        if package == DRIVERS:
+            return driver_source(module)
         main = next(source for source in self._script.sources if not source.generated)
-        name = os.path.normpath(Path(main.file).parent / beside)
+        path = os.path.normpath(Path(main.file).parent / self._script.relative_path(origin))
         with tokenize.open(origin) as file:
-            for statement in self._compile(Source(name, file.read())):
-                exec(statement, vars(module))
+            return Source(path, file.read())
 
 
 class _Inert:

@@ -1,0 +1,15 @@
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
+from .dense.report import BackpropCheck as BackpropCheck
+from .dense.report import check_backprop as check_backprop
+from .function.layers import check_layer as check_layer
+from .function.report import FunctionCheck as FunctionCheck
+from .function.report import assert_gradient as assert_gradient
+from .function.report import check_function as check_function
+from .models import ModelsCheck as ModelsCheck
+from .models import check_models as check_models
+from .program.processes import check_file as check_file
+from .program.processes import check_folder as check_folder
+from .program.processes import check_notebook as check_notebook
+from .program.results import FolderCheck as FolderCheck
+from .program.results import ProgramCheck as ProgramCheck
