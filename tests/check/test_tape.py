@@ -1,4 +1,4 @@
-"""The tape's gradient of NumPy code is the one that finite differences give."""
+"""The gradients that the tape computes for NumPy code match finite differences."""
 
 import time
 from pathlib import Path
@@ -13,7 +13,7 @@ from zoo.check.tape.runs import Runner
 from zoo.check.tape.sources import Code, Source
 
 START = "import copy, math\nimport numpy as np\nx = np.sin(np.arange(1.0, 13)).reshape(3, 4)\n"
-CODE = [
+SNIPPETS = [
     "y = x.T @ x / x[0] - x[1] @ x.T @ x",
     "y = np.dot(x.reshape(3, 2, 2), x[:2]) ** 2",
     "y = np.einsum('...i,ji', x, x) * np.tensordot(x, x, (1, 1))",
@@ -33,8 +33,8 @@ CODE = [
 ]
 
 
-@pytest.mark.parametrize("code", CODE)
-def test_the_gradient(code):
+@pytest.mark.parametrize("code", SNIPPETS)
+def test_the_gradient_matches_finite_differences(code):
     text = f"{START}x = x * 1.0\n{code}\nJ = np.sum(np.cos(y + 0.3))"
     runner = Runner(
         Script(Path("/nowhere/a.py"), (Source("a.py", text),)), Code(), time.monotonic() + 300
@@ -42,7 +42,7 @@ def test_the_gradient(code):
     run = runner.run(Plan())
     assert run.failures == []
     x = next(n for n in run.tape.nodes if n.site >= 0 and runner.code.sites[n.site].line == 4)
-    found = Adjoints(run.tape, [(run.tape.nodes[-1], 1.0)], run.tape.descendants([x]), {x}).of(x)
+    actual = Adjoints(run.tape, [(run.tape.nodes[-1], 1.0)], run.tape.descendants([x]), {x}).of(x)
 
     def cost(step):
         names = {"step": step}
@@ -51,4 +51,4 @@ def test_the_gradient(code):
 
     steps = 1e-6 * np.eye(12).reshape(12, 3, 4)
     expected = [(cost(step) - cost(-step)) / 2e-6 for step in steps]
-    np.testing.assert_allclose(found.ravel(), expected, rtol=1e-5, atol=1e-7)
+    np.testing.assert_allclose(actual.ravel(), expected, rtol=1e-5, atol=1e-7)

@@ -19,7 +19,7 @@ from zoo.check.repair.expression_edits import changes
 from zoo.check.repair.true_gradients import Summary, TrueGradients, summary
 from zoo.check.repair.vocabulary import Vocabulary, has_effects, vocabulary
 from zoo.check.tape.arrays import kind
-from zoo.check.tape.operations import SMALLEST_GUARD
+from zoo.check.tape.operations import NEGLIGIBLE_EPSILON
 from zoo.check.tape.rewrite import RECORDER
 from zoo.check.tape.sources import Code, Site, number
 
@@ -156,7 +156,7 @@ def _trials(root: ast.expr, words: Vocabulary, code: Code, guards: Set[int]) -> 
 
     def compiled(text: str) -> CodeType:
         for constant in constants:  # as the recorder does
-            text = text.replace(f"+ {ast.unparse(constant)}", f"+ {SMALLEST_GUARD}")
+            text = text.replace(f"+ {ast.unparse(constant)}", f"+ {NEGLIGIBLE_EPSILON}")
         return compile(text, "", "eval")
 
     yield _Trial(None, compiled(_text(root)))

@@ -86,7 +86,9 @@ class TrueGradients:
             if (twin := there.readings(cost).get(name))
         ]
         pairs += [
-            (x, other.shares[use], None) for use, x in mine.shares.items() if use in other.shares
+            (x, other.contributions[use], None)
+            for use, x in mine.contributions.items()
+            if use in other.contributions
         ]
         found = (Truth(_change(norm(x), norm(y)), x, of) for x, y, of in pairs)
         self._truths = sorted((each for each in found if each.change), key=lambda each: each.change)

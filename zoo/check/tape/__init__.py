@@ -1,9 +1,12 @@
-"""Records what a program computes, and differentiates the record.
+"""Records the arithmetic that a program performs on a tape, and differentiates the tape.
 
-- `sources` numbers the places in the source, and `rewrite` sends them through the `recorder`;
-- `operations` notes each on the tape, with `calls`, `arrays` and `memory` to say what it is and
-  what it acts on;
-- `graph` is the record, and `loops` spots training in it as it grows;
-- `derivatives` and `adjoints` give the true gradient of every value;
-- `runs` runs a program under one of the `plans`.
+In reading order:
+
+- `sources` gives each expression and statement a number, its site.
+- `rewrite` transforms the source so that it calls the `recorder`.
+- `operations` adds each operation to the tape. It uses `calls` to identify the function, and
+  `arrays` and `memory` to identify the operands.
+- `graph` defines the tape, and `loops` detects training loops while it is being recorded.
+- `derivatives` and `adjoints` compute the true gradient of every recorded value.
+- `runs` runs a program with the settings in a `plans.Plan`.
 """

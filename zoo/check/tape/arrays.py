@@ -1,4 +1,4 @@
-"""NumPy, PyTorch, JAX and pandas values, all seen as NumPy arrays of float64."""
+"""Converts NumPy, PyTorch, JAX and pandas values to NumPy arrays and to float64."""
 
 import sys
 from functools import cache
@@ -13,7 +13,7 @@ _NARROW_TYPES = ("float32", "float16", "bfloat16", "f4", "<f4", "f2")
 
 
 def kind(x: object) -> str:
-    """`float`, `int`, `sequence`, the library of an array, or `other`."""
+    """Returns "float", "int", "sequence", the name of an array's library, or "other"."""
     cls: type = type(x)
     return _kind_of(cls)
 
@@ -38,9 +38,9 @@ def _kind_of(cls: type) -> str:
 
 
 def as_numpy(x: Any) -> np.ndarray:
-    """It shares the memory of x."""
-    found: np.ndarray = x.detach().numpy() if kind(x) == "torch" else np.asarray(x)
-    return found
+    """Returns a NumPy array that shares its memory with `x`."""
+    array: np.ndarray = x.detach().numpy() if kind(x) == "torch" else np.asarray(x)
+    return array
 
 
 def in_library(library: str, value: Any) -> Any:
@@ -50,7 +50,7 @@ def in_library(library: str, value: Any) -> Any:
 
 
 def widened(x: Any) -> Any:
-    """x, or the name of a type, in float64 if it is a narrower float."""
+    """Converts a lower-precision float, array or dtype to float64, and leaves the rest as it is."""
     match kind(x):
         case "numpy" | "jax" | "float" if not isinstance(x, float):
             narrow = x.dtype.itemsize < 8 and "float" in x.dtype.name
@@ -64,14 +64,14 @@ def widened(x: Any) -> Any:
     return x
 
 
-def wide_type(dtype: Any) -> Any:
-    """As `widened`, for an argument that can only be a type."""
+def widened_dtype(dtype: Any) -> Any:
+    """Like `widened`, for a dtype argument, where strings such as "f" also name float types."""
     is_narrow = isinstance(dtype, str) and dtype in ("f", "e", "single", "half")
     return np.float64 if is_narrow else widened(dtype)
 
 
-def plain_index(index: Any) -> Any:
-    """The same index in a form that NumPy takes."""
+def numpy_index(index: Any) -> Any:
+    """Converts any tensors in an index to NumPy arrays."""
     if type(index) is tuple:
-        return tuple(map(plain_index, index))
+        return tuple(map(numpy_index, index))
     return as_numpy(index) if kind(index) in ARRAYS else index

@@ -1,4 +1,4 @@
-"""Which calls are operations on numbers, and what each is called on the tape."""
+"""Decides which calls are numerical operations, and gives each its name on the tape."""
 
 import random
 import sys
@@ -11,8 +11,8 @@ import numpy as np
 
 from zoo.check.tape.arrays import ARRAYS, kind
 
-GENERATORS = {*map(id, (np.random.default_rng, np.random.RandomState, np.random.seed))}
-GENERATORS |= {id(random.Random), id(random.seed)}
+SEEDING_FUNCTIONS = {*map(id, (np.random.default_rng, np.random.RandomState, np.random.seed))}
+SEEDING_FUNCTIONS |= {id(random.Random), id(random.seed)}
 _LIBRARIES = {"numpy", "scipy", "torch", "jax", "jaxlib", "sklearn", "pandas"}
 _LIBRARIES |= {"math", "statistics", "random", "_operator"}
 _BUILTINS = (sum, abs, max, min, float, pow, round)
@@ -22,34 +22,34 @@ _SYNONYMS = {
     **{"amax": "max", "amin": "min", "absolute": "abs", "fabs": "abs", "clamp": "clip"},
     **{"fsum": "total", "float32": "float64", "float16": "float64", "bfloat16": "float64"},
 }
-_WRITES = ("at", "fill", "copyto", "put", "putmask", "place", "fill_diagonal", "put_along_axis")
-_MODULES = {"MSELoss": "mse_loss", "CrossEntropyLoss": "cross_entropy", "Tanh": "tanh"}
-_REORDERS = ("shuffle", "sort")
+_IN_PLACE = ("at", "fill", "copyto", "put", "putmask", "place", "fill_diagonal", "put_along_axis")
+_TORCH_MODULE_NAMES = {"MSELoss": "mse_loss", "CrossEntropyLoss": "cross_entropy", "Tanh": "tanh"}
+_IN_PLACE_REORDERINGS = ("shuffle", "sort")
 
 
 class Operation(NamedTuple):
     name: str
     function: Callable[..., Any]
     bound: tuple[Any, ...] = ()
-    """The array whose method it is. It comes before the call's own arguments."""
+    """For a method, the array that it is bound to. This precedes the call's own arguments."""
     writes: bool = False
     """Whether it overwrites its first argument."""
 
 
 @dataclass(frozen=True)
 class Primitive:
-    """A function of one array that brings its own derivative."""
+    """A function of one array that supplies its own derivative."""
 
     function: Callable[[Any], Any]
     pull_back: Callable[[Any, Any], Any]
-    """Of the array and the result's gradient."""
+    """Maps the input and the gradient of the output to the gradient of the input."""
 
     def __call__(self, x: Any) -> Any:
         return self.function(x)
 
 
 def operation(function: Any) -> Operation | None:
-    """None for the program's own functions, and for all that does no arithmetic."""
+    """Describes a library function. Returns None for user code and non-numerical functions."""
     name = getattr(function, "__name__", type(function).__name__)
     owner: Any = getattr(function, "__self__", None)
     if kind(owner) in (*ARRAYS, "float"):
@@ -60,38 +60,38 @@ def operation(function: Any) -> Operation | None:
             f"at.{name}", lambda x, *rest: getattr(x.at[index], name)(*rest), (owner.array,)
         )
     if type(function).__module__.startswith("torch.nn.modules"):
-        return _module(function)
+        return _torch_module(function)
     if isinstance(function, Primitive):
         return Operation("primitive", function)
     if isinstance(function, np.vectorize):
         return Operation("vectorized", function)
     if isinstance(owner, np.ufunc):
-        return Operation(f"{_synonym(owner.__name__)}.{name}", function, writes=name == "at")
+        return Operation(f"{_canonical_name(owner.__name__)}.{name}", function, writes=name == "at")
     if any(function is builtin for builtin in _BUILTINS):
         name = {"sum": "total", "max": "largest", "min": "least"}.get(name, name)
         return Operation(name, function)
     bound = isinstance(function, MethodType | BuiltinFunctionType) and owner is not None
-    home = type(owner).__module__ if bound and type(owner) is not type(sys) else None
-    home = home or getattr(function, "__module__", None) or type(function).__module__
-    if str(home).partition(".")[0] not in _LIBRARIES:
+    module_name = type(owner).__module__ if bound and type(owner) is not type(sys) else None
+    module_name = module_name or getattr(function, "__module__", None) or type(function).__module__
+    if str(module_name).partition(".")[0] not in _LIBRARIES:
         return None
     if name in ("float32", "float16", "bfloat16"):
         function = np.float64
     if name == "FloatTensor":
         function = sys.modules["torch"].DoubleTensor
-    return Operation(_synonym(name), function, writes=name in _WRITES or name == "shuffle")
+    return Operation(_canonical_name(name), function, writes=name in _IN_PLACE or name == "shuffle")
 
 
 def custom_rule(function: Any) -> Any:
-    """The `jax.custom_vjp` or `torch.autograd.Function` that this calls, if any."""
+    """Returns the `jax.custom_vjp` or `torch.autograd.Function` behind a callable, if any."""
     owner = function.__self__ if type(function) in (MethodType, BuiltinFunctionType) else None
     if isinstance(owner, type) and function.__name__ == "apply" and hasattr(owner, "setup_context"):
         return owner
     return function if type(function).__name__ == "custom_vjp" else None
 
 
-def _module(module: Any) -> Operation:
-    """One of PyTorch's layers, as a function of its parameters and then its inputs."""
+def _torch_module(module: Any) -> Operation:
+    """Wraps a PyTorch module as a function of its parameters followed by its inputs."""
     names, parameters = [*zip(*module.named_parameters(), strict=True)] or ((), ())
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -99,12 +99,12 @@ def _module(module: Any) -> Operation:
         return sys.modules["torch"].func.functional_call(module, given, args[len(names) :], kwargs)
 
     name = type(module).__name__
-    return Operation(_MODULES.get(name, name), call, tuple(parameters))
+    return Operation(_TORCH_MODULE_NAMES.get(name, name), call, tuple(parameters))
 
 
 def is_optimizer_step(function: Any) -> bool:
-    home = type(function.__self__).__module__ if type(function) is MethodType else ""
-    is_optimizer = home.startswith("torch.optim") and "scheduler" not in home
+    module_name = type(function.__self__).__module__ if type(function) is MethodType else ""
+    is_optimizer = module_name.startswith("torch.optim") and "scheduler" not in module_name
     return is_optimizer and function.__name__ == "step"
 
 
@@ -113,21 +113,21 @@ def _method(name: str, owner: Any) -> Operation:
     in_torch = kind(owner) == "torch"
     if in_torch and name in ("float", "half", "bfloat16"):
         name = "double"
-    writes = name in _WRITES or (name in _REORDERS and not in_torch)
+    writes = name in _IN_PLACE or (name in _IN_PLACE_REORDERINGS and not in_torch)
     writes |= in_torch and name.endswith("_") and not name.endswith(("__", "grad_", "squeeze_"))
 
     def call(array: Any, *args: Any, **kwargs: Any) -> Any:
         return getattr(array, name)(*args, **kwargs)
 
-    return Operation(_synonym(name.rstrip("_")), call, (owner,), writes)
+    return Operation(_canonical_name(name.rstrip("_")), call, (owner,), writes)
 
 
-def _synonym(name: str) -> str:
+def _canonical_name(name: str) -> str:
     return _SYNONYMS.get(name, name)
 
 
-def on_a_copy(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that overwrites its first argument, as one that returns the result."""
+def out_of_place(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Turns a function that overwrites its first argument into one that returns a new array."""
 
     def pure(target: Any, *args: Any, **kwargs: Any) -> Any:
         copy = target.clone() if kind(target) == "torch" else np.array(target)
@@ -138,11 +138,11 @@ def on_a_copy(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def seeded(function: Any, seeds: Iterator[int]) -> Any:
-    """Runs are compared with each other, so a generator left unseeded gets a seed."""
+    """Gives an unseeded random generator a fixed seed, so that runs can be compared."""
 
     def call(seed: Any = None, **kwargs: Any) -> Any:
         given = next(iter(kwargs.values()), seed)
-        is_from_the_clock = isinstance(given, int | float) and given > 1.5e9
-        return function(next(seeds) if given is None or is_from_the_clock else given)
+        is_timestamp = isinstance(given, int | float) and given > 1.5e9
+        return function(next(seeds) if given is None or is_timestamp else given)
 
     return call

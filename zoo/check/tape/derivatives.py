@@ -1,6 +1,7 @@
 """The vector-Jacobian product of one recorded operation.
 
-The commonest have a rule. Any other is differentiated by its own library, or numerically.
+Common operations have a rule, `rule(i, up, out, *args)`, which maps the upstream gradient
+to that of argument `i`. Others are differentiated by their own library, or by finite differences.
 """
 
 import string
@@ -16,9 +17,9 @@ from zoo.check.numeric.measures import Tensor, relative_error
 from zoo.check.tape.arrays import as_numpy, in_library, kind
 from zoo.check.tape.graph import Node, Slots, filled, nodes_in
 
-_LARGEST_JACOBIAN = 20_000
-_SLOT_MARK = 2.0**44
-"""Added to slots, to tell them from any constants that an operation puts among them."""
+_MAX_JACOBIAN_INPUTS = 20_000
+_SLOT_OFFSET = 2.0**44
+"""Added to slot numbers to distinguish them from constants that an operation inserts."""
 
 
 class NotDifferentiable(Exception):
@@ -45,8 +46,8 @@ def _tensordot(i: int, up: Any, out: Any, a: Any, b: Any, axes: Any = 2) -> Any:
     if isinstance(axes, int):
         axes = range(a.ndim - axes, a.ndim), range(axes)
     left, right = list(string.ascii_lowercase[: a.ndim]), list(string.ascii_uppercase[: b.ndim])
-    for mine, theirs in zip(*map(np.atleast_1d, axes), strict=True):
-        right[theirs] = left[mine]
+    for axis_a, axis_b in zip(*map(np.atleast_1d, axes), strict=True):
+        right[axis_b] = left[axis_a]
     kept = "".join(letter for letter in left + right if (left + right).count(letter) == 1)
     return _einsum(i + 1, up, out, f"{''.join(left)},{''.join(right)}->{kept}", a, b)
 
@@ -55,10 +56,10 @@ def _einsum(i: int, up: Any, out: Any, formula: str, *operands: Any, **_: Any) -
     given, arrow, result = formula.replace(" ", "").partition("->")
     if not arrow:
         once = sorted(x for x in given if x.isalpha() and given.count(x) == 1)
-        result = "..." * ("..." in given) + "".join(once)
-    spare = "".join(x for x in string.ascii_letters if x not in formula)
+        result = ("..." if "..." in given else "") + "".join(once)
+    unused = "".join(x for x in string.ascii_letters if x not in formula)
     terms = [
-        term.replace("...", spare[: np.ndim(x) - len(term) + 3][::-1])
+        term.replace("...", unused[: np.ndim(x) - len(term) + 3][::-1])
         for term, x in zip([*given.split(","), result], [*operands, out], strict=True)
     ]
     arrays = [*operands[: i - 1], np.ones_like(operands[i - 1]), *operands[i:], up]
@@ -66,7 +67,7 @@ def _einsum(i: int, up: Any, out: Any, formula: str, *operands: Any, **_: Any) -
 
 
 def _reduction(slope: Callable[..., Any]) -> Callable[..., Any]:
-    """`slope(x, out, axis, ddof)` is the derivative of each result by the entries behind it."""
+    """Makes the rule of a reduction from its local derivative, `slope(x, out, axes, count)`."""
 
     def rule(i: int, up: Any, out: Any, x: Any, axis: Any = None, **options: Any) -> Any:
         if options.keys() - {"keepdims", "ddof", "dtype"}:
@@ -80,7 +81,7 @@ def _reduction(slope: Callable[..., Any]) -> Callable[..., Any]:
     return rule
 
 
-_extreme = _reduction(lambda x, out, axes, n: (x == out) / np.sum(x == out, axes, keepdims=True))
+_max_or_min = _reduction(lambda x, out, axes, n: (x == out) / np.sum(x == out, axes, keepdims=True))
 _RULES: dict[str, Callable[..., Any]] = {
     "add": lambda i, up, out, a, b: up,
     "sub": lambda i, up, out, a, b: -up if i else up,
@@ -109,14 +110,14 @@ _RULES: dict[str, Callable[..., Any]] = {
     "mean": _reduction(lambda x, out, axes, n: 1 / n),
     "var": _reduction(lambda x, out, axes, n: 2 * (x - x.mean(axes, keepdims=True)) / n),
     "std": _reduction(lambda x, out, axes, n: (x - x.mean(axes, keepdims=True)) / (n * out)),
-    "max": _extreme,
-    "min": _extreme,
+    "max": _max_or_min,
+    "min": _max_or_min,
 }
 _IN_EVERY_LIBRARY = ("add", "sub", "neg", "mul", "truediv", "pow", "matmul", "exp", "log", "tanh")
 
 
 def pull_back(node: Node, up: Any, wanted: Callable[[Node], bool]) -> Iterator[tuple[Node, Any]]:
-    """For each wanted input, its share of `up`, the gradient of the node."""
+    """Yields each input that needs a gradient, with what this node contributes to it."""
     if node.name == "total":  # Python's sum
         yield from _distributed(list(node.args), up, wanted)
     elif node.name == "primitive":
@@ -130,26 +131,26 @@ def pull_back(node: Node, up: Any, wanted: Callable[[Node], bool]) -> Iterator[t
         method = {"torch": _by_torch, "jax": _by_jax}.get(node.library, _by_differences)
         try:
             yield from [(x, method(node, x, up)) for x in dict.fromkeys(node.inputs) if wanted(x)]
-        except Exception as error:  # whatever the library raises
+        except Exception as error:  # the library may raise anything
             raise NotDifferentiable(node) from error
 
 
 def taken_slots(node: Node) -> Slots:
-    """For a node that only moves entries about, the slot that each came from, or -1."""
-    if node.taken is None:
+    """For a node that only rearranges entries, returns the source slot of each entry, or -1."""
+    if node.source_slots is None:
 
         def marked(x: Node) -> Any:
-            slots = x.slots + _SLOT_MARK
+            slots = x.slots + _SLOT_OFFSET
             return np.float64(slots) if isinstance(x.value, float) else slots
 
         try:
             moved = np.reshape(_recomputed(node, marked), node.shape)
-        except Exception as error:  # whatever the library raises
+        except Exception as error:  # the library may raise anything
             raise NotDifferentiable(node) from error
-        node.taken = np.where(moved >= _SLOT_MARK, moved - _SLOT_MARK, -1).astype(int)
-    elif callable(node.taken):
-        node.taken = node.taken()
-    return np.asarray(node.taken)
+        node.source_slots = np.where(moved >= _SLOT_OFFSET, moved - _SLOT_OFFSET, -1).astype(int)
+    elif callable(node.source_slots):
+        node.source_slots = node.source_slots()
+    return np.asarray(node.source_slots)
 
 
 def _by_rule(node: Node, up: Any, wanted: Callable[[Node], bool]) -> list[tuple[Node, Any]] | None:
@@ -157,19 +158,21 @@ def _by_rule(node: Node, up: Any, wanted: Callable[[Node], bool]) -> list[tuple[
     if not rule or (node.library != "numpy" and node.name not in _IN_EVERY_LIBRARY):
         return None
     values = [x.value if type(x) is Node else _constant(x, node.name) for x in node.args]
-    found: list[tuple[Node, Any]] = []
+    contributions: list[tuple[Node, Any]] = []
     try:
         for i, argument in enumerate(node.args):
             if type(argument) is Node:
                 if wanted(argument):
-                    share = rule(i, up, node.value, *values, **node.kwargs or {})
-                    found.append((argument, _unbroadcast(share, argument.shape)))
+                    contribution = rule(i, up, node.value, *values, **node.kwargs or {})
+                    contributions.append((argument, _unbroadcast(contribution, argument.shape)))
             elif any(map(wanted, nodes_in(argument))):
-                share = rule(i, up, node.value, *values, **node.kwargs or {})
-                found += _unpacked(argument, _unbroadcast(share, np.shape(values[i])), wanted)
+                contribution = rule(i, up, node.value, *values, **node.kwargs or {})
+                contributions += _unpacked(
+                    argument, _unbroadcast(contribution, np.shape(values[i])), wanted
+                )
     except (TypeError, ValueError, ArithmeticError):  # options that the rule does not know
         return None
-    return found
+    return contributions
 
 
 def _constant(argument: Any, name: str) -> Any:
@@ -180,10 +183,12 @@ def _constant(argument: Any, name: str) -> Any:
     return as_numpy(value) if hasattr(value, "shape") else value
 
 
-def _unpacked(template: Any, share: Any, wanted: Callable[[Node], bool]) -> list[tuple[Node, Any]]:
+def _unpacked(
+    template: Any, contribution: Any, wanted: Callable[[Node], bool]
+) -> list[tuple[Node, Any]]:
     if type(template) is Node:
-        return [(template, share)] if wanted(template) else []
-    items = zip(template, share, strict=True) if type(template) in (list, tuple) else ()
+        return [(template, contribution)] if wanted(template) else []
+    items = zip(template, contribution, strict=True) if type(template) in (list, tuple) else ()
     return [pair for item, part in items for pair in _unpacked(item, part, wanted)]
 
 
@@ -204,14 +209,14 @@ def _recomputed(node: Node, value: Callable[[Node], Any]) -> Tensor:
     def given(x: Node) -> Any:
         return in_library(node.library, value(x))
 
-    # In float32 the slots would be rounded away.
+    # float32 cannot represent the slot numbers exactly.
     with sys.modules["jax"].enable_x64(True) if node.library == "jax" else nullcontext():
         return as_numpy(
             node.function(*filled(node.args, given), **filled(node.kwargs or {}, given))
         )
 
 
-def _with(node: Node, x: Node, value: Any) -> Any:
+def _call_with(node: Node, x: Node, value: Any) -> Any:
     def given(other: Node) -> Any:
         return value if other is x else in_library(node.library, other.value)
 
@@ -222,7 +227,7 @@ def _by_torch(node: Node, x: Node, up: Any) -> Any:
     torch = sys.modules["torch"]
     with torch.enable_grad():
         leaf = torch.tensor(np.array(x.value), requires_grad=True)
-        out = _with(node, x, leaf)
+        out = _call_with(node, x, leaf)
         if not out.requires_grad:
             return np.zeros(x.shape)
         return torch.autograd.grad(out, leaf, torch.tensor(np.array(up)))[0].numpy()
@@ -231,13 +236,13 @@ def _by_torch(node: Node, x: Node, up: Any) -> Any:
 def _by_jax(node: Node, x: Node, up: Any) -> Any:
     jax = sys.modules["jax"]
     with jax.enable_x64(True):
-        _, back = jax.vjp(lambda value: _with(node, x, value), jax.numpy.asarray(x.value))
+        _, back = jax.vjp(lambda value: _call_with(node, x, value), jax.numpy.asarray(x.value))
         return np.asarray(back(jax.numpy.asarray(up))[0])
 
 
 def _by_differences(node: Node, x: Node, up: Any) -> Any:
     def slope(direction: Any) -> Tensor:
-        change = central_difference(lambda t: _with(node, x, x.value + t * direction))
+        change = central_difference(lambda t: _call_with(node, x, x.value + t * direction))
         return change.reshape(node.shape)
 
     if x.size == 1:
@@ -246,9 +251,9 @@ def _by_differences(node: Node, x: Node, up: Any) -> Any:
     along = slope(direction)
     if not along.any():
         return np.zeros(x.shape)
-    if x.shape == node.shape and relative_error(along, (each := slope(1.0)) * direction) < 1e-3:
-        return up * each  # it acts entry by entry
-    if x.size > _LARGEST_JACOBIAN:
+    if x.shape == node.shape and relative_error(along, (diagonal := slope(1.0)) * direction) < 1e-3:
+        return up * diagonal  # the operation is elementwise
+    if x.size > _MAX_JACOBIAN_INPUTS:
         raise NotDifferentiable(node)
     units = (np.eye(1, x.size, i).reshape(x.shape) for i in range(x.size))
     return np.reshape([np.sum(up * slope(unit)) for unit in units], x.shape)

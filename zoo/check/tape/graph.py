@@ -1,7 +1,7 @@
-"""The record of a run: a node for each value, in the order in which they were computed.
+"""The tape of a run: one node per value, in the order in which the values were computed.
 
-Every entry of every value has a number of its own, its slot. Views, copies and indexing only
-rearrange slots, so an entry can be followed through any of them to the arithmetic that made it.
+Every entry of every value has a unique number, called its slot. Views, copies and indexing only
+rearrange slots, so an entry can be traced through them to the arithmetic that produced it.
 """
 
 from bisect import bisect_right
@@ -14,7 +14,7 @@ from jaxtyping import Int
 
 Slots = Int[np.ndarray, "..."]
 Key = tuple[int, int]
-"""A site, and how often it had run before. It finds the same value in another run."""
+"""A site and the number of times it had run before. This identifies a value across runs."""
 NO_KEY = (-1, -1)
 
 SUMS = frozenset({"add", "sub", "add.at", "sub.at"})
@@ -30,6 +30,7 @@ MOVES = frozenset(
     repeat_interleave broadcast_to roll flip fliplr flipud rot90 diag diagflat diagonal tril triu
     """.split()  # noqa: SIM905
 )
+"""Operations that copy or rearrange entries without doing arithmetic on them."""
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -48,8 +49,8 @@ class Node:
     """The call's arguments, with nodes in place of the values that have one."""
     kwargs: dict[str, Any] | None = None
     library: str = "numpy"
-    taken: Any = None
-    """For a gather, the slots that it took, or a function that gives them."""
+    source_slots: Any = None
+    """For a gather, the slots that it read, or a function that computes them."""
 
     @property
     def site(self) -> int:
@@ -76,7 +77,7 @@ class Tape:
     _starts: list[int] = field(default_factory=list)
 
     def add(self, value: Any, *details: Any) -> Node:
-        """`details` are the fields of the node from `name` on."""
+        """Appends a node. `details` are its fields, starting from `name`."""
         node = Node(len(self.nodes), self.slots, getattr(value, "size", 1), value, *details)
         self.nodes.append(node)
         self._starts.append(self.slots)
@@ -87,47 +88,47 @@ class Tape:
         return self.nodes[bisect_right(self._starts, slot) - 1]
 
     def owners(self, slots: Slots) -> tuple[Node, ...]:
-        """The nodes to which these slots belong, in order."""
+        """Returns the nodes to which these slots belong, in tape order."""
         if not slots.size:
             return ()
         first, last = self.owner(int(slots.min())), self.owner(int(slots.max()))
         if first is last:
             return (first,)
-        ordered, found, at = np.sort(slots, axis=None).tolist(), [], 0
-        while at < len(ordered):
-            found.append(node := self.owner(ordered[at]))
-            at = bisect_right(ordered, node.start + node.size - 1, at)
-        return tuple(found)
+        ordered, owners, position = np.sort(slots, axis=None).tolist(), [], 0
+        while position < len(ordered):
+            owners.append(node := self.owner(ordered[position]))
+            position = bisect_right(ordered, node.start + node.size - 1, position)
+        return tuple(owners)
 
     def values(self, slots: Slots) -> np.ndarray:
         order = np.argsort(slots, axis=None)
-        ordered, found = slots.ravel()[order], np.zeros(slots.size)
+        ordered, values = slots.ravel()[order], np.zeros(slots.size)
         for node in self.owners(slots):
             low, high = np.searchsorted(ordered, [node.start, node.start + node.size])
-            found[order[low:high]] = np.ravel(node.value)[ordered[low:high] - node.start]
-        return found.reshape(slots.shape)
+            values[order[low:high]] = np.ravel(node.value)[ordered[low:high] - node.start]
+        return values.reshape(slots.shape)
 
     def descendants(
         self, roots: Iterable[Node], end: int | None = None, stops: Container[Node] = ()
     ) -> set[Node]:
-        found = set(roots)
-        first = min((node.index for node in found), default=len(self.nodes))
+        reached = set(roots)
+        first = min((node.index for node in reached), default=len(self.nodes))
         for node in self.nodes[first:end]:
-            if not found.isdisjoint(node.inputs) and node not in stops:
-                found.add(node)
-        return found
+            if not reached.isdisjoint(node.inputs) and node not in stops:
+                reached.add(node)
+        return reached
 
 
 def ancestors(nodes: Iterable[Node], within: Callable[[Node], bool]) -> set[Node]:
-    """These nodes, and all that they depend on by way of nodes that are `within`."""
-    found = set(nodes)
-    waiting = list(found)
-    while waiting:
-        for node in waiting.pop().inputs:
-            if node not in found and within(node):
-                found.add(node)
-                waiting.append(node)
-    return found
+    """Returns these nodes and all that they depend on, visiting only nodes that pass `within`."""
+    reached = set(nodes)
+    stack = list(reached)
+    while stack:
+        for node in stack.pop().inputs:
+            if node not in reached and within(node):
+                reached.add(node)
+                stack.append(node)
+    return reached
 
 
 def in_order(nodes: Iterable[Node]) -> list[Node]:
@@ -147,7 +148,7 @@ def nodes_in(template: Any) -> Iterator[Node]:
 
 
 def filled(template: Any, value: Callable[[Node], Any] = lambda node: node.value) -> Any:
-    """The arguments, with a value in place of each node."""
+    """Replaces each node in a nested structure of arguments with its value."""
     if type(template) is Node:
         return value(template)
     if type(template) in (list, tuple):
@@ -158,6 +159,7 @@ def filled(template: Any, value: Callable[[Node], Any] = lambda node: node.value
 
 
 def is_root(node: Node) -> bool:
+    """Whether the node is a square root or its reciprocal."""
     is_power = node.name == "pow" and size_of(node.args[1]) == 1
     return node.name in ("sqrt", "rsqrt") or (is_power and bool(abs(filled(node.args[1])) == 0.5))
 

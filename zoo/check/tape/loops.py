@@ -1,7 +1,7 @@
 """Recognises a training loop while it runs, so that it can be ended after its first steps.
 
-Training is feedback: `P ± Δ`, where P is what the same line gave in an earlier iteration and
-Δ depends on that P.
+The sign of training is feedback: a sum `P ± Δ`, where P is the result of the same line in an
+earlier iteration and Δ depends on that P.
 """
 
 from collections.abc import Iterator
@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 
 from zoo.check.tape.graph import MOVES, SCALINGS, SUMS, Key, Node, depends, size_of
 
-_LONGEST_CARRY = 6
-"""Operations between one update and the next: copies, decay, clipping."""
-_LONGEST_STACK = 12
-"""Residual blocks are feedback too, but have no learning rate, and there are few of them."""
+_MAX_PATH_LENGTH = 6
+"""The most operations, such as copies, decay and clipping, between one update and the next."""
+_MAX_RESIDUAL_BLOCKS = 12
+"""Residual blocks are feedback too. A longer loop counts as training even with no learning rate."""
 
 
 @dataclass(eq=False)
@@ -20,9 +20,9 @@ class Loop:
     key: Key
     outer: "Loop | None"
     starts: list[int] = field(default_factory=list)
-    """The length of the tape as each iteration began, and as the last one ended."""
+    """The length of the tape at the start of each iteration, and at the end of the last."""
     feedback: dict[int, int] = field(default_factory=dict)
-    """The sites that showed it, each with the iteration in which it first did."""
+    """Maps each site that has feedback to the iteration in which that was first seen."""
     may_train: bool = True
     has_rate: bool = False
     calls_autodiff: bool = False
@@ -31,13 +31,14 @@ class Loop:
     def has_trained(self) -> bool:
         if self.calls_autodiff and len(self.starts) > 2:
             return True
-        return bool(self.feedback) and (self.has_rate or len(self.starts) > _LONGEST_STACK)
+        return bool(self.feedback) and (self.has_rate or len(self.starts) > _MAX_RESIDUAL_BLOCKS)
 
     @property
     def is_idle(self) -> bool:
-        """Whether it has gone on so long with no feedback that the rest need not be recorded."""
-        turns, nodes = len(self.starts), self.starts[-1] - self.starts[0]
-        return not self.outer and not self.feedback and (turns > 500 or (turns > 4 and nodes > 1e5))
+        """Whether the loop has run so long without feedback that the rest need not be recorded."""
+        iterations, nodes = len(self.starts), self.starts[-1] - self.starts[0]
+        is_long = iterations > 500 or (iterations > 4 and nodes > 1e5)
+        return is_long and not self.outer and not self.feedback
 
     def outwards(self) -> Iterator["Loop"]:
         loop: Loop | None = self
@@ -46,8 +47,8 @@ class Loop:
             loop = loop.outer
 
 
-def note_feedback(node: Node, innermost: Loop) -> Loop | None:
-    """If this sum is feedback, says so to the loop that carries it, and returns that."""
+def record_feedback(node: Node, innermost: Loop) -> Loop | None:
+    """If this sum is feedback, records it in the loop that it belongs to, and returns that loop."""
     for old, step in operand_orders(node):
         if previous := previous_value(old, node):
             loop = next((l for l in innermost.outwards() if l.starts[0] <= previous.index), None)
@@ -62,23 +63,23 @@ def note_feedback(node: Node, innermost: Loop) -> Loop | None:
 
 
 def operand_orders(node: Node) -> list[tuple[object, object]]:
-    """The ways to read a sum as (the old value, the step)."""
+    """Returns the ways to interpret the operands of a sum as (old value, step)."""
     first, last = node.args[0], node.args[-1]
     return [(first, last), (last, first)] if node.name == "add" else [(first, last)]
 
 
-def previous_value(old: object, update: Node, depth: int = _LONGEST_CARRY) -> Node | None:
-    """The earlier result of the update's own line that `old` carries on, if any."""
+def previous_value(old: object, update: Node, depth: int = _MAX_PATH_LENGTH) -> Node | None:
+    """Returns the earlier result of the update's own line from which `old` derives, if any."""
     if type(old) is not Node or not depth:
         return None
     if old.site == update.site:
         return old
-    found = (previous_value(each, update, depth - 1) for each in carried(old))
-    return next(filter(None, found), None)
+    earlier = (previous_value(each, update, depth - 1) for each in carried(old))
+    return next(filter(None, earlier), None)
 
 
 def carried(node: Node) -> list[Node]:
-    """The inputs of which this node is a copy, a multiple or a shifted value."""
+    """Returns the inputs of which this node is a copy, a multiple or a shifted value."""
     if node.name in MOVES:
         return list(node.inputs[-1:])
     if node.name in SUMS or node.name == "clip":
@@ -89,16 +90,16 @@ def carried(node: Node) -> list[Node]:
     return []
 
 
-def has_rate(step: Node, depth: int = _LONGEST_CARRY) -> bool:
-    """Whether a step is multiplied by a number."""
+def has_rate(step: Node, depth: int = _MAX_PATH_LENGTH) -> bool:
+    """Whether a step is multiplied by a scalar, which may be a learning rate."""
     if step.name in ("mul", "truediv") and min(map(size_of, step.args)) == 1:
         return True
-    near = step.inputs if step.name in SUMS | SCALINGS | MOVES and depth else ()
-    return any(has_rate(each, depth - 1) for each in near[:2])
+    inputs = step.inputs if step.name in SUMS | SCALINGS | MOVES and depth else ()
+    return any(has_rate(each, depth - 1) for each in inputs[:2])
 
 
 def _is_gated(old: object, previous: Node) -> bool:
-    """As in `c = f * c + …`, where the factor f itself depends on c."""
+    """Whether the update has the form `c = f * c + …`, where the gate f itself depends on c."""
     if type(old) is not Node or old is previous or old.name != "mul" or len(old.inputs) < 2:
         return False
     return all(depends(factor, previous) for factor in old.inputs)

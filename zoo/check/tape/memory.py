@@ -1,7 +1,7 @@
-"""Which node each of the program's values is, however it is viewed, shared or overwritten.
+"""Maps the program's values to their nodes, through views, shared memory and in-place writes.
 
-Numbers are known by identity, and arrays by the memory that they occupy. Nothing known is ever
-freed, so no identity or address is used twice.
+Scalars are identified by `id`, and arrays by the memory that they occupy. Tracked values are kept
+alive, so that no id or address is reused.
 """
 
 from dataclasses import dataclass, field
@@ -9,23 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from zoo.check.tape.arrays import ARRAYS, as_numpy, kind, plain_index
+from zoo.check.tape.arrays import ARRAYS, as_numpy, kind, numpy_index
 from zoo.check.tape.graph import NO_KEY, Node, Slots, Tape
 
 Layout = tuple[int, tuple[int, ...], tuple[int, ...]]
-"""Of a view: its offset, shape and strides, in entries."""
+"""The offset, shape and strides of a view, counted in entries."""
 
 
 @dataclass(eq=False, slots=True)
 class _Buffer:
-    whole: np.ndarray
+    base: np.ndarray
     address: int
     node: Node | None = None
-    """What it holds, in order, until something is written."""
+    """The node whose entries the buffer holds, until the first write."""
     slots: Slots | None = None
-    """What each cell holds, from then on."""
+    """The slot that each entry holds, after the first write."""
     views: dict[Layout, Node] = field(default_factory=dict)
-    """Nodes whose values are this very memory. They get copies before it is written."""
+    """Nodes whose values share this memory. Their values are copied before a write."""
 
 
 class Memory:
@@ -36,7 +36,7 @@ class Memory:
         self._positions = np.arange(0)
 
     def read(self, x: Any) -> Any:
-        """The node of x. A list gives a list, and a constant itself."""
+        """Returns the node of `x`, a list of nodes for a list, or `x` itself for a constant."""
         match kind(x):
             case "float":
                 known = self._immutable.get(id(x))
@@ -45,20 +45,20 @@ class Memory:
                 return type(x)([self.read(item) for item in x])
             case "jax":
                 if id(x) not in self._immutable:
-                    self.hold(x, self._tape.add(np.asarray(x)))
+                    self.track(x, self._tape.add(np.asarray(x)))
                 return self._immutable[id(x)][1]
             case library if library in ARRAYS:
                 return self._read_array(x, as_numpy(x))
         return x
 
-    def hold(self, x: Any, node: Node) -> None:
-        """From now on x, a new value, is this node."""
+    def track(self, x: Any, node: Node) -> None:
+        """Associates the new value `x` with this node."""
         if kind(x) in ("float", "jax"):
             self._immutable[id(x)] = x, node
             return
         buffer = self._buffer(node.value)
         layout = _layout(buffer, node.value)
-        if node.value.flags.c_contiguous and node.size == buffer.whole.size:
+        if node.value.flags.c_contiguous and node.size == buffer.base.size:
             buffer.node = node
         else:
             self._slots(buffer, layout, writing=True)[...] = node.slots
@@ -67,14 +67,14 @@ class Memory:
     def is_known(self, x: Any) -> bool:
         if kind(x) in ("float", "jax"):
             return id(x) in self._immutable
-        return _address(_whole(as_numpy(x))) in self._buffers
+        return _address(_base_array(as_numpy(x))) in self._buffers
 
     def slots(self, array: np.ndarray, index: Any = ...) -> Slots:
         buffer = self._buffer(array)
         layout = _layout(buffer, array)
         if buffer.slots is not None:
-            return np.array(self._slots(buffer, layout)[plain_index(index)])
-        positions = _view(self._all_positions(buffer), layout)[plain_index(index)]
+            return np.array(self._slots(buffer, layout)[numpy_index(index)])
+        positions = _view(self._all_positions(buffer), layout)[numpy_index(index)]
         return np.asarray(positions + self._content(buffer).start)
 
     def gather(self, value: Any, slots: Slots) -> Node:
@@ -83,7 +83,7 @@ class Memory:
         if is_whole and (slots.size == 1 or np.array_equal(slots, owners[0].slots)):
             return owners[0]
         node = self._tape.add(value, "gather", NO_KEY, owners)
-        node.taken = slots
+        node.source_slots = slots
         return node
 
     def before_write(self, array: np.ndarray) -> None:
@@ -91,21 +91,21 @@ class Memory:
         if buffer.slots is None:
             self._content(buffer)
         for node in filter(None, (buffer.node, *buffer.views.values())):
-            if np.may_share_memory(node.value, buffer.whole):
+            if np.may_share_memory(node.value, buffer.base):
                 node.value = node.value.copy()
         buffer.views.clear()
 
     def write(self, array: np.ndarray, index: Any, node: Node) -> None:
-        """Notes that `array[index]` now holds this node's entries."""
+        """Records that `array[index]` now holds this node's entries."""
         buffer = self._buffer(array)
         layout = _layout(buffer, array)
-        self._slots(buffer, layout, writing=True)[plain_index(index)] = node.slots
+        self._slots(buffer, layout, writing=True)[numpy_index(index)] = node.slots
         if index is ... and node.shape == array.shape:
             buffer.views[layout] = node
 
     def forget(self, array: np.ndarray) -> None:
-        """Its contents are about to change in a way that is not recorded."""
-        buffer = self._buffers.get(_address(_whole(array)))
+        """Stops tracking an array whose contents are about to change without being recorded."""
+        buffer = self._buffers.get(_address(_base_array(array)))
         if buffer and (buffer.node or buffer.slots is not None):
             self.before_write(array)
             buffer.node = buffer.slots = None
@@ -125,23 +125,25 @@ class Memory:
             else:
                 content = self._content(buffer)
                 node = self._tape.add(array, "gather", NO_KEY, (content,))
-                # Left until it is needed, since this may be a large view of the data.
-                node.taken = lambda: _view(self._all_positions(buffer), layout) + content.start
+                # Computed lazily, since this may be a large view of the data.
+                node.source_slots = lambda: (
+                    _view(self._all_positions(buffer), layout) + content.start
+                )
             buffer.views[layout] = node
         return buffer.views[layout]
 
     def _buffer(self, array: np.ndarray) -> _Buffer:
-        whole = _whole(array)
-        address = _address(whole)
+        base = _base_array(array)
+        address = _address(base)
         known = self._buffers.get(address)
-        if known is None or known.whole.itemsize != array.itemsize:
-            known = self._buffers[address] = _Buffer(whole, address)
+        if known is None or known.base.itemsize != array.itemsize:
+            known = self._buffers[address] = _Buffer(base, address)
         return known
 
     def _content(self, buffer: _Buffer) -> Node:
         if buffer.node is None:
-            whole = buffer.whole
-            buffer.node = self._tape.add(whole if whole.flags.c_contiguous else whole.ravel("K"))
+            base = buffer.base
+            buffer.node = self._tape.add(base if base.flags.c_contiguous else base.ravel("K"))
         return buffer.node
 
     def _slots(self, buffer: _Buffer, layout: Layout, writing: bool = False) -> Slots:
@@ -151,20 +153,20 @@ class Memory:
         return _view(buffer.slots, layout)
 
     def _all_positions(self, buffer: _Buffer) -> Slots:
-        if len(self._positions) < buffer.whole.size:
-            self._positions = np.arange(buffer.whole.size)
+        if len(self._positions) < buffer.base.size:
+            self._positions = np.arange(buffer.base.size)
         return self._positions
 
 
-def _whole(array: np.ndarray) -> np.ndarray:
-    """The array that owns this one's memory."""
+def _base_array(array: np.ndarray) -> np.ndarray:
+    """Returns the array that owns this array's memory."""
     base: Any = array.base
     while base is not None:
         if isinstance(base, np.ndarray):
             array = base
         elif kind(base) == "torch":
-            found: np.ndarray = base.new_empty(0).set_(base.untyped_storage()).numpy()
-            return found
+            storage: np.ndarray = base.new_empty(0).set_(base.untyped_storage()).numpy()
+            return storage
         base = getattr(base, "base", None)
     return np.asarray(array)
 
@@ -175,7 +177,7 @@ def _address(array: np.ndarray) -> int:
 
 def _layout(buffer: _Buffer, array: np.ndarray) -> Layout:
     width = array.itemsize
-    offset = 0 if array is buffer.whole else (_address(array) - buffer.address) // width
+    offset = 0 if array is buffer.base else (_address(array) - buffer.address) // width
     return offset, array.shape, tuple([stride // width for stride in array.strides])
 
 

@@ -1,4 +1,4 @@
-"""Carries out one operation as the plan has it, and notes it on the tape."""
+"""Executes single operations according to the plan, and records them on the tape."""
 
 import itertools
 import time
@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 
 from zoo.check.tape.arrays import NUMBERS, as_numpy, in_library, kind, widened
-from zoo.check.tape.calls import Operation, on_a_copy
+from zoo.check.tape.calls import Operation, out_of_place
 from zoo.check.tape.graph import SUMS, Key, Node, Tape, nodes_in
-from zoo.check.tape.loops import Loop, note_feedback
+from zoo.check.tape.loops import Loop, record_feedback
 from zoo.check.tape.memory import Memory
 from zoo.check.tape.plans import Plan
 
-_GUARDS = frozenset(float(f"1e-{digits}") for digits in range(4, 13))
-SMALLEST_GUARD = 1e-13
+_COMMON_EPSILONS = frozenset(float(f"1e-{digits}") for digits in range(4, 13))
+NEGLIGIBLE_EPSILON = 1e-13
+"""Replaces an epsilon such as the one in `log(p + 1e-8)`, which gradients usually ignore."""
 
 
-class Operations:
+class OperationRecorder:
     def __init__(self, plan: Plan, deadline: float):
         self.plan, self.tape = plan, Tape()
         self.loops: list[Loop] = []
@@ -29,22 +30,22 @@ class Operations:
         self.stores: dict[Node, list[int]] = {}
         """The statements that assigned or returned each value, even if only as a view."""
         self.guards: set[int] = set()
-        """The sites of sums such as `p + 1e-8`, whose constant was made too small to matter."""
+        """The sites of sums such as `p + 1e-8`, whose epsilon was replaced by a negligible one."""
         self.rules: dict[int, tuple[Any, tuple[Any, ...]]] = {}
-        """Each custom autodiff rule that was called, with its first arguments."""
+        """Each custom autodiff rule that was called, with the arguments of its first call."""
         self.substitutes: dict[int, Any] = {}
-        """By identity, functions for which generated code stands in."""
+        """Maps the id of a function to the generated code that replaces it."""
         self.optimizer_step: Callable[..., None] | None = None
-        """Generated code that stands in for the step of any of PyTorch's optimizers."""
+        """Generated code that replaces the `step` method of PyTorch optimizers."""
         self.variables: dict[str, Any] = {}
-        """The program's, as the judged step ended."""
+        """The program's variables at the end of the checked step."""
         self.has_widened = False
         self.paused = plan.last_loop is not None
-        """Nothing is recorded meanwhile, as before the loop that is to be judged."""
+        """Nothing is recorded while this is set, for example before the loop under check."""
         self.probe: Callable[[dict[str, Any]], None] = lambda names: None
-        """An edit may call this, to look at the variables where it stands."""
+        """Inserted code may call this to inspect the variables at its position."""
         self._memory, self.deadline = Memory(self.tape), deadline
-        self._patience = deadline
+        self._idle_deadline = deadline
         self._runs: Counter[int] = Counter()
         self._loop: Loop | None = None
         self._seeds = itertools.count()
@@ -77,27 +78,27 @@ class Operations:
         key = self._key(site)
         if self.paused:
             return self._widened(op.function(*args, **kwargs))
-        if op.name == "add" and self.plan.values and any(map(_is_guard, args)):
+        if op.name == "add" and self.plan.values and any(map(_is_epsilon, args)):
             self.guards.add(site)
-            args = tuple(SMALLEST_GUARD if _is_guard(x) else x for x in args)
-        details = self._details(key, op, args, kwargs)
+            args = tuple(NEGLIGIBLE_EPSILON if _is_epsilon(x) else x for x in args)
+        fields = self._node_fields(key, op, args, kwargs)
         # A function that is passed to a library is part of that library's operation.
-        self.paused = op.name == "apply_along_axis" or details[-1] == "jax"
+        self.paused = op.name == "apply_along_axis" or fields[-1] == "jax"
         self.paused |= isinstance(op.function, np.vectorize)
         try:
             result = self._widened(op.function(*args, **kwargs))
         finally:
             self.paused = False
         if key in self.plan.values:
-            return self._replace(key, result, details)
-        if isinstance(result, tuple | list) and details[2]:
+            return self._replace(key, result, fields)
+        if isinstance(result, tuple | list) and fields[2]:
             for i, part in enumerate(result):
-                picked = partial(_part, op.function, i)
-                self._note(part, (*details[:3], picked, *details[4:]))
+                picked = partial(_nth_result, op.function, i)
+                self._record(part, (*fields[:3], picked, *fields[4:]))
             return result
-        if op.name in ("largest", "least") and type(result) in (int, float) and details[2]:
-            result *= 1.0  # a new number, so that the bound and the bounded stay apart
-        self._note(result, details)
+        if op.name in ("largest", "least") and type(result) in (int, float) and fields[2]:
+            result *= 1.0  # a new object, so that the result and the argument get different nodes
+        self._record(result, fields)
         return result
 
     def _widened(self, x: Any, widen: Callable[[Any], Any] = widened) -> Any:
@@ -105,7 +106,7 @@ class Operations:
         self.has_widened |= wide is not x
         return wide
 
-    def _details(self, key: Key, op: Operation, args: Any, kwargs: Any) -> tuple[Any, ...]:
+    def _node_fields(self, key: Key, op: Operation, args: Any, kwargs: Any) -> tuple[Any, ...]:
         read = self._memory.read
         template = tuple([read(x) for x in args])
         named = {name: read(x) for name, x in kwargs.items()} or None
@@ -114,20 +115,20 @@ class Operations:
         library = next((k for x in firsts if (k := kind(x)) in ("torch", "jax")), "numpy")
         return op.name, key, inputs, op.function, template, named, library
 
-    def _note(self, result: Any, details: tuple[Any, ...]) -> Node | None:
+    def _record(self, result: Any, fields: tuple[Any, ...]) -> Node | None:
         library = kind(result)
         if library not in NUMBERS:
             return None
         value = result if library == "float" else as_numpy(result)
         if library != "float":
-            tracked = "fbiu" if details[2] else "f"
+            tracked = "fbiu" if fields[2] else "f"
             if value.dtype.kind not in tracked or not value.size:
                 return None
-        if self._memory.is_known(result):  # a view, or an argument handed back
+        if self._memory.is_known(result):  # a view, or an argument returned unchanged
             return None
-        node = self.tape.add(value, *details)
-        self._memory.hold(result, node)
-        self._look_for_training(node)
+        node = self.tape.add(value, *fields)
+        self._memory.track(result, node)
+        self._detect_training(node)
         return node
 
     def _overwrite(self, site: int, op: Operation, /, *args: Any, **kwargs: Any) -> Any:
@@ -135,19 +136,21 @@ class Operations:
         if self.paused or array.dtype.kind != "f" or op.name == "shuffle" or not array.size:
             self._memory.forget(array)
             return op.function(*args, **kwargs)
-        details = self._details(key, op._replace(function=on_a_copy(op.function)), args, kwargs)
+        fields = self._node_fields(
+            key, op._replace(function=out_of_place(op.function)), args, kwargs
+        )
         self._memory.before_write(array)
         result = op.function(*args, **kwargs)
         if key in self.plan.values:
             array[...] = self.plan.values[key]
-        node = self.tape.add(array.copy(), *details)
+        node = self.tape.add(array.copy(), *fields)
         self._memory.write(array, ..., node)
         if key in self.plan.values:
             self.replaced.append(node)
-        self._look_for_training(node)
+        self._detect_training(node)
         return result
 
-    def _replace(self, key: Key, result: Any, details: tuple[Any, ...]) -> Any:
+    def _replace(self, key: Key, result: Any, fields: tuple[Any, ...]) -> Any:
         values, library = self.plan.values[key].copy(), kind(result)
         if library == "float":
             result = type(result)(values.item())
@@ -155,20 +158,25 @@ class Operations:
             result = values.view(type(result))
         else:
             result = in_library(library, values)
-        self.replaced += filter(None, [self._note(result, details)])
+        self.replaced += filter(None, [self._record(result, fields)])
         return result
 
-    def _look_for_training(self, node: Node) -> None:
-        looking = node.name in SUMS and self.plan.lengths is None
-        if looking and self._loop and (loop := note_feedback(node, self._loop)) and loop.has_rate:
-            self._patience = self.deadline
+    def _detect_training(self, node: Node) -> None:
+        may_be_update = node.name in SUMS and self.plan.lengths is None
+        if (
+            may_be_update
+            and self._loop
+            and (loop := record_feedback(node, self._loop))
+            and loop.has_rate
+        ):
+            self._idle_deadline = self.deadline
             if node.size > 1:
-                self._patience = min(self.deadline, time.monotonic() + self.plan.patience)
+                self._idle_deadline = min(self.deadline, time.monotonic() + self.plan.patience)
 
 
-def _is_guard(x: object) -> bool:
-    return type(x) is float and x in _GUARDS
+def _is_epsilon(x: object) -> bool:
+    return type(x) is float and x in _COMMON_EPSILONS
 
 
-def _part(function: Callable[..., Any], i: int, *args: Any, **kwargs: Any) -> Any:
+def _nth_result(function: Callable[..., Any], i: int, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)[i]

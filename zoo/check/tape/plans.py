@@ -1,4 +1,4 @@
-"""How a run differs from the program as it stands, and how it is ended early."""
+"""The settings of one run of a program, and the exception that ends a run early."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,27 +11,28 @@ OUT_OF_TIME = "The time limit was reached."
 
 
 class Stop(BaseException):
-    """Ends the program. It is no Exception, so that the program does not catch it."""
+    """Ends the program. It derives from BaseException so that `except Exception` misses it."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How a run differs from the program as it stands. The empty plan is the first run."""
+    """How a run differs from the unmodified program. The first run uses the default plan."""
 
     values: Mapping[Key, np.ndarray] = field(default_factory=dict)
-    """Put in place of the results at these keys."""
+    """Values that replace the results at these keys."""
     tables: Mapping[Key, Callable[[tuple[int, ...]], np.ndarray]] = field(default_factory=dict)
-    """For updates of part of an array, a value for the whole of it, given its shape."""
+    """For updates of part of an array, a function from the array's shape to its new contents."""
     lengths: Mapping[Key, int] | None = None
-    """The iterations after which loops end. The first run finds them."""
+    """The number of iterations after which each loop is ended. The first run determines these."""
     whole: frozenset[int] = frozenset()
-    """The sites of loops that are known not to train."""
+    """The sites of loops that are known not to train, and so run to completion."""
     patience: float = 2
-    """The seconds to wait, after one model's training, for that of another."""
+    """How many seconds to wait for another model's training after one has finished."""
     last_loop: Key | None = None
     """The program ends when this loop does."""
     unclipped: frozenset[int] = frozenset()
+    """The sites of gradient clipping, which is skipped."""
     watched: frozenset[int] | None = None
-    """Only these sites are recorded, if any are given."""
+    """If given, only these sites are recorded."""
     widens: bool = True
-    """Whether other calls have to be intercepted too, to keep their results in float64."""
+    """Whether unrecorded calls are intercepted too, to keep their results in float64."""

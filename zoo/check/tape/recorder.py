@@ -1,4 +1,4 @@
-"""What rewritten code calls: each method does what the original did, and notes it on the tape."""
+"""The hooks that rewritten code calls. Each performs the original operation and records it."""
 
 import copy
 import itertools
@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from zoo.check.tape.arrays import MUTABLE, NUMBERS, as_numpy, in_library, kind, wide_type
+from zoo.check.tape.arrays import MUTABLE, NUMBERS, as_numpy, in_library, kind, widened_dtype
 from zoo.check.tape.calls import (
-    GENERATORS,
+    SEEDING_FUNCTIONS,
     Operation,
     custom_rule,
     is_optimizer_step,
@@ -24,16 +24,16 @@ from zoo.check.tape.calls import (
 )
 from zoo.check.tape.graph import nodes_in
 from zoo.check.tape.loops import Loop
-from zoo.check.tape.operations import Operations
+from zoo.check.tape.operations import OperationRecorder
 from zoo.check.tape.plans import OUT_OF_TIME, Stop
 
-_MOST_NODES = 2_000_000
-_MOST_SLOTS = 600_000_000
-_MOST_STORED = 16
+_MAX_NODES = 2_000_000
+_MAX_SLOTS = 600_000_000
+_MAX_STORED_ITEMS = 16
 _ITERATING = (zip, enumerate, reversed, list, tuple, map, iter)
 
 
-class Recorder(Operations):
+class Recorder(OperationRecorder):
     index = np.s_
 
     def binary(self, site: int, name: str, left: Any, right: Any) -> Any:
@@ -55,18 +55,18 @@ class Recorder(Operations):
         return self._apply(site, Operation("literal", lambda: x * 1.0))
 
     def transposed(self, site: int, x: Any, name: str) -> Any:
-        if kind(x) != "jax":  # any other's is a view
+        if kind(x) != "jax":  # in other libraries, a transpose is a view
             return getattr(x, name)
         return self._apply(site, Operation(name, operator.attrgetter(name)), x)
 
     def stored(self, site: int, x: Any, *targets: int) -> Any:
-        """`targets` are the sites of the names into which x is unpacked, if it is."""
+        """Records an assignment or return. If `x` is unpacked, `targets` are the names' sites."""
         if self.plan.values and self.plan.watched is None and not self.paused:
             items = x.values() if type(x) is dict else x if kind(x) == "sequence" else [x]
-            for item, at in zip(items, (*targets, *[site] * _MOST_STORED), strict=False):
+            for item, target in zip(items, (*targets, *[site] * _MAX_STORED_ITEMS), strict=False):
                 if kind(item) in NUMBERS and self._memory.is_known(item):
                     for node in nodes_in(self._memory.read(item)):
-                        self.stores.setdefault(node, []).append(at)
+                        self.stores.setdefault(node, []).append(target)
         return x
 
     def callee(self, site: int, function: Any) -> Any:
@@ -78,13 +78,13 @@ class Recorder(Operations):
             return partial(self.optimizer_step, function.__self__)
         if rule := custom_rule(function):
             return partial(self._call_rule, rule, function)
-        if id(function) in GENERATORS:
+        if id(function) in SEEDING_FUNCTIONS:
             return seeded(function, self._seeds)
         recorded = self.plan.watched is None or site in self.plan.watched
         if not (recorded or self.plan.widens):
             return function
-        if found := operation(function):
-            return partial(self._call, site, found, recorded)
+        if op := operation(function):
+            return partial(self._call, site, op, recorded)
         if recorded and any(function is each for each in _ITERATING):
             return lambda *args, **kw: function(*(self.elements(site, x) for x in args), **kw)
         if recorded and (function is copy.deepcopy or function is copy.copy):
@@ -92,11 +92,11 @@ class Recorder(Operations):
         return function
 
     def indexed(self, site: int, x: Any) -> Any:
-        is_followed = kind(x) in (*MUTABLE, "jax") or x is np.c_ or x is np.r_
-        return _Indexed(self, site, x) if is_followed else x
+        is_tracked = kind(x) in (*MUTABLE, "jax") or x is np.c_ or x is np.r_
+        return _IndexedArray(self, site, x) if is_tracked else x
 
     def elements(self, site: int, x: Any) -> Any:
-        """Iterating over a vector makes new numbers, which have to be followed."""
+        """Iterating over a vector creates new scalars, which have to be tracked."""
         library = kind(x)
         if self.paused:
             return x
@@ -117,7 +117,7 @@ class Recorder(Operations):
             node = self._memory.gather(value, self._memory.slots(array, index))
             if node.value is not value and not isinstance(value, float):
                 node = self.tape.add(value, "copy", (site, -1), (node,), np.copy, (node,))
-            self._memory.hold(result, node)
+            self._memory.track(result, node)
         return result
 
     def update(self, site: int, name: str, x: Any, step: Any) -> Any:
@@ -129,7 +129,7 @@ class Recorder(Operations):
         return in_place(x, step)
 
     def update_item(self, site: int, name: str, container: Any, index: Any, step: Any) -> None:
-        array = container.array if type(container) is _Indexed else container
+        array = container.array if type(container) is _IndexedArray else container
         if kind(array) in MUTABLE and (table := self.plan.tables.get((site, self._runs[site]))):
             values = in_library(kind(array), table(tuple(array.shape)))
             self.set_item(site, array, ..., values)
@@ -172,24 +172,30 @@ class Recorder(Operations):
     def _stop_if_spent(self) -> None:
         if self.loops and self.loops[-1].key == self.plan.last_loop:
             raise Stop
-        if len(self.tape.nodes) > _MOST_NODES or self.tape.slots > _MOST_SLOTS:
-            raise Stop("It does too much arithmetic to record. Try less data or fewer units.")
+        if len(self.tape.nodes) > _MAX_NODES or self.tape.slots > _MAX_SLOTS:
+            raise Stop(
+                "The program has too many operations to record. Try less data or fewer units."
+            )
         training = self._loop and any(loop.feedback for loop in self._loop.outwards())
-        if time.monotonic() > (self.deadline if training else self._patience):
+        if time.monotonic() > (self.deadline if training else self._idle_deadline):
             raise Stop(OUT_OF_TIME)
 
     def _call(self, site: int, op: Operation, recorded: bool, /, *args: Any, **kwargs: Any) -> Any:
         args = tuple(list(x) if type(x) in (GeneratorType, map) else x for x in (*op.bound, *args))
         if op.name in ("astype", "to", "type", "array", "asarray", "zeros", "ones", "empty"):
-            args = (*args[:1], *(self._widened(x, wide_type) for x in args[1:]))
+            args = (*args[:1], *(self._widened(x, widened_dtype) for x in args[1:]))
         if "dtype" in kwargs:
-            kwargs["dtype"] = self._widened(kwargs["dtype"], wide_type)
+            kwargs["dtype"] = self._widened(kwargs["dtype"], widened_dtype)
         self.has_widened |= op.name in ("float64", "double", "FloatTensor")
         if site in self.plan.unclipped:
             return args[0]
         if op.name == "backward":
             self._note_autodiff()
-        if op.writes and kind(args[0]) == "torch" and (step := self._fused(site, op, args, kwargs)):
+        if (
+            op.writes
+            and kind(args[0]) == "torch"
+            and (step := self._fused_increment(site, op, args, kwargs))
+        ):
             return self.update(site, "add", args[0], step[0])
         if not recorded:
             return self._widened(op.function(*args, **kwargs))
@@ -207,8 +213,8 @@ class Recorder(Operations):
             return self._overwrite(site, op, *args, **kwargs)
         return self._apply(site, op, *args, **kwargs)
 
-    def _fused(self, site: int, op: Operation, args: Any, kwargs: Any) -> list[Any]:
-        """What PyTorch's `x.add_(y, alpha=a)` and its kin add to x, in plain operations."""
+    def _fused_increment(self, site: int, op: Operation, args: Any, kwargs: Any) -> list[Any]:
+        """Computes what a fused PyTorch call such as `x.add_(y, alpha=a)` adds to `x`."""
         binary = partial(self.binary, site + 1)  # the site of the method's name, within the call
         scale = kwargs.get("alpha", kwargs.get("value", 1))
         match op.name, args:
@@ -223,7 +229,7 @@ class Recorder(Operations):
         return []
 
     def _call_rule(self, rule: Any, function: Any, *args: Any) -> Any:
-        """Autodiff hides a custom rule's use, so the rule is kept, to be checked by itself."""
+        """Saves a custom rule to be checked separately, since autodiff hides its backward call."""
         self.rules.setdefault(id(rule), (function, args))
         self._note_autodiff()
         return function(*args)
@@ -246,13 +252,13 @@ class Recorder(Operations):
         result = function(x, copies)
         for original in copies.get(id(copies), ()):
             if kind(original) in MUTABLE:
-                details = self._details((site, -1), Operation("copy", function), (original,), {})
-                self._note(copies[id(original)], details)
+                fields = self._node_fields((site, -1), Operation("copy", function), (original,), {})
+                self._record(copies[id(original)], fields)
         return result
 
 
 @dataclass(slots=True)
-class _Indexed:
+class _IndexedArray:
     recorder: Recorder
     site: int
     array: Any

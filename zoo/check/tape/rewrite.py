@@ -16,7 +16,7 @@ N = TypeVar("N", bound=ast.AST)
 RECORDER = "_zoo_recorder"
 """The built-in name by which rewritten code finds the recorder."""
 Replacements = Mapping[int, Sequence[ast.AST]]
-"""By site, the nodes that stand in for it. A statement may have none, or several."""
+"""Maps a site to the nodes that replace it. A statement may be replaced by none or several."""
 
 _OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"},
@@ -28,9 +28,9 @@ _REPORTS_A_COST = re.compile(r"loss|cost|err|mse|entropy|nll|objective|print|\bJ
 
 
 class Rewriter:
-    """Compiles a source a statement at a time, redoing only those that an edit touches.
+    """Compiles a source one statement at a time, recompiling only those that an edit touches.
 
-    With `watched` given, only calls and those sites are rewritten, which runs far quicker.
+    If `watched` is given, only calls and those sites are rewritten, which runs much faster.
     """
 
     def __init__(self, code: Code, watched: frozenset[int] | None = None):
@@ -47,33 +47,35 @@ class Rewriter:
 
     def compile(self, source: Source) -> list[CodeType]:
         postponed = "from __future__ import annotations" in source.text
-        flags = __future__.annotations.compiler_flag * postponed
+        flags = __future__.annotations.compiler_flag if postponed else 0
         compiled = []
         for statement in self._replaced(self._code.parse(source).body):
             site = number(statement)
             reusable = site >= 0 and site not in self._touched
-            if not (found := reusable and self._compiled.get(site)):
+            if not (bytecode := reusable and self._compiled.get(site)):
                 module = ast.Module(self._statement(statement), [])
-                found = compile(module, source.name, "exec", flags, dont_inherit=True)
+                bytecode = compile(module, source.name, "exec", flags, dont_inherit=True)
                 if reusable:
-                    self._compiled[site] = found
-            compiled.append(found)
+                    self._compiled[site] = bytecode
+            compiled.append(bytecode)
         return compiled
 
     def _replaced(self, nodes: list[Any]) -> list[Any]:
-        found: list[Any] = []
+        replaced: list[Any] = []
         for node in nodes:
-            found += self._replacements.get(number(node), [node]) if self._is_old(node) else [node]
-        return found
+            replaced += (
+                self._replacements.get(number(node), [node]) if self._is_original(node) else [node]
+            )
+        return replaced
 
-    def _is_old(self, node: object) -> bool:
-        """A replacement may contain the node that it replaces, but only as a copy."""
+    def _is_original(self, node: object) -> bool:
+        """Whether the node is from the source itself, and not a copy inside a replacement."""
         site = getattr(node, "site", -1)
         return site >= 0 and self._code.sites[site].node is node
 
     def _statement(self, old: Any) -> list[ast.stmt]:
         site = number(old)
-        reusable = self._is_old(old) and site not in self._touched
+        reusable = self._is_original(old) and site not in self._touched
         if reusable and site in self._rewritten:
             return self._rewritten[site]
         new = self._hooked_statement(old, self._with_children(old))
@@ -83,12 +85,16 @@ class Rewriter:
         new = copy.copy(old)
         for name, value in ast.iter_fields(old):
             if isinstance(value, list):
-                setattr(new, name, [n for item in self._replaced(value) for n in self._any(item)])
+                setattr(
+                    new,
+                    name,
+                    [n for item in self._replaced(value) for n in self._rewritten_node(item)],
+                )
             elif isinstance(value, ast.AST) and value._fields and name not in _UNEVALUATED:
-                setattr(new, name, self._any(self._replaced([value])[0])[0])
+                setattr(new, name, self._rewritten_node(self._replaced([value])[0])[0])
         return new
 
-    def _any(self, old: Any) -> Sequence[Any]:
+    def _rewritten_node(self, old: Any) -> Sequence[Any]:
         if isinstance(old, ast.stmt):
             return self._statement(old)
         if not (isinstance(old, ast.AST) and old._fields):
@@ -107,7 +113,7 @@ class Rewriter:
                 return _hook("binary", old, name, left, right) if name else new
             case ast.UnaryOp(ast.USub(), operand):
                 return _hook("negative", old, operand)
-            case ast.Constant(float()) if not self._is_in(old, ast.BinOp, ast.Compare):
+            case ast.Constant(float()) if not self._has_parent(old, ast.BinOp, ast.Compare):
                 return _hook("literal", old, new)
             case ast.Attribute(value, "T" | "mT" as name, ast.Load()):
                 return _hook("transposed", old, value, name)
@@ -117,13 +123,13 @@ class Rewriter:
                 new.value = _hook("elements", old, value)
             case ast.comprehension(iter=iterable):
                 # A generator's iterations may interleave with those of other loops.
-                is_lazy = self._is_in(old, ast.GeneratorExp) and not self._is_summed(old)
+                is_lazy = self._has_parent(old, ast.GeneratorExp) and not self._is_summed(old)
                 new.iter = _hook("elements" if is_lazy else "loop", old, iterable)
         return new
 
     def _hooked_statement(self, old: Any, new: Any) -> Any:
         if isinstance(new, ast.If) and _reports_progress(old):
-            # Many programs compute their cost only every so many steps.
+            # Many programs compute their cost only every few steps, so run that code always.
             nothing = _at(ast.Pass(), old)
             handler = _at(ast.ExceptHandler(_name("Exception", old), None, [nothing]), old)
             return _at(ast.Try(new.body, [handler], [], []), old)
@@ -149,13 +155,13 @@ class Rewriter:
         return self._watched is None or number(node) in self._watched
 
     def _is_summed(self, clause: ast.AST) -> bool:
-        if not self._is_old(clause):
+        if not self._is_original(clause):
             return False
         outer = [site.node for site in self._code.site(clause).outwards()]
         return any(isinstance(x, ast.Call) and ast.unparse(x.func) == "sum" for x in outer[2:3])
 
-    def _is_in(self, node: ast.AST, *kinds: type) -> bool:
-        parent = self._is_old(node) and self._code.site(node).parent
+    def _has_parent(self, node: ast.AST, *kinds: type) -> bool:
+        parent = self._is_original(node) and self._code.site(node).parent
         return not parent or isinstance(parent.node, kinds)
 
 
@@ -173,7 +179,7 @@ def _augmented(old: ast.AST, target: Any, name: str, value: ast.expr) -> ast.stm
 
 @lru_cache(1024)
 def _reports_progress(statement: ast.If) -> bool:
-    """Whether this is `if step % 100 == 0:` round code that computes or shows a cost."""
+    """Whether this is `if step % 100 == 0:` around code that computes or prints a cost."""
     periodic = any(
         isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod)
         for node in ast.walk(statement.test)

@@ -28,14 +28,16 @@ Compile = Callable[[Source], list[CodeType]]
 
 class Program(Protocol):
     def execute(self, compile: Compile, failures: list[BaseException]) -> None:
-        """Runs it. Failures that it carries on after are added to the list."""
+        """Runs the program. Errors that do not end it are appended to `failures`."""
 
 
 @dataclass(frozen=True)
 class Run:
+    """The outcome of one run. Most fields are documented in `OperationRecorder`."""
+
     tape: Tape
     loops: list[Loop]
-    """Those that trained, in the order in which they ended."""
+    """The training loops, in the order in which they ended."""
     lengths: dict[Key, int]
     replaced: list[Node]
     stores: dict[Node, list[int]]
@@ -60,7 +62,7 @@ class Runner:
         probe: Callable[[dict[str, Any]], None] | None = None,
         seconds: float = np.inf,
     ) -> Run:
-        """`probe` is called by replacements that ask for it, once the plan's values are set."""
+        """Runs the program once. Replacements may call `probe` after the plan's values are set."""
         recorder = Recorder(plan, min(self.deadline, time.monotonic() + seconds))
         if probe:
             recorder.probe = lambda names: _probe(recorder, probe, names)
@@ -106,7 +108,7 @@ def _probe(recorder: Recorder, probe: Callable[[dict[str, Any]], None], names: A
 
 @contextmanager
 def installed(recorder: Recorder) -> Iterator[None]:
-    """It stays afterwards, paused, for rewritten functions that outlive the run."""
+    """Installs the recorder. It remains, paused, for rewritten functions that outlive the run."""
     setattr(builtins, RECORDER, recorder)
     try:
         yield
@@ -141,7 +143,7 @@ def _in_float64() -> Iterator[None]:
 
 @contextmanager
 def _interrupted_after(seconds: float) -> Iterator[None]:
-    """For loops that the recorder does not watch. It counts CPU time, as few other timers do."""
+    """Ends loops that the recorder does not watch, using the CPU timer, which is seldom in use."""
     is_main = threading.current_thread() is threading.main_thread()
     if not (is_main and hasattr(signal, "setitimer")):
         yield
@@ -151,7 +153,7 @@ def _interrupted_after(seconds: float) -> Iterator[None]:
         raise Stop(OUT_OF_TIME)
 
     handler = signal.signal(signal.SIGVTALRM, stop)
-    signal.setitimer(signal.ITIMER_VIRTUAL, max(seconds, 0.01), 0.1)  # again, if it is caught
+    signal.setitimer(signal.ITIMER_VIRTUAL, max(seconds, 0.01), 0.1)  # repeats, in case of a catch
     try:
         yield
     finally:
@@ -161,7 +163,12 @@ def _interrupted_after(seconds: float) -> Iterator[None]:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    nowhere = io.TextIOWrapper(io.BytesIO(), "utf-8", "replace")
-    unheard = warnings.catch_warnings(action="ignore")
-    with redirect_stdout(nowhere), redirect_stderr(nowhere), unheard, np.errstate(all="ignore"):
+    discarded = io.TextIOWrapper(io.BytesIO(), "utf-8", "replace")
+    no_warnings = warnings.catch_warnings(action="ignore")
+    with (
+        redirect_stdout(discarded),
+        redirect_stderr(discarded),
+        no_warnings,
+        np.errstate(all="ignore"),
+    ):
         yield

@@ -15,9 +15,9 @@ class Source:
     text: str
     cell: int | None = None
     generated: bool = False
-    """Written by the check to call the user's functions, so never blamed or edited."""
+    """Whether the checker wrote it to call the user's functions. It is never blamed or edited."""
     is_live: bool = False
-    """Its globals are the caller's own, and are not made afresh for each run."""
+    """Whether it runs with the caller's own globals, which are not recreated for each run."""
 
     @property
     def name(self) -> str:
@@ -26,7 +26,7 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Site:
-    """A place in the source."""
+    """An expression or statement, with its position in the syntax tree."""
 
     node: ast.AST
     parent: "Site | None"
@@ -44,7 +44,7 @@ class Site:
 
     @property
     def scope(self) -> "Site":
-        """The function that this is in, or else the module."""
+        """The enclosing function, or else the module."""
         scopes = (*FUNCTIONS, ast.Module)
         return next(s for s in self.outwards() if s is not self and isinstance(s.node, scopes))
 
@@ -63,8 +63,8 @@ class Site:
     @property
     def targets(self) -> list[ast.expr]:
         """What this statement assigns to, if anything."""
-        found = vars(self.node)
-        return list(found.get("targets", [found["target"]] if "target" in found else []))
+        fields = vars(self.node)
+        return list(fields.get("targets", [fields["target"]] if "target" in fields else []))
 
     @property
     def writes_an_item(self) -> bool:
@@ -90,6 +90,7 @@ class Site:
 
     @property
     def is_alias(self) -> bool:
+        """Whether this statement only gives a variable another name, as in `a = b`."""
         return isinstance(self.node, ast.Assign) and isinstance(self.node.value, ast.Name)
 
     @property
@@ -102,10 +103,14 @@ class Site:
                 pairs = zip(names, values, strict=False)
                 return ast.unparse(next((n for n, v in pairs if self._is_within(v)), names[0]))
             case ast.Assign(value=ast.Dict(keys, values)) | ast.Return(ast.Dict(keys, values)) if (
-                found := [k for k, v in zip(keys, values, strict=True) if self._is_within(v)]
-            ) and isinstance(found[0], ast.Constant):
+                matching := [k for k, v in zip(keys, values, strict=True) if self._is_within(v)]
+            ) and isinstance(matching[0], ast.Constant):
                 name = getattr(self.statement.node, "targets", [None])[0]
-                return f"{ast.unparse(name)}[{found[0].value!r}]" if name else str(found[0].value)
+                return (
+                    f"{ast.unparse(name)}[{matching[0].value!r}]"
+                    if name
+                    else str(matching[0].value)
+                )
             case ast.Assign(targets=[name, *_]) | ast.AugAssign(name) | ast.AnnAssign(name):
                 return ast.unparse(name)
             case ast.Return() if isinstance(function := self.scope.node, FUNCTIONS):
@@ -118,7 +123,7 @@ class Site:
 
     @property
     def label(self) -> str:
-        """The target, or else the whole statement, which may print a name."""
+        """The target, or else the whole statement, since a `print` call may name the value."""
         is_call = isinstance(self.statement.node, ast.Expr) and not self.target.isidentifier()
         return (
             ast.unparse(self.statement.node)
@@ -135,7 +140,7 @@ class Site:
 
 
 class Code:
-    """The sources that a program has loaded. `edited` holds texts to use in their place."""
+    """The sources that a program has loaded. `edited` maps names to replacement texts."""
 
     def __init__(self, edited: Mapping[str, str] = {}):
         self.edited = edited
@@ -161,5 +166,5 @@ class Code:
 
 
 def number(node: ast.AST) -> int:
-    """The node's index in `Code.sites`, or -1 for one that an edit has made."""
+    """The node's index in `Code.sites`, or -1 for a node that an edit created."""
     return int(getattr(node, "site", -1))
