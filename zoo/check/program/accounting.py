@@ -15,9 +15,10 @@ from zoo.check.judge.training import single_updates
 from zoo.check.program.names import place_of, place_of_parameter
 from zoo.check.program.report import failure
 from zoo.check.program.results import ProgramCheck
+from zoo.check.survey.branches import unjudged_branches
 from zoo.check.survey.derivatives import custom_rules, rule_derivatives
 from zoo.check.survey.unreached import unreached_training
-from zoo.check.survey.updates import Compared, Updates
+from zoo.check.survey.updates import Compared
 from zoo.check.survey.watcher import Watcher
 from zoo.check.tape.graph import Key
 from zoo.check.tape.plans import Plan
@@ -75,7 +76,7 @@ def _survey(found: Examination, seconds: float) -> Iterator[Unchecked]:
     asserts = [site.node for site in code.sites if isinstance(site.node, ast.Assert)]
     skipped = {number(node): [ast.copy_location(ast.Pass(), node)] for node in asserts}
     run = found.runner.execute(watcher, skipped)
-    yield from _updates(found, watcher.updates, compared)
+    yield from _updates(found, watcher, compared)
     yield from _derivatives(watcher, [x for x in custom_rules() if x not in older_rules], code)
     yield from _failures(run, found.first_run, compared, code)
     if run.stopped:
@@ -103,8 +104,9 @@ def _compared(found: Examination) -> Compared:
     return Compared(updates, frozenset(within_steps), frozenset(executed), frozenset(loops))
 
 
-def _updates(found: Examination, updates: Updates, compared: Compared) -> Iterator[Unchecked]:
-    code, trained = found.runner.code, updates.unchecked()
+def _updates(found: Examination, watcher: Watcher, compared: Compared) -> Iterator[Unchecked]:
+    code, updates = found.runner.code, watcher.updates
+    trained = updates.unchecked()
     reasons = {site: reason for training, reason in found.undecided for site in training.sites}
     parameters = trained.keys() & reasons.keys()
     # A loop that could not be judged may share its updates, and its epochs, with one that could.
@@ -115,9 +117,11 @@ def _updates(found: Examination, updates: Updates, compared: Compared) -> Iterat
         for own in (code.sites[each] for each in sorted(shown_at)):
             name = None if shown_at == {site} else getattr(own.scope.node, "name", None)
             yield Unchecked(**place_of(own, name), reason=reasons.get(site, _NOT_FOLLOWED))
-    for site in sorted(updates.branches):
+    branches = {code.sites[site].statement for site in updates.branches}
+    branches |= set(unjudged_branches(code, compared, watcher.has_run))
+    for branch in sorted(branches, key=lambda branch: number(branch.node)):
         reason = "It goes into an update, but only on steps other than the one that was judged."
-        yield Unchecked(**place_of(code.sites[site]), reason=reason)
+        yield Unchecked(**place_of(branch), reason=reason)
     accounted = compared.sites | compared.within_steps | trained.keys()
     for site in sorted(single_updates(found.first_run, code) - accounted):
         reason = "It is updated once, outside any training loop."
