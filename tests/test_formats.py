@@ -111,3 +111,14 @@ def test_a_sweep_of_a_task_in_format_2():
     ]
     np.testing.assert_allclose(stored.params(0)["layers"], [[[1, 1]]])
     np.testing.assert_allclose(stored.history(0)["cost"], [6, *[2] * 7])
+
+
+def test_models_of_format_3():
+    """The table has local times, durations, a flag, a large category and input-based intervals."""
+    folder = STORED.with_name("3")
+    expected = json.loads((folder / "expected.json").read_text())
+    model, rows = zoo.load(folder / "table"), folder / "table.csv"
+    np.testing.assert_allclose(model.predict(rows), expected["table"], 1e-4)
+    np.testing.assert_allclose(model.interval(rows), expected["intervals"], 1e-4)
+    probabilities = zoo.load(folder / "deep").probabilities(folder / "deep.tif")
+    np.testing.assert_allclose(probabilities, expected["deep"], 1e-4)
