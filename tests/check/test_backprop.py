@@ -83,7 +83,7 @@ MISTAKES = [
     ({RELU: "dZ[Z <= 0] = 0.01"}, 2, "activation-derivative", "only where Z2 is negative"),
     ({TOP: "AL - Y"}, 3, "loss-derivative", "an extra factor of sigmoid′"),
     ({TOP: "-Y / AL"}, 3, "loss-derivative", "only where Y is 0"),
-    ({TOP: "AL - (AL * Y).sum()"}, 3, "loss-derivative", "draws on the others"),
+    ({TOP: "AL - (AL * Y).sum()"}, 3, "loss-derivative", "depends on other examples"),
     ({DA: "(W - 0.05 * dW).T @ dZ"}, 2, "operand", "learning rate of 0.05"),
     ({DA: "np.abs(W).T @ dZ"}, 2, "operand", "a matrix that is not W3ᵀ"),
     ({DW: "dA @ A_prev.T / m"}, 3, "operand", "uses dA3 in place of dZ3"),
@@ -98,9 +98,9 @@ MISTAKES = [
     (each("g.T"), 3, "shape", "transposed"),
     ({RELU: "dZ *= np.maximum(Z, 0) / np.maximum(Z, 0)"}, 2, "non-finite", "NaN"),
     ({"range(L, 0, -1)": "range(L, 1, -1)"}, 1, "missing", "dW1 is missing"),
-    ({'"dW" +': '"dw" +'}, 3, "missing", "capitals matter"),
+    ({'"dW" +': '"dw" +'}, 3, "missing", "case-sensitive"),
     ({'"dW" + str(l)': '"dW" + str(l - 1)'}, 3, "missing", "Number the layers from 1"),
-    ({DB: "np.zeros_like(b)"}, 3, "missing", "that part is 0"),
+    ({DB: "np.zeros_like(b)"}, 3, "missing", "that term is 0"),
     # No name reproduces these, so none may be given.
     ({DW: f"np.clip({DW}, -0.02, 0.02)"}, 3, "unknown", "clipped at ±0.02"),
     ({DW: f"{DW} * W"}, 3, "unknown", "It should be dW"),
@@ -190,7 +190,7 @@ def test_only_the_diagonal_of_softmax():
 
 
 @pytest.mark.parametrize(
-    ("edits", "says"), [({}, "is right for that network"), ({TANH: "dA"}, "can be judged once")]
+    ("edits", "says"), [({}, "is right for that network"), ({TANH: "dA"}, "can be checked once")]
 )
 def test_a_forgotten_option_is_suggested(check, edits, says):
     (finding,) = check(edits, "tanh", activation="relu").findings

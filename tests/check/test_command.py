@@ -112,7 +112,7 @@ def test_code_that_fails_is_bad_input(check, source, says):
         ("mine.py:gradients --sizes 2,0", "1 or more"),
         ("mine.py:gradients --sizes 2,1 --l2 nan", "finite"),
         ("mine.py:gradients --sizes 2,1 --output softmax", "Use a sigmoid"),
-        ("--sizes 2,1", "Name that too"),
+        ("--sizes 2,1", "Name the function too"),
         ("mine.py:gradients --starter", "only prints a file"),
     ],
 )

@@ -267,7 +267,7 @@ def test_assert_gradient_passes_only_what_is_correct():
     ("arguments", "says"),
     [
         ((np.sin, np.cos, x5), "Sum it to one number"),
-        ((sines, np.cos, {}), "holds no numbers"),
+        ((sines, np.cos, {}), "contains no numbers"),
         ((sines, np.cos, {"name": "text"}), "name is a str"),
         ((sines, np.cos, x5 + 1j), "real numbers"),
         ((sines, x5, x5), "must be a function"),

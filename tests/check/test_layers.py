@@ -185,7 +185,7 @@ def test_a_float32_network(seed, factor, verdict):
 @pytest.mark.parametrize(
     ("arguments", "says"),
     [
-        ((affine, 3, x), "Give a forward function"),
+        ((affine, 3, x), "Pass a forward function"),
         ((np.sin, affine_backward, x), r"\(output, cache\)"),
         ((lambda n: (n, n), lambda up, cache: up, np.arange(3)), "None of the inputs holds floats"),
         ((affine, affine_backward, x, x, b), r"(?s)test_layers.py.*ValueError"),

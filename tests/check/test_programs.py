@@ -76,7 +76,7 @@ QUICK = ("rnn", "attention", "fused_update")
     ("name", "right", "wrong", "kind"),
     [pytest.param(*case, marks=[] if case[0] in QUICK else pytest.mark.slow) for case in PLANTED],
 )
-def test_a_mistake_is_placed_and_mended(check, name, right, wrong, kind):
+def test_a_mistake_is_located_and_fixed(check, name, right, wrong, kind):
     result = check(text := edited(name, right, wrong))
     (finding,) = result.findings
     assert (result.verdict, finding.line, finding.kind) == ("wrong", line_of(name, right), kind)
@@ -138,7 +138,7 @@ def test_a_cost_is_known_by_the_name_that_its_caller_gives_it(check, monkeypatch
     assert check(text).verdict == "wrong"
 
 
-def test_a_mistake_that_no_edit_mends_has_a_line_and_no_fix(check, monkeypatch):
+def test_a_mistake_that_no_edit_fixes_has_a_line_and_no_fix(check, monkeypatch):
     monkeypatch.setattr("zoo.check.repair.diagnosis._SECONDS_OF_SEARCH", 0.2)
     (finding,) = check(
         edited("course", "dZ1 @ X.T / m", "np.cos(np.cumsum(dZ1, 1)) @ X.T")

@@ -1,4 +1,4 @@
-"""Running the user's code: loading it, quietening it, and showing its failures at their line."""
+"""Loads and calls the user's code, hides its repeated output, and reports where it fails."""
 
 import io
 import os
@@ -16,7 +16,7 @@ import numpy as np
 from zoo.check.numeric.measures import Tensor
 from zoo.errors import InputError, unknown
 
-_NOT_THEIRS = (
+_LIBRARY_PATHS = (
     f"{Path(__file__).parents[1]}{os.sep}",
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     "<frozen",
@@ -33,7 +33,7 @@ def is_users(file: str) -> bool:
     folders = tuple(
         folder + os.sep for each in libraries for folder in getattr(each, "__path__", ())
     )
-    return not file.startswith(_NOT_THEIRS + folders) and "site-packages" not in file
+    return not file.startswith(_LIBRARY_PATHS + folders) and "site-packages" not in file
 
 
 def load_function(target: str) -> Callable[..., Any]:
@@ -43,16 +43,16 @@ def load_function(target: str) -> Callable[..., Any]:
         raise InputError(f"{target!r} does not name a function. Write it as FILE.py:FUNCTION.")
     path = Path(file).expanduser()
     if not path.is_file():
-        raise InputError(f"There is no file {file!r}. Check its path, from {Path.cwd()}.")
+        raise InputError(f"There is no file {file!r}. The working directory is {Path.cwd()}.")
     if path.suffix == ".ipynb":
-        raise InputError(f"{file} is a notebook. Check it as it stands: zoo check {file}")
+        raise InputError(f"{file} is a notebook. Check the whole file: zoo check {file}")
 
     module = ModuleType(f"checked_{path.stem}")
     module.__file__ = str(path.resolve())
     sys.modules[module.__name__] = module
     sys.path.insert(0, str(path.resolve().parent))  # as `python FILE.py` does, for its imports
     source = path.read_bytes()
-    with _shown_at_their_line(f"Running {file}"):
+    with _reporting_failures(f"Running {file}"):
         # Not `import`, whose cache misses an edit made within the same second.
         exec(compile(source, module.__file__, "exec"), vars(module))
 
@@ -75,7 +75,7 @@ def guarded(function: Callable[..., Any], role: str) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         nonlocal first
         stream, first = sys.stdout if first else io.TextIOWrapper(io.BytesIO(), "utf-8"), False
-        with _shown_at_their_line(role), redirect_stdout(stream):
+        with _reporting_failures(role), redirect_stdout(stream):
             return function(*args)
 
     return call
@@ -91,18 +91,18 @@ def as_tensor(value: Any, name: str) -> Tensor:
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{name} is a {type(value).__name__} that does not hold an array of real numbers. "
-            "Make it one."
+            "Convert it to a numeric array."
         ) from error
 
 
 @contextmanager
-def _shown_at_their_line(role: str) -> Iterator[None]:
+def _reporting_failures(role: str) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        theirs = [frame for frame in frames if is_users(frame.filename)]
-        lines = traceback.format_list(theirs) + traceback.format_exception_only(error)
+        user_frames = [frame for frame in frames if is_users(frame.filename)]
+        lines = traceback.format_list(user_frames) + traceback.format_exception_only(error)
         raise CodeFailedError(f"{role} failed:\n{''.join(lines).rstrip()}") from error

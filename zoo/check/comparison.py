@@ -20,9 +20,9 @@ from zoo.display import Displayed, Row
 from zoo.errors import unknown
 
 TOLERANCES = {"float64": 1e-10, "float32": 1e-4}
-"""For the relative error of a tensor. Finite differences are allowed their own error on top."""
-MOST_ENTRIES = 100
-"""Of a larger tensor, finite differences take a sample."""
+"""The largest relative error of a tensor. Finite differences may add their own estimated error."""
+MAX_ENTRIES = 100
+"""Finite differences check a random sample of this many entries in a larger tensor."""
 _STEP = 1e-5
 
 
@@ -37,6 +37,24 @@ class TensorComparison:
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Displayed):
+    """The result of `compare`. Print it for a table of the errors and times.
+
+    Attributes:
+        verdict: `"correct"` if every tensor agrees with both references, and `"wrong"` otherwise.
+        model: The name of the model.
+        device: The platform on which the gradients were computed, such as `"cpu"`.
+        dtype: The floating-point type in which they were computed.
+        tolerance: The largest relative error that was accepted.
+        tensors: Each gradient's relative errors, `against_autodiff` and `against_differences`.
+        seconds: The time for one gradient by each method, excluding compilation.
+
+    Examples:
+        >>> params = {"W1": np.array([[0.3, -0.2]]), "b1": np.array([[0.1]])}
+        >>> result = zoo.check.compare(nn.logistic(2), params, np.eye(2), np.array([[0.0, 1.0]]))
+        >>> [(each.name, each.agrees) for each in result.tensors]
+        [('dW1', True), ('db1', True)]
+    """
+
     verdict: Verdict
     model: str
     device: str
@@ -44,7 +62,6 @@ class Comparison(Displayed):
     tolerance: float
     tensors: tuple[TensorComparison, ...]
     seconds: dict[str, float]
-    """For one gradient by each method, once compiled."""
 
     def _rows(self) -> list[Row]:
         milliseconds = {f"{method}_ms": 1e3 * taken for method, taken in self.seconds.items()}
@@ -77,10 +94,27 @@ def compare(
     device: Any = None,
     name: str | None = None,
 ) -> Comparison:
-    """The hand-derived gradient against `jax.grad` and finite differences, tensor by tensor.
+    """Compares a network's manual gradients with `jax.grad` and with finite differences.
 
-    The first two run in `dtype` on `device` (the CPU by default). Finite differences need every
-    digit, so they always run in float64 on the CPU.
+    Args:
+        net: The architecture.
+        params: The parameters at which to compare the gradients.
+        X: The inputs, one example per column.
+        Y: The targets, one example per column.
+        l2: The strength of the L2 penalty.
+        weights: Optional weights on the loss, as in `nn.cost`.
+        dtype: `"float64"` or `"float32"`, for the manual gradients and `jax.grad`. Finite
+            differences always run in float64 on the CPU.
+        device: The JAX device for the manual gradients and `jax.grad`. By default, the CPU.
+        name: The model's name in the report. By default, that of `net`.
+
+    Returns:
+        The relative errors of each gradient, the time of each method, and the verdict.
+
+    Examples:
+        >>> params = {"W1": np.array([[0.3, -0.2]]), "b1": np.array([[0.1]])}
+        >>> zoo.check.compare(nn.logistic(2), params, np.eye(2), np.array([[0.0, 1.0]])).verdict
+        'correct'
     """
     if dtype not in TOLERANCES:
         raise unknown("dtype", dtype, TOLERANCES)
@@ -129,7 +163,7 @@ def _within(gradient: Tensor, differences: Slope, tolerance: float) -> bool:
 def _sampled_entries(net: nn.Architecture) -> dict[str, Int[np.ndarray, " k"]]:
     random = np.random.default_rng(0)
     sizes = {key: math.prod(parameter.shape) for key, parameter in net.parameters.items()}
-    return {key: random.choice(n, min(n, MOST_ENTRIES), replace=False) for key, n in sizes.items()}
+    return {key: random.choice(n, min(n, MAX_ENTRIES), replace=False) for key, n in sizes.items()}
 
 
 def _perturbed_costs(

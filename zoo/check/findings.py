@@ -1,4 +1,4 @@
-"""A finding: the kind of mistake, where in the source it is, and the change that mends it."""
+"""A finding: the kind of mistake, where in the source it is, and the change that fixes it."""
 
 import difflib
 import math
@@ -25,21 +25,21 @@ Kind = Literal[
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """The fields from `file` on are None where there is no source to read."""
+    """One mistake. The fields from `file` on are None if the source is not available."""
 
     kind: Kind
     message: str
     file: str | None = None
     cell: int | None = None
-    """In a notebook. All cells count, from 1, and `line` is within the cell."""
+    """The notebook cell, counting all cells from 1. `line` is then relative to the cell."""
     line: int | None = None
-    """Where the mistake enters."""
+    """The line where the mistake is introduced."""
     fix: str | None = None
     """The corrected source. It is given only if the check passes with every fix applied."""
     fix_lines: tuple[int, int] | None = None
     """The first and last of the lines that `fix` replaces. For most fixes both are `line`."""
     source: str | None = None
-    """Those lines as they stand, or else the line of the mistake."""
+    """The original text of those lines, or of `line` if there is no fix."""
 
     @property
     def place(self) -> str:

@@ -37,6 +37,15 @@ _EXAMPLES = 11
 
 @dataclass(frozen=True, repr=False)
 class ModelsCheck(Displayed):
+    """The result of `check_models`. Print it for a table of the errors and times.
+
+    Attributes:
+        verdict: `"correct"` if every comparison is, and `"wrong"` otherwise.
+        comparisons: One `Comparison` per model and floating-point type.
+
+    See `check_models` for an example.
+    """
+
     verdict: Verdict
     comparisons: tuple[Comparison, ...]
 
@@ -47,7 +56,7 @@ class ModelsCheck(Displayed):
         tolerances = dict.fromkeys(f"{c.tolerance:g} in {c.dtype}" for c in self.comparisons)
         wrong = dict.fromkeys(c.model for c in self.comparisons if c.verdict != "correct")
         return [
-            "Each figure is the relative error of the hand-derived gradient.\n"
+            "Each number is the relative error of the hand-derived gradient.\n"
             f"The tolerance is {' and '.join(tolerances)}; "
             "finite differences are also allowed their own estimated error.",
             f"Verdict: {self.verdict}" + (f" ({'; '.join(wrong)})." if wrong else "."),
@@ -55,10 +64,21 @@ class ModelsCheck(Displayed):
 
 
 def check_models(float32_on: Any = None) -> ModelsCheck:
-    """Checks the hand-derived gradients of every model, in float64 on the CPU.
+    """Checks the manual gradients of every model in the zoo, in float64 on the CPU.
 
-    They are also checked in float32 on the device `float32_on`, by default JAX's accelerator
-    if it finds one.
+    Args:
+        float32_on: A JAX device on which to check them in float32 as well. By default, the
+            accelerator if there is one.
+
+    Returns:
+        Each model's errors against `jax.grad` and finite differences, and the overall verdict.
+
+    Examples:
+        Every model is compiled, so this takes several seconds:
+
+        ```python
+        assert zoo.check_models().verdict == "correct"
+        ```
     """
     if float32_on is None and jax.default_backend() != "cpu":
         float32_on = jax.local_devices()[0]

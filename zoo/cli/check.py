@@ -1,14 +1,14 @@
-"""Check gradients: those of your own code as it stands, or every model's in the zoo.
+"""Check the manual gradients in your own code, or in every model of the zoo.
 
 examples:
-  zoo check week3.ipynb           the first wrong line, and a fix that is proven
-  zoo check train.py -- --lr 0.1  what follows -- goes to the script
-  zoo check submissions/          one table and a CSV, grouped by mistake
-  zoo check                       manual against jax.grad against finite differences
-  zoo check --starter > mine.py   a commented file to start from
+  zoo check week3.ipynb           find the first wrong line and a verified fix
+  zoo check train.py -- --lr 0.1  pass the arguments after -- to the script
+  zoo check submissions/          check a folder, and write a CSV grouped by mistake
+  zoo check                       compare the zoo's models with jax.grad and finite differences
+  zoo check --starter > mine.py   write a commented example to start from
   zoo check mine.py:gradients --sizes 6,5,4,3 --activation relu,tanh --l2 0.1
 
-Your code is run, and what it writes is discarded. This is no sandbox: check only what you trust.
+Your code is run, and what it writes is discarded. This is not a sandbox: check only trusted code.
 Exit status: 0 correct, 1 wrong, 2 bad input or code that fails, 3 inconclusive.
 """
 
@@ -29,26 +29,38 @@ _CSV = "zoo-check.csv"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("target", nargs="?", metavar="FILE | FOLDER | FILE.py:FUNCTION", help="what to check")
-    add("--timeout", type=float, metavar="SECONDS", help="for each file (default: 60)")
-    add("--out", type=Path, metavar="FILE.csv", help=f"for a folder's table (default: {_CSV})")
-    add("--overwrite", action="store_true", help="replace that table if it exists")
-    add("--seed", type=int, default=0, help="try other points (default: 0)")
-    add("--starter", action="store_true", help="print a commented file to start from")
+    add("target", nargs="?", metavar="FILE | FOLDER | FILE.py:FUNCTION", help="the code to check")
+    add("--timeout", type=float, metavar="SECONDS", help="time limit per file (default: 60)")
+    add("--out", type=Path, metavar="FILE.csv", help=f"output file for a folder (default: {_CSV})")
+    add("--overwrite", action="store_true", help="replace the output file if it exists")
+    add("--seed", type=int, default=0, help="random seed for the test points (default: 0)")
+    add("--starter", action="store_true", help="print a commented example to start from")
     add = parser.add_argument_group("the network of a FUNCTION(params, X, Y)").add_argument
-    add("--sizes", type=_sizes, help="the widths from the inputs to the outputs: 5,4,3,1")
-    add("--activation", type=_names, help="one, or one for each hidden layer (default: relu)")
-    add("--output", help="sigmoid (default for one output), softmax (for more), relu or linear")
+    add("--sizes", type=_sizes, help="layer widths from inputs to outputs, such as 5,4,3,1")
+    add(
+        "--activation",
+        type=_names,
+        help="hidden activation, or one per hidden layer (default: relu)",
+    )
+    add(
+        "--output",
+        help="output activation: sigmoid (default for one output), softmax (default for more), "
+        "relu or linear",
+    )
     add(
         "--loss", help="cross-entropy (default for sigmoid and softmax), squared, absolute or huber"
     )
-    add("--l2", type=float, help="the cost includes l2/2 times the sum of the squared weights")
+    add(
+        "--l2",
+        type=float,
+        help="L2 penalty: the cost includes l2/2 times the sum of squared weights",
+    )
     _keep_script_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     network = {name: getattr(args, name) for name in _NETWORK if getattr(args, name) is not None}
-    _refuse_misfits(args, network)
+    _validate(args, network)
     if args.starter:
         starter = (files("zoo") / "check" / "starter.py").read_text("utf-8")
         print_json({"starter": starter}) if args.json else say(starter.rstrip())
@@ -70,14 +82,14 @@ def run(args: argparse.Namespace) -> int:
     return _STATUS[result.verdict]
 
 
-def _refuse_misfits(args: argparse.Namespace, network: dict[str, Any]) -> None:
+def _validate(args: argparse.Namespace, network: dict[str, Any]) -> None:
     is_function = bool(args.target) and _names_a_function(args.target)
     if args.starter and (args.target or network):
         raise InputError("--starter only prints a file. Run `zoo check --starter > mine.py`.")
     if network and not is_function:
         raise InputError(
             f"--{next(iter(network))} describes the network of your own function. "
-            "Name that too: zoo check FILE.py:FUNCTION --sizes 5,4,3,1"
+            "Name the function too: zoo check FILE.py:FUNCTION --sizes 5,4,3,1"
         )
     if is_function and not args.sizes:
         raise InputError("Give the network's widths, from inputs to outputs: --sizes 5,4,3,1")

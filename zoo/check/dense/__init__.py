@@ -6,7 +6,7 @@ In reading order:
 - `conventions` and `forward_mismatch` detect code that computes a different network;
 - `rules` lists the common ways to write each equation, and `layers` finds which of them the code
   follows, from the top layer down;
-- `factors` finds the fewest stray factors, and `forms` classifies an error that no rule gives;
+- `factors` finds the fewest extra factors, and `forms` classifies an error that no rule gives;
 - `blame` turns all that into `mistakes`, and `report` groups those into findings;
 - `lines` gets each finding's line and fix from the general method;
 - `files` runs the check in a worker, for a function that is named on the command line.

@@ -8,15 +8,15 @@ import numpy as np
 
 from zoo.check.dense import forms, forward_mismatch
 from zoo.check.dense.factors import Factor, Hypothesis, simplest_hypothesis
-from zoo.check.dense.layers import Fit, Layer, PerBatch, explain
-from zoo.check.dense.mistakes import Mistake
+from zoo.check.dense.layers import ExplainedLayer, PerBatch, RuleFit, explain
+from zoo.check.dense.mistakes import EquationMistake
 from zoo.check.dense.observations import Observations
 from zoo.check.dense.rules import SUMS_EVERYTHING, TRANSPOSED, Rule, rules
 from zoo.check.findings import Kind, number
 from zoo.check.numeric.measures import relative_error
 
 
-def find_mistakes(observed: Observations) -> list[Mistake]:
+def find_mistakes(observed: Observations) -> list[EquationMistake]:
     if not observed.agrees and (mistake := forward_mismatch.not_the_gradients(observed)):
         return [mistake]
     layers = explain(observed)
@@ -36,36 +36,38 @@ def find_mistakes(observed: Observations) -> list[Mistake]:
 
 
 class _Blame:
-    def __init__(self, observed: Observations, layer: Layer, hypothesis: Hypothesis):
+    def __init__(self, observed: Observations, layer: ExplainedLayer, hypothesis: Hypothesis):
         self.observed, self.layer, self.l = observed, layer, layer.l
         self._inherited = hypothesis.in_dZ[layer.l] / layer.carried
         """The factor that a gradient has from its dZ alone."""
 
-    def of_dZ(self, has_dZ_above: bool) -> Iterator[Mistake]:
+    def of_dZ(self, has_dZ_above: bool) -> Iterator[EquationMistake]:
         observed, layer = self.observed, self.layer
         yield from (self._listed(name, rule) for name, rule in layer.rules.items() if rule.kind)
         can_be_judged = layer.has_dZ or any(map(observed.is_well_formed, layer.fits))
         if has_dZ_above and can_be_judged and not layer.rules:  # or else it may all be inherited
             yield self._unlisted(forms.of_dZ(observed, layer))
 
-    def of_gradients(self) -> Iterator[Mistake]:
+    def of_gradients(self) -> Iterator[EquationMistake]:
         observed, l = self.observed, self.l
         for equation in ("dW", "db") if observed.has_biases else ("dW",):
             name, wanted = f"{equation}{l}", observed.net.shapes[f"{equation[1]}{l}"]
             if not observed.has(name):
                 text = f"{name} is missing. Return it under that key, with shape {wanted}."
                 if alike := [key for key in observed.other_keys if key.lower() == name.lower()]:
-                    text += f" There is a {alike[0]}, but capitals matter."
+                    text += f" There is a {alike[0]}, but names are case-sensitive."
                 yield self._mistake(equation, "missing", text, "missing")
             elif not observed.usable(name):
-                text = f"{name} holds NaN or infinity, though the cost is smooth here."
+                text = f"{name} contains NaN or infinity, although the cost is smooth here."
                 yield self._mistake(equation, "non-finite", f"{text} {self._right(equation)}", "∞")
             else:
                 yield from self._of_gradient(equation, name, wanted)
 
-    def _of_gradient(self, equation: str, name: str, wanted: tuple[int, ...]) -> Iterator[Mistake]:
+    def _of_gradient(
+        self, equation: str, name: str, wanted: tuple[int, ...]
+    ) -> Iterator[EquationMistake]:
         fit, shape = self.layer.fits[name], self.observed.shape(name)
-        if shape != wanted and (fit is None or fit.rule.says in ("", TRANSPOSED)):
+        if shape != wanted and (fit is None or fit.rule.description in ("", TRANSPOSED)):
             text = f"{name} has shape {shape}, and should have {wanted}, like {name[1:]}."
             tags = [f"{equation}: shape", "unexplained shape" if fit is None else name]
             if shape == wanted[::-1]:
@@ -85,60 +87,60 @@ class _Blame:
                 factor = self._inherited[-1]
                 yield self._unlisted(forms.of_gradient(self.observed, equation, self.layer, factor))
         elif np.all((np.abs(fit.factor) <= fit.slack) & (fit.slack < np.abs(self._inherited) / 10)):
-            text = f"{name} gets nothing from the data: that part is 0. {self._right(equation)}"
+            text = f"{name} does not depend on the data: that term is 0. {self._right(equation)}"
             if not any(other and other.is_significant for other in self.layer.fits.values()):
-                text += f" It is never filled in, or else dZ{self.l} is 0. {self._right('dZ')}"
+                text += f" Either it is never assigned, or dZ{self.l} is 0. {self._right('dZ')}"
             yield self._mistake(equation, "missing", text, "zeros")
         else:
             yield from self._of_penalty(equation, name, fit)
 
-    def _of_penalty(self, equation: str, name: str, fit: Fit) -> Iterator[Mistake]:
+    def _of_penalty(self, equation: str, name: str, fit: RuleFit) -> Iterator[EquationMistake]:
         P, l2 = name[1:], self.observed.l2 if equation == "dW" else 0
 
-        def is_(strength: PerBatch | float) -> bool:
+        def has_strength(strength: PerBatch | float) -> bool:
             allowed = fit.strength_slack + 1e-4 * np.abs(strength)
             return bool(np.all(np.abs(fit.strength - strength) <= allowed))
 
         # A factor on the whole gradient is on its penalty too, and has been blamed already.
         factors = (1.0, fit.factor / self._inherited, self.layer.carried * fit.factor)
-        if fit.penalty.formula == P and any(is_(l2 * by) for by in factors):
+        if fit.penalty.formula == P and any(has_strength(l2 * by) for by in factors):
             return
         strength = Factor(fit.strength, [v["m"] for v in self.observed.batches])
         does, tags = "has no penalty term", {f"{equation} + nothing"}
-        if not is_(0):
+        if not has_strength(0):
             does = f"adds {strength} · {fit.penalty.formula}"
             tags = strength.tags(f"{equation} + {fit.penalty.formula.replace(P, '')}")
         if l2:
-            should = f"The cost's l2/2 · Σ‖W‖² calls for {l2:g} · {P}."
+            should = f"The cost's l2/2 · Σ‖W‖² requires {l2:g} · {P}."
             should += " That is not divided by m." if strength.power == -1 else ""
         elif equation == "dW":
             should = "The cost has no penalty. If yours has one, pass it as --l2."
         else:
-            should = "Biases are not penalised."
+            should = "Biases are not penalized."
         yield self._mistake(equation, "penalty", f"{name} {does}. {should}", *tags)
 
-    def _listed(self, equation: str, rule: Rule) -> Mistake:
+    def _listed(self, equation: str, rule: Rule) -> EquationMistake:
         assert rule.kind
         v = self.layer.batches[0]
-        text = f"{equation}{self.l} {rule.says}.".replace("{rate}", number(v["rate"]))
+        text = f"{equation}{self.l} {rule.description}.".replace("{rate}", number(v["rate"]))
         text += f" The code computes {rule.formula}." if rule.formula else ""
         # Several rules may give the same numbers here, which another layer tells apart.
         value = rule.compute(v)
         tags = [
-            other.tag or other.says
+            other.tag or other.description
             for other in rules(equation, self.observed.net, self.l)
             if (same := other.value(v, value)) is not None and relative_error(same, value) < 1e-9
         ]
         return self._mistake(equation, rule.kind, f"{text} {self._right(equation)}", *tags)
 
-    def _unlisted(self, form: forms.Form) -> Mistake:
+    def _unlisted(self, form: forms.Form) -> EquationMistake:
         text = form.text.strip()
         if not self.observed.repeatable:
-            text += " The same call twice gave two answers: the code is random, or keeps state."
+            text += " Two identical calls gave different results: the code is random or stateful."
         # One mistake may show its form in one layer and not in the next, so `unknown` joins any.
         kinds = {*get_args(Kind)} - {"loss-derivative"} if form.kind == "unknown" else {form.kind}
         places = ["dZ" if form.equation == "dA" else form.equation]
-        # db is blind to the order of the examples, so this may have begun in a dW above.
+        # db does not depend on the order of the examples, so this may have begun in a dW above.
         places += [] if self.layer.has_dZ else ["dW", "dZ"]
         tags = [f"{place}? {kind}" for place in places for kind in kinds]
         text += f" {self._right(form.equation)}"
@@ -150,5 +152,5 @@ class _Blame:
             formula += f" + {self.observed.l2:g} · W{self.l}"
         return f"It should be {equation}{self.l} = {formula}."
 
-    def _mistake(self, equation: str, kind: Kind, text: str, *tags: str) -> Mistake:
-        return Mistake(self.l, (equation,), kind, text.replace("A0", "X"), frozenset(tags))
+    def _mistake(self, equation: str, kind: Kind, text: str, *tags: str) -> EquationMistake:
+        return EquationMistake(self.l, (equation,), kind, text.replace("A0", "X"), frozenset(tags))

@@ -1,4 +1,4 @@
-"""Code that is right under a convention that was not declared is not wrong."""
+"""Detects undeclared conventions, such as flat biases, so that they do not count as mistakes."""
 
 import ast
 import linecache
@@ -18,7 +18,7 @@ from zoo.check.program.functions import frames_of
 from zoo.errors import InputError
 
 Observe = Callable[[nn.Architecture, Biases], Observations]
-_RATES = ("lr", "rate", "learning_rate", "alpha", "eta", "step_size")
+_LEARNING_RATE_NAMES = ("lr", "rate", "learning_rate", "alpha", "eta", "step_size")
 _NOTES: dict[Biases, str] = {
     "flat": "The code takes flat biases, of shape (n,).",
     "none": "The code has no biases, and was checked without them.",
@@ -32,12 +32,12 @@ def as_written(
     """The observations for the network that the code computes, with notes of any difference."""
     observed = _with_its_biases(observe, net)
     notes = [_NOTES[observed.biases]] if observed.biases in _NOTES else []
-    found = None if knows_activation or observed.agrees else forward_pass(observed)
-    if found and found.has_biases:
-        names = found.net.activations
+    actual = None if knows_activation or observed.agrees else forward_pass(observed)
+    if actual and actual.has_biases:
+        names = actual.net.activations
         observed = observe(replace(net, activations=names), observed.biases)
         notes += [
-            f"The hidden layers are {listed(dict.fromkeys(names))}, and were checked as that."
+            f"The hidden layers are {listed(dict.fromkeys(names))}, and were checked as such."
         ]
     return observed, notes
 
@@ -77,7 +77,7 @@ def _with_its_biases(observe: Observe, net: nn.Architecture) -> Observations:
         raise
     shapes = [observed.shape(f"db{l}") for l in net.layers if observed.has(f"db{l}")]
     if not shapes:
-        if (found := forward_pass(observed)) and not found.has_biases:
+        if (actual := forward_pass(observed)) and not actual.has_biases:
             return observe(net, "ignored")
     elif not observed.agrees or any(len(shape) == 1 for shape in shapes):
         with suppress(InputError):
@@ -109,7 +109,8 @@ def _has_a_dividing_update(file: str) -> bool:
                 case ast.AugAssign(_, ast.Sub(), step) | ast.BinOp(_, ast.Sub(), step):
                     parts = list(ast.walk(step))
                     has_rate = any(
-                        isinstance(x, ast.Name) and x.id.lower() in _RATES for x in parts
+                        isinstance(x, ast.Name) and x.id.lower() in _LEARNING_RATE_NAMES
+                        for x in parts
                     )
                     if has_rate and any(isinstance(x, ast.Div) for x in parts):
                         return True

@@ -1,6 +1,6 @@
 """The true functions and derivatives, on stacks of float64 NumPy matrices.
 
-Derivatives come from autodiff, so the check does not lean on the zoo's own hand derivation.
+Derivatives come from autodiff, so the check does not rely on the zoo's own hand derivation.
 """
 
 from collections.abc import Callable
@@ -69,13 +69,13 @@ def forward(net: nn.Architecture, given: Values) -> Values:
 
 
 def gradients(net: nn.Architecture, v: Values, l2: float) -> dict[str, Stack]:
-    found, dZ = {}, head_dZ(net.output, net.loss, v[f"Z{net.L}"], v["Y"])
+    grads, dZ = {}, head_dZ(net.output, net.loss, v[f"Z{net.L}"], v["Y"])
     for l in reversed(net.layers):
-        found[f"dW{l}"] = dZ @ v[f"A{l - 1}"].mT / v["m"] + l2 * v[f"W{l}"]
-        found[f"db{l}"] = dZ.mean(axis=-1, keepdims=True)
+        grads[f"dW{l}"] = dZ @ v[f"A{l - 1}"].mT / v["m"] + l2 * v[f"W{l}"]
+        grads[f"db{l}"] = dZ.mean(axis=-1, keepdims=True)
         if l > 1:
             dZ = v[f"W{l}"].mT @ dZ * g_prime(net.activations[l - 2], v[f"Z{l - 1}"])
-    return found
+    return grads
 
 
 _head = cache(heads.head)

@@ -1,7 +1,7 @@
-"""Finds the fewest stray factors that account for the size of every gradient.
+"""Finds the fewest extra factors that account for the size of every gradient.
 
 If dW2 and db2 are both twice too large, the 2 may be in those two equations or in dZ2. Only the
-layers below can tell, so the likeliest few hypotheses are kept all the way down.
+layers below can tell, so a beam search keeps the most likely hypotheses down to the first layer.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,19 +9,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zoo.check.dense.layers import Layer, PerBatch
-from zoo.check.dense.mistakes import Mistake, grouped
+from zoo.check.dense.layers import ExplainedLayer, PerBatch
+from zoo.check.dense.mistakes import EquationMistake, grouped
 from zoo.check.dense.observations import Observations
 from zoo.check.findings import listed, number
 
-_HYPOTHESES_KEPT = 12
+_MAX_HYPOTHESES = 12
 
 
 @dataclass(frozen=True)
 class Hypothesis:
     in_dZ: dict[int, PerBatch]
-    """By layer: the user's dZ over what its rules alone would give."""
-    mistakes: tuple[Mistake, ...] = ()
+    """For each layer, the ratio of the user's dZ to the one that its rules give."""
+    mistakes: tuple[EquationMistake, ...] = ()
     penalty: float = 0
     """Breaks ties between hypotheses with as many findings."""
 
@@ -47,7 +47,7 @@ class Factor:
         return float(self.values[0] / float(self.ms[0]) ** (self.power or 0))
 
     def tags(self, place: str) -> set[str]:
-        """Two roundings, so that factors that are all but equal share one."""
+        """Rounds the factor two ways, so that nearly equal factors share a tag."""
         return {f"{place} × {self.constant * by:.2e} m^{self.power}" for by in (0.9997, 1.0003)}
 
     def __str__(self) -> str:
@@ -61,17 +61,17 @@ class Factor:
         return c if self.power == 0 else f"({c})/{m}" if "/" in c else f"{c}/{m}"
 
 
-def simplest_hypothesis(observed: Observations, layers: list[Layer]) -> Hypothesis:
+def simplest_hypothesis(observed: Observations, layers: list[ExplainedLayer]) -> Hypothesis:
     hypotheses = [Hypothesis({observed.net.L + 1: np.ones(len(observed.batches))})]
     for layer in layers:
         longer = (new for each in hypotheses for new in _continued(each, layer, observed))
         hypotheses = sorted(longer, key=lambda each: (len(grouped(each.mistakes)), each.penalty))
-        del hypotheses[_HYPOTHESES_KEPT:]
+        del hypotheses[_MAX_HYPOTHESES:]
     return hypotheses[0]
 
 
 def _continued(
-    hypothesis: Hypothesis, layer: Layer, observed: Observations
+    hypothesis: Hypothesis, layer: ExplainedLayer, observed: Observations
 ) -> Iterator[Hypothesis]:
     l, ms = layer.l, [v["m"] for v in observed.batches]
     above = hypothesis.in_dZ[l + 1]
@@ -82,7 +82,7 @@ def _continued(
     def same(a: PerBatch, b: PerBatch, slack: PerBatch | float = 2 * observed.tolerance) -> bool:
         return bool(np.all(np.abs(a / b - 1) <= slack))
 
-    # dZ is as it came, or as a gradient shows it, or its factor repeats that of the layer above.
+    # The factor in dZ is inherited, or matches a gradient's, or repeats the one added above.
     options = [above]
     for option in (*reversed(seen.values()), above**2 / hypothesis.in_dZ.get(l + 2, above)):
         if not any(same(option, other) for other in options):
@@ -96,7 +96,7 @@ def _continued(
             wrong_anyway = any(rule.kind for rule in layer.rules.values())
             if layer.rules and not (wrong_anyway and factor.power == 0):
                 mistakes.append(_mistake(observed, l, ("dZ",), factor))
-            # 1/m belongs in dW and db, so that is where it is likelier to be amiss.
+            # 1/m belongs in dW and db, so that is where it is more likely to be wrong.
             penalty += 0.5 if factor.power == 0 or not layer.rules else 2 * l
         off = {name: seen[name] for name in seen if not same(seen[name], in_dZ, slack[name])}
         penalty += len(off) / 2
@@ -117,7 +117,9 @@ def _continued(
         )
 
 
-def _mistake(observed: Observations, l: int, equations: tuple[str, ...], factor: Factor) -> Mistake:
+def _mistake(
+    observed: Observations, l: int, equations: tuple[str, ...], factor: Factor
+) -> EquationMistake:
     names = listed(f"{name}{l}" for name in equations)
     has, it = ("has", "it") if len(equations) == 1 else ("have", "they")
     tags = factor.tags(str(equations))
@@ -125,7 +127,7 @@ def _mistake(observed: Observations, l: int, equations: tuple[str, ...], factor:
         text = f"{names} {has} the wrong sign: -1 times what {it} should be."
         if equations == ("dZ",) and l == observed.net.L:
             text += f" Look for Y − A{l} in place of A{l} − Y."
-        return Mistake(l, equations, "sign", text, frozenset(tags), -1.0)
+        return EquationMistake(l, equations, "sign", text, frozenset(tags), -1.0)
 
     n = observed.net.sizes
     causes = {
@@ -143,7 +145,7 @@ def _mistake(observed: Observations, l: int, equations: tuple[str, ...], factor:
                 causes[str(factor)] = f"The sum is divided by {width}, a layer's width, {cause}."
     if l == observed.net.L and n[l] > 1:
         causes[number(1 / n[l])] = "The loss should be summed over the outputs, not averaged."
-    text = f"{names} {has} a stray factor: {factor} times what {it} should be."
+    text = f"{names} {has} an extra factor: {factor} times what {it} should be."
     constant = float(f"{factor.constant:.6g}") if factor.power == 0 else None
     text = f"{text} {causes.get(str(factor), '')}".rstrip()
-    return Mistake(l, equations, "scale", text, frozenset(tags), constant)
+    return EquationMistake(l, equations, "scale", text, frozenset(tags), constant)

@@ -1,4 +1,4 @@
-"""The kind of a mistake that no rule reproduces, told by what the wrong value depends on."""
+"""Classifies a mistake that no rule reproduces, by what the wrong value depends on."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,13 +7,13 @@ import numpy as np
 
 from zoo.check.dense import exact, probes
 from zoo.check.dense.exact import Stack
-from zoo.check.dense.layers import Layer
+from zoo.check.dense.layers import ExplainedLayer
 from zoo.check.dense.observations import Observations
 from zoo.check.dense.rules import rules
 from zoo.check.findings import Kind, number
 from zoo.check.numeric.measures import least_squares, norm, relative_error
 
-_MOST_ROWS = 128
+_MAX_ROWS = 128
 
 
 class Form(NamedTuple):
@@ -22,7 +22,7 @@ class Form(NamedTuple):
     text: str
 
 
-def of_dZ(observed: Observations, layer: Layer) -> Form:
+def of_dZ(observed: Observations, layer: ExplainedLayer) -> Form:
     l, v, tolerance = layer.l, layer.batches[-1], observed.tolerance
     if not observed.repeatable:
         return _unknown("dZ", l, "")
@@ -51,29 +51,34 @@ def of_dZ(observed: Observations, layer: Layer) -> Form:
         return Form("dZ", "activation-derivative", text)
     if (
         not observed.usable(f"dA{l}")
-        or (their_dA := observed.returned[-1][f"dA{l}"]).shape != Z.shape
+        or (claimed_dA := observed.returned[-1][f"dA{l}"]).shape != Z.shape
     ):
         hint = f"The cause is there or in dA{l}. Return dA{l} too, to tell which."
         return _unknown("dZ", l, f"{known} {hint}")
-    if least_squares(their_dA, [dA])[1] <= tolerance * norm(their_dA):
+    if least_squares(claimed_dA, [dA])[1] <= tolerance * norm(claimed_dA):
         return _unknown("dZ", l, known)
-    return _unknown("dA", l, _describe(their_dA, dA, tolerance))
+    return _unknown("dA", l, _describe(claimed_dA, dA, tolerance))
 
 
-def of_gradient(observed: Observations, equation: str, layer: Layer, factor: float) -> Form:
+def of_gradient(
+    observed: Observations, equation: str, layer: ExplainedLayer, factor: float
+) -> Form:
     """dW or db does not follow from the user's dZ, which is `factor` times that in the layer."""
     l, v, tolerance = layer.l, layer.batches[-1], observed.tolerance
     name, P, dZ = f"{equation}{l}", v[f"{equation[1]}{l}"], factor * v[f"dZ{l}"]
     A = v[f"A{l - 1}"] if equation == "dW" else np.ones_like(dZ[:, :1])
     penalty = observed.l2 * P if equation == "dW" else 0 * P
-    theirs, right = v[name].reshape(P.shape) - penalty, dZ @ A.mT / v["m"]
-    known, alone = _describe(theirs, right, tolerance), observed.at_copies(v).get(name, np.zeros(0))
-    if _is_clipped(theirs, right, tolerance) or alone.size != P.size or not observed.repeatable:
+    claimed, right = v[name].reshape(P.shape) - penalty, dZ @ A.mT / v["m"]
+    known, alone = (
+        _describe(claimed, right, tolerance),
+        observed.at_copies(v).get(name, np.zeros(0)),
+    )
+    if _is_clipped(claimed, right, tolerance) or alone.size != P.size or not observed.repeatable:
         return _unknown(equation, l, known)
 
     # Copies of one example show whether the error comes from the data, or from combining it.
     alone, right_alone = alone.reshape(P.shape) - penalty, dZ[..., :1] @ A[..., :1].mT
-    extra = theirs - right
+    extra = claimed - right
     if norm(alone - right_alone - extra) <= min(tolerance * norm(v[name]), 1e-2 * norm(extra)):
         if penalty.any() or relative_error(extra[0], extra[1]) > 1e-2:
             text = f"{name} is off by a term that depends on the parameters and not on the data."
@@ -99,7 +104,7 @@ def _of_top_dZ(observed: Observations, known: str) -> Form:
     return Form("dZ", "loss-derivative", text)
 
 
-def _of_unread_dZ(observed: Observations, layer: Layer) -> Form:
+def _of_unread_dZ(observed: Observations, layer: ExplainedLayer) -> Form:
     """The batch's gradients do not follow from any dZ. Those of single examples still may."""
     l, tolerance = layer.l, observed.tolerance
     by_dW, by_db = (observed.dZ_from(f"{name}{l}", 0) for name in ("dW", "db"))
@@ -109,22 +114,24 @@ def _of_unread_dZ(observed: Observations, layer: Layer) -> Form:
         text = f"dW{l} has the right form if all the examples are the same, and not otherwise."
         return Form("dW", "reduction", f"{text} {hidden}")
     if l == observed.net.L and relative_error(by_dW, by_db * is_read) <= tolerance:
-        return _of_top_dZ(observed, "One example's dZ draws on the others: check each sum's axis.")
+        return _of_top_dZ(observed, "An example's dZ depends on other examples: check sum axes.")
     return _unknown("dZ", l, f"The cause is there, in dW{l} or in the forward pass. {hidden}")
 
 
 def _unknown(equation: str, l: int, known: str) -> Form:
-    return Form(equation, "unknown", f"{equation}{l} is wrong, in no way that has a name. {known}")
+    return Form(
+        equation, "unknown", f"{equation}{l} is wrong, but matches no known mistake. {known}"
+    )
 
 
 def _describe(
-    theirs: Stack, right: Stack, tolerance: float, places: Mapping[str, Stack] = {}
+    claimed: Stack, right: Stack, tolerance: float, places: Mapping[str, Stack] = {}
 ) -> str:
     """`places` are masks, by their descriptions, to which the error may be confined."""
-    facts = [f"It is off by {100 * relative_error(theirs, right):.3g}%."]
-    off = np.abs(theirs - right) > 10 * tolerance * np.abs(right).max()
-    if _is_clipped(theirs, right, tolerance):
-        facts.append(f"It is clipped at ±{number(np.abs(theirs).max())}.")
+    facts = [f"It is off by {100 * relative_error(claimed, right):.3g}%."]
+    off = np.abs(claimed - right) > 10 * tolerance * np.abs(right).max()
+    if _is_clipped(claimed, right, tolerance):
+        facts.append(f"It is clipped at ±{number(np.abs(claimed).max())}.")
     elif within := [place for place, mask in places.items() if off.any() and mask[off].all()]:
         facts.append(f"It is wrong only where {within[0]}.")
     elif 0 < (wrong := off.any(axis=0)).mean() <= 0.8:
@@ -133,17 +140,17 @@ def _describe(
     return " ".join(facts)
 
 
-def _is_clipped(theirs: Stack, right: Stack, tolerance: float) -> bool:
-    largest = np.abs(theirs).max(initial=0)
+def _is_clipped(claimed: Stack, right: Stack, tolerance: float) -> bool:
+    largest = np.abs(claimed).max(initial=0)
     reaches = 0 < largest < 0.99 * np.abs(right).max(initial=0)
-    return bool(reaches and relative_error(theirs, right.clip(-largest, largest)) <= tolerance)
+    return bool(reaches and relative_error(claimed, right.clip(-largest, largest)) <= tolerance)
 
 
 def _is_linear(y: Stack, gate: Stack, x: Stack, tolerance: float) -> bool:
-    """Whether y = gate * (M · x) for some M at each point, with examples to spare."""
-    if x.shape[1] > _MOST_ROWS:
+    """Whether y = gate * (M · x) for some M at each point, with more equations than unknowns."""
+    if x.shape[1] > _MAX_ROWS:
         return False
-    y, terms = y[:, :_MOST_ROWS, :, None], gate[:, :_MOST_ROWS, :, None] * x.mT[:, None]
+    y, terms = y[:, :_MAX_ROWS, :, None], gate[:, :_MAX_ROWS, :, None] * x.mT[:, None]
     inverse = np.linalg.pinv(terms, rtol=1e-9)
     unknowns, equations = np.sum(inverse.mT * terms), np.count_nonzero(terms.any(axis=-1))
     residual = norm(y - terms @ (inverse @ y))

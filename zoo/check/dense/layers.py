@@ -1,6 +1,6 @@
 """From the top layer down, works out which rules the user's code follows.
 
-Each layer is judged given the *user's* dZ of the layer above, mistakes and all. A layer that only
+Each layer is judged given the *user's* dZ of the layer above, with any mistakes. A layer that only
 inherits a mistake then passes, and one that adds its own does not. Of the explanations that
 reproduce a layer's dW and db, the one with the fewest new mistakes is taken.
 """
@@ -19,10 +19,10 @@ from zoo.check.numeric.measures import least_squares, norm
 
 PerBatch = Float[np.ndarray, " batches"]
 _REPEATED, _LISTED, _UNLISTED_DZ, _UNEXPLAINED = 0.1, 1, 1.4, 1.5
-"""What each sort of mistake counts against an explanation."""
+"""The cost that each sort of mistake adds to an explanation."""
 
 
-class Fit(NamedTuple):
+class RuleFit(NamedTuple):
     """gradient = factor · rule + strength · penalty"""
 
     rule: Rule
@@ -40,11 +40,11 @@ class Fit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layer:
+class ExplainedLayer:
     l: int
     rules: dict[str, Rule]
     """For dA and dZ. It is empty if none fit."""
-    fits: dict[str, Fit | None]
+    fits: dict[str, RuleFit | None]
     """For each of dW and db that is there and finite."""
     carried: PerBatch
     """The factor that the layers above had put into dZ. The fits' factors come on top of it."""
@@ -57,18 +57,18 @@ class Layer:
         return bool(self.rules) or any(self.fits.values())
 
 
-def explain(observed: Observations) -> list[Layer]:
+def explain(observed: Observations) -> list[ExplainedLayer]:
     gradients = [f"d{key}" for key in observed.net.shapes if observed.usable(f"d{key}")]
     batches = [
         v | {name: returned[name] for name in gradients}
         for v, returned in zip(observed.batches, observed.returned, strict=True)
     ]
-    layers: list[Layer] = []
+    layers: list[ExplainedLayer] = []
     carried = np.ones(len(batches))
     for l in reversed(observed.net.layers):
         search = _Search(observed, l, layers)
         used, fits, batches = search.best(batches)
-        layers.append(Layer(l, used, fits, carried, batches))
+        layers.append(ExplainedLayer(l, used, fits, carried, batches))
 
         # dZ takes on the size that it has in the user's code, so that depth cannot shrink it away.
         sizes = [f.factor for f in fits.values() if f and f.is_significant and not f.rule.kind]
@@ -84,11 +84,11 @@ def explain(observed: Observations) -> list[Layer]:
 
 
 class _Search:
-    def __init__(self, observed: Observations, l: int, above: list[Layer]):
+    def __init__(self, observed: Observations, l: int, above: list[ExplainedLayer]):
         self.observed, self.l = observed, l
         seen = [rule for layer in above for rule in layer.rules.values()]
         seen += [fit.rule for layer in above for fit in layer.fits.values() if fit]
-        self._seen = {rule.tag or rule.says for rule in seen}
+        self._seen = {rule.tag or rule.description for rule in seen}
         self.names = [name for name in (f"dW{l}", f"db{l}") if observed.usable(name)]
         self.rules = {
             equation: sorted(rules(equation, observed.net, l), key=self._count)
@@ -97,22 +97,22 @@ class _Search:
 
     def best(
         self, batches: list[Values]
-    ) -> tuple[dict[str, Rule], dict[str, Fit | None], list[Values]]:
+    ) -> tuple[dict[str, Rule], dict[str, RuleFit | None], list[Values]]:
         right = {equation: self.rules[equation][0] for equation in ("dA", "dZ")}
         batches = [v | self._apply(right, v) for v in batches]
         least, fits = self._fits(batches)
-        found = right if any(fits.values()) or not fits else {}, fits, batches
+        best = right if any(fits.values()) or not fits else {}, fits, batches
         for count, used, source in self._alternatives(right):
             if count >= least:
                 break
             if trial := self._trial(used, source, batches):
                 more, fits = self._fits(trial)
                 if count + more < least:
-                    least, found = count + more, (used, fits, trial)
-        return found
+                    least, best = count + more, (used, fits, trial)
+        return best
 
     def _alternatives(self, right: dict[str, Rule]) -> Iterator[tuple[float, dict[str, Rule], str]]:
-        """Other ways to get dZ, the likeliest first: by another rule, or read from a result."""
+        """Other ways to get dZ, most likely first: by another rule, or read from a result."""
         others = [(equation, rule) for equation in right for rule in self.rules[equation][1:]]
         for equation, rule in sorted(others, key=lambda pair: self._count(pair[1])):
             yield self._count(rule), right | {equation: rule}, ""
@@ -124,7 +124,7 @@ class _Search:
 
     def _trial(self, used: dict[str, Rule], source: str, batches: list[Values]) -> list[Values]:
         """The batches with this dZ, if a gradient that it was not read from confirms it."""
-        found = []
+        trial = []
         for i, v in enumerate(batches):
             dZ = self.observed.dZ_from(source, i) if source else None
             new = self._apply(used, v) if dZ is None else {f"dZ{self.l}": dZ}
@@ -136,22 +136,22 @@ class _Search:
             )
             if not any(fit and fit.is_significant for fit in fits):
                 return []
-            found.append(v | new)
-        return found
+            trial.append(v | new)
+        return trial
 
     def _apply(self, used: dict[str, Rule], v: Values, rate: float | None = None) -> Values:
         """dA and dZ by these rules, or nothing if they do not apply."""
         if rate is None and used["dA"].has_rate:
             rate = self._rate(used, v)
-        found: Values = {"rate": rate or 0}
+        values: Values = {"rate": rate or 0}
         for equation, rule in used.items():
-            found[f"{equation}{self.l}"] = value = rule.value(v | found, v[f"Z{self.l}"])
+            values[f"{equation}{self.l}"] = value = rule.value(v | values, v[f"Z{self.l}"])
             if value is None:
                 return {}
-        return found
+        return values
 
     def _rate(self, used: dict[str, Rule], v: Values) -> float:
-        """The gradient is linear in the rate, so it is a mix of those at 0 and at 1."""
+        """The gradient is linear in the learning rate, so it is a mix of those at 0 and at 1."""
         name, ends = self.names[0], [self._apply(used, v, rate) for rate in (0, 1)]
         terms = [self.rules[name[:2]][0].value(v | end, v[name]) for end in ends if end]
         usable = [x for x in (*terms, v[name[1:]]) if x is not None and x.shape == v[name].shape]
@@ -160,15 +160,15 @@ class _Search:
         (at_0, at_1, _), _ = least_squares(v[name], usable)
         return float(at_1 / (at_0 + at_1))
 
-    def _fits(self, batches: list[Values]) -> tuple[float, dict[str, Fit | None]]:
-        """The first rule that fits each gradient, and what they count for together."""
-        found = {}
+    def _fits(self, batches: list[Values]) -> tuple[float, dict[str, RuleFit | None]]:
+        """The first rule that fits each gradient, and their total cost."""
+        chosen = {}
         for name in self.names:
             fits = (self._fit(name, rule, batches) for rule in self.rules[name[:2]])
-            found[name] = next(filter(None, fits), None)
-        return sum(self._count(f.rule) if f else _UNEXPLAINED for f in found.values()), found
+            chosen[name] = next(filter(None, fits), None)
+        return sum(self._count(f.rule) if f else _UNEXPLAINED for f in chosen.values()), chosen
 
-    def _fit(self, name: str, rule: Rule, batches: Sequence[Values]) -> Fit | None:
+    def _fit(self, name: str, rule: Rule, batches: Sequence[Values]) -> RuleFit | None:
         P = name[1:]
         other = Rule(lambda v: np.sign(v[P]), formula=f"sign({P})")
         if rule.kind:  # the penalty may have been transposed along with the rest
@@ -179,13 +179,17 @@ class _Search:
 
     def _count(self, rule: Rule) -> float:
         return (
-            0 if not rule.kind else _REPEATED if (rule.tag or rule.says) in self._seen else _LISTED
+            0
+            if not rule.kind
+            else _REPEATED
+            if (rule.tag or rule.description) in self._seen
+            else _LISTED
         )
 
 
 def _fit(
     name: str, rule: Rule, penalty: Rule, batches: Sequence[Values], tolerance: float
-) -> Fit | None:
+) -> RuleFit | None:
     rows: list[tuple[float, ...]] = []
     for v in batches:
         target = v[name]
@@ -207,4 +211,4 @@ def _fit(
             x / y if y else np.inf for x, y in ((allowed, size), (noise, norm(term)))
         )
         rows.append((factor, slack, strength, strength_slack))
-    return Fit(rule, penalty, *np.array(rows, float).T)
+    return RuleFit(rule, penalty, *np.array(rows, float).T)

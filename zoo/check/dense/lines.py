@@ -17,7 +17,7 @@ from zoo.check.tape.calls import Primitive
 from zoo.errors import InputError
 
 _CALL = "descend_cost(lambda p: dense_cost(p, X, layers, l2), gradients, values)"
-_WIDEST = 20
+_MAX_WIDTH = 20
 
 
 def with_lines(
@@ -29,8 +29,8 @@ def with_lines(
         def call() -> None:
             observed.call(observed.batches[0])
 
-        for found, _ in locate(call, "call()", seed, call=call):
-            return (BackpropFinding(**vars(found), layer=findings[0].layer),)
+        for located, _ in locate(call, "call()", seed, call=call):
+            return (BackpropFinding(**vars(located), layer=findings[0].layer),)
 
     names = sorted(observed.names, key=lambda name: (int(name[2:]), name))
     positions = [
@@ -43,9 +43,11 @@ def with_lines(
 
 def _narrowed(observed: Observations, observe: Observe) -> Observations:
     """The same code makes the same mistakes in a narrow network, where edits are quicker to try."""
-    wide = sorted({n for n in observed.net.sizes if n > _WIDEST})
-    sizes = tuple(_WIDEST + 2 * wide.index(n) + 2 if n in wide else n for n in observed.net.sizes)
-    with suppress(InputError):  # it has its sizes written into it
+    wide = sorted({n for n in observed.net.sizes if n > _MAX_WIDTH})
+    sizes = tuple(
+        _MAX_WIDTH + 2 * wide.index(n) + 2 if n in wide else n for n in observed.net.sizes
+    )
+    with suppress(InputError):  # the code has hard-coded sizes
         return observe(replace(observed.net, sizes=sizes), observed.biases) if wide else observed
     return observed
 
@@ -56,11 +58,11 @@ def _locate(observed: Observations, keys: list[str], seed: int) -> Located:
 
     def gradients(values: Sequence[Tensor]) -> list[Any]:
         returned = observed.call(v, params=dict(zip(keys, values, strict=True)))
-        found = [returned.get(f"d{key}", returned.get(key)) for key in keys]
+        grads = [returned.get(f"d{key}", returned.get(key)) for key in keys]
         is_flat = observed.biases == "flat"
         return [
             0.0 if g is None else g.reshape(x.shape) if is_flat and g.size == x.size else g
-            for g, x in zip(found, values, strict=True)
+            for g, x in zip(grads, values, strict=True)
         ]
 
     def activation(name: str) -> Primitive:

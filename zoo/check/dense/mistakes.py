@@ -13,29 +13,29 @@ class BackpropFinding(Finding):
     equations: tuple[str, ...] = ()
     """Every equation that has it, such as dZ2 and dZ1."""
     factor: float | None = None
-    """For a scale or a sign that does not depend on m."""
+    """The factor of a `scale` or `sign` mistake, if it does not depend on m."""
 
 
 @dataclass(frozen=True)
-class Mistake:
+class EquationMistake:
     layer: int
     equations: tuple[str, ...]
-    """Among dA, dZ, dW and db."""
+    """Each is one of dA, dZ, dW and db."""
     kind: Kind
     text: str
     tags: frozenset[str]
     factor: float | None = None
     harmless: bool = False
-    """It counts only beside a mistake with the same tag that does harm."""
+    """If true, it is reported only along with a harmful mistake that shares a tag."""
 
     @property
     def flows_down(self) -> bool:
         return self.equations[0] in ("dA", "dZ")
 
 
-def grouped(mistakes: Iterable[Mistake]) -> list[list[Mistake]]:
+def grouped(mistakes: Iterable[EquationMistake]) -> list[list[EquationMistake]]:
     """The mistakes in groups that share a tag, from the top layer down."""
-    groups: list[tuple[frozenset[str], list[Mistake]]] = []
+    groups: list[tuple[frozenset[str], list[EquationMistake]]] = []
     for mistake in sorted(mistakes, key=lambda mistake: -mistake.layer):
         for index, (tags, members) in enumerate(groups):
             if tags & mistake.tags:

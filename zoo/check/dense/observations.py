@@ -16,9 +16,9 @@ from zoo.check.numeric.measures import TOLERANCE, Tensor, norm, relative_error
 from zoo.errors import InputError
 
 _GUARD = 1e-7
-"""The largest ε that is always forgiven in Y / (A + ε)."""
-_MOST_ROUNDING = 5e-3
-"""Beyond this it is no rounding, but a jump or a random number."""
+"""The largest ε that is always accepted in Y / (A + ε)."""
+_MAX_ROUNDING = 5e-3
+"""A larger error comes from a discontinuity or from randomness, not from rounding."""
 
 Returned = dict[str, Stack]
 Biases = Literal["columns", "flat", "none", "ignored"]
@@ -45,11 +45,11 @@ class Observations:
         self.returned = [self.at(batch) for batch in self.batches]
         self.right = [exact.gradients(net, batch, l2) for batch in self.batches]
         self.names = [name for name in self.right[0] if self.has_biases or name.startswith("dW")]
-        """Of the gradients that it should return, from the top layer down."""
+        """The gradients that the function should return, from the top layer down."""
 
         errors = map(self.error, self.names)
         worst = max(error if error is not None and error >= 0 else np.inf for error in errors)
-        self.tolerance = TOLERANCE if worst < TOLERANCE / 10 else self._excusable_error()
+        self.tolerance = TOLERANCE if worst < TOLERANCE / 10 else self._allowed_error()
         self.agrees = worst <= self.tolerance
         self.resolution = min(self.tolerance, max(TOLERANCE, 2 * worst))
         """The largest error that the verdict `correct` would let through."""
@@ -61,7 +61,7 @@ class Observations:
         return self.has(name) and all(np.isfinite(r[name]).all() for r in self.returned)
 
     def shape(self, name: str) -> tuple[int, ...]:
-        """Of a result, or of a value of the network."""
+        """The shape of a returned gradient, or of a value in the network."""
         return tuple((self.batches[0] | self.returned[0])[name].shape[1:])
 
     def is_well_formed(self, name: str) -> bool:
@@ -97,14 +97,14 @@ class Observations:
 
     def dZ_at_copies(self, v: Values, example: int = 0) -> Returned:
         """On m copies of one example, db is its dZ, and dW is dZ · aᵀ. It is NaN if unusable."""
-        returned, found = self.at_copies(v, example), {}
+        returned, implied = self.at_copies(v, example), {}
         for l in self.net.layers:
             W, b, a = v[f"W{l}"], v[f"b{l}"], v[f"A{l - 1}"][..., [example]]
             dW, db = (returned.get(f"{name}{l}", np.zeros(0)) for name in ("dW", "db"))
             inverse = a / np.where(a.mT @ a, a.mT @ a, 1)
-            found[f"dW{l}"] = (dW - self.l2 * W) @ inverse if dW.shape == W.shape else b * np.nan
-            found[f"db{l}"] = db.reshape(b.shape) if db.size == b.size else b * np.nan
-        return found
+            implied[f"dW{l}"] = (dW - self.l2 * W) @ inverse if dW.shape == W.shape else b * np.nan
+            implied[f"db{l}"] = db.reshape(b.shape) if db.size == b.size else b * np.nan
+        return implied
 
     def at_copies(self, v: Values, example: int = 0) -> Returned:
         return self.at(v | {key: v[key][..., [example] * v["m"]] for key in ("A0", "Y")})
@@ -123,7 +123,7 @@ class Observations:
         return stacks
 
     def call(self, v: Values, point: int = 0, params: Mapping[str, Tensor] | None = None) -> Any:
-        """The function itself. It gets copies, since it may write on its arguments."""
+        """Calls the function on copies, since it may modify its arguments."""
         given = {key: v[key][point].copy() for key in self.net.shapes} | dict(params or {})
         if self.biases == "flat":
             given = {key: x.ravel() if key[0] == "b" else x for key, x in given.items()}
@@ -138,8 +138,8 @@ class Observations:
                 result = self.call(v, point)
         except InputError as error:
             raise type(error)(
-                f"{error}\nIt was given X {v['A0'].shape[1:]} and Y {v['Y'].shape[1:]}, an example "
-                f"in each column, and W1 {net.shapes['W1']}, b1 {net.shapes['b1']}"
+                f"{error}\nIt was given X {v['A0'].shape[1:]} and Y {v['Y'].shape[1:]}, one "
+                f"example per column, and W1 {net.shapes['W1']}, b1 {net.shapes['b1']}"
                 f"{', …' if net.L > 1 else ''} for the sizes {','.join(map(str, net.sizes))}."
             ) from error.__cause__
         if not isinstance(result, Mapping):
@@ -151,20 +151,20 @@ class Observations:
         keys = {f"d{key}": d + key for key in net.shapes}
         keys |= {f"{each}{l}": f"{each}{l}" for each in ("dZ", "dA") for l in net.layers}
         self.other_keys = [key for key in map(str, result) if key not in keys.values()]
-        found = {n: as_tensor(result[k], k) for n, k in keys.items() if result.get(k) is not None}
+        grads = {n: as_tensor(result[k], k) for n, k in keys.items() if result.get(k) is not None}
         if self.biases == "flat":
-            found |= {n: x[:, None] for n, x in found.items() if n[1] == "b" and x.ndim == 1}
-        return found
+            grads |= {n: x[:, None] for n, x in grads.items() if n[1] == "b" and x.ndim == 1}
+        return grads
 
-    def _excusable_error(self) -> float:
+    def _allowed_error(self) -> float:
         """The relative error that rounding and guards can account for."""
-        found = [TOLERANCE, 20 * self._rounding()]
+        bounds = [TOLERANCE, 20 * self._rounding()]
         for v in self.batches if self.net.loss == "cross-entropy" else ():
             # A guard matters most where the true label has a small probability.
             A, Y = v[f"A{self.net.L}"], v["Y"]
             p = A[Y == 1] if self.net.output == "softmax" else np.where(Y == 1, A, 1 - A)
-            found.append(min(5 * _GUARD * norm(1 / p) / p.size**0.5, 1e-3))
-        return max(found)
+            bounds.append(min(5 * _GUARD * norm(1 / p) / p.size**0.5, 1e-3))
+        return max(bounds)
 
     def _rounding(self) -> float:
         """The function's own relative rounding error, in its worst gradient."""
@@ -173,11 +173,11 @@ class Observations:
         nearby = cache(lambda t: self.at(v | {key: v[key] + t * step[key] for key in moved}))
 
         def line(name: str, t: float) -> Stack:
-            found = nearby(t).get(name, at[name])
-            return found if found.shape == at[name].shape else at[name]
+            moved_value = nearby(t).get(name, at[name])
+            return moved_value if moved_value.shape == at[name].shape else at[name]
 
         errors = (
             rounding(partial(line, name)) / (max(norm(at[name]), norm(self.right[0][name])) or 1)
             for name in filter(self.has, self.names)
         )
-        return max((error for error in errors if error < _MOST_ROUNDING), default=0)
+        return max((error for error in errors if error < _MAX_ROUNDING), default=0)

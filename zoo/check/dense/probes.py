@@ -1,7 +1,7 @@
-"""Points at which a mistake shows, and at which right code cannot look wrong.
+"""Chooses points at which mistakes are visible and correct code cannot look wrong.
 
-A network's own init is a poor place to look: small weights make tanh′(A) equal to tanh′(Z), and
-zero biases hide a term and put ReLUs on their kink. So each layer is fitted to its input.
+The usual initialization hides mistakes: small weights make tanh′(A) equal to tanh′(Z), and zero
+biases hide a term and put ReLUs on their kink. Each layer is therefore scaled to its input.
 """
 
 from itertools import count
@@ -14,16 +14,16 @@ from zoo.check.dense import exact
 from zoo.check.dense.exact import Stack, Values
 
 _POINTS = 6
-"""For each number of examples."""
-_MOST_GAIN = 10
-"""Of one layer's weights, and of a small change on its way through all of them."""
-_MOST_LOGIT = 3
+"""The number of points for each batch size."""
+_MAX_GAIN = 10
+"""The most by which a layer, or the whole network, may amplify a small change."""
+_MAX_LOGIT = 3
 _CLEARANCE = 5e-3
-"""Between any Z and a kink."""
+"""The minimum distance between any Z and a kink."""
 
 
 def draw(net: nn.Architecture, seed: int, biased: bool = True) -> list[Values]:
-    """Three batches of points, each with its own m, so that a factor of m is seen for one."""
+    """Three batches of points, each with its own m, so that a factor of m can be recognized."""
     random = np.random.default_rng(seed)
     taken, batches = set(net.sizes), []
     for least in (7, 13, 37):
@@ -44,11 +44,11 @@ def batch(net: nn.Architecture, m: int, random: np.random.Generator, biased: boo
         W /= _rms(W) * np.sqrt(net.sizes[l - 1])
         # Z gets a spread of 1, unless that would let depth magnify rounding errors.
         spread = _rms(W @ (A - A.mean(axis=-1, keepdims=True)))
-        W /= np.maximum(spread, np.maximum(_rms(W @ change), 1) / _MOST_GAIN)
+        W /= np.maximum(spread, np.maximum(_rms(W @ change), 1) / _MAX_GAIN)
         if l == net.L:
             # A tiny probability would magnify a harmless guard, as in Y / (A + 1e-8).
             reach = np.abs(W @ (A - A.mean(axis=-1, keepdims=True))).max(axis=(1, 2), keepdims=True)
-            W /= np.maximum(reach / _MOST_LOGIT, 1)
+            W /= np.maximum(reach / _MAX_LOGIT, 1)
         WA = W @ A
         b = _biases(WA, name, _shift(name, net.sizes[l], net.L), random) * biased
         A = exact.g(name, WA + b)
@@ -60,7 +60,7 @@ def batch(net: nn.Architecture, m: int, random: np.random.Generator, biased: boo
 
 
 def _biases(WA: Stack, activation: str, shift: float, random: np.random.Generator) -> Stack:
-    """They centre each unit's Z, roughly, and keep it clear of kinks, where any slope is right."""
+    """Biases that center each unit's Z and keep it away from kinks, where any slope is right."""
     centre = WA.mean(axis=-1, keepdims=True)
     b: Stack = np.zeros_like(centre)
     unclear = np.ones_like(centre, bool)
@@ -83,7 +83,7 @@ def _shift(activation: str, width: int, depth: int) -> float:
 
 
 def _labels(net: nn.Architecture, A: Stack, random: np.random.Generator) -> Stack:
-    """Labels as real data has them, since code may rightly count on 0/1 or one-hot."""
+    """Realistic labels, since correct code may assume that they are 0/1 or one-hot."""
     noise = random.normal(size=A.shape)
     if net.output == "softmax":
         return np.asarray(noise == noise.max(axis=1, keepdims=True), float)

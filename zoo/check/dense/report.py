@@ -13,16 +13,16 @@ from zoo.check.coverage import Checked, Unchecked, coverage_of, describe_coverag
 from zoo.check.dense.blame import find_mistakes
 from zoo.check.dense.conventions import another_loss, as_written, is_of_the_summed_loss
 from zoo.check.dense.lines import with_lines
-from zoo.check.dense.mistakes import BackpropFinding, Mistake, grouped
+from zoo.check.dense.mistakes import BackpropFinding, EquationMistake, grouped
 from zoo.check.dense.observations import Biases, Observations
 from zoo.check.findings import listed
 from zoo.check.numeric.measures import RESOLUTION, Tensor, Verdict, norm
 from zoo.display import Displayed, Row
 from zoo.errors import InputError
 
-MOST_PARAMETERS = 3_000_000
-MOST_LAYERS = 200
-MOST_UNITS = 100_000
+MAX_PARAMETERS = 3_000_000
+MAX_LAYERS = 200
+MAX_UNITS = 100_000
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,28 @@ class TensorCheck:
 
 @dataclass(frozen=True, repr=False)
 class BackpropCheck(Displayed):
+    """The result of `check_backprop`. Print it for a report.
+
+    Attributes:
+        verdict: `"correct"`, `"wrong"` or `"inconclusive"`.
+        findings: One per independent mistake, with its `kind`, `message`, `layer`, `line` and
+            `fix`.
+        tensors: The `relative_error` and `status` of each gradient, from the last layer down.
+        tolerance: The largest relative error that could have gone unnoticed.
+        summary: The verdict as a sentence, with the reason if it is inconclusive.
+        notes: Conventions of the code that are not mistakes, such as flat biases.
+        checked: The gradients that were compared.
+        unchecked: The gradients that were not, each with a `reason`.
+
+    Examples:
+        >>> def gradients(params, X, Y):
+        ...     dZ = (params["W1"] @ X + params["b1"] - Y) / X.shape[1]
+        ...     return {"dW1": dZ @ X.T, "db1": dZ.sum(axis=1, keepdims=True)}
+        >>> result = zoo.check_backprop(gradients, [3, 1], output="linear")
+        >>> [(each.tensor, each.status) for each in result.tensors]
+        [('dW1', 'right'), ('db1', 'right')]
+    """
+
     verdict: Verdict
     findings: tuple[BackpropFinding, ...]
     tensors: tuple[TensorCheck, ...]
@@ -64,15 +86,37 @@ def check_backprop(
     seed: int = 0,
     lines: bool = True,
 ) -> BackpropCheck:
-    """Checks your backprop for a dense network, and names each mistake, its layer and its line.
+    """Checks backprop for a dense network, and reports each mistake's kind, layer and line.
 
-    `function(params, X, Y)` gets `{"W1": …, "b1": …, …}`, X of shape (n[0], m) and Y of shape
-    (n[L], m), all float64 NumPy arrays. It returns `{"dW1": …, "db1": …, …}`: the gradients of
-    the mean loss plus l2/2 · Σ‖W‖². The other arguments say which network that is, as in
-    `zoo.nn.deep`. With `lines=False` no source is read and no fix is sought, which is quicker.
+    Args:
+        function: Called as `function(params, X, Y)` with float64 NumPy arrays: `params` is
+            `{"W1": …, "b1": …, …}`, `X` has shape `(n[0], m)` and `Y` has shape `(n[L], m)`. It
+            returns `{"dW1": …, "db1": …, …}`, the gradients of the mean loss plus the penalty.
+        sizes: The layer widths, from the inputs to the outputs.
+        activation: One name, or one per hidden layer. By default, ReLU or whichever activation
+            the code is found to use.
+        output: The output activation. By default, sigmoid for one output and softmax for more.
+        loss: The loss. By default, cross-entropy for sigmoid and softmax, and squared otherwise.
+        l2: The strength of the penalty `l2/2 · Σ‖W‖²`.
+        seed: Selects the points at which the gradients are compared.
+        lines: Whether to search the source for each mistake's line and fix, which takes longer.
+
+    Returns:
+        The verdict, the findings and the error of each gradient.
+
+    Raises:
+        InputError: If the network is invalid or too large, or if `function` fails.
+
+    Examples:
+        >>> def gradients(params, X, Y):
+        ...     dZ = (params["W1"] @ X + params["b1"] - Y) / X.shape[1]
+        ...     return {"dW1": 2 * dZ @ X.T, "db1": dZ.sum(axis=1, keepdims=True)}
+        >>> result = zoo.check_backprop(gradients, [3, 1], output="linear", lines=False)
+        >>> print(result.findings[0].message)
+        Layer 1: dW1 has an extra factor: 2 times what it should be.
     """
     net = nn.deep(sizes, "relu" if activation is None else activation, output, loss)
-    _refuse_if_unfit(net, l2, seed)
+    _validate(net, l2, seed)
     as_given = function
 
     def observe(net: nn.Architecture, biases: Biases) -> Observations:
@@ -81,9 +125,11 @@ def check_backprop(
     with np.errstate(all="ignore"):  # wrong code and wrong guesses alike may divide by zero
         observed, notes = as_written(observe, net, knows_activation=activation is not None)
         if not observed.agrees and is_of_the_summed_loss(observed):
-            function = _over_m(function)
+            function = _divided_by_m(function)
             observed = observe(observed.net, observed.biases)
-            notes.append("The gradients are those of the summed loss, so the update needs the 1/m.")
+            notes.append(
+                "The gradients are those of the summed loss, so the update must divide by m."
+            )
         head = None if loss or observed.agrees else another_loss(observed, output is not None)
         groups = (
             [] if head else grouped(find_mistakes(observed)) or grouped(_slight_errors(observed))
@@ -98,10 +144,10 @@ def check_backprop(
         verdict = "inconclusive"
         summary = (
             f"Verdict: inconclusive. The gradients are those of a {head[0]} output with the "
-            f"{head[1]} loss. If that is meant, pass --output {head[0]} --loss {head[1]}. "
-            f"If not, pass --loss {net.loss} to have the mistake named."
+            f"{head[1]} loss. If that is intended, pass --output {head[0]} --loss {head[1]}. "
+            f"If not, pass --loss {net.loss} to locate the mistake."
         )
-    reason = "It is that of another loss." if head else "An error in it could not be ruled out."
+    reason = "It matches a different loss." if head else "An error in it could not be ruled out."
     reasons = {each.tensor: reason if each.status == "undecided" else "" for each in tensors}
     coverage = coverage_of(as_given, reasons)
     return BackpropCheck(
@@ -109,40 +155,40 @@ def check_backprop(
     )
 
 
-def _over_m(function: Callable[..., Mapping[str, Any]]) -> Callable[..., Mapping[str, Any]]:
+def _divided_by_m(function: Callable[..., Mapping[str, Any]]) -> Callable[..., Mapping[str, Any]]:
     def mean(params: dict[str, Tensor], X: Tensor, Y: Tensor) -> Mapping[str, Any]:
-        found = function(params, X, Y)
-        keys = [key for key in found if str(key).removeprefix("d") in params]
-        return {key: as_tensor(found[key], key) / X.shape[1] for key in keys}
+        summed = function(params, X, Y)
+        keys = [key for key in summed if str(key).removeprefix("d") in params]
+        return {key: as_tensor(summed[key], key) / X.shape[1] for key in keys}
 
     return mean
 
 
-def _refuse_if_unfit(net: nn.Architecture, l2: float, seed: int) -> None:
+def _validate(net: nn.Architecture, l2: float, seed: int) -> None:
     if not (math.isfinite(l2) and l2 >= 0):
         raise InputError(f"l2 is {l2}. Give a finite number of 0 or more.")
     if seed < 0:
-        raise InputError(f"The seed is {seed}. Give a whole number of 0 or more.")
-    for count, most, what in (
-        (net.parameter_count, MOST_PARAMETERS, "parameters"),
-        (net.L, MOST_LAYERS, "layers"),
-        (sum(net.sizes), MOST_UNITS, "inputs and units"),
+        raise InputError(f"The seed is {seed}. Give an integer of 0 or more.")
+    for count, limit, what in (
+        (net.parameter_count, MAX_PARAMETERS, "parameters"),
+        (net.L, MAX_LAYERS, "layers"),
+        (sum(net.sizes), MAX_UNITS, "inputs and units"),
     ):
-        if count > most:
+        if count > limit:
             raise InputError(
-                f"This network has {count:,} {what}, and the check takes {most:,}. "
+                f"This network has {count:,} {what}, but the check supports at most {limit:,}. "
                 "Give smaller sizes: the same code makes the same mistakes at any size."
             )
 
 
-def _slight_errors(observed: Observations) -> list[Mistake]:
-    """Errors too near the tolerance to be explained are errors all the same."""
+def _slight_errors(observed: Observations) -> list[EquationMistake]:
+    """Reports errors that exceed the tolerance but are too small to explain."""
     return [
-        Mistake(
+        EquationMistake(
             int(name[2:]),
             (name[:2],),
             "unknown",
-            f"{name} is off by {error:.1e}, which is slight, but more than rounding.",
+            f"{name} is off by {error:.1e}, which is small but exceeds rounding error.",
             frozenset(["slight"]),
         )
         for name in observed.names
@@ -150,7 +196,7 @@ def _slight_errors(observed: Observations) -> list[Mistake]:
     ]
 
 
-def _tensor(observed: Observations, name: str, groups: list[list[Mistake]]) -> TensorCheck:
+def _tensor(observed: Observations, name: str, groups: list[list[EquationMistake]]) -> TensorCheck:
     error = observed.error(name)
     shape = observed.shape(name) if observed.has(name) else None
     here = [mistake for group in groups for mistake in group if mistake.layer == int(name[2:])]
@@ -168,17 +214,19 @@ def _tensor(observed: Observations, name: str, groups: list[list[Mistake]]) -> T
 
 
 def _finding(
-    group: list[Mistake], groups: list[list[Mistake]], tensors: Sequence[TensorCheck]
+    group: list[EquationMistake],
+    groups: list[list[EquationMistake]],
+    tensors: Sequence[TensorCheck],
 ) -> BackpropFinding:
     harmful, top = [mistake for mistake in group if not mistake.harmless], group[0].layer
-    # In a layer of one unit, many a mistake takes a form that the other layers then disprove.
+    # A layer with one unit often suggests a kind of mistake that the other layers rule out.
     first = next((mistake for mistake in harmful if mistake.kind == "unknown"), harmful[0])
     sentences = [f"Layer {first.layer}: {first.text}"]
     equations = [f"{name}{each.layer}" for each in group for name in each.equations]
     if others := [
         x for x in equations if x[:2] not in first.equations or x[2:] != str(first.layer)
     ]:
-        sentences.append(f"The same goes for {_some(others)}.")
+        sentences.append(f"The same applies to {_abbreviated(others)}.")
     if first.flows_down:
         faulty = {mistake.layer for each in groups for mistake in each}
         inheriting = {int(t.tensor[2:]) for t in tensors if t.status == "inherited"}
@@ -186,14 +234,14 @@ def _finding(
         if len(below) == 1:
             sentences.append(f"Layer {below[0]} only inherits this.")
         elif below:
-            sentences.append(f"Layers {_some(below)} only inherit this.")
+            sentences.append(f"Layers {_abbreviated(below)} only inherit this.")
     message = " ".join(sentences)
     return BackpropFinding(
         kind=first.kind, message=message, layer=top, equations=tuple(equations), factor=first.factor
     )
 
 
-def _some(items: Sequence[object]) -> str:
+def _abbreviated(items: Sequence[object]) -> str:
     return listed(items if len(items) <= 8 else [*items[:3], "…", *items[-2:]])
 
 
@@ -201,16 +249,19 @@ def _verdict(
     observed: Observations, findings: Sequence[BackpropFinding], tensors: Sequence[TensorCheck]
 ) -> tuple[Verdict, str]:
     if findings:
-        return "wrong", f"Verdict: wrong, with {len(findings)} mistake{'s' * (len(findings) > 1)}."
+        mistakes = "1 mistake" if len(findings) == 1 else f"{len(findings)} mistakes"
+        return "wrong", f"Verdict: wrong, with {mistakes}."
     if observed.resolution > RESOLUTION:
         return "inconclusive", (
-            f"Verdict: inconclusive. The code rounds so coarsely that an error of "
-            f"{observed.resolution:.1%} could hide in it. Compute in float32 or float64."
+            f"Verdict: inconclusive. The precision is so low that an error of "
+            f"{observed.resolution:.1%} would go unnoticed. Compute in float32 or float64."
         )
     if undecided := [tensor.tensor for tensor in tensors if tensor.status == "undecided"]:
+        smaller_penalty = ", or a smaller l2" if observed.l2 > 0 else ""
         return "inconclusive", (
-            f"Verdict: inconclusive. Too little of the loss's gradient reached {_some(undecided)} "
-            f"at any point. Try wider or fewer layers{', or a smaller l2' * (observed.l2 > 0)}."
+            "Verdict: inconclusive. Too little of the loss's gradient reached "
+            f"{_abbreviated(undecided)} at any point. "
+            f"Try wider or fewer layers{smaller_penalty}."
         )
     points = sum(len(v["Y"]) for v in observed.batches)
     return "correct", (

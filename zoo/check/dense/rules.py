@@ -1,4 +1,4 @@
-"""Each equation, followed by the commonest ways to get it wrong.
+"""Each equation, followed by the most common ways to get it wrong.
 
 A rule is blamed only once it has reproduced the user's numbers. The list is short: `forms` gives
 the kind of any other mistake, and `lines` its fix.
@@ -32,15 +32,15 @@ class Rule:
     """It may raise KeyError or ValueError where the names or the shapes do not allow it."""
     kind: Kind | None = None
     """None for a right rule."""
-    says: str = ""
+    description: str = ""
     formula: str = ""
     tag: str = ""
-    """The same in every layer for one mistake. Left out, `says` serves."""
+    """Identifies the same mistake across layers. By default, `description` does."""
     has_rate: bool = False
-    """Whether it is linear in a number `rate`, which has to be fitted."""
+    """Whether it is linear in the learning rate, `rate`, which has to be fitted."""
 
     def value(self, v: Values, like: Stack) -> Stack | None:
-        """Laid out like the user's tensor, or None if it cannot have been that."""
+        """The rule's value in the shape of `like`, or None if it cannot have that shape."""
         try:
             value = self.compute(v)
             value = value.reshape(like.shape) if value.size == like.size else value
@@ -51,7 +51,7 @@ class Rule:
 
 
 def rules(equation: str, net: nn.Architecture, l: int) -> list[Rule]:
-    """For dA, dZ, dW or db. The first is the right one."""
+    """The rules for dA, dZ, dW or db. The first is the correct one."""
     hidden = {"dA": _dA, "dZ": _dZ, "dW": _dW, "db": _db}
     top = hidden | {"dA": _top_dA, "dZ": _top_dZ}
     return list((top if l == net.L else hidden)[equation](net, l))
@@ -74,15 +74,17 @@ def _top_dZ(net: nn.Architecture, l: int) -> Iterator[Rule]:
     yield Rule(of_head(net.output, net.loss), formula=formula)
     yield Rule(lambda v: v[dA], "loss-derivative", f"stops at {dA}, and leaves out {net.output}′")
     if net.output == "softmax":
-        says = "uses only the diagonal of softmax's Jacobian"
-        yield Rule(lambda v: v[dA] * v[A] * (1 - v[A]), "loss-derivative", says)
+        description = "uses only the diagonal of softmax's Jacobian"
+        yield Rule(lambda v: v[dA] * v[A] * (1 - v[A]), "loss-derivative", description)
         yield Rule(across_examples, "loss-derivative", "takes the softmax across examples")
     for output, loss in exact.heads_for(net)[1:]:
-        says = f"is right for --output {output} --loss {loss}, not for {net.output} and {net.loss}"
+        description = (
+            f"is right for --output {output} --loss {loss}, not for {net.output} and {net.loss}"
+        )
         if output == net.output and {loss, net.loss} == {"cross-entropy", "squared"}:
-            amiss = "an extra" if loss == "squared" else "no"
-            says = f"has {amiss} factor of {output}′, as if the loss were {loss}"
-        yield Rule(of_head(output, loss), "loss-derivative", says)
+            article = "an extra" if loss == "squared" else "no"
+            description = f"has {article} factor of {output}′, as if the loss were {loss}"
+        yield Rule(of_head(output, loss), "loss-derivative", description)
     if net.output != "softmax":
         yield from _wrong_derivatives(net, l, net.output)
 
@@ -105,15 +107,15 @@ def _dA(net: nn.Architecture, l: int) -> Iterator[Rule]:
     yield from _other_operands(right, net, "W", l + 1, ("W", "dW"))
     yield from _other_operands(right, net, "dZ", l + 1, ("dZ", "dA", "A", "Z"))
     for compute, how in ((after_update, ""), (after_own_update, " by the same example")):
-        says = f"uses {W} after it has been updated{how}, with a learning rate of {{rate}}"
-        yield Rule(compute, "operand", says, tag=f"updated{how}", has_rate=True)
+        description = f"uses {W} after it has been updated{how}, with a learning rate of {{rate}}"
+        yield Rule(compute, "operand", description, tag=f"updated{how}", has_rate=True)
 
 
 def _dZ(net: nn.Architecture, l: int) -> Iterator[Rule]:
     name = net.activations[l - 1]
     yield Rule(_chain_rule(l, name, f"Z{l}"), formula=_chain_formula(l, name, f"Z{l}"))
-    says = f"leaves out {name}′"
-    yield Rule(lambda v: v[f"dA{l}"], "activation-derivative", says, tag="left out")
+    description = f"leaves out {name}′"
+    yield Rule(lambda v: v[f"dA{l}"], "activation-derivative", description, tag="left out")
     yield from _wrong_derivatives(net, l, name)
 
 
@@ -121,7 +123,7 @@ def _wrong_derivatives(net: nn.Architecture, l: int, name: str) -> Iterator[Rule
     """The right function at another value, or another function at the right value."""
     options = [
         (name, x, f"uses {name}′ evaluated at {x}, not at Z{l}", f"at {tag}")
-        for x, tag in _neighbours(net, "Z", l, ("A", "dA", "Z"))
+        for x, tag in _neighbors(net, "Z", l, ("A", "dA", "Z"))
     ]
     # A list of activations that is read out of order is one mistake, whatever each layer then gets.
     names = dict(enumerate((*net.activations, net.output), 1))
@@ -139,9 +141,9 @@ def _wrong_derivatives(net: nn.Architecture, l: int, name: str) -> Iterator[Rule
         for tag, other in others.items()
         if other not in (name, "softmax")
     ]
-    for g, x, says, tag in options:
+    for g, x, description, tag in options:
         yield Rule(
-            _chain_rule(l, g, x), "activation-derivative", says, _chain_formula(l, g, x), tag
+            _chain_rule(l, g, x), "activation-derivative", description, _chain_formula(l, g, x), tag
         )
 
 
@@ -166,11 +168,12 @@ def _dW(net: nn.Architecture, l: int) -> Iterator[Rule]:
     yield Rule(lambda v: right.compute(v).mT, "operand", TRANSPOSED)
     yield from _other_operands(right, net, "A", l - 1, ("Z", "A"))
     yield from _other_operands(right, net, "dZ", l, ("dA", "dZ", "A", "Z"))
-    says = "reshapes its input where it should transpose it"
-    yield Rule(lambda v: v[dZ] @ v[A].reshape(v[A].mT.shape) / v["m"], "operand", says)
+    description = "reshapes its input where it should transpose it"
+    yield Rule(lambda v: v[dZ] @ v[A].reshape(v[A].mT.shape) / v["m"], "operand", description)
     yield Rule(of_means, "reduction", "averages over the examples before it multiplies")
     yield from (
-        Rule(over(examples), "reduction", says) for says, examples in _SOME_EXAMPLES.items()
+        Rule(over(examples), "reduction", description)
+        for description, examples in _SOME_EXAMPLES.items()
     )
 
 
@@ -184,7 +187,10 @@ def _db(net: nn.Architecture, l: int) -> Iterator[Rule]:
     yield Rule(over((1,)), "reduction", "sums over the units, not the examples")
     yield Rule(over((1, 2)), "reduction", SUMS_EVERYTHING)
     yield Rule(over(()), "reduction", "is not summed over the examples")
-    yield from (Rule(over((2,), some), "reduction", says) for says, some in _SOME_EXAMPLES.items())
+    yield from (
+        Rule(over((2,), some), "reduction", description)
+        for description, some in _SOME_EXAMPLES.items()
+    )
     yield from _other_operands(right, net, "dZ", l, ("dA", "dZ", "A", "Z"))
 
 
@@ -196,15 +202,15 @@ def _other_operands(
     def using(other: str) -> Compute:
         return lambda v: right.compute(v | {f"{name}{l}": v[other]})
 
-    for other, tag in _neighbours(net, name, l, names):
-        says = f"uses {other} in place of {name}{l}"
-        yield Rule(using(other), "operand", says, tag=f"{tag} for {name}")
+    for other, tag in _neighbors(net, name, l, names):
+        description = f"uses {other} in place of {name}{l}"
+        yield Rule(using(other), "operand", description, tag=f"{tag} for {name}")
 
 
-def _neighbours(
+def _neighbors(
     net: nn.Architecture, name: str, l: int, names: tuple[str, ...]
 ) -> list[tuple[str, str]]:
     """The values that may be taken for `name` of layer l, each with its place relative to l."""
-    found = [(f"{x}{l + step}", f"{x}{step:+}") for step in (0, 1, -1) for x in names]
-    found += [(f"{name}0", "first"), (f"{name}{net.L}", "last")]
-    return [(other, tag) for other, tag in found if other != f"{name}{l}"]
+    candidates = [(f"{x}{l + step}", f"{x}{step:+}") for step in (0, 1, -1) for x in names]
+    candidates += [(f"{name}0", "first"), (f"{name}{net.L}", "last")]
+    return [(other, tag) for other, tag in candidates if other != f"{name}{l}"]

@@ -20,17 +20,17 @@ from zoo.check.numeric.measures import (
 )
 from zoo.errors import InputError
 
-MOST_ENTRIES = 32
+MAX_ENTRIES = 32
 """A leaf up to this size is checked entry by entry, and a larger one along directions."""
-_LEAST_ENTRY_ERROR = 1e-7
-"""For the size of its leaf, the least error that counts in one entry. A guard's ε makes less."""
-_COARSEST = 0.01
+_MIN_ENTRY_ERROR = 1e-7
+"""The smallest error in one entry that counts, relative to its leaf. A guard's ε causes less."""
+_MAX_HALF_PRECISION_ERROR = 0.01
 """The largest relative error that may hide behind `correct` in half precision."""
 _DIRECTIONS = 8
 _SHORT_STEP = 3e-5
-"""For the rounding of a gradient, which jumps if a longer step crosses a kink."""
+"""The step for measuring a gradient's rounding error. A longer one might cross a kink."""
 _MARGIN = 4
-"""An estimate of an error is itself rough, so it is multiplied by this before anyone is blamed."""
+"""A safety factor on error estimates, which are themselves inexact."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ class Reference:
         return norm(self.excess(gradient)) > TOLERANCE * self._size(gradient) + 30 * its_rounding
 
     def far_off(self, gradient: Tensor, its_rounding: float = 0) -> Tensor:
-        """The components that are off for their own size, which larger ones hide in a norm."""
-        least = _LEAST_ENTRY_ERROR * self._size(gradient) + 30 * its_rounding
+        """Marks the components with a large relative error, which a norm could hide."""
+        least = _MIN_ENTRY_ERROR * self._size(gradient) + 30 * its_rounding
         return np.asarray(self.excess(gradient) > 0.1 * np.abs(self.value) + least)
 
     def verdict(self, gradient: Tensor, its_rounding: float = 0) -> Verdict:
@@ -61,7 +61,7 @@ class Reference:
             return "wrong"
         doubt = norm(self.components(gradient) - self.value) + norm(self.error)
         size = self._size(gradient)
-        in_own_type = min(4 * its_rounding, _COARSEST * size) * is_round(gradient)
+        in_own_type = min(4 * its_rounding, _MAX_HALF_PRECISION_ERROR * size) * is_round(gradient)
         return "correct" if doubt < max(RESOLUTION * size, in_own_type) else "inconclusive"
 
     def _size(self, gradient: Tensor) -> float:
@@ -104,7 +104,7 @@ class Evidence:
         return alike and relative_error(at, np.asarray(again)) < RESOLUTION
 
     def reference(self, i: int) -> Reference:
-        """Autodiff, which sees every entry, unless finite differences dispute it."""
+        """Autodiff, which sees every entry, unless finite differences contradict it."""
         differences = self.differences(i)
         if (autodiff := self._autodiff_at(0)) is None:
             return differences
@@ -120,13 +120,13 @@ class Evidence:
     def differences(self, i: int) -> Reference:
         if i not in self._differences:
             x = self.point[i]
-            if x.size <= MOST_ENTRIES:
+            if x.size <= MAX_ENTRIES:
                 directions = np.eye(x.size)
             else:
                 directions = self._random.choice(np.array([-1, 1], np.int8), (_DIRECTIONS, x.size))
             slopes = [self.along(i, direction.reshape(x.shape)) for direction in directions]
             # Scaled so that the components are about as long as the gradient itself.
-            weight = 1 if x.size <= MOST_ENTRIES else _DIRECTIONS**-0.5
+            weight = 1 if x.size <= MAX_ENTRIES else _DIRECTIONS**-0.5
             self._differences[i] = Reference(
                 "differences",
                 lambda array: weight * np.array([each @ array.ravel() for each in directions]),
@@ -162,18 +162,18 @@ class Evidence:
         return any(doubt < 1e-6 * (norm(other.value) - norm(other.error)) for other in others)
 
     def rounding(self, i: int) -> float:
-        """Of the user's gradient. One that is random has no such excuse, unless the cost is too."""
+        """The gradient's rounding error. Randomness counts only if the cost is random too."""
         at = np.asarray(self.gradient[i])
         if not self.repeatable(i) and self.objective.cost(self.point) == self.J:
             return 0
         try:
-            found = rounding(lambda t: self._gradient_at(t)[i], _SHORT_STEP)
+            error = rounding(lambda t: self._gradient_at(t)[i], _SHORT_STEP)
         except (InputError, ValueError):  # past the edge of its domain, or of another shape
-            found = 0
+            error = 0
         # Half precision rounds a small step away, but shows in the length of its mantissas.
         bits = next((n for n in (5, 8, 11) if is_round(at, n)), 0)
-        found = max(found, {8: 2**-9, 11: 2**-11}.get(bits, 0) * norm(at))
-        return found if np.isfinite(found) else 0
+        error = max(error, {8: 2**-9, 11: 2**-11}.get(bits, 0) * norm(at))
+        return error if np.isfinite(error) else 0
 
     def _noise(self, i: int) -> float:
         if i not in self._noises:
@@ -182,8 +182,8 @@ class Evidence:
 
     @cached_property
     def _noise_overall(self) -> float:
-        found = self._noise_moving(list(range(len(self.point))))
-        return found if np.isfinite(found) else 0
+        level = self._noise_moving(list(range(len(self.point))))
+        return level if np.isfinite(level) else 0
 
     def _noise_moving(self, leaves: list[int]) -> float:
         steps = {

@@ -32,16 +32,20 @@ class Layer:
         if backward is None and not inspect.isclass(forward) and hasattr(forward, "backward"):
             forward, backward = forward.forward, forward.backward
         if not (callable(forward) and (backward is None or callable(backward))):
-            raise InputError("Give a forward function, a backward one or None, and the inputs.")
+            raise InputError(
+                "Pass a forward function, a backward function or None, and the inputs."
+            )
         self._forward, self._backward = forward, backward
         owner = getattr(backward, "__self__", None)
         is_shared = owner is getattr(forward, "__self__", None) and not inspect.isclass(owner)
         self._owner = owner if is_shared else None
 
         self._tree: Any
-        found, self._tree = jax.tree.flatten_with_path(inputs)
-        self._leaves = [leaf for _, leaf in found]
-        self._paths = {i: found[i][0] for i in self._differentiable([path for path, _ in found])}
+        with_paths, self._tree = jax.tree.flatten_with_path(inputs)
+        self._leaves = [leaf for _, leaf in with_paths]
+        self._paths = {
+            i: with_paths[i][0] for i in self._differentiable([path for path, _ in with_paths])
+        }
         self._parameters: dict[Place, Place] = {}
         """Where the object keeps each parameter, and where its gradient."""
         self._find_parameters()
@@ -111,9 +115,9 @@ class Layer:
 
             def backward(upstreams: Sequence[Any]) -> list[Any]:
                 given = (*(inputs[i] for i in fixed), saved, _with_floats(output, upstreams))
-                found = iter(rule.bwd(*given))
+                gradients = iter(rule.bwd(*given))
                 return self._picked(
-                    [None if i in fixed else next(found) for i in range(len(inputs))]
+                    [None if i in fixed else next(gradients) for i in range(len(inputs))]
                 )
 
             return floats(output), backward
@@ -144,25 +148,27 @@ class Layer:
 
         def pull(upstreams: Sequence[Any]) -> list[Any]:
             given = _with_floats(output, upstreams)
-            found = backward(*(given if len(takes) - len(cache) > 1 else [given]), *cache)
-            return self._picked(found) + [_at(owner, place) for place in self._parameters.values()]
+            gradients = backward(*(given if len(takes) - len(cache) > 1 else [given]), *cache)
+            return self._picked(gradients) + [
+                _at(owner, place) for place in self._parameters.values()
+            ]
 
         return floats(output), pull, owner
 
-    def _picked(self, found: Any) -> list[Any]:
-        """From what a backward pass returns: a gradient an input, or only those of the floats."""
+    def _picked(self, gradients: Any) -> list[Any]:
+        """Selects the checked gradients. A backward pass may omit those of non-float inputs."""
         count, paths = len(self._arguments), self._paths.values()
         checked = sorted({path[0].idx for path in paths})
-        if isinstance(found, Mapping):
-            by_name = [found.get(x, found.get(f"d{x}")) for x in self._arguments]
-            found = by_name if any(each is not None for each in by_name) else found
+        if isinstance(gradients, Mapping):
+            by_name = [gradients.get(x, gradients.get(f"d{x}")) for x in self._arguments]
+            gradients = by_name if any(each is not None for each in by_name) else gradients
         is_one_tree = count == 1 and any(path[1:] for path in paths)
-        if not isinstance(found, tuple | list) or (is_one_tree and len(found) > 1):
-            found = [found]
-        if len(found) != count:
-            given = dict(zip(checked, found, strict=False))
-            found = [given.get(i) for i in range(count)]
-        return [follow(path, found) for path in self._paths.values()]
+        if not isinstance(gradients, tuple | list) or (is_one_tree and len(gradients) > 1):
+            gradients = [gradients]
+        if len(gradients) != count:
+            given = dict(zip(checked, gradients, strict=False))
+            gradients = [given.get(i) for i in range(count)]
+        return [follow(path, gradients) for path in self._paths.values()]
 
     def _inputs(self, values: Sequence[Any]) -> tuple[Any, ...]:
         given = dict(zip(self._paths, values, strict=False))
@@ -182,14 +188,16 @@ class Layer:
         if self._backward:
             values = self.values
             outputs, pull, owner = self._by_hand([x * 0.875 for x in values])
-            found = zip(self._paths.items(), pull([x * 0 + 1 for x in outputs]), strict=True)
+            gradients = zip(self._paths.items(), pull([x * 0 + 1 for x in outputs]), strict=True)
             self._paths = {
-                i: p for (i, p), g in found if g is not None or type(self._leaves[i]) is not float
+                i: p
+                for (i, p), g in gradients
+                if g is not None or type(self._leaves[i]) is not float
             }
             # What the call left as it was is a parameter. What it wrote is a cache.
             pairs = [(p, g, _at(self._owner, p)) for p, g in _parameters(owner)]
             self._parameters = {
-                p: g for p, g, x in pairs if x is not None and _is_kept(x, _at(owner, p))
+                p: g for p, g, x in pairs if x is not None and _is_unchanged(x, _at(owner, p))
             }
         if not self.values:
             raise InputError("None of the inputs holds floats. Give at least one array of them.")
@@ -228,7 +236,7 @@ def _parameters(owner: Any) -> Iterator[tuple[Place, Place]]:
             yield ("params", key), ("grads", f"d{key}" if is_prefixed else key)
 
 
-def _is_kept(before: Any, after: Any) -> bool:
+def _is_unchanged(before: Any, after: Any) -> bool:
     return bool(before.shape == after.shape and (before == after).all())
 
 
@@ -240,11 +248,11 @@ def _at(owner: Any, place: Place) -> Any:
 
 def _required(function: Any) -> list[str]:
     try:
-        found = list(inspect.signature(function).parameters.values())
+        parameters = list(inspect.signature(function).parameters.values())
     except ValueError:  # compiled code
         return ["upstream", "cache"]
-    needed = [p.name for p in found if p.default is p.empty or p.name == "cache"]
-    return ["upstream", "cache"] if any(p.kind is p.VAR_POSITIONAL for p in found) else needed
+    needed = [p.name for p in parameters if p.default is p.empty or p.name == "cache"]
+    return ["upstream", "cache"] if any(p.kind is p.VAR_POSITIONAL for p in parameters) else needed
 
 
 def _argument_names(forward: Any, count: int) -> list[str]:
@@ -255,8 +263,10 @@ def _argument_names(forward: Any, count: int) -> list[str]:
     )
     names = []
     with suppress(TypeError, ValueError):
-        found = inspect.signature(getattr(rule, "forward", rule)).parameters.values()
-        names = [p.name for p in found if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        parameters = inspect.signature(getattr(rule, "forward", rule)).parameters.values()
+        names = [
+            p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+        ]
     if inspect.isclass(rule) and "setup_context" not in vars(rule):
         names = names[1:]  # a torch Function's context
     return [*names, *(f"input {i}" for i in range(len(names), count))][:count]

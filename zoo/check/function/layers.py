@@ -27,20 +27,38 @@ from zoo.check.tape.runs import same_random_numbers
 
 _UNIT_ROUNDOFF = {"float16": 2**-11, "bfloat16": 2**-8}
 _ROUNDINGS = 16
-"""Of its own type, by which a gradient may differ from the same code's in float64."""
+"""How many rounding errors of its own type may separate a gradient from its float64 value."""
 
 
 def check_layer(
     forward: Any, backward: Any, *inputs: Any, seed: int = 0, lines: bool = True
 ) -> FunctionCheck:
-    """Checks a layer's backward rule at these inputs, for upstream gradients of its own choosing.
+    """Checks a layer's backward pass at the given inputs, with random upstream gradients.
 
-    - `forward(*inputs)` gives `(output, cache)`, and `backward(upstream, cache)` the gradient of
-      each input.
-    - With `backward=None`, `forward` is a function with its own rule, such as a `jax.custom_vjp`
-      or a `torch.autograd.Function`, or an object with `forward` and `backward` methods.
+    Args:
+        forward: A function of `inputs` that returns `(output, cache)`. There may be several
+            outputs. If `backward` is None, it is instead a function with its own rule, such as a
+            `jax.custom_vjp` or a `torch.autograd.Function`, or an object with `forward` and
+            `backward` methods.
+        backward: A function `backward(upstream, cache)` that returns the gradient of each input,
+            or None.
+        *inputs: The layer's inputs. Those that are not floats are passed on unchanged.
+        seed: Selects the upstream gradients.
+        lines: Whether to search the source for each mistake's line and fix, which takes longer.
 
-    There may be several outputs. Inputs that are not floats are passed on as they are.
+    Returns:
+        The verdict, the findings and the error of each input's gradient.
+
+    Raises:
+        InputError: If the layer fails, or if no input holds floats.
+
+    Examples:
+        >>> def forward(x):
+        ...     return np.tanh(x), x
+        >>> def backward(upstream, x):
+        ...     return upstream * (1 - np.tanh(x) ** 2)
+        >>> zoo.check_layer(forward, backward, np.array([0.3, -1.1])).verdict
+        'correct'
     """
     with same_random_numbers():
         layer: Layer = guarded(Layer, "The layer")(forward, backward, inputs)
@@ -57,8 +75,8 @@ def check_layer(
     def gradient(values: dict[str, Any], upstreams: list[Tensor] = first) -> dict[str, Any]:
         with same_random_numbers():
             outputs, pull = layer.run(list(values.values()))
-            found = pull([_like(x, up) for x, up in zip(outputs, upstreams, strict=True)])
-        return dict(zip(layer.names, found, strict=True))
+            gradients = pull([_like(x, up) for x, up in zip(outputs, upstreams, strict=True)])
+        return dict(zip(layer.names, gradients, strict=True))
 
     values = OrderedDict(zip(layer.names, layer.values, strict=True))
     objective = Objective(cost, gradient, values, role="The layer")
@@ -81,7 +99,7 @@ def check_layer(
 
 
 def _upstream(shape: tuple[int, ...], random: np.random.Generator) -> Tensor:
-    """Odd multiples of 1/32, which every float type holds. A lone one is negative."""
+    """Odd multiples of 1/32, which every float type holds. A single value is negative."""
     signs = random.choice([-1, 1], shape) if np.prod(shape) > 1 else -1
     return np.asarray(signs * (2 * random.integers(4, 32, shape) + 1) / 32)
 

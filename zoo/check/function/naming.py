@@ -1,4 +1,4 @@
-"""The mistakes that can be named without knowing what the function is."""
+"""Classifies the mistake in a gradient without any knowledge of the function."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,72 +10,77 @@ from zoo.check.function.evidence import Evidence
 from zoo.check.numeric.measures import Tensor, least_squares, norm, relative_error
 
 
-class Mistake(NamedTuple):
+class LeafMistake(NamedTuple):
     kind: Kind
-    says: str
+    description: str
     factor: float | None = None
 
 
-def name_mistake(i: int, here: Evidence, elsewhere: Evidence | None) -> Mistake:
+def name_mistake(i: int, here: Evidence, elsewhere: Evidence | None) -> LeafMistake:
     """What is wrong with leaf i. A name must also hold at a second, fresh point."""
     gradient, x = here.gradient[i], here.point[i]
     if gradient is None:
-        return Mistake("missing", "is missing. Return a pytree with the structure of params.")
+        return LeafMistake("missing", "is missing. Return a pytree with the structure of params.")
     if gradient.shape != x.shape and not gradient.size == x.size == 1:
         hint = " It is transposed." if gradient.shape == x.shape[::-1] else ""
-        return Mistake("shape", f"has shape {gradient.shape}, and should have {x.shape}.{hint}")
+        return LeafMistake("shape", f"has shape {gradient.shape}, and should have {x.shape}.{hint}")
     if bad := np.count_nonzero(~np.isfinite(gradient)):
-        says = f"is NaN or infinite in {bad:,} of {x.size:,} entries, though the cost is finite."
-        return Mistake("non-finite", says)
+        description = (
+            f"is NaN or infinite in {bad:,} of {x.size:,} entries, but the cost is finite."
+        )
+        return LeafMistake("non-finite", description)
 
     gradient, reference = gradient.reshape(x.shape), here.reference(i)
-    theirs = reference.components(gradient)
+    claimed = reference.components(gradient)
 
-    def agrees(at: Evidence, mended: Tensor) -> bool:
+    def agrees(at: Evidence, corrected: Tensor) -> bool:
         rounding, reference = (
             at.rounding(i) / (norm(np.asarray(at.gradient[i])) or 1),
             at.reference(i),
         )
-        is_near = relative_error(reference.components(mended), reference.value) < 4 * rounding
-        return is_near or reference.verdict(mended, rounding * norm(mended)) == "correct"
+        is_near = relative_error(reference.components(corrected), reference.value) < 4 * rounding
+        return is_near or reference.verdict(corrected, rounding * norm(corrected)) == "correct"
 
-    def holds(mend: Callable[[Tensor, Tensor], Tensor]) -> bool:
-        """Whether this, done to the gradient and the leaf, gives the true gradient."""
+    def holds(correction: Callable[[Tensor, Tensor], Tensor]) -> bool:
+        """Whether `correction(gradient, leaf)` is the true gradient at both points."""
         return elsewhere is not None and all(
-            at.well_formed(i) and agrees(at, mend(np.asarray(at.gradient[i]), at.point[i]))
+            at.well_formed(i) and agrees(at, correction(np.asarray(at.gradient[i]), at.point[i]))
             for at in (here, elsewhere)
         )
 
     if not here.repeatable(i):
-        return Mistake("unknown", "changes from call to call: the code is random, or keeps state.")
+        return LeafMistake("unknown", "changes from call to call: the code is random or stateful.")
     if not gradient.any():
-        return Mistake("missing", "is 0, though the cost depends on it.")
+        return LeafMistake("missing", "is 0, although the cost depends on it.")
     if holds(lambda g, _: -g):
-        return Mistake("sign", "has the wrong sign.", -1.0)
+        return LeafMistake("sign", "has the wrong sign.", -1.0)
     if x.ndim == 2 and len(x) == len(x.T) and holds(lambda g, _: g.T):
-        return Mistake("operand", "is transposed.")
-    factor = 1 / least_squares(reference.value, [theirs])[0][0]
+        return LeafMistake("operand", "is transposed.")
+    factor = 1 / least_squares(reference.value, [claimed])[0][0]
     if holds(lambda g, _: g / factor):
         digits = -np.log10(max(here.rounding(i) / norm(gradient), 1e-6))
         factor = float(f"{factor:.{max(int(digits), 2)}g}")
-        return Mistake("scale", f"is {number(factor)} times what it should be.", factor)
-    (strength,), _ = least_squares(reference.value - theirs, [reference.components(x)])
+        return LeafMistake("scale", f"is {number(factor)} times what it should be.", factor)
+    (strength,), _ = least_squares(reference.value - claimed, [reference.components(x)])
     if holds(lambda g, x: g + strength * x):
-        amiss = "lacks" if strength > 0 else "has an extra"
-        says = f"{amiss} {number(abs(strength))} times the leaf itself, as from an L2 penalty."
-        return Mistake("penalty", says)
-    error = 100 * relative_error(theirs, reference.value)
-    return Mistake("unknown", f"is off by about {error:.2g}%. {_worst_entry(i, here, gradient)}")
+        verb = "lacks" if strength > 0 else "has an extra"
+        description = (
+            f"{verb} {number(abs(strength))} times the leaf itself, as from an L2 penalty."
+        )
+        return LeafMistake("penalty", description)
+    error = 100 * relative_error(claimed, reference.value)
+    return LeafMistake(
+        "unknown", f"is off by about {error:.2g}%. {_worst_entry(i, here, gradient)}"
+    )
 
 
 def _worst_entry(i: int, here: Evidence, gradient: Tensor) -> str:
-    """It is found by bisection, since a large leaf has no reference for each entry."""
+    """Describes the worst entry. A large leaf has no reference per entry, so it is bisected."""
 
     def gap(entries: Tensor) -> float:
         direction = np.zeros_like(gradient)
-        direction.flat[entries] = np.linspace(
-            1, 2, len(entries)
-        )  # unequal, so errors do not cancel
+        # The weights are unequal, so that errors do not cancel.
+        direction.flat[entries] = np.linspace(1, 2, len(entries))
         true = here.along(i, direction)
         return float(np.abs(np.sum(gradient * direction) - true.value) - 4 * true.error)
 

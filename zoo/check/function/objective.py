@@ -22,7 +22,7 @@ Point = list[Tensor]
 # With any of these in the cost, autodiff would only repeat what someone has told it.
 _NOT_DERIVED = ("custom_vjp", "custom_jvp", "custom_lin", "stop_gradient", "callback")
 _FINE_ROUNDING = 1e-11
-"""Relative to the cost. More than this is not float64's."""
+"""A relative rounding error above this shows that the cost is not computed in float64."""
 
 
 class Objective:
@@ -36,12 +36,15 @@ class Objective:
         self._cost = guarded(cost, role or "The cost")
         self._gradient = guarded(gradient, role or "The gradient")
         self._tree: Any
-        found, self._tree = jax.tree.flatten_with_path(params)
-        self._paths, self._leaves = [path for path, _ in found], [leaf for _, leaf in found]
+        with_paths, self._tree = jax.tree.flatten_with_path(params)
+        self._paths, self._leaves = (
+            [path for path, _ in with_paths],
+            [leaf for _, leaf in with_paths],
+        )
         self.names = [path_name(path) or "params" for path in self._paths]
         self.start = [as_tensor(x, name) for x, name in zip(self._leaves, self.names, strict=True)]
         if not any(x.size for x in self.start):
-            raise InputError("params holds no numbers. Give an array, or a pytree of arrays.")
+            raise InputError("params contains no numbers. Give an array, or a pytree of arrays.")
 
         try:
             self._use(in_float64=True)
@@ -96,8 +99,8 @@ class Objective:
         is_torch = all(hasattr(x, "new_tensor") for x in self._leaves)
         if is_torch or "custom_vjp" in str(self._program):
             with suppress(Exception):  # the cost is not one that autodiff can follow
-                found = self._call(_Callable(pull, False), self.start)
-                return [None if x is None else as_tensor(x, "") for x in found]
+                gradients = self._call(_Callable(pull, False), self.start)
+                return [None if x is None else as_tensor(x, "") for x in gradients]
         return [None] * len(self.start)
 
     def _use(self, in_float64: bool) -> None:
@@ -213,7 +216,7 @@ def follow(path: tuple[Any, ...], node: Any) -> Any:
             node = node.get(key, node.get(f"d{key}"))
         elif isinstance(key, str):
             node = getattr(node, key, None)
-        elif isinstance(step, jax.tree_util.FlattenedIndexKey):  # a class that JAX was taught
+        elif isinstance(step, jax.tree_util.FlattenedIndexKey):  # a registered pytree class
             children = jax.tree.leaves(node, is_leaf=lambda child: child is not node)  # noqa: B023
             node = children[key] if key < len(children) else None
         else:

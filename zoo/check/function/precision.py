@@ -1,7 +1,7 @@
 """Evaluates code in float64 although it is written for a narrower type.
 
-Finite differences of a float32 cost are good to a part in a thousand at best, and those of a
-float16 one to nothing at all.
+Finite differences of a float32 cost are accurate to about 1e-3 at best, and those of a float16 cost
+are unusable.
 """
 
 import math

@@ -17,11 +17,11 @@ from zoo.check.program.functions import locate, with_places
 from zoo.display import Displayed, Row
 from zoo.errors import InputError
 
-IGNORES_UPSTREAM = "is the same whatever the upstream gradient. Multiply by that."
-_NOT_RESOLVED = "The cost is too flat, too noisy or too rough here to tell."
+IGNORES_UPSTREAM = "is the same whatever the upstream gradient. Multiply by the upstream gradient."
+_NOT_RESOLVED = "The cost is too flat, too noisy or not smooth enough at this point."
 _UPSTREAM = -1.75
-_NEAR = (3e-2, 3e-3, 3e-4)
-"""How far each entry may move, for its size, to reach the second point."""
+_NEARBY_DISTANCES = (3e-2, 3e-3, 3e-4)
+"""The relative distances that are tried in turn for the second point."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +43,25 @@ class LeafCheck:
 
 @dataclass(frozen=True, repr=False)
 class FunctionCheck(Displayed):
+    """The result of `check_function` or `check_layer`. Print it for a report.
+
+    Attributes:
+        verdict: `"correct"`, `"wrong"` or `"inconclusive"`.
+        findings: One per wrong gradient, with its `leaf`, `kind`, `message`, `line` and `fix`.
+        leaves: The `verdict` and `relative_error` of each leaf's gradient.
+        summary: The verdict as a sentence, with the reason if it is inconclusive.
+        checked: The gradients that were compared.
+        unchecked: The gradients that were not, each with a `reason`.
+
+    Examples:
+        >>> def gradient(p):
+        ...     return {"a": np.cos(p["a"]), "b": 2.0}
+        >>> params = {"a": 0.3, "b": 0.7}
+        >>> result = zoo.check_function(lambda p: np.sin(p["a"]) + p["b"], gradient, params)
+        >>> [(each.leaf, each.verdict) for each in result.leaves]
+        [('a', 'correct'), ('b', 'wrong')]
+    """
+
     verdict: Verdict
     findings: tuple[LeafFinding, ...]
     leaves: tuple[LeafCheck, ...]
@@ -66,11 +85,27 @@ def check_function(
     seed: int = 0,
     lines: bool = True,
 ) -> FunctionCheck:
-    """Checks `gradient(params)` against `cost(params)`, a number, for each leaf of `params`.
+    """Checks a gradient function against its cost, separately for each leaf of `params`.
 
-    `params` is an array or any pytree of them: NumPy, JAX or PyTorch. The functions get copies
-    in float64, or in the given types if float64 makes them fail. With `lines=False` no mistake's
-    line or fix is sought, which is quicker.
+    Args:
+        cost: A function of `params` that returns a scalar.
+        gradient: A function of `params` that returns a pytree with the same structure.
+        params: A NumPy, JAX or PyTorch array, or any pytree of them. The functions receive
+            copies in float64, or in the original types if float64 makes them fail.
+        seed: Selects the random directions and the nearby points.
+        lines: Whether to search the source for each mistake's line and fix, which takes longer.
+
+    Returns:
+        The verdict, the findings and the error of each leaf's gradient.
+
+    Raises:
+        InputError: If either function fails, or if the cost is not a scalar.
+
+    Examples:
+        >>> w = np.array([0.3, 1.1])
+        >>> result = zoo.check_function(lambda w: np.sin(w).sum(), lambda w: -np.cos(w), w)
+        >>> print(result.findings[0].message)
+        The gradient of params has the wrong sign.
     """
     with np.errstate(all="ignore"):
         objective = Objective(cost, gradient, params)
@@ -117,14 +152,18 @@ def _rules_that_are_not_linear(objective: Objective) -> Iterator[LeafFinding]:
         objective.pulled_back(_UPSTREAM),
         objective.gradient(objective.start),
     )
-    for name, at_one, at_other, theirs in zip(objective.names, *pulled, strict=True):
-        if at_one is None or at_other is None or theirs is None or theirs.shape != at_one.shape:
+    for name, at_one, at_other, claimed in zip(objective.names, *pulled, strict=True):
+        if at_one is None or at_other is None or claimed is None or claimed.shape != at_one.shape:
             continue
-        is_under_test = relative_error(at_one, theirs) < 25 * RESOLUTION
+        is_under_test = relative_error(at_one, claimed) < 25 * RESOLUTION
         if is_under_test and relative_error(at_other, _UPSTREAM * at_one) > 25 * RESOLUTION:
             ignores = np.array_equal(at_one, at_other)
-            says = IGNORES_UPSTREAM if ignores else "is not in proportion to the upstream gradient."
-            yield LeafFinding(leaf=name, kind="missing", message=f"The gradient of {name} {says}")
+            description = (
+                IGNORES_UPSTREAM if ignores else "is not proportional to the upstream gradient."
+            )
+            yield LeafFinding(
+                leaf=name, kind="missing", message=f"The gradient of {name} {description}"
+            )
 
 
 def check_objective(objective: Objective, seed: int) -> FunctionCheck:
@@ -140,9 +179,9 @@ def check_objective(objective: Objective, seed: int) -> FunctionCheck:
             leaves.append(_leaf(i, verdict, at, moved=at is not here))
             if verdict == "wrong":
                 fresh = nearby() if at is here else _near(at, random)
-                kind, says, factor = name_mistake(i, at, fresh)
+                kind, description, factor = name_mistake(i, at, fresh)
                 place = "The gradient" if at is here else "Near this point, the gradient"
-                message = f"{place} of {name} {says}"
+                message = f"{place} of {name} {description}"
                 findings.append(LeafFinding(leaf=name, kind=kind, message=message, factor=factor))
     verdict, summary = _overall(here, leaves)
     return FunctionCheck(verdict, tuple(findings), tuple(leaves), summary)
@@ -151,11 +190,24 @@ def check_objective(objective: Objective, seed: int) -> FunctionCheck:
 def assert_gradient(
     cost: Callable[[Any], Any], gradient: Callable[[Any], Any], params: Any, *, seed: int = 0
 ) -> None:
-    """Raises AssertionError, with the report, unless `check_function` finds it correct."""
+    """Fails a test unless the verdict of `check_function` is `correct`.
+
+    Args:
+        cost: A function of `params` that returns a scalar.
+        gradient: A function of `params` that returns a pytree with the same structure.
+        params: A NumPy, JAX or PyTorch array, or any pytree of them.
+        seed: Selects the random directions and the nearby points.
+
+    Raises:
+        AssertionError: If the verdict is `wrong` or `inconclusive`. The message is the report.
+
+    Examples:
+        >>> zoo.assert_gradient(lambda w: np.sin(w).sum(), np.cos, np.array([0.3, 1.1]))
+    """
     __tracebackhide__ = True  # pytest then shows the caller's line
     result = check_function(cost, gradient, params, seed=seed)
     if result.verdict != "correct":
-        raise AssertionError(f"The gradient check is not passed.\n\n{result}")
+        raise AssertionError(f"The gradient check did not pass.\n\n{result}")
 
 
 def _judged(
@@ -181,7 +233,7 @@ def _near(here: Evidence, random: np.random.Generator) -> Evidence | None:
     step = [sizes(x) * random.uniform(-1, 1, x.shape) for x in here.point]
     try:
         # The size of a leaf of zeros is a guess, and a long step could run into a clip or a guard.
-        for length in _NEAR:
+        for length in _NEARBY_DISTANCES:
             point = [np.asarray(x + length * s) for x, s in zip(here.point, step, strict=True)]
             if abs(here.objective.cost(point) - here.J) <= 0.2 * max(abs(here.J), 1):
                 break
@@ -196,15 +248,15 @@ def _leaf(i: int, verdict: Verdict, at: Evidence, moved: bool) -> LeafCheck:
     if not (at.well_formed(i) and np.isfinite(at.J)):
         return LeafCheck(name, shape, verdict, None, None, None)
     reference = at.reference(i)
-    theirs = reference.components(np.asarray(at.gradient[i]))
-    size = max(norm(theirs), norm(reference.value))
+    claimed = reference.components(np.asarray(at.gradient[i]))
+    size = max(norm(claimed), norm(reference.value))
     return LeafCheck(
         name,
         shape,
         verdict,
-        relative_error(theirs, reference.value),
+        relative_error(claimed, reference.value),
         norm(reference.error) / size if size else None,
-        reference.method + ", nearby" * moved,
+        f"{reference.method}, nearby" if moved else reference.method,
     )
 
 
@@ -216,6 +268,6 @@ def _overall(here: Evidence, leaves: list[LeafCheck]) -> tuple[Verdict, str]:
     if undecided := [leaf.leaf for leaf in leaves if leaf.verdict == "inconclusive"]:
         return "inconclusive", (
             f"Verdict: inconclusive. For {listed(undecided)}, the cost is too flat, too noisy or "
-            "too rough here to tell. Try other params, compute in float64, and fix any random seed."
+            "not smooth enough here. Try other params, compute in float64, and fix random seeds."
         )
     return "correct", "Verdict: correct."

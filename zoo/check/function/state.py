@@ -10,10 +10,10 @@ from zoo.check.numeric.measures import Tensor
 from zoo.check.survey.flows import values_by_path
 
 _NOT_PAIRED = (
-    "Its gradient was not found. Keep that of an array `self.W` in `self.dW`, "
-    "and check each sublayer by itself."
+    "Its gradient was not found. Store the gradient of `self.W` in `self.dW`, "
+    "and check each sublayer separately."
 )
-_UPDATED = "The backward pass changes it. Keep its gradient, and update it elsewhere."
+_UPDATED = "The backward pass changes it. Store its gradient, and update it elsewhere."
 
 
 class Held(NamedTuple):
@@ -43,16 +43,16 @@ def unpaired_parameters(
     """
     written = [path for path in end if path not in paired and _differs(after_forward, end, path)]
     shapes = {end[path].contents.squeeze().shape for path in written}
-    found = {}
+    reasons = {}
     for path, held in start.items():
         is_kept = path not in paired and not _differs(start, after_forward, path)
         if not (is_kept and held.contents.squeeze().shape in shapes):
             continue
         if path not in written:
-            found[path] = _NOT_PAIRED
+            reasons[path] = _NOT_PAIRED
         elif held.contents.any():  # zeros are a gradient that is yet to be added up
-            found[path] = _UPDATED
-    return found
+            reasons[path] = _UPDATED
+    return reasons
 
 
 def _differs(before: Snapshot, after: Snapshot, path: str) -> bool:

@@ -11,16 +11,16 @@ from zoo.check.judge.steps import Candidate
 from zoo.check.numeric.measures import RESOLUTION, Tensor, least_squares, norm
 
 TOLERANCE = 1e-4
-"""The least relative error that counts. Approximate constants, as in GELU, make less."""
+"""The smallest relative error that counts. Approximate constants, as in GELU, cause less."""
 _NEGLIGIBLE = 1e-9
-"""Of the largest gradient. One that is smaller is zero but for rounding."""
+"""A gradient below this fraction of the largest one is treated as zero."""
 Status = Literal[
     "right", "unseen", "slight", "scale", "sign", "wrong", "missing", "shape", "non-finite"
 ]
 
 
 class Reading(NamedTuple):
-    """Of one parameter at one point."""
+    """The candidate gradients and the true gradient of one parameter at one point."""
 
     candidates: list[Candidate]
     truth: Tensor
@@ -31,7 +31,7 @@ class Reading(NamedTuple):
 class Fit(NamedTuple):
     error: float
     rate: float
-    """The step is minus this times the true gradient."""
+    """The learning rate: the step is minus this times the true gradient."""
     factor: float
     """The program's own gradient is this times the true one."""
     passed: frozenset[str]
@@ -42,7 +42,7 @@ class Demands:
     direction: int = 1
     """-1 if the cost is a likelihood or a reward, which training raises."""
     counts: frozenset[int] = frozenset()
-    """Numbers of examples. Two learning rates in such a ratio are a lost 1/m, and no choice."""
+    """Possible batch sizes. Learning rates that differ by such a ratio indicate a missing 1/m."""
     exact: bool = False
     """Whether the factor has to be 1, as that of a layer's gradients does."""
 
@@ -69,7 +69,7 @@ class Agreement:
 
     @property
     def merit(self) -> tuple[int, int, int]:
-        """Larger for a program that is nearer to being right."""
+        """A sort key that is larger for a program that is closer to correct."""
         parallel = sum(status in ("scale", "sign", "slight") for status in self.statuses.values())
         return self.passes, len(self.right) + parallel, len(self.right)
 
@@ -80,7 +80,7 @@ def agreement(points: Sequence[Mapping[Hashable, Reading]], demands: Demands) ->
     for point in points:
         largest = max((norm(reading.truth) for reading in point.values()), default=0)
         for name, reading in point.items():
-            if status := _evident(reading, point, largest):
+            if status := _status_without_fit(reading, point, largest):
                 failed |= {name: status} if status != "unseen" else {}
             else:
                 fits[name].append(_fits(reading, demands.direction))
@@ -93,8 +93,10 @@ def agreement(points: Sequence[Mapping[Hashable, Reading]], demands: Demands) ->
     return Agreement(best.statuses | failed, best.fits, best.rate, best.factor)
 
 
-def _evident(reading: Reading, point: Mapping[Hashable, Reading], largest: float) -> Status | None:
-    """What can be told without a fit."""
+def _status_without_fit(
+    reading: Reading, point: Mapping[Hashable, Reading], largest: float
+) -> Status | None:
+    """The status, if it can be decided without fitting a factor."""
     if not reading.candidates:
         return "shape"
     gradient = reading.candidates[-1]
@@ -110,8 +112,8 @@ def _evident(reading: Reading, point: Mapping[Hashable, Reading], largest: float
 
 
 def _fits(reading: Reading, direction: int) -> list[Fit]:
-    """Those of the candidates that are multiples of the truth, or else the nearest."""
-    found = []
+    """Fits the candidates that are multiples of the true gradient, or else the nearest one."""
+    fits = []
     for step, rate, passed in reading.candidates:
         penalties = (
             [] if reading.is_penalised or step.size < 4 else [reading.value, np.sign(reading.value)]
@@ -122,10 +124,10 @@ def _fits(reading: Reading, direction: int) -> list[Fit]:
             if decay and (decay[0] > 0 or error > TOLERANCE / 100):
                 continue
             with_decay = passed | {"decay"} if decay else passed
-            found.append(Fit(error, -times * direction, abs(times / rate), with_decay))
+            fits.append(Fit(error, -times * direction, abs(times / rate), with_decay))
             if error <= TOLERANCE:
                 break
-    return [fit for fit in found if fit.error <= TOLERANCE] or [min(found)]
+    return [fit for fit in fits if fit.error <= TOLERANCE] or [min(fits)]
 
 
 def _solve(target: Tensor, terms: list[Tensor]) -> tuple[Tensor, float]:
@@ -136,7 +138,7 @@ def _solve(target: Tensor, terms: list[Tensor]) -> tuple[Tensor, float]:
 
 
 def _judged(fits: dict[Hashable, list[list[Fit]]], by: str, demands: Demands) -> Agreement:
-    """Holds every parameter, at every point, to the commonest rate or factor."""
+    """Compares every parameter, at every point, with the most common learning rate or factor."""
 
     def gap(fit: Fit, common: Fit) -> float:
         return float(abs(getattr(fit, by) / (abs(getattr(common, by)) or np.inf) - 1))

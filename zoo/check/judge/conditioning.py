@@ -1,7 +1,8 @@
-"""Parameter values at which a mistake shows.
+"""Chooses parameter values at which mistakes are visible.
 
-A 0.01 init makes tanh′(A) equal to tanh′(Z), zero biases hide a term, and large weights saturate
-every unit. So each parameter is drawn afresh, at the size that gives its product a spread of 1.
+Initial weights of 0.01 make tanh′(A) equal to tanh′(Z), zero biases hide a term, and large weights
+saturate every unit. Each parameter is therefore drawn again, at the scale that gives its product a
+standard deviation of 1.
 """
 
 from collections.abc import Mapping
@@ -22,7 +23,7 @@ _CONTRACTIONS = ("matmul", "dot", "einsum", "tensordot")
 _TYPICAL_ACTIVATION = 0.7
 _SATURATED = 12
 _MASKED = 1e4
-"""An input to exp below minus this is a mask, and no saturation."""
+"""An input to exp below minus this is a mask, not a saturated unit."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Conditioning:
 
 
 def saturation(forward: set[Node]) -> float:
-    """The largest share of any activation's inputs at which it is flat."""
+    """The largest fraction of saturated inputs in any activation."""
     counts: dict[int, Tensor] = {}
     for node in forward:
         if node.name in ("exp", "tanh", "sigmoid", "expit", "softmax") and node.inputs:

@@ -1,4 +1,4 @@
-"""Reasons for which a disagreement may be the check's own fault."""
+"""Rules out the ways in which a disagreement could be an error of the check itself."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -18,18 +18,18 @@ from zoo.check.tape.runs import Runner
 def doubt(judgement: Judgement, runner: Runner) -> str:
     """Why the disagreement does not show that the gradients are wrong, if it does not."""
     if not judgement.agreement.wrong:
-        return "No gradient reached the parameters at any of the values that were tried."
-    if _has_an_unknown_optimizer(judgement):
+        return "The gradients were zero at every point that was tried."
+    if _all_use_unknown_optimizer(judgement):
         return "The right gradients are computed, but the optimizer could not be followed."
     if _may_be_of_a_weighted_loss(judgement):
         return NO_COST
     if _may_be_an_ascent(judgement):
         cost = judgement.cost.describe(runner.code)
-        return f"Every step raises {cost}. If that is meant, the gradients are right."
+        return f"Every step raises {cost}. If that is intended, the gradients are right."
     if not any(_changes_as_recorded(point, judgement, runner) for point in judgement.points):
         return (
             "Some value on the way to the cost passes through code that could not be followed, "
-            "or the program does not repeat itself from run to run."
+            "or the program is not deterministic."
         )
     return ""
 
@@ -45,12 +45,12 @@ def _changes_as_recorded(point: Point, judgement: Judgement, runner: Runner) -> 
 
     A value that passed through something unrecorded would make the tape's gradient the wrong one.
     """
-    cost, found = judgement.cost, judgement.agreement
+    cost, agreement = judgement.cost, judgement.agreement
     readings, adjoints = point.readings(cost), point.adjoints(cost)
     gaps = np.zeros(point.step.tape.slots)
-    for name in set(found.wrong) & readings.keys():
-        truth, theirs = readings[name].truth, readings[name].candidates[-1:]
-        gap = truth + sum(np.nan_to_num(each.step) / (found.rate or 1) for each in theirs)
+    for name in set(agreement.wrong) & readings.keys():
+        truth, claimed = readings[name].truth, readings[name].candidates[-1:]
+        gap = truth + sum(np.nan_to_num(each.step) / (agreement.rate or 1) for each in claimed)
         gaps[point.step.parameters[name].slots] = gap / (np.abs(gap).max() or 1)
     directions = {node.key: gaps[node.slots] for node in point.run.replaced}
     if not any(each.any() for each in directions.values()):
@@ -77,7 +77,7 @@ def _may_be_an_ascent(judgement: Judgement) -> bool:
 
 
 def _may_be_of_a_weighted_loss(judgement: Judgement) -> bool:
-    """Whether, with no cost to go by, every gradient comes from a residual that is weighted."""
+    """Whether the program computes no cost and every gradient comes from a weighted residual."""
     point = judgement.point
     if not judgement.cost.usual or judgement.agreement.right:
         return False
@@ -88,12 +88,12 @@ def _may_be_of_a_weighted_loss(judgement: Judgement) -> bool:
     return any(all(depends(each, node) for each in gradients) for node in weighted)
 
 
-def _has_an_unknown_optimizer(judgement: Judgement) -> bool:
+def _all_use_unknown_optimizer(judgement: Judgement) -> bool:
     """Whether each wrong step is made, entry by entry, from the right gradient and older state."""
     point = judgement.point
     step, readings = point.step, point.readings(judgement.cost)
 
-    def is_so(name: Hashable) -> bool:
+    def uses_unknown_optimizer(name: Hashable) -> bool:
         update, truth = step.parameters[name].updates[0], readings[name].truth
         if not update.path or truth.size < 3 or judgement.agreement.statuses[name] != "wrong":
             return False
@@ -106,4 +106,6 @@ def _has_an_unknown_optimizer(judgement: Judgement) -> bool:
         errors = (least_squares(truth, [np.ravel(n.value) * 1.0])[1] for n in alike)
         return bool(state) and not is_stale and min(errors) < 5e-5 * norm(truth)
 
-    return all(name in readings and is_so(name) for name in judgement.agreement.wrong)
+    return all(
+        name in readings and uses_unknown_optimizer(name) for name in judgement.agreement.wrong
+    )

@@ -1,4 +1,4 @@
-"""The costs that a step may be descending: those that the program computes, and the usual ones."""
+"""The costs that a step may be minimizing: those that the program computes, and standard losses."""
 
 import ast
 import re
@@ -44,7 +44,7 @@ _FAMILIES = {
 }
 _IN_THE_NETWORK = ("exp", "tanh", "sigmoid", "matmul", "dot", "einsum", "tensordot")
 _NONLINEAR = (*_IN_THE_NETWORK, "square", "norm", "maximum", "where", "largest")
-_MOST_CANDIDATES = 6
+_MAX_CANDIDATES = 6
 _USUAL: dict[str, tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]] = {
     SQUARED: (lambda A, Y: (A - Y) ** 2 / 2, lambda A, Y: A - Y),
     f"binary {CROSS_ENTROPY}": (
@@ -68,13 +68,13 @@ class Cost:
     usual: str | None = None
     position: int = 0
     is_a_sum: bool = False
-    """Of this and the other values that the program calls costs."""
+    """Whether the cost is the sum of this and the other values that the program calls costs."""
     parameters: frozenset[Hashable] = frozenset()
-    """Those that descend it, if others descend another."""
+    """The parameters that minimize this cost, if others minimize a different one."""
 
     @property
     def is_evident(self) -> bool:
-        """Any other number counts as the cost only if the gradients turn out to be its own."""
+        """Whether it has the name or form of a cost. If not, the gradients must confirm it."""
         return bool(self.naming or self.family)
 
     def terms(self, nodes: Iterable[Node]) -> Iterator[tuple[Any, float, Tensor]]:
@@ -106,15 +106,15 @@ class Cost:
 
 
 def costs(step: Step) -> dict[Cost, list[Node]]:
-    """Each with its nodes, the likeliest first."""
+    """Returns each candidate cost with its nodes, most likely first."""
     return _given(step) or _computed(step) | _usual(step)
 
 
 def families_reported(nodes: list[Node], code: Code) -> set[str]:
-    """Of the costs that a program computes anywhere, as at the end of an epoch."""
+    """The kinds of loss that a program computes anywhere, such as at the end of an epoch."""
     named = {n.site: n for n in nodes if n.size == 1 and n.site >= 0 and n.inputs}.values()
-    found = (_family(n, lambda _: True) for n in named if _naming(code.sites[n.site]) == 2)
-    return {family for family in found if family in (SQUARED, CROSS_ENTROPY)}
+    families = (_family(n, lambda _: True) for n in named if _naming(code.sites[n.site]) == 2)
+    return {family for family in families if family in (SQUARED, CROSS_ENTROPY)}
 
 
 def _computed(step: Step) -> dict[Cost, list[Node]]:
@@ -147,23 +147,27 @@ def _computed(step: Step) -> dict[Cost, list[Node]]:
     )
     attached = _attached(step)
 
-    found: dict[Cost, list[Node]] = {}
+    candidates: dict[Cost, list[Node]] = {}
     for top in in_order(eligible - inner):
         named = max(map(naming, ancestors([top], eligible.__contains__)))
         for node in (node for node in _unwrapped(top, step) if node.site >= 0):
             cost = Cost(node.site, _family(node, is_live), named, node in attached)
-            if node not in found.setdefault(cost, []):
-                found[cost].append(node)
-    ranked = sorted(found, key=lambda c: (-c.attached, -c.naming, c.family is None))
-    found = {
-        cost: found[cost] for cost in ranked[:_MOST_CANDIDATES] if cost.is_evident or cost.attached
+            if node not in candidates.setdefault(cost, []):
+                candidates[cost].append(node)
+    ranked = sorted(candidates, key=lambda c: (-c.attached, -c.naming, c.family is None))
+    candidates = {
+        cost: candidates[cost]
+        for cost in ranked[:_MAX_CANDIDATES]
+        if cost.is_evident or cost.attached
     }
     # The terms of a cost may be printed apart, and never added up.
-    terms = [cost for cost in found if cost.attached and cost.naming == ranked[0].naming]
+    terms = [cost for cost in candidates if cost.attached and cost.naming == ranked[0].naming]
     terms = [cost for cost in terms if cost.is_evident]
     if terms[1:]:
-        found[replace(terms[0], is_a_sum=True)] = [node for cost in terms for node in found[cost]]
-    return found
+        candidates[replace(terms[0], is_a_sum=True)] = [
+            node for cost in terms for node in candidates[cost]
+        ]
+    return candidates
 
 
 def _given(step: Step) -> dict[Cost, list[Node]]:
@@ -183,8 +187,8 @@ def _attached(step: Step) -> set[Node]:
         return is_of_parameters and node.name in ("mul", "pow") and node.size > 1
 
     def checksum(node: Node) -> object:
-        is_telling = node.name in _IN_THE_NETWORK and node.size > 1
-        return (node.size, float(np.sum(node.value))) if is_telling else node
+        is_distinctive = node.name in _IN_THE_NETWORK and node.size > 1
+        return (node.size, float(np.sum(node.value))) if is_distinctive else node
 
     behind = step.behind_updates - step.held - step.replaced
     shared = {checksum(node) for node in behind if node.name not in MOVES and not is_penalty(node)}
@@ -196,7 +200,7 @@ def _attached(step: Step) -> set[Node]:
 
 
 def _usual(step: Step) -> dict[Cost, list[Node]]:
-    """Any of them begins by comparing the output with a target, on which no parameter bears."""
+    """Standard losses, at each place where an output is compared with a constant target."""
     comparisons: dict[tuple[int, int], list[Node]] = {}
     for node in in_order(step.behind_updates):
         live = [i for i, x in enumerate(node.args) if type(x) is Node and x in step.live]
@@ -207,17 +211,17 @@ def _usual(step: Step) -> dict[Cost, list[Node]]:
             is_label = output.name == "gather" or isinstance(syntax, ast.AugAssign)  # `p[y] -= 1`
             is_label = is_label and live == [0] and bool(np.all(filled(target) == 1))
             is_target = size_of(target) == output.size and not is_literal
-            # `decay * W - x` is of the same form, but W is no output.
+            # `decay * W - x` is of the same form, but W is not an output.
             is_target &= not any(x in step.held for x in carried(output) if x.size > 1)
             if (is_target or is_label) and (node.name == "sub" or live[0]):
                 comparisons.setdefault((node.site, live[0]), []).append(node)
-    found = {}
-    for (site, position), nodes in list(comparisons.items())[:_MOST_CANDIDATES]:
+    candidates = {}
+    for (site, position), nodes in list(comparisons.items())[:_MAX_CANDIDATES]:
         outputs = np.concatenate([np.ravel(node.args[position].value) for node in nodes])
         for usual in _USUAL if outputs.min() > 0 and outputs.max() < 1 else [SQUARED]:
             family = usual.removeprefix("binary ")
-            found[Cost(site, family, usual=usual, position=position)] = nodes
-    return found
+            candidates[Cost(site, family, usual=usual, position=position)] = nodes
+    return candidates
 
 
 def _naming(site: Site) -> int:
@@ -244,8 +248,8 @@ def _family(node: Node, is_live: Callable[[Node], bool]) -> str | None:
         else set()
     )
     last = {x for each in last for x in each.inputs if is_live(x)} | {node}
-    found = {_own_family(each, is_live) for each in last}
-    return next((each for each in (CROSS_ENTROPY, SQUARED, ABSOLUTE) if each in found), None)
+    families = {_own_family(each, is_live) for each in last}
+    return next((each for each in (CROSS_ENTROPY, SQUARED, ABSOLUTE) if each in families), None)
 
 
 def _own_family(node: Node, is_live: Callable[[Node], bool]) -> str | None:
@@ -272,7 +276,7 @@ def _unwrapped(node: Node, step: Step) -> list[Node]:
 
     The innermost comes first. A root or a log of it may be the cost too.
     """
-    found, is_live, is_weighted = [node], step.live.__contains__, False
+    candidates, is_live, is_weighted = [node], step.live.__contains__, False
     while len(inputs := [x for x in node.inputs if is_live(x)]) == 1 and inputs[0].size == 1:
         (inner,) = inputs
         is_running = node.name in ("add", "sub") and any(
@@ -282,11 +286,13 @@ def _unwrapped(node: Node, step: Step) -> list[Node]:
         is_linear = node.name in SUMS | SCALINGS | MOVES | {"sum", "mean", "total"}
         if (is_running or not is_linear) and _family(inner, is_live):
             is_smooth = node.name in ("sqrt", "pow", "log")
-            found, is_weighted = [inner, *found[: int(is_smooth)]], is_running
-        elif found[0] is node and node.name in MOVES | {"round"}:
-            found[0] = inner
+            candidates, is_weighted = [inner, *candidates[: int(is_smooth)]], is_running
+        elif candidates[0] is node and node.name in MOVES | {"round"}:
+            candidates[0] = inner
         elif node.name == "mul" and is_weighted and inner.site >= 0:  # a running mean's weight
             same_sign = np.sum(node.value) * np.sum(inner.value) > 0
-            found[0] = inner if same_sign and step.code.sites[inner.site].is_stored else found[0]
+            candidates[0] = (
+                inner if same_sign and step.code.sites[inner.site].is_stored else candidates[0]
+            )
         node = inner
-    return found
+    return candidates

@@ -13,12 +13,12 @@ from zoo.check.tape.plans import OUT_OF_TIME, Plan
 from zoo.check.tape.runs import Program, Run, Runner, quiet
 from zoo.check.tape.sources import Code
 
-_MOST_RETRIES, _SECONDS_OF_RETRY = 2, 6
+_MAX_RETRIES, _SECONDS_OF_RETRY = 2, 6
 
 
 @dataclass(frozen=True)
 class Examination:
-    """Of the program as it stands, or with some of its sources edited."""
+    """The judgements of a program, either as written or with some of its sources edited."""
 
     runner: Runner
     first_run: Run
@@ -40,22 +40,26 @@ def examine(
     run = runner.run(Plan())
     if libraries != {"torch", "jax"} & sys.modules.keys():  # imported too late to be set to float64
         run = runner.run(Plan())
-    found, whole = _judged(runner, run, seed), frozenset[int]()
+    examination, whole = _judged(runner, run, seed), frozenset[int]()
     # A recurrence or a simulation looks like training while it runs, and may have been cut short.
-    for _ in range(_MOST_RETRIES):
-        if not (mistaken := _cut_by_mistake(found)):
+    for _ in range(_MAX_RETRIES):
+        if not (mistaken := _loops_ended_too_early(examination)):
             break
         whole |= mistaken
         run = runner.run(Plan(whole=whole), seconds=_SECONDS_OF_RETRY)
         if (again := _judged(runner, run, seed)).judgements or not run.stopped:
-            found = again
-    if found.first_run.stopped == OUT_OF_TIME and found.judgements and not found.failing:
+            examination = again
+    if (
+        examination.first_run.stopped == OUT_OF_TIME
+        and examination.judgements
+        and not examination.failing
+    ):
         # With no mistake to repair, there is time to wait for a later model.
         seconds = (deadline - time.monotonic()) / 4
         run = runner.run(Plan(whole=whole, patience=math.inf), seconds=seconds)
-        if len(run.loops) > len(found.first_run.loops) or not run.stopped:
-            found = _judged(runner, run, seed)
-    return found
+        if len(run.loops) > len(examination.first_run.loops) or not run.stopped:
+            examination = _judged(runner, run, seed)
+    return examination
 
 
 def _judged(runner: Runner, run: Run, seed: int) -> Examination:
@@ -64,7 +68,7 @@ def _judged(runner: Runner, run: Run, seed: int) -> Examination:
     for training in find_trainings(run, runner.code) or find_single_step(run):
         has_mistake = any(each.is_grounded and not each.agreement.passes for each in judgements)
         if training.is_variant and has_mistake:
-            undecided.append((training, "It is judged once the other mistakes are fixed."))
+            undecided.append((training, "It can be checked once the other mistakes are fixed."))
             continue
         try:
             judgements += Judge(runner, training, run, seed).judge()
@@ -72,18 +76,18 @@ def _judged(runner: Runner, run: Run, seed: int) -> Examination:
             undecided.append((training, str(reason)))
         except NotDifferentiable as error:
             where = runner.code.sites[error.node.site] if error.node.site >= 0 else "the cost"
-            why = f"The derivative of `{error.node.name}` in {where} could not be taken."
+            why = f"The derivative of `{error.node.name}` in {where} could not be computed."
             undecided.append((training, why))
-    # Feedback that descends no cost may be a simulation. The survey tells that from training.
+    # A loop that minimizes no cost may be a simulation. The survey distinguishes the two.
     if grounded := [each for each in judgements if each.is_grounded]:
         undecided += [(each.training, NO_COST) for each in judgements if not each.is_grounded]
     return Examination(runner, run, grounded or judgements, undecided)
 
 
-def _cut_by_mistake(found: Examination) -> frozenset[int]:
+def _loops_ended_too_early(examination: Examination) -> frozenset[int]:
     """The sites of loops that were ended early, though the program went on to need all of them."""
-    run = found.first_run
-    trained = {j.training.loop for j in found.judgements if j.is_grounded}
+    run = examination.first_run
+    trained = {j.training.loop for j in examination.judgements if j.is_grounded}
     loops = [loop for loop in run.loops if loop.key in trained]
     kept = {outer.key[0] for loop in loops for outer in loop.outwards()}
     kept |= {

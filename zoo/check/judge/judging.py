@@ -1,4 +1,4 @@
-"""Runs one model's training from well-conditioned values, and sets its steps against its cost."""
+"""Runs one model's training from well-conditioned values, and compares its steps with its cost."""
 
 import re
 from collections.abc import Hashable, Iterator
@@ -18,13 +18,13 @@ from zoo.check.tape.plans import Plan
 from zoo.check.tape.runs import Run, Runner
 
 NO_COST = (
-    "It computes no cost that could be found, and none of the usual ones fits. "
+    "No cost was found in the program, and no standard loss matches its gradients. "
     "Compute the cost in the training loop."
 )
 LOSS = re.compile(r"loss|cost|err|mse|nll", re.IGNORECASE)
 _REWARD = re.compile(r"^(?!.*(loss|cost)).*(reward|profit|utility)", re.IGNORECASE)
-_MOST_POINTS = 6
-_MOST_SATURATION = 0.01
+_MAX_POINTS = 6
+_MAX_SATURATION = 0.01
 
 
 class Undecided(Exception):
@@ -44,7 +44,7 @@ class Judgement:
 
     @property
     def point(self) -> Point:
-        """The first at which the cost was computed."""
+        """The first point at which the cost was computed."""
         return next(point for point in self.points if point.nodes(self.cost))
 
     @property
@@ -65,13 +65,17 @@ class Judge:
         self._unclipped: frozenset[int] = frozenset()
 
     def judge(self) -> list[Judgement]:
-        """More than one if parameters descend different costs, as those of a GAN do."""
-        found = self._judge()
-        if not found.agreement.passes and (clips := _clips(found)):
+        """Returns several judgements if the parameters minimize different costs, as in a GAN."""
+        judgement = self._judge()
+        if not judgement.agreement.passes and (clips := _clips(judgement)):
             self._unclipped = clips
             # A clip may also be a derivative, as in Huber's loss.
-            found = max(self._judge(), found, key=lambda each: each.agreement.merit)
-        return _split(found) if found.is_own_cost and not found.agreement.passes else [found]
+            judgement = max(self._judge(), judgement, key=lambda each: each.agreement.merit)
+        return (
+            _split(judgement)
+            if judgement.is_own_cost and not judgement.agreement.passes
+            else [judgement]
+        )
 
     def _judge(self) -> Judgement:
         draws = self._points()
@@ -92,28 +96,32 @@ class Judge:
             raise Undecided(NO_COST)
         cost = max(results, key=lambda cost: _preference(cost, results[cost][1]))
         # A unit that is off, or a margin that is met, passes no gradient at one point.
-        while len(points) < _MOST_POINTS and _is_thin(points, cost) and (more := next(draws, None)):
+        while (
+            len(points) < _MAX_POINTS
+            and _needs_more_points(points, cost)
+            and (more := next(draws, None))
+        ):
             points.append(more)
-        demands, found = _agreement(points, cost)
+        demands, result = _agreement(points, cost)
         if cost.usual and sum(bool(x.nodes(cost) and x.readings(cost)) for x in points) < 2:
             raise Undecided(NO_COST)
         other_costs = [each for each in results if each != cost and each.usual]
-        return Judgement(self._training, points, cost, other_costs, demands, found, bool(own))
+        return Judgement(self._training, points, cost, other_costs, demands, result, bool(own))
 
     def _points(self) -> Iterator[Point]:
         """Points at the largest gain at which the network is finite and not saturated."""
         tried = []
         for gain in GAINS:
             point = self._point(gain, 0)
-            tried.append((_unfitness(point), -gain, point))
-            if tried[-1][0] <= _MOST_SATURATION:
+            tried.append((_unsuitability(point), -gain, point))
+            if tried[-1][0] <= _MAX_SATURATION:
                 break
-        unfitness, gain, point = min(tried, key=lambda each: each[:2])
-        if unfitness > 1:
-            raise Undecided(_why_unfit(point))
+        unsuitability, gain, point = min(tried, key=lambda each: each[:2])
+        if unsuitability > 1:
+            raise Undecided(_why_unsuitable(point))
         yield point
-        others = (self._point(-gain, draw) for draw in range(1, 2 * _MOST_POINTS))
-        yield from (point for point in others if _unfitness(point) <= 1)
+        others = (self._point(-gain, draw) for draw in range(1, 2 * _MAX_POINTS))
+        yield from (point for point in others if _unsuitability(point) <= 1)
 
     def _point(self, gain: float, draw: int) -> Point:
         values = self._conditioning.values(gain, (self._seed, draw))
@@ -122,7 +130,7 @@ class Judge:
 
 
 def _split(whole: Judgement) -> list[Judgement]:
-    """A parameter descends the cost that it fits, or else the last one before its update."""
+    """Assigns each parameter the cost that it fits, or else the last one before its update."""
     points, step = whole.points, whole.points[0].step
     costs = [cost for cost in _own_costs(points[0]) if not cost.is_a_sum]
     fitting = {name: cost for cost in costs for name in _agreement(points, cost)[1].right}
@@ -139,20 +147,20 @@ def _split(whole: Judgement) -> list[Judgement]:
         whole.cost.is_a_sum and not fitting.keys() >= descends.keys()
     ):
         return [whole]
-    found = []
+    parts = []
     for cost in dict.fromkeys(descends.values()):
         part = replace(cost, parameters=frozenset(n for n in descends if descends[n] == cost))
         demands, result = _agreement(points, part)
-        found.append(replace(whole, cost=part, demands=demands, agreement=result))
-    return found
+        parts.append(replace(whole, cost=part, demands=demands, agreement=result))
+    return parts
 
 
 def _own_costs(point: Point) -> list[Cost]:
     if given := [c for c in point.costs if c.naming == GIVEN]:
         return given
-    found = [c for c in point.costs if c.attached and not c.usual and c.family != ABSOLUTE]
-    found = [cost for cost in found if cost.is_evident]
-    return [cost for cost in found if cost.naming == max(each.naming for each in found)]
+    costs = [c for c in point.costs if c.attached and not c.usual and c.family != ABSOLUTE]
+    costs = [cost for cost in costs if cost.is_evident]
+    return [cost for cost in costs if cost.naming == max(each.naming for each in costs)]
 
 
 def _agreement(points: list[Point], cost: Cost) -> tuple[Demands, Agreement]:
@@ -171,17 +179,17 @@ def quick_plan(judgement: Judgement, point: Point) -> Plan:
     return replace(plan, watched=watched, widens=point.run.has_widened)
 
 
-def _is_the_cost(cost: Cost, found: Agreement, point: Point) -> bool:
+def _is_the_cost(cost: Cost, result: Agreement, point: Point) -> bool:
     """A number with no name and no usual form has to be confirmed by the gradients."""
     is_alone = all(other.usual or other == cost for other in point.costs)
     depends_on_all = all(reading.truth.any() for reading in point.readings(cost).values())
-    return cost.is_evident or found.passes or (bool(found.right) and depends_on_all and is_alone)
+    return cost.is_evident or result.passes or (bool(result.right) and depends_on_all and is_alone)
 
 
-def _preference(cost: Cost, found: Agreement) -> tuple[Any, ...]:
+def _preference(cost: Cost, result: Agreement) -> tuple[Any, ...]:
     # Of numbers with no name, such as those of a scalar autodiff engine, the first is the cost.
-    errors = [fit.error for fit in found.fits.values() if cost.naming or cost.usual]
-    return found.merit, cost.attached, cost.family is not None, -min(errors, default=1)
+    errors = [fit.error for fit in result.fits.values() if cost.naming or cost.usual]
+    return result.merit, cost.attached, cost.family is not None, -min(errors, default=1)
 
 
 def _demands(point: Point, cost: Cost) -> Demands:
@@ -197,8 +205,8 @@ def _demands(point: Point, cost: Cost) -> Demands:
     return Demands(-1 if rises and not exact else 1, frozenset(counts - {1, 2}), exact)
 
 
-def _is_thin(points: list[Point], cost: Cost) -> bool:
-    """Whether too few of some parameter's derivatives have been seen to tell a factor by."""
+def _needs_more_points(points: list[Point], cost: Cost) -> bool:
+    """Whether some parameter has too few nonzero derivatives so far to estimate a factor."""
     seen: dict[Hashable, int] = {}
     for point in points:
         readings = point.readings(cost) if point.nodes(cost) else {}
@@ -207,7 +215,7 @@ def _is_thin(points: list[Point], cost: Cost) -> bool:
     return min(seen.values(), default=0) < 3
 
 
-def _unfitness(point: Point) -> float:
+def _unsuitability(point: Point) -> float:
     """0 at best, up to 1 if it is saturated, and more if it cannot be used."""
     if not point.step.parameters:
         return 3
@@ -217,26 +225,26 @@ def _unfitness(point: Point) -> float:
     return saturation(point.step.behind_updates)
 
 
-def _why_unfit(point: Point) -> str:
+def _why_unsuitable(point: Point) -> str:
     if point.step.parameters:
         return "Its cost is not finite at any of the parameter values that were tried."
     reason = point.run.stopped or "".join(map(repr, point.run.failures[-1:]))
-    return f"It took no second step from other parameter values. {reason}".rstrip()
+    return f"It did not reach a second step when its parameters were changed. {reason}".rstrip()
 
 
 def _clips(judgement: Judgement) -> frozenset[int]:
     """The sites in the backward pass that clipped a value, by a call or by `g[g > 5] = 5`."""
-    found = set()
+    sites = set()
     for point in judgement.points:
         for node in point.step.behind_updates - point.adjoints(judgement.cost).forward:
             bounds = [*node.args[1:], *(node.kwargs or {}).values()]
             if node.name == "clip" and len(bounds) == 2 and all(size_of(x) == 1 for x in bounds):
                 low, high = filled(bounds)
                 is_active = norm(node.value - node.inputs[0].value) > 0
-                found |= {node.site} if is_active and low == -(high or np.nan) else set()
+                sites |= {node.site} if is_active and low == -(high or np.nan) else set()
             elif node.name == "gather" and (whole := node.inputs[0]).shape == node.shape:
                 written = [x for x in node.inputs[1:] if x.name == "source" and x.size == 1]
                 limit = np.abs(node.value).max()
                 if limit > 0 and np.array_equal(node.value, np.clip(whole.value, -limit, limit)):
-                    found |= {x.site for x in written}
-    return frozenset(found)
+                    sites |= {x.site for x in written}
+    return frozenset(sites)

@@ -1,7 +1,7 @@
 """Follows an update back through the optimizer, to the values that may be the gradient.
 
-Scaling changes nothing that matters. Momentum, clipping, weight decay and division by a
-magnitude do, so the value that enters each of them is a candidate.
+Scaling preserves the direction of a gradient. Momentum, clipping, weight decay and division by a
+magnitude do not, so the value that enters each of them is a candidate.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,8 +13,8 @@ import numpy as np
 from zoo.check.tape.graph import MOVES, SCALINGS, Key, Node, ancestors, filled, is_root, size_of
 
 CLIPS = ("clip", "maximum", "minimum", "largest", "least", "sign", "nan_to_num")
-_LONGEST = 24
-_NEAR = 5
+_MAX_PATH_LENGTH = 24
+_MAX_DEPTH = 5
 
 
 class Stage(NamedTuple):
@@ -28,7 +28,7 @@ class Stage(NamedTuple):
     passed: frozenset[str]
     """Among `clipping` and `decay`, what lies between it and the step."""
     variable: Node | None = None
-    """That last variable."""
+    """The variable to which `rate` refers."""
 
 
 class _Link(NamedTuple):
@@ -37,7 +37,7 @@ class _Link(NamedTuple):
     position: int
     factor: float = 1
     role: str = ""
-    """Empty for a mere scaling."""
+    """It is empty for a plain scaling."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Optimizer:
                 stages[-1] = stages[-1]._replace(rate=gain)
         return stages, path
 
-    def is_decay(self, x: Any, depth: int = _NEAR) -> bool:
+    def is_decay(self, x: Any, depth: int = _MAX_DEPTH) -> bool:
         """Whether x is a multiple of the parameter itself, of its sign, or of its last change."""
         if type(x) is not Node or x not in self.live or not depth:
             return False
@@ -82,7 +82,9 @@ class Optimizer:
             passes = any(y in self.previous_step for y in x.inputs if y.inputs)
         return passes and all(self.is_decay(each, depth - 1) for each in inputs)
 
-    def _walk(self, node: Any, length: int = _LONGEST) -> Iterator[tuple[Node, _Link | None]]:
+    def _walk(
+        self, node: Any, length: int = _MAX_PATH_LENGTH
+    ) -> Iterator[tuple[Node, _Link | None]]:
         for left in range(length, 0, -1):
             if type(node) is not Node or node not in self.live:
                 return
@@ -120,9 +122,9 @@ class Optimizer:
     def _link_of_sum(self, node: Node, live: list[int], length: int) -> _Link | None:
         signs = (1, -1 if node.name == "sub" else 1)
         carriers = [i for i in live if not self.is_decay(node.args[i])]
-        if len(carriers) == 2 and length > _LONGEST - 2 * _NEAR:
+        if len(carriers) == 2 and length > _MAX_PATH_LENGTH - 2 * _MAX_DEPTH:
             # Nesterov's momentum adds the gradient to a velocity that already holds it.
-            first, second = ({x for x, _ in self._walk(each, _NEAR * 2)} for each in node.args)
+            first, second = ({x for x, _ in self._walk(each, _MAX_DEPTH * 2)} for each in node.args)
             later = int(node.args[1].index > node.args[0].index)
             shared = first & second and any(x.name in ("add", "sub") for x in first ^ second)
             return _Link(later, signs[later], "momentum") if shared else None
@@ -142,7 +144,7 @@ class Optimizer:
         averages = other in inner or is_subtracted
         return _Link(i, signs[i], "momentum") if decays or averages else None
 
-    def _is_magnitude(self, node: Node, depth: int = _NEAR) -> bool:
+    def _is_magnitude(self, node: Node, depth: int = _MAX_DEPTH) -> bool:
         """Whether it comes from a norm or a root, as Adam's divisor and a clipping factor do."""
         if is_root(node) or node.name in ("norm", "vector_norm", "abs"):
             return True

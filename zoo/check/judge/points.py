@@ -76,7 +76,7 @@ class Point:
         )
 
     def _penalised(self, cost: Cost) -> set[Node]:
-        """The parameters whose own size is part of the cost."""
+        """The parameters that have a penalty in the cost."""
         step = self.step
         own = Optimizer(step.live, step.held, set(), bool)
         penalties = [

@@ -30,7 +30,7 @@ class Update:
 
     @property
     def gradient(self) -> Node | None:
-        """As it was before the optimizer saw it."""
+        """The gradient before the optimizer transformed it."""
         stage = self.stages[-1]
         if stage.variable and self.slots.size > 1:
             return stage.variable
@@ -68,12 +68,12 @@ class Parameter:
             after[np.searchsorted(self.slots, update.slots)] = np.ravel(node.value)
         moving = [each for each in self.updates if each.path and not each.is_decay]
         first = moving[0].stages if moving else self.updates[0].stages
-        found = [Candidate(after - self.value, first[0].rate, frozenset())]
+        candidates = [Candidate(after - self.value, first[0].rate, frozenset())]
         for k in range(min((len(each.stages) for each in moving), default=0)):
             if (step := self._assembled(k, moving, find)) is not None:
                 # The step differs from the whole change only by a decay of the parameter.
-                found.append(Candidate(step, first[k].rate, first[k].passed if k else _DECAY))
-        return found
+                candidates.append(Candidate(step, first[k].rate, first[k].passed if k else _DECAY))
+        return candidates
 
     def _assembled(
         self, k: int, updates: list[Update], find: Callable[[Key], Node | None]
@@ -115,11 +115,11 @@ class Step:
         """The nodes that hold the parameters."""
         settled = max((node.index for node in self.replaced), default=0) if training.loop else 0
         roots = self.held | self.replaced
-        found = run.tape.descendants(roots, self.window.stop)
-        self.live = roots | {node for node in found if node.index >= settled}
-        """All that depends on them."""
+        descendants = run.tape.descendants(roots, self.window.stop)
+        self.live = roots | {node for node in descendants if node.index >= settled}
+        """The nodes that depend on the parameters."""
         self.previous = ancestors(self.replaced, lambda node: True) if training.loop else set()
-        """All that the last step's updates were computed from."""
+        """The nodes that the previous step's updates were computed from."""
 
         groups: dict[Hashable, list[Update]] = defaultdict(list)
         group_of: dict[int, Hashable] = {}
@@ -141,7 +141,7 @@ class Step:
         )
 
     def name(self, parameter: Parameter) -> str:
-        """That of its gradient, as the program has it."""
+        """The name that the program gives to the parameter's gradient."""
         update = parameter.updates[0]
         variable = update.stages[-1].variable
         while variable and variable.site < 0 and variable.inputs:

@@ -25,8 +25,8 @@ from zoo.check.tape.loops import Loop, carried, has_rate, operand_orders, previo
 from zoo.check.tape.runs import Run
 from zoo.check.tape.sources import Code
 
-_MOST_INITIAL_NODES = 12
-"""In the making of a parameter, not counting literals. A forward pass has more."""
+_MAX_INITIAL_NODES = 12
+"""The most operations, apart from literals, in an initializer. A forward pass has more."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Training:
 
 def find_trainings(run: Run, code: Code) -> list[Training]:
     """One for each piece of code that the program trains, and for each of its settings."""
-    found: list[Training] = []
+    trainings: list[Training] = []
     seen: list[tuple[set[int], set[object]]] = []
     for loop in filter(lambda loop: _is_training(loop, run.loops), run.loops):
         iteration = min(loop.feedback.values())
@@ -63,8 +63,8 @@ def find_trainings(run: Run, code: Code) -> list[Training]:
         keys = {x.key for x in loop.outwards() if not x.feedback.keys().isdisjoint(loop.feedback)}
         alike = [i for i, (sites, _) in enumerate(seen) if executed <= sites]
         for i in alike:
-            if settings <= seen[i][1] or keys & found[i].other_loops:
-                found[i] = replace(found[i], other_loops=found[i].other_loops | keys)
+            if settings <= seen[i][1] or keys & trainings[i].other_loops:
+                trainings[i] = replace(trainings[i], other_loops=trainings[i].other_loops | keys)
                 break
         else:
             sites = _parameter_sites(loop, step)
@@ -74,8 +74,8 @@ def find_trainings(run: Run, code: Code) -> list[Training]:
             if starts:
                 seen.append((executed, settings))
                 others = frozenset(keys - {loop.key})
-                found.append(Training(sites, starts, loop.key, iteration, others, bool(alike)))
-    return sorted(found, key=lambda training: training.is_variant)
+                trainings.append(Training(sites, starts, loop.key, iteration, others, bool(alike)))
+    return sorted(trainings, key=lambda training: training.is_variant)
 
 
 def _setting(node: Node, loop: Loop) -> object:
@@ -103,7 +103,7 @@ def find_single_step(run: Run) -> list[Training]:
 
 def single_updates(run: Run, code: Code) -> set[int]:
     """The sites outside training loops that step a new weight by a value from its own layer."""
-    found = set()
+    sites = set()
     for node in run.tape.nodes:
         if node.name not in SUMS or node.site < 0 or not _writes_back(node, code):
             continue
@@ -116,8 +116,8 @@ def single_updates(run: Run, code: Code) -> set[int]:
             if any(
                 x.name in ("matmul", "dot") for x in ancestors([step], uses.__contains__) & uses
             ):
-                found.add(node.site)
-    return found
+                sites.add(node.site)
+    return sites
 
 
 def origin(
@@ -148,7 +148,7 @@ def _sources(node: Node, since: int, sites: Mapping[int, int]) -> Slots | None:
 
 
 def _is_training(loop: Loop, loops: list[Loop]) -> bool:
-    """Not the epochs round a loop over batches, nor a recurrence inside a forward pass."""
+    """Excludes an epoch loop around a batch loop, and a recurrence inside a forward pass."""
     for other in loops:
         shares = not loop.feedback.keys().isdisjoint(other.feedback)
         if other is not loop and loop in other.outwards() and shares:
@@ -160,17 +160,17 @@ def _is_training(loop: Loop, loops: list[Loop]) -> bool:
 
 def _parameter_sites(loop: Loop, step: list[Node]) -> dict[int, int]:
     """Momentum and the like are feedback too, but only by way of a parameter's update."""
-    found: dict[int, tuple[int, Node, Node, Node]] = {}
+    updates: dict[int, tuple[int, Node, Node, Node]] = {}
     for node in step:
-        if node.site in loop.feedback and node.name in SUMS and node.site not in found:
+        if node.site in loop.feedback and node.name in SUMS and node.site not in updates:
             for position, (old, change) in enumerate(operand_orders(node)):
                 previous = previous_value(old, node)
                 if previous and type(change) is Node and depends(change, previous):
-                    found[node.site] = position, node, previous, change
+                    updates[node.site] = position, node, previous, change
                     break
     sites = {}
-    for site, (position, node, previous, change) in found.items():
-        others = [each for other, (*_, each) in found.items() if other != site]
+    for site, (position, node, previous, change) in updates.items():
+        others = [each for other, (*_, each) in updates.items() if other != site]
         # `m += 0.1 * (g - m)` feeds itself and no more. Nesterov's velocity feeds the forward
         # pass, but is itself another update's change.
         is_average = previous in [y for x in (change, *change.inputs) for y in x.inputs]
@@ -209,18 +209,18 @@ def _sites_without_feedback(
     if not sites:
         return {}
     since = step[0].index
-    found: dict[int, int] = {}
+    new_sites: dict[int, int] = {}
     updates = [node for node in step if node.site in sites]
     used = ancestors(updates, lambda node: node.index >= since)
     read = {source for node in used for source in _through_moves(node.inputs)}
     for node in step:
-        is_new = node.name in SUMS and node not in used and node.site not in sites | found
+        is_new = node.name in SUMS and node not in used and node.site not in sites | new_sites
         if is_new and type(old := node.args[0]) is Node and _writes_back(node, code):
             owners = tape.owners(origin(tape, old, len(tape.nodes), {}))
             is_read = any(owner.index < since and owner in read for owner in owners)
             if is_read and (node.size > 1 or _has_a_rate(node)):
-                found[node.site] = 0
-    return found
+                new_sites[node.site] = 0
+    return new_sites
 
 
 def _has_a_rate(node: Node) -> bool:
@@ -241,4 +241,4 @@ def _writes_back(node: Node, code: Code) -> bool:
 def _is_initial(node: Node) -> bool:
     history = ancestors([node], lambda each: each.name != "literal")
     mixes = any(sum(x.size > 1 for x in each.inputs) > 1 for each in history)
-    return node.key[1] >= 0 and len(history) <= _MOST_INITIAL_NODES and not mixes
+    return node.key[1] >= 0 and len(history) <= _MAX_INITIAL_NODES and not mixes

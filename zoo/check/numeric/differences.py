@@ -1,7 +1,7 @@
-"""Finite differences that choose their own step, and say how far off they may be.
+"""Finite differences that choose their own step, and estimate their own error.
 
-A long step is spoilt by curvature and kinks, and a short one by rounding. The rounding is measured,
-since the type of a result says little of the arithmetic behind it.
+Curvature and kinks limit long steps, and rounding limits short ones. The rounding error is
+measured, since the type of a result says little about the arithmetic behind it.
 """
 
 from collections.abc import Callable
@@ -15,9 +15,9 @@ from zoo.check.numeric.measures import Tensor, norm
 Line = Callable[[float], Any]
 """A function at t steps along some direction, where one step is about the size of its input."""
 STENCIL = np.array([-1, -0.5, 0, 0.5, 1])
-"""Where `slope` wants the cost, in steps of h."""
-_ENOUGH = 1e-7
-# Uneven, so as not to fall in step with a rounding; on one side, so as not to straddle a kink.
+"""The offsets at which `slope` needs the cost, in units of h."""
+_TARGET_ERROR = 1e-7
+# The points are uneven to avoid aliasing with the rounding, and on one side to avoid a kink.
 _NEARBY = 1 + np.sqrt([0, 2, 7, 13, 23, 37, 53, 71, 89, 113]) / 10
 _PARABOLAS = np.linalg.qr(np.vander(_NEARBY, 3)).Q
 
@@ -28,7 +28,7 @@ class Slope(NamedTuple):
 
 
 def central_difference(line: Line, h: float = 1e-6) -> Tensor:
-    """For float64 code, where one short step will do."""
+    """The derivative from one short step, which is accurate enough for float64 code."""
     return np.asarray((np.asarray(line(h), float) - line(-h)) / (2 * h))
 
 
@@ -48,17 +48,17 @@ def best_slope(line: Line, J: float, noise: float, longest: float, claimed: Line
     by the gradient under test shows them if it is right, so it may widen the error.
     """
     best, h, taken = Slope(np.array(0.0), np.array(np.inf)), 1e-7, 0.0
-    while h <= longest and best.error > _ENOUGH * abs(best.value):
-        found = slope(np.array([line(h * t) if t else J for t in STENCIL]), h, noise)
+    while h <= longest and best.error > _TARGET_ERROR * abs(best.value):
+        estimate = slope(np.array([line(h * t) if t else J for t in STENCIL]), h, noise)
         # A longer step that disagrees with a shorter one has stepped over something.
-        agrees = abs(found.value - best.value) <= found.error + best.error
-        if not (agrees and found.error <= 4 * best.error):
+        agrees = abs(estimate.value - best.value) <= estimate.error + best.error
+        if not (agrees and estimate.error <= 4 * best.error):
             break
-        if found.error < best.error:
-            best, taken = found, h
+        if estimate.error < best.error:
+            best, taken = estimate, h
         # While the rounding swamps the slope, there is no need to look at every step.
-        h *= 16 if noise / h > 0.1 * abs(found.value) else 4
-    if taken and best.error > _ENOUGH * abs(best.value):
+        h *= 16 if noise / h > 0.1 * abs(estimate.value) else 4
+    if taken and best.error > _TARGET_ERROR * abs(best.value):
         slopes = np.array([claimed(taken * t) for t in STENCIL])
         bend = np.abs((slopes + slopes[::-1]) / 2 - slopes[2]).max()
         return Slope(best.value, np.fmax(best.error, bend / 3))

@@ -11,7 +11,7 @@ Tensor = Float[np.ndarray, "..."]
 Verdict = Literal["correct", "wrong", "inconclusive"]
 
 TOLERANCE = 1e-5
-"""The least relative error that counts."""
+"""The smallest relative error that counts."""
 RESOLUTION = 2e-3
 """The largest relative error that may hide behind the verdict `correct`."""
 
@@ -47,5 +47,5 @@ def least_squares(target: Tensor, terms: Sequence[Tensor]) -> tuple[Tensor, floa
 
 
 def is_round(x: Tensor, bits: int = 11) -> bool:
-    """Whether so few bits hold every entry, as they do 0, 1, 0.5 and any float16."""
+    """Whether every entry fits in a mantissa of `bits` bits, as 0, 1, 0.5 and any float16 do."""
     return not (np.frexp(x)[0] % 2.0**-bits).any()

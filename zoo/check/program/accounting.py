@@ -1,4 +1,4 @@
-"""Sets what the judge compared against what the survey found."""
+"""Lists what was checked and what was not, from the judge's results and the survey's."""
 
 import ast
 import math
@@ -28,20 +28,20 @@ _NOT_FOLLOWED = "It is updated from its own value, by steps that could not be tr
 _NOT_IN_THE_COST = "Its gradient, and its effect on the cost, could not be followed."
 _NOT_CONFIRMED = (
     "Some value on the way to the cost passes through code that could not be followed, or the "
-    "program does not repeat itself from run to run."
+    "program is not deterministic."
 )
 _BRIEF_SURVEY_SECONDS = 3
-"""For a verdict that the survey cannot change."""
+"""The time limit when the survey cannot change the verdict."""
 
 
 @quiet()
-def with_coverage(result: ProgramCheck, found: Examination) -> ProgramCheck:
+def with_coverage(result: ProgramCheck, examination: Examination) -> ProgramCheck:
     """Adds `checked` and `unchecked`. The verdict stays `correct` only if nothing is unchecked."""
     if result.verdict == "error":
         return result
     is_correct = result.verdict == "correct"
-    items = list(_parameters(found, result))
-    items += dict.fromkeys(_survey(found, math.inf if is_correct else _BRIEF_SURVEY_SECONDS))
+    items = list(_parameters(examination, result))
+    items += dict.fromkeys(_survey(examination, math.inf if is_correct else _BRIEF_SURVEY_SECONDS))
     unchecked = [item for item in items if isinstance(item, Unchecked)]
     checked = [item for item in items if isinstance(item, Checked)]
     result = replace(result, checked=checked, unchecked=unchecked)
@@ -52,13 +52,13 @@ def with_coverage(result: ProgramCheck, found: Examination) -> ProgramCheck:
     return replace(result, verdict="inconclusive", summary=summary)
 
 
-def _parameters(found: Examination, result: ProgramCheck) -> Iterator[Checked | Unchecked]:
-    """Those of the steps that were judged."""
-    for judgement in found.judgements:
+def _parameters(examination: Examination, result: ProgramCheck) -> Iterator[Checked | Unchecked]:
+    """The parameters of the steps that were judged."""
+    for judgement in examination.judgements:
         point, reason = judgement.points[0], ""
         if not judgement.agreement.passes:
-            reason = "" if result.verdict == "wrong" else "The comparison settled nothing."
-        elif result.verdict != "wrong" and not is_confirmed(judgement, found.runner):
+            reason = "" if result.verdict == "wrong" else "The comparison was inconclusive."
+        elif result.verdict != "wrong" and not is_confirmed(judgement, examination.runner):
             reason = _NOT_CONFIRMED
         for name, parameter in point.step.parameters.items():
             if name in (judgement.cost.parameters or [name]):
@@ -67,27 +67,27 @@ def _parameters(found: Examination, result: ProgramCheck) -> Iterator[Checked | 
                 yield Unchecked(**place, reason=why) if why else Checked(**place)
 
 
-def _survey(found: Examination, seconds: float) -> Iterator[Unchecked]:
-    code, compared, older_rules = found.runner.code, _compared(found), custom_rules()
-    deadline = min(found.runner.deadline, time.monotonic() + seconds)
-    watcher = Watcher(Plan(lengths=found.first_run.lengths), deadline, code, compared)
+def _survey(examination: Examination, seconds: float) -> Iterator[Unchecked]:
+    code, compared, older_rules = examination.runner.code, _compared(examination), custom_rules()
+    deadline = min(examination.runner.deadline, time.monotonic() + seconds)
+    watcher = Watcher(Plan(lengths=examination.first_run.lengths), deadline, code, compared)
     # Assertions about the trained model would fail, since training is cut short.
     asserts = [site.node for site in code.sites if isinstance(site.node, ast.Assert)]
     skipped = {number(node): [ast.copy_location(ast.Pass(), node)] for node in asserts}
-    run = found.runner.execute(watcher, skipped)
-    yield from _updates(found, watcher.updates, compared)
+    run = examination.runner.execute(watcher, skipped)
+    yield from _updates(examination, watcher.updates, compared)
     yield from _derivatives(watcher, [x for x in custom_rules() if x not in older_rules], code)
-    yield from _failures(run, found.first_run, compared, code)
+    yield from _failures(run, examination.first_run, compared, code)
     if run.stopped:
         place = place_of(code.sites[watcher.own_site], "the rest of the program")
-        yield Unchecked(**place, reason="The time ran out here, and any later training was missed.")
+        yield Unchecked(**place, reason="Time ran out here, so later training was not checked.")
 
 
-def _compared(found: Examination) -> Compared:
+def _compared(examination: Examination) -> Compared:
     updates: dict[Key | None, frozenset[int]] = {}
     within_steps: set[int] = set()
     executed: set[int] = set()
-    for judgement in found.judgements:
+    for judgement in examination.judgements:
         for point in judgement.points:
             sites = {update.node.site for update in point.step.updates}
             for loop in (judgement.training.loop, *judgement.training.other_loops):
@@ -97,15 +97,19 @@ def _compared(found: Examination) -> Compared:
             if point.nodes(judgement.cost):
                 within_steps |= {node.site for node in point.adjoints(judgement.cost).forward}
     executed.discard(-1)
-    trainings = [each.training for each in found.judgements] + [x for x, _ in found.undecided]
+    trainings = [each.training for each in examination.judgements] + [
+        x for x, _ in examination.undecided
+    ]
     within_steps.difference_update(*(training.sites for training in trainings))
-    loops = {each.training.loop[0] for each in found.judgements if each.training.loop}
+    loops = {each.training.loop[0] for each in examination.judgements if each.training.loop}
     return Compared(updates, frozenset(within_steps), frozenset(executed), frozenset(loops))
 
 
-def _updates(found: Examination, updates: Updates, compared: Compared) -> Iterator[Unchecked]:
-    code, trained = found.runner.code, updates.unchecked()
-    reasons = {site: reason for training, reason in found.undecided for site in training.sites}
+def _updates(examination: Examination, updates: Updates, compared: Compared) -> Iterator[Unchecked]:
+    code, trained = examination.runner.code, updates.unchecked()
+    reasons = {
+        site: reason for training, reason in examination.undecided for site in training.sites
+    }
     parameters = trained.keys() & reasons.keys()
     # A loop that could not be judged may share its updates, and its epochs, with one that could.
     shared = {site: {site} for site in reasons.keys() & compared.sites}
@@ -116,16 +120,16 @@ def _updates(found: Examination, updates: Updates, compared: Compared) -> Iterat
             name = None if shown_at == {site} else getattr(own.scope.node, "name", None)
             yield Unchecked(**place_of(own, name), reason=reasons.get(site, _NOT_FOLLOWED))
     for site in sorted(updates.branches):
-        reason = "It goes into an update, but only on steps other than the one that was judged."
+        reason = "It affects an update, but only in steps other than the one that was checked."
         yield Unchecked(**place_of(code.sites[site]), reason=reason)
     accounted = compared.sites | compared.within_steps | trained.keys()
-    for site in sorted(single_updates(found.first_run, code) - accounted):
+    for site in sorted(single_updates(examination.first_run, code) - accounted):
         reason = "It is updated once, outside any training loop."
         yield Unchecked(**place_of(code.sites[site]), reason=reason)
 
 
 def _derivatives(watcher: Watcher, rules: Sequence[object], code: Code) -> Iterator[Unchecked]:
-    """Those that were given to an optimizer, and the custom rules that ran."""
+    """The unchecked derivatives that were given to an optimizer or belong to a custom rule."""
     for derivative in [*watcher.derivatives, *(x for r in rules for x in rule_derivatives(r))]:
         function, site = derivative.code, _definition(derivative.code, code)
         if site is None or function in watcher.driven:
@@ -146,10 +150,10 @@ def _failures(run: Run, first_run: Run, compared: Compared, code: Code) -> Itera
             reason = f"It failed when the check called it: {failure(error)}"
             yield Unchecked(name=sources[0].file.strip("<>"), reason=reason)
         elif site := unreached_training(error, code, loops):
-            reason = f"It may train a model, but a failure cut it off: {failure(error)}"
+            reason = f"It may train a model, but an error stopped it: {failure(error)}"
             yield Unchecked(**place_of(site, "the code"), reason=reason)
         elif not (first_run.failures or isinstance(error, SystemExit)):
-            reason = f"It failed when it was searched for more training: {failure(error)}"
+            reason = f"It failed when it was run again to look for more training: {failure(error)}"
             yield Unchecked(name="the rest of the program", reason=reason)
 
 

@@ -9,7 +9,7 @@ from zoo.check.tape.sources import Source
 
 DRIVERS = "zoo.check.drivers"
 HOW_TO_CALL = """\
-It defines functions but trains nothing. Add lines like these at its end, with your own names:
+It defines functions but has no training loop. Add lines like these at its end, with your own names:
 
     X, Y = np.random.randn(4, 10), np.random.rand(1, 10).round()
     params = initialize([4, 3, 1])

@@ -33,26 +33,28 @@ def check_script(script: Script, deadline: float, seed: int = 0) -> ProgramCheck
     if _SETS_GRAD.search(text) and "optim" in text and find_spec("torch"):
         optimizers = driver_call("torch_optimizers", RECORDER)
         script = replace(script, sources=(optimizers, *script.sources))
-    alone = found = examine(script, deadline, seed)
+    alone = examination = examine(script, deadline, seed)
     is_notebook = any(source.cell for source in script.sources)
     has_loop = any(judgement.training.loop for judgement in alone.judgements)
     is_broken = bool(alone.first_run.failures) and not (is_notebook or has_loop)
     for calls in _calls_to_add(alone, own, is_broken):
         called = replace(script, sources=(*script.sources, *calls))
         if (trial := examine(called, deadline, seed)).judgements:
-            script, found, is_broken = called, trial, False
+            script, examination, is_broken = called, trial, False
             break
-    if is_broken or not found.judgements:
-        return with_coverage(_unjudged(alone, text), alone)
-    result = report(diagnose(found, seed))
+    if is_broken or not examination.judgements:
+        return with_coverage(_without_verdict(alone, text), alone)
+    result = report(diagnose(examination, seed))
     crash = next((x for x in alone.first_run.failures if _is_in_training(x, alone)), None)
-    if crash and result.verdict == "correct":  # another model's pass is not this one's
+    if crash and result.verdict == "correct":  # the model that passed was a different one
         return ProgramCheck("error", f"It failed in a loop: {failure(crash)}")
-    return with_coverage(replace(result, notes=(*result.notes, *_skipped(found))), found)
+    return with_coverage(
+        replace(result, notes=(*result.notes, *_skipped(examination))), examination
+    )
 
 
 def _calls_to_add(alone: Examination, script: Script, is_broken: bool) -> Iterator[list[Source]]:
-    """For custom rules, and for a program that does not train by its own gradients."""
+    """Drivers for custom rules, and for a program that does not train with manual gradients."""
     if alone.first_run.has_rules and not alone.first_run.stopped:
         yield [driver_call("custom_rules", RECORDER)]
     if alone.first_run.stopped or any(j.training.loop and j.is_grounded for j in alone.judgements):
@@ -75,15 +77,15 @@ def _is_in_training(error: BaseException, examination: Examination) -> bool:
 
 
 def _skipped(examination: Examination) -> list[str]:
-    """What failed before the training. Later failures may come of its being cut short."""
+    """A note on failures before the training. Later ones may result from ending it early."""
     failures = examination.judgements[-1].points[0].run.failures
     if not failures:
         return []
     more = f" So did {len(failures) - 1} more." if failures[1:] else ""
-    return [f"A statement failed and was passed over ({failure(failures[0])}).{more}"]
+    return [f"A statement failed and was skipped ({failure(failures[0])}).{more}"]
 
 
-def _unjudged(examination: Examination, text: str) -> ProgramCheck:
+def _without_verdict(examination: Examination, text: str) -> ProgramCheck:
     run = examination.first_run
     failures = [each for each in run.failures if not _is_unused_import(each, run.failures)]
     if run.stopped == OUT_OF_TIME and not examination.undecided:
@@ -98,11 +100,11 @@ def _unjudged(examination: Examination, text: str) -> ProgramCheck:
     if examination.undecided or run.stopped:
         reason = next((why for _, why in examination.undecided), run.stopped)
     elif _AUTODIFF.search(text) and ("torch" in text or "jax" in text or "tensorflow" in text):
-        reason = "Its gradients come from autodiff. For a rule of your own, use zoo.check_layer."
+        reason = "Its gradients come from autodiff. To check a custom rule, use zoo.check_layer."
     elif defines and len(run.tape.nodes) < 50:
         reason = HOW_TO_CALL
     else:
-        reason = "It ran to its end, and no parameter was updated by a gradient computed from it."
+        reason = "It ran to completion without updating any parameter by gradient descent."
     return ProgramCheck("inconclusive", reason)
 
 

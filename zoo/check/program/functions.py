@@ -34,7 +34,7 @@ Located = list[tuple[Finding, set[int]]]
 Name = tuple[str, int]
 """A function's qualified name, and how many of that name come before it in its file."""
 _SECONDS = 12
-_LARGEST_KEPT = 1_000_000
+_MAX_RESTORED_SIZE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ class Functions:
             Source(file, text, is_live=True) for file in sorted(files) if (text := _text(file))
         ]
         defined = [x for x in gc.get_objects() if type(x) is FunctionType] if sources else []
-        found = {source: list(_named(source, defined)) for source in sources}
-        return cls({source: functions for source, functions in found.items() if functions})
+        by_source = {source: list(_named(source, defined)) for source in sources}
+        return cls({source: functions for source, functions in by_source.items() if functions})
 
     def restorer(self) -> Callable[[], None]:
         """Puts back the arrays that these functions can reach, which an edit may overwrite."""
@@ -66,7 +66,7 @@ class Functions:
                 inner for x in {id(x): x for x in reached}.values() for inner in _contents(x)
             ]
         arrays = {id(x): x for x in reached if type(x) is np.ndarray and x.flags.writeable}.values()
-        saved = [(x, x.copy()) for x in arrays if x.size <= _LARGEST_KEPT]
+        saved = [(x, x.copy()) for x in arrays if x.size <= _MAX_RESTORED_SIZE]
 
         def restore() -> None:
             for array, contents in saved:
@@ -106,7 +106,7 @@ class _Called:
 
 
 def frames_of(call: Callable[[], object]) -> list[FrameType]:
-    """Those of the user's functions that ran, with their variables as they returned."""
+    """The frames of the user's functions that ran, with their final variables."""
     frames: dict[CodeType, FrameType] = {}
 
     def note(frame: FrameType, event: str, _: object) -> None:
@@ -134,11 +134,11 @@ def locate(once: Callable[[], object], call: str, seed: int, /, **names: Any) ->
         return []
     program = _Called(functions, call, names, functions.restorer())
     try:
-        found = examine(program, time.monotonic() + _SECONDS, seed)
-        diagnosis = diagnose(found, seed)
+        examination = examine(program, time.monotonic() + _SECONDS, seed)
+        diagnosis = diagnose(examination, seed)
     except Exception:  # the caller has its verdict already, and only goes without the lines
         return []
-    if not found.failing or report(diagnosis).verdict != "wrong":
+    if not examination.failing or report(diagnosis).verdict != "wrong":
         return []
     located = []
     for mistake, finding in zip(diagnosis.mistakes, findings_of(diagnosis), strict=True):
@@ -154,7 +154,7 @@ def with_places(
     findings: Sequence[F], positions: Sequence[set[int]], located: Located
 ) -> tuple[F, ...]:
     """Each finding gets the place of a mistake that affects the gradients at its `positions`."""
-    found: list[F] = []
+    placed: list[F] = []
     used: list[Finding] = []
     for finding, own in zip(findings, positions, strict=True):
         if matches := [place for place, affected in located if affected & own]:
@@ -162,10 +162,10 @@ def with_places(
             # A proven fix names a mistake that the numbers alone could not.
             kind = place.kind if finding.kind == "unknown" and place.fix else finding.kind
             finding = replace(replace(finding, **vars(place)), kind=kind, message=finding.message)
-        found.append(finding)
+        placed.append(finding)
     # A fix is proven only together with the others, so none is shown unless all are.
     is_whole = all(place in used for place, _ in located)
-    return tuple(found if is_whole else (replace(f, fix=None, fix_lines=None) for f in found))
+    return tuple(placed if is_whole else (replace(f, fix=None, fix_lines=None) for f in placed))
 
 
 def _contents(x: Any) -> list[Any]:

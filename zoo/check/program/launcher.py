@@ -80,7 +80,7 @@ def _attempt(
         try:
             status = wait(process)
         finally:
-            _end(process)
+            _kill(process)
         output = (scratch / "errors").read_text("utf-8", "replace")
         if show_output:
             sys.stderr.write(output)
@@ -91,13 +91,13 @@ def _attempt(
 
 
 def _module_path() -> str:
-    """Absolute, since the process starts in another folder."""
+    """PYTHONPATH with absolute paths, since the worker starts in another folder."""
     given = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     return os.pathsep.join(str(Path(each).resolve()) for each in given)
 
 
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    """With any processes that it started."""
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    """Kills the process and any that it started."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
     process.wait()

@@ -26,7 +26,7 @@ def place_of(site: Site, name: str | None = None) -> Place:
 
 
 def place_of_parameter(parameter: Parameter, point: Point) -> Place:
-    """That of its update, or that of its gradient if a driver makes the update."""
+    """The place of its update, or of its gradient if a driver makes the update."""
     step, update = point.step, parameter.updates[0]
     site = step.code.sites[update.node.site]
     if site.source.generated:
@@ -48,7 +48,7 @@ def last_own_site(parameter: Parameter, step: Step) -> Site | None:
 
 
 def _paths_to(array: Any, variables: dict[str, Any]) -> Iterator[str]:
-    """Such as `layers[0].W`, for a parameter whose update does not tell it from the others."""
+    """Paths such as `layers[0].W`, which distinguish parameters that share an update statement."""
     for name, variable in variables.items():
         for path, x in values_by_path(variable, name) if not name.startswith("__") else ():
             is_alike = kind(x) in NUMBERS and np.shape(x) == np.shape(array)

@@ -23,8 +23,8 @@ from zoo.errors import InputError
 
 TIMEOUT = 60.0
 SUFFIXES = (".py", ".ipynb")
-_SAME_CELL = 0.8
-"""How alike two inputs are if one is the other, edited and run again."""
+_MIN_RERUN_SIMILARITY = 0.8
+"""Above this similarity, a notebook input counts as an edited version of an earlier one."""
 
 
 def check_file(
@@ -34,15 +34,40 @@ def check_file(
     timeout: float = TIMEOUT,
     seed: int = 0,
 ) -> ProgramCheck:
-    """Checks the backprop in a script or a notebook as it stands, and finds a fix if it can.
+    """Checks the manual gradients in an unmodified script or notebook, and searches for fixes.
 
-    The file is run, with `arguments` as its `sys.argv[1:]`. What it writes is discarded, but
-    this is no sandbox.
+    The file runs in a separate process, and what it writes is discarded. This is not a sandbox,
+    so check only code that you trust.
+
+    Args:
+        path: A `.py` or `.ipynb` file.
+        arguments: The program's command-line arguments, `sys.argv[1:]`.
+        timeout: The time limit, in seconds.
+        seed: Selects the parameter values at which the gradients are compared.
+
+    Returns:
+        The verdict and the findings. If the program fails, the verdict is `"error"`.
+
+    Raises:
+        InputError: If there is no such file, or if an option is out of range.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("fit.py").write_text('''import numpy as np
+        ... X, y, w = np.random.randn(20, 3), np.random.randn(20), np.zeros(3)
+        ... for step in range(100):
+        ...     loss = np.mean((X @ w - y) ** 2)
+        ...     dw = 2 * X.T @ (X @ w + y) / 20
+        ...     w -= 0.1 * dw
+        ... ''')
+        >>> result = zoo.check_file("fit.py")
+        >>> result.verdict, result.findings[0].line
+        ('wrong', 5)
     """
-    _refuse_if_unfit(timeout, seed)
+    _validate(timeout, seed)
     name, file = os.fspath(path), Path(path).expanduser()
     if not file.is_file():
-        raise InputError(f"There is no file {name!r}. Check its path, from {Path.cwd()}.")
+        raise InputError(f"There is no file {name!r}. The working directory is {Path.cwd()}.")
     if file.suffix not in SUFFIXES:
         raise InputError(f"{name} is neither a .py file nor an .ipynb file.")
     return _check(file, name, arguments, timeout, seed)
@@ -55,8 +80,28 @@ def check_folder(
     timeout: float = TIMEOUT,
     seed: int = 0,
 ) -> FolderCheck:
-    """`check_file` for each script and notebook in a folder, and in the folders within it."""
-    _refuse_if_unfit(timeout, seed)
+    """Runs `check_file` on every script and notebook in a folder and its subfolders.
+
+    Args:
+        path: The folder. Hidden folders and installed packages are skipped.
+        arguments: The command-line arguments of every program.
+        timeout: The time limit for each file, in seconds.
+        seed: Selects the parameter values at which the gradients are compared.
+
+    Returns:
+        The result of each file, and the worst of their verdicts.
+
+    Raises:
+        InputError: If the folder has no `.py` or `.ipynb` file, or if an option is out of range.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> Path("submissions").mkdir()
+        >>> _ = Path("submissions/ada.py").write_text("print('no training yet')")
+        >>> zoo.check_folder("submissions").files["ada.py"].verdict
+        'inconclusive'
+    """
+    _validate(timeout, seed)
     folder = Path(path).expanduser()
     names = [file.relative_to(folder).as_posix() for file in sorted(_programs_in(folder))]
     if not names:
@@ -74,11 +119,29 @@ def check_folder(
 
 
 def check_notebook(*, timeout: float = TIMEOUT, seed: int = 0) -> ProgramCheck:
-    """Checks the cells that this notebook has run, which are numbered as in `In [n]`.
+    """Checks the cells that the current notebook has run.
 
-    They run again in another process, so the notebook's variables stay as they are.
+    The cells run again in a separate process, so the notebook's variables do not change. If a
+    cell was edited and run again, only its latest version counts.
+
+    Args:
+        timeout: The time limit, in seconds.
+        seed: Selects the parameter values at which the gradients are compared.
+
+    Returns:
+        The verdict and the findings. Cells are numbered as in `In [n]`.
+
+    Raises:
+        InputError: If it is not called from a notebook or from IPython.
+
+    Examples:
+        Call it in a cell after the training loop. Anywhere else, it raises an error:
+
+        >>> zoo.check_notebook()
+        Traceback (most recent call last):
+        zoo.errors.InputError: This is not a notebook. Use zoo.check_file(path) for a file.
     """
-    _refuse_if_unfit(timeout, seed)
+    _validate(timeout, seed)
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     if shell is None:
         raise InputError("This is not a notebook. Use zoo.check_file(path) for a file.")
@@ -92,7 +155,7 @@ def check_notebook(*, timeout: float = TIMEOUT, seed: int = 0) -> ProgramCheck:
         else:
             cells.append(cell)
     script = Script(Path.cwd() / "notebook", tuple(cell for cell in cells if cell.text.strip()))
-    return replace(_in_a_process(script, timeout, seed), file="notebook")
+    return replace(_check_in_worker(script, timeout, seed), file="notebook")
 
 
 def _is_rerun(old: str, new: str) -> bool:
@@ -100,15 +163,18 @@ def _is_rerun(old: str, new: str) -> bool:
         [x.partition("(")[0] for x in text.split("\n") if x.startswith(("def ", "class "))]
         for text in (old, new)
     ]
-    alike = difflib.SequenceMatcher(None, old.split(), new.split(), False).ratio() > _SAME_CELL
+    alike = (
+        difflib.SequenceMatcher(None, old.split(), new.split(), False).ratio()
+        > _MIN_RERUN_SIMILARITY
+    )
     return heads[0] == heads[1] and (alike or bool(heads[0]))
 
 
-def _refuse_if_unfit(timeout: float, seed: int) -> None:
+def _validate(timeout: float, seed: int) -> None:
     if not (math.isfinite(timeout) and timeout > 0):
         raise InputError(f"The timeout is {timeout}. Give a number of seconds above 0.")
     if seed < 0:
-        raise InputError(f"The seed is {seed}. Give a whole number of 0 or more.")
+        raise InputError(f"The seed is {seed}. Give an integer of 0 or more.")
 
 
 def _check(
@@ -126,10 +192,10 @@ def _check(
         script = read_script(file.resolve(), name, given)
     except (InputError, OSError) as error:
         return ProgramCheck("error", str(error), file=name)
-    return replace(_in_a_process(script, timeout, seed, cancelled), file=name)
+    return replace(_check_in_worker(script, timeout, seed, cancelled), file=name)
 
 
-def _in_a_process(
+def _check_in_worker(
     script: Script, timeout: float, seed: int, cancelled: Event | None = None
 ) -> ProgramCheck:
     sources = [source.text for source in script.sources]

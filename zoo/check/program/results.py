@@ -14,6 +14,26 @@ _WORST_FIRST: tuple[ProgramVerdict, ...] = ("wrong", "error", "inconclusive", "c
 
 @dataclass(frozen=True, repr=False)
 class ProgramCheck(Displayed):
+    """The result of `check_file` or `check_notebook`. Print it for a report.
+
+    Attributes:
+        verdict: `"correct"`, `"wrong"`, `"inconclusive"`, or `"error"` if the program failed.
+        summary: What was compared, or why there is no verdict.
+        findings: One per independent mistake, with its `kind`, `message`, `line` and `fix`.
+        notes: Observations that are not mistakes, such as gradient clipping.
+        file: The name of the file.
+        checked: The parameters and derivatives that were compared.
+        unchecked: Those that were not, each with a `reason`. If there are any, the verdict is
+            not `"correct"`.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("broken.py").write_text("1 / 0")
+        >>> result = zoo.check_file("broken.py")
+        >>> result.verdict, result.file, result.findings
+        ('error', 'broken.py', ())
+    """
+
     verdict: ProgramVerdict
     summary: str
     findings: tuple[Finding, ...] = ()
@@ -21,26 +41,43 @@ class ProgramCheck(Displayed):
     file: str | None = None
     checked: list[Checked] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
-    """With anything here, the verdict is not `correct`."""
 
     def _rows(self) -> list[Row]:
         return []
 
     def _paragraphs(self) -> list[str]:
-        found = []
+        paragraphs = []
         for each in self.findings:
             elsewhere = f" of {each.file}" if each.file not in (None, self.file) else ""
-            found.append(f"{each.place}{elsewhere}: {each.message}\n{each.listing}".strip(": \n"))
-        summary = f"{found.pop()}\n{self.summary}" if len(found) == 1 else self.summary
+            paragraphs.append(
+                f"{each.place}{elsewhere}: {each.message}\n{each.listing}".strip(": \n")
+            )
+        summary = f"{paragraphs.pop()}\n{self.summary}" if len(paragraphs) == 1 else self.summary
         notes = [f"Note: {note}" for note in self.notes]
         coverage = describe_coverage(self.checked, self.unchecked, self.file)
-        return [*found, summary, *coverage, *notes, f"Verdict: {self.verdict}."]
+        return [*paragraphs, summary, *coverage, *notes, f"Verdict: {self.verdict}."]
 
 
 @dataclass(frozen=True, repr=False)
 class FolderCheck(Displayed):
+    """The result of `check_folder`. Print it for a table of the mistakes.
+
+    Attributes:
+        verdict: The worst verdict of any file, in the order `"wrong"`, `"error"`,
+            `"inconclusive"`, `"correct"`.
+        files: The result of each file, by its path relative to the folder.
+        checked: The parameters and derivatives that were compared, in all files.
+        unchecked: Those that were not, each with a `reason`.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> Path("homework").mkdir()
+        >>> _ = Path("homework/broken.py").write_text("1 / 0")
+        >>> [(row["file"], row["verdict"]) for row in zoo.check_folder("homework").rows()]
+        [('broken.py', 'error')]
+    """
+
     verdict: ProgramVerdict
-    """The worst of the files'."""
     files: dict[str, ProgramCheck]
     checked: list[Checked]
     unchecked: list[Unchecked]
@@ -55,7 +92,10 @@ class FolderCheck(Displayed):
         )
 
     def rows(self) -> list[Row]:
-        """One for each mistake, the commonest kind first, and one for each file that has none."""
+        """Returns the rows of the CSV: one per mistake, and one per file without a mistake.
+
+        The worst verdicts come first, and within them the most common kinds of mistake.
+        """
         kinds = Counter(finding.kind for each in self.files.values() for finding in each.findings)
         rows: list[dict[str, Any]] = [
             {

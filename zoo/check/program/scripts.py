@@ -38,14 +38,14 @@ class Script:
 
     def execute(self, compile: Compile, failures: list[BaseException]) -> None:
         module = ModuleType("__main__")
-        vars(module).update(__file__=str(self.path), display=_Inert(), get_ipython=_Inert())
+        vars(module).update(__file__=str(self.path), display=_NoOp(), get_ipython=_NoOp())
         with _as_main(module, self, compile):
             for source in self.sources:
                 namespace = {} if source.generated else vars(module)
-                with _noted(failures):
+                with _collecting_failures(failures):
                     for statement in compile(source):
                         # A cell may need a file or a package that is missing, and the rest may not.
-                        with _noted(failures) if source.cell else nullcontext():
+                        with _collecting_failures(failures) if source.cell else nullcontext():
                             exec(statement, namespace)
 
     def relative_path(self, file: str) -> str:
@@ -78,7 +78,7 @@ def without_magics(cell: str) -> str:
 
 
 @contextmanager
-def _noted(failures: list[BaseException]) -> Iterator[None]:
+def _collecting_failures(failures: list[BaseException]) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -132,7 +132,7 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def exec_module(self, module: ModuleType) -> None:
         self.loaded.append(module.__name__)
         if not (origin := getattr(module, "__file__", None)):
-            vars(module).update(__getattr__=_Inert().__getattr__, __all__=[])
+            vars(module).update(__getattr__=_NoOp().__getattr__, __all__=[])
             return
         for statement in self._compile(self._source(module.__name__, origin)):
             exec(statement, vars(module))
@@ -147,8 +147,8 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             return Source(path, file.read())
 
 
-class _Inert:
-    """Any figure, axis or widget: whatever is done with it does nothing."""
+class _NoOp:
+    """Replaces any figure, axis or widget. Every operation on it does nothing."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -159,7 +159,7 @@ class _Inert:
         return self
 
     def __iter__(self) -> Iterator[Any]:
-        """As many as the caller is unpacking into, as in `fig, (a, b, c) = plt.subplots(1, 3)`."""
+        """Yields as many items as the caller unpacks, as in `fig, (a, b) = plt.subplots(1, 2)`."""
         frame = sys._getframe(1)
         operation, count = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
         return iter([self] * (count if operation == opcode.opmap["UNPACK_SEQUENCE"] else 0))

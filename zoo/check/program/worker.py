@@ -19,8 +19,10 @@ def _limit_memory() -> None:
         import resource
 
         half = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
-        most = resource.getrlimit(resource.RLIMIT_DATA)[1]
-        resource.setrlimit(resource.RLIMIT_DATA, (half if most < 0 else min(half, most), most))
+        hard_limit = resource.getrlimit(resource.RLIMIT_DATA)[1]
+        resource.setrlimit(
+            resource.RLIMIT_DATA, (half if hard_limit < 0 else min(half, hard_limit), hard_limit)
+        )
 
 
 def _with_original_paths(result: Any, workspace: Workspace) -> Any:

@@ -38,7 +38,7 @@ def given_to_optimizer(
 
 
 def custom_rules() -> list[Any]:
-    """All that exist, however they were registered and whatever has called them."""
+    """Every custom autodiff rule that exists, however it was registered or called."""
     rules = []
     if jax := sys.modules.get("jax"):
         kinds = jax.custom_vjp, jax.custom_jvp

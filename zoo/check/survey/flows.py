@@ -19,13 +19,13 @@ class Flow(NamedTuple):
     depends: int = 0
     """The sites whose results it was computed from."""
     carries: int = 0
-    """Those whose result it still is, apart from scaling, shifting, clipping or copying."""
+    """The sites whose result it still is, apart from scaling, shifting, clipping or copying."""
     decays: int = 0
-    """Those whose result, or its distance to some target, it is a multiple of."""
+    """The sites of whose result, or its distance to some target, it is a multiple."""
     samples: int = 0
-    """Those whose first result it was computed from, other than through a later update."""
+    """The sites whose first result it was computed from, other than through a later update."""
     result_of: int = 0
-    """The one whose result it is, if any."""
+    """The site whose result it is, if any."""
     step: int = 0
     """The number of checked training steps that had begun when the carried value was made."""
     branch: int = 0

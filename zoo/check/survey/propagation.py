@@ -10,7 +10,7 @@ LIBRARY_CALL = "library call"
 """The name of any operation that the check knows nothing about."""
 _REARRANGEMENTS = MOVES | {LIBRARY_CALL, "at.set", "at.add"}
 _TRANSFORMATIONS = CONTRACTIONS | {"tanh", "exp", "log", "sigmoid", "expit", "sin", "cos", "norm"}
-"""These make a new quantity. Any other operation may be a projection of its operand."""
+"""These produce a new value. Any other operation may be a projection of its operand."""
 
 
 class Operand(NamedTuple):
@@ -43,8 +43,8 @@ def is_rescaling(name: str, operands: Sequence[Operand], size: int) -> bool:
 
 def _unshared(masks: Sequence[int], flows: Sequence[Flow]) -> int:
     """The bits in any operand's mask on which no other operand depends."""
-    found = 0
+    unshared = 0
     for i, mask in enumerate(masks):
         if mask:
-            found |= mask & ~merged([*flows[:i], *flows[i + 1 :]]).depends
-    return found
+            unshared |= mask & ~merged([*flows[:i], *flows[i + 1 :]]).depends
+    return unshared

@@ -1,4 +1,4 @@
-"""Tells trained state from the other state that a program carries from step to step.
+"""Distinguishes trained state from the other state that a program carries from step to step.
 
 An update is `old ± step`, where `old` carries an earlier result of the same site. The state is
 trained if the step may depend on that result. This leaves out counters, totals, running statistics
@@ -76,7 +76,7 @@ class Updates:
     def note(
         self, site: int, result: Flow, operands: Sequence[Operand], size: int, context: Context
     ) -> Flow:
-        """Takes note of a possible update, and returns the flow of its result."""
+        """Records a possible update, and returns the flow of its result."""
         is_first = site not in self._states
         if is_first:
             group = context.loops[0][0] if context.loops else None, context.library_call

@@ -39,7 +39,7 @@ class Watcher(Recorder):
         super().__init__(plan, deadline)
         self.updates = Updates(code, compared)
         self.derivatives: list[Derivative] = []
-        """Those that were given to an optimizer."""
+        """The derivatives that were given to an optimizer."""
         self.driven: set[CodeType] = set()
         """The functions that ran in a driver's loop whose gradients were compared."""
         self.own_site = -1
@@ -75,14 +75,14 @@ class Watcher(Recorder):
         return x
 
     def callee(self, site: int, function: Any) -> Any:
-        found = super().callee(site, function)
+        wrapped = super().callee(site, function)
         if is_optimizer_step(function) and not self.optimizer_step:
             return partial(self._step_optimizer, site, function)
         if str(getattr(function, "__module__", "")).startswith(_SOLVERS):
-            return partial(self._call_optimizer, function, found)
-        if found is function and (function is int or _is_opaque(function, self._code)):
+            return partial(self._call_optimizer, function, wrapped)
+        if wrapped is function and (function is int or _is_opaque(function, self._code)):
             return partial(self._call_library, site, function)
-        return found
+        return wrapped
 
     def get_item(self, site: int, x: Any, index: Any) -> Any:
         counted = site if kind(x) == "jax" else -1  # as the tape counts it
@@ -107,7 +107,7 @@ class Watcher(Recorder):
         with ExitStack() as stack:
             stack.callback(self._leave, loop)
             if is_compared and self._code.sites[site].source.generated:
-                stack.enter_context(_noting_calls(self.driven))
+                stack.enter_context(_recording_calls(self.driven))
             for turn, item in enumerate(self.elements(site, iterable), 1):
                 self._stop_if_spent()
                 self._seen, self._decided = seen, decided
@@ -159,7 +159,7 @@ class Watcher(Recorder):
         return run(*args, **kwargs)
 
     def _step_optimizer(self, site: int, step: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """PyTorch's own step is out of sight, so its effect is noted here."""
+        """PyTorch's own step is not rewritten, so its effect is recorded here."""
         result = step(*args, **kwargs)
         noted = Operation("sub", lambda parameter, _: parameter, writes=True)
         for parameter in (p for group in step.__self__.param_groups for p in group["params"]):
@@ -236,7 +236,7 @@ class Watcher(Recorder):
 
 
 @contextmanager
-def _noting_calls(called: set[CodeType]) -> Iterator[None]:
+def _recording_calls(called: set[CodeType]) -> Iterator[None]:
     previous = sys.getprofile()
     sys.setprofile(lambda frame, *_: called.add(frame.f_code))
     try:

@@ -56,6 +56,6 @@ def project_of(file: Path, cwd: Path, sources: Sequence[str], arguments: Sequenc
     paths += [f"{name}/{name}.py" for name in _IMPORT.findall(text)]
     paths = [path for path in paths if not Path(path).is_absolute()]  # those reach the originals
     names = {name for path in paths for name in re.split(r"[/\\=]", path)}
-    places = [*arguments, *(found[0] for found in map(_UPWARDS.match, paths) if found)]
+    places = [*arguments, *(match[0] for match in map(_UPWARDS.match, paths) if match)]
     given = [Path(os.path.realpath(cwd / x)) for x in places if x and os.path.lexists(cwd / x)]
     return Project(cwd, file.parent, frozenset(names), (file, *given))
