@@ -76,13 +76,13 @@ def test_a_folder_gives_a_row_for_every_file(cli):
         Path("class", name).parent.mkdir(exist_ok=True, parents=True)
         Path("class", name).write_text(text)
     outcome = cli("check", "class", "--timeout", "8", "--json")
-    found = outcome.json["files"]
-    assert (outcome.status, list(found)) == (1, list(files)[:-1])
-    assert [each["verdict"] for each in found.values()] == ["wrong"] * 2 + ["error"] * 4 + [
+    results = outcome.json["files"]
+    assert (outcome.status, list(results)) == (1, list(files)[:-1])
+    assert [each["verdict"] for each in results.values()] == ["wrong"] * 2 + ["error"] * 4 + [
         "correct"
     ]
-    assert "line 2: ZeroDivisionError" in found["crashes.py"]["summary"]
-    assert "time limit" in found["hangs.py"]["summary"]
+    assert "line 2: ZeroDivisionError" in results["crashes.py"]["summary"]
+    assert "time limit" in results["hangs.py"]["summary"]
     with Path("zoo-check.csv").open(newline="") as file:
         rows = [(row["mistake"], row["file"], row["line"]) for row in csv.DictReader(file)]
     assert rows[:2] == [("operand", "'=cmd().py", "29"), ("operand", "ben/week3.py", "29")]

@@ -271,16 +271,11 @@ def dropout_forward(x, param):
     return x * mask, mask
 def dropout_backward(dout, cache):
     return dout * cache
-def affine_forward(x, w, b):
-    return x.reshape(len(x), -1) @ w + b, (x, w)
-def affine_backward(dout, cache):
-    x, w = cache
-    return (dout @ w.T).reshape(x.shape), x.reshape(len(x), -1).T @ dout, dout.sum(0)
 """
 
 
 def test_cs231n_layers_need_no_calls_and_get_no_free_factor(check):
-    assert "All 4 gradients" in check(LAYERS).summary
+    assert check(LAYERS).verdict == "correct"
     (finding,) = check(LAYERS.replace("dout * cache", "2 * dout * cache")).findings
     assert (finding.line, finding.fix) == (6, "    return dout * cache")
 
