@@ -1,7 +1,7 @@
 """Finds a column whose repeated values let a model recognise rows, as a patient's number does.
 
-A random split then puts the same patients on both sides, and the validation score is partly one
-of memory. Only training again can measure that, so this picks the columns that are worth it.
+A random split then puts the same patients in both sets, and the validation score partly measures
+memorisation. Only training again can measure that, so this picks the columns that are worth it.
 """
 
 import heapq
@@ -20,9 +20,11 @@ from zoo.errors import Advice
 from zoo.metrics import Scores
 from zoo.training.encoded import EncodedData
 
-_MIN_GROUPS = 7.5
+_MIN_GROUPS = 8
 """With fewer values, as with regions or weekdays, new rows are unlikely to bring new ones."""
 _MAX_SCREENED_COLUMNS, _MAX_SCREENED_ROWS, _ROWS_PER_GROUP = 8, 600, 10
+_MAX_GROUP_FRACTION = 0.25
+"""A more common value is a default, such as 0 or "unknown", and not one subject."""
 _MAX_RETRAINED_COLUMNS = 2
 _MIN_RISE_OVER_ERROR, _MIN_RISE_OVER_VARIANCE = 0.25, 0.05
 """A rise in the squared error matters if it is above both of these fractions."""
@@ -35,11 +37,11 @@ class Subjects(NamedTuple):
     column: str
     groups: Codes
     ranks: Float[np.ndarray, " m"] | None
-    """From 0 to 1, for a numeric input."""
+    """Each row's rank in a numeric column, from 0 to 1."""
 
 
 def likeliest_subjects(encoded: EncodedData, error: float) -> Iterator[Subjects]:
-    """The columns whose new values should raise the model's `relative_error`.
+    """The columns on whose unseen values the model's `relative_error` is expected to rise.
 
     Those that explain more come first, so a patient's number comes before the patient's age.
     """
@@ -57,7 +59,7 @@ def likeliest_subjects(encoded: EncodedData, error: float) -> Iterator[Subjects]
     # Recognising a group cannot gain more than knowing its mean does.
     explained = ((_explained(y, s.groups), s) for s in _repeated_columns(encoded.source))
     strongest = heapq.nlargest(_MAX_SCREENED_COLUMNS, explained, key=itemgetter(0))
-    possible = (subjects for share, subjects in strongest if is_large_rise(share, error))
+    possible = (subjects for fraction, subjects in strongest if is_large_rise(fraction, error))
     return islice((s for s in possible if is_large_rise(rise(s), error)), _MAX_RETRAINED_COLUMNS)
 
 
@@ -92,17 +94,18 @@ def _explained(y: Targets, groups: Codes) -> float:
 
 
 def _repeated_columns(data: Dataset) -> Iterator[Subjects]:
-    """Unused columns and inputs alike, whatever their names. Of equivalent ones, the first."""
+    """Yields inputs and unused columns with repeated values, skipping duplicate groupings."""
     seen = set()
     for name, values, is_number in _columns(data):
-        is_missing = np.isnan(values)
-        # Each NaN is a group of its own here.
-        _, firsts, groups, counts = np.unique_all(values)
-        # The inverse of the chance that two rows share a value: the effective number of groups.
-        effective_groups = len(values) ** 2 / np.sum(counts**2)
-        if min(effective_groups, np.count_nonzero(counts > 1)) < _MIN_GROUPS:
+        _, _, groups, counts = np.unique_all(values)
+        is_subject = (counts > 1) & (counts <= _MAX_GROUP_FRACTION * len(values))
+        if np.count_nonzero(is_subject) < _MIN_GROUPS:
             continue
-        ranks = np.where(is_missing, 1, np.cumsum(counts)[groups] / len(values))
+        ranks = np.where(np.isnan(values), 1, np.cumsum(counts)[groups] / len(values))
+        if is_number:  # to leave out the smallest or largest number would test extrapolation
+            is_subject[groups[[np.nanargmin(values), np.nanargmax(values)]]] = False
+        # Each NaN is a group of its own here.
+        _, firsts, groups, _ = np.unique_all(np.where(is_subject[groups], values, np.nan))
         first_rows = firsts[groups]  # the same for any column that groups the rows alike
         if (partition := hash(first_rows.tobytes())) not in seen:
             seen.add(partition)
@@ -110,7 +113,7 @@ def _repeated_columns(data: Dataset) -> Iterator[Subjects]:
 
 
 def _columns(data: Dataset) -> Iterator[tuple[str, Float[np.ndarray, " m"], bool]]:
-    """Each column's name, its numbers or codes, and whether they are numbers."""
+    """Yields each column's name, its numbers or category codes, and whether it is numeric."""
     x, codes = data.x, dict(data.unused_codes)
     if not isinstance(x, np.ndarray):
         codes |= {str(name): x[name].cat.codes.to_numpy() for name in x.select_dtypes("category")}
@@ -122,7 +125,7 @@ def _columns(data: Dataset) -> Iterator[tuple[str, Float[np.ndarray, " m"], bool
 
 
 def _sample_of_groups(groups: Codes) -> Int[np.ndarray, " few"]:
-    """A random sample of rows would seldom hold two of one small group."""
+    """Samples whole groups, since a random sample would seldom hold two rows of a small group."""
     random, count = np.random.default_rng(0), int(groups.max()) + 1
     rows_each = min(_ROWS_PER_GROUP, len(groups) / count)
     is_chosen = random.permutation(count) < _MAX_SCREENED_ROWS / rows_each
@@ -135,7 +138,7 @@ def _kernel_ridge_errors(
     subjects: Subjects,
     rows: Int[np.ndarray, " few"],
 ) -> tuple[float, float]:
-    """The squared errors of a stand-in model when it leaves out one row, and one whole group.
+    """The squared errors of a cheap proxy model when it leaves out one row, and one whole group.
 
     Kernel ridge regression gives both from a single inverse: the errors on a left-out set S are
     inv(P[S, S]) · (P·y)[S], where P is the inverse of the regularised kernel matrix.
