@@ -1,11 +1,12 @@
-"""Finds where a wrong gradient goes wrong, and an edit under which the check passes.
+"""Finds the statement at which a gradient goes wrong, and an edit that makes the check pass.
 
 In reading order:
 
-- `true_gradients` tells whether a value is right, `backward` sorts a backward pass by that, and
-  `blame` finds the first value that is wrong;
-- `related` adds the statements that bear on that one;
-- `expression_edits`, `missing_parts` and `statement_edits` propose `edits` from a `vocabulary`;
-- `screening` evaluates them in place, and `search` runs the likeliest;
-- `diagnosis` proves each fix at fresh values, and goes on to the next mistake.
+- `true_gradients` decides whether a value is correct, `backward` classifies the values of a
+  backward pass with it, and `blame` finds the first wrong value.
+- `related` ranks the statements that may have caused that value.
+- `templates` is the table of `edits`. Its `placeholders` are filled from the `vocabulary` of a
+  statement. `statement_edits` adds the edits that move or insert statements.
+- `screening` evaluates edits in place, and `search` runs them in order of priority.
+- `diagnosis` confirms each fix at new parameter values, and moves on to the next mistake.
 """

@@ -15,130 +15,106 @@ _LINEAR = SUMS | MOVES | CONTRACTIONS | {"total"}
 
 @dataclass(frozen=True)
 class Suspect:
-    """Where one mistake seems to enter."""
+    """The likely location of one mistake."""
 
     statements: list[Site]
-    """The likeliest first."""
+    """The candidate statements, the most likely first."""
     parameters: list[Hashable]
     last_right: Site | None
+    """The last statement before the mistake that computes a true gradient."""
     early_update: Site | None
-    """An update that comes before a use of the old value, in the first statement."""
+    """A parameter update that runs before the first statement has used the old value."""
     helper: Site | None
-    """The `return` of a derivative that the first statement uses, and that is right nowhere."""
+    """The `return` of a derivative function that the first statement uses and is never correct."""
 
 
-def suspects(back: BackwardPass) -> list[Suspect]:
-    """One for each first wrong value that does not follow from another."""
-    wrong = {n: back.behind([n]) for n in back.agreement.wrong if n in back.step.parameters}
-    firsts = {name: _first_wrong(back, name, wrong) for name in wrong}
+def suspects(backward: BackwardPass) -> list[Suspect]:
+    """Returns a suspect for each first wrong value that is not caused by another."""
+    wrong = (name for name in backward.agreement.wrong if name in backward.step.parameters)
+    candidates = {name: _first_wrong(backward, name) for name in wrong}
 
     def follows(node: Node, earlier: Node) -> bool:
-        is_the_same = back.statements([node])[:1] == back.statements([earlier])[:1]
-        is_caused = earlier in ancestors([node], back.nodes.__contains__)
-        return is_the_same or is_caused or node not in back.gradients
+        is_same_statement = backward.statements([node])[:1] == backward.statements([earlier])[:1]
+        return is_same_statement or earlier in ancestors([node], backward.nodes.__contains__)
 
     groups: dict[Node, list[Hashable]] = {}
-    for name in sorted(wrong, key=lambda name: firsts[name][0].index):
-        node = firsts[name][0]
+    for name in sorted(candidates, key=lambda name: candidates[name][0].index):
+        node = candidates[name][0]
         groups.setdefault(next((x for x in groups if follows(node, x)), node), []).append(name)
-    return [
-        _suspect(back, [x for n in names for x in firsts[n]], names) for names in groups.values()
-    ]
+    return [_suspect(backward, names, candidates) for names in groups.values()]
 
 
-def never_reset(back: BackwardPass) -> list[Site]:
-    """Sums that begin from what the last step's updates used."""
+def never_reset(backward: BackwardPass) -> list[Site]:
+    """Returns the sums that start from a value that the previous step's updates used."""
 
     def is_stale(old: object) -> bool:
-        if type(old) is not Node or old in back.step.live or not np.any(old.value):
+        if type(old) is not Node or old in backward.step.live or not np.any(old.value):
             return False
         origin = old.inputs[0] if old.name in MOVES and old.inputs else old
-        return any(x.inputs and x in back.step.previous for x in (old, origin))
+        return any(x.inputs and x in backward.step.previous for x in (old, origin))
 
-    sums = (node for node in in_order(back.nodes) if node.name in SUMS)
-    return back.statements(node for node in sums if is_stale(node.args[0]))
-
-
-def rescaled(back: BackwardPass) -> list[Site]:
-    """If the gradients differ only by factors, the others may be the ones that are wrong."""
-    found, parameters = back.agreement, back.step.parameters
-    if any(found.statuses[name] not in ("scale", "sign") for name in found.wrong):
-        return []
-    updates = [parameters[name].updates[0] for name in found.right if name in parameters]
-    return back.statements(x for each in updates[-1:] for x in (each.gradient, each.node) if x)
+    sums = (node for node in in_order(backward.nodes) if node.name in SUMS)
+    return backward.statements(node for node in sums if is_stale(node.args[0]))
 
 
-def _first_wrong(
-    back: BackwardPass, name: Hashable, wrong: dict[Hashable, set[Node]]
-) -> list[Node]:
-    """The values at which this parameter's gradient may go wrong, the likeliest first."""
-    behind, statuses = wrong[name], back.agreement.statuses
-    update, own = back.step.parameters[name].updates[0].node, behind & back.gradients - back.cleared
-    if found := in_order(own & back.wrong):
-        # A right value may have no counterpart on the tape, and a wrong sign may match one.
-        near = in_order({*found, *ancestors(found[:1], own.__contains__)})
-        near.sort(key=lambda node: abs(node.index - found[0].index))
-        return [*_unfinished(back, found[0]), *near, update]
-    if behind.isdisjoint(back.gradients):  # the very first one is wrong
-        found = in_order(behind & back.wrong)
-        found.sort(key=lambda node: -sum(node in each for each in wrong.values()))
-        return [*(node for node in found if _uses_the_target(back, node)), *found, update]
-    # Every value is some true gradient: there is a usual factor too many, or a term too few.
-    found = in_order(filter(back.is_stored, own))[:: 1 if statuses[name] == "sign" else -1]
-    parameters = back.step.parameters
-    rates = [parameters[n].rate for n in back.agreement.right if n in parameters]
-    has_own_rate = rates and not np.isclose(rates, parameters[name].rate).any()
-    if has_own_rate and statuses[name] in ("scale", "sign"):
-        return [update, *found]  # it is the update that differs from the others
-    alike = [each for other, each in wrong.items() if statuses[other] == statuses[name]]
-    return [*sorted(found, key=lambda node: -sum(node in each for each in alike)), update]
+def _first_wrong(backward: BackwardPass, name: Hashable) -> list[Node]:
+    """Returns the values at which this parameter's gradient may go wrong, the most likely first."""
+    parameters, status = backward.step.parameters, backward.agreement.statuses[name]
+    behind, update = backward.behind([name]), parameters[name].updates[0].node
+    gradients = behind & backward.gradients - backward.verified
+    if wrong := in_order(gradients & backward.wrong):
+        # Include its inputs: a correct value may match nothing, and a negated one may match.
+        nearby = in_order({*wrong, *ancestors(wrong[:1], gradients.__contains__)})
+        nearby.sort(key=lambda node: abs(node.index - wrong[0].index))
+        return [*_incomplete_inputs(backward, wrong[0]), *nearby, update]
+    if behind.isdisjoint(backward.gradients):  # even the loss's derivative is wrong
+        return [*in_order(behind & backward.wrong), update]
+    # Every value matches some true gradient, so a factor or a term is at fault. A wrong sign
+    # usually enters at the start of the backward pass, and other mistakes at the end.
+    stored = in_order(filter(backward.is_stored, gradients))[:: 1 if status == "sign" else -1]
+    rates = [parameters[n].rate for n in backward.agreement.right if n in parameters]
+    has_own_learning_rate = rates and not np.isclose(rates, parameters[name].rate).any()
+    if has_own_learning_rate and status in ("scale", "sign"):
+        return [update, *stored]
+    return [*stored, update]
 
 
-def _unfinished(back: BackwardPass, first: Node) -> list[Node]:
-    """Its inputs that seem right, but are not the gradient of the value that they are taken for.
+def _incomplete_inputs(backward: BackwardPass, first: Node) -> list[Node]:
+    """Returns the inputs that match a true gradient, but not the one that they are used as.
 
-    One may be a share that lacks its other terms, or lack an activation's derivative.
+    Such an input lacks the contributions of other uses, or an activation's derivative.
     """
-    if first.name in SUMS:  # a term that is itself a sum, such as a recurrence's carry
-        own = {site.target for site in back.statements([first])}
-        terms = [x for x in first.inputs if x in back.gradients and x not in back.matches]
-        return [x for x in terms if own.isdisjoint(site.target for site in back.statements([x]))]
-    expression = ancestors([first], lambda node: not back.is_stored(node))
-    inputs = {x for node in expression for x in node.inputs if x in back.matches} - expression
-    found = []
-    for node in in_order(inputs - back.cleared):
-        of = [truth.of for truth in back.matches[node] if truth.of]
-        lacks_slope = first.name in CONTRACTIONS and all(x.name not in _LINEAR for x in of)
-        has_a_right_use = any(x in back.matches for x in {*back.users[node]} - expression)
-        if (lacks_slope or not of) and not has_a_right_use:
-            found.append(node)
-    return found
+    if first.name in SUMS:
+        return []
+    expression = ancestors([first], lambda node: not backward.is_stored(node))
+    inputs = {x for node in expression for x in node.inputs if x in backward.matches} - expression
+    incomplete = []
+    for node in in_order(inputs - backward.verified):
+        values = [truth.of for truth in backward.matches[node] if truth.of]
+        lacks_derivative = first.name in CONTRACTIONS and all(x.name not in _LINEAR for x in values)
+        has_correct_use = any(x in backward.matches for x in {*backward.users[node]} - expression)
+        if (lacks_derivative or not values) and not has_correct_use:
+            incomplete.append(node)
+    return incomplete
 
 
-def _uses_the_target(back: BackwardPass, node: Node) -> bool:
-    """An activation's derivative does not, and the loss's does."""
-    inputs = {x for each in ancestors([node], back.nodes.__contains__) for x in each.inputs}
-    is_data = any(x not in back.step.live and x.name != "literal" for x in inputs)
-    return is_data or any(x.name == "sub" for x in inputs & back.residuals)
+def _suspect(
+    backward: BackwardPass, names: list[Hashable], candidates: dict[Hashable, list[Node]]
+) -> Suspect:
+    nodes, updates = [x for name in names for x in candidates[name]], backward.updates
+    statements = backward.statements(nodes)
+    first = [node for node in nodes if statements[0] in backward.statements([node])][:8]
 
+    history = ancestors(first, (backward.nodes | backward.residuals).__contains__) - backward.wrong
+    stored = in_order(filter(backward.is_stored, history & backward.matches.keys()))
+    right = (x for x in backward.statements(stored[::-1]) if x not in statements and x.targets)
 
-def _suspect(back: BackwardPass, nodes: list[Node], names: list[Hashable]) -> Suspect:
-    statements = back.statements(nodes)
-    if nodes[0] in back.matches and nodes[0] not in back.wrong:
-        # A statement that only renames a true gradient is the likeliest to lack something.
-        aliases = [site for site in back.statements(nodes[:1]) if site.is_alias]
-        statements = list(dict.fromkeys([*aliases[-1:], *statements]))
-    first = [node for node in nodes if statements[0] in back.statements([node])][:8]
+    inputs = ancestors(first, lambda node: node.name in MOVES | SCALINGS or node in updates)
+    early = backward.statements(in_order((inputs - set(first)) & updates))
 
-    history = ancestors(first, (back.nodes | back.residuals).__contains__) - back.wrong
-    stored = in_order(filter(back.is_stored, history & back.matches.keys()))
-    right = (x for x in back.statements(stored[::-1]) if x not in statements and x.targets)
-
-    inputs = ancestors(first, lambda node: node.name in MOVES | SCALINGS or node in back.updates)
-    early = back.statements(in_order((inputs - set(first)) & back.updates))
-
-    slopes = {x for node in first for x in node.inputs} & back.wrong - back.gradients
-    helpers = {x for x in back.statements(in_order(slopes))[:1] if isinstance(x.node, ast.Return)}
-    helpers -= set(back.statements(back.nodes - back.wrong))
+    derivatives = {x for node in first for x in node.inputs} & backward.wrong - backward.gradients
+    sources = backward.statements(in_order(derivatives))[:1]
+    correct = backward.statements(backward.nodes - backward.wrong)
+    helpers = (x for x in sources if isinstance(x.node, ast.Return) and x not in correct)
     last_right, early_update, helper = (next(iter(x), None) for x in (right, early, helpers))
     return Suspect(statements, names, last_right, early_update, helper)

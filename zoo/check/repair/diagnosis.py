@@ -1,7 +1,7 @@
-"""While a program is wrong, mends a mistake and judges it again at fresh values."""
+"""Fixes one mistake at a time, and checks the edited program again at new parameter values."""
 
 import time
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from zoo.check.judge.confirmation import doubt
@@ -9,10 +9,10 @@ from zoo.check.judge.examination import Examination, examine
 from zoo.check.judge.judging import Judgement
 from zoo.check.repair.blame import Suspect
 from zoo.check.repair.edits import Edit
-from zoo.check.repair.search import Proposal, Repair
+from zoo.check.repair.search import FixSearch
 from zoo.check.tape.runs import quiet
 
-_MOST_MISTAKES = 6
+_MAX_MISTAKES = 6
 _SECONDS_OF_SEARCH = 35
 
 
@@ -29,65 +29,67 @@ class Mistake:
 class Diagnosis:
     before: Examination
     after: Examination
-    """With the mistakes' edits applied, at fresh values."""
+    """The check of the program with all fixes applied, at new parameter values."""
     mistakes: list[Mistake] = field(default_factory=list)
     doubt: str = ""
-    """Why nothing could be concluded from a disagreement."""
+    """Why a disagreement is inconclusive, if it is."""
 
 
 @quiet()
 def diagnose(before: Examination, seed: int) -> Diagnosis:
-    found, given_up = Diagnosis(before, before), 0
+    """Searches for the mistakes behind the gradients that failed, and for a fix for each."""
+    diagnosis, skipped = Diagnosis(before, before), 0
     seconds = min(_SECONDS_OF_SEARCH, 0.7 * (before.runner.deadline - time.monotonic()))
-    ends = time.monotonic() + seconds
-    while len(found.mistakes) < _MOST_MISTAKES and (failing := found.after.failing[given_up:]):
-        judgement, runner = failing[0], found.after.runner
+    end = time.monotonic() + seconds
+    while failing := diagnosis.after.failing[skipped:]:
+        judgement, runner = failing[0], diagnosis.after.runner
+        if len(diagnosis.mistakes) >= _MAX_MISTAKES:
+            break
         if reason := doubt(judgement, runner):
-            found.doubt, given_up = reason, given_up + 1
+            diagnosis.doubt, skipped = reason, skipped + 1
             continue
-        # Another model that fails gets half of the time that is left.
-        repair = Repair(judgement, runner, (ends + time.monotonic()) / 2 if failing[1:] else ends)
-        if mended := _mend(found.after, repair, repair.edits(), seed + 1 + len(found.mistakes)):
-            found.mistakes, found.after = found.mistakes + mended[0], mended[1]
+        # If other models fail too, they get half of the remaining time.
+        search = FixSearch(judgement, runner, (end + time.monotonic()) / 2 if failing[1:] else end)
+        if fixed := _confirm_fix(diagnosis.after, search, seed + 1 + len(diagnosis.mistakes)):
+            diagnosis.mistakes, diagnosis.after = diagnosis.mistakes + fixed[0], fixed[1]
             continue
-        # With no fix, a suspect in the forward pass shows only that the step was misread.
-        suspects = [x for x in repair.suspects if x.statements[0] not in repair.forward]
-        found.mistakes += [Mistake(judgement, x, None, x.parameters) for x in suspects]
-        given_up += 1
-    return found
+        # Without a fix, a suspect in the forward pass only shows that the step was misread.
+        forward = search.backward.forward_statements
+        suspects = [x for x in search.suspects if x.statements[0] not in forward]
+        diagnosis.mistakes += [Mistake(judgement, x, None, x.parameters) for x in suspects]
+        skipped += 1
+    return diagnosis
 
 
-def _mend(
-    before: Examination, repair: Repair, edits: Iterable[Proposal], seed: int
+def _confirm_fix(
+    before: Examination, search: FixSearch, seed: int, likely_only: bool = False
 ) -> tuple[list[Mistake], Examination] | None:
-    """The first edit, or pair of edits, under which more gradients are right at fresh values."""
-    runner, judgement = before.runner, repair.judgement
+    """Finds the first edit, or pair of edits, that improves the gradients at new values."""
+    runner, judgement = before.runner, search.judgement
     index = before.judgements.index(judgement)
-    for edit, needs_another in edits:
+    for edit, needs_another in search.proposals(likely_only):
         edited = {**runner.code.edited, edit.at.source.name: edit.applied()}
         after = examine(runner.program, runner.deadline, seed, edited)
         failing = [each for each in after.failing if not each.training.is_variant]
         if len(after.judgements) < len(before.judgements) or len(failing) > len(before.failing):
             continue
         others: list[Mistake] = []
-        if needs_another and _gain(after.judgements[index], judgement) == 0:
-            second = Repair(after.judgements[index], after.runner, repair.deadline)
-            if second.right_values > repair.right_values + 1:  # more than its own value is right
-                rest = _mend(after, second, second.edits(nearest_only=True), seed)
-                others, after = rest or ([], after)
-        if _gain(after.judgements[index], judgement) > 0:
-            suspect = max(repair.suspects, key=lambda x: edit.at.statement in x.statements)
-            left = {name for each in after.failing for name in each.agreement.wrong}
-            affected = [name for name in judgement.agreement.wrong if name not in left]
-            return [
-                Mistake(judgement, suspect, edit, affected or suspect.parameters),
-                *others,
-            ], after
+        if needs_another and _progress(after.judgements[index], judgement) == 0:
+            second = FixSearch(after.judgements[index], after.runner, search.deadline)
+            # The edit has to correct more values than just its own.
+            if len(second.backward.matches) > len(search.backward.matches) + 1:
+                others, after = _confirm_fix(after, second, seed, likely_only=True) or ([], after)
+        if _progress(after.judgements[index], judgement) > 0:
+            suspect = max(search.suspects, key=lambda x: edit.at.statement in x.statements)
+            still_wrong = {name for each in after.failing for name in each.agreement.wrong}
+            affected = [name for name in judgement.agreement.wrong if name not in still_wrong]
+            mistake = Mistake(judgement, suspect, edit, affected or suspect.parameters)
+            return [mistake, *others], after
     return None
 
 
-def _gain(after: Judgement, before: Judgement) -> int:
-    """1 if it is nearer to being right, and 0 if as near. Taking a parameter away mends nothing."""
+def _progress(after: Judgement, before: Judgement) -> int:
+    """Returns 1 if the gradients improved, 0 if unchanged, and -1 if worse or fewer in number."""
     new, old = after.agreement, before.agreement
     if len(new.statuses) != len(old.statuses) or new.merit < old.merit:
         return -1

@@ -1,9 +1,9 @@
-"""An edit of the source, as syntax to run and as text to show."""
+"""An edit of the source, as a syntax tree to run and as text to show."""
 
 import ast
 import copy
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from zoo.check.findings import Kind
@@ -18,15 +18,13 @@ Piece = str | ast.stmt
 class Edit:
     kind: Kind
     at: Site
-    """Where the mistake enters, if this is its fix."""
+    """The place to report as the mistake, if this edit turns out to be the fix."""
     changes: tuple[tuple[ast.AST, tuple[Piece, ...]], ...]
-    """Each node with what takes its place. All are in the source of `at`."""
+    """Pairs of a node and its replacement. All are in the source of `at`."""
     says: str = ""
+    """An explanation of the mistake, for the report."""
     size: float = 2
-    """How far-fetched it is. One token for another is 1. Of two fixes, the smaller is shown."""
-
-    def larger_by(self, size: float) -> "Edit":
-        return replace(self, size=self.size + size)
+    """How large the change is, from 1 for one token. Of two fixes, the smaller is reported."""
 
     def replacements(self) -> Replacements:
         return {
@@ -35,7 +33,7 @@ class Edit:
         }
 
     def applied(self) -> str:
-        """The whole source, edited. Everything else in it stays as it was written."""
+        """Returns the whole source with the edit applied, and its other formatting unchanged."""
         lines = self.at.source.text.split("\n")
         splices = [each for old, new in self.changes for each in _splices(lines, old, new)]
         text = self.at.source.text
@@ -45,7 +43,7 @@ class Edit:
 
 
 def with_replaced(root: ast.AST, replacements: dict[ast.AST, ast.AST]) -> ast.AST:
-    """A copy, down to the nodes that are replaced."""
+    """Returns a copy of the tree with these nodes replaced."""
     if root in replacements:
         return replacements[root]
     new = copy.copy(root)
@@ -62,7 +60,7 @@ def _parsed(piece: Piece, old: ast.AST) -> list[ast.AST]:
     if not isinstance(piece, str):
         return [piece]
     new: list[Any] = ast.parse(piece).body if isinstance(old, ast.stmt) else [_expression(piece)]
-    # An update is known by its site, which has to outlive an edit of the update.
+    # A parameter update is identified by its site, so an edited update has to keep it.
     sites = {ast.dump(x): number(x) for x in ast.walk(old) if isinstance(x, ast.BinOp | ast.Call)}
     for node in (node for each in new for node in ast.walk(each)):
         if hasattr(node, "lineno"):
@@ -78,26 +76,27 @@ def _parsed(piece: Piece, old: ast.AST) -> list[ast.AST]:
 
 
 def _expression(text: str) -> ast.expr:
-    """A slice is an expression only between brackets."""
-    found: ast.expr = ast.parse(f"_[{text}]", mode="eval").body.slice  # type: ignore[attr-defined]
-    return found
+    """Parses an expression or a slice, which is only valid between brackets."""
+    parsed: ast.expr = ast.parse(f"_[{text}]", mode="eval").body.slice  # type: ignore[attr-defined]
+    return parsed
 
 
 def _splices(
     lines: list[str], old: ast.AST, pieces: tuple[Piece, ...]
 ) -> list[tuple[int, int, str]]:
+    """Returns the text changes that replace a node, each as (start, stop, new text)."""
     start, stop = _span(lines, old)
     text = "\n".join(lines)
     if not isinstance(old, ast.stmt):
         new = ast.unparse(parsed := _expression(str(pieces[0])))
         if isinstance(parsed, ast.Tuple) and not text[start:stop].startswith("("):
-            new = ", ".join(map(ast.unparse, parsed.elts)) + "," * (len(parsed.elts) == 1)
-        new = _with_old_spellings(new, old, lines)
+            new = new[1:-1]
+        new = _with_original_formatting(new, old, lines)
         with suppress(SyntaxError):
             plain, bracketed = (text[:start] + x + text[stop:] for x in (new, f"({new})"))
             if ast.dump(ast.parse(plain)) != ast.dump(ast.parse(bracketed)):
                 new = f"({new})"
-        return [(start, stop, _spelt_like(new, text[start:stop]))]
+        return [(start, stop, new)]
 
     first, last = _whole_lines(lines, old)
     indent = text[first:start]
@@ -105,53 +104,48 @@ def _splices(
         texts = [x if isinstance(x, str) else text[slice(*_span(lines, x))] for x in pieces]
         return [(start, stop, "; ".join(texts) or "pass")]
 
-    def written(some: tuple[Piece, ...]) -> str:
-        found = (
+    def as_lines(some: tuple[Piece, ...]) -> str:
+        texts = (
             x if isinstance(x, str) else text[_span(lines, x)[0] : _whole_lines(lines, x)[1]]
             for x in some
         )
-        return "".join(f"{indent}{x.rstrip()}\n" for x in found)
+        return "".join(f"{indent}{x.rstrip()}\n" for x in texts)
 
     if old in pieces:
-        at, ending = pieces.index(old), "" if text[:last].endswith("\n") else "\n"
+        position, ending = pieces.index(old), "" if text[:last].endswith("\n") else "\n"
         return [
-            (first, first, written(pieces[:at])),
-            (last, last, ending + written(pieces[at + 1 :])),
+            (first, first, as_lines(pieces[:position])),
+            (last, last, ending + as_lines(pieces[position + 1 :])),
         ]
     if len(pieces) == 1 and isinstance(pieces[0], str):
-        return [(start, stop, _with_old_spellings(pieces[0], old, lines))]
-    return [(first, last, written(pieces))]
+        return [(start, stop, _with_original_formatting(pieces[0], old, lines))]
+    return [(first, last, as_lines(pieces))]
 
 
-def _with_old_spellings(new: str, old: ast.AST, lines: list[str]) -> str:
-    """Parts that an edit keeps stay as the user wrote them, spaces and all."""
+def _with_original_formatting(new: str, old: ast.AST, lines: list[str]) -> str:
+    """Restores the user's formatting in the subexpressions that an edit keeps."""
     parse = ast.parse if isinstance(old, ast.stmt) else _expression
     text, meaning = "\n".join(lines), ast.dump(parse(new))
     for part in (x for x in ast.walk(old) if isinstance(x, ast.expr)):
-        respelt = new.replace(ast.unparse(part), text[slice(*_span(lines, part))])
+        restored = new.replace(ast.unparse(part), text[slice(*_span(lines, part))])
         with suppress(SyntaxError):
-            is_same = "\n" not in respelt and ast.dump(parse(respelt)) == meaning
-            new = respelt if is_same else new
+            is_same = "\n" not in restored and ast.dump(parse(restored)) == meaning
+            new = restored if is_same else new
     return new
-
-
-def _spelt_like(new: str, old: str) -> str:
-    new = new.replace(" ** ", "**") if "**" in old and " ** " not in old else new
-    return new.replace("'", '"') if '"' in old and "'" not in old and '"' not in new else new
 
 
 def _span(lines: list[str], node: ast.AST) -> tuple[int, int]:
     def offset(line: int, column: int) -> int:  # columns count UTF-8 bytes
-        return _start_of(lines, line) + len(lines[line - 1].encode()[:column].decode())
+        return _line_offset(lines, line) + len(lines[line - 1].encode()[:column].decode())
 
     at = vars(node)
     return offset(at["lineno"], at["col_offset"]), offset(at["end_lineno"], at["end_col_offset"])
 
 
 def _whole_lines(lines: list[str], node: ast.AST) -> tuple[int, int]:
-    end = _start_of(lines, vars(node)["end_lineno"] + 1)
-    return _start_of(lines, vars(node)["lineno"]), min(end, len("\n".join(lines)))
+    end = _line_offset(lines, vars(node)["end_lineno"] + 1)
+    return _line_offset(lines, vars(node)["lineno"]), min(end, len("\n".join(lines)))
 
 
-def _start_of(lines: list[str], line: int) -> int:
+def _line_offset(lines: list[str], line: int) -> int:
     return sum(len(x) + 1 for x in lines[: line - 1])

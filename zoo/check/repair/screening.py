@@ -1,197 +1,205 @@
-"""Evaluates thousands of edits of one statement where it stands, to choose the few worth a run."""
+"""Evaluates thousands of edits of one statement in place, to select those worth a full run."""
 
 import ast
 import itertools
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from types import CodeType
 from typing import Any
 
 import numpy as np
 
+from zoo.check.judge.judging import Judgement, quick_plan
+from zoo.check.repair.backward import BackwardPass
 from zoo.check.repair.edits import Edit, with_replaced
-from zoo.check.repair.expression_edits import changes
-from zoo.check.repair.true_gradients import Summary, TrueGradients, summary
-from zoo.check.repair.vocabulary import Vocabulary, has_effects, vocabulary
+from zoo.check.repair.templates import expression_edits
+from zoo.check.repair.true_gradients import Fingerprint, fingerprint
+from zoo.check.repair.vocabulary import Vocabulary, has_side_effects, vocabulary_at
 from zoo.check.tape.arrays import kind
 from zoo.check.tape.operations import NEGLIGIBLE_EPSILON
 from zoo.check.tape.rewrite import RECORDER
-from zoo.check.tape.sources import Code, Site, number
+from zoo.check.tape.runs import Runner
+from zoo.check.tape.sources import Site, number
 
-Names = dict[str, Any]
-Visit = Callable[[int, Callable[[Names], None]], None]
-"""Runs the program at point 0 or 1, and calls back each time that it reaches the statement."""
-_VISITS = (0, 1, 2, 7, 47, 211)
-"""The times that a statement is reached at which it is tried. Loops begin with special cases."""
+Variables = dict[str, Any]
+_SAMPLED_VISITS = (0, 1, 2, 7, 47, 211)
+"""Which executions of a statement are sampled. The first iterations of a loop are often special."""
 _SECONDS = 2
+"""The time limit for evaluating the edits of one statement at one point."""
+_PROBE = ast.parse(f"{RECORDER}.probe({{**globals(), **locals()}})").body
 _HOLE = "_hole_"
 
 
 @dataclass(frozen=True)
-class Screened:
-    words: Vocabulary
-    novel: list[Edit] = field(default_factory=list)
-    """They give a true gradient that the program had nowhere."""
+class ScreenedEdits:
+    vocabulary: Vocabulary
+    new_gradient: list[Edit] = field(default_factory=list)
+    """Edits that compute a true gradient which the program does not compute anywhere."""
     promising: list[Edit] = field(default_factory=list)
-    """They give another true gradient than the statement did, or a factor that is wanted."""
+    """Edits that compute a different true gradient, or supply a factor that is missing."""
     possible: list[Edit] = field(default_factory=list)
 
 
 @dataclass
-class _Trial:
+class _Variant:
     edit: Edit | None
-    """None for the expression as it stands."""
-    code: CodeType
-    results: tuple[list[Summary], ...] = field(default_factory=lambda: ([], []))
-    """At each of the two points, for each visit."""
+    """None for the unedited expression."""
+    bytecode: CodeType
+    results: tuple[list[Fingerprint], ...] = field(default_factory=lambda: ([], []))
+    """The value at each sampled visit, for each of the two points."""
     failed: bool = False
 
 
-def screen(
-    site: Site,
-    code: Code,
-    visit: Visit,
-    truths: TrueGradients,
-    known: Set[float],
-    wanted: Set[float],
-) -> Screened:
-    """`known` are the true gradients that the program has, and `wanted` factors that it lacks."""
-    roots = _roots(site)
-    words, visits = _survey(site, roots, visit)
-    groups = [list(_trials(root, words, code, truths.here.run.guards)) for root in roots]
-    _evaluate(groups, 0, visits, visit)
-    groups = [list(_distinct(group)) for group in groups]
-    _evaluate(groups, 1, visits, visit)
+class Screener:
+    def __init__(
+        self, judgement: Judgement, runner: Runner, backward: BackwardPass, timeout: float
+    ):
+        self._runner, self._truths, self._timeout = runner, backward.truths, timeout
+        self._plans = [quick_plan(judgement, x) for x in (self._truths.here, self._truths.there)]
+        self._computed = {x.log_ratio for matches in backward.matches.values() for x in matches}
+        agreement = judgement.agreement
+        scaled = [n for n, status in agreement.statuses.items() if status in ("scale", "sign")]
+        ratios = [agreement.rate / agreement.fits[name].rate for name in scaled]
+        self._missing_factors = {*ratios, *(1 / ratio for ratio in ratios)}
 
-    def matches(trial: _Trial) -> list[float]:
-        found = (truths.match(*pair) for pair in zip(*trial.results, strict=False))
-        return [each[0].change for each in found if each]
+    def screen(self, site: Site) -> ScreenedEdits:
+        """Drops the edits that fail or duplicate a smaller one, and sorts the rest by promise."""
+        roots = _roots(site)
+        vocabulary, visits = self._inspect(site, roots)
+        groups = [list(self._variants(root, vocabulary)) for root in roots]
+        self._evaluate(site, groups, 0, visits)
+        groups = [list(_distinct(group)) for group in groups]
+        self._evaluate(site, groups, 1, visits)
 
-    screened = Screened(words)
-    for standing, *trials in groups:
-        before, shapes = matches(standing), [each.shape for each in standing.results[0]]
-        for trial in trials:
-            assert trial.edit
-            after = matches(trial)
-            is_other = len(after) >= len(before) and set(after) - set(before)
-            has_same_shape = [each.shape for each in trial.results[0]] == shapes
-            if set(after) - known and has_same_shape:
-                screened.novel.append(trial.edit)
-            elif is_other or _gives_a_factor(trial, standing, words, wanted):
-                screened.promising.append(trial.edit)
-            elif standing.failed or has_same_shape:
-                screened.possible.append(trial.edit)
-            else:  # a new shape seldom fits what follows
-                screened.possible.append(trial.edit.larger_by(1))
-    return screened
+        screened = ScreenedEdits(vocabulary)
+        for original, *variants in groups:
+            before, shapes = self._matches(original), [x.shape for x in original.results[0]]
+            for variant in variants:
+                assert variant.edit
+                edit, after = variant.edit, self._matches(variant)
+                is_other_gradient = len(after) >= len(before) and set(after) - set(before)
+                has_same_shape = [x.shape for x in variant.results[0]] == shapes
+                if set(after) - self._computed and has_same_shape:
+                    screened.new_gradient.append(edit)
+                elif is_other_gradient or self._supplies_factor(variant, original):
+                    screened.promising.append(edit)
+                elif original.failed or has_same_shape:
+                    screened.possible.append(edit)
+                else:  # a new shape seldom fits the code that follows
+                    screened.possible.append(replace(edit, size=edit.size + 1))
+        return screened
 
+    def _visit(self, site: Site, point: int, callback: Callable[[Variables], None]) -> None:
+        """Runs the program at point 0 or 1, and calls back whenever it reaches the statement."""
+        replacements = {number(site.node): [*_PROBE, site.node]}
+        self._runner.run(self._plans[point], replacements, callback, self._timeout)
 
-def _survey(site: Site, roots: list[ast.expr], visit: Visit) -> tuple[Vocabulary, set[int]]:
-    """The variables round the statement, and the visits at which its edits can be tried safely."""
-    words, informative, count = Vocabulary(), list[int](), itertools.count()
-    codes, is_pure = [compile(_text(root), "", "eval") for root in roots], True
+    def _inspect(self, site: Site, roots: list[ast.expr]) -> tuple[Vocabulary, set[int]]:
+        """Returns the statement's vocabulary, and the visits at which edits can be evaluated."""
+        vocabulary, informative, count = Vocabulary(), list[int](), itertools.count()
+        bytecodes, is_pure = [compile(_text(root), "", "eval") for root in roots], True
 
-    def look(names: Names) -> None:
-        nonlocal words, is_pure
-        number = next(count)
-        is_pure &= bool(number) or not any(has_effects(root, names) for root in roots)
-        with suppress(Exception):
-            # Behind a ReLU or a pool, most visits give zero whatever the edit.
-            if number and is_pure and codes and not summary(eval(codes[0], names)).size:
+        def inspect(variables: Variables) -> None:
+            nonlocal vocabulary, is_pure
+            visit = next(count)
+            if visit == 0:
+                is_pure = not any(has_side_effects(root, variables) for root in roots)
+            with suppress(Exception):
+                # Behind a ReLU or a pooling layer, most visits give zero whatever the edit.
+                if visit and is_pure and not fingerprint(eval(bytecodes[0], variables)).norm:
+                    return
+            informative.append(visit)
+            if len(informative) <= 2:  # an accumulated gradient may start as the integer 0
+                vocabulary = vocabulary_at(site, _in_numpy(variables))
+
+        self._visit(site, 0, inspect)
+        sampled = {informative[i] for i in _SAMPLED_VISITS if i < len(informative)}
+        return vocabulary, sampled if is_pure else set()
+
+    def _variants(self, root: ast.expr, vocabulary: Vocabulary) -> Iterator[_Variant]:
+        guards = self._truths.here.run.guards
+        epsilons = [ast.unparse(vars(x)["right"]) for x in ast.walk(root) if number(x) in guards]
+
+        def compiled(text: str) -> CodeType:
+            for epsilon in epsilons:  # as the recorder does
+                text = text.replace(f"+ {epsilon}", f"+ {NEGLIGIBLE_EPSILON}")
+            return compile(text, "", "eval")
+
+        yield _Variant(None, compiled(_text(root)))
+        around = cache(lambda node: _text(with_replaced(root, {node: ast.Name(_HOLE)})))
+        edits = expression_edits(root, vocabulary, self._runner.code)
+        for edit in sorted(edits, key=lambda edit: edit.size):
+            ((node, (text,)),) = edit.changes
+            is_slice = ":" in str(text).partition("[")[0]
+            filling = str(text) if is_slice else f"({text})"
+            with suppress(SyntaxError, ValueError):
+                yield _Variant(edit, compiled(around(node).replace(_HOLE, filling)))
+
+    def _evaluate(
+        self, site: Site, groups: list[list[_Variant]], point: int, visits: set[int]
+    ) -> None:
+        count, deadline = itertools.count(), time.monotonic() + _SECONDS
+
+        def evaluate(variables: Variables) -> None:
+            if next(count) not in visits or time.monotonic() > deadline:
                 return
-        informative.append(number)
-        if len(informative) <= 2:  # a carried gradient may begin as a plain 0
-            words = vocabulary(site, _in_numpy(names))
+            variables = _in_numpy(variables)
+            for variant in (x for group in groups for x in group if not x.failed):
+                try:
+                    variant.results[point].append(fingerprint(eval(variant.bytecode, variables)))
+                except Exception:  # most edits have mismatched shapes
+                    variant.failed = True
 
-    visit(0, look)
-    return words, {informative[i] for i in _VISITS if i < len(informative) and is_pure}
+        if groups and visits:
+            self._visit(site, point, evaluate)
 
+    def _matches(self, variant: _Variant) -> list[float]:
+        """Identifies the true gradient that the variant computes at each visit, if there is one."""
+        matches = (self._truths.match(*pair) for pair in zip(*variant.results, strict=False))
+        return [each[0].log_ratio for each in matches if each]
 
-def _evaluate(groups: list[list[_Trial]], point: int, visits: set[int], visit: Visit) -> None:
-    count, deadline = itertools.count(), time.monotonic() + _SECONDS
-
-    def evaluate(names: Names) -> None:
-        if next(count) not in visits or time.monotonic() > deadline:
-            return
-        names = _in_numpy(names)
-        for trial in (trial for group in groups for trial in group if not trial.failed):
-            try:
-                trial.results[point].append(summary(eval(trial.code, names)))
-            except Exception:  # most edits do not even fit the shapes
-                trial.failed = True
-
-    if groups and visits:
-        visit(point, evaluate)
+    def _supplies_factor(self, variant: _Variant, original: _Variant) -> bool:
+        pairs = zip(variant.results[0], original.results[0], strict=False)
+        ratios = [a.checksum / b.checksum for a, b in pairs if b.checksum][-1:]
+        return any(math.isclose(x, y, rel_tol=1e-3) for x in ratios for y in self._missing_factors)
 
 
-def _in_numpy(names: Names) -> Names:
-    """JAX would compile every operation that is tried."""
+def _in_numpy(variables: Variables) -> Variables:
+    """Converts JAX arrays, since JAX would compile every operation that is tried."""
     if "jax" not in sys.modules:
-        return names
-    return {name: np.asarray(x) if kind(x) == "jax" else x for name, x in names.items()}
+        return variables
+    return {name: np.asarray(x) if kind(x) == "jax" else x for name, x in variables.items()}
 
 
 def _roots(site: Site) -> list[ast.expr]:
-    """The expressions that a statement evaluates."""
+    """Returns the expressions that a statement evaluates."""
     value = getattr(site.node, "value", None)
-    if isinstance(site.node, ast.Expr) and isinstance(
-        value, ast.Call
-    ):  # it is called for its effect
-        arguments = (*value.args, *(keyword.value for keyword in value.keywords))
-        return [x for x in arguments if not isinstance(x, ast.Starred)]
-    if isinstance(value, ast.Dict):
-        return value.values
     indices = [target.slice for target in site.targets if isinstance(target, ast.Subscript)]
     parts = [value, *getattr(value, "elts", []), *indices]
+    if isinstance(site.node, ast.Expr) and isinstance(value, ast.Call):
+        parts = [*value.args, *(keyword.value for keyword in value.keywords)]
+    elif isinstance(value, ast.Dict):
+        parts = list(value.values)
     return [x for x in parts if isinstance(x, ast.expr) and not isinstance(x, ast.Starred)]
 
 
-def _trials(root: ast.expr, words: Vocabulary, code: Code, guards: Set[int]) -> Iterator[_Trial]:
-    constants = [vars(x)["right"] for x in ast.walk(root) if number(x) in guards]
-
-    def compiled(text: str) -> CodeType:
-        for constant in constants:  # as the recorder does
-            text = text.replace(f"+ {ast.unparse(constant)}", f"+ {NEGLIGIBLE_EPSILON}")
-        return compile(text, "", "eval")
-
-    yield _Trial(None, compiled(_text(root)))
-    frame = cache(lambda node: _text(with_replaced(root, {node: ast.Name(_HOLE)})))
-    for edit in sorted(changes(root, words, code), key=lambda edit: edit.size):
-        ((node, (text,)),) = edit.changes
-        with suppress(SyntaxError, ValueError):  # it is not Python
-            is_index = ":" in str(text).partition("[")[0]
-            yield _Trial(
-                edit, compiled(frame(node).replace(_HOLE, f"{text}" if is_index else f"({text})"))
-            )
-
-
 def _text(root: Any) -> str:
-    """It may be an index, which is an expression only between brackets."""
+    """Returns source that evaluates `root`, even a slice, which is only valid between brackets."""
     return ast.unparse(ast.Subscript(ast.Name(f"{RECORDER}.index"), root))
 
 
-def _distinct(group: list[_Trial]) -> Iterator[_Trial]:
-    """The expression as it stands, and the smallest edit for each other result."""
-    standing, seen = group[0], set()
-    for trial in group:
-        outcome = tuple((x.shape, f"{x.checksum:.11g}") for x in trial.results[0])
-        is_copy = trial.edit and str(trial.edit.changes[0][1][0]).endswith((".copy()", ".clone()"))
-        is_new = is_copy or not outcome or outcome not in seen
-        if trial is standing or (is_new and not trial.failed):
+def _distinct(group: list[_Variant]) -> Iterator[_Variant]:
+    """Yields the unedited expression, and the smallest edit that gives each other result."""
+    seen = set()
+    for variant in group:
+        outcome = tuple((x.shape, f"{x.checksum:.11g}") for x in variant.results[0])
+        text = str(variant.edit.changes[0][1][0]) if variant.edit else ""
+        is_new = not outcome or outcome not in seen or text.endswith((".copy()", ".clone()"))
+        if not variant.edit or (is_new and not variant.failed):
             seen.add(outcome)
-            yield trial
-
-
-def _gives_a_factor(trial: _Trial, standing: _Trial, words: Vocabulary, wanted: Set[float]) -> bool:
-    """Whether it multiplies the whole value, or a part of it, by one of these."""
-    assert trial.edit
-    pairs = zip(trial.results[0], standing.results[0], strict=False)
-    found = [a.checksum / b.checksum for a, b in pairs if b.checksum][-1:]
-    if trial.edit.kind == "scale":
-        found.append(words.constants.get(str(trial.edit.changes[0][1][0]).rpartition(" ")[2], 0))
-    return any(math.isclose(x, by, rel_tol=1e-3) for x in found for by in wanted)
+            yield variant

@@ -1,8 +1,8 @@
-"""Tells which values of a backward pass are right.
+"""Decides which values of a backward pass are correct.
 
-A backward value is right if it is a multiple of the true gradient of some forward value. To test
-that whatever its layout, the program is run at two nearby points: a right value's norm changes
-between them by the same ratio as that gradient's.
+A value is correct if it is a multiple of the true gradient of some forward value. To test this
+regardless of its layout, the program is run at two nearby points, `here` and `there`. Between them,
+the norm of a correct value changes by the same ratio as the norm of that true gradient.
 """
 
 import itertools
@@ -20,45 +20,46 @@ from zoo.check.tape.arrays import as_numpy
 from zoo.check.tape.graph import Node
 from zoo.check.tape.runs import Runner
 
-_NEARBY = (1e-2, 3e-4, 1e-5)
+_DISTANCES = (1e-2, 3e-4, 1e-5)
 """Relative distances to the second point. The furthest that takes the same branches is used."""
-_MOST_PARTS = 16
-_MATCH = 1e-10
+_MAX_ITEMS = 16
+_TOLERANCE = 1e-10
 
 
-class Summary(NamedTuple):
+class Fingerprint(NamedTuple):
     shape: Any
-    size: float
+    norm: float
     checksum: float
     entries: int = 0
-    """Of an array."""
+    """The number of entries of an array, or 0 for any other value."""
 
 
-class Truth(NamedTuple):
-    change: float
+class TrueGradient(NamedTuple):
+    log_ratio: float
     """The log of the ratio of its norms at the two points."""
     value: Any
     of: Node | None
-    """The forward value whose whole gradient it is. None for the share from one use of a value."""
+    """The forward value whose gradient this is, or None if it is only one use's contribution."""
 
 
-def summary(value: Any) -> Summary:
-    """Of a number, an array, or any nest of them."""
+def fingerprint(value: Any) -> Fingerprint:
+    """Summarises a number, an array, or a nested container of them."""
     if isinstance(value, float):
-        return Summary((), abs(value), value)
+        return Fingerprint((), abs(value), value)
     if isinstance(value, slice):
-        return Summary(None, 0, hash((value.start, value.stop, value.step)) % 2**30)
+        return Fingerprint(None, 0, hash((value.start, value.stop, value.step)) % 2**30)
     if isinstance(value, dict | tuple | list):
         items = value.values() if isinstance(value, dict) else value
-        parts = list(map(summary, itertools.islice(items, _MOST_PARTS)))
+        parts = list(map(fingerprint, itertools.islice(items, _MAX_ITEMS)))
         checksum = np.array([part.checksum for part in parts]) @ _weights(len(parts))
-        size = math.hypot(*(part.size for part in parts))
-        return Summary(tuple(part.shape for part in parts), size, checksum)
+        size = math.hypot(*(part.norm for part in parts))
+        return Fingerprint(tuple(part.shape for part in parts), size, checksum)
     array = as_numpy(value)
     if array.dtype.kind not in "fbiu":
-        return Summary(None, 0, id(value))
+        return Fingerprint(None, 0, id(value))
     flat = array.astype(float, copy=False).ravel()
-    return Summary(array.shape, math.sqrt(flat.dot(flat)), flat.dot(_weights(flat.size)), flat.size)
+    checksum = flat.dot(_weights(flat.size))
+    return Fingerprint(array.shape, math.sqrt(flat.dot(flat)), checksum, flat.size)
 
 
 @cache
@@ -69,57 +70,53 @@ def _weights(size: int) -> Tensor:
 class TrueGradients:
     def __init__(self, judgement: Judgement, runner: Runner):
         cost, random = judgement.cost, np.random.default_rng(0)
-        self.here = here = _densest_point(judgement)
+        self.here = here = next(point for point in judgement.points if point.nodes(cost))
         steps = {key: x * random.normal(size=x.shape) for key, x in here.plan.values.items()}
-        for length in _NEARBY:
+        for length in _DISTANCES:
             self.there = there = Point(runner, judgement.training, moved(here.plan, steps, length))
             if [n.site for n in there.run.tape.nodes] == [n.site for n in here.run.tape.nodes]:
                 break
-        mine, other = here.adjoints(cost), there.adjoints(cost)
-        self.forward = mine.forward
+        near, far = here.adjoints(cost), there.adjoints(cost)
+        self.forward = near.forward
         pairs: list[tuple[Any, Any, Node | None]] = [
-            (mine.of(node), other.of(self._twin(node)), node) for node in mine.forward
+            (near.of(node), far.of(self._node_there(node)), node) for node in near.forward
         ]
         pairs += [
-            (reading.truth, twin.truth, here.step.parameters[name].updates[0].node)
+            (reading.truth, other.truth, here.step.parameters[name].updates[0].node)
             for name, reading in here.readings(cost).items()
-            if (twin := there.readings(cost).get(name))
+            if (other := there.readings(cost).get(name))
         ]
-        pairs += [
-            (x, other.contributions[use], None)
-            for use, x in mine.contributions.items()
-            if use in other.contributions
-        ]
-        found = (Truth(_change(norm(x), norm(y)), x, of) for x, y, of in pairs)
-        self._truths = sorted((each for each in found if each.change), key=lambda each: each.change)
-        self._changes = [each.change for each in self._truths]
+        uses = (use for use in near.contributions if use in far.contributions)
+        pairs += [(near.contributions[use], far.contributions[use], None) for use in uses]
+        truths = (TrueGradient(_log_ratio(norm(x), norm(y)), x, of) for x, y, of in pairs)
+        self._truths = sorted((x for x in truths if x.log_ratio), key=lambda x: x.log_ratio)
+        self._log_ratios = [each.log_ratio for each in self._truths]
 
-    def match(self, here: Summary, there: Summary) -> list[Truth]:
-        """The true gradients of which a value, given at the two points, is a multiple."""
-        change = _change(here.size, there.size)
-        first, last = (bisect_left(self._changes, change + side) for side in (-_MATCH, _MATCH))
-        found = self._truths[first:last]
+    def match(self, here: Fingerprint, there: Fingerprint) -> list[TrueGradient]:
+        """Returns the true gradients of which a value, given at the two points, is a multiple."""
+        log_ratio = _log_ratio(here.norm, there.norm)
+        first = bisect_left(self._log_ratios, log_ratio - _TOLERANCE)
+        matches = self._truths[first : bisect_left(self._log_ratios, log_ratio + _TOLERANCE)]
         if here.entries:
-            found = [x for x in found if np.size(x.value) == here.entries]
-        # Where the shapes are the same, the right numbers also have to be in the right places.
-        alike = [summary(x.value) for x in found if here.shape and np.shape(x.value) == here.shape]
-        gaps = (abs(x.checksum / x.size) - abs(here.checksum / here.size) for x in alike)
-        return found if min(map(abs, gaps), default=0) < 1e-6 else []
+            matches = [x for x in matches if np.size(x.value) == here.entries]
+        # Where the shapes are the same, the entries also have to be in the same positions.
+        alike = (x.value for x in matches if here.shape and np.shape(x.value) == here.shape)
+        checksums = (abs(x.checksum / x.norm) for x in map(fingerprint, alike))
+        gaps = (abs(checksum - abs(here.checksum / here.norm)) for checksum in checksums)
+        return matches if min(gaps, default=0) < 1e-6 else []
 
-    def match_node(self, node: Node) -> list[Truth]:
+    def match_node(self, node: Node) -> list[TrueGradient]:
         if not node.is_real:
             return []
-        found = self.match(summary(node.value), summary(self._twin(node).value))
-        # Spreading a gradient evenly, or routing it to one entry, scales its norm alike.
-        return [x for x in found if math.isclose(_peak(x.value), _peak(node.value), rel_tol=1e-6)]
+        return self.match(fingerprint(node.value), fingerprint(self._node_there(node).value))
 
-    def _twin(self, node: Node) -> Node:
+    def _node_there(self, node: Node) -> Node:
         nodes = self.there.run.tape.nodes
         return nodes[min(node.index, len(nodes) - 1)]
 
 
-def factor(value: Any, truth: Truth) -> str:
-    """By which a value exceeds the true gradient that it matches, rounded."""
+def relative_factor(value: Any, truth: TrueGradient) -> str:
+    """Returns the rounded ratio of a value to the true gradient that it matches."""
     if np.shape(value) == np.shape(truth.value):
         sign = np.vdot(value, truth.value)
     else:
@@ -127,21 +124,7 @@ def factor(value: Any, truth: Truth) -> str:
     return f"{math.copysign(norm(value) / norm(truth.value), sign):.4g}"
 
 
-def _densest_point(judgement: Judgement) -> Point:
-    """The point with the most derivatives that are not zero."""
-
-    def seen(point: Point) -> tuple[int, int]:
-        truths = [each.truth for each in point.readings(judgement.cost).values()]
-        return sum(bool(each.any()) for each in truths), sum(map(np.count_nonzero, truths))
-
-    return max((point for point in judgement.points if point.nodes(judgement.cost)), key=seen)
-
-
-def _peak(x: Any) -> float:
-    return float(np.max(np.abs(x))) / norm(x)
-
-
-def _change(before: float, after: float) -> float:
-    """The log of the ratio of the norms, or 0 if that says nothing."""
-    change = math.log(after / before) if 0 < before < np.inf and 0 < after < np.inf else 0
-    return change if abs(change) > 100 * _MATCH else 0
+def _log_ratio(before: float, after: float) -> float:
+    """Returns the log of the ratio of two norms, or 0 if it is too small to identify a value."""
+    log_ratio = math.log(after / before) if 0 < before < np.inf and 0 < after < np.inf else 0
+    return log_ratio if abs(log_ratio) > 100 * _TOLERANCE else 0
