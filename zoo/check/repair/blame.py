@@ -25,7 +25,7 @@ class Suspect:
     early_update: Site | None
     """A parameter update that runs before the first statement has used the old value."""
     helper: Site | None
-    """The `return` of a derivative function that the first statement uses and is never correct."""
+    """The `return` of a derivative function that the first statement uses, if never correct."""
 
 
 def suspects(backward: BackwardPass) -> list[Suspect]:

@@ -76,8 +76,9 @@ def choices(field: str, node: ast.AST, vocabulary: Vocabulary) -> Iterable[str]:
             return vocabulary.literals
         case "integer":
             return vocabulary.integers[:_MAX_NEARBY]
-        case "small_integer":
-            return ("0", "1", "2", "3", "-1", "-2")
+        case "other_number":
+            value = vars(node)["value"]
+            return map(str, (value + 1, value - 1, 0, 1, 2, 3, -1, -2))
         case "derived_constant":
             powers = [f"{n} ** {power}" for n in vocabulary.integers for power in (0.5, 2)]
             complements = [f"(1 - {x})" for x in vocabulary.with_shape(())]

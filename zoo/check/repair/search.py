@@ -34,9 +34,9 @@ from zoo.check.tape.sources import Site
 _MAX_LIKELY_PRIORITY = 3.5
 """Edits up to this priority are tried before any pair of edits."""
 _MAX_EDITS = 400
-"""The limit for each statement and each outcome of screening."""
-_BATCH = 25
-"""The edits of a statement are queued in batches, so that a long one does not starve the rest."""
+"""The most edits that are run from each of a statement's lists of edits."""
+_BATCH_SIZE = 25
+"""Each batch of this many edits waits longer, so that no statement uses up all the time."""
 
 
 class Proposal(NamedTuple):
@@ -103,7 +103,7 @@ class FixSearch:
         self._new_gradient_edits += [(distance + x.size, x) for x in screened.new_gradient]
         for edits in (screened.new_gradient, screened.promising, unscreened, screened.possible):
             for rank, edit in enumerate(sorted(edits, key=lambda edit: edit.size)[:_MAX_EDITS]):
-                self._push(distance + edit.size + rank // _BATCH / 4, edit)
+                self._push(distance + edit.size + rank // _BATCH_SIZE / 4, edit)
 
     def _distance(self, site: Site) -> float:
         """Of edits that give the same gradients, the one at the first wrong value is preferred."""

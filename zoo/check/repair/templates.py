@@ -66,8 +66,8 @@ TEMPLATES = (
     Template("scale", 1, "divisor", ["{constant}", "{x} ** 0.5", "{x} ** 2"]),
     Template("operand", 1, "variable", ["{similar}"]),
     Template("operand", 1, "integer", ["{x} - 1", "{x} + 1", "-1", "0", "{x} * {integer}"]),
-    Template("reduction", 1, "axis", ["{small_integer}"]),
-    Template("operand", 1, "literal_index", ["{small_integer}", "{integer}"]),
+    Template("reduction", 1, "axis", ["{other_number}"]),
+    Template("operand", 1, "literal_index", ["{other_number}", "{integer}"]),
     Template("operand", 1, "string", ["{other_string}"]),
     Template("operand", 1, "call", ["{other_function}"]),
     Template("reduction", 1, "reduction", ["{other_axes}"]),
@@ -88,7 +88,7 @@ TEMPLATES = (
     Template("operand", 1, "a[b][c]", ["{a}[{c}][{b}]"]),
     # The wrong constant
     Template("sign", 1, "number", ["-{x}"]),
-    Template("scale", 1, "number", ["{small_integer}", "0.5", "{constant}", "{literal}"]),
+    Template("scale", 1, "number", ["{other_number}", "0.5", "{constant}", "{literal}"]),
     # The wrong entries, or the wrong layout
     Template("operand", 1, "slice", ["{other_slice}"]),
     Template("operand", 2, "index_pair", ["{both_axes}"]),
