@@ -1,8 +1,11 @@
 """One entry in one file is all that a new activation needs."""
 
+import runpy
+
 import jax
 import pytest
 
+import zoo
 from zoo import nn
 
 BACKPROP = """
@@ -34,9 +37,10 @@ def test_it_is_swept_trained_by_hand_saved_and_described(cli, tmp_path):
 
 
 @pytest.mark.parametrize(("at", "kinds"), [("Z1", []), ("A1", ["activation-derivative"])])
-def test_a_users_backprop_through_it_is_checked(cli, tmp_path, at, kinds):
+def test_a_users_backprop_through_it_is_checked(tmp_path, at, kinds):
+    """From Python, since the command's worker process would not see the patched table."""
     (tmp_path / "mine.py").write_text(BACKPROP.format(at=at))
-    options = ["--sizes", "4,3,1", "--activation", "smooth", "--json"]
-    result = cli("check", f"{tmp_path / 'mine.py'}:gradients", *options).json
-    assert result["verdict"] == ("wrong" if kinds else "correct")
-    assert [finding["kind"] for finding in result["findings"]] == kinds
+    gradients = runpy.run_path(str(tmp_path / "mine.py"))["gradients"]
+    result = zoo.check_backprop(gradients, sizes=(4, 3, 1), activation="smooth")
+    assert result.verdict == ("wrong" if kinds else "correct")
+    assert [finding.kind for finding in result.findings] == kinds

@@ -186,7 +186,7 @@ def test_the_step_lowers_for_cuda_and_tpu(monkeypatch, wide):
 
 def test_a_step_too_large_for_memory_is_refused_before_it_is_taken():
     x = RANDOM.normal(size=(100_000, 1))
-    with pytest.raises(zoo.InputError, match=r"would take [\d,.]+ GiB.*batch_size"):
+    with pytest.raises(zoo.InputError, match=r"needs [\d,.]+ GiB.*batch_size"):
         zoo.train((x, x[:, 0]), recipe="textbook", hidden=20_000_000)
 
 

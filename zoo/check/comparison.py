@@ -16,8 +16,8 @@ from zoo import nn
 from zoo.check.numeric.device import float64_device
 from zoo.check.numeric.differences import STENCIL, Slope, slope
 from zoo.check.numeric.measures import Tensor, Verdict, norm, relative_error
-from zoo.display import Displayed, Row
 from zoo.errors import unknown
+from zoo.support.display import Displayed, Row
 
 TOLERANCES = {"float64": 1e-10, "float32": 1e-4}
 """The largest relative error of a tensor. Finite differences may add their own estimated error."""

@@ -9,7 +9,7 @@ import numpy as np
 from zoo import nn
 from zoo.check.comparison import Comparison, compare
 from zoo.check.numeric.measures import Tensor, Verdict
-from zoo.display import Displayed, Row
+from zoo.support.display import Displayed, Row
 
 
 class _Case(NamedTuple):

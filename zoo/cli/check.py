@@ -120,7 +120,7 @@ def _check_function(args: argparse.Namespace, network: dict[str, Any]) -> Any:
 
 def _check_folder(args: argparse.Namespace, limits: dict[str, Any]) -> Any:
     from zoo.check import check_folder
-    from zoo.files import require_writable, to_csv, write_bytes
+    from zoo.support.files import require_writable, to_csv, write_bytes
 
     out = args.out or Path(_CSV)
     if os.path.lexists(out) and not args.overwrite:

@@ -64,7 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from zoo import check_file, check_models, log_range, read, sweep, train
     from zoo.data import split
-    from zoo.files import require_writable, write_bytes
+    from zoo.support.files import require_writable, write_bytes
 
     machine.cache_compilations()
     machine.use_every_core()

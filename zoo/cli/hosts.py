@@ -13,7 +13,7 @@ import jax
 from zoo.config import Hosts
 from zoo.engine.digest import digest
 from zoo.errors import InputError
-from zoo.files import write_bytes
+from zoo.support.files import write_bytes
 from zoo.sweeps.hosts import POLL_SECONDS, SHARED_DIRECTORY_HINT
 
 _STARTUP_TIMEOUT_SECONDS = 300

@@ -12,7 +12,7 @@ _MAX_CACHE_BYTES = 1 << 28
 def cache_compilations() -> None:
     import jax
 
-    from zoo.files import cache_folder
+    from zoo.support.files import cache_folder
 
     if jax.config.values["jax_compilation_cache_dir"]:
         return

@@ -17,7 +17,7 @@ from zoo.cli import interrupts, machine
 from zoo.cli.output import note, print_json, printed_warnings
 from zoo.config.spelling import from_command_line
 from zoo.errors import DivergedError, InputError
-from zoo.keywords import unknown_option
+from zoo.support.keywords import unknown_option
 
 COMMANDS = ("demo", "train", "predict", "evaluate", "sweep", "check", "describe", "trace")
 

@@ -10,7 +10,7 @@ from zoo.config import COMMON_OPTIONS, OPTIONS, declared
 from zoo.config.kinds import SWITCH, Kind
 from zoo.config.spelling import flag
 from zoo.errors import InputError
-from zoo.keywords import unknown_option
+from zoo.support.keywords import unknown_option
 
 Given = dict[str, list[Any]]
 """The value of each occurrence of each option: text, or any value from a TOML file."""

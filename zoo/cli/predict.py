@@ -30,8 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from zoo.files import to_csv
     from zoo.model.store import load
+    from zoo.support.files import to_csv
 
     machine.cache_compilations()
     given = options.keywords(options.given(args))

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 from zoo.cli import machine, options, summary
 from zoo.cli.output import note, print_json, print_table, progress_bar, say
 from zoo.config import Decision, Hosts, Network, Reading, Results, Search, TableFormat, Training
-from zoo.keywords import checked, part
+from zoo.support.keywords import checked, part
 
 if TYPE_CHECKING:
     from zoo.training.sweep import NetworkSweep

@@ -15,7 +15,7 @@ from zoo.cli.output import note, print_json, say
 from zoo.config import OPTIONS, Network, TableFormat
 from zoo.config.kinds import WIDTHS
 from zoo.errors import InputError
-from zoo.keywords import part
+from zoo.support.keywords import part
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,8 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from zoo.files import require_writable, write_bytes
     from zoo.model import store
+    from zoo.support.files import require_writable, write_bytes
     from zoo.tracing import trace
     from zoo.training import network, recipes
     from zoo.training.preparation import split_keywords

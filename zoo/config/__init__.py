@@ -14,7 +14,7 @@ from zoo.config.kinds import NAME, NAMES, PATH, SWITCH, TEXT, Kind, choice, inte
 
 MAX_STEPS = 10_000_000
 MAX_TRIALS = 200_000
-STOPPING_SHARE = 0.1
+EARLY_STOPPING_FRACTION = 0.1
 """The fraction of the training rows that is held out to choose the best epoch."""
 PRETRAINED = ("resnet18", "resnet50")
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from zoo import __version__
 from zoo.engine.digest import digest
-from zoo.files import atomically, read_spare
+from zoo.support.files import atomically, read_npz_or_none
 
 SECONDS_BETWEEN = 20.0
 
@@ -41,7 +41,7 @@ class Checkpoint:
         `like` supplies the structure and the dtypes, because NumPy stores bfloat16 as raw bytes.
         """
         shapes, structure = jax.tree.flatten(like)
-        arrays: list[Any] = list((read_spare(self._path) or {}).values())
+        arrays: list[Any] = list((read_npz_or_none(self._path) or {}).values())
         if len(arrays) != len(shapes):
             return None
         leaves = [

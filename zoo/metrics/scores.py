@@ -12,9 +12,9 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 
 from zoo.data import Dataset, Target
-from zoo.display import Row, number
 from zoo.metrics import intervals
 from zoo.metrics.intervals import Influence, Interval
+from zoo.support.display import Row, number
 
 Values = Shaped[np.ndarray, "m ..."]
 Outputs = Float[np.ndarray, "m nL"]

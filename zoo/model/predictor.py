@@ -14,10 +14,10 @@ from jaxtyping import Array, Float, Num
 from zoo import metrics, nn
 from zoo.data import Dataset, Expansion, Inputs, Reading, Source, Target, read_like
 from zoo.errors import InputError, warn
-from zoo.keywords import checked_value
 from zoo.metrics import Answers
 from zoo.model.intervals import Residuals
 from zoo.nn.lookup import Lookup
+from zoo.support.keywords import checked_value
 
 HostParams = dict[str, Float[np.ndarray, "..."]]
 

@@ -22,17 +22,17 @@ import numpy as np
 from zoo import nn
 from zoo.data import Inputs, Target
 from zoo.errors import InputError
-from zoo.files import (
+from zoo.model.intervals import Residuals
+from zoo.model.migration import MODEL_MIGRATIONS
+from zoo.model.predictor import HostParams, Predictor
+from zoo.support.files import (
     NPZ_DAMAGE,
     named_arrays,
-    read_spare,
+    read_npz_or_none,
     read_versioned,
     require_writable,
     write_bytes,
 )
-from zoo.model.intervals import Residuals
-from zoo.model.migration import MODEL_MIGRATIONS
-from zoo.model.predictor import HostParams, Predictor
 
 FORMAT_VERSION = 3
 ARCHITECTURE, PARAMETERS, FEATURES = "architecture.json", "parameters.npz", "features.npz"
@@ -155,7 +155,7 @@ def load(directory: str | os.PathLike[str]) -> Predictor:
     if not holds_model(folder):
         fix = f"Try {folder / 'best'}" if (folder / "best").is_dir() else "Give a training's --out"
         raise InputError(f"{folder} is not a saved model: it has no {ARCHITECTURE}. {fix}.")
-    features = read_spare(_current(folder, FEATURES)) or {}
+    features = read_npz_or_none(_current(folder, FEATURES)) or {}
 
     def with_array(item: dict[str, Any]) -> Any:
         if _ARRAY not in item:

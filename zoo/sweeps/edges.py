@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from zoo.display import Row
 from zoo.errors import Advice
+from zoo.support.display import Row
 from zoo.sweeps.table import brief
 
 _MIN_VALUES = 3

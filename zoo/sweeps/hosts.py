@@ -10,7 +10,7 @@ from typing import TypeVar
 import jax
 
 from zoo.errors import Advice, InputError, warn
-from zoo.files import write_bytes
+from zoo.support.files import write_bytes
 
 T = TypeVar("T")
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from zoo.display import Row
 from zoo.errors import InputError
-from zoo.files import read_versioned, require_writable, write_json
+from zoo.support.display import Row
+from zoo.support.files import read_versioned, require_writable, write_json
 from zoo.sweeps import migration
 from zoo.sweeps.search import Point, plain
 

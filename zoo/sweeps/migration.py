@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from zoo.engine import Outcome
-from zoo.files import read_spare
+from zoo.support.files import read_npz_or_none
 from zoo.sweeps.halving import FACTOR
 
 _COSTS = ("train_cost", "validation_cost")
@@ -63,7 +63,7 @@ def _chunk_1_to_2(rungs: int, old: dict[str, Any]) -> dict[str, Any]:
 def outcome(results: Path, key: tuple[str, int], scores: dict[str, Any]) -> Outcome | None:
     """Reads a format 1 outcome, which exists only for a full-length trial that might have won."""
     identity, shortened_by = key
-    arrays = read_spare(results / f"trial-{identity}.npz") if shortened_by == 1 else None
+    arrays = read_npz_or_none(results / f"trial-{identity}.npz") if shortened_by == 1 else None
     if arrays is None:
         return None
     costs, validation_costs = arrays.pop("costs"), arrays.pop("validation_costs", np.zeros(0))

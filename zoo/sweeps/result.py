@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from zoo.display import Displayed, Row
 from zoo.engine import Outcome, Timings, Tracker
 from zoo.engine.task import Params
 from zoo.errors import Advice, InputError, counted
+from zoo.support.display import Displayed, Row
 from zoo.sweeps import halving
 from zoo.sweeps.edges import edge_advice
 from zoo.sweeps.manifest import Manifest

@@ -10,11 +10,11 @@ from typing import Any
 
 import jax
 
-from zoo.display import Row
 from zoo.engine import Outcome, Tracker, memory
 from zoo.engine.tracking import Progress
 from zoo.errors import InputError
-from zoo.files import to_csv, write_bytes
+from zoo.support.display import Row
+from zoo.support.files import to_csv, write_bytes
 from zoo.sweeps import halving, hosts, manifest
 from zoo.sweeps.adaptive import AdaptiveSearch
 from zoo.sweeps.manifest import Manifest

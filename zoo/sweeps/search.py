@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from zoo.config import MAX_TRIALS, Search, kinds
-from zoo.display import Row
 from zoo.engine.task import Settings
 from zoo.errors import InputError
-from zoo.keywords import checked, checked_value
+from zoo.support.display import Row
+from zoo.support.keywords import checked, checked_value
 
 _MAX_LABEL_LENGTH = 60
 _COUNT = kinds.integer(1, MAX_TRIALS)

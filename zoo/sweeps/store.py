@@ -18,7 +18,7 @@ import numpy as np
 from zoo.engine import Outcome, memory
 from zoo.engine.digest import digest
 from zoo.engine.task import Params
-from zoo.files import atomically, read_spare, read_versioned, write_json
+from zoo.support.files import atomically, read_npz_or_none, read_versioned, write_json
 from zoo.sweeps import migration
 from zoo.sweeps.manifest import FORMAT_VERSION, RESULTS, Manifest
 from zoo.sweeps.records import Record
@@ -50,7 +50,7 @@ class ResultStore:
         self._in_memory: dict[Key, Outcome] = {}
         self._on_disk: dict[Key, tuple[Path, _Chunk]] = {}
         self._seen: set[Path] = set()
-        self._arrays = lru_cache(1)(read_spare)
+        self._arrays = lru_cache(1)(read_npz_or_none)
         self.refresh()
 
     def refresh(self) -> None:

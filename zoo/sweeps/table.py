@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from zoo.display import Row
+from zoo.support.display import Row
 
 Axis = tuple[str, list[str]]
 """An option's name, and a label for each of its cells."""

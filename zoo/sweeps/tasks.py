@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from zoo.config import MAX_STEPS, STOPPING_SHARE, Training
-from zoo.display import Row
+from zoo.config import EARLY_STOPPING_FRACTION, MAX_STEPS, Training
 from zoo.engine import Compiler, Data, Outcome, Task, Tracker, Trial, batches, train_all
 from zoo.engine.digest import TaskDigests, digest, digest_of_arrays
 from zoo.engine.program import program_for
 from zoo.engine.task import EVALUATION_COST, Batch, Params, Settings
 from zoo.engine.tracking import Progress
 from zoo.errors import InputError, unknown
-from zoo.keywords import checked, checked_value
+from zoo.support.display import Row
+from zoo.support.keywords import checked, checked_value
 from zoo.sweeps import halving as rungs
 from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.result import Sweep
@@ -116,7 +116,7 @@ def sweep_task(
             "leave out `rank_by` and `maximize`."
         )
     if keep == "best" and parts.validation is not None:
-        train, stopping = _held_out(parts.train, STOPPING_SHARE, seed=1)
+        train, stopping = _held_out(parts.train, EARLY_STOPPING_FRACTION, seed=1)
         parts = parts._replace(train=train, stopping=stopping)
 
     first = _trial(space.settings(space.points()[0]), options, 0, parts)

@@ -15,9 +15,9 @@ from zoo import nn, plots
 from zoo.check.numeric.measures import relative_error
 from zoo.config import TableFormat
 from zoo.errors import InputError, counted
-from zoo.keywords import checked_value
 from zoo.model.predictor import Predictor
 from zoo.model.store import checked_parameters
+from zoo.support.keywords import checked_value
 from zoo.tracing import text
 from zoo.tracing.step import NamedArrays, Step, random_example, take_step
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float, Num
 
 from zoo import nn
-from zoo.config import STOPPING_SHARE, Config
+from zoo.config import EARLY_STOPPING_FRACTION, Config
 from zoo.data import Dataset, Expansion, Inputs, Target, fit_inputs
 from zoo.data.dataset import sample_rows
 from zoo.data.features.splitting import sides
@@ -80,7 +80,7 @@ class EncodedData:
     def for_early_stopping(self) -> "EncodedData | None":
         """Moves some training rows to `stopping`. None if there are too few to split."""
         try:
-            fraction = min(STOPPING_SHARE, 20_000 / self.m)
+            fraction = min(EARLY_STOPPING_FRACTION, 20_000 / self.m)
             train, stopping = sides(self.source, fraction, self.target.task == "classes", seed=1)
         except InputError:
             return None

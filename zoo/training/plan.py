@@ -12,11 +12,11 @@ import numpy as np
 from zoo.config import Config, Reading
 from zoo.data import Dataset, Source, Target, folds, read
 from zoo.data.features.extremes import review_extremes
-from zoo.display import Row
 from zoo.engine import Outcome, Tracker
 from zoo.engine.digest import digest
 from zoo.engine.task import Params
 from zoo.errors import Advice, InputError, warn
+from zoo.support.display import Row
 from zoo.sweeps import halving
 from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.search import Point, Space, plain

@@ -6,7 +6,7 @@ from typing import Any
 from zoo.config import Config, Keywords, Reading
 from zoo.data import Dataset, Source, Target, read, split
 from zoo.data.features.extremes import review_extremes
-from zoo.keywords import checked, part
+from zoo.support.keywords import checked, part
 from zoo.training import network
 
 MIN_ROWS_TO_VALIDATE = 20

@@ -16,13 +16,13 @@ from zoo import metrics
 from zoo.data import Dataset
 from zoo.data.dataset import sample_rows
 from zoo.data.schema import is_image_shape
-from zoo.display import Displayed, Row
 from zoo.engine import Timings
 from zoo.errors import Advice, InputError
-from zoo.files import to_csv
 from zoo.metrics import Answers, Scores, Values
 from zoo.model import store
 from zoo.model.predictor import Predictor
+from zoo.support.display import Displayed, Row
+from zoo.support.files import to_csv
 from zoo.training.job import TrainingSettings
 
 if TYPE_CHECKING:

@@ -9,13 +9,13 @@ from typing import Any, Unpack
 from zoo.config import OPTIONS, Config, Keywords, TableFormat
 from zoo.config.spelling import flag
 from zoo.data import Source, read_like
-from zoo.display import Displayed
 from zoo.engine.tracking import Progress
 from zoo.errors import Advice, InputError, warn
-from zoo.files import write_bytes
-from zoo.keywords import checked, checked_value, part, unknown_option
 from zoo.model import store
 from zoo.model.predictor import Predictor
+from zoo.support.display import Displayed
+from zoo.support.files import write_bytes
+from zoo.support.keywords import checked, checked_value, part, unknown_option
 from zoo.sweeps import Sweep
 from zoo.sweeps.manifest import BEST, RESULTS, read_manifest
 from zoo.sweeps.runner import Callback, run_sweep, write_plots

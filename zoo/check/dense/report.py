@@ -17,8 +17,8 @@ from zoo.check.dense.mistakes import BackpropFinding, EquationMistake, grouped
 from zoo.check.dense.observations import Biases, Observations
 from zoo.check.findings import listed
 from zoo.check.numeric.measures import RESOLUTION, Tensor, Verdict, norm
-from zoo.display import Displayed, Row
 from zoo.errors import InputError
+from zoo.support.display import Displayed, Row
 
 MAX_PARAMETERS = 3_000_000
 MAX_LAYERS = 200

@@ -14,8 +14,8 @@ from zoo.check.function.naming import name_mistake
 from zoo.check.function.objective import Objective
 from zoo.check.numeric.measures import RESOLUTION, Verdict, is_round, norm, relative_error
 from zoo.check.program.functions import locate, with_places
-from zoo.display import Displayed, Row
 from zoo.errors import InputError
+from zoo.support.display import Displayed, Row
 
 IGNORES_UPSTREAM = "is the same whatever the upstream gradient. Multiply by the upstream gradient."
 _NOT_RESOLVED = "The cost is too flat, too noisy or not smooth enough at this point."

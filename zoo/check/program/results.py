@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from zoo.check.coverage import Checked, Unchecked, describe_coverage
 from zoo.check.findings import Finding
-from zoo.display import Displayed, Row
+from zoo.support.display import Displayed, Row
 
 ProgramVerdict = Literal["correct", "wrong", "inconclusive", "error"]
 _WORST_FIRST: tuple[ProgramVerdict, ...] = ("wrong", "error", "inconclusive", "correct")

@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Float
 
 from zoo.data.dataset import sample_rows
-from zoo.data.features.scaling import MOST_ROWS
+from zoo.data.features.scaling import MAX_ROWS
 
 _MAX_ONE_HOT_VALUES = 256
 """In the whole table."""
@@ -38,7 +38,7 @@ def fit_bins(
     x: Float[np.ndarray, "m k"], y: Targets, features: Iterable[int], each: int, in_all: int
 ) -> tuple[Bins, ...]:
     """Fits up to `each` bins per feature and `in_all` in total. Binary features get none."""
-    x, y = sample_rows(x, MOST_ROWS), sample_rows(y, MOST_ROWS)
+    x, y = sample_rows(x, MAX_ROWS), sample_rows(y, MAX_ROWS)
     varied = [int(j) for j in features if len(np.unique(x[:, j])) > 2]
     quantiles = np.linspace(0, 1, 1 + min(each, in_all // max(1, len(varied))))
     ranks = np.stack([np.searchsorted(np.sort(column), column) for column in y.T], axis=1)

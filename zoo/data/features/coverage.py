@@ -66,7 +66,7 @@ def fit_table_coverage(columns: Sequence[Column], x: pd.DataFrame) -> Coverage:
 
     low, high, blank, unseen = map(tuple, np.array([*map(measure, columns)], float).T.tolist())
     numbers = _numbers(x.iloc[sample_rows(np.arange(len(x)), 1000)], columns)
-    levels = Levels.of(numbers) if are_intensities(numbers, fewest=32) else None
+    levels = Levels.of(numbers) if are_intensities(numbers, min_features=32) else None
     return Coverage(low, high, blank, unseen, levels)
 
 

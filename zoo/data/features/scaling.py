@@ -12,7 +12,7 @@ from jaxtyping import Float, Num, Shaped
 
 from zoo.data.dataset import Limits, sample_rows
 
-MOST_ROWS = 100_000  # more rows would hardly change the statistics
+MAX_ROWS = 100_000  # more rows would hardly change the statistics
 _BOUND = 3.0
 _MIN_CHI_SQUARED = 9.0  # a χ² of one degree of freedom: three standard errors
 
@@ -73,7 +73,7 @@ def centre_and_spread(values: Float[np.ndarray, " m"]) -> tuple[float, float]:
 
     The distance is for a feature that is mostly one value, whose interquartile range is about 0.
     """
-    low, median, high = np.quantile(sample_rows(values, MOST_ROWS), [0.25, 0.5, 0.75])
+    low, median, high = np.quantile(sample_rows(values, MAX_ROWS), [0.25, 0.5, 0.75])
     distances = np.abs(values[values != median] - median)
     return float(median), float(max(high - low, np.median(distances))) if len(distances) else 1.0
 
@@ -104,13 +104,14 @@ def fit_common_scaling(x: Num[np.ndarray, "m n"]) -> Scaling:
     return Scaling(float(x.mean(dtype=np.float64)), float(x.std(dtype=np.float64)) or 1.0)
 
 
-def are_intensities(x: Shaped[np.ndarray, "m n"], fewest: int = 64) -> bool:
+def are_intensities(x: Shaped[np.ndarray, "m n"], min_features: int = 64) -> bool:
     """Whether many features fill one common range, as pixels do, and so should share one scale."""
-    if x.shape[1] < fewest:
+    if x.shape[1] < min_features:
         return False
     low, high = np.fmin.reduce(x).astype(np.float64), np.fmax.reduce(x).astype(np.float64)
     ranges = (high - low)[high > low]  # a border may be blank in every image
-    return 2 * len(ranges) >= fewest and bool(np.median(ranges) > 0.75 * (high.max() - low.min()))
+    enough_vary = 2 * len(ranges) >= min_features
+    return enough_vary and bool(np.median(ranges) > 0.75 * (high.max() - low.min()))
 
 
 def _unexplained(z: Num[np.ndarray, " m"], y: Float[np.ndarray, "m k"]) -> float:

@@ -9,7 +9,7 @@ from zoo.data.dataset import Dataset, Labelling
 from zoo.data.labels import codes_to_labels, named_classes
 from zoo.data.readers.arrays import from_arrays
 from zoo.data.readers.request import Request
-from zoo.files import cached
+from zoo.support.files import cached
 
 _TARGETS = {
     "breast-cancer": "diagnosis",

@@ -11,7 +11,7 @@ from zoo.config import Reading, TableFormat
 from zoo.data.limits import MAX_IMAGE_SIDE
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown
-from zoo.keywords import checked
+from zoo.support.keywords import checked
 
 COLUMN_OPTIONS = ("target", "columns", "drop", "categories", "where", "group", "time")
 FILE_OPTIONS = tuple(TableFormat.__annotations__)

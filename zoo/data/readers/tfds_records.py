@@ -21,7 +21,7 @@ from zoo.data.readers.pixels import Shape
 from zoo.data.readers.request import parsing
 from zoo.data.schema import PixelScale, Schema
 from zoo.errors import Advice, InputError
-from zoo.files import cached
+from zoo.support.files import cached
 
 _BATCH_SIZE = 64
 _SCALE, _ADVICE = "<scale>", "<advice>"  # cached beside the features

@@ -93,7 +93,7 @@ def named_arrays(archive: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {name: archive[name] for name in archive if name != "allow_pickle"}
 
 
-def read_spare(path: Path) -> dict[str, np.ndarray] | None:
+def read_npz_or_none(path: Path) -> dict[str, np.ndarray] | None:
     """Reads the arrays of an .npz file. Returns None if it is missing or damaged."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
@@ -112,7 +112,7 @@ def cached(
     """Caches `compute()` on disk. A missing, damaged or unwritable cache is ignored."""
     file = f"{name}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}.npz"
     with suppress(OSError, RuntimeError):
-        if arrays := read_spare(cache_folder() / file):
+        if arrays := read_npz_or_none(cache_folder() / file):
             return dict(zip(arrays.pop("names").tolist(), arrays.values(), strict=True))
     arrays = compute()
     with suppress(OSError, RuntimeError), atomically(cache_folder() / file) as stored:
