@@ -12,6 +12,8 @@ from zoo.cli.main import main
 # Two devices, so that every sweep is really spread; no silent broadcasting between ranks.
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
+# A GPU would round the products of the references that the tests compare with.
+jax.config.update("jax_default_matmul_precision", "highest")
 # A command that runs in this process would turn it on for every later test, and slow them all.
 jax.config.update("jax_enable_compilation_cache", False)
 

@@ -24,7 +24,6 @@ UNITS = {"a": ["x1", "x2"], "b": ["x5"]}
         nn.wired([f"x{i + 1}" for i in range(5)], UNITS),
     ],
 )
-@jax.default_matmul_precision("highest")  # a GPU would round the reference
 def test_to_flax_and_back(net):
     params = jax.tree.map(lambda a: a + 0.1, nn.init(net, 0))
     expected = nn.predict(params, net, x.T).T

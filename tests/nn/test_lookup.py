@@ -62,12 +62,11 @@ def test_a_trained_model_predicts_as_its_dense_network_does(options):
 
 
 def test_the_work_for_a_batch_does_not_grow_with_the_number_of_values():
-    def operations(shops):
+    def values_computed(shops):
         inputs, x = fit_inputs(zoo.read(table(3 * shops, shops), target="y"), scale=True)
         W = jax.ShapeDtypeStruct((64, inputs.width), np.float32)
-        product = jax.jit(lambda W, expand, x: W @ expand(x))
-        return product.lower(W, batch_expansion(inputs, "float32"), x[:256]).cost_analysis()[
-            "flops"
-        ]
+        product = jax.make_jaxpr(lambda W, expand, x: W @ expand(x))
+        equations = product(W, batch_expansion(inputs, "float32"), x[:256]).eqns
+        return sum(result.aval.size for equation in equations for result in equation.outvars)
 
-    assert operations(4000) == operations(400)
+    assert values_computed(4000) == values_computed(400)
