@@ -103,6 +103,10 @@ def _suspect(
 ) -> Suspect:
     nodes, updates = [x for name in names for x in candidates[name]], backward.updates
     statements = backward.statements(nodes)
+    if nodes[0] in backward.matches and nodes[0] not in backward.wrong:
+        # A statement such as `dZ = dA` is the most likely to lack a factor or a term.
+        aliases = [site for site in backward.statements(nodes[:1]) if site.is_alias]
+        statements = list(dict.fromkeys([*aliases[-1:], *statements]))
     first = [node for node in nodes if statements[0] in backward.statements([node])][:8]
 
     history = ancestors(first, (backward.nodes | backward.residuals).__contains__) - backward.wrong
