@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
@@ -194,7 +193,7 @@ def _data(encoded: EncodedData, fold: Int[np.ndarray, " m"], baselines: Baseline
 
 def _member(outcome: Outcome, spread: float, h: Settings) -> Member:
     """Absorbs the input gains, the centring and the target's scale into the parameters."""
-    params = jax.tree.map(np.float64, _with_gain(outcome.params(), h))
+    params = {name: W.astype(np.float64) for name, W in _with_gain(outcome.params(), h).items()}
     params["b1"] -= params["W1"] @ h["centre"]
     params |= {"W3": spread * params["W3"], "b3": spread * params["b3"]}
     history = {n: v if n == "step" else spread**2 * v for n, v in outcome.history().items()}

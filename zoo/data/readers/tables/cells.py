@@ -189,7 +189,7 @@ class Cells:
             texts, offsets = self.text.values, np.zeros_like(offsets)
         local = dates.parse_dates(texts, self.date_order)
         self._refuse(np.isnat(local), "a date")
-        local[~self.present], offsets[~self.present] = np.datetime64("NaT"), np.nan
+        local[~self.present], offsets[~self.present] = np.datetime64("NaT", "us"), np.nan
         return dates.Times(local[self.text.codes], offsets[self.text.codes])
 
     def local_times(self) -> Array:

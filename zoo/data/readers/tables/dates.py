@@ -6,6 +6,7 @@ A model sees local time, so that 13:00 is lunchtime in summer and in winter.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -119,8 +120,11 @@ def parse_dates(cells: pa.Array, order: str | None) -> Array:
     dates = np.full(len(cells), np.datetime64("NaT", "us"), "datetime64[us]")
     named = matches(cells, _MONTH_NAME)
     numeric = look_like_dates(cells) & ~named
-    for chosen, layout in ((named, "mixed"), *((numeric, layout) for layout in _FORMATS)):
-        if (unparsed := chosen & np.isnat(dates)).any():
+    layouts = (named, "mixed"), *((numeric, layout) for layout in _FORMATS)
+    # In one call, pandas 2 would give a time with no offset that of the time before it.
+    has_offset = matches(cells, _WITH_OFFSET)
+    for (chosen, layout), alike in product(layouts, (has_offset, ~has_offset)):
+        if (unparsed := chosen & alike & np.isnat(dates)).any():
             texts = iso.filter(unparsed).to_pandas()
             parsed = pd.to_datetime(texts, format=layout, errors="coerce", utc=True)
             dates[unparsed] = parsed.dt.tz_localize(None).to_numpy()
