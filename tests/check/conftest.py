@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from zoo.check.program.files import check_script
-from zoo.check.program.scripts import read_script
+from zoo.check.files.checking import check_script
+from zoo.check.files.scripts import read_script
 
 COURSE = (Path(__file__).parent / "course.py.txt").read_text()
 
@@ -41,6 +41,6 @@ def check(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def no_hurry(monkeypatch):
     """What a search finds must not depend on how busy the machine is."""
-    monkeypatch.setattr("zoo.check.program.functions._SECONDS", 300)
+    monkeypatch.setattr("zoo.check.function.supplied._SECONDS", 300)
     monkeypatch.setattr("zoo.check.repair.diagnosis._SECONDS_OF_SEARCH", 200)
     monkeypatch.setattr("zoo.check.repair.screening._SECONDS", 20)

@@ -127,8 +127,8 @@ def test_layers_that_only_inherit_are_not_blamed(check):
     result = check(only_layer_3, "tanh", sizes=(6, 5, 4, 3, 1))
     assert found(result) == [(3, "activation-derivative")]
     assert "Layers 2 and 1 only inherit this" in result.findings[0].message
-    statuses = [tensor.status for tensor in result.tensors]
-    assert statuses == ["right"] * 2 + ["wrong"] * 2 + ["inherited"] * 4
+    statuses = [tensor.verdict for tensor in result.gradients]
+    assert statuses == ["correct"] * 2 + ["wrong"] * 2 + ["inherited"] * 4
 
 
 def test_a_mistake_is_found_below_another(check):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from zoo.check.program.conventions import course_calls
-from zoo.check.program.courses import EXERCISES
+from zoo.check.files.courses import course_derivatives
+from zoo.check.files.exercises import EXERCISES
 
 SOLUTIONS = {path.stem: path.read_text() for path in Path(__file__).parent.glob("courses/*.py")}
 SQUARED_ERROR = "(AL - Y)", "(AL - Y) * AL * (1 - AL)"
@@ -79,11 +79,12 @@ def with_mistake(file, name, right, wrong):
 
 
 def test_every_exercise_has_a_solution_and_a_mistake():
-    calls = {file: course_calls([ast.parse(text)]) for file, text in SOLUTIONS.items()}
-    assert len({call.file for each in calls.values() for call in each}) == len(EXERCISES)
-    assert {file: len(each) for file, each in calls.items()} == {
-        file: len(mistakes) for file, mistakes in MISTAKES.items()
-    }
+    counts = {}
+    for file, text in SOLUTIONS.items():
+        exec(text, namespace := {"__name__": "__main__"})
+        counts[file] = len(list(course_derivatives(namespace)))
+    assert sum(counts.values()) == len(EXERCISES)
+    assert counts == {file: len(mistakes) for file, mistakes in MISTAKES.items()}
 
 
 @pytest.mark.slow
@@ -108,10 +109,9 @@ def test_right_solutions_are_correct(check, file, gradients):
 def test_a_mistake_is_found(check, monkeypatch, file, name, right, wrong):
     """Only the exercise with the mistake is called, and no fix is sought, to save time."""
 
-    def own_calls(trees):
-        calls = course_calls(trees)
-        return [x for x in calls if name in x.file.strip("<>").replace("/", " ").split()]
+    def only_its_own(namespace):
+        return [x for x in course_derivatives(namespace) if x.role.split()[-1] == name]
 
-    monkeypatch.setattr("zoo.check.program.files.course_calls", own_calls)
+    monkeypatch.setattr("zoo.check.files.checking.course_derivatives", only_its_own)
     monkeypatch.setattr("zoo.check.repair.diagnosis._SECONDS_OF_SEARCH", 0)
     assert check(with_mistake(file, name, right, wrong)).verdict == "wrong"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import zoo
-from zoo.check.program.results import FolderCheck
+from zoo.check.results import FolderCheck
 
 slow = pytest.mark.slow
 JAX = "import jax\nimport jax.numpy as jnp\n"
@@ -148,27 +148,6 @@ p = {"u": jnp.ones(3)}
 for i in range(9):
     p = optax.apply_updates(p, {"u": A.T @ (A @ p["u"] + t)})  # !
 """,
-    "a custom_jvp": JAX
-    + RIGHT
-    + """\
-cube = jax.custom_jvp(lambda x: x**3)
-@cube.defjvp
-def slope(primals, tangents):  # !
-    return cube(*primals), tangents[0]
-jax.grad(cube)(2.0)
-""",
-    "a torch rule that is called indirectly": RIGHT
-    + """\
-import torch
-class Triple(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, x):
-        return 3 * x
-    @staticmethod
-    def backward(ctx, upstream):  # !
-        return upstream
-next(map(Triple.apply, [torch.ones(1, requires_grad=True)])).backward()
-""",
     "a Jacobian for least_squares": RIGHT
     + """\
 from scipy.optimize import least_squares
@@ -215,6 +194,27 @@ def second(u):
 first = lambda u: A.T @ np.sinh(A @ u)
 minimize(lambda u: np.cosh(A @ u).sum(), np.ones(3), jac=first, hess=second, method="dogleg")
 """,
+    "a custom_jvp": JAX
+    + RIGHT
+    + """\
+cube = jax.custom_jvp(lambda x: x**3)
+@cube.defjvp
+def slope(primals, tangents):
+    return cube(*primals), tangents[0]  # !
+jax.grad(cube)(2.0)
+""",
+    "a torch rule that is called indirectly": RIGHT
+    + """\
+import torch
+class Triple(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return 3 * x
+    @staticmethod
+    def backward(ctx, upstream):
+        return upstream  # !
+next(map(Triple.apply, [torch.ones(1, requires_grad=True)])).backward()
+""",
     "a custom_vjp beside a right model": JAX
     + RIGHT
     + """\
@@ -250,10 +250,7 @@ def tanh_backward(dout, x):
     return dout @ x
 """)
     assert result.verdict == "inconclusive" and [each.line for each in result.checked] == [7]
-    assert [each.name for each in result.unchecked] == [
-        "svm_loss_naive",
-        "tanh_forward tanh_backward",
-    ]
+    assert [each.name for each in result.unchecked] == ["tanh_backward", "W in svm_loss_naive"]
 
 
 NOT_PARAMETERS = {

@@ -10,7 +10,7 @@ import pytest
 
 import zoo
 
-RIGHT = (Path(__file__).parent / "programs" / "course.py.txt").read_text()
+RIGHT = (Path(__file__).parent / "programs" / "course.py").read_text()
 WRONG = RIGHT.replace("np.tanh(Z1) ** 2", "np.tanh(A1) ** 2")
 
 
@@ -33,7 +33,7 @@ def test_the_report(cli, monkeypatch):
 
 
 def test_checking_a_file_does_not_import_jax():
-    code = "import sys, zoo.check.program.worker; zoo.check_file; assert 'jax' not in sys.modules"
+    code = "import sys, zoo.check.files.worker; zoo.check_file; assert 'jax' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
@@ -95,9 +95,9 @@ def test_an_existing_table_is_replaced_only_with_overwrite(cli, monkeypatch, out
 
     def check(*args):
         checked.append(args)
-        return zoo.check.ProgramCheck("correct", "")
+        return zoo.check.GradientCheck("correct", "")
 
-    monkeypatch.setattr("zoo.check.program.processes._check", check)
+    monkeypatch.setattr("zoo.check.files.processes._check", check)
     Path("mine.py").touch()
     (table := Path(out[-1] if out else "zoo-check.csv")).write_text("marks")
     outcome = cli("check", ".", *out)

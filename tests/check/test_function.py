@@ -218,7 +218,7 @@ def test_a_leaf_too_faint_to_measure_is_not_passed():
         lambda p: (np.cos(p[0]), 2e-20 * np.cos(p[1])),
         (x5, x5),
     )
-    assert [leaf.verdict for leaf in result.leaves] == ["correct", "inconclusive"]
+    assert [leaf.verdict for leaf in result.gradients] == ["correct", "inconclusive"]
 
 
 def test_autodiff_sees_what_differences_cannot():
@@ -226,7 +226,7 @@ def test_autodiff_sees_what_differences_cannot():
         return 1e20 + jnp.sin(x).sum()
 
     result = zoo.check_function(cost, jnp.cos, jnp.asarray(x5))
-    assert (result.verdict, result.leaves[0].reference) == ("correct", "autodiff")
+    assert (result.verdict, result.gradients[0].reference) == ("correct", "autodiff")
     assert zoo.check_function(cost, jnp.sin, jnp.asarray(x5), lines=False).verdict == "wrong"
 
 
@@ -237,7 +237,7 @@ def test_a_custom_vjp_is_not_its_own_reference(factor, verdict):
     Params = namedtuple("Params", "w")
     cost = jax.jit(lambda p: sin(p.w).sum())
     result = zoo.check_function(cost, jax.grad(cost), Params(jnp.asarray(x5)), lines=False)
-    assert (result.verdict, result.leaves[0].reference) == (verdict, "differences")
+    assert (result.verdict, result.gradients[0].reference) == (verdict, "differences")
     assert not jax.config.read("jax_enable_x64")
 
 

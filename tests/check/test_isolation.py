@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import zoo
-from zoo.check.program import launcher
+from zoo.check.files import launcher
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="uses symlinks")]
 
@@ -33,8 +33,8 @@ IMPORTS = "import h5py, os, shutil, subprocess, sys, numpy as np\nfrom pathlib i
 # The worker as on a system that lacks namespaces, or Landlock too, with a copy limit of 100 kB.
 WORKER = """
 import pathlib, sys
-from zoo.check.program import worker
-from zoo.check.program.isolation import linux, selection
+from zoo.check.files import worker
+from zoo.check.files.isolation import linux, selection
 def refuse(*args): raise PermissionError
 for name in sys.argv[1].split(): setattr(linux, name, refuse)
 selection.LIMITS = 100_000, 50
@@ -51,7 +51,7 @@ PROBES = {
 @cache
 def is_available(system):
     imports = (
-        "import sys, pathlib; from zoo.check.program.isolation import linux, overlay, project_of;"
+        "import sys, pathlib; from zoo.check.files.isolation import linux, overlay, project_of;"
         "here = pathlib.Path.cwd(); (here / 's').mkdir();"
     )
     with tempfile.TemporaryDirectory() as folder:

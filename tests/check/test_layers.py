@@ -37,7 +37,7 @@ def with_rule(backward, forward=jnp.sin):
 
 
 def verdicts(result):
-    return {leaf.leaf: leaf.verdict for leaf in result.leaves}
+    return {leaf.name: leaf.verdict for leaf in result.gradients}
 
 
 def test_leaves_have_the_arguments_names_and_settings_are_passed_on():

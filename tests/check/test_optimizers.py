@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from zoo.check.judge.examination import examine
-from zoo.check.program.scripts import Script
-from zoo.check.tape.sources import Source
+from zoo.check.discover.examination import examine_program
+from zoo.check.files.scripts import Script
+from zoo.check.tape.runs import Runner
+from zoo.check.tape.sources import Code, Source
 
 MODEL = """import numpy as np
 X, Y = np.random.randn(16, 3), np.random.randn(16, 2)
@@ -52,7 +53,7 @@ PROGRAMS = {
 
 def statuses(text):
     script = Script(Path("/nowhere/mine.py"), (Source("mine.py", text),))
-    (judgement,) = examine(script, time.monotonic() + 300, seed=0).judgements
+    (judgement,) = examine_program(Runner(script, Code(), time.monotonic() + 300), 0).judgements
     return list(judgement.agreement.statuses.values())
 
 

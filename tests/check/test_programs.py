@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-PROGRAMS = {path.name.split(".")[0]: path.read_text() for path in (HERE / "programs").iterdir()}
+PROGRAMS = {path.stem: path.read_text() for path in HERE.glob("programs/*.py")}
 
 
 def edited(name, *edits):

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from zoo.check.program.scripts import Script
+from zoo.check.files.scripts import Script
 from zoo.check.tape.adjoints import Adjoints
-from zoo.check.tape.plans import Plan
+from zoo.check.tape.recording import RunPlan
 from zoo.check.tape.runs import Runner
 from zoo.check.tape.sources import Code, Source
 
@@ -39,7 +39,7 @@ def test_the_gradient_matches_finite_differences(code):
     runner = Runner(
         Script(Path("/nowhere/a.py"), (Source("a.py", text),)), Code(), time.monotonic() + 300
     )
-    run = runner.run(Plan())
+    run = runner.run(RunPlan())
     assert run.failures == []
     x = next(n for n in run.tape.nodes if n.site >= 0 and runner.code.sites[n.site].line == 4)
     actual = Adjoints(run.tape, [(run.tape.nodes[-1], 1.0)], run.tape.descendants([x]), {x}).of(x)

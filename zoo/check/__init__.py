@@ -1,9 +1,9 @@
 """Gradient checks for programs, functions, layers and the zoo's own models.
 
-The general method has three stages: `tape` records a program, `judge` compares its gradients with
-its cost, and `repair` finds the line and the fix. `program` applies the method to files, with
-`drivers` for code that has no training loop and `survey` to find what was missed. `function` and
-`dense` check code by calling it, and use the general method to find lines. All share `numeric`.
+A `subject` is some parameters, their gradients and a cost, recorded on a `tape`. `judge` compares
+the gradients with the cost, and `repair` finds the line and the fix. For `files`, the subjects are
+found by `discover`. `function` and `dense` get their verdicts by calling the code, and have their
+subjects `declared`. All share `numeric` and `results`.
 
 Names are imported on first use, because checking a file does not need JAX. `__init__.pyi` lists
 them.

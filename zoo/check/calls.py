@@ -1,11 +1,12 @@
 """Loads and calls the user's code, hides its repeated output, and reports where it fails."""
 
+import inspect
 import io
 import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from zoo.check.numeric.measures import Tensor
+from zoo.check.results import Checked, Unchecked
 from zoo.errors import InputError, unknown
 
 _LIBRARY_PATHS = (
@@ -106,3 +108,25 @@ def _reporting_failures(role: str) -> Iterator[None]:
         user_frames = [frame for frame in frames if is_users(frame.filename)]
         lines = traceback.format_list(user_frames) + traceback.format_exception_only(error)
         raise CodeFailedError(f"{role} failed:\n{''.join(lines).rstrip()}") from error
+
+
+def describe_failure(error: BaseException) -> str:
+    """Describes the error in one line, with the last place in the user's code that it reached."""
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
+    places = [f"{f.filename}, line {f.lineno}" for f in frames if not f.filename.startswith("<")]
+    if isinstance(error, SyntaxError):
+        return f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}"
+    text = " ".join(traceback.format_exception_only(error)[-1].split())
+    return f"{places[-1]}: {text[:300]}" if places else text[:300]
+
+
+def coverage_of(function: Any, reasons: Mapping[str, str]) -> list[Checked | Unchecked]:
+    """Lists the gradients that `function` computes. One with a reason was not compared."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    file, line = (code.co_filename, code.co_firstlineno) if code else (None, None)
+    return [
+        Unchecked(name=name, file=file, line=line, reason=reason)
+        if reason
+        else Checked(name=name, file=file, line=line)
+        for name, reason in reasons.items()
+    ]

@@ -15,7 +15,8 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from zoo import nn
 from zoo.check.numeric.device import float64_device
 from zoo.check.numeric.differences import STENCIL, Slope, slope
-from zoo.check.numeric.measures import Tensor, Verdict, norm, relative_error
+from zoo.check.numeric.measures import Tensor, norm, relative_error
+from zoo.check.results import Verdict
 from zoo.errors import unknown
 from zoo.support.display import Displayed, Row
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from zoo import nn
 from zoo.check.comparison import Comparison, compare
-from zoo.check.numeric.measures import Tensor, Verdict
+from zoo.check.numeric.measures import Tensor
+from zoo.check.results import Verdict
 from zoo.support.display import Displayed, Row
 
 

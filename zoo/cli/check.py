@@ -108,13 +108,13 @@ def _names_a_function(target: str) -> bool:
 def _check_function(args: argparse.Namespace, network: dict[str, Any]) -> Any:
     from zoo.check.calls import CodeFailedError
     from zoo.check.dense.files import check_named_function
-    from zoo.check.program.results import ProgramCheck
+    from zoo.check.results import GradientCheck
 
     try:
         return check_named_function(args.target, **network, seed=args.seed)
     except CodeFailedError as error:
         if args.json:
-            print_json(asdict(ProgramCheck("error", str(error))))
+            print_json(asdict(GradientCheck("error", str(error))))
         raise
 
 

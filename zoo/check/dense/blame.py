@@ -12,8 +12,8 @@ from zoo.check.dense.layers import ExplainedLayer, PerBatch, RuleFit, explain
 from zoo.check.dense.mistakes import EquationMistake
 from zoo.check.dense.observations import Observations
 from zoo.check.dense.rules import SUMS_EVERYTHING, TRANSPOSED, Rule, rules
-from zoo.check.findings import Kind, number
 from zoo.check.numeric.measures import relative_error
+from zoo.check.results import Kind, number
 
 
 def find_mistakes(observed: Observations) -> list[EquationMistake]:

@@ -12,9 +12,9 @@ from zoo import nn
 from zoo.check.dense import exact
 from zoo.check.dense.forward_mismatch import forward_pass
 from zoo.check.dense.observations import Biases, Observations
-from zoo.check.findings import listed
-from zoo.check.numeric.measures import least_squares, relative_error
-from zoo.check.program.functions import frames_of
+from zoo.check.function.live import frames_of
+from zoo.check.numeric.measures import fit, relative_error
+from zoo.check.results import listed
 from zoo.errors import InputError
 
 Observe = Callable[[nn.Architecture, Biases], Observations]
@@ -93,7 +93,7 @@ def _common_factors(observed: Observations, net: nn.Architecture) -> list[float]
         return []
     for v, returned in zip(observed.batches, observed.returned, strict=True):
         right = exact.gradients(net, v, observed.l2)
-        (factor,), _ = least_squares(returned[names[0]], [right[names[0]]])
+        factor = fit(returned[names[0]], right[names[0]]).factor
         errors = (relative_error(returned[name], factor * right[name]) for name in names)
         if factor <= 0 or max(errors) > 2 * observed.tolerance:
             return []

@@ -12,7 +12,7 @@ import numpy as np
 from zoo.check.dense.layers import ExplainedLayer, PerBatch
 from zoo.check.dense.mistakes import EquationMistake, grouped
 from zoo.check.dense.observations import Observations
-from zoo.check.findings import listed, number
+from zoo.check.results import listed, number
 
 _MAX_HYPOTHESES = 12
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from zoo.check.calls import load_function
-from zoo.check.program.isolation import Workspace, project_of
-from zoo.check.program.jobs import path_in_workspace
-from zoo.check.program.launcher import run_isolated
+from zoo.check.files.isolation import Workspace, project_of
+from zoo.check.files.jobs import path_in_workspace
+from zoo.check.files.launcher import run_isolated
 from zoo.config.spelling import from_command_line
 from zoo.errors import InputError
 

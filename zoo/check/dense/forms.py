@@ -10,8 +10,8 @@ from zoo.check.dense.exact import Stack
 from zoo.check.dense.layers import ExplainedLayer
 from zoo.check.dense.observations import Observations
 from zoo.check.dense.rules import rules
-from zoo.check.findings import Kind, number
-from zoo.check.numeric.measures import least_squares, norm, relative_error
+from zoo.check.numeric.measures import fit, norm, relative_error
+from zoo.check.results import Kind, number
 
 _MAX_ROWS = 128
 
@@ -55,7 +55,7 @@ def of_dZ(observed: Observations, layer: ExplainedLayer) -> Form:
     ):
         hint = f"The cause is there or in dA{l}. Return dA{l} too, to tell which."
         return _unknown("dZ", l, f"{known} {hint}")
-    if least_squares(claimed_dA, [dA])[1] <= tolerance * norm(claimed_dA):
+    if fit(claimed_dA, dA).residual <= tolerance * norm(claimed_dA):
         return _unknown("dZ", l, known)
     return _unknown("dA", l, _describe(claimed_dA, dA, tolerance))
 
@@ -84,7 +84,7 @@ def of_gradient(
             text = f"{name} is off by a term that depends on the parameters and not on the data."
             return Form(equation, "penalty", f"{text} {known}")
         return _unknown(equation, l, f"{known} The error is the same whatever the inputs.")
-    if not least_squares(alone, [right_alone])[1] < tolerance * norm(alone):
+    if not fit(alone, right_alone).residual < tolerance * norm(alone):
         return _unknown(equation, l, known)
     if equation == "dW" and relative_error(alone, right_alone) < tolerance:
         return _unknown("dW", l, f"{known} It is right if all the examples are the same.")
@@ -110,7 +110,7 @@ def _of_unread_dZ(observed: Observations, layer: ExplainedLayer) -> Form:
     by_dW, by_db = (observed.dZ_from(f"{name}{l}", 0) for name in ("dW", "db"))
     dZ, is_read = layer.batches[0][f"dZ{l}"], by_dW != 0  # an input of zeros hides it from dW
     hidden = "A further mistake below this layer may be hidden." if l > 1 else ""
-    if least_squares(by_dW, [dZ * is_read])[1] <= tolerance * norm(by_dW):
+    if fit(by_dW, dZ * is_read).residual <= tolerance * norm(by_dW):
         text = f"dW{l} has the right form if all the examples are the same, and not otherwise."
         return Form("dW", "reduction", f"{text} {hidden}")
     if l == observed.net.L and relative_error(by_dW, by_db * is_read) <= tolerance:

@@ -14,8 +14,8 @@ from zoo.check.dense import exact
 from zoo.check.dense.exact import Values
 from zoo.check.dense.mistakes import EquationMistake
 from zoo.check.dense.observations import Observations
-from zoo.check.findings import Kind
-from zoo.check.numeric.measures import least_squares, norm
+from zoo.check.numeric.measures import fit, norm
+from zoo.check.results import Kind
 
 _MAX_LAYERS_VARIED = 8
 
@@ -39,7 +39,7 @@ def not_the_gradients(observed: Observations) -> EquationMistake | None:
         return None
     steps = np.concatenate([np.ravel(v[name[1:]] - observed.returned[0][name]) for name in names])
     right = np.concatenate([np.ravel(observed.right[0][name]) for name in names])
-    if least_squares(steps, [right])[1] > observed.tolerance * norm(steps - right):
+    if fit(steps, right).residual > observed.tolerance * norm(steps - right):
         return None
     return _mistake(L, "operand", "These are the parameters after a step. Return the gradients.")
 
@@ -79,7 +79,7 @@ def forward_pass(observed: Observations) -> ForwardPass | None:
         v = each.values(observed.batches[0])
         for output, loss in exact.heads_for(each.net):
             dW = exact.head_dZ(output, loss, v[f"Z{L}"], v["Y"]) @ v[f"A{L - 1}"].mT
-            (factor, _), residual = least_squares(claimed, [dW, v[f"W{L}"]])
+            factor, _, residual, _ = fit(claimed, dW, v[f"W{L}"])
             if residual < observed.tolerance * min(norm(claimed), norm(factor * dW)):
                 net = replace(each.net, output=output, loss=loss)
                 return each._replace(net=net) if each.difference else None

@@ -15,7 +15,7 @@ from jaxtyping import Float
 from zoo.check.dense.exact import Values
 from zoo.check.dense.observations import Observations
 from zoo.check.dense.rules import Rule, rules
-from zoo.check.numeric.measures import least_squares, norm
+from zoo.check.numeric.measures import fit, least_squares, norm
 
 PerBatch = Float[np.ndarray, " batches"]
 _REPEATED, _LISTED, _UNLISTED_DZ, _UNEXPLAINED = 0.1, 1, 1.4, 1.5
@@ -87,7 +87,7 @@ class _Search:
     def __init__(self, observed: Observations, l: int, above: list[ExplainedLayer]):
         self.observed, self.l = observed, l
         seen = [rule for layer in above for rule in layer.rules.values()]
-        seen += [fit.rule for layer in above for fit in layer.fits.values() if fit]
+        seen += [each.rule for layer in above for each in layer.fits.values() if each]
         self._seen = {rule.tag or rule.description for rule in seen}
         self.names = [name for name in (f"dW{l}", f"db{l}") if observed.usable(name)]
         self.rules = {
@@ -134,7 +134,7 @@ class _Search:
                 for rule in self.rules[name[:2]]
                 if new and name != source and self._count(rule) < _LISTED
             )
-            if not any(fit and fit.is_significant for fit in fits):
+            if not any(each and each.is_significant for each in fits):
                 return []
             trial.append(v | new)
         return trial
@@ -202,7 +202,7 @@ def _fit(
             continue
         term = penalty.value(v, target)
         term = np.zeros_like(target) if term is None else term
-        (factor, strength), residual = least_squares(target, [data, term])
+        factor, strength, residual, _ = fit(target, data, term)
         if not residual <= allowed:
             return None
         # A small penalty is judged against the residual, or the tolerance would hide it.

@@ -3,42 +3,39 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from zoo.check.declared import declare_cost
 from zoo.check.dense import exact
 from zoo.check.dense.conventions import Observe
-from zoo.check.dense.mistakes import BackpropFinding
 from zoo.check.dense.observations import Observations
-from zoo.check.numeric.measures import Tensor
-from zoo.check.program.functions import Located, locate, with_places
+from zoo.check.function.supplied import Located, locate, locate_in_training, with_places
+from zoo.check.results import Finding
 from zoo.check.tape.calls import Primitive
+from zoo.check.tape.recorder import Recorder
 from zoo.errors import InputError
 
-_CALL = "descend_cost(lambda p: dense_cost(p, X, layers, l2), gradients, values)"
 _MAX_WIDTH = 20
 
 
 def with_lines(
-    findings: Sequence[BackpropFinding], observed: Observations, observe: Observe, seed: int
-) -> tuple[BackpropFinding, ...]:
+    findings: Sequence[Finding], observed: Observations, observe: Observe, seed: int
+) -> tuple[Finding, ...]:
     observed = _narrowed(observed, observe)
     if any(finding.kind == "unknown" for finding in findings):
         # The function may step the parameters itself, one example at a time.
-        def call() -> None:
-            observed.call(observed.batches[0])
+        for located, _ in locate_in_training(lambda: observed.call(observed.batches[0]), seed):
+            return (replace(located, layer=findings[0].layer),)
 
-        for located, _ in locate(call, "call()", seed, call=call):
-            return (BackpropFinding(**vars(located), layer=findings[0].layer),)
-
-    names = sorted(observed.names, key=lambda name: (int(name[2:]), name))
-    positions = [
-        {i for i, name in enumerate(names) if name in finding.equations}
-        or {i for i, name in enumerate(names) if int(name[2:]) == finding.layer}
+    affected = [
+        {name[1:] for name in observed.names if name in finding.equations}
+        or {name[1:] for name in observed.names if int(name[2:]) == finding.layer}
         for finding in findings
     ]
-    return with_places(findings, positions, _locate(observed, [name[1:] for name in names], seed))
+    return with_places(findings, affected, _locate(observed, seed))
 
 
 def _narrowed(observed: Observations, observe: Observe) -> Observations:
@@ -52,33 +49,38 @@ def _narrowed(observed: Observations, observe: Observe) -> Observations:
     return observed
 
 
-def _locate(observed: Observations, keys: list[str], seed: int) -> Located:
-    net, v = observed.net, observed.batches[0]
-    Y, values = v["Y"][:1], [v[key][0].copy() for key in keys]
+def _locate(observed: Observations, seed: int) -> Located:
+    v = observed.batches[0]
 
-    def gradients(values: Sequence[Tensor]) -> list[Any]:
-        returned = observed.call(v, params=dict(zip(keys, values, strict=True)))
-        grads = [returned.get(f"d{key}", returned.get(key)) for key in keys]
-        is_flat = observed.biases == "flat"
-        return [
-            0.0 if g is None else g.reshape(x.shape) if is_flat and g.size == x.size else g
-            for g, x in zip(grads, values, strict=True)
-        ]
+    def evaluate(recorder: Recorder, params: dict[str, Any]) -> dict[str, Any]:
+        declare_cost(recorder, _recorded_cost(recorder, observed, params))
+        returned = observed.call(v, params=params)
+        grads = {key: returned.get(f"d{key}", returned.get(key)) for key in params}
+        if observed.biases == "flat":
+            return {key: g[:, None] if np.ndim(g) == 1 else g for key, g in grads.items()}
+        return grads
 
-    def activation(name: str) -> Primitive:
-        return Primitive(
-            lambda Z: exact.g(name, Z[None])[0], lambda Z, up: up * exact.g_prime(name, Z[None])[0]
-        )
+    keys = sorted((name[1:] for name in observed.names), key=lambda key: (int(key[1:]), key))
+    return locate(evaluate, {key: v[key][0] for key in keys}, seed)
 
+
+def _recorded_cost(recorder: Recorder, observed: Observations, params: dict[str, Any]) -> Any:
+    """Records the declared network's forward pass, so that each Z and A has a true gradient."""
+    net, v, binary = observed.net, observed.batches[0], partial(recorder.binary, -1)
+    A, Y, penalty = v["A0"][0], v["Y"][:1], 0.0
     loss = Primitive(
-        lambda Z: np.float64(exact.summed_loss(net, Z[None], Y)),
-        lambda Z, up: up * exact.head_dZ(net.output, net.loss, Z[None], Y)[0],
+        lambda Z: np.float64(exact.summed_loss(net, Z[None], Y) / v["m"]),
+        lambda Z, up: up * exact.head_dZ(net.output, net.loss, Z[None], Y)[0] / v["m"],
     )
-    names = {
-        "X": v["A0"][0],
-        "layers": [*map(activation, net.activations), loss],
-        "l2": observed.l2,
-    }
-    return locate(
-        lambda: observed.call(v), _CALL, seed, gradients=gradients, values=values, **names
+    l2 = Primitive(lambda W: observed.l2 / 2 * np.sum(W * W), lambda W, up: up * observed.l2 * W)
+    for l, g in zip(net.layers, [*map(_activation, net.activations), loss], strict=True):
+        Z = binary("add", binary("matmul", params[f"W{l}"], A), params.get(f"b{l}", 0))
+        A = recorder.callee(-1, g)(Z)
+        penalty = binary("add", penalty, recorder.callee(-1, l2)(params[f"W{l}"]))
+    return binary("add", A, penalty)
+
+
+def _activation(name: str) -> Primitive:
+    return Primitive(
+        lambda Z: exact.g(name, Z[None])[0], lambda Z, up: up * exact.g_prime(name, Z[None])[0]
     )

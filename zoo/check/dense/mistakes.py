@@ -3,17 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from zoo.check.findings import Finding, Kind
-
-
-@dataclass(frozen=True, kw_only=True)
-class BackpropFinding(Finding):
-    layer: int
-    """The highest layer whose gradients show the mistake."""
-    equations: tuple[str, ...] = ()
-    """Every equation that has it, such as dZ2 and dZ1."""
-    factor: float | None = None
-    """The factor of a `scale` or `sign` mistake, if it does not depend on m."""
+from zoo.check.results import Kind
 
 
 @dataclass(frozen=True)

@@ -1,78 +1,26 @@
-"""`check_backprop`, and the report that it returns."""
+"""`check_backprop`."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from zoo import nn
-from zoo.check.calls import as_tensor
-from zoo.check.coverage import Checked, Unchecked, coverage_of, describe_coverage
+from zoo.check.calls import as_tensor, coverage_of
 from zoo.check.dense.blame import find_mistakes
 from zoo.check.dense.conventions import another_loss, as_written, is_of_the_summed_loss
 from zoo.check.dense.lines import with_lines
-from zoo.check.dense.mistakes import BackpropFinding, EquationMistake, grouped
+from zoo.check.dense.mistakes import EquationMistake, grouped
 from zoo.check.dense.observations import Biases, Observations
-from zoo.check.findings import listed
-from zoo.check.numeric.measures import RESOLUTION, Tensor, Verdict, norm
+from zoo.check.numeric.measures import RESOLUTION, Tensor, norm
+from zoo.check.results import Finding, GradientCheck, GradientRow, Verdict, listed
 from zoo.errors import InputError
-from zoo.support.display import Displayed, Row
 
 MAX_PARAMETERS = 3_000_000
 MAX_LAYERS = 200
 MAX_UNITS = 100_000
-
-
-@dataclass(frozen=True)
-class TensorCheck:
-    tensor: str
-    shape: tuple[int, ...] | None
-    relative_error: float | None
-    status: Literal["right", "wrong", "inherited", "undecided"]
-
-
-@dataclass(frozen=True, repr=False)
-class BackpropCheck(Displayed):
-    """The result of `check_backprop`. Print it for a report.
-
-    Attributes:
-        verdict: `"correct"`, `"wrong"` or `"inconclusive"`.
-        findings: One per independent mistake, with its `kind`, `message`, `layer`, `line` and
-            `fix`.
-        tensors: The `relative_error` and `status` of each gradient, from the last layer down.
-        tolerance: The largest relative error that could have gone unnoticed.
-        summary: The verdict as a sentence, with the reason if it is inconclusive.
-        notes: Conventions of the code that are not mistakes, such as flat biases.
-        checked: The gradients that were compared.
-        unchecked: The gradients that were not, each with a `reason`.
-
-    Examples:
-        >>> def gradients(params, X, Y):
-        ...     dZ = (params["W1"] @ X + params["b1"] - Y) / X.shape[1]
-        ...     return {"dW1": dZ @ X.T, "db1": dZ.sum(axis=1, keepdims=True)}
-        >>> result = zoo.check_backprop(gradients, [3, 1], output="linear")
-        >>> [(each.tensor, each.status) for each in result.tensors]
-        [('dW1', 'right'), ('db1', 'right')]
-    """
-
-    verdict: Verdict
-    findings: tuple[BackpropFinding, ...]
-    tensors: tuple[TensorCheck, ...]
-    tolerance: float
-    summary: str
-    notes: tuple[str, ...] = ()
-    checked: list[Checked] = field(default_factory=list)
-    unchecked: list[Unchecked] = field(default_factory=list)
-
-    def _rows(self) -> list[Row]:
-        return [asdict(tensor) for tensor in self.tensors]
-
-    def _paragraphs(self) -> list[str]:
-        notes = (f"Note: {note}" for note in self.notes)
-        coverage = describe_coverage(self.checked, self.unchecked)
-        return [*(finding.text for finding in self.findings), *coverage, *notes, self.summary]
 
 
 def check_backprop(
@@ -85,7 +33,7 @@ def check_backprop(
     *,
     seed: int = 0,
     lines: bool = True,
-) -> BackpropCheck:
+) -> GradientCheck:
     """Checks backprop for a dense network, and reports each mistake's kind, layer and line.
 
     Args:
@@ -134,25 +82,23 @@ def check_backprop(
         groups = (
             [] if head else grouped(find_mistakes(observed)) or grouped(_slight_errors(observed))
         )
-        tensors = tuple(_tensor(observed, name, groups) for name in observed.names)
-        findings = tuple(_finding(group, groups, tensors) for group in groups)
+        rows = tuple(_row(observed, name, groups) for name in observed.names)
+        findings = tuple(_finding(group, groups, rows) for group in groups)
         if findings and lines:
             findings = with_lines(findings, observed, observe, seed)
-    verdict, summary = _verdict(observed, findings, tensors)
+    verdict, summary = _verdict(observed, findings, rows)
     if head:
-        tensors = tuple(replace(tensor, status="undecided") for tensor in tensors)
+        rows = tuple(replace(row, verdict="inconclusive") for row in rows)
         verdict = "inconclusive"
         summary = (
-            f"Verdict: inconclusive. The gradients are those of a {head[0]} output with the "
+            f"The gradients are those of a {head[0]} output with the "
             f"{head[1]} loss. If that is intended, pass --output {head[0]} --loss {head[1]}. "
             f"If not, pass --loss {net.loss} to locate the mistake."
         )
     reason = "It matches a different loss." if head else "An error in it could not be ruled out."
-    reasons = {each.tensor: reason if each.status == "undecided" else "" for each in tensors}
-    coverage = coverage_of(as_given, reasons)
-    return BackpropCheck(
-        verdict, findings, tensors, observed.resolution, summary, tuple(notes), *coverage
-    )
+    reasons = {each.name: reason if each.verdict == "inconclusive" else "" for each in rows}
+    result = GradientCheck(verdict, summary, findings, tuple(notes), gradients=rows)
+    return result.with_coverage(coverage_of(as_given, reasons))
 
 
 def _divided_by_m(function: Callable[..., Mapping[str, Any]]) -> Callable[..., Mapping[str, Any]]:
@@ -196,28 +142,28 @@ def _slight_errors(observed: Observations) -> list[EquationMistake]:
     ]
 
 
-def _tensor(observed: Observations, name: str, groups: list[list[EquationMistake]]) -> TensorCheck:
+def _row(observed: Observations, name: str, groups: list[list[EquationMistake]]) -> GradientRow:
     error = observed.error(name)
     shape = observed.shape(name) if observed.has(name) else None
     here = [mistake for group in groups for mistake in group if mistake.layer == int(name[2:])]
     if any(mistake.flows_down or name[:2] in mistake.equations for mistake in here):
-        return TensorCheck(name, shape, error, "wrong")
+        return GradientRow(name, shape, "wrong", error)
     if error is None or not error <= observed.tolerance:
-        return TensorCheck(name, shape, error, "inherited")
+        return GradientRow(name, shape, "inherited", error)
     l2 = observed.l2 * name.startswith("dW")
     shown = any(
         norm(right[name] - l2 * v[name[1:]]) > 10 * observed.resolution * l2 * norm(v[name[1:]])
         for right, v in zip(observed.right, observed.batches, strict=True)
     )
     decided = shown and observed.resolution <= RESOLUTION
-    return TensorCheck(name, shape, error, "right" if decided else "undecided")
+    return GradientRow(name, shape, "correct" if decided else "inconclusive", error)
 
 
 def _finding(
     group: list[EquationMistake],
     groups: list[list[EquationMistake]],
-    tensors: Sequence[TensorCheck],
-) -> BackpropFinding:
+    rows: Sequence[GradientRow],
+) -> Finding:
     harmful, top = [mistake for mistake in group if not mistake.harmless], group[0].layer
     # A layer with one unit often suggests a kind of mistake that the other layers rule out.
     first = next((mistake for mistake in harmful if mistake.kind == "unknown"), harmful[0])
@@ -229,14 +175,14 @@ def _finding(
         sentences.append(f"The same applies to {_abbreviated(others)}.")
     if first.flows_down:
         faulty = {mistake.layer for each in groups for mistake in each}
-        inheriting = {int(t.tensor[2:]) for t in tensors if t.status == "inherited"}
+        inheriting = {int(t.name[2:]) for t in rows if t.verdict == "inherited"}
         below = sorted((l for l in inheriting - faulty if l < top), reverse=True)
         if len(below) == 1:
             sentences.append(f"Layer {below[0]} only inherits this.")
         elif below:
             sentences.append(f"Layers {_abbreviated(below)} only inherit this.")
     message = " ".join(sentences)
-    return BackpropFinding(
+    return Finding(
         kind=first.kind, message=message, layer=top, equations=tuple(equations), factor=first.factor
     )
 
@@ -246,25 +192,25 @@ def _abbreviated(items: Sequence[object]) -> str:
 
 
 def _verdict(
-    observed: Observations, findings: Sequence[BackpropFinding], tensors: Sequence[TensorCheck]
+    observed: Observations, findings: Sequence[Finding], rows: Sequence[GradientRow]
 ) -> tuple[Verdict, str]:
     if findings:
         mistakes = "1 mistake" if len(findings) == 1 else f"{len(findings)} mistakes"
-        return "wrong", f"Verdict: wrong, with {mistakes}."
+        return "wrong", f"Found {mistakes}."
     if observed.resolution > RESOLUTION:
         return "inconclusive", (
-            f"Verdict: inconclusive. The precision is so low that an error of "
+            f"The precision is so low that an error of "
             f"{observed.resolution:.1%} would go unnoticed. Compute in float32 or float64."
         )
-    if undecided := [tensor.tensor for tensor in tensors if tensor.status == "undecided"]:
+    if undecided := [row.name for row in rows if row.verdict == "inconclusive"]:
         smaller_penalty = ", or a smaller l2" if observed.l2 > 0 else ""
         return "inconclusive", (
-            "Verdict: inconclusive. Too little of the loss's gradient reached "
+            "Too little of the loss's gradient reached "
             f"{_abbreviated(undecided)} at any point. "
             f"Try wider or fewer layers{smaller_penalty}."
         )
     points = sum(len(v["Y"]) for v in observed.batches)
     return "correct", (
-        f"Verdict: correct, to a relative error of {observed.resolution:.0e} at {points} points "
+        f"The gradients agree to a relative error of {observed.resolution:.0e}, at {points} points "
         f"with m = {listed(v['m'] for v in observed.batches)}."
     )

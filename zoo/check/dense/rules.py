@@ -12,7 +12,7 @@ import numpy as np
 from zoo import nn
 from zoo.check.dense import exact
 from zoo.check.dense.exact import Stack, Values
-from zoo.check.findings import Kind
+from zoo.check.results import Kind
 from zoo.nn import heads
 
 Compute = Callable[[Values], Stack]

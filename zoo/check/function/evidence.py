@@ -6,18 +6,18 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from zoo.check.function.objective import Objective, Point
+from zoo.check.function.objective import Leaves, Objective
 from zoo.check.numeric.differences import Line, Slope, best_slope, noise, rounding
 from zoo.check.numeric.measures import (
     RESOLUTION,
     TOLERANCE,
     Tensor,
-    Verdict,
     is_round,
     norm,
     relative_error,
     rms,
 )
+from zoo.check.results import Verdict
 from zoo.errors import InputError
 
 MAX_ENTRIES = 32
@@ -69,7 +69,7 @@ class Reference:
 
 
 class Evidence:
-    def __init__(self, objective: Objective, point: Point, random: np.random.Generator):
+    def __init__(self, objective: Objective, point: Leaves, random: np.random.Generator):
         self.objective, self.point, self._random = objective, point, random
         self.J, self.gradient = objective.cost(point), objective.gradient(point)
         steps = dict(enumerate(x * random.normal(size=x.shape) / 4 for x in point))
@@ -191,7 +191,7 @@ class Evidence:
         }
         return noise(self._line(steps))
 
-    def _moved(self, steps: dict[int, Tensor], t: float) -> Point:
+    def _moved(self, steps: dict[int, Tensor], t: float) -> Leaves:
         return [x + t * steps[i] if i in steps else x for i, x in enumerate(self.point)]
 
     def _line(self, steps: dict[int, Tensor]) -> Line:

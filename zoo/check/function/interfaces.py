@@ -22,7 +22,7 @@ _GRADIENT_NAMES = ("d{}", "d_{}", "grad_{}", "grad{}", "{}_grad", "{}_gradient")
 _UPSTREAM_NAMES = ("d", "g", "up")
 
 
-class Layer:
+class LayerAdapter:
     """Its `values` are the floats among the inputs, and then an object's own parameters."""
 
     def __init__(self, forward: Any, backward: Any, inputs: tuple[Any, ...]):

@@ -1,7 +1,7 @@
 """`check_layer`: a backward rule, checked under upstream gradients that the check draws."""
 
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,19 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from zoo.check.calls import as_tensor, guarded
-from zoo.check.findings import number
-from zoo.check.function.interfaces import Backward, Layer
+from zoo.check.declared import declare_outputs
+from zoo.check.function.interfaces import LayerAdapter
 from zoo.check.function.objective import Objective
 from zoo.check.function.report import (
     IGNORES_UPSTREAM,
-    FunctionCheck,
-    LeafFinding,
     check_objective,
     with_coverage,
     with_findings,
+    with_lines,
 )
-from zoo.check.numeric.measures import Tensor, least_squares, relative_error
-from zoo.check.program.functions import locate, with_places
+from zoo.check.numeric.measures import Tensor, fit, relative_error
+from zoo.check.results import Finding, GradientCheck, number
+from zoo.check.tape.recorder import Recorder
 from zoo.check.tape.runs import same_random_numbers
 
 _UNIT_ROUNDOFF = {"float16": 2**-11, "bfloat16": 2**-8}
@@ -32,7 +32,7 @@ _ROUNDINGS = 16
 
 def check_layer(
     forward: Any, backward: Any, *inputs: Any, seed: int = 0, lines: bool = True
-) -> FunctionCheck:
+) -> GradientCheck:
     """Checks a layer's backward pass at the given inputs, with random upstream gradients.
 
     Args:
@@ -61,7 +61,7 @@ def check_layer(
         'correct'
     """
     with same_random_numbers():
-        layer: Layer = guarded(Layer, "The layer")(forward, backward, inputs)
+        layer: LayerAdapter = guarded(LayerAdapter, "The layer")(forward, backward, inputs)
         outputs = guarded(layer.outputs, "The layer")([x * 1 for x in layer.values])
         left_out = layer.left_out
     random = np.random.default_rng(seed)
@@ -82,20 +82,16 @@ def check_layer(
     objective = Objective(cost, gradient, values, role="The layer")
     result = check_objective(objective, seed)
     own, other = objective.as_given(gradient), objective.as_given(lambda x: gradient(x, second))
-    findings = [_named_if_ignoring(f, own[f.leaf], other[f.leaf]) for f in result.findings]
-    findings = findings or list(_only_in_own_type(objective, own))
-    if findings and lines:
+    findings = [_named_if_ignoring(finding, own, other) for finding in result.findings]
+    result = with_findings(result, findings or list(_only_in_own_type(objective, own)))
 
-        def run(values: Sequence[Any]) -> tuple[list[Any], Backward]:
-            outputs, pull = layer.run_directly(values)
-            return outputs, lambda upstreams: [0.0 if g is None else g for g in pull(upstreams)]
+    def evaluate(recorder: Recorder, values: dict[str, Any]) -> dict[str, Any]:
+        outputs, pull = layer.run_directly(list(values.values()))
+        return dict(zip(values, pull(declare_outputs(recorder, outputs)), strict=True))
 
-        call, names = "descend_layer(run, values())", {"run": run, "values": objective.wide_leaves}
-        located = locate(lambda: objective.as_given(gradient), call, seed, **names)
-        findings = [
-            *with_places(findings, [{layer.names.index(f.leaf)} for f in findings], located)
-        ]
-    return with_coverage(with_findings(result, findings), layer.rule, left_out)
+    if result.findings and lines:
+        result = with_lines(result, objective, evaluate, seed)
+    return with_coverage(result, layer.rule, left_out)
 
 
 def _upstream(shape: tuple[int, ...], random: np.random.Generator) -> Tensor:
@@ -117,16 +113,18 @@ def _like(x: Any, values: Tensor) -> Any:
     return np.array(values, x.dtype) if hasattr(x, "dtype") else float(values)
 
 
-def _named_if_ignoring(finding: LeafFinding, own: Any, other: Any) -> LeafFinding:
+def _named_if_ignoring(finding: Finding, first: dict[Any, Any], second: dict[Any, Any]) -> Finding:
+    """`first` and `second` are the gradients under two different upstream gradients."""
+    own, other = first[finding.leaf], second[finding.leaf]
     if own is None or other is None or finding.kind in ("shape", "missing"):
         return finding
-    if not np.array_equal(as_tensor(own, finding.leaf), as_tensor(other, finding.leaf)):
+    if not np.array_equal(as_tensor(own, "A gradient"), as_tensor(other, "A gradient")):
         return finding
     message = f"The gradient of {finding.leaf} {IGNORES_UPSTREAM}"
     return replace(finding, kind="missing", message=message, factor=None)
 
 
-def _only_in_own_type(objective: Objective, own: dict[str, Any]) -> Iterator[LeafFinding]:
+def _only_in_own_type(objective: Objective, own: dict[str, Any]) -> Iterator[Finding]:
     """The rule is right in float64. In the inputs' type it may overflow, or take another branch."""
     for name, wide in zip(objective.names, objective.gradient(objective.start), strict=True):
         dtype = str(getattr(own[name], "dtype", "float64")).removeprefix("torch.")
@@ -134,10 +132,10 @@ def _only_in_own_type(objective: Objective, own: dict[str, Any]) -> Iterator[Lea
             continue
         narrow, start = as_tensor(own[name], name), f"In {dtype}, the gradient of {name}"
         allowed = max(_ROUNDINGS * _UNIT_ROUNDOFF.get(dtype, 0), 1e-3)
-        (factor,), _ = least_squares(narrow, [wide])
+        factor = fit(narrow, wide).factor
         error, scatter = relative_error(narrow, wide), relative_error(narrow, factor * wide)
         if np.isfinite(wide).all() and not np.isfinite(narrow).all():
-            yield LeafFinding(leaf=name, kind="non-finite", message=f"{start} is NaN or infinite.")
+            yield Finding(leaf=name, kind="non-finite", message=f"{start} is NaN or infinite.")
         elif wide.size > 3 and factor and error > max(allowed, 8 * scatter):
             message = f"{start} is {number(round(factor, 2))} times what it should be."
-            yield LeafFinding(leaf=name, kind="scale", message=message, factor=float(factor))
+            yield Finding(leaf=name, kind="scale", message=message, factor=float(factor))

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.check.findings import Kind, number
 from zoo.check.function.evidence import Evidence
-from zoo.check.numeric.measures import Tensor, least_squares, norm, relative_error
+from zoo.check.numeric.measures import Tensor, fit, norm, relative_error
+from zoo.check.results import Kind, number
 
 
 class LeafMistake(NamedTuple):
@@ -56,12 +56,12 @@ def name_mistake(i: int, here: Evidence, elsewhere: Evidence | None) -> LeafMist
         return LeafMistake("sign", "has the wrong sign.", -1.0)
     if x.ndim == 2 and len(x) == len(x.T) and holds(lambda g, _: g.T):
         return LeafMistake("operand", "is transposed.")
-    factor = 1 / least_squares(reference.value, [claimed])[0][0]
+    factor = fit(claimed, reference.value).factor or np.nan
     if holds(lambda g, _: g / factor):
         digits = -np.log10(max(here.rounding(i) / norm(gradient), 1e-6))
         factor = float(f"{factor:.{max(int(digits), 2)}g}")
         return LeafMistake("scale", f"is {number(factor)} times what it should be.", factor)
-    (strength,), _ = least_squares(reference.value - claimed, [reference.components(x)])
+    strength = fit(reference.value - claimed, reference.components(x)).factor
     if holds(lambda g, x: g + strength * x):
         verb = "lacks" if strength > 0 else "has an extra"
         description = (

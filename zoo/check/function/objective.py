@@ -18,7 +18,7 @@ from zoo.check.numeric.differences import noise
 from zoo.check.numeric.measures import Tensor, is_round
 from zoo.errors import InputError
 
-Point = list[Tensor]
+Leaves = list[Tensor]
 # With any of these in the cost, autodiff would only repeat what someone has told it.
 _NOT_DERIVED = ("custom_vjp", "custom_jvp", "custom_lin", "stop_gradient", "callback")
 _FINE_ROUNDING = 1e-11
@@ -55,13 +55,13 @@ class Objective:
         self._autodiff = self._independent_autodiff()
         self._widen()
 
-    def cost(self, point: Point) -> float:
+    def cost(self, point: Leaves) -> float:
         value = as_tensor(self._call(self._cost_of, point), "What the cost returned")
         if value.size != 1:
             raise InputError(f"The cost has shape {value.shape}. Sum it to one number.")
         return float(value.item())
 
-    def gradient(self, point: Point) -> list[Tensor | None]:
+    def gradient(self, point: Leaves) -> list[Tensor | None]:
         """A gradient for each leaf, or None where there is none."""
         return [
             None if value is None else as_tensor(value, f"The gradient of {name}")
@@ -141,7 +141,7 @@ class Objective:
         except InputError:  # past the edge of its domain
             return 0
 
-    def autodiff(self, point: Point) -> Point | None:
+    def autodiff(self, point: Leaves) -> Leaves | None:
         if self._autodiff is None:
             return None
         with jax.enable_x64(True), jax.default_matmul_precision("highest"):
@@ -156,7 +156,7 @@ class Objective:
         except Exception:  # the cost is not written in JAX
             return None
 
-    def _independent_autodiff(self) -> Callable[[Point], Any] | None:
+    def _independent_autodiff(self) -> Callable[[Leaves], Any] | None:
         program = self._program
         if program is None or not self._cost_of.in_float64:
             return None
@@ -172,12 +172,12 @@ class Objective:
             return None
         return gradient
 
-    def _call(self, called: "_Callable", point: Point) -> Any:
+    def _call(self, called: "_Callable", point: Leaves) -> Any:
         wide = called.in_float64 or jax.config.read("jax_enable_x64")
         with jax.enable_x64(wide), jax.default_matmul_precision("highest"):
             return called.function(self._like_the_leaves(point, called.in_float64))
 
-    def _like_the_leaves(self, point: Point, in_float64: bool) -> list[Any]:
+    def _like_the_leaves(self, point: Leaves, in_float64: bool) -> list[Any]:
         return [_like(leaf, x, in_float64) for leaf, x in zip(self._leaves, point, strict=True)]
 
 

@@ -15,10 +15,10 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import Literal
 
-from zoo.check.program.functions import Functions
+from zoo.check.function.live import Functions
 from zoo.check.tape.arrays import widened
-from zoo.check.tape.plans import Plan
 from zoo.check.tape.recorder import Recorder
+from zoo.check.tape.recording import RunPlan
 from zoo.check.tape.rewrite import Rewriter
 from zoo.check.tape.runs import installed
 from zoo.check.tape.sources import Code
@@ -39,7 +39,7 @@ def by_rewriting(function: Function, given: list[Any]) -> Function:
     functions, rewriter = Functions.behind(lambda: function(given)), Rewriter(Code(), frozenset())
 
     def wide(leaves: list[Any]) -> Any:
-        recorder = Recorder(Plan(lengths={}, watched=frozenset()), math.inf)
+        recorder = Recorder(RunPlan(lengths={}, watched=frozenset()), math.inf)
         with _wide_tensors(), installed(recorder), functions.rewritten(rewriter.compile):
             return function(leaves)
 

@@ -1,80 +1,29 @@
-"""`check_function` and `assert_gradient`, and the report that they give."""
+"""`check_function` and `assert_gradient`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
+import jax
 import numpy as np
 
-from zoo.check.coverage import Checked, Unchecked, coverage_of, describe_coverage
-from zoo.check.findings import Finding, listed
+from zoo.check.calls import coverage_of
+from zoo.check.declared import declare_cost
 from zoo.check.function.evidence import Evidence, sizes
 from zoo.check.function.naming import name_mistake
 from zoo.check.function.objective import Objective
-from zoo.check.numeric.measures import RESOLUTION, Verdict, is_round, norm, relative_error
-from zoo.check.program.functions import locate, with_places
+from zoo.check.function.supplied import Evaluate, locate, with_places
+from zoo.check.numeric.measures import RESOLUTION, is_round, relative_error
+from zoo.check.results import Finding, GradientCheck, GradientRow, Verdict, listed
+from zoo.check.tape.recorder import Recorder
 from zoo.errors import InputError
-from zoo.support.display import Displayed, Row
 
 IGNORES_UPSTREAM = "is the same whatever the upstream gradient. Multiply by the upstream gradient."
 _NOT_RESOLVED = "The cost is too flat, too noisy or not smooth enough at this point."
 _UPSTREAM = -1.75
 _NEARBY_DISTANCES = (3e-2, 3e-3, 3e-4)
 """The relative distances that are tried in turn for the second point."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class LeafFinding(Finding):
-    leaf: str
-    factor: float | None = None
-
-
-@dataclass(frozen=True)
-class LeafCheck:
-    leaf: str
-    shape: tuple[int, ...]
-    verdict: Verdict
-    relative_error: float | None
-    uncertainty: float | None
-    """The reference's own relative error."""
-    reference: str | None
-
-
-@dataclass(frozen=True, repr=False)
-class FunctionCheck(Displayed):
-    """The result of `check_function` or `check_layer`. Print it for a report.
-
-    Attributes:
-        verdict: `"correct"`, `"wrong"` or `"inconclusive"`.
-        findings: One per wrong gradient, with its `leaf`, `kind`, `message`, `line` and `fix`.
-        leaves: The `verdict` and `relative_error` of each leaf's gradient.
-        summary: The verdict as a sentence, with the reason if it is inconclusive.
-        checked: The gradients that were compared.
-        unchecked: The gradients that were not, each with a `reason`.
-
-    Examples:
-        >>> def gradient(p):
-        ...     return {"a": np.cos(p["a"]), "b": 2.0}
-        >>> params = {"a": 0.3, "b": 0.7}
-        >>> result = zoo.check_function(lambda p: np.sin(p["a"]) + p["b"], gradient, params)
-        >>> [(each.leaf, each.verdict) for each in result.leaves]
-        [('a', 'correct'), ('b', 'wrong')]
-    """
-
-    verdict: Verdict
-    findings: tuple[LeafFinding, ...]
-    leaves: tuple[LeafCheck, ...]
-    summary: str
-    checked: list[Checked] = field(default_factory=list)
-    unchecked: list[Unchecked] = field(default_factory=list)
-
-    def _rows(self) -> list[Row]:
-        return [asdict(leaf) for leaf in self.leaves]
-
-    def _paragraphs(self) -> list[str]:
-        coverage = describe_coverage(self.checked, self.unchecked)
-        return [*(finding.text for finding in self.findings), *coverage, self.summary]
 
 
 def check_function(
@@ -84,7 +33,7 @@ def check_function(
     *,
     seed: int = 0,
     lines: bool = True,
-) -> FunctionCheck:
+) -> GradientCheck:
     """Checks a gradient function against its cost, separately for each leaf of `params`.
 
     Args:
@@ -110,42 +59,47 @@ def check_function(
     with np.errstate(all="ignore"):
         objective = Objective(cost, gradient, params)
     result = check_objective(objective, seed)
-    findings: Sequence[LeafFinding] = result.findings or list(_rules_that_are_not_linear(objective))
-    if result.findings and lines:
+    if not result.findings:
+        result = with_findings(result, list(_rules_that_are_not_linear(objective)))
+    elif lines:
 
-        def gradients(leaves: Sequence[Any]) -> list[Any]:
-            return [0.0 if g is None else g for g in objective.gradient_at(leaves)]
+        def evaluate(recorder: Recorder, values: dict[str, Any]) -> dict[str, Any]:
+            declare_cost(recorder, objective.cost_at(list(values.values())))
+            return dict(zip(values, objective.gradient_at(list(values.values())), strict=True))
 
-        names = {"cost": objective.cost_at, "gradients": gradients, "values": objective.wide_leaves}
-        call = "descend_cost(cost, gradients, values())"
-        located = locate(lambda: gradients(objective.wide_leaves()), call, seed, **names)
-        findings = with_places(
-            findings, [{objective.names.index(f.leaf)} for f in findings], located
-        )
-    return with_coverage(with_findings(result, findings), gradient)
+        result = with_lines(result, objective, evaluate, seed)
+    return with_coverage(result, gradient)
 
 
 def with_coverage(
-    result: FunctionCheck, gradient: Any, left_out: Mapping[str, str] = {}
-) -> FunctionCheck:
+    result: GradientCheck, gradient: Any, left_out: Mapping[str, str] = {}
+) -> GradientCheck:
     """`left_out` gives the reason for each parameter that is not among the leaves."""
-    reasons = {x.leaf: _NOT_RESOLVED if x.verdict == "inconclusive" else "" for x in result.leaves}
-    checked, unchecked = coverage_of(gradient, {**reasons, **left_out})
-    if left_out and result.verdict == "correct":
-        summary = f"Verdict: inconclusive. {listed(left_out)} could not be checked."
-        result = replace(result, verdict="inconclusive", summary=summary)
-    return replace(result, checked=checked, unchecked=unchecked)
+    reasons = {
+        x.name: _NOT_RESOLVED if x.verdict == "inconclusive" else "" for x in result.gradients
+    }
+    return result.with_coverage(coverage_of(gradient, {**reasons, **left_out}))
 
 
-def with_findings(result: FunctionCheck, findings: Sequence[LeafFinding]) -> FunctionCheck:
+def with_findings(result: GradientCheck, findings: Sequence[Finding]) -> GradientCheck:
     if not findings:
         return result
     wrong = {finding.leaf for finding in findings}
-    leaves = (replace(x, verdict="wrong") if x.leaf in wrong else x for x in result.leaves)
-    return FunctionCheck("wrong", tuple(findings), tuple(leaves), "Verdict: wrong.")
+    rows = tuple(replace(x, verdict="wrong") if x.name in wrong else x for x in result.gradients)
+    return GradientCheck("wrong", findings=tuple(findings), gradients=rows)
 
 
-def _rules_that_are_not_linear(objective: Objective) -> Iterator[LeafFinding]:
+def with_lines(
+    result: GradientCheck, objective: Objective, evaluate: Evaluate, seed: int
+) -> GradientCheck:
+    with jax.enable_x64(True):
+        values = dict(zip(objective.names, objective.wide_leaves(), strict=True))
+        located = locate(evaluate, values, seed)
+    affected = [{str(finding.leaf)} for finding in result.findings]
+    return replace(result, findings=with_places(result.findings, affected, located))
+
+
+def _rules_that_are_not_linear(objective: Objective) -> Iterator[Finding]:
     """Under `f(x).sum()` every upstream gradient is 1, so a custom rule can leave it out unseen."""
     pulled = (
         objective.pulled_back(1),
@@ -161,30 +115,30 @@ def _rules_that_are_not_linear(objective: Objective) -> Iterator[LeafFinding]:
             description = (
                 IGNORES_UPSTREAM if ignores else "is not proportional to the upstream gradient."
             )
-            yield LeafFinding(
+            yield Finding(
                 leaf=name, kind="missing", message=f"The gradient of {name} {description}"
             )
 
 
-def check_objective(objective: Objective, seed: int) -> FunctionCheck:
+def check_objective(objective: Objective, seed: int) -> GradientCheck:
     random = np.random.default_rng(seed)
     with np.errstate(all="ignore"):  # a step may leave the cost's domain
         here = Evidence(objective, objective.start, random)
         nearby = cache(lambda: _near(here, random))
-        leaves, findings = [], []
+        rows, findings = [], []
         for i, (name, x) in enumerate(zip(objective.names, objective.start, strict=True)):
             if not x.size:
                 continue
             verdict, at = _judged(i, here, nearby)
-            leaves.append(_leaf(i, verdict, at, moved=at is not here))
+            rows.append(_row(i, verdict, at, moved=at is not here))
             if verdict == "wrong":
                 fresh = nearby() if at is here else _near(at, random)
                 kind, description, factor = name_mistake(i, at, fresh)
                 place = "The gradient" if at is here else "Near this point, the gradient"
                 message = f"{place} of {name} {description}"
-                findings.append(LeafFinding(leaf=name, kind=kind, message=message, factor=factor))
-    verdict, summary = _overall(here, leaves)
-    return FunctionCheck(verdict, tuple(findings), tuple(leaves), summary)
+                findings.append(Finding(leaf=name, kind=kind, message=message, factor=factor))
+    verdict, summary = _overall(here, rows)
+    return GradientCheck(verdict, summary, tuple(findings), gradients=tuple(rows))
 
 
 def assert_gradient(
@@ -243,31 +197,24 @@ def _near(here: Evidence, random: np.random.Generator) -> Evidence | None:
     return there if np.isfinite(there.J) else None
 
 
-def _leaf(i: int, verdict: Verdict, at: Evidence, moved: bool) -> LeafCheck:
+def _row(i: int, verdict: Verdict, at: Evidence, moved: bool) -> GradientRow:
     name, shape = at.objective.names[i], at.point[i].shape
     if not (at.well_formed(i) and np.isfinite(at.J)):
-        return LeafCheck(name, shape, verdict, None, None, None)
+        return GradientRow(name, shape, verdict)
     reference = at.reference(i)
-    claimed = reference.components(np.asarray(at.gradient[i]))
-    size = max(norm(claimed), norm(reference.value))
-    return LeafCheck(
-        name,
-        shape,
-        verdict,
-        relative_error(claimed, reference.value),
-        norm(reference.error) / size if size else None,
-        f"{reference.method}, nearby" if moved else reference.method,
-    )
+    error = relative_error(reference.components(np.asarray(at.gradient[i])), reference.value)
+    method = f"{reference.method}, nearby" if moved else reference.method
+    return GradientRow(name, shape, verdict, error, method)
 
 
-def _overall(here: Evidence, leaves: list[LeafCheck]) -> tuple[Verdict, str]:
-    if any(leaf.verdict == "wrong" for leaf in leaves):
-        return "wrong", "Verdict: wrong."
+def _overall(here: Evidence, rows: list[GradientRow]) -> tuple[Verdict, str]:
+    if any(row.verdict == "wrong" for row in rows):
+        return "wrong", ""
     if not np.isfinite(here.J):
-        return "inconclusive", f"Verdict: inconclusive. The cost is {here.J}: try other params."
-    if undecided := [leaf.leaf for leaf in leaves if leaf.verdict == "inconclusive"]:
+        return "inconclusive", f"The cost is {here.J}. Try other parameter values."
+    if undecided := [row.name for row in rows if row.verdict == "inconclusive"]:
         return "inconclusive", (
-            f"Verdict: inconclusive. For {listed(undecided)}, the cost is too flat, too noisy or "
-            "not smooth enough here. Try other params, compute in float64, and fix random seeds."
+            f"For {listed(undecided)}, the cost is too flat, too noisy or not smooth enough here. "
+            "Try other parameter values, compute in float64, and fix random seeds."
         )
-    return "correct", "Verdict: correct."
+    return "correct", ""

@@ -7,7 +7,7 @@ import numpy as np
 
 from zoo.check.calls import as_tensor
 from zoo.check.numeric.measures import Tensor
-from zoo.check.survey.flows import values_by_path
+from zoo.check.tape.arrays import values_by_path
 
 _NOT_PAIRED = (
     "Its gradient was not found. Store the gradient of `self.W` in `self.dW`, "

@@ -1,10 +1,8 @@
-"""Decides whether a recorded program's gradients are those of its cost.
+"""Decides whether a subject's gradients are those of its cost.
 
 In reading order:
 
-- `examination` runs the program, and `training` finds its updates;
-- `conditioning` chooses parameter values, and `points` runs a step at them, which `steps` reads;
-- `optimizers` finds the gradient behind each update, and `costs` what it may be the gradient of;
+- `points` records a step at one set of parameter values, and computes its true gradients;
 - `agreement` compares the two, and `judging` chooses the points and the cost;
-- `confirmation` tests the check itself before anything is called wrong.
+- `confirmation` tests the check itself before anything is called wrong or correct.
 """

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from zoo.check.judge.steps import Candidate
-from zoo.check.numeric.measures import RESOLUTION, Tensor, least_squares, norm
+from zoo.check.numeric.measures import RESOLUTION, Tensor, fit, norm
+from zoo.check.subject import Candidate
 
 TOLERANCE = 1e-4
 """The smallest relative error that counts. Approximate constants, as in GELU, cause less."""
@@ -19,16 +19,17 @@ Status = Literal[
 ]
 
 
-class Reading(NamedTuple):
+class Comparand(NamedTuple):
     """The candidate gradients and the true gradient of one parameter at one point."""
 
     candidates: list[Candidate]
     truth: Tensor
     value: Tensor
     is_penalised: bool
+    """Whether the cost covers any penalty. If not, the update may add weight decay."""
 
 
-class Fit(NamedTuple):
+class Match(NamedTuple):
     error: float
     rate: float
     """The learning rate: the step is minus this times the true gradient."""
@@ -50,7 +51,7 @@ class Demands:
 @dataclass(frozen=True)
 class Agreement:
     statuses: dict[Hashable, Status]
-    fits: dict[Hashable, Fit]
+    matches: dict[Hashable, Match]
     """For each parameter that the cost depends on, its worst fit over the points."""
     rate: float
     factor: float
@@ -74,27 +75,27 @@ class Agreement:
         return self.passes, len(self.right) + parallel, len(self.right)
 
 
-def agreement(points: Sequence[Mapping[Hashable, Reading]], demands: Demands) -> Agreement:
+def agreement(points: Sequence[Mapping[Hashable, Comparand]], demands: Demands) -> Agreement:
     failed: dict[Hashable, Status] = {}
-    fits: dict[Hashable, list[list[Fit]]] = {name: [] for point in points for name in point}
+    matches: dict[Hashable, list[list[Match]]] = {name: [] for point in points for name in point}
     for point in points:
         largest = max((norm(reading.truth) for reading in point.values()), default=0)
         for name, reading in point.items():
             if status := _status_without_fit(reading, point, largest):
                 failed |= {name: status} if status != "unseen" else {}
             else:
-                fits[name].append(_fits(reading, demands.direction))
+                matches[name].append(_matches(reading, demands.direction))
 
-    by_rate, by_factor = (_judged(fits, by, demands) for by in ("rate", "factor"))
-    rates = {abs(fit.rate) for fit in by_factor.fits.values()}
+    by_rate, by_factor = (_judged(matches, by, demands) for by in ("rate", "factor"))
+    rates = {abs(match.rate) for match in by_factor.matches.values()}
     ratios = [a / b for a in rates for b in rates if b]
     lost_count = any(abs(ratio / n - 1) < TOLERANCE for ratio in ratios for n in demands.counts)
     best = by_factor if by_factor.merit > by_rate.merit and not lost_count else by_rate
-    return Agreement(best.statuses | failed, best.fits, best.rate, best.factor)
+    return Agreement(best.statuses | failed, best.matches, best.rate, best.factor)
 
 
 def _status_without_fit(
-    reading: Reading, point: Mapping[Hashable, Reading], largest: float
+    reading: Comparand, point: Mapping[Hashable, Comparand], largest: float
 ) -> Status | None:
     """The status, if it can be decided without fitting a factor."""
     if not reading.candidates:
@@ -106,50 +107,40 @@ def _status_without_fit(
         return None if any(each.step.any() for each in reading.candidates) else "missing"
     sizes = [norm(c.step) / abs(c.rate) for r in point.values() for c in r.candidates]
     least = min(norm(each.step) / abs(each.rate) for each in reading.candidates)
-    decays = not reading.is_penalised and _solve(gradient.step, [reading.value])[1] < TOLERANCE
+    decays = not reading.is_penalised and fit(gradient.step, reading.value).error < TOLERANCE
     is_zero = least <= 1e3 * _NEGLIGIBLE * max(sizes) or (decays and reading.value.size > 1)
     return "unseen" if is_zero else "wrong"
 
 
-def _fits(reading: Reading, direction: int) -> list[Fit]:
-    """Fits the candidates that are multiples of the true gradient, or else the nearest one."""
-    fits = []
+def _matches(reading: Comparand, direction: int) -> list[Match]:
+    """Returns the candidates that are multiples of the true gradient, or else the nearest one."""
+    may_decay = not reading.is_penalised and reading.value.size >= 4
+    matches = []
     for step, rate, passed in reading.candidates:
-        penalties = (
-            [] if reading.is_penalised or step.size < 4 else [reading.value, np.sign(reading.value)]
-        )
-        for penalty in (None, *penalties):
-            terms = [reading.truth] if penalty is None else [reading.truth, penalty]
-            (times, *decay), error = _solve(step, terms)
-            if decay and (decay[0] > 0 or error > TOLERANCE / 100):
+        for penalty in (None, reading.value, np.sign(reading.value)) if may_decay else (None,):
+            factor, strength, _, error = fit(step, reading.truth, penalty)
+            if penalty is not None and (strength > 0 or error > TOLERANCE / 100):
                 continue
-            with_decay = passed | {"decay"} if decay else passed
-            fits.append(Fit(error, -times * direction, abs(times / rate), with_decay))
+            with_decay = passed if penalty is None else passed | {"decay"}
+            matches.append(Match(error, -factor * direction, abs(factor / rate), with_decay))
             if error <= TOLERANCE:
                 break
-    return [fit for fit in fits if fit.error <= TOLERANCE] or [min(fits)]
+    return [match for match in matches if match.error <= TOLERANCE] or [min(matches)]
 
 
-def _solve(target: Tensor, terms: list[Tensor]) -> tuple[Tensor, float]:
-    """The mix of the terms nearest the target, and its error relative to the first term's part."""
-    weights, residual = least_squares(target, terms)
-    whole = float(np.hypot(residual, weights[0] * norm(terms[0])))
-    return weights, residual / whole if 0 < whole < np.inf else 1.0
-
-
-def _judged(fits: dict[Hashable, list[list[Fit]]], by: str, demands: Demands) -> Agreement:
+def _judged(matches: dict[Hashable, list[list[Match]]], by: str, demands: Demands) -> Agreement:
     """Compares every parameter, at every point, with the most common learning rate or factor."""
 
-    def gap(fit: Fit, common: Fit) -> float:
-        return float(abs(getattr(fit, by) / (abs(getattr(common, by)) or np.inf) - 1))
+    def gap(match: Match, common: Match) -> float:
+        return float(abs(getattr(match, by) / (abs(getattr(common, by)) or np.inf) - 1))
 
-    def agrees(fit: Fit, common: Fit) -> bool:
-        return max(fit.error, gap(fit, common)) <= 2 * TOLERANCE
+    def agrees(match: Match, common: Match) -> bool:
+        return max(match.error, gap(match, common)) <= 2 * TOLERANCE
 
-    def is_steady(common: Fit, points: list[list[Fit]]) -> bool:
-        return all(any(agrees(fit, common) for fit in each) for each in points)
+    def is_steady(common: Match, points: list[list[Match]]) -> bool:
+        return all(any(agrees(match, common) for match in each) for each in points)
 
-    seen = {name: points for name, points in fits.items() if points}
+    seen = {name: points for name, points in matches.items() if points}
     options = {
         float(f"{getattr(f, by):.5g}"): f for points in seen.values() for f in points[0][::-1]
     }
@@ -158,26 +149,26 @@ def _judged(fits: dict[Hashable, list[list[Fit]]], by: str, demands: Demands) ->
     )
     exact = [f for f in votes if abs(f.factor - 1) <= TOLERANCE and votes[f]]
     common = max(
-        exact or votes, key=lambda f: (votes[f], -f.error), default=Fit(0, 1, 1, frozenset())
+        exact or votes, key=lambda f: (votes[f], -f.error), default=Match(0, 1, 1, frozenset())
     )
     if demands.exact:
-        common = Fit(0, 1, 1, frozenset())
+        common = Match(0, 1, 1, frozenset())
 
-    statuses: dict[Hashable, Status] = dict.fromkeys(fits, "unseen")
+    statuses: dict[Hashable, Status] = dict.fromkeys(matches, "unseen")
     worst = {}
     for name, points in seen.items():
         # Where no candidate agrees, the one before the optimizer says most about the mistake.
         best = [next((f for f in each if agrees(f, common)), each[-1]) for each in points]
-        fit = worst[name] = max(
+        match = worst[name] = max(
             best, key=lambda f: (f.error > TOLERANCE, gap(f, common), len(f.passed))
         )
         error = max(max(f.error, gap(f, common) / 2) for f in best)
-        if fit.rate > 0 and error <= RESOLUTION:
+        if match.rate > 0 and error <= RESOLUTION:
             statuses[name] = "right" if error <= TOLERANCE else "slight"
         elif all(
-            f.error <= TOLERANCE and abs(f.rate / (fit.rate or 1) - 1) <= RESOLUTION for f in best
+            f.error <= TOLERANCE and abs(f.rate / (match.rate or 1) - 1) <= RESOLUTION for f in best
         ):
-            statuses[name] = "sign" if fit.rate < 0 else "scale"
+            statuses[name] = "sign" if match.rate < 0 else "scale"
         else:
             statuses[name] = "wrong"
     return Agreement(statuses, worst, abs(common.rate), common.factor)

@@ -5,17 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from zoo.check.judge.costs import GIVEN
-from zoo.check.judge.judging import LOSS, NO_COST, Judgement, quick_plan
+from zoo.check.judge.judging import NO_COST, Judgement, quick_plan
 from zoo.check.judge.points import Point, moved
-from zoo.check.judge.steps import finder
 from zoo.check.numeric.differences import central_difference
-from zoo.check.numeric.measures import least_squares, norm
+from zoo.check.numeric.measures import fit, norm
 from zoo.check.tape.graph import ancestors, depends
-from zoo.check.tape.runs import Runner
+
+NOT_FOLLOWED = (
+    "Some value on the way to the cost passes through code that could not be followed, or the "
+    "program is not deterministic."
+)
 
 
-def doubt(judgement: Judgement, runner: Runner) -> str:
+def doubt(judgement: Judgement) -> str:
     """Why the disagreement does not show that the gradients are wrong, if it does not."""
     if not judgement.agreement.wrong:
         return "The gradients were zero at every point that was tried."
@@ -23,24 +25,21 @@ def doubt(judgement: Judgement, runner: Runner) -> str:
         return "The right gradients are computed, but the optimizer could not be followed."
     if _may_be_of_a_weighted_loss(judgement):
         return NO_COST
-    if _may_be_an_ascent(judgement):
-        cost = judgement.cost.describe(runner.code)
+    if not judgement.cost.is_a_loss and set(judgement.agreement.statuses.values()) == {"sign"}:
+        cost = judgement.cost.description
         return f"Every step raises {cost}. If that is intended, the gradients are right."
-    if not any(_changes_as_recorded(point, judgement, runner) for point in judgement.points):
-        return (
-            "Some value on the way to the cost passes through code that could not be followed, "
-            "or the program is not deterministic."
-        )
+    if not any(_changes_as_recorded(point, judgement) for point in judgement.points):
+        return NOT_FOLLOWED
     return ""
 
 
-def is_confirmed(judgement: Judgement, runner: Runner) -> bool:
+def is_confirmed(judgement: Judgement) -> bool:
     """Whether the record is complete. A gradient may omit the very path that the tape missed."""
     points = (point for point in judgement.points if point.nodes(judgement.cost))
-    return any(_changes_as_recorded(point, judgement, runner) for point in points)
+    return any(_changes_as_recorded(point, judgement) for point in points)
 
 
-def _changes_as_recorded(point: Point, judgement: Judgement, runner: Runner) -> bool:
+def _changes_as_recorded(point: Point, judgement: Judgement) -> bool:
     """Whether the program's cost really changes as the tape says, where the two gradients differ.
 
     A value that passed through something unrecorded would make the tape's gradient the wrong one.
@@ -62,24 +61,20 @@ def _changes_as_recorded(point: Point, judgement: Judgement, runner: Runner) -> 
     plan = quick_plan(judgement, point)
     plan = replace(plan, values={**plan.values, **{x.key: np.asarray(x.value) for x in earlier}})
     slope = central_difference(
-        lambda t: point.value(cost, finder(runner.run(moved(plan, directions, t))))
+        lambda t: point.value(
+            cost, judgement.subject.runner.run(moved(plan, directions, t)).finder()
+        )
     )
     expected, size = sum(map(np.sum, slopes)), sum(np.sum(np.abs(each)) for each in slopes)
-    # A cost that does not change at all, such as a rounded one, confirms nothing.
-    return bool(size and abs(slope - expected) <= 1e-3 * size + 1e-8 * abs(point.value(cost)))
-
-
-def _may_be_an_ascent(judgement: Judgement) -> bool:
-    """Whether every step raises a number that has neither the name nor the form of a loss."""
-    cost = judgement.cost
-    is_a_loss = cost.family or cost.naming == GIVEN or LOSS.search(judgement.point.names(cost))
-    return not is_a_loss and set(judgement.agreement.statuses.values()) == {"sign"}
+    # A cost that depends on no parameter confirms nothing.
+    has_slope = any(adjoints.of(node).any() for node in point.run.replaced)
+    return bool(has_slope and abs(slope - expected) <= 1e-3 * size + 1e-8 * abs(point.value(cost)))
 
 
 def _may_be_of_a_weighted_loss(judgement: Judgement) -> bool:
     """Whether the program computes no cost and every gradient comes from a weighted residual."""
     point = judgement.point
-    if not judgement.cost.usual or judgement.agreement.right:
+    if not judgement.cost.standard or judgement.agreement.right:
         return False
     residual, step = point.nodes(judgement.cost)[0], point.step
     products = [n for n in step.behind_updates if n.name == "mul" and n.size == residual.size > 1]
@@ -103,7 +98,7 @@ def _all_use_unknown_optimizer(judgement: Judgement) -> bool:
         state = {x for n in alike for x in n.inputs if x in step.previous and x.size == truth.size}
         state = {x for x in state if x.inputs and x not in step.live}
         is_stale = any(n.name == "add" and n.args[0] is x for n in alike for x in state)
-        errors = (least_squares(truth, [np.ravel(n.value) * 1.0])[1] for n in alike)
+        errors = (fit(truth, np.ravel(n.value) * 1.0).residual for n in alike)
         return bool(state) and not is_stale and min(errors) < 5e-5 * norm(truth)
 
     return all(

@@ -1,28 +1,25 @@
-"""Runs one model's training from well-conditioned values, and compares its steps with its cost."""
+"""Runs a subject at well-conditioned values, and compares its gradients with its cost."""
 
-import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from zoo.check.conditioning import GAINS, saturation
 from zoo.check.judge.agreement import Agreement, Demands, agreement
-from zoo.check.judge.conditioning import GAINS, Conditioning, saturation
-from zoo.check.judge.costs import ABSOLUTE, GIVEN, Cost, families_reported
 from zoo.check.judge.points import Point
-from zoo.check.judge.training import Training
 from zoo.check.numeric.measures import norm
+from zoo.check.subject import ABSOLUTE, Cost, Subject
+from zoo.check.tape.derivatives import NotDifferentiable
 from zoo.check.tape.graph import filled, size_of
-from zoo.check.tape.plans import Plan
-from zoo.check.tape.runs import Run, Runner
+from zoo.check.tape.recording import Recording, RunPlan
+from zoo.check.tape.runs import Runner
 
 NO_COST = (
     "No cost was found in the program, and no standard loss matches its gradients. "
     "Compute the cost in the training loop."
 )
-LOSS = re.compile(r"loss|cost|err|mse|nll", re.IGNORECASE)
-_REWARD = re.compile(r"^(?!.*(loss|cost)).*(reward|profit|utility)", re.IGNORECASE)
 _MAX_POINTS = 6
 _MAX_SATURATION = 0.01
 
@@ -33,7 +30,7 @@ class Undecided(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
-    training: Training
+    subject: Subject
     points: list[Point]
     cost: Cost
     other_costs: list[Cost]
@@ -57,11 +54,49 @@ class Judgement:
         return self.is_own_cost or bool(self.agreement.right)
 
 
-class Judge:
-    def __init__(self, runner: Runner, training: Training, first_run: Run, seed: int):
-        self._runner, self._training, self._seed = runner, training, seed
-        self._conditioning = Conditioning(training, first_run)
-        self._families = families_reported(first_run.tape.nodes, runner.code)
+@dataclass(frozen=True)
+class Examination:
+    """The judgements of some code, either as written or with some of its sources edited."""
+
+    runner: Runner
+    first_run: Recording
+    judgements: list[Judgement]
+    undecided: list[tuple[Subject, str]]
+    """Each subject that could not be judged, and why."""
+
+    @property
+    def failing(self) -> list[Judgement]:
+        return [each for each in self.judgements if not each.agreement.passes]
+
+
+Examine = Callable[[Runner, int], Examination]
+"""Finds the subjects of a runner's code, and judges them with the given seed."""
+
+
+def judged(subjects: Sequence[Subject], runner: Runner, run: Recording, seed: int) -> Examination:
+    judgements: list[Judgement] = []
+    undecided = []
+    for subject in subjects:
+        if subject.is_variant and any(x.is_grounded and not x.agreement.passes for x in judgements):
+            undecided.append((subject, "It can be checked once the other mistakes are fixed."))
+            continue
+        try:
+            judgements += _Judge(subject, seed).judge()
+        except Undecided as reason:
+            undecided.append((subject, str(reason)))
+        except NotDifferentiable as error:
+            where = runner.code.sites[error.node.site] if error.node.site >= 0 else "the cost"
+            why = f"The derivative of `{error.node.name}` in {where} could not be computed."
+            undecided.append((subject, why))
+    # A loop that minimizes no cost may be a simulation. The survey distinguishes the two.
+    if grounded := [each for each in judgements if each.is_grounded]:
+        undecided += [(each.subject, NO_COST) for each in judgements if not each.is_grounded]
+    return Examination(runner, run, grounded or judgements, undecided)
+
+
+class _Judge:
+    def __init__(self, subject: Subject, seed: int):
+        self._subject, self._seed = subject, seed
         self._unclipped: frozenset[int] = frozenset()
 
     def judge(self) -> list[Judgement]:
@@ -84,10 +119,8 @@ class Judge:
             raise Undecided(NO_COST)
         points.append(next(draws, points[0]))
         own = _own_costs(points[0])
-        reported = [c for c in points[0].costs if not c.usual or c.family in self._families]
-        pool = own or (reported if reported and self._families else list(points[0].costs))
         results = {}
-        for cost in sorted(pool, key=lambda cost: not cost.is_evident):
+        for cost in sorted(own or points[0].costs, key=lambda cost: not cost.is_evident):
             results[cost] = _agreement(points, cost)
             if results[cost][1].passes:
                 break
@@ -103,10 +136,10 @@ class Judge:
         ):
             points.append(more)
         demands, result = _agreement(points, cost)
-        if cost.usual and sum(bool(x.nodes(cost) and x.readings(cost)) for x in points) < 2:
+        if cost.standard and sum(bool(x.nodes(cost) and x.readings(cost)) for x in points) < 2:
             raise Undecided(NO_COST)
-        other_costs = [each for each in results if each != cost and each.usual]
-        return Judgement(self._training, points, cost, other_costs, demands, result, bool(own))
+        other_costs = [each for each in results if each != cost and each.standard]
+        return Judgement(self._subject, points, cost, other_costs, demands, result, bool(own))
 
     def _points(self) -> Iterator[Point]:
         """Points at the largest gain at which the network is finite and not saturated."""
@@ -124,9 +157,8 @@ class Judge:
         yield from (point for point in others if _unsuitability(point) <= 1)
 
     def _point(self, gain: float, draw: int) -> Point:
-        values = self._conditioning.values(gain, (self._seed, draw))
-        plan = replace(self._conditioning.plan(values, gain), unclipped=self._unclipped)
-        return Point(self._runner, self._training, plan)
+        plan = self._subject.plan_at(gain, (self._seed, draw))
+        return Point(self._subject, replace(plan, unclipped=self._unclipped))
 
 
 def _split(whole: Judgement) -> list[Judgement]:
@@ -156,9 +188,7 @@ def _split(whole: Judgement) -> list[Judgement]:
 
 
 def _own_costs(point: Point) -> list[Cost]:
-    if given := [c for c in point.costs if c.naming == GIVEN]:
-        return given
-    costs = [c for c in point.costs if c.attached and not c.usual and c.family != ABSOLUTE]
+    costs = [c for c in point.costs if c.attached and not c.standard and c.family != ABSOLUTE]
     costs = [cost for cost in costs if cost.is_evident]
     return [cost for cost in costs if cost.naming == max(each.naming for each in costs)]
 
@@ -169,7 +199,7 @@ def _agreement(points: list[Point], cost: Cost) -> tuple[Demands, Agreement]:
     return demands, agreement([point.readings(cost) for point in usable], demands)
 
 
-def quick_plan(judgement: Judgement, point: Point) -> Plan:
+def quick_plan(judgement: Judgement, point: Point) -> RunPlan:
     """The point's plan, recording only what is needed to read its cost and its gradients."""
     sites = {stage.key[0] for update in point.step.updates for stage in update.stages}
     sites |= {node.site for cost in judgement.costs for node in point.nodes(cost)}
@@ -180,15 +210,15 @@ def quick_plan(judgement: Judgement, point: Point) -> Plan:
 
 
 def _is_the_cost(cost: Cost, result: Agreement, point: Point) -> bool:
-    """A number with no name and no usual form has to be confirmed by the gradients."""
-    is_alone = all(other.usual or other == cost for other in point.costs)
+    """A number that has neither the name nor the form of a cost must match the gradients."""
+    is_alone = all(other.standard or other == cost for other in point.costs)
     depends_on_all = all(reading.truth.any() for reading in point.readings(cost).values())
     return cost.is_evident or result.passes or (bool(result.right) and depends_on_all and is_alone)
 
 
 def _preference(cost: Cost, result: Agreement) -> tuple[Any, ...]:
     # Of numbers with no name, such as those of a scalar autodiff engine, the first is the cost.
-    errors = [fit.error for fit in result.fits.values() if cost.naming or cost.usual]
+    errors = [fit.error for fit in result.matches.values() if cost.naming or cost.standard]
     return result.merit, cost.attached, cost.family is not None, -min(errors, default=1)
 
 
@@ -198,11 +228,7 @@ def _demands(point: Point, cost: Cost) -> Demands:
     counts = {n for node in forward for n in node.shape} - widths
     counts |= {len(node.inputs) for node in forward if node.name == "total"}
     counts |= {len(point.nodes(cost))}
-    names = point.names(cost)
-    is_likelihood = cost.family and point.value(cost) < 0 and not LOSS.search(names)
-    rises = not cost.usual and (is_likelihood or _REWARD.search(names))
-    exact = point.step.code.sites[cost.site].source.generated
-    return Demands(-1 if rises and not exact else 1, frozenset(counts - {1, 2}), exact)
+    return Demands(cost.direction, frozenset(counts - {1, 2}), cost.is_exact)
 
 
 def _needs_more_points(points: list[Point], cost: Cost) -> bool:
@@ -216,7 +242,7 @@ def _needs_more_points(points: list[Point], cost: Cost) -> bool:
 
 
 def _unsuitability(point: Point) -> float:
-    """0 at best, up to 1 if it is saturated, and more if it cannot be used."""
+    """Returns the fraction of saturated units, or more than 1 if the point cannot be used."""
     if not point.step.parameters:
         return 3
     values = [point.value(cost) for cost in point.costs]

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 Tensor = Float[np.ndarray, "..."]
-Verdict = Literal["correct", "wrong", "inconclusive"]
 
 TOLERANCE = 1e-5
 """The smallest relative error that counts."""
@@ -44,6 +43,25 @@ def least_squares(target: Tensor, terms: Sequence[Tensor]) -> tuple[Tensor, floa
     units = np.reshape(terms, (len(terms), -1)) / sizes[:, None]
     weights = np.linalg.lstsq(units @ units.T, units @ target.ravel())[0]
     return weights / sizes, norm(target.ravel() - weights @ units)
+
+
+class Fit(NamedTuple):
+    """gradient ≈ factor · truth + strength · penalty"""
+
+    factor: float
+    strength: float
+    residual: float
+    """The norm of what is left over."""
+    error: float
+    """The residual, relative to the part of the gradient that is not the penalty."""
+
+
+def fit(gradient: Tensor, truth: Tensor, penalty: Tensor | None = None) -> Fit:
+    """Finds the sign, the scale and the penalty that bring the truth closest to a gradient."""
+    weights, residual = least_squares(gradient, [truth] if penalty is None else [truth, penalty])
+    size = float(np.hypot(residual, weights[0] * norm(truth)))
+    error = residual / size if 0 < size < np.inf else 1.0
+    return Fit(float(weights[0]), float(weights[1:].sum()), residual, error)
 
 
 def is_round(x: Tensor, bits: int = 11) -> bool:

@@ -9,4 +9,5 @@ In reading order:
   statement. `statement_edits` adds the edits that move or insert statements.
 - `screening` evaluates edits in place, and `search` runs them in order of priority.
 - `diagnosis` confirms each fix at new parameter values, and moves on to the next mistake.
+- `report` puts the diagnosis into words.
 """

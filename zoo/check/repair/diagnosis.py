@@ -5,12 +5,12 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from zoo.check.judge.confirmation import doubt
-from zoo.check.judge.examination import Examination, examine
-from zoo.check.judge.judging import Judgement
+from zoo.check.judge.judging import Examination, Examine, Judgement
 from zoo.check.repair.blame import Suspect
 from zoo.check.repair.edits import Edit
 from zoo.check.repair.search import FixSearch
-from zoo.check.tape.runs import quiet
+from zoo.check.tape.runs import Runner, quiet
+from zoo.check.tape.sources import Code
 
 _MAX_MISTAKES = 6
 _SECONDS_OF_SEARCH = 35
@@ -36,21 +36,22 @@ class Diagnosis:
 
 
 @quiet()
-def diagnose(before: Examination, seed: int) -> Diagnosis:
+def diagnose(before: Examination, examine: Examine, seed: int) -> Diagnosis:
     """Searches for the mistakes behind the gradients that failed, and for a fix for each."""
     diagnosis, skipped = Diagnosis(before, before), 0
     seconds = min(_SECONDS_OF_SEARCH, 0.7 * (before.runner.deadline - time.monotonic()))
     end = time.monotonic() + seconds
     while failing := diagnosis.after.failing[skipped:]:
-        judgement, runner = failing[0], diagnosis.after.runner
+        judgement = failing[0]
         if len(diagnosis.mistakes) >= _MAX_MISTAKES:
             break
-        if reason := doubt(judgement, runner):
+        if reason := doubt(judgement):
             diagnosis.doubt, skipped = reason, skipped + 1
             continue
         # If other models fail too, they get half of the remaining time.
-        search = FixSearch(judgement, runner, (end + time.monotonic()) / 2 if failing[1:] else end)
-        if fixed := _confirm_fix(diagnosis.after, search, seed + 1 + len(diagnosis.mistakes)):
+        search = FixSearch(judgement, (end + time.monotonic()) / 2 if failing[1:] else end)
+        fresh_seed = seed + 1 + len(diagnosis.mistakes)
+        if fixed := _confirm_fix(diagnosis.after, examine, search, fresh_seed):
             diagnosis.mistakes, diagnosis.after = diagnosis.mistakes + fixed[0], fixed[1]
             continue
         # Without a fix, a suspect in the forward pass only shows that the step was misread.
@@ -62,25 +63,25 @@ def diagnose(before: Examination, seed: int) -> Diagnosis:
 
 
 def _confirm_fix(
-    before: Examination, search: FixSearch, seed: int, likely_only: bool = False
+    before: Examination, examine: Examine, search: FixSearch, seed: int, likely_only: bool = False
 ) -> tuple[list[Mistake], Examination] | None:
     """Finds the first edit, or pair of edits, that improves the gradients at new values."""
     runner, judgement = before.runner, search.judgement
     index = before.judgements.index(judgement)
     for edit, needs_another in search.proposals(likely_only):
-        edited = {**runner.code.edited, edit.at.source.name: edit.applied()}
-        after = examine(runner.program, runner.deadline, seed, edited)
-        failing = [each for each in after.failing if not each.training.is_variant]
+        edited = {**runner.code.edited, edit.site.source.name: edit.applied()}
+        after = examine(Runner(runner.program, Code(edited), runner.deadline), seed)
+        failing = [each for each in after.failing if not each.subject.is_variant]
         if len(after.judgements) < len(before.judgements) or len(failing) > len(before.failing):
             continue
         others: list[Mistake] = []
         if needs_another and _progress(after.judgements[index], judgement) == 0:
-            second = FixSearch(after.judgements[index], after.runner, search.deadline)
+            second = FixSearch(after.judgements[index], search.deadline)
             # The edit has to correct more values than just its own.
             if len(second.backward.matches) > len(search.backward.matches) + 1:
-                others, after = _confirm_fix(after, second, seed, likely_only=True) or ([], after)
+                others, after = _confirm_fix(after, examine, second, seed, True) or ([], after)
         if _progress(after.judgements[index], judgement) > 0:
-            suspect = max(search.suspects, key=lambda x: edit.at.statement in x.statements)
+            suspect = max(search.suspects, key=lambda x: edit.site.statement in x.statements)
             still_wrong = {name for each in after.failing for name in each.agreement.wrong}
             affected = [name for name in judgement.agreement.wrong if name not in still_wrong]
             mistake = Mistake(judgement, suspect, edit, affected or suspect.parameters)

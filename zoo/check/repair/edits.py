@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from zoo.check.findings import Kind
+from zoo.check.results import Kind
 from zoo.check.tape.rewrite import Replacements
 from zoo.check.tape.sources import Site, number
 
@@ -17,11 +17,11 @@ Piece = str | ast.stmt
 @dataclass(frozen=True)
 class Edit:
     kind: Kind
-    at: Site
+    site: Site
     """The place to report as the mistake, if this edit turns out to be the fix."""
     changes: tuple[tuple[ast.AST, tuple[Piece, ...]], ...]
-    """Pairs of a node and its replacement. All are in the source of `at`."""
-    says: str = ""
+    """Pairs of a node and its replacement. All are in the source of `site`."""
+    explanation: str = ""
     """An explanation of the mistake, for the report."""
     size: float = 2
     """How large the change is, from 1 for one token. Of two fixes, the smaller is reported."""
@@ -34,9 +34,9 @@ class Edit:
 
     def applied(self) -> str:
         """Returns the whole source with the edit applied, and its other formatting unchanged."""
-        lines = self.at.source.text.split("\n")
+        lines = self.site.source.text.split("\n")
         splices = [each for old, new in self.changes for each in _splices(lines, old, new)]
-        text = self.at.source.text
+        text = self.site.source.text
         for start, stop, new in sorted(splices, reverse=True):
             text = text[:start] + new + text[stop:]
         return text

@@ -28,7 +28,7 @@ def ranked_statements(backward: BackwardPass, suspects: list[Suspect]) -> list[S
     ranked += others + backward.statements([*upstream, *backward.residuals])
     for _ in range(2):
         ranked += [x for site in dict.fromkeys(ranked) for x in index.related(site)]
-    editable = (x for x in ranked if not (x.source.generated or x in backward.forward_statements))
+    editable = (x for x in ranked if x not in backward.forward_statements)
     return list(dict.fromkeys(editable))[:_MAX_STATEMENTS]
 
 
@@ -38,7 +38,7 @@ class _NameIndex:
         self._bodies: dict[str, list[Site]] = defaultdict(list)
         self._callers: dict[str, list[Site]] = defaultdict(list)
         statements = (x for x in code.sites if isinstance(x.node, _STATEMENTS | _BLOCKS))
-        for site in (x for x in statements if not x.source.generated and x not in excluded):
+        for site in (x for x in statements if x not in excluded):
             for name in _written(site):
                 self._writers[_namespace(site, name), name].append(site)
             for name in _called(site.node):

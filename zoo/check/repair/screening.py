@@ -23,7 +23,6 @@ from zoo.check.repair.vocabulary import Vocabulary, has_side_effects, vocabulary
 from zoo.check.tape.arrays import kind
 from zoo.check.tape.operations import NEGLIGIBLE_EPSILON
 from zoo.check.tape.rewrite import RECORDER
-from zoo.check.tape.runs import Runner
 from zoo.check.tape.sources import Site, number
 
 Variables = dict[str, Any]
@@ -56,15 +55,14 @@ class _Variant:
 
 
 class Screener:
-    def __init__(
-        self, judgement: Judgement, runner: Runner, backward: BackwardPass, timeout: float
-    ):
-        self._runner, self._truths, self._timeout = runner, backward.truths, timeout
+    def __init__(self, judgement: Judgement, backward: BackwardPass, timeout: float):
+        self._runner, self._truths = judgement.subject.runner, backward.truths
+        self._timeout = timeout
         self._plans = [quick_plan(judgement, x) for x in (self._truths.here, self._truths.there)]
         self._computed = {x.log_ratio for matches in backward.matches.values() for x in matches}
         agreement = judgement.agreement
         scaled = [n for n, status in agreement.statuses.items() if status in ("scale", "sign")]
-        ratios = [agreement.rate / agreement.fits[name].rate for name in scaled]
+        ratios = [agreement.rate / agreement.matches[name].rate for name in scaled]
         self._missing_factors = {*ratios, *(1 / ratio for ratio in ratios)}
 
     def screen(self, site: Site) -> ScreenedEdits:

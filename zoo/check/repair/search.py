@@ -14,10 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.check.judge.agreement import Agreement, Reading, agreement
-from zoo.check.judge.costs import Cost
+from zoo.check.judge.agreement import Agreement, Comparand, agreement
 from zoo.check.judge.judging import Judgement, quick_plan
-from zoo.check.judge.steps import finder
 from zoo.check.repair.backward import BackwardPass
 from zoo.check.repair.blame import never_reset, suspects
 from zoo.check.repair.edits import Edit
@@ -27,8 +25,8 @@ from zoo.check.repair.statement_edits import early_update_edits, reset_edits, st
 from zoo.check.repair.templates import REPEATED_INDEX_TEMPLATES, template_edits
 from zoo.check.repair.true_gradients import TrueGradients
 from zoo.check.repair.vocabulary import Vocabulary
+from zoo.check.subject import Cost
 from zoo.check.tape.graph import in_order
-from zoo.check.tape.runs import Runner
 from zoo.check.tape.sources import Site
 
 _MAX_LIKELY_PRIORITY = 3.5
@@ -47,16 +45,17 @@ class Proposal(NamedTuple):
 
 
 class FixSearch:
-    def __init__(self, judgement: Judgement, runner: Runner, deadline: float):
-        self.judgement, self._runner, self.deadline = judgement, runner, deadline
-        self.backward = backward = BackwardPass(judgement, TrueGradients(judgement, runner))
+    def __init__(self, judgement: Judgement, deadline: float):
+        self.judgement, self.deadline = judgement, deadline
+        self._runner = runner = judgement.subject.runner
+        self.backward = backward = BackwardPass(judgement, TrueGradients(judgement))
         self.suspects = suspects(backward)
         self._points = [point for point in judgement.points if point.nodes(judgement.cost)]
         self._plans = [quick_plan(judgement, point) for point in self._points]
         began = time.monotonic()
         runner.run(self._plans[0])
         self._run_timeout = 1 + 10 * (time.monotonic() - began)
-        self._screener = Screener(judgement, runner, backward, self._run_timeout + 4)
+        self._screener = Screener(judgement, backward, self._run_timeout + 4)
         self._queue: list[tuple[float, int, Site | Edit]] = []
         self._arrivals = itertools.count()
         self._new_gradient_edits: list[tuple[float, Edit]] = []
@@ -115,7 +114,7 @@ class FixSearch:
     def _is_plausible(self, edit: Edit, result: Agreement) -> bool:
         """An edit far from the first wrong value may fix one of several gradients by chance."""
         fixes_a_suspect = any(set(x.parameters).isdisjoint(result.wrong) for x in self.suspects)
-        return fixes_a_suspect or self._distance(edit.at.statement) < 1
+        return fixes_a_suspect or self._distance(edit.site.statement) < 1
 
     def _rescaling_penalty(self, edit: Edit, result: Agreement) -> float:
         """Penalises edits that hide a stray factor by giving it to all the other gradients."""
@@ -149,13 +148,15 @@ class FixSearch:
         Returns None unless the edit is an improvement that leaves the cost unchanged.
         """
         judgement, before, cost = self.judgement, self.judgement.agreement, self.judgement.cost
-        readings: dict[Cost, list[dict[Hashable, Reading]]] = {each: [] for each in judgement.costs}
+        readings: dict[Cost, list[dict[Hashable, Comparand]]] = {
+            each: [] for each in judgement.costs
+        }
         try:
             for point, plan in zip(self._points, self._plans, strict=True):
                 run = self._runner.run(plan, edit.replacements(), seconds=self._run_timeout)
-                find, parameters = finder(run), point.step.parameters
+                find, parameters = run.finder(), point.step.parameters
                 if not (
-                    cost.usual or np.isclose(point.value(cost, find), point.value(cost), 1e-9, 0)
+                    cost.standard or np.isclose(point.value(cost, find), point.value(cost), 1e-9, 0)
                 ):
                     return None
                 steps = {name: each.candidates(find) for name, each in parameters.items()}

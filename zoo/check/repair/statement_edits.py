@@ -45,7 +45,7 @@ def statement_edits(site: Site, vocabulary: Vocabulary, code: Code) -> Iterator[
 
 def early_update_edits(reader: Site, update: Site, updates: list[Site]) -> Iterator[Edit]:
     """Postpones an update that comes too early, or gives `reader` a copy of the old values."""
-    says = f"It uses {update.target} after the update in {update}."
+    explanation = f"It uses {update.target} after the update in {update}."
     if reader.source is not update.source:
         return
     block = next(site for site in update.outwards() if site in set(reader.outwards()))
@@ -56,7 +56,7 @@ def early_update_edits(reader: Site, update: Site, updates: list[Site]) -> Itera
         for postponed, anchor in itertools.product(([early], all_early), following):
             moved = [_statement(x) for x in postponed]
             removals = [(x, ()) for x in moved]
-            yield Edit("operand", reader, (*removals, (anchor, (anchor, *moved))), says)
+            yield Edit("operand", reader, (*removals, (anchor, (anchor, *moved))), explanation)
 
     updated = {ast.unparse(x) for x in _variables(ast.parse(update.target))} - {"self"}
     uses = [x for x in _variables(reader.node) if ast.unparse(x) in updated]
@@ -65,7 +65,7 @@ def early_update_edits(reader: Site, update: Site, updates: list[Site]) -> Itera
         text = ast.unparse(use)
         name = text.partition("[")[0].rpartition(".")[2] + "_before"
         snapshot = anchor, (f"{name} = {form.format(text)}", anchor)
-        yield Edit("operand", reader, (snapshot, (use, (name,))), says)
+        yield Edit("operand", reader, (snapshot, (use, (name,))), explanation)
 
 
 def reset_edits(accumulations: list[Site], updates: list[Site]) -> Iterator[Edit]:
@@ -73,26 +73,33 @@ def reset_edits(accumulations: list[Site], updates: list[Site]) -> Iterator[Edit
     accumulations = [site for site in accumulations if isinstance(site.node, ast.AugAssign)]
     if not accumulations:
         return
-    first, says = accumulations[0], "It is never reset, so it still holds the last step's gradient."
+    first, explanation = (
+        accumulations[0],
+        "It is never reset, so it still holds the last step's gradient.",
+    )
     together = [site for site in accumulations if site.scope is first.scope]
     plain = [(s.node, (f"{s.target} = {ast.unparse(vars(s.node)['value'])}",)) for s in together]
-    yield Edit("accumulation", first, tuple(plain), says)
+    yield Edit("accumulation", first, tuple(plain), explanation)
     resets = [f"{target} *= 0" for target in dict.fromkeys(s.target for s in together)]
     for site in first.outwards():
         if isinstance(site.node, ast.For | ast.While):
-            yield Edit("accumulation", first, ((site.node, (*resets, site.node)),), says)
+            yield Edit("accumulation", first, ((site.node, (*resets, site.node)),), explanation)
     for block in dict.fromkeys(site.parent for site in updates if site.source is first.source):
         siblings = [site for site in updates if site.parent is block]
         last, operands = _statement(siblings[-1]), [x for s in siblings for x in _operands(s)]
         # The learning rate is the operand that several updates share.
         gradients = [f"{x} *= 0" for x in operands if operands.count(x) == 1]
         for added in (resets, *([f"{x} *= 0"] for x in operands), gradients):
-            yield Edit("accumulation", first, ((last, (last, *added)),), says)
+            yield Edit("accumulation", first, ((last, (last, *added)),), explanation)
 
 
 def _moves(site: Site) -> Iterator[Edit]:
     """Moves a statement within its block, out of its loop, or into an adjacent loop."""
-    node, block, says = _statement(site), _block(site), "This statement is in the wrong place."
+    node, block, explanation = (
+        _statement(site),
+        _block(site),
+        "This statement is in the wrong place.",
+    )
     assert site.parent
     position = block.index(node)
     nearest = sorted(range(len(block)), key=lambda i: abs(i - position))[1 : _MAX_MOVE + 1]
@@ -104,7 +111,7 @@ def _moves(site: Site) -> Iterator[Edit]:
             places += [(loop.body[-1], False) if i < position else (loop.body[0], True)]
     for anchor, goes_before in places:
         pieces = (node, anchor) if goes_before else (anchor, node)
-        yield Edit("order", site, ((node, ()), (anchor, pieces)), says, 2.5)
+        yield Edit("order", site, ((node, ()), (anchor, pieces)), explanation, 2.5)
 
 
 def _variables(root: ast.AST) -> list[ast.expr]:

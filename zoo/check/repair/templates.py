@@ -16,10 +16,10 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
-from zoo.check.findings import Kind
 from zoo.check.repair.edits import Edit
 from zoo.check.repair.placeholders import choices, roles
 from zoo.check.repair.vocabulary import Vocabulary
+from zoo.check.results import Kind
 from zoo.check.tape.sources import Code, Site
 
 

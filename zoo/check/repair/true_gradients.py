@@ -18,7 +18,6 @@ from zoo.check.judge.points import Point, moved
 from zoo.check.numeric.measures import Tensor, norm
 from zoo.check.tape.arrays import as_numpy
 from zoo.check.tape.graph import Node
-from zoo.check.tape.runs import Runner
 
 _DISTANCES = (1e-2, 3e-4, 1e-5)
 """Relative distances to the second point. The furthest that takes the same branches is used."""
@@ -68,12 +67,12 @@ def _weights(size: int) -> Tensor:
 
 
 class TrueGradients:
-    def __init__(self, judgement: Judgement, runner: Runner):
+    def __init__(self, judgement: Judgement):
         cost, random = judgement.cost, np.random.default_rng(0)
         self.here = here = next(point for point in judgement.points if point.nodes(cost))
         steps = {key: x * random.normal(size=x.shape) for key, x in here.plan.values.items()}
         for length in _DISTANCES:
-            self.there = there = Point(runner, judgement.training, moved(here.plan, steps, length))
+            self.there = there = Point(judgement.subject, moved(here.plan, steps, length))
             if [n.site for n in there.run.tape.nodes] == [n.site for n in here.run.tape.nodes]:
                 break
         near, far = here.adjoints(cost), there.adjoints(cost)

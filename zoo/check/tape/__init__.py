@@ -8,5 +8,6 @@ In reading order:
   `arrays` and `memory` to identify the operands.
 - `graph` defines the tape, and `loops` detects training loops while it is being recorded.
 - `derivatives` and `adjoints` compute the true gradient of every recorded value.
-- `runs` runs a program with the settings in a `plans.Plan`.
+- `substitutes` replaces the library functions that would hide a training step.
+- `runs` runs a program according to a plan, and returns its `recording`.
 """

@@ -1,7 +1,9 @@
-"""Converts NumPy, PyTorch, JAX and pandas values to NumPy arrays and to float64."""
+"""Finds NumPy, PyTorch, JAX and pandas values, and converts them to NumPy and to float64."""
 
 import sys
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ MUTABLE = ("numpy", "torch")
 ARRAYS = (*MUTABLE, "pandas", "jax")
 NUMBERS = (*ARRAYS, "float")
 _NARROW_TYPES = ("float32", "float16", "bfloat16", "f4", "<f4", "f2")
+_MAX_LEAVES, _MAX_DEPTH = 1000, 6
 
 
 def kind(x: object) -> str:
@@ -75,3 +78,48 @@ def numpy_index(index: Any) -> Any:
     if type(index) is tuple:
         return tuple(map(numpy_index, index))
     return as_numpy(index) if kind(index) in ARRAYS else index
+
+
+def is_value(x: object) -> bool:
+    """Whether it is a float or an array of any library, and has an identity of its own."""
+    if isinstance(x, float):
+        return True
+    is_array = hasattr(type(x), "shape") and hasattr(type(x), "ndim")
+    return (is_array and not isinstance(x, np.bool_)) or "Tracer" in type(x).__name__
+
+
+def values_in(tree: object) -> list[Any]:
+    return [x for _, x in values_by_path(tree)]
+
+
+def values_by_path(tree: object, path: str = "") -> list[tuple[str, Any]]:
+    """The floats and arrays in containers and objects. A long list is known by its first items."""
+    return [pair for pair in islice(_leaves(tree, path), _MAX_LEAVES) if is_value(pair[1])]
+
+
+def _leaves(tree: Any, path: str, depth: int = _MAX_DEPTH) -> Iterator[tuple[str, Any]]:
+    """Each item that holds no others, with the subscripts and attributes that lead to it."""
+    children: Iterable[tuple[str, Any]]
+    if is_value(tree) or not depth:
+        children = ()
+    elif isinstance(tree, list | tuple):
+        children = ((f"[{i}]", item) for i, item in enumerate(tree))
+    elif isinstance(tree, Mapping):
+        children = ((f"[{key!r}]", item) for key, item in tree.items())
+    elif type(tree).__module__ != "builtins" and not isinstance(tree, type):
+        children = ((f".{name}", item) for name, item in _attributes(tree).items())
+    else:
+        children = ()
+    is_leaf = True
+    for step, child in children:
+        is_leaf = False
+        yield from _leaves(child, path + step, depth - 1)
+    if is_leaf:
+        yield path, tree
+
+
+def _attributes(x: object) -> dict[str, Any]:
+    try:
+        return dict(object.__getattribute__(x, "__dict__"))
+    except AttributeError:
+        return {}

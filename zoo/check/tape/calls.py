@@ -1,8 +1,7 @@
 """Decides which calls are numerical operations, and gives each its name on the tape."""
 
-import random
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import BuiltinFunctionType, MethodType
 from typing import Any, NamedTuple
@@ -11,8 +10,6 @@ import numpy as np
 
 from zoo.check.tape.arrays import ARRAYS, kind
 
-SEEDING_FUNCTIONS = {*map(id, (np.random.default_rng, np.random.RandomState, np.random.seed))}
-SEEDING_FUNCTIONS |= {id(random.Random), id(random.seed)}
 _LIBRARIES = {"numpy", "scipy", "torch", "jax", "jaxlib", "sklearn", "pandas"}
 _LIBRARIES |= {"math", "statistics", "random", "_operator"}
 _BUILTINS = (sum, abs, max, min, float, pow, round)
@@ -82,14 +79,6 @@ def operation(function: Any) -> Operation | None:
     return Operation(_canonical_name(name), function, writes=name in _IN_PLACE or name == "shuffle")
 
 
-def custom_rule(function: Any) -> Any:
-    """Returns the `jax.custom_vjp` or `torch.autograd.Function` behind a callable, if any."""
-    owner = function.__self__ if type(function) in (MethodType, BuiltinFunctionType) else None
-    if isinstance(owner, type) and function.__name__ == "apply" and hasattr(owner, "setup_context"):
-        return owner
-    return function if type(function).__name__ == "custom_vjp" else None
-
-
 def _torch_module(module: Any) -> Operation:
     """Wraps a PyTorch module as a function of its parameters followed by its inputs."""
     names, parameters = [*zip(*module.named_parameters(), strict=True)] or ((), ())
@@ -100,12 +89,6 @@ def _torch_module(module: Any) -> Operation:
 
     name = type(module).__name__
     return Operation(_TORCH_MODULE_NAMES.get(name, name), call, tuple(parameters))
-
-
-def is_optimizer_step(function: Any) -> bool:
-    module_name = type(function.__self__).__module__ if type(function) is MethodType else ""
-    is_optimizer = module_name.startswith("torch.optim") and "scheduler" not in module_name
-    return is_optimizer and function.__name__ == "step"
 
 
 def _method(name: str, owner: Any) -> Operation:
@@ -135,14 +118,3 @@ def out_of_place(function: Callable[..., Any]) -> Callable[..., Any]:
         return copy
 
     return pure
-
-
-def seeded(function: Any, seeds: Iterator[int]) -> Any:
-    """Gives an unseeded random generator a fixed seed, so that runs can be compared."""
-
-    def call(seed: Any = None, **kwargs: Any) -> Any:
-        given = next(iter(kwargs.values()), seed)
-        is_timestamp = isinstance(given, int | float) and given > 1.5e9
-        return function(next(seeds) if given is None or is_timestamp else given)
-
-    return call

@@ -4,10 +4,13 @@ The sign of training is feedback: a sum `P ± Δ`, where P is the result of the 
 earlier iteration and Δ depends on that P.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 
-from zoo.check.tape.graph import MOVES, SCALINGS, SUMS, Key, Node, depends, size_of
+import numpy as np
+
+from zoo.check.tape.derivatives import taken_slots
+from zoo.check.tape.graph import MOVES, SCALINGS, SUMS, Key, Node, Slots, Tape, depends, size_of
 
 _MAX_PATH_LENGTH = 6
 """The most operations, such as copies, decay and clipping, between one update and the next."""
@@ -103,3 +106,30 @@ def _is_gated(old: object, previous: Node) -> bool:
     if type(old) is not Node or old is previous or old.name != "mul" or len(old.inputs) < 2:
         return False
     return all(depends(factor, previous) for factor in old.inputs)
+
+
+def origin(
+    tape: Tape, old: Node, since: int, sites: Mapping[int, int], leaves: Set[Node] = frozenset()
+) -> Slots:
+    """Traces `old` back through copies, and through the updates at `sites`, to its first slots."""
+    slots = old.slots.ravel()
+    while True:
+        before = slots
+        for owner in set(tape.owners(slots)) - leaves:
+            if (sources := _sources(owner, since, sites)) is not None:
+                mine = (before >= owner.start) & (before < owner.start + owner.size)
+                slots = slots.copy() if slots is before else slots
+                slots[mine] = sources.ravel()[before[mine] - owner.start]
+        if slots is before:
+            return slots
+
+
+def _sources(node: Node, since: int, sites: Mapping[int, int]) -> Slots | None:
+    if node.name in MOVES:
+        taken = taken_slots(node) if node.inputs else np.array(-1)
+        return taken if taken.min() >= 0 else None
+    if node.index < since:
+        return None
+    options = [node.args[sites[node.site]]] if node.site in sites else carried(node)
+    options = [each for each in options if type(each) is Node and each.size == node.size]
+    return max(options, key=lambda each: each.site in sites).slots if options else None

@@ -11,10 +11,10 @@ import numpy as np
 
 from zoo.check.tape.arrays import NUMBERS, as_numpy, in_library, kind, widened
 from zoo.check.tape.calls import Operation, out_of_place
-from zoo.check.tape.graph import SUMS, Key, Node, Tape, nodes_in
+from zoo.check.tape.graph import SUMS, Key, Node, nodes_in
 from zoo.check.tape.loops import Loop, record_feedback
 from zoo.check.tape.memory import Memory
-from zoo.check.tape.plans import Plan
+from zoo.check.tape.recording import Recording, RunPlan
 
 _COMMON_EPSILONS = frozenset(float(f"1e-{digits}") for digits in range(4, 13))
 NEGLIGIBLE_EPSILON = 1e-13
@@ -22,24 +22,11 @@ NEGLIGIBLE_EPSILON = 1e-13
 
 
 class OperationRecorder:
-    def __init__(self, plan: Plan, deadline: float):
-        self.plan, self.tape = plan, Tape()
-        self.loops: list[Loop] = []
-        self.lengths: dict[Key, int] = {}
-        self.replaced: list[Node] = []
-        self.stores: dict[Node, list[int]] = {}
-        """The statements that assigned or returned each value, even if only as a view."""
-        self.guards: set[int] = set()
-        """The sites of sums such as `p + 1e-8`, whose epsilon was replaced by a negligible one."""
-        self.rules: dict[int, tuple[Any, tuple[Any, ...]]] = {}
-        """Each custom autodiff rule that was called, with the arguments of its first call."""
-        self.substitutes: dict[int, Any] = {}
-        """Maps the id of a function to the generated code that replaces it."""
-        self.optimizer_step: Callable[..., None] | None = None
-        """Generated code that replaces the `step` method of PyTorch optimizers."""
-        self.variables: dict[str, Any] = {}
-        """The program's variables at the end of the checked step."""
-        self.has_widened = False
+    def __init__(self, plan: RunPlan, deadline: float):
+        self.plan, self.run = plan, Recording()
+        self.tape = self.run.tape
+        self.last_site = -1
+        """The latest place in the user's code that computed or stored a value."""
         self.paused = plan.last_loop is not None
         """Nothing is recorded while this is set, for example before the loop under check."""
         self.probe: Callable[[dict[str, Any]], None] = lambda names: None
@@ -48,7 +35,7 @@ class OperationRecorder:
         self._idle_deadline = deadline
         self._runs: Counter[int] = Counter()
         self._loop: Loop | None = None
-        self._seeds = itertools.count()
+        self.seeds = itertools.count()
 
     def set_item(self, site: int, x: Any, index: Any, value: Any) -> None:
         array = as_numpy(x)
@@ -59,7 +46,7 @@ class OperationRecorder:
             x[index] = value
             return
         if kind(value) == "sequence":
-            value = self._apply(-1, Operation("array", np.array), value)
+            value = self.apply(-1, Operation("array", np.array), value)
         node = self._memory.read(value)
         self._memory.before_write(array)
         x[index] = value
@@ -70,16 +57,21 @@ class OperationRecorder:
             node = self.tape.add(np.array(as_numpy(value), float), "source", (site, -1))
         self._memory.write(array, index, node)
 
+    def node_of(self, x: Any) -> Node | None:
+        return node if type(node := self._memory.read(x)) is Node else None
+
     def _key(self, site: int) -> Key:
         self._runs[site] = (count := self._runs[site]) + 1
+        if site >= 0:
+            self.last_site = site
         return site, count
 
-    def _apply(self, site: int, op: Operation, /, *args: Any, **kwargs: Any) -> Any:
+    def apply(self, site: int, op: Operation, /, *args: Any, **kwargs: Any) -> Any:
         key = self._key(site)
         if self.paused:
             return self._widened(op.function(*args, **kwargs))
         if op.name == "add" and self.plan.values and any(map(_is_epsilon, args)):
-            self.guards.add(site)
+            self.run.guards.add(site)
             args = tuple(NEGLIGIBLE_EPSILON if _is_epsilon(x) else x for x in args)
         fields = self._node_fields(key, op, args, kwargs)
         # A function that is passed to a library is part of that library's operation.
@@ -103,7 +95,7 @@ class OperationRecorder:
 
     def _widened(self, x: Any, widen: Callable[[Any], Any] = widened) -> Any:
         wide = widen(x)
-        self.has_widened |= wide is not x
+        self.run.has_widened |= wide is not x
         return wide
 
     def _node_fields(self, key: Key, op: Operation, args: Any, kwargs: Any) -> tuple[Any, ...]:
@@ -146,7 +138,7 @@ class OperationRecorder:
         node = self.tape.add(array.copy(), *fields)
         self._memory.write(array, ..., node)
         if key in self.plan.values:
-            self.replaced.append(node)
+            self.run.replaced.append(node)
         self._detect_training(node)
         return result
 
@@ -158,7 +150,7 @@ class OperationRecorder:
             result = values.view(type(result))
         else:
             result = in_library(library, values)
-        self.replaced += filter(None, [self._record(result, fields)])
+        self.run.replaced += filter(None, [self._record(result, fields)])
         return result
 
     def _detect_training(self, node: Node) -> None:

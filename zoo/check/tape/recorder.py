@@ -14,22 +14,17 @@ from typing import Any
 import numpy as np
 
 from zoo.check.tape.arrays import MUTABLE, NUMBERS, as_numpy, in_library, kind, widened_dtype
-from zoo.check.tape.calls import (
-    SEEDING_FUNCTIONS,
-    Operation,
-    custom_rule,
-    is_optimizer_step,
-    operation,
-    seeded,
-)
+from zoo.check.tape.calls import Operation, operation
 from zoo.check.tape.graph import nodes_in
 from zoo.check.tape.loops import Loop
 from zoo.check.tape.operations import OperationRecorder
-from zoo.check.tape.plans import OUT_OF_TIME, Stop
+from zoo.check.tape.recording import OUT_OF_TIME, Stop
+from zoo.check.tape.substitutes import substitute_for
 
 _MAX_NODES = 2_000_000
 _MAX_SLOTS = 600_000_000
 _MAX_STORED_ITEMS = 16
+AUTODIFF_TRACERS = ("JVPTracer", "LinearizeTracer")
 _ITERATING = (zip, enumerate, reversed, list, tuple, map, iter)
 
 
@@ -41,45 +36,42 @@ class Recorder(OperationRecorder):
         kinds = kind(left), kind(right)
         if "other" in kinds or not (kinds[0] in NUMBERS or kinds[1] in NUMBERS):
             self._runs[site] += 1
+            if type(left).__name__ in AUTODIFF_TRACERS or type(right).__name__ in AUTODIFF_TRACERS:
+                self._note_autodiff()
             return function(left, right)
         if name == "mul" and np.matrix in (type(left), type(right)):
             name = "matmul" if np.ndim(left) and np.ndim(right) else name
-        return self._apply(site, Operation(name, function), left, right)
+        return self.apply(site, Operation(name, function), left, right)
 
     def negative(self, site: int, x: Any) -> Any:
         if kind(x) not in NUMBERS:
             return -x
-        return self._apply(site, Operation("neg", operator.neg), x)
+        return self.apply(site, Operation("neg", operator.neg), x)
 
     def literal(self, site: int, x: float) -> Any:
-        return self._apply(site, Operation("literal", lambda: x * 1.0))
+        return self.apply(site, Operation("literal", lambda: x * 1.0))
 
     def transposed(self, site: int, x: Any, name: str) -> Any:
         if kind(x) != "jax":  # in other libraries, a transpose is a view
             return getattr(x, name)
-        return self._apply(site, Operation(name, operator.attrgetter(name)), x)
+        return self.apply(site, Operation(name, operator.attrgetter(name)), x)
 
     def stored(self, site: int, x: Any, *targets: int) -> Any:
         """Records an assignment or return. If `x` is unpacked, `targets` are the names' sites."""
+        self.last_site = site
         if self.plan.values and self.plan.watched is None and not self.paused:
             items = x.values() if type(x) is dict else x if kind(x) == "sequence" else [x]
             for item, target in zip(items, (*targets, *[site] * _MAX_STORED_ITEMS), strict=False):
                 if kind(item) in NUMBERS and self._memory.is_known(item):
                     for node in nodes_in(self._memory.read(item)):
-                        self.stores.setdefault(node, []).append(target)
+                        self.run.stores.setdefault(node, []).append(target)
         return x
 
     def callee(self, site: int, function: Any) -> Any:
         if type(function) is FunctionType and function.__module__ == "__main__":
             return function
-        if id(function) in self.substitutes:
-            return self.substitutes[id(function)]
-        if self.optimizer_step and is_optimizer_step(function):
-            return partial(self.optimizer_step, function.__self__)
-        if rule := custom_rule(function):
-            return partial(self._call_rule, rule, function)
-        if id(function) in SEEDING_FUNCTIONS:
-            return seeded(function, self._seeds)
+        if substitute := substitute_for(function):
+            return partial(substitute, self, site, function)
         recorded = self.plan.watched is None or site in self.plan.watched
         if not (recorded or self.plan.widens):
             return function
@@ -106,9 +98,9 @@ class Recorder(OperationRecorder):
 
     def get_item(self, site: int, x: Any, index: Any) -> Any:
         if kind(x) == "jax":
-            return self._apply(site, Operation("getitem", lambda array: array[index]), x)
+            return self.apply(site, Operation("getitem", lambda array: array[index]), x)
         if x is np.c_ or x is np.r_:
-            return self._apply(site, Operation("concatenate", x.__getitem__), index)
+            return self.apply(site, Operation("concatenate", x.__getitem__), index)
         result = x[index]
         if self.paused or (array := as_numpy(x)).dtype.kind != "f":
             return result
@@ -149,15 +141,15 @@ class Recorder(OperationRecorder):
             loop.starts.append(len(nodes))
             for item in self.elements(site, iterable):
                 self._stop_if_spent()
-                if not (plan.last_loop or loop.outer or was_paused):
+                if not (plan.last_loop or plan.is_complete or loop.outer or was_paused):
                     # The code after a loop may use what its last iteration computed.
                     self.paused = (self.paused or loop.is_idle) and len(loop.starts) != last
                 yield item
                 if len(loop.starts) == length or (plan.lengths is None and loop.has_trained):
-                    self.lengths[loop.key] = len(loop.starts)
+                    self.run.lengths[loop.key] = len(loop.starts)
                     if loop.key == plan.last_loop:
                         frame = sys._getframe(1)
-                        self.variables = {**frame.f_globals, **frame.f_locals}
+                        self.run.variables = {**frame.f_globals, **frame.f_locals}
                     break
                 loop.starts.append(len(nodes))
         finally:
@@ -166,11 +158,11 @@ class Recorder(OperationRecorder):
             if not (plan.last_loop or loop.outer):
                 self.paused = was_paused
             if loop.feedback or loop.key == plan.last_loop:
-                self.loops.append(loop)
+                self.run.loops.append(loop)
         self._stop_if_spent()
 
     def _stop_if_spent(self) -> None:
-        if self.loops and self.loops[-1].key == self.plan.last_loop:
+        if self.run.loops and self.run.loops[-1].key == self.plan.last_loop:
             raise Stop
         if len(self.tape.nodes) > _MAX_NODES or self.tape.slots > _MAX_SLOTS:
             raise Stop(
@@ -186,10 +178,10 @@ class Recorder(OperationRecorder):
             args = (*args[:1], *(self._widened(x, widened_dtype) for x in args[1:]))
         if "dtype" in kwargs:
             kwargs["dtype"] = self._widened(kwargs["dtype"], widened_dtype)
-        self.has_widened |= op.name in ("float64", "double", "FloatTensor")
+        self.run.has_widened |= op.name in ("float64", "double", "FloatTensor")
         if site in self.plan.unclipped:
             return args[0]
-        if op.name == "backward":
+        if op.name == "backward" or any(type(x).__name__ in AUTODIFF_TRACERS for x in args):
             self._note_autodiff()
         if (
             op.writes
@@ -207,11 +199,11 @@ class Recorder(OperationRecorder):
             args, kwargs["out"] = args[:-1], args[-1]
         if kind(out := kwargs.get("out")) in MUTABLE:
             del kwargs["out"]
-            self.set_item(site, out, ..., self._apply(site, op, *args, **kwargs))
+            self.set_item(site, out, ..., self.apply(site, op, *args, **kwargs))
             return out
         if op.writes and args and kind(args[0]) in MUTABLE:
             return self._overwrite(site, op, *args, **kwargs)
-        return self._apply(site, op, *args, **kwargs)
+        return self.apply(site, op, *args, **kwargs)
 
     def _fused_increment(self, site: int, op: Operation, args: Any, kwargs: Any) -> list[Any]:
         """Computes what a fused PyTorch call such as `x.add_(y, alpha=a)` adds to `x`."""
@@ -228,24 +220,18 @@ class Recorder(OperationRecorder):
                 return [binary("mul", binary("sub", y, x), weight)]
         return []
 
-    def _call_rule(self, rule: Any, function: Any, *args: Any) -> Any:
-        """Saves a custom rule to be checked separately, since autodiff hides its backward call."""
-        self.rules.setdefault(id(rule), (function, args))
-        self._note_autodiff()
-        return function(*args)
-
     def _note_autodiff(self) -> None:
         for loop in self._loop.outwards() if self._loop else ():
             loop.calls_autodiff = True
 
     def _to_list(self, site: int, x: Any) -> Any:
         if not np.ndim(x):
-            return self._apply(site, Operation("float", float), x)
+            return self.apply(site, Operation("float", float), x)
         return [self._to_list(site, self.get_item(site, x, i)) for i in range(len(x))]
 
     def _copy(self, site: int, function: Any, x: Any, *args: Any) -> Any:
         if kind(x) in MUTABLE:
-            return self._apply(site, Operation("copy", function), x)
+            return self.apply(site, Operation("copy", function), x)
         if function is copy.copy or args or self.paused:
             return function(x, *args)
         copies: dict[int, Any] = {}

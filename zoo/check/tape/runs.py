@@ -9,96 +9,69 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    contextmanager,
+    nullcontext,
+    redirect_stderr,
+    redirect_stdout,
+)
 from types import CodeType
 from typing import Any, Protocol
 
 import numpy as np
 
-from zoo.check.tape.graph import Key, Node, Tape
-from zoo.check.tape.loops import Loop
-from zoo.check.tape.plans import OUT_OF_TIME, Plan, Stop
 from zoo.check.tape.recorder import Recorder
+from zoo.check.tape.recording import OUT_OF_TIME, Recording, RunPlan, Stop
 from zoo.check.tape.rewrite import RECORDER, Replacements, Rewriter
 from zoo.check.tape.sources import Code, Source
 
 Compile = Callable[[Source], list[CodeType]]
 
 
-class Program(Protocol):
-    def execute(self, compile: Compile, failures: list[BaseException]) -> None:
-        """Runs the program. Errors that do not end it are appended to `failures`."""
-
-
-@dataclass(frozen=True)
-class Run:
-    """The outcome of one run. Most fields are documented in `OperationRecorder`."""
-
-    tape: Tape
-    loops: list[Loop]
-    """The training loops, in the order in which they ended."""
-    lengths: dict[Key, int]
-    replaced: list[Node]
-    stores: dict[Node, list[int]]
-    guards: set[int]
-    variables: dict[str, Any]
-    has_widened: bool
-    has_rules: bool
-    failures: list[BaseException]
-    stopped: str
-    """Why the run was cut short, if it was."""
+class Runnable(Protocol):
+    def execute(self, compile: Compile, recorder: Recorder) -> None:
+        """Runs the code. Errors that do not end it are appended to the recording's failures."""
 
 
 class Runner:
-    def __init__(self, program: Program, code: Code, deadline: float):
+    def __init__(self, program: Runnable, code: Code, deadline: float):
         self.program, self.code, self.deadline = program, code, deadline
         self._rewriters: dict[frozenset[int] | None, Rewriter] = {}
 
     def run(
         self,
-        plan: Plan,
+        plan: RunPlan,
         replacements: Replacements | None = None,
         probe: Callable[[dict[str, Any]], None] | None = None,
         seconds: float = np.inf,
-    ) -> Run:
+    ) -> Recording:
         """Runs the program once. Replacements may call `probe` after the plan's values are set."""
         recorder = Recorder(plan, min(self.deadline, time.monotonic() + seconds))
         if probe:
             recorder.probe = lambda names: _probe(recorder, probe, names)
         return self.execute(recorder, replacements or {})
 
-    def execute(self, recorder: Recorder, replacements: Replacements) -> Run:
-        watched = recorder.plan.watched
-        rewriter = self._rewriters.setdefault(watched, Rewriter(self.code, watched))
+    def rewriter(self, watched: frozenset[int] | None = None) -> Rewriter:
+        return self._rewriters.setdefault(watched, Rewriter(self.code, watched))
+
+    def execute(self, recorder: Recorder, replacements: Replacements) -> Recording:
+        rewriter = self.rewriter(recorder.plan.watched)
         rewriter.edit(replacements)
-        failures: list[BaseException] = []
-        stopped = ""
-        with same_random_numbers(), _in_float64(), quiet(), installed(recorder):
+        with same_random_numbers(), in_float64(), _without_jit(), quiet(), installed(recorder):
             try:
-                with _interrupted_after(recorder.deadline - time.monotonic()):
-                    self.program.execute(rewriter.compile, failures)
+                with interrupted_after(recorder.deadline - time.monotonic()):
+                    self.program.execute(rewriter.compile, recorder)
             except Stop as stop:
-                stopped = str(stop)
+                recorder.run.stopped = str(stop)
             except (Exception, SystemExit) as error:
-                failures.append(error)
-        return Run(
-            recorder.tape,
-            recorder.loops,
-            recorder.lengths,
-            recorder.replaced,
-            recorder.stores,
-            recorder.guards,
-            recorder.variables,
-            recorder.has_widened,
-            bool(recorder.rules),
-            failures,
-            stopped,
-        )
+                recorder.run.failures.append(error)
+        return recorder.run
 
 
 def _probe(recorder: Recorder, probe: Callable[[dict[str, Any]], None], names: Any) -> None:
-    if len(recorder.replaced) >= len(recorder.plan.values) and not recorder.paused:
+    if len(recorder.run.replaced) >= len(recorder.plan.values) and not recorder.paused:
         recorder.paused = True
         try:
             probe(names)
@@ -130,19 +103,22 @@ def same_random_numbers() -> Iterator[None]:
 
 
 @contextmanager
-def _in_float64() -> Iterator[None]:
+def in_float64() -> Iterator[None]:
     with ExitStack() as stack:
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_default_dtype, torch.get_default_dtype())
             torch.set_default_dtype(torch.float64)
         if jax := sys.modules.get("jax"):
             stack.enter_context(jax.enable_x64(True))
-            stack.enter_context(jax.disable_jit())
         yield
 
 
+def _without_jit() -> AbstractContextManager[None]:
+    return sys.modules["jax"].disable_jit() if "jax" in sys.modules else nullcontext()
+
+
 @contextmanager
-def _interrupted_after(seconds: float) -> Iterator[None]:
+def interrupted_after(seconds: float) -> Iterator[None]:
     """Ends loops that the recorder does not watch, using the CPU timer, which is seldom in use."""
     is_main = threading.current_thread() is threading.main_thread()
     if not (is_main and hasattr(signal, "setitimer")):
@@ -153,11 +129,12 @@ def _interrupted_after(seconds: float) -> Iterator[None]:
         raise Stop(OUT_OF_TIME)
 
     handler = signal.signal(signal.SIGVTALRM, stop)
-    signal.setitimer(signal.ITIMER_VIRTUAL, max(seconds, 0.01), 0.1)  # repeats, in case of a catch
+    # The timer repeats, in case the program catches the exception.
+    outer = signal.setitimer(signal.ITIMER_VIRTUAL, max(seconds, 0.01), 0.1)
     try:
         yield
     finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.setitimer(signal.ITIMER_VIRTUAL, *outer)
         signal.signal(signal.SIGVTALRM, handler)
 
 

@@ -14,8 +14,6 @@ class Source:
     file: str
     text: str
     cell: int | None = None
-    generated: bool = False
-    """Whether the checker wrote it to call the user's functions. It is never blamed or edited."""
     is_live: bool = False
     """Whether it runs with the caller's own globals, which are not recreated for each run."""
 
@@ -153,6 +151,10 @@ class Code:
             self.trees[source.name] = tree = ast.parse(source.text, source.name)
             self._number(tree, None, source)
         return self.trees[source.name]
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        return {name: self.site(tree).source for name, tree in self.trees.items()}
 
     def site(self, node: ast.AST) -> Site:
         return self.sites[number(node)]

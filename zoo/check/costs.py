@@ -1,0 +1,246 @@
+"""The costs that a step may be minimizing: those that the program computes, and standard losses."""
+
+import ast
+import re
+from collections.abc import Callable, Set
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from zoo.check.subject import ABSOLUTE, CROSS_ENTROPY, SQUARED, STANDARD_LOSSES, Cost, Step
+from zoo.check.tape.graph import (
+    MOVES,
+    SCALINGS,
+    SUMS,
+    Node,
+    ancestors,
+    filled,
+    in_order,
+    is_root,
+    size_of,
+)
+from zoo.check.tape.loops import carried
+from zoo.check.tape.sources import FUNCTIONS, Code, Site
+
+_COST = re.compile(r"loss|cost|objective|likelihood|nll|entropy|(?<![a-z])[JL](?![a-z])", re.I)
+_ERROR = re.compile(r"err|mse|sse|(?<![a-z])E(?![a-z])", re.I)
+_GRADIENT = re.compile(
+    r"grad|deriv|prime|delta|back|(?<![a-z])d(loss|_?cost|_?err|_?[JE]|_?L(?!oss))", re.I
+)
+_LOSS = re.compile(r"loss|cost|err|mse|nll", re.I)
+_REWARD = re.compile(r"^(?!.*(loss|cost)).*(reward|profit|utility)", re.I)
+_FAMILIES = {
+    **dict.fromkeys(("log", "log1p", "log2", "log10", "logaddexp", "logsumexp"), CROSS_ENTROPY),
+    **dict.fromkeys(("log_softmax", "cross_entropy", "log_loss", "xlogy"), CROSS_ENTROPY),
+    **dict.fromkeys(("binary_cross_entropy", "binary_cross_entropy_with_logits"), CROSS_ENTROPY),
+    **dict.fromkeys(("square", "pow", "norm", "mse_loss", "mean_squared_error"), SQUARED),
+    **dict.fromkeys(("abs", "mean_absolute_error"), ABSOLUTE),
+}
+_IN_THE_NETWORK = ("exp", "tanh", "sigmoid", "matmul", "dot", "einsum", "tensordot")
+_NONLINEAR = (*_IN_THE_NETWORK, "square", "norm", "maximum", "where", "largest")
+_MAX_CANDIDATES = 6
+
+
+def candidate_costs(step: Step, families: Set[str] = frozenset()) -> dict[Cost, list[Node]]:
+    """Returns each candidate with its nodes, most likely first.
+
+    If the program reports losses of some `families`, only those standard losses are assumed.
+    """
+    computed = {_described(cost, nodes, step): nodes for cost, nodes in _computed(step).items()}
+    standard = _standard(step)
+    reported = {cost: nodes for cost, nodes in standard.items() if cost.family in families}
+    return computed | (reported if reported or (computed and families) else standard)
+
+
+def families_reported(nodes: list[Node], code: Code) -> set[str]:
+    """Returns the kinds of loss that a program computes anywhere, such as after an epoch."""
+    named = {n.site: n for n in nodes if n.size == 1 and n.site >= 0 and n.inputs}.values()
+    families = (_family(n, lambda _: True) for n in named if _naming(code.sites[n.site]) == 2)
+    return {family for family in families if family in (SQUARED, CROSS_ENTROPY)}
+
+
+def _computed(step: Step) -> dict[Cost, list[Node]]:
+    is_live, sites = step.live.__contains__, step.code.sites
+    changes = [node for update in step.updates for node in update.path[:1]]
+    changes += [n for u in step.updates for n in u.path if n.size > 1 and n.size == u.slots.size]
+    # A generator's cost comes after the discriminator's update, but before its own.
+    updates = {update.node for update in step.updates}
+    last = max((node.index for node in updates), default=0)
+    later = {n for n in step.tape.descendants(updates, step.window.stop) if n.index > last}
+    later |= updates | step.tape.descendants(changes, step.window.stop, stops=updates)
+    naming_at = cache(lambda site: _naming(sites[site]) if site >= 0 else 0)
+
+    def naming(node: Node) -> int:
+        """Later names of a number count too, as in `loss = huber(r)`."""
+        return max(map(naming_at, [node.site, *step.stores.get(node, []) * (node.size == 1)]))
+
+    def is_a_loss(node: Node) -> bool:
+        return naming(node) == 2 and bool(_family(node, is_live))
+
+    eligible = {
+        node
+        for node in step.live - later - step.held - step.replaced
+        if node.is_real and (node.size == 1 or is_a_loss(node))
+        if node not in step.behind_updates or is_a_loss(node)
+    }
+    inner = ancestors(
+        [x for node in eligible for x in node.inputs if x in step.live],
+        lambda n: is_live(n) and n not in updates,
+    )
+    attached = _attached(step)
+
+    candidates: dict[Cost, list[Node]] = {}
+    for top in in_order(eligible - inner):
+        named = max(map(naming, ancestors([top], eligible.__contains__)))
+        for node in (node for node in _unwrapped(top, step) if node.site >= 0):
+            cost = Cost(node.site, _family(node, is_live), named, node in attached)
+            if node not in candidates.setdefault(cost, []):
+                candidates[cost].append(node)
+    ranked = sorted(candidates, key=lambda c: (-c.attached, -c.naming, c.family is None))
+    candidates = {
+        cost: candidates[cost]
+        for cost in ranked[:_MAX_CANDIDATES]
+        if cost.is_evident or cost.attached
+    }
+    # The terms of a cost may be printed apart, and never added up.
+    terms = [cost for cost in candidates if cost.attached and cost.naming == ranked[0].naming]
+    terms = [cost for cost in terms if cost.is_evident]
+    if terms[1:]:
+        candidates[replace(terms[0], is_a_sum=True)] = [
+            node for cost in terms for node in candidates[cost]
+        ]
+    return candidates
+
+
+def _described(cost: Cost, nodes: list[Node], step: Step) -> Cost:
+    sites = [step.code.sites[number] for number in (cost.site, *step.stores.get(nodes[0], ()))]
+    names = " ".join(site.label for site in sites)
+    is_negative = sum(np.sum(node.value) for node in nodes) < 0
+    is_likelihood = cost.family and is_negative and not _LOSS.search(names)
+    subject = "the sum of the costs, the first of them" if cost.is_a_sum else "the cost"
+    return replace(
+        cost,
+        direction=-1 if is_likelihood or _REWARD.search(names) else 1,
+        is_a_loss=bool(cost.family or _LOSS.search(names)),
+        description=f"{subject} in {sites[0]}",
+    )
+
+
+def _attached(step: Step) -> set[Node]:
+    """Returns the values from the gradients' own forward pass, or from a repeat of it."""
+
+    def is_penalty(node: Node) -> bool:
+        is_of_parameters = all(x in step.held for x in node.inputs if x in step.live)
+        return is_of_parameters and node.name in ("mul", "pow") and node.size > 1
+
+    def checksum(node: Node) -> object:
+        is_distinctive = node.name in _IN_THE_NETWORK and node.size > 1
+        return (node.size, float(np.sum(node.value))) if is_distinctive else node
+
+    behind = step.behind_updates - step.held - step.replaced
+    shared = {checksum(node) for node in behind if node.name not in MOVES and not is_penalty(node)}
+    # A second pass may begin alike and then differ, as one without dropout does.
+    sites = {node.site for node in behind if node.name in _IN_THE_NETWORK and node.size > 1}
+    same = {node for node in step.live if checksum(node) in shared}
+    other = {node for node in step.live - same if node.site in sites}
+    return step.tape.descendants(same, step.window.stop, stops=other)
+
+
+def _standard(step: Step) -> dict[Cost, list[Node]]:
+    """Standard losses, at each place where an output is compared with a constant target."""
+    comparisons: dict[tuple[int, int], list[Node]] = {}
+    for node in in_order(step.behind_updates):
+        live = [i for i, x in enumerate(node.args) if type(x) is Node and x in step.live]
+        if node.name in ("sub", "truediv") and len(live) == 1 and node.site >= 0:
+            output, target = node.args[live[0]], node.args[1 - live[0]]
+            syntax = step.code.sites[node.site].node
+            is_literal = isinstance(getattr(syntax, ("right", "left")[live[0]], None), ast.Constant)
+            is_label = output.name == "gather" or isinstance(syntax, ast.AugAssign)  # `p[y] -= 1`
+            is_label = is_label and live == [0] and bool(np.all(filled(target) == 1))
+            is_target = size_of(target) == output.size and not is_literal
+            # `decay * W - x` is of the same form, but W is not an output.
+            is_target &= not any(x in step.held for x in carried(output) if x.size > 1)
+            if (is_target or is_label) and (node.name == "sub" or live[0]):
+                comparisons.setdefault((node.site, live[0]), []).append(node)
+    candidates = {}
+    for (site, position), nodes in list(comparisons.items())[:_MAX_CANDIDATES]:
+        outputs = np.concatenate([np.ravel(node.args[position].value) for node in nodes])
+        for loss in STANDARD_LOSSES if outputs.min() > 0 and outputs.max() < 1 else [SQUARED]:
+            cost = Cost(site, loss.removeprefix("binary "), standard=loss, position=position)
+            candidates[replace(cost, description=f"the {loss} of the output")] = nodes
+    return candidates
+
+
+def _naming(site: Site) -> int:
+    words, function = site.label, site.scope.node
+    if _GRADIENT.search(words):
+        return 0
+    if isinstance(function, FUNCTIONS) and not _GRADIENT.search(function.name):
+        words += f" {function.name}"
+    words = words.replace("the result of", "")
+    return 2 if _COST.search(words) else 1 if _ERROR.search(words) else 0
+
+
+def _family(node: Node, is_live: Callable[[Node], bool]) -> str | None:
+    """Returns the kind of loss, judged by its last nonlinear operation."""
+
+    def is_linear(each: Node) -> bool:
+        is_product = each.name in ("mul", "truediv") and sum(map(is_live, each.inputs)) > 1
+        is_product |= each.name == "pow" and not is_root(each)
+        return not (is_product or each.name in _NONLINEAR or _own_family(each, is_live))
+
+    last = (
+        ancestors([node], lambda each: is_live(each) and is_linear(each))
+        if is_linear(node)
+        else set()
+    )
+    last = {x for each in last for x in each.inputs if is_live(x)} | {node}
+    families = {_own_family(each, is_live) for each in last}
+    return next((each for each in (CROSS_ENTROPY, SQUARED, ABSOLUTE) if each in families), None)
+
+
+def _own_family(node: Node, is_live: Callable[[Node], bool]) -> str | None:
+    operands = {_residual(x, is_live) for x in node.inputs if is_live(x)}
+    is_square = node.name in ("mul", "dot", "matmul") and sum(map(is_live, node.inputs)) == 2
+    family = SQUARED if is_square else None if is_root(node) else _FAMILIES.get(node.name)
+    if family in (SQUARED, ABSOLUTE) and not node.name.endswith(("_loss", "_error")):
+        is_residual = len({(x.size, float(np.sum(x.value))) for x in operands}) == 1 and all(
+            x.name in ("sub", "add") and sum(map(is_live, x.inputs)) == 1 for x in operands
+        )
+        return family if is_residual else None
+    return family
+
+
+def _residual(node: Node, is_live: Callable[[Node], bool]) -> Node:
+    """Strips reshapes, signs and fixed weights from a value that is squared."""
+    inputs = [x for x in node.inputs if is_live(x)]
+    passes = node.name in MOVES or (node.name in SCALINGS | {"abs"} and len(inputs) == 1)
+    return _residual(inputs[-1], is_live) if passes and inputs else node
+
+
+def _unwrapped(node: Node, step: Step) -> list[Node]:
+    """Finds the cost inside a reported number, such as its root, its log or its running mean.
+
+    The innermost comes first. A root or a log of it may be the cost too.
+    """
+    candidates, is_live, is_weighted = [node], step.live.__contains__, False
+    while len(inputs := [x for x in node.inputs if is_live(x)]) == 1 and inputs[0].size == 1:
+        (inner,) = inputs
+        is_running = node.name in ("add", "sub") and any(
+            x.inputs for x in node.inputs if x is not inner
+        )
+        is_running &= node.name == "add" or bool(np.sum(inner.value) > 0)  # not `loss -= log(p)`
+        is_linear = node.name in SUMS | SCALINGS | MOVES | {"sum", "mean", "total"}
+        if (is_running or not is_linear) and _family(inner, is_live):
+            is_smooth = node.name in ("sqrt", "pow", "log")
+            candidates, is_weighted = [inner, *candidates[: int(is_smooth)]], is_running
+        elif candidates[0] is node and node.name in MOVES | {"round"}:
+            candidates[0] = inner
+        elif node.name == "mul" and is_weighted and inner.site >= 0:  # a running mean's weight
+            same_sign = np.sum(node.value) * np.sum(inner.value) > 0
+            candidates[0] = (
+                inner if same_sign and step.code.sites[inner.site].is_stored else candidates[0]
+            )
+        node = inner
+    return candidates

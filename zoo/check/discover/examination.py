@@ -1,0 +1,61 @@
+"""Runs a program, finds each model that it trains, and judges each."""
+
+import math
+import sys
+import time
+
+from zoo.check.discover.steps import Discovered
+from zoo.check.discover.training import find_single_step, find_trainings
+from zoo.check.judge.judging import Examination, judged
+from zoo.check.tape.recording import OUT_OF_TIME, Recording, RunPlan
+from zoo.check.tape.runs import Runner, quiet
+
+_MAX_RETRIES, _SECONDS_OF_RETRY = 2, 6
+
+
+@quiet()
+def examine_program(runner: Runner, seed: int) -> Examination:
+    libraries = {"torch", "jax"} & sys.modules.keys()
+    run = runner.run(RunPlan())
+    if libraries != {"torch", "jax"} & sys.modules.keys():  # imported too late to be set to float64
+        run = runner.run(RunPlan())
+    examination, whole = _judged(runner, run, seed), frozenset[int]()
+    # A recurrence or a simulation looks like training while it runs, and may have been cut short.
+    for _ in range(_MAX_RETRIES):
+        if not (mistaken := _loops_ended_too_early(examination)):
+            break
+        whole |= mistaken
+        run = runner.run(RunPlan(whole=whole), seconds=_SECONDS_OF_RETRY)
+        if (again := _judged(runner, run, seed)).judgements or not run.stopped:
+            examination = again
+    all_pass = examination.judgements and not examination.failing
+    if all_pass and examination.first_run.stopped == OUT_OF_TIME:
+        # With no mistake to repair, there is time to wait for a later model.
+        seconds = (runner.deadline - time.monotonic()) / 4
+        run = runner.run(RunPlan(whole=whole, patience=math.inf), seconds=seconds)
+        if len(run.loops) > len(examination.first_run.loops) or not run.stopped:
+            examination = _judged(runner, run, seed)
+    return examination
+
+
+def _judged(runner: Runner, run: Recording, seed: int) -> Examination:
+    trainings = find_trainings(run, runner.code) or find_single_step(run)
+    return judged([Discovered(runner, each, run) for each in trainings], runner, run, seed)
+
+
+def _loops_ended_too_early(examination: Examination) -> frozenset[int]:
+    """Returns the sites of loops that were ended early, though later code needed their results."""
+    run = examination.first_run
+    trained = {j.subject.plan.last_loop for j in examination.judgements if j.is_grounded}
+    loops = [loop for loop in run.loops if loop.key in trained]
+    kept = {outer.key[0] for loop in loops for outer in loop.outwards()}
+    kept |= {
+        loop.key[0] for loop in run.loops for each in loops if loop.feedback.keys() & each.feedback
+    }
+    if loops:
+        needed = (
+            loop for loop in run.loops if any(loop.starts[0] < each.starts[-1] for each in loops)
+        )
+    else:
+        needed = (loop for loop in run.loops if run.failures or loop.outer)
+    return frozenset(loop.key[0] for loop in needed if loop.key in run.lengths) - kept

@@ -1,0 +1,117 @@
+"""Runs the survey, and lists what the judge did not compare."""
+
+import ast
+import sys
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from zoo.check.calls import describe_failure
+from zoo.check.discover.steps import Discovered
+from zoo.check.discover.training import single_updates
+from zoo.check.files.derivatives import CallLog, Derivative
+from zoo.check.files.survey.branches import unjudged_branches
+from zoo.check.files.survey.unreached import unreached_training
+from zoo.check.files.survey.updates import Compared
+from zoo.check.files.survey.watcher import Watcher
+from zoo.check.judge.judging import Examination
+from zoo.check.repair.report import place_of
+from zoo.check.results import Unchecked
+from zoo.check.subject import Subject
+from zoo.check.tape.graph import Key
+from zoo.check.tape.recording import Recording, RunPlan
+from zoo.check.tape.runs import quiet
+from zoo.check.tape.sources import Code, number
+
+_NOT_FOLLOWED = "It is updated from its own value, by steps that could not be traced to a cost."
+
+
+class Survey(NamedTuple):
+    run: Recording
+    unchecked: list[Unchecked]
+    derivatives: list[Derivative]
+
+
+@quiet()
+def survey(examination: Examination, seconds: float) -> Survey:
+    code, compared, calls = examination.runner.code, _compared(examination), CallLog()
+    deadline = min(examination.runner.deadline, time.monotonic() + seconds)
+    watcher = Watcher(RunPlan(lengths=examination.first_run.lengths), deadline, code, compared)
+    # Assertions about the trained model would fail, since training is cut short.
+    asserts = [site.node for site in code.sites if isinstance(site.node, ast.Assert)]
+    skipped = {number(node): [ast.copy_location(ast.Pass(), node)] for node in asserts}
+    tracer = sys.gettrace()
+    sys.settrace(calls)
+    try:
+        run = examination.runner.execute(watcher, skipped)
+    finally:
+        sys.settrace(tracer)
+    unchecked = [*_updates(examination, watcher, compared)]
+    unchecked += _failures(run, examination.first_run, compared, code)
+    if run.stopped:
+        place = place_of(code.sites[watcher.last_site], "the rest of the program")
+        unchecked += [Unchecked(**place, reason="Time ran out here, so later training was missed.")]
+    return Survey(run, unchecked, calls.derivatives)
+
+
+def _update_sites(subject: Subject) -> set[int]:
+    return set(subject.training.sites) if isinstance(subject, Discovered) else set()
+
+
+def _compared(examination: Examination) -> Compared:
+    updates: dict[Key | None, frozenset[int]] = {}
+    within_steps: set[int] = set()
+    executed: set[int] = set()
+    for judgement in examination.judgements:
+        assert isinstance(judgement.subject, Discovered)
+        training = judgement.subject.training
+        for point in judgement.points:
+            sites = {update.node.site for update in point.step.updates}
+            for loop in (training.loop, *training.other_loops):
+                updates[loop] = updates.get(loop, frozenset()) | sites
+            within_steps |= {node.site for node in point.step.behind_updates}
+            executed |= {point.run.tape.nodes[i].site for i in point.step.window}
+            if point.nodes(judgement.cost):
+                within_steps |= {node.site for node in point.adjoints(judgement.cost).forward}
+    executed.discard(-1)
+    subjects = [each.subject for each in examination.judgements]
+    loops = {each.plan.last_loop[0] for each in subjects if each.plan.last_loop}
+    subjects += [subject for subject, _ in examination.undecided]
+    within_steps.difference_update(*map(_update_sites, subjects))
+    return Compared(updates, frozenset(within_steps), frozenset(executed), frozenset(loops))
+
+
+def _updates(examination: Examination, watcher: Watcher, compared: Compared) -> Iterator[Unchecked]:
+    code, updates = examination.runner.code, watcher.updates
+    trained = updates.unchecked()
+    reasons = {
+        x: reason for subject, reason in examination.undecided for x in _update_sites(subject)
+    }
+    parameters = trained & reasons.keys()
+    # A loop that could not be judged may share its updates, and its epochs, with one that could.
+    for site in sorted(trained | (reasons.keys() & compared.sites)):
+        is_optimizer_state = any(updates.feeds(site, each) for each in parameters)
+        if site in reasons or not is_optimizer_state:
+            yield Unchecked(**place_of(code.sites[site]), reason=reasons.get(site, _NOT_FOLLOWED))
+    branches = {code.sites[site].statement for site in updates.branches}
+    branches |= set(unjudged_branches(code, compared, watcher.has_run))
+    for branch in sorted(branches, key=lambda branch: number(branch.node)):
+        reason = "It affects an update, but only in steps other than the one that was checked."
+        yield Unchecked(**place_of(branch), reason=reason)
+    accounted = compared.sites | compared.within_steps | trained
+    for site in sorted(single_updates(examination.first_run, code) - accounted):
+        reason = "It is updated once, outside any training loop."
+        yield Unchecked(**place_of(code.sites[site]), reason=reason)
+
+
+def _failures(
+    run: Recording, first_run: Recording, compared: Compared, code: Code
+) -> Iterator[Unchecked]:
+    loops = {key[0] for key in compared.updates if key}
+    for error in run.failures:
+        if site := unreached_training(error, code, loops):
+            reason = f"It may train a model, but an error stopped it: {describe_failure(error)}"
+            yield Unchecked(**place_of(site, "the code"), reason=reason)
+        elif not (first_run.failures or isinstance(error, SystemExit)):
+            reason = f"It failed in a second run: {describe_failure(error)}"
+            yield Unchecked(name="the rest of the program", reason=reason)

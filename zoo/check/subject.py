@@ -1,0 +1,247 @@
+"""The `Subject` of judging and repair: some parameters, their gradients and a cost.
+
+A subject is recorded at any parameter values, and reads a `Step` from each recording. For a program
+that trains, `discover` works out where the three parts are. Otherwise they are `declared`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo.check.conditioning import Distribution
+from zoo.check.numeric.measures import Tensor
+from zoo.check.tape.arrays import as_numpy
+from zoo.check.tape.graph import MOVES, SCALINGS, Key, Node, Slots, ancestors, filled
+from zoo.check.tape.recording import Recording, RunPlan
+from zoo.check.tape.runs import Runner
+from zoo.check.tape.sources import Code
+
+SQUARED, CROSS_ENTROPY, ABSOLUTE = "squared error", "cross-entropy", "absolute error"
+STANDARD_LOSSES: dict[str, tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]] = {
+    SQUARED: (lambda A, Y: (A - Y) ** 2 / 2, lambda A, Y: A - Y),
+    f"binary {CROSS_ENTROPY}": (
+        lambda A, Y: -Y * np.log(A) - (1 - Y) * np.log1p(-A),
+        lambda A, Y: (A - Y) / (A * (1 - A)),
+    ),
+    CROSS_ENTROPY: (lambda A, Y: -Y * np.log(A), lambda A, Y: -Y / A),
+}
+"""Each loss, and its derivative with respect to the output A."""
+
+
+class Stage(NamedTuple):
+    """A value on the way from a gradient to its update, which may be the gradient itself."""
+
+    key: Key
+    position: int
+    """The value is this argument of the operation with this key."""
+    gain: float
+    """The step per unit of the value, if the optimizer is taken to be linear."""
+    rate: float
+    """The step per unit of `variable`: in effect, the learning rate."""
+    passed: frozenset[str] = frozenset()
+    """What lies between the value and the step, such as `clipping` or `decay`."""
+    variable: Node | None = None
+    """The last variable of which the value is a multiple."""
+
+
+@dataclass(frozen=True)
+class Update:
+    """The operation that receives a gradient, usually `parameter - change`."""
+
+    node: Node
+    change: Node | None
+    slots: Slots
+    stages: list[Stage]
+    path: list[Node]
+    """The values from the change back through the optimizer."""
+    is_decay: bool
+
+    @property
+    def gradient(self) -> Node | None:
+        """The gradient before the optimizer transformed it."""
+        stage = self.stages[-1]
+        if stage.variable and self.slots.size > 1:
+            return stage.variable
+        consumer = next(node for node in (self.node, *self.path) if node.key == stage.key)
+        return operand if type(operand := consumer.args[stage.position]) is Node else None
+
+
+class Candidate(NamedTuple):
+    """A value that may be a parameter's gradient, scaled to the step that it would make."""
+
+    step: Tensor
+    rate: float
+    passed: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An array, or all the numbers and pieces that one line updates."""
+
+    slots: Slots
+    value: Tensor
+    updates: list[Update]
+    gradient_name: str
+    """What the program calls its gradient."""
+    has_variable: bool
+    """Whether the program holds the gradient in a variable, apart from the learning rate."""
+
+    @property
+    def rate(self) -> float:
+        return self.updates[0].stages[-1].rate
+
+    def candidates(self, find: Callable[[Key], Node | None]) -> list[Candidate]:
+        """Returns none if the shapes differ. `find` looks nodes up, in this run or a replay."""
+        after = self.value.copy()
+        for update in self.updates:
+            node = find(update.node.key)
+            if node is None or node.size != update.slots.size:
+                return []
+            after[np.searchsorted(self.slots, update.slots)] = np.ravel(node.value)
+        moving = [each for each in self.updates if each.path and not each.is_decay]
+        first = moving[0].stages if moving else self.updates[0].stages
+        candidates = [Candidate(after - self.value, first[0].rate, frozenset())]
+        for k in range(min((len(each.stages) for each in moving), default=0)):
+            if (step := self._assembled(k, moving, find)) is not None:
+                # The step differs from the whole change only by a decay of the parameter.
+                candidates.append(
+                    Candidate(step, first[k].rate, first[k].passed if k else frozenset({"decay"}))
+                )
+        return candidates
+
+    def _assembled(
+        self, k: int, updates: list[Update], find: Callable[[Key], Node | None]
+    ) -> Tensor | None:
+        step = np.zeros_like(self.value)
+        for update in updates:
+            stage = update.stages[k]
+            node = find(stage.key)
+            if node is None or update.node.name.endswith(".at"):
+                return None
+            value = as_numpy(filled(node.args[stage.position]))
+            if value.size != update.slots.size:
+                return None
+            step[np.searchsorted(self.slots, update.slots)] += stage.gain * value.ravel()
+        return step
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The sum of the values computed at one site, or a standard loss of that site's operands."""
+
+    site: int
+    family: str | None = None
+    """`SQUARED`, `CROSS_ENTROPY` or `ABSOLUTE`, if it has one of those forms."""
+    naming: int = 0
+    """2 if the program calls it a loss or a cost, 1 if an error, and otherwise 0."""
+    attached: bool = True
+    """Whether it comes from the same forward pass as the gradients."""
+    standard: str | None = None
+    """The entry of `STANDARD_LOSSES` that is assumed, if the program does not compute it."""
+    position: int = 0
+    """Which operand is the output, for a standard loss."""
+    is_a_sum: bool = False
+    """Whether it is the sum of several values that the program calls costs."""
+    parameters: frozenset[Hashable] = frozenset()
+    """The parameters that minimize this cost, if others minimize a different one."""
+    is_exact: bool = False
+    """Whether the gradients must equal its gradients. Otherwise they may share a factor."""
+    direction: int = field(default=1, compare=False)
+    """-1 for a likelihood or a reward, which training raises."""
+    is_a_loss: bool = field(default=True, compare=False)
+    """Whether its name or its form shows that it is meant to fall."""
+    description: str = field(default="the cost", compare=False)
+
+    @property
+    def is_evident(self) -> bool:
+        """Whether it has the name or form of a cost. If not, the gradients must confirm it."""
+        return bool(self.naming or self.family)
+
+    def terms(self, nodes: Iterable[Node]) -> Iterator[tuple[Any, float, Tensor]]:
+        """For each of the cost's nodes: where its gradient starts, its value, and that gradient."""
+        for node in nodes:
+            if self.standard is None:
+                yield node, float(np.sum(node.value)), np.ones(node.shape)
+                continue
+            output, target = node.args[self.position], node.args[1 - self.position]
+            A = np.asarray(filled(output), float)
+            Y = np.asarray(as_numpy(filled(target)), float)
+            Y = Y.reshape(A.shape) if Y.size == A.size else Y
+            loss, slope = STANDARD_LOSSES[self.standard]
+            yield output, float(np.sum(loss(A, Y))), slope(A, Y)
+
+    def value(self, keys: list[Key], find: Callable[[Key], Node | None]) -> float:
+        nodes = [node for key in keys if (node := find(key))]
+        return (
+            sum(value for _, value, _ in self.terms(nodes)) if len(nodes) == len(keys) else np.nan
+        )
+
+
+@dataclass(eq=False)
+class Step:
+    """One recorded step of a subject."""
+
+    run: Recording
+    code: Code
+    window: range
+    """The indices of its nodes."""
+    parameters: dict[Hashable, Parameter]
+    held: set[Node]
+    """The nodes that hold the parameters."""
+    live: set[Node]
+    """The nodes that depend on the parameters."""
+    previous: set[Node] = field(default_factory=set)
+    """The nodes that the previous step's updates were computed from."""
+
+    def __post_init__(self) -> None:
+        self.tape, self.stores, self.replaced = self.run.tape, self.run.stores, {*self.run.replaced}
+        self.updates = [update for each in self.parameters.values() for update in each.updates]
+
+    @cached_property
+    def behind_updates(self) -> set[Node]:
+        """The forward and backward values from which the updates are computed."""
+        changes = [update.change for update in self.updates if update.change in self.live]
+        return ancestors(changes, self.live.__contains__)
+
+
+@dataclass(eq=False)
+class Subject(ABC):
+    runner: Runner
+    plan: RunPlan
+    """How to run the code as far as the end of the step."""
+    parameters: Mapping[Key, Distribution]
+    is_variant: bool = False
+    """Whether an earlier subject runs the same code with other shapes or settings."""
+
+    @abstractmethod
+    def step(self, run: Recording) -> Step:
+        """Reads the parameters and their gradients from a recording."""
+
+    @abstractmethod
+    def costs(self, step: Step) -> dict[Cost, list[Node]]:
+        """Returns each cost that the step may be minimizing with its nodes, most likely first."""
+
+    def plan_at(self, gain: float, seed: tuple[int, ...]) -> RunPlan:
+        """Returns the plan that runs the step at freshly drawn parameter values."""
+        random = np.random.default_rng(seed)
+        values = {key: each.draw(gain, random) for key, each in self.parameters.items()}
+        return replace(self.plan, values=values)
+
+
+def is_decay(
+    x: Any, parameter: set[Node], live: set[Node], previous: set[Node], depth: int = 5
+) -> bool:
+    """Whether x is a multiple of the parameter itself, of its sign, or of its last change."""
+    if type(x) is not Node or x not in live or not depth:
+        return False
+    if x in parameter:
+        return True
+    inputs = [each for each in x.inputs if each in live]
+    passes = x.name in SCALINGS | MOVES or x.name == "sign"
+    if x.name == "sub" and len(inputs) == 1:
+        passes = any(y in previous for y in x.inputs if y.inputs)
+    return passes and all(is_decay(each, parameter, live, previous, depth - 1) for each in inputs)

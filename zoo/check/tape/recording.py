@@ -1,0 +1,72 @@
+"""The plan for one run of a program, and what that run recorded."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from zoo.check.tape.graph import Key, Node, Tape
+from zoo.check.tape.loops import Loop
+
+OUT_OF_TIME = "The time limit was reached."
+
+
+class Stop(BaseException):
+    """Ends the program. It derives from BaseException so that `except Exception` misses it."""
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    """How a run differs from the unmodified program. The first run uses the default plan."""
+
+    values: Mapping[Key, np.ndarray] = field(default_factory=dict)
+    """Values that replace the results at these keys."""
+    tables: Mapping[Key, Callable[[tuple[int, ...]], np.ndarray]] = field(default_factory=dict)
+    """For updates of part of an array, a function from the array's shape to its new contents."""
+    lengths: Mapping[Key, int] | None = None
+    """The number of iterations after which each loop is ended. The first run determines these."""
+    is_complete: bool = False
+    """Whether even long loops that do not train are recorded."""
+    whole: frozenset[int] = frozenset()
+    """The sites of loops that are known not to train, and so run to completion."""
+    patience: float = 2
+    """How many seconds to wait for another model's training after one has finished."""
+    last_loop: Key | None = None
+    """The program ends when this loop does."""
+    unclipped: frozenset[int] = frozenset()
+    """The sites of gradient clipping, which is skipped."""
+    watched: frozenset[int] | None = None
+    """If given, only these sites are recorded."""
+    widens: bool = True
+    """Whether unrecorded calls are intercepted too, to keep their results in float64."""
+
+
+@dataclass
+class Recording:
+    tape: Tape = field(default_factory=Tape)
+    loops: list[Loop] = field(default_factory=list)
+    """The training loops, in the order in which they ended."""
+    lengths: dict[Key, int] = field(default_factory=dict)
+    """The number of iterations after which each loop was ended early."""
+    replaced: list[Node] = field(default_factory=list)
+    """The nodes that were given the plan's values."""
+    stores: dict[Node, list[int]] = field(default_factory=dict)
+    """The statements that assigned or returned each value, even if only as a view."""
+    guards: set[int] = field(default_factory=set)
+    """The sites of sums such as `p + 1e-8`, whose epsilon was replaced by a negligible one."""
+    declared: dict[str, tuple[Node, Node]] = field(default_factory=dict)
+    """Each parameter that was declared by name, with its gradient."""
+    variables: dict[str, Any] = field(default_factory=dict)
+    """The program's variables at the end of the checked step."""
+    modules: list[ModuleType] = field(default_factory=list)
+    """The program's main module, and then its own modules that it imported."""
+    has_widened: bool = False
+    """Whether any value had to be converted to float64."""
+    failures: list[BaseException] = field(default_factory=list)
+    stopped: str = ""
+    """Why the run was cut short, if it was."""
+
+    def finder(self) -> Callable[[Key], Node | None]:
+        return {node.key: node for node in self.tape.nodes}.get

@@ -1,0 +1,68 @@
+"""Replaces the library functions that would hide a training step, or make runs differ.
+
+Each substitute takes the recorder, the site of the call and the original function, followed by the
+call's own arguments.
+"""
+
+import inspect
+import random
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from zoo.check.tape.recorder import Recorder
+
+MINIMIZERS = ("minimize", "fmin_cg", "fmin_bfgs", "fmin_tnc", "fmin_l_bfgs_b")
+_SEEDING = {*map(id, (np.random.default_rng, np.random.RandomState, np.random.seed))}
+_SEEDING |= {id(random.Random), id(random.seed)}
+_FEW_ITERATIONS = {"maxiter": 1, "maxfun": 2}
+
+
+def substitute_for(function: Any) -> Callable[..., Any] | None:
+    if id(function) in _SEEDING:
+        return _seeded
+    owner = type(function.__self__) if inspect.ismethod(function) else function
+    module, name = str(getattr(owner, "__module__", "")), getattr(function, "__name__", "")
+    if module.startswith("torch.optim") and "scheduler" not in module and name == "step":
+        return _gradient_descent
+    if module == "torch.nn.utils.clip_grad":
+        return lambda *args, **options: sys.modules["torch"].zeros(())
+    if module.startswith("scipy.optimize") and name in MINIMIZERS:
+        return _brief_minimization
+    return None
+
+
+def _seeded(recorder: "Recorder", site: int, function: Any, seed: Any = None, **named: Any) -> Any:
+    """Gives an unseeded random generator a fixed seed, so that runs can be compared."""
+    given = next(iter(named.values()), seed)
+    is_timestamp = isinstance(given, int | float) and given > 1.5e9
+    return function(next(recorder.seeds) if given is None or is_timestamp else given)
+
+
+def _gradient_descent(recorder: "Recorder", site: int, step: Any, closure: Any = None) -> Any:
+    """The step of any PyTorch optimizer, since `.grad` may have been set by hand."""
+    loss = closure() if closure else None
+    for parameter in (p for group in step.__self__.param_groups for p in group["params"]):
+        if parameter.grad is not None:
+            change = recorder.binary(site + 1, "mul", 0.001, parameter.grad.to_dense())
+            recorder.update(site, "sub", parameter.data, change)
+    return loss
+
+
+def _brief_minimization(
+    recorder: "Recorder", site: int, minimize: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """SciPy's steps are compiled, so its functions are checked separately, and not recorded."""
+    signature = inspect.signature(minimize)
+    given = signature.bind(*args, **kwargs).arguments
+    if "options" in signature.parameters:
+        given["options"] = {**(given.get("options") or {}), **_FEW_ITERATIONS}
+    given |= {name: n for name, n in _FEW_ITERATIONS.items() if name in signature.parameters}
+    was_paused, recorder.paused = recorder.paused, True
+    try:
+        return minimize(**given)
+    finally:
+        recorder.paused = was_paused
