@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 from zoo.cli import machine, options, summary
 from zoo.cli.output import note, print_json, print_table, progress_bar, say
 from zoo.config import Decision, Hosts, Network, Reading, Results, Search, TableFormat, Training
-from zoo.support.keywords import checked, part
+from zoo.support.keywords import checked, select_options
 
 if TYPE_CHECKING:
     from zoo.training.sweep import NetworkSweep
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     from zoo.training.sweep import sweep
 
     over, fixed = sweep_values.split(given)
-    launch: Any = checked({name: fixed.pop(name) for name in part(fixed, Hosts)}, Hosts)
+    launch: Any = checked({name: fixed.pop(name) for name in select_options(fixed, Hosts)}, Hosts)
     machine.cache_compilations()
     machine.use_every_core()
     if launch not in ({}, {"distributed": False}):

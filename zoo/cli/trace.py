@@ -15,7 +15,7 @@ from zoo.cli.output import note, print_json, say
 from zoo.config import OPTIONS, Network, TableFormat
 from zoo.config.kinds import WIDTHS
 from zoo.errors import InputError
-from zoo.support.keywords import part
+from zoo.support.keywords import select_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     given = options.keywords(options.given(args))
     if (args.source is None) == (args.sizes is None) or (args.source and not args.data):
         raise InputError("Give --sizes such as 2,3,1, or a saved model and DATA for it.")
-    if args.source and part(given, Network):
+    if args.source and select_options(given, Network):
         raise InputError(f"{args.source} is a saved model, which takes no network options.")
     if args.out:
         require_writable(args.out)
@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
         recipes.require_used(config)
         model = network.of_sizes(sizes, config)
     settings = {name: getattr(args, name) for name in ("row", "examples", "lr", "l2", "seed")}
-    result = trace(model, args.data, **settings, **part(given, TableFormat))
+    result = trace(model, args.data, **settings, **select_options(given, TableFormat))
 
     if args.out:
         from zoo.plots import to_png

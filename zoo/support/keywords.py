@@ -32,7 +32,7 @@ def checked_value(name: str, value: Any) -> Any:
         raise InputError(f"{option} must be {kind.wanted}, not {value!r}.") from None
 
 
-def part(keywords: Mapping[str, Any], group: type) -> Any:
+def select_options(keywords: Mapping[str, Any], group: type) -> Any:
     """Selects the keywords that the TypedDict `group` declares."""
     return {name: value for name, value in keywords.items() if name in group.__annotations__}
 

@@ -11,7 +11,7 @@ from zoo.errors import InputError
 from zoo.support.display import Row
 from zoo.support.files import read_versioned, require_writable, write_json
 from zoo.sweeps import migration
-from zoo.sweeps.search import Point, plain
+from zoo.sweeps.search import Point, json_label
 
 FORMAT_VERSION = 3
 MANIFEST, RESULTS, BEST, TRIALS = "sweep.json", "results", "best", "trials.csv"
@@ -64,7 +64,7 @@ def read_manifest(folder: Path) -> Manifest:
         raise InputError(f"{folder} is not a sweep: it has no {MANIFEST}. Give a sweep's --out.")
     stored = read_versioned(folder / MANIFEST, Manifest, FORMAT_VERSION, migration.FOR_MANIFEST)
     rows = stored.options, *stored.trials
-    options, *trials = ({name: plain(value) for name, value in row.items()} for row in rows)
+    options, *trials = ({name: json_label(value) for name, value in row.items()} for row in rows)
     return replace(stored, options=options, trials=tuple(trials))
 
 

@@ -170,10 +170,10 @@ def space_of(over: Mapping[str, Any], first_seed: int | None, **search: Any) -> 
     return space
 
 
-def plain(value: Any) -> Any:
+def json_label(value: Any) -> Any:
     """Converts to JSON types, with tuples for lists. Other objects become their name or repr."""
     if isinstance(value, Mapping):
-        return ",".join(f"{key}={plain(item)}" for key, item in value.items())
+        return ",".join(f"{key}={json_label(item)}" for key, item in value.items())
     if getattr(value, "shape", None) == ():
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -181,7 +181,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if type(value) in (list, tuple):
-        return tuple(map(plain, value))
+        return tuple(map(json_label, value))
     if isinstance(value, int | float | str | None):
         return value
     text = repr(value)
@@ -200,7 +200,7 @@ def _axis(name: str, values: Any, is_sampled: bool) -> LogRange | dict[str, tupl
     axis: dict[str, tuple[Any, Any]] = {}
     for value in values:
         value = value.item() if getattr(value, "shape", None) == () else value
-        label = plain(value)
+        label = json_label(value)
         # Different functions may have the same name, so number them.
         if repr(label) in axis and not _is_same(axis[repr(label)][1], value):
             label = f"{label} #{len(axis) + 1}"

@@ -19,7 +19,7 @@ from zoo.errors import Advice, InputError, warn
 from zoo.support.display import Row
 from zoo.sweeps import halving
 from zoo.sweeps.manifest import Manifest
-from zoo.sweeps.search import Point, Space, plain
+from zoo.sweeps.search import Point, Space, json_label
 from zoo.training import network, optimizers
 from zoo.training.encoded import PreparedFold, encoding_of
 from zoo.training.identity import digest_of_data, digest_of_structure, trial_id
@@ -181,7 +181,7 @@ def make_plan(
     held_out = len(dataset) if space.folds else len(fold.validation or ())
     manifest = Manifest(
         data_sha256=data_digests[0],
-        options={n: plain(v) for n, v in split_keywords(keywords)[0].items() if n != "init"},
+        options={n: json_label(v) for n, v in split_keywords(keywords)[0].items() if n != "init"},
         swept=space.swept,
         repeats=space.repeats,
         halving=space.halving,

@@ -6,7 +6,7 @@ from typing import Any
 from zoo.config import Config, Keywords, Reading
 from zoo.data import Dataset, Source, Target, read, split
 from zoo.data.features.extremes import review_extremes
-from zoo.support.keywords import checked, part
+from zoo.support.keywords import checked, select_options
 from zoo.training import network
 
 MIN_ROWS_TO_VALIDATE = 20
@@ -16,8 +16,8 @@ _MAX_VALIDATION_ROWS = 20_000
 def split_keywords(keywords: Mapping[str, Any]) -> tuple[Config, Reading]:
     """Validates the keywords, and separates the training options from the reading options."""
     given = checked(keywords, Keywords)
-    network.require_known_names(part(given, Config))
-    return part(given, Config), part(given, Reading)
+    network.require_known_names(select_options(given, Config))
+    return select_options(given, Config), select_options(given, Reading)
 
 
 def read_training_data(source: Source, reading: Reading, options: Config) -> tuple[Dataset, Target]:

@@ -15,7 +15,7 @@ from zoo.model import store
 from zoo.model.predictor import Predictor
 from zoo.support.display import Displayed
 from zoo.support.files import write_bytes
-from zoo.support.keywords import checked, checked_value, part, unknown_option
+from zoo.support.keywords import checked, checked_value, select_options, unknown_option
 from zoo.sweeps import Sweep
 from zoo.sweeps.manifest import BEST, RESULTS, read_manifest
 from zoo.sweeps.runner import Callback, run_sweep, write_plots
@@ -210,7 +210,7 @@ def _winner(result: Sweep, plan: NetworkPlan, test: Source | None) -> Run:
         options = Config(model="deep") | setting.options | {"seed": result.best["seed"]}
         if not validation_fraction(options, len(dataset)):
             options["keep"] = "last"  # the folds' validation rows are training rows now
-        return train(dataset, test=test, **options, **part(setting.reading, TableFormat))
+        return train(dataset, test=test, **options, **select_options(setting.reading, TableFormat))
     fold, outcome = plan.fold(trial), result.outcome(trial)
     inputs, target = fold.encoded.inputs, fold.encoded.target
     tested = None if test is None else read_like(test, inputs, target, **setting.reading)
