@@ -108,7 +108,7 @@ def values_of(name: str, items: list[Any]) -> list[Any]:
     try:
         return [kind.combine(parts)]
     except ValueError:
-        raise InputError(f"{flag(name)} takes {kind.wanted}.") from None
+        raise InputError(f"{flag(name)} takes {kind.expected}.") from None
 
 
 def parsed(name: str, item: Any, kind: Kind | None = None) -> Any:
@@ -116,7 +116,7 @@ def parsed(name: str, item: Any, kind: Kind | None = None) -> Any:
     try:
         return kind.parse(item) if isinstance(item, str) else item
     except ValueError:
-        raise InputError(f"{flag(name)} takes {kind.wanted}, not {item!r}.") from None
+        raise InputError(f"{flag(name)} takes {kind.expected}, not {item!r}.") from None
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

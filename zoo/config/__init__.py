@@ -1,7 +1,8 @@
 """Every option, declared once with its type, its valid values and its help text.
 
 The Python API, the command line, TOML files and the scikit-learn estimators all use these
-declarations. Nothing heavy is imported here, so `zoo --help` does not load JAX.
+declarations. An option is written `name: Annotated[type, kind, help]`, and a group's docstring is
+its heading in `--help`. Nothing heavy is imported here, so `zoo --help` does not load JAX.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +11,7 @@ from os import PathLike
 from typing import Annotated, Any, TypeAlias, TypedDict
 
 from zoo.config import kinds
-from zoo.config.kinds import NAME, NAMES, PATH, SWITCH, TEXT, Kind, choice, integer, number
+from zoo.config.kinds import NAME, NAMES, PATH, SWITCH, Kind, choice, integer, number
 
 MAX_STEPS = 10_000_000
 MAX_TRIALS = 200_000
@@ -32,12 +33,7 @@ Names: TypeAlias = str | int | Sequence[str | int]
 class Option:
     kind: Kind
     help: str
-    sweepable: bool = True
-
-
-def _fixed(kind: Kind, help: str) -> Option:
-    """An option that cannot be swept, because trials that differ in it are not comparable."""
-    return Option(kind, help, sweepable=False)
+    sweepable: bool
 
 
 def _positive(example: str) -> Kind:
@@ -64,38 +60,35 @@ class Network(TypedDict, total=False):
     """network"""
 
     model: Annotated[
-        str,
-        Option(
-            choice("logistic", "one-vs-all", "softmax", "age", "two-layer", "deep"), "kind of model"
-        ),
+        str, choice("logistic", "one-vs-all", "softmax", "age", "two-layer", "deep"), "model type"
     ]
-    hidden: Annotated[int | Sequence[int], Option(kinds.WIDTHS, "hidden layer sizes, as in 20,7,5")]
+    hidden: Annotated[int | Sequence[int], kinds.WIDTHS, "hidden layer sizes, as in 20,7,5"]
     conv: Annotated[
         int | Sequence[int],
-        Option(kinds.WIDTHS, "channels per 3x3 convolution and 2x2 max pool, such as 16,32"),
+        kinds.WIDTHS,
+        "output channels of each convolutional block, such as 16,32",
     ]
-    dropout: Annotated[float, Option(_fraction("0.2"), "dropout rate of the hidden layers")]
-    batch_norm: Annotated[bool, Option(SWITCH, "use batch normalisation in the hidden layers")]
+    dropout: Annotated[float, _fraction("0.2"), "dropout rate of the hidden layers"]
+    batch_norm: Annotated[bool, SWITCH, "use batch normalisation in the hidden layers"]
     activation: Annotated[
         str | Sequence[str],
-        Option(
-            kinds.NAME_PER_LAYER,
-            "relu, leaky-relu, gelu, softplus, tanh, sigmoid or linear; "
-            "give one, or one per hidden layer",
-        ),
+        kinds.NAME_PER_LAYER,
+        "relu, leaky-relu, gelu, softplus, tanh, sigmoid or linear; "
+        "give one, or one per hidden layer",
     ]
-    output: Annotated[str, Option(NAME, "output activation: sigmoid, softmax, relu or linear")]
-    loss: Annotated[str, Option(NAME, "loss function: cross-entropy, squared, absolute or huber")]
+    output: Annotated[str, NAME, "output activation: sigmoid, softmax, relu or linear"]
+    loss: Annotated[str, NAME, "loss function: cross-entropy, squared, absolute or huber"]
     huber_delta: Annotated[
-        float, Option(_positive("1"), "Huber's delta, in units of the scaled target (default: 1)")
+        float, _positive("1"), "Huber's delta, in units of the scaled target (default: 1)"
     ]
-    slope_at_zero: Annotated[int, Option(integer(0, 1), "ReLU's derivative at 0: 0 (default) or 1")]
+    slope_at_zero: Annotated[int, integer(0, 1), "ReLU's derivative at 0: 0 (default) or 1"]
     wire: Annotated[
         Mapping[str, Sequence[str]],
-        Option(kinds.UNITS, "connect a hidden unit to these inputs only; repeat for each unit"),
+        kinds.UNITS,
+        "connect a hidden unit to these inputs only; repeat for each unit",
     ]
     recipe: Annotated[
-        str, Option(choice("auto", "textbook"), "defaults for omitted options (default: auto)")
+        str, choice("auto", "textbook"), "set of defaults for omitted options (default: auto)"
     ]
 
 
@@ -104,64 +97,57 @@ class Training(TypedDict, total=False):
 
     init: Annotated[
         str | PathLike[str] | Mapping[str, Any],
-        Option(NAME, "initial weights: he, xavier, small, zeros, or an .npz file of W1, b1, ..."),
+        NAME,
+        "initial weights: he, xavier, small, zeros, or an .npz file of W1, b1, ...",
     ]
     gradients: Annotated[
-        str, Option(choice("autodiff", "manual"), "how to compute gradients (default: autodiff)")
+        str, choice("autodiff", "manual"), "how to compute gradients (default: autodiff)"
     ]
     optimizer: Annotated[
         str | tuple[Any, ...] | Callable[..., Any],
-        Option(choice("gd", "momentum", "rmsprop", "adam", "adamw", also=_is_optax), "update rule"),
+        choice("gd", "momentum", "rmsprop", "adam", "adamw", also=_is_optax),
+        "optimisation algorithm",
     ]
-    lr: Annotated[float, Option(_positive("0.01"), "learning rate")]
-    l2: Annotated[
-        float, Option(_non_negative("1e-4"), "L2 penalty: adds l2/2 * sum(W**2) to the cost")
-    ]
-    weight_decay: Annotated[float, Option(_non_negative("0.1"), "AdamW's decoupled weight decay")]
+    lr: Annotated[float, _positive("0.01"), "learning rate"]
+    l2: Annotated[float, _non_negative("1e-4"), "L2 penalty: adds l2/2 * sum(W**2) to the cost"]
+    weight_decay: Annotated[float, _non_negative("0.1"), "AdamW's decoupled weight decay"]
     beta1: Annotated[
-        float, Option(_fraction("0.9"), "decay rate of the gradient's first moment (default: 0.9)")
+        float, _fraction("0.9"), "decay rate of the gradient's first moment (default: 0.9)"
     ]
-    beta2: Annotated[float, Option(_fraction("0.99"), "decay rate of the gradient's second moment")]
-    epsilon: Annotated[
-        float, Option(_positive("1e-8"), "Adam's and RMSProp's epsilon (default: 1e-8)")
-    ]
-    steps: Annotated[int, Option(integer(1, MAX_STEPS), "number of updates (instead of --epochs)")]
-    epochs: Annotated[int, Option(integer(1, MAX_STEPS), "number of passes over the training data")]
-    batch_size: Annotated[int, Option(integer(1, 2**31 - 1), "batch size")]
-    schedule: Annotated[str, Option(choice("constant", "cosine"), "learning rate schedule")]
+    beta2: Annotated[float, _fraction("0.99"), "decay rate of the gradient's second moment"]
+    epsilon: Annotated[float, _positive("1e-8"), "Adam's and RMSProp's epsilon (default: 1e-8)"]
+    steps: Annotated[int, integer(1, MAX_STEPS), "number of updates (instead of --epochs)"]
+    epochs: Annotated[int, integer(1, MAX_STEPS), "number of passes over the training data"]
+    batch_size: Annotated[int, integer(1, 2**31 - 1), "batch size"]
+    schedule: Annotated[str, choice("constant", "cosine"), "learning rate schedule"]
     validation: Annotated[
-        float, Option(_fraction("0.2"), "fraction of the rows to hold out for validation")
+        float, _fraction("0.2"), "fraction of the rows to hold out for validation"
     ]
-    keep: Annotated[str, Option(choice("best", "last"), "keep the best or the last epoch")]
+    keep: Annotated[str, choice("best", "last"), "which epoch's parameters to keep"]
     augment: Annotated[
-        str, Option(choice("none", "flip", "shift", "both"), "image augmentation, with --conv")
+        str, choice("none", "flip", "shift", "both"), "image augmentation, with --conv"
     ]
-    scale: Annotated[bool, Option(SWITCH, "scale the inputs and the target")]
+    scale: Annotated[bool, SWITCH, "scale the inputs and the target"]
     class_weight: Annotated[
-        str | Mapping[Any, float],
-        Option(kinds.CLASS_WEIGHTS, "balanced, or weights as in cat=3,dog=1"),
+        str | Mapping[Any, float], kinds.CLASS_WEIGHTS, "balanced, or weights as in cat=3,dog=1"
     ]
     seed: Annotated[
-        int, Option(integer(0, 2**32 - 1), "seed for initialisation and shuffling (default: 0)")
+        int, integer(0, 2**32 - 1), "seed for initialisation and shuffling (default: 0)"
     ]
-    dtype: Annotated[str, Option(choice("float32", "float64"), "data type (default: float32)")]
+    dtype: Annotated[str, choice("float32", "float64"), "data type (default: float32)"]
     precision: Annotated[
-        str, Option(choice("full", "fast"), "matmul precision on a GPU or TPU (default: full)")
+        str, choice("full", "fast"), "matmul precision on a GPU or TPU (default: full)"
     ]
-    gram: Annotated[
-        bool, Option(SWITCH, "use the Gram matrix if features outnumber rows (default: on)")
-    ]
+    gram: Annotated[bool, SWITCH, "use the Gram matrix if features outnumber rows (default: on)"]
 
 
 class _Features(TypedDict, total=False):
-    """Shared by reading and training, because it sets the size at which images are read."""
+    """Part of both `Reading` and `Config`, because it sets the size at which images are read."""
 
     features: Annotated[
         str,
-        Option(
-            choice("patches", "pixels", *PRETRAINED),
-            "image features (default: patches); a ResNet is downloaded once",
-        ),
+        choice("patches", "pixels", *PRETRAINED),
+        "image features (default: patches); a ResNet is downloaded once",
     ]
 
 
@@ -169,31 +155,32 @@ class TableFormat(TypedDict, total=False):
     """table format (detected automatically where possible)"""
 
     header: Annotated[
-        bool, _fixed(SWITCH, "whether the first row has column names; if not, they are 1, 2, ...")
+        bool, SWITCH, "whether the first row is a header; if not, columns are named 1, 2, ..."
     ]
-    encoding: Annotated[str, _fixed(NAME, "text encoding, such as cp1252 (default: utf-8)")]
-    decimal: Annotated[str, _fixed(choice("point", "comma"), "decimal separator")]
-    dates: Annotated[str, _fixed(choice("day-first", "month-first"), "how to read 01/02/24")]
-    missing: Annotated[Names, _fixed(kinds.TEXTS, "text that marks a missing value; repeatable")]
+    encoding: Annotated[str, NAME, "text encoding, such as cp1252 (default: utf-8)"]
+    decimal: Annotated[str, choice("point", "comma"), "decimal separator"]
+    dates: Annotated[str, choice("day-first", "month-first"), "how to read 01/02/24"]
+    missing: Annotated[Names, kinds.TEXTS, "text that marks a missing value; repeatable"]
 
 
 class Reading(TableFormat, _Features, total=False):
     """data"""
 
-    target: Annotated[Names, _fixed(NAMES, "column or columns to predict")]
-    columns: Annotated[Names, Option(NAMES, "use only these input columns")]
-    drop: Annotated[Names, Option(NAMES, "columns to exclude from the inputs")]
-    categories: Annotated[Names, Option(NAMES, "columns to treat as categorical")]
+    target: Annotated[Names, NAMES, "column or columns to predict"]
+    columns: Annotated[Names, NAMES, "use only these input columns"]
+    drop: Annotated[Names, NAMES, "columns to exclude from the inputs"]
+    categories: Annotated[Names, NAMES, "columns to treat as categorical"]
     where: Annotated[
         Mapping[str, object],
-        _fixed(kinds.CONDITIONS, "use only the rows with this value in this column; repeatable"),
+        kinds.CONDITIONS,
+        "use only the rows with this value in this column; repeatable",
     ]
-    group: Annotated[str, _fixed(TEXT, "column of groups to keep together when splitting")]
-    time: Annotated[str, _fixed(TEXT, "date column; the latest rows are used for validation")]
-    classes: Annotated[Names, _fixed(NAMES, "use only the rows of these classes")]
-    positive: Annotated[str | int, _fixed(TEXT, "classify this class against all the others")]
+    group: Annotated[str, NAME, "column whose groups of rows are never split across sets"]
+    time: Annotated[str, NAME, "date column; the latest rows are used for validation"]
+    classes: Annotated[Names, NAMES, "use only the rows of these classes"]
+    positive: Annotated[str | int, NAME, "classify this class against all the others"]
     image_size: Annotated[
-        int | tuple[int, int], Option(kinds.IMAGE_SIZE, "resize images: 64, or 80x60 (width first)")
+        int | tuple[int, int], kinds.IMAGE_SIZE, "resize images: 64, or 80x60 (width first)"
     ]
 
 
@@ -201,18 +188,15 @@ class Decision(TypedDict, total=False):
     """classification"""
 
     threshold: Annotated[
-        float,
-        _fixed(_probability("0.3"), "predict the second of two classes above this probability"),
+        float, _probability("0.3"), "probability above which the positive class is predicted"
     ]
 
 
 class Prediction(Decision, total=False):
     """predictions"""
 
-    include: Annotated[Names, _fixed(NAMES, "copy these input columns into the output")]
-    interval: Annotated[
-        float, _fixed(_probability("0.9"), "add a prediction interval with this coverage")
-    ]
+    include: Annotated[Names, NAMES, "copy these input columns into the output"]
+    interval: Annotated[float, _probability("0.9"), "add a prediction interval with this coverage"]
 
 
 class Config(Network, Training, Decision, _Features, total=False):
@@ -224,36 +208,43 @@ class Keywords(Config, Reading, total=False):
 
 
 class Results(TypedDict, total=False):
-    """results"""
+    """output"""
 
-    test: Annotated[Any, _fixed(PATH, "test data on which to score the final model")]
-    out: Annotated[Any, _fixed(PATH, "output directory (required)")]
-    overwrite: Annotated[bool, _fixed(SWITCH, "replace an existing model in the output directory")]
+    test: Annotated[Any, PATH, "test data on which to score the final model"]
+    out: Annotated[Any, PATH, "output directory (required)"]
+    overwrite: Annotated[bool, SWITCH, "replace an existing model in the output directory"]
 
 
 class Search(TypedDict, total=False):
     """search"""
 
-    seeds: Annotated[int, _fixed(integer(1, MAX_TRIALS), "average each setting over N seeds")]
-    folds: Annotated[int, _fixed(integer(2, 100), "use N-fold cross-validation")]
-    random: Annotated[int, _fixed(integer(1, MAX_TRIALS), "try N random settings")]
-    adaptive: Annotated[int, _fixed(integer(1, 2000), "try N settings chosen by Optuna")]
-    halving: Annotated[bool, _fixed(SWITCH, "stop poor settings early by successive halving")]
+    seeds: Annotated[int, integer(1, MAX_TRIALS), "average each setting over N seeds"]
+    folds: Annotated[int, integer(2, 100), "use N-fold cross-validation"]
+    random: Annotated[int, integer(1, MAX_TRIALS), "try N random settings"]
+    adaptive: Annotated[int, integer(1, 2000), "try N settings chosen by Optuna"]
+    halving: Annotated[bool, SWITCH, "stop poor settings early by successive halving"]
 
 
 class Hosts(TypedDict, total=False):
     """multiple hosts (all must share the --out directory)"""
 
-    distributed: Annotated[bool, _fixed(SWITCH, "detect the hosts from srun, mpirun or a TPU pod")]
-    coordinator: Annotated[str, _fixed(NAME, "HOST:PORT of host 0, for a manual launch")]
-    hosts: Annotated[int, _fixed(integer(1, 100_000), "number of hosts, for a manual launch")]
-    host_index: Annotated[int, _fixed(integer(0, 99_999), "index of this host, starting at 0")]
+    distributed: Annotated[bool, SWITCH, "detect the hosts from srun, mpirun or a TPU pod"]
+    coordinator: Annotated[str, NAME, "HOST:PORT of host 0, for a manual launch"]
+    hosts: Annotated[int, integer(1, 100_000), "number of hosts, for a manual launch"]
+    host_index: Annotated[int, integer(0, 99_999), "index of this host, starting at 0"]
+
+
+_SWEEPABLE = {
+    *(name for group in (Network, Training, _Features) for name in group.__annotations__),
+    *("columns", "drop", "categories", "image_size"),
+}
+"""Trials that differ in any other option would not be comparable."""
 
 
 def declared(*groups: type) -> dict[str, Option]:
     """Returns the options of the given groups by name."""
     return {
-        name: annotation.__metadata__[0]
+        name: Option(annotation.__metadata__[0], annotation.__metadata__[1], name in _SWEEPABLE)
         for group in groups
         for name, annotation in group.__annotations__.items()
     }

@@ -12,7 +12,7 @@ from typing import Any
 class Kind:
     """`parse`, `check` and `combine` raise `ValueError` for an invalid value."""
 
-    wanted: str
+    expected: str
     """Describes the valid values in error messages."""
     metavar: str
     parse: Callable[[str], Any] = str
@@ -20,7 +20,7 @@ class Kind:
     """Validates a Python value and returns it in canonical form."""
     choices: tuple[Any, ...] = ()
     has_commas: bool = False
-    """Whether one value may contain commas, which then cannot separate the values of a sweep."""
+    """Whether a single value may contain commas. If so, a sweep does not split it at commas."""
     combine: Callable[[list[Any]], Any] | None = None
     """Merges the values of a repeated option. If None, the last value is used."""
 
@@ -54,81 +54,82 @@ def number(description: str, is_valid: Callable[[float], bool]) -> Kind:
     return Kind(f"a number {description}", "X", float, check)
 
 
-def _names(text: str) -> list[str]:
+def _parse_names(text: str) -> list[str]:
     """Splits at commas. A name that contains a comma must be in double quotes."""
     return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), []) if name]
 
 
-def _widths(value: Any) -> tuple[int, ...]:
+def _check_widths(value: Any) -> tuple[int, ...]:
     return tuple(map(integer(1, 2**31 - 1).check, value if hasattr(value, "__len__") else [value]))
 
 
-def _size(text: str) -> int | tuple[int, int]:
+def _parse_size(text: str) -> int | tuple[int, int]:
     width, cross, height = text.lower().replace("×", "x").replace(",", "x").partition("x")
     return (int(width), int(height)) if cross else int(width)
 
 
-def _class_weights(text: str) -> str | dict[str, float]:
+def _parse_class_weights(text: str) -> str | dict[str, float]:
     if text == "balanced":
         return text
-    return {name.strip(): float(w) for name, w in (pair.rsplit("=", 1) for pair in _names(text))}
+    return {
+        name.strip(): float(w) for name, w in (pair.rsplit("=", 1) for pair in _parse_names(text))
+    }
 
 
-def _condition(text: str) -> dict[str, str]:
+def _parse_condition(text: str) -> dict[str, str]:
     name, value = text.split("=", 1)
     return {name: value}
 
 
-def _unit(text: str) -> dict[str, list[str]]:
-    return {unit.strip(): _names(inputs) for unit, inputs in _condition(text).items()}
+def _parse_unit(text: str) -> dict[str, list[str]]:
+    return {unit.strip(): _parse_names(inputs) for unit, inputs in _parse_condition(text).items()}
 
 
-def _units(value: Any) -> Any:
-    lists = isinstance(value, Mapping) and not any(isinstance(v, str) for v in value.values())
-    return _require(value, lists)
+def _check_wiring(value: Any) -> Any:
+    has_lists = isinstance(value, Mapping) and not any(isinstance(v, str) for v in value.values())
+    return _require(value, has_lists)
 
 
-def _joined(lists: Sequence[list[Any]]) -> list[Any]:
+def _concatenate(lists: Sequence[list[Any]]) -> list[Any]:
     return [item for items in lists for item in items]
 
 
-def _merged(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def _merge_without_repeats(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     merged = {name: value for mapping in mappings for name, value in mapping.items()}
     return dict(_require(merged, len(merged) == sum(map(len, mappings))))
 
 
 NAME = Kind("a name", "NAME")
-TEXT = replace(NAME, has_commas=True)
-PATH = replace(TEXT, wanted="a path", metavar="PATH")
+PATH = Kind("a path", "PATH")
 SWITCH = replace(
     choice(True, False), metavar="", check=lambda value: bool(_require(value, value in (0, 1)))
 )
-TEXTS = Kind("text", "TEXT", lambda text: [text], has_commas=True, combine=_joined)
-NAMES = Kind("names, separated by commas", "NAMES", _names, has_commas=True, combine=_joined)
-NAME_PER_LAYER = replace(NAMES, parse=lambda text: tuple(_names(text)), combine=None)
+TEXTS = Kind("text", "TEXT", lambda text: [text], combine=_concatenate)
+NAMES = Kind("names, separated by commas", "NAMES", _parse_names, combine=_concatenate)
+NAME_PER_LAYER = Kind(
+    NAMES.expected, "NAMES", lambda text: tuple(_parse_names(text)), has_commas=True
+)
 WIDTHS = Kind(
     "positive integers, such as 20,7,5",
     "WIDTHS",
-    lambda text: tuple(map(int, _names(text))),
-    _widths,
+    lambda text: tuple(map(int, _parse_names(text))),
+    _check_widths,
     has_commas=True,
 )
-IMAGE_SIZE = Kind("a size such as 64 or 80x60", "SIZE", _size, has_commas=True)
+IMAGE_SIZE = Kind("a size such as 64 or 80x60", "SIZE", _parse_size, has_commas=True)
 CLASS_WEIGHTS = Kind(
-    "'balanced', or weights such as cat=3,dog=1", "WEIGHTS", _class_weights, has_commas=True
+    "'balanced', or weights such as cat=3,dog=1", "WEIGHTS", _parse_class_weights, has_commas=True
 )
 CONDITIONS = Kind(
     "conditions such as Type=Cat, with no column named twice",
     "NAME=VALUE",
-    _condition,
-    has_commas=True,
-    combine=_merged,
+    _parse_condition,
+    combine=_merge_without_repeats,
 )
 UNITS = Kind(
     "a list of inputs for each unit, such as family=bedrooms,size, with no unit named twice",
     "UNIT=INPUTS",
-    _unit,
-    _units,
-    has_commas=True,
-    combine=_merged,
+    _parse_unit,
+    _check_wiring,
+    combine=_merge_without_repeats,
 )

@@ -1,5 +1,6 @@
-"""Keyword arguments, checked against the options that `zoo.config` declares."""
+"""Validates keyword arguments against the options that `zoo.config` declares."""
 
+import difflib
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -7,7 +8,8 @@ from zoo.config import OPTIONS, Search
 from zoo.config.spelling import flag, from_command_line
 from zoo.errors import InputError, unknown
 
-_MIN_TYPO_LENGTH = 4
+_MIN_SIMILARITY = 0.8
+"""High enough that `--drop` is not suggested for `--dropout`."""
 
 
 def checked(keywords: Mapping[str, Any], group: type) -> dict[str, Any]:
@@ -22,6 +24,7 @@ def checked(keywords: Mapping[str, Any], group: type) -> dict[str, Any]:
 
 
 def checked_value(name: str, value: Any) -> Any:
+    """Validates the value of one option, and returns it in canonical form."""
     kind = OPTIONS[name].kind
     try:
         return kind.check(value)
@@ -29,7 +32,7 @@ def checked_value(name: str, value: Any) -> Any:
         if kind.choices:
             raise unknown(name, value, kind.choices) from None
         option = flag(name) if from_command_line.get() else name
-        raise InputError(f"{option} must be {kind.wanted}, not {value!r}.") from None
+        raise InputError(f"{option} must be {kind.expected}, not {value!r}.") from None
 
 
 def select_options(keywords: Mapping[str, Any], group: type) -> Any:
@@ -38,26 +41,17 @@ def select_options(keywords: Mapping[str, Any], group: type) -> Any:
 
 
 def unknown_option(name: str, known: Collection[str], where: str = "") -> InputError:
-    """Suggests another option only for a likely typo: not `--drop` for `--dropout`."""
+    """Returns the error for a bad option name, with a suggestion if it looks like a typo."""
     spell = flag if from_command_line.get() and not where else str
     typed = name.lower().replace("-", "_")
-    near = [option for option in known if _is_typo(typed, option)]
-    near = near or [option for option in known if option.startswith(f"{typed}_")]
-    if name not in OPTIONS:
-        hint = f" Did you mean {spell(near[0])!r}?" if len(near) == 1 else ""
+    similar = difflib.get_close_matches(typed, known, cutoff=_MIN_SIMILARITY)
+    similar = similar or [option for option in known if option.startswith(f"{typed}_")]
+    if name in Search.__annotations__:
+        hint = "It applies only to sweeps."
+    elif name in OPTIONS:
+        hint = "It does not apply here."
+    elif len(similar) == 1:
+        hint = f"Did you mean {spell(similar[0])!r}?"
     else:
-        is_search = name in Search.__annotations__
-        hint = " It is an option of sweeps." if is_search else " It does not apply here."
-    listed = "See --help." if from_command_line.get() else f"Choose from: {', '.join(known)}."
-    return InputError(f"Unknown option {spell(name)!r}{where}.{hint or f' {listed}'}")
-
-
-def _is_typo(typed: str, option: str) -> bool:
-    """Whether they differ by one added, dropped or changed letter, or by two swapped letters."""
-
-    def shortened(word: str) -> set[str]:
-        return {word, *(word[:i] + word[i + 1 :] for i in range(len(word)))}
-
-    if min(len(typed), len(option)) < _MIN_TYPO_LENGTH:
-        return typed == option
-    return bool(shortened(typed) & shortened(option))
+        hint = "See --help." if from_command_line.get() else f"Choose from: {', '.join(known)}."
+    return InputError(f"Unknown option {spell(name)!r}{where}. {hint}")
