@@ -16,7 +16,7 @@ def test_a_step_that_can_be_done_on_paper():
             **{"dZ2": [1], "dW2": [2], "db2": [1], "dA1": [3]},
             **{"dZ1": [3], "dW1": [3, 1.5], "db1": [3]},
         }
-    assert result.step.cost_after == pytest.approx((2.98 * 1.9325 - 1.01 - 4) ** 2 / 2)
+    assert result.cost_after == pytest.approx((2.98 * 1.9325 - 1.01 - 4) ** 2 / 2)
     assert "1/1 · [3] · [1 0.5] = [3 1.5]   jax.grad: [3 1.5]" in repr(result)
     assert "data:image/png" in result._repr_html_()
 

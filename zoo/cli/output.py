@@ -1,4 +1,4 @@
-"""Prints results to stdout, and progress and warnings to stderr. No text is read as markup."""
+"""Prints results to stdout, and progress and warnings to stderr. Text is never parsed as markup."""
 
 import json
 import math
@@ -11,6 +11,7 @@ from typing import Any
 
 from zoo.cli import machine
 from zoo.errors import ZooWarning
+from zoo.support.display import format_value
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -42,7 +43,7 @@ def printed_warnings() -> Iterator[None]:
 
 def print_json(result: dict[str, Any]) -> None:
     """Prints strict JSON, in which non-finite numbers become null."""
-    print(json.dumps(_finite(result), allow_nan=False))
+    print(json.dumps(_only_finite(result), allow_nan=False))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -54,7 +55,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     columns = []
     for name, *values in zip(header, *rows, strict=True):
-        if any(cells := [_cell(value) for value in values]):
+        if any(cells := [_escaped(format_value(value, digits=4, nan="")) for value in values]):
             is_numeric = all(isinstance(value, int | float | None) for value in values)
             table.add_column(_escaped(name), justify="right" if is_numeric else "left")
             columns.append(cells)
@@ -80,22 +81,14 @@ def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
         yield lambda done: bar.update(task, completed=done)
 
 
-def _cell(value: object) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
-    return _escaped(value)
-
-
 def _escaped(text: object) -> str:
     """Escapes control characters, so that a label in the data cannot control the terminal."""
     return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], str(text))
 
 
-def _finite(value: Any) -> Any:
+def _only_finite(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
+        return {key: _only_finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
+        return [_only_finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

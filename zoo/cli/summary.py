@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from zoo.cli.output import note, print_table, say
+from zoo.support.display import abbreviate
 
 if TYPE_CHECKING:
     from zoo.engine import Timings
@@ -55,14 +55,16 @@ def _print_reading(run: Run) -> None:
         by_reading.setdefault(reading, []).append(name)
     rows = []
     for reading, names in by_reading.items():
-        listed = _abbreviated(names, _MAX_INPUT_NAMES, "in total; `zoo describe` lists them all")
+        total = f" ({len(names):,} in total; `zoo describe` lists them all)"
+        listed = abbreviate(names, _MAX_INPUT_NAMES, total)
         rows.append([textwrap.fill(listed, _INPUT_NAMES_WIDTH, break_on_hyphens=False), reading])
     print_table(["input", "read as"], rows)
 
     target = run.model.target
     task = _TASKS[target.task]
     if target.task == "classes":
-        task += f" with classes {_abbreviated(target.classes, _MAX_CLASS_NAMES, 'in total')}"
+        total = f" ({len(target.classes):,} in total)"
+        task += f" with classes {abbreviate(target.classes, _MAX_CLASS_NAMES, total)}"
     say(f"\nTarget {', '.join(target.names)}: {task} ({target.reason})")
 
 
@@ -115,8 +117,3 @@ def as_json(run: Run) -> dict[str, Any]:
 
 def timings_as_json(timings: Timings) -> dict[str, Any]:
     return timings.to_dict() | {"gram": "Gram" in timings.shortcuts}
-
-
-def _abbreviated(names: Sequence[object], limit: int, suffix: str) -> str:
-    listed = ", ".join(map(str, names[:limit]))
-    return f"{listed}, … ({len(names):,} {suffix})" if len(names) > limit else listed

@@ -15,6 +15,7 @@ from zoo.engine.program import Program, Static, floats_of, program_for
 from zoo.engine.task import Data, Params, Task, Trial
 from zoo.engine.tracking import Tracker
 from zoo.errors import InputError
+from zoo.support.display import format_bytes
 
 _MAX_CPU_LANE_WIDTH = 16
 """Wide enough to amortise the overhead of each operation. Wider lanes overflow the cache."""
@@ -88,8 +89,8 @@ def _train_group(
             needed = sharing * group.bytes_per_lane
             if sharing * width == 1 and needed + memory.nbytes(data) > total:
                 raise InputError(
-                    f"One training run needs {(needed + memory.nbytes(data)) / 2**30:,.1f} GiB, "
-                    f"but only {total / 2**30:,.1f} GiB is available. {_MEMORY_HINT}"
+                    f"One training run needs {format_bytes(needed + memory.nbytes(data))}, "
+                    f"but only {format_bytes(total)} is available. {_MEMORY_HINT}"
                 )
             if sharing * width == 1 or needed <= budget:
                 for chunk in chunks:

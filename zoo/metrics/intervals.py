@@ -1,7 +1,8 @@
 """95% confidence intervals, from each row's influence on a metric.
 
 To first order, each metric varies like the mean of one number per row, called its influence. For
-accuracy, that number is whether the row is correct. The metric's standard error is that mean's.
+accuracy, that number is 1 if the row is correct and 0 if not. The standard error of the metric is
+the standard error of that mean.
 """
 
 import math
@@ -13,6 +14,7 @@ Influence = Float[np.ndarray, " m"]
 Interval = tuple[float, float]
 
 _Z = 1.959964
+"""The 97.5th percentile of the standard normal distribution."""
 
 
 def standard_error(influence: Influence, groups: Int[np.ndarray, " m"] | None) -> float:

@@ -14,13 +14,13 @@ from jaxtyping import Float, Int, Shaped
 from zoo.data import Dataset, Target
 from zoo.metrics import intervals
 from zoo.metrics.intervals import Influence, Interval
-from zoo.support.display import Row, number
+from zoo.support.display import Row, format_value
 
 Values = Shaped[np.ndarray, "m ..."]
 Outputs = Float[np.ndarray, "m nL"]
 
 _RARE_CLASS_RATIO = 0.4
-"""A class is rare if its frequency is below this fraction of what balanced classes would have."""
+"""A class is rare if its frequency is below this fraction of its frequency in balanced data."""
 
 
 class Answers(NamedTuple):
@@ -63,23 +63,23 @@ class Scores(dict[str, float]):
         return {**self, **details} | ({"by_class": self.classes} if self.classes else {})
 
 
-def score(target: Target, data: Dataset, answers: Answers, trivial: Answers) -> Scores:
-    """Scores a model's `answers`, with the `trivial` model's as the baseline.
+def score(target: Target, data: Dataset, answers: Answers, baseline: Answers) -> Scores:
+    """Scores a model's `answers`, and those of a `baseline` that ignores the inputs.
 
     `mean_loss` includes neither the penalty nor class weights.
     """
     with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")  # a metric that these rows leave undefined is NaN
+        warnings.simplefilter("ignore")  # an undefined metric is reported as NaN
         results = list(_metrics(target, data, answers))
         scores = Scores((name, value) for name, value, _ in results)
         scores.rows, scores.intervals = len(data), {name: bounds for name, _, bounds in results}
-        scores.baseline = {name: value for name, value, _ in _metrics(target, data, trivial)}
+        scores.baseline = {name: value for name, value, _ in _metrics(target, data, baseline)}
         scores.classes = [] if target.task == "quantity" else _class_report(target, data, answers)
     return scores
 
 
 def headline(target: Target, scores: Scores) -> str:
-    """The main metric to report. Accuracy is avoided if a class is rare, since it misleads."""
+    """Returns the name of the main metric. Accuracy is misleading if a class is rare."""
     if target.task == "quantity":
         return "r2"
     frequencies = np.array([row["rows"] for row in scores.classes]) / scores.rows
@@ -106,18 +106,14 @@ def table(
     names = [name for name in dict.fromkeys([headline, *last]) if name != "cost"]
 
     def cell(part: str, name: str) -> str:
-        text, (low, high) = number(scores[part][name]), scores[part].intervals[name]
+        text, (low, high) = format_value(scores[part][name], nan=""), scores[part].intervals[name]
         omit_interval = math.isnan(low) or (part == "train" and len(scores) > 1)
-        return text if omit_interval else f"{text} ({number(low)} to {number(high)})"
+        return text if omit_interval else f"{text} ({format_value(low)} to {format_value(high)})"
 
-    body = [
-        [
-            name.replace("_", " "),
-            *(cell(part, name) for part in scores),
-            number(last.baseline[name]),
-        ]
-        for name in names
-    ]
+    body = []
+    for name in names:
+        baseline = format_value(last.baseline[name], nan="")
+        body.append([name.replace("_", " "), *(cell(part, name) for part in scores), baseline])
     header = ["metric", *(part.replace("_", " ") for part in scores), "baseline"]
     return header, [*body, ["rows", *(f"{rows[p]:,}" for p in scores), ""]]
 

@@ -1,1 +1,1 @@
-"""Helpers that every package may use. `display` is imported by the checker's worker: no JAX."""
+"""Helpers that every package may use: display, files and keyword arguments."""

@@ -1,8 +1,11 @@
-"""One layout for every result: plain text in a terminal, HTML in a notebook."""
+"""Formats numbers and lists, and displays results as text in a terminal or HTML in a notebook.
+
+The gradient checker's worker process imports this module, so it must not import JAX.
+"""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -51,24 +54,42 @@ class Displayed(ABC):
     def _cells(self) -> list[list[str]]:
         rows = self._rows()
         header = [[name.replace("_", " ") for name in rows[0]]] if rows else []
-        return header + [[_cell(value) for value in row.values()] for row in rows]
+        return header + [[format_value(value) for value in row.values()] for row in rows]
 
 
-def number(value: float) -> str:
-    """Formats a score with three significant digits, or as an integer from 100 up. NaN is blank."""
-    if 100 <= abs(value) < 1e12:
+def format_value(value: object, digits: int = 3, nan: str = "nan") -> str:
+    """Formats a float to `digits` significant digits, None as blank, and anything else with `str`.
+
+    The integer part is kept in full, and a near-perfect score is not rounded to 1.
+
+    >>> [format_value(value) for value in (0.12345, 12345.6, 0.99995, -0.0, None)]
+    ['0.123', '12,346', '0.99995', '0', '']
+    """
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    if 10 ** (digits - 1) <= abs(value) < 1e12:
         return f"{value:,.0f}"
-    digits = 6 if 0.999 < value < 1 else 3  # so that a near-perfect score is not rounded to 1
-    return "" if math.isnan(value) else f"{value:.{digits}g}"
+    digits = 6 if 0.999 < value < 1 else digits
+    return nan if math.isnan(value) else f"{value + 0.0:.{digits}g}"  # −0.0 + 0.0 is 0.0
+
+
+def format_bytes(size: float) -> str:
+    return f"{size / 2**30:,.1f} GiB"
+
+
+def abbreviate(items: Sequence[object], limit: int, suffix: str = "") -> str:
+    """Joins the first `limit` items with commas. If there are more, adds "…" and `suffix`."""
+    shown = [*items[:limit], f"…{suffix}"] if len(items) > limit else items
+    return ", ".join(map(str, shown))
+
+
+def join_with_and(items: Iterable[object]) -> str:
+    """Joins one or more items as in a sentence: "a, b and c"."""
+    *first, last = map(str, items)
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _tag(name: str, text: str) -> str:
-    # The class keeps a notebook from reading a user's `$` as mathematics.
+    # The CSS class stops a notebook from rendering a `$` in the data as LaTeX.
     style = "text-align: left; white-space: pre-wrap"
     return f'<{name} class="tex2jax_ignore" style="{style}">{escape(text)}</{name}>'
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.3g}" if value == 0 or 1e-3 <= abs(value) < 1e3 else f"{value:.1e}"
-    return "" if value is None else str(value)

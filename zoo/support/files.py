@@ -58,12 +58,12 @@ def write_json(path: Path, value: Any) -> None:
 
 def read_versioned(
     path: Path,
-    shape: type[T],
+    schema: type[T],
     newest: int,
     migrations: Mapping[int, Callable[[Any], Any]] | None = None,
     object_hook: Callable[[dict[str, Any]], Any] | None = None,
 ) -> T:
-    """Reads a JSON file as the dataclass `shape`. `migrations[n]` converts version n to n + 1."""
+    """Reads a JSON file as the dataclass `schema`. `migrations[n]` upgrades from version n."""
     from pydantic import TypeAdapter, ValidationError
 
     text = path.read_bytes()
@@ -77,14 +77,14 @@ def read_versioned(
         content = json.loads(text, object_hook=object_hook)
         for older, migrate in sorted((migrations or {}).items()):
             content = migrate(content) if version <= older else content
-        return TypeAdapter(shape).validate_python(content)
+        return TypeAdapter(schema).validate_python(content)
     except (KeyError, TypeError) as error:
-        fault = f"{type(error).__name__}: {error}"
+        problem = f"{type(error).__name__}: {error}"
     except ValidationError as error:
         first = error.errors()[0]
-        fault = f"{'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}"
+        problem = f"{'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}"
     raise InputError(
-        f"{path} is damaged or was not written by zoo ({fault}). Restore it, or train again."
+        f"{path} is damaged or was not written by zoo ({problem}). Restore it, or train again."
     )
 
 
@@ -121,13 +121,13 @@ def cached(
 
 
 def require_writable(folder: Path) -> None:
-    """Checks by creating a temporary file, and leaves nothing behind."""
+    """Raises unless a file can be created in `folder`. It does not create the folder."""
     existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     try:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
         raise InputError(
-            f"Cannot write to {folder}: {error.strerror}. Choose another folder."
+            f"Cannot write to {folder}: {error.strerror}. Choose another directory."
         ) from None
 
 
@@ -135,12 +135,12 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Text that a spreadsheet would run as a formula gets a leading `'`. Numbers stay numbers."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, header))
-    writer.writerows(map(_cell, row) for row in rows)
+    writer.writerow(map(_csv_cell, header))
+    writer.writerows(map(_csv_cell, row) for row in rows)
     return text.getvalue()
 
 
-def _cell(value: Any) -> object:
+def _csv_cell(value: Any) -> object:
     if isinstance(value, tuple):
         return str(value)
     if isinstance(value, str):

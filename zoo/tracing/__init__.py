@@ -1,5 +1,5 @@
 """Traces one training step: `step` computes it, `text` prints it and `figure` draws it."""
 
-from zoo.tracing.result import Trace, trace
+from zoo.tracing.step import Trace, trace
 
 __all__ = ["Trace", "trace"]

@@ -1,59 +1,58 @@
 """Draws the dense layers twice: with the forward values, and with the derivatives."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from zoo import nn, plots
-from zoo.tracing.step import Step
-from zoo.tracing.text import MAX_FULL_SIZE, TRUNCATED_SIZE, format_number
+from zoo import plots
+from zoo.support.display import format_value
+from zoo.tracing.text import MAX_FULL_SIZE, TRUNCATED_SIZE
+
+if TYPE_CHECKING:
+    from zoo.tracing.step import Trace
 
 _MAX_LAYERS = 5
 
 
-def draw(net: nn.Architecture, step: Step, inputs: Sequence[str]) -> Figure:
-    """`inputs` names the rows of X."""
-    layers = net.layers[-_MAX_LAYERS:]
+def draw(step: Trace) -> Figure:
+    net, layers = step.net, step.net.layers[-_MAX_LAYERS:]
     sizes = [step.params[f"W{layers[0]}"].shape[1], *(net.sizes[l] for l in layers)]
     tallest = min(max(sizes), MAX_FULL_SIZE)
     fig, axes = plots.figure(2, 1, (2.6 + 3.1 * len(layers), 1.6 + 1.75 * tallest))
-    for ax, is_forward in zip(axes, (True, False), strict=True):
-        _panel(ax, net, step, inputs, layers, sizes, is_forward)
-    m, J = step.values["X"].shape[1], format_number(float(step.values["J"]))
+    _draw_pass(axes[0], step, layers, sizes, is_forward=True)
+    _draw_pass(axes[1], step, layers, sizes, is_forward=False)
+    m, J = step.values["X"].shape[1], format_value(float(step.values["J"]))
     first = f" for the first of {m} examples" if m > 1 else ""
-    axes[0].set_title(
-        f"Forward: weights on the edges, values{first} in the units. J = {J}", size=11
-    )
-    axes[1].set_title(f"Backward: dW on the edges, derivatives{first} in the units", size=11)
+    axes[0].set_title(f"Forward: weights on edges, values{first} in nodes. J = {J}", size=11)
+    axes[1].set_title(f"Backward: dW on edges, derivatives{first} in nodes", size=11)
     is_truncated = max(sizes) > MAX_FULL_SIZE or len(layers) < net.L or net.conv
     note = " (only part of the dense layers is shown)" if is_truncated else ""
     fig.suptitle(f"One step of {net.name}{note}")
     return fig
 
 
-def _panel(
-    ax: Axes,
-    net: nn.Architecture,
-    step: Step,
-    inputs: Sequence[str],
-    layers: range,
-    sizes: list[int],
-    is_forward: bool,
-) -> None:
+def _draw_pass(ax: Axes, step: Trace, layers: range, sizes: list[int], is_forward: bool) -> None:
+    net, inputs = step.net, step.inputs or [f"x{row + 1}" for row in range(MAX_FULL_SIZE)]
     colour, d = (plots.COLOURS[0], "") if is_forward else (plots.COLOURS[1], "d")
     numbers = {**step.params, **step.values, **step.manual}
     shown = [size if size <= MAX_FULL_SIZE else TRUNCATED_SIZE for size in sizes]
     places = [min(size, MAX_FULL_SIZE) for size in sizes]
     heights = [(count - 1) / 2 - np.arange(count) for count in places]
 
+    def write(x: float, y: float, text: str, **style: Any) -> None:
+        ax.text(x, y, text, ha="center", va="center", **style)
+
     def unit(column: int, row: int, names: Sequence[str], title: str = "") -> None:
-        lines = [f"{n} = {format_number(numbers[n][row, 0])}" for n in names if n in numbers]
+        lines = [f"{n} = {format_value(numbers[n][row, 0])}" for n in names if n in numbers]
         box = {"boxstyle": "round,pad=0.4", "fc": "white", "ec": colour if lines else "0.6"}
         text = "\n".join(filter(None, [title, *lines])) or "  "
-        ax.text(column, heights[column][row], text, ha="center", va="center", size=9, bbox=box)
+        write(column, heights[column][row], text, size=9, bbox=box)
 
     below = f"A{layers[0] - 1}" if layers[0] > 1 or net.conv else "X"
     for row in range(shown[0]):
@@ -74,14 +73,10 @@ def _panel(
             # Edges cross near their midpoints, so the labels go near the ends.
             along = 0.5 if min(shown[column - 1 : column + 1]) == 1 else 0.17 + 0.66 * (row % 2)
             x, y = start + along * (end - start)
-            label = format_number(numbers[f"{d}W{l}"][row, source])
-            ax.text(
-                x, y, label, ha="center", va="center", size=8, bbox={"color": "white", "pad": 0.6}
-            )
+            label = format_value(numbers[f"{d}W{l}"][row, source])
+            write(x, y, label, size=8, bbox={"color": "white", "pad": 0.6})
     for column, (size, count) in enumerate(zip(sizes, shown, strict=True)):
         if size > count:
-            ax.text(
-                column, heights[column][-1], f"⋮\n{size - count:,} more", ha="center", va="center"
-            )
+            write(column, heights[column][-1], f"⋮\n{size - count:,} more")
     ax.set(xlim=(-0.3, len(layers) + 0.3), ylim=(-max(places) / 2, max(places) / 2))
     ax.set_axis_off()
