@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import zoo
-from zoo.sweeps.edges import edge_advice
+from zoo.sweeps.ranking import edge_advice
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(80, 3))

@@ -1,4 +1,4 @@
-"""Plots of runs, sweeps and models, drawn without pyplot's global state.
+"""Plots of runs and models, drawn without pyplot's global state.
 
 Names are imported on first use, because matplotlib is slow to import.
 """

@@ -14,6 +14,3 @@ from .style import figure as figure
 from .style import log_scale as log_scale
 from .style import plain as plain
 from .style import to_png as to_png
-from .sweeps import heat_map as heat_map
-from .sweeps import leaderboard as leaderboard
-from .sweeps import sweep_curves as sweep_curves

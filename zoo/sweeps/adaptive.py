@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from zoo.errors import InputError
-from zoo.sweeps.records import Standing
+from zoo.sweeps.ranking import Standing
 from zoo.sweeps.search import LogRange, Point, Space
 
 _SETTINGS_PER_BATCH = 16
-"""Enough to fill a small machine's lanes. It is fixed so that results are the same everywhere."""
+"""Enough to keep a small machine busy. It is fixed so that every machine gets the same results."""
 
 
 class AdaptiveSearch:
@@ -22,12 +22,13 @@ class AdaptiveSearch:
         self._pending: dict[int, Any] = {}
         """The Optuna trials that await their results, by setting number."""
 
-    def first(self) -> list[Point]:
+    def start(self) -> list[Point]:
+        """Returns the stored settings, or the first batch if there are none."""
         try:
             import optuna
         except ImportError:
             raise InputError(
-                'An adaptive search needs Optuna. In the clone, run: pip install ".[optuna]"'
+                'An adaptive search needs Optuna. In the repository, run: pip install ".[optuna]"'
             ) from None
         if self._is_own_study:
             verbosity = optuna.logging.get_verbosity()
@@ -72,7 +73,7 @@ class AdaptiveSearch:
             for name, axis in self._space.axes.items()
         }
         if self._is_own_study:
-            # The seed depends only on progress, so resumed runs and all hosts choose alike.
+            # The seed depends only on progress, so all hosts and resumed runs make the same choice.
             self._study.sampler = samplers.TPESampler(seed=len(self.chosen))
         count = min(limit, self._space.count - len(self.chosen))
         for _ in range(count):

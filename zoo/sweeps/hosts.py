@@ -1,32 +1,19 @@
-"""Divides a sweep between hosts, which communicate only through files in its directory."""
+"""Synchronises the hosts of a sweep, which communicate only through files in its directory."""
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
 import jax
 
 from zoo.errors import Advice, InputError, warn
 from zoo.support.files import write_bytes
 
-T = TypeVar("T")
-
 SHARED_DIRECTORY_HINT = "Every host needs the same --out, on a shared file system."
 POLL_SECONDS = 0.2
 _SECONDS_BEFORE_WARNING = 120
-
-
-def my_share(trials: Sequence[T]) -> Sequence[T]:
-    """Returns this host's trials. Ignoring which are finished means that hosts always agree."""
-    return trials[jax.process_index() :: jax.process_count()]
-
-
-def require_folder(folder: Path | None) -> None:
-    if folder is None and jax.process_count() > 1:
-        raise InputError(SHARED_DIRECTORY_HINT)
 
 
 @contextmanager
@@ -56,12 +43,12 @@ def stopping_together(folder: Path | None) -> Iterator[Callable[[Callable[[], bo
                 warn([Advice("hosts", message)])
             time.sleep(POLL_SECONDS)
 
-    previous, mine = statuses(), files[jax.process_index()]
-    write_bytes(mine, b"")
+    previous, own_file = statuses(), files[jax.process_index()]
+    write_bytes(own_file, b"")
     try:
         yield wait_until
     except BaseException as error:
         reason = error if isinstance(error, Exception) else "it was interrupted."
         with suppress(OSError):  # the random prefix distinguishes this from earlier launches
-            write_bytes(mine, f"{os.urandom(4).hex()} {reason}".encode())
+            write_bytes(own_file, f"{os.urandom(4).hex()} {reason}".encode())
         raise

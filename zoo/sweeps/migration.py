@@ -1,14 +1,25 @@
-"""Converts a sweep's files from older formats. In format 1, a trial's id is its number."""
+"""Opens sweeps that were stored in older formats. No other module knows how they differ.
 
+In format 1 (release 0.1.0), a trial's id is its number. That release encoded data differently, so
+its trials cannot be ranked with new ones, and its sweeps are read-only.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from zoo.engine import Outcome
+from zoo.errors import InputError
 from zoo.support.files import read_npz_or_none
-from zoo.sweeps.halving import FACTOR
+from zoo.sweeps.halving import step_divisors
+
+if TYPE_CHECKING:
+    from zoo.sweeps.manifest import Manifest
 
 _COSTS = ("train_cost", "validation_cost")
 
@@ -30,7 +41,7 @@ FOR_MANIFEST = {1: _manifest_1_to_2, 2: _manifest_2_to_3}
 
 
 def for_chunks(manifest_version: int, rungs: int) -> dict[int, Any]:
-    """Returns the migrations of result files. Format 2 results change only once resumed."""
+    """Returns the migrations of result files. Those of format 2 apply only on resuming."""
     resumed = {2: _chunk_for_resuming} if manifest_version > 2 else {}
     return {1: partial(_chunk_1_to_2, rungs), **resumed}
 
@@ -52,7 +63,7 @@ def _chunk_1_to_2(rungs: int, old: dict[str, Any]) -> dict[str, Any]:
         record
         | {
             "id": str(record["trial"]),
-            "shortened_by": FACTOR ** (rungs - 1 - record["rung"]),
+            "shortened_by": step_divisors(rungs)[record["rung"]],
             "scores": {name: record[name] for name in _COSTS if record[name] is not None},
         }
         for record in old["records"]
@@ -60,7 +71,7 @@ def _chunk_1_to_2(rungs: int, old: dict[str, Any]) -> dict[str, Any]:
     return old | {"records": records}
 
 
-def outcome(results: Path, key: tuple[str, int], scores: dict[str, Any]) -> Outcome | None:
+def read_old_outcome(results: Path, key: tuple[str, int], scores: dict[str, Any]) -> Outcome | None:
     """Reads a format 1 outcome, which exists only for a full-length trial that might have won."""
     identity, shortened_by = key
     arrays = read_npz_or_none(results / f"trial-{identity}.npz") if shortened_by == 1 else None
@@ -72,3 +83,32 @@ def outcome(results: Path, key: tuple[str, int], scores: dict[str, Any]) -> Outc
     kept_step = min((kept_block + 1) * length, len(costs))
     del arrays["train_cost"]
     return Outcome(costs, ends, validation_costs, kept_step, scores, lambda: arrays)
+
+
+def is_read_only(stored: Manifest) -> bool:
+    return stored.format_version == 1
+
+
+def retraining_hint(stored: Manifest) -> str:
+    return " Use another --out, since release 0.1.0 wrote this one." if is_read_only(stored) else ""
+
+
+def require_unchanged(folder: Path, stored: Manifest, requested: Manifest, finished: bool) -> None:
+    """Raises unless a read-only sweep is finished, and `requested` asks for exactly its trials."""
+    # Compare only the options that the user gave, because the defaults have changed.
+    given = {*stored.swept, *requested.swept, *stored.options, *requested.options, "seed", "fold"}
+
+    def comparable(manifest: Manifest) -> Manifest:
+        rows = (manifest.options | row for row in manifest.trials)
+        trials = tuple({name: row.get(name) for name in sorted(given)} for row in rows)
+        ids = tuple(repr((manifest.data_sha256, row)) for row in trials)
+        return replace(manifest, options={}, trials=trials, ids=ids, halving=manifest.rungs > 1)
+
+    conflict = comparable(stored).conflict_with(comparable(requested))
+    if not conflict and (len(requested.ids) > len(stored.ids) or not finished):
+        conflict = "it is unfinished or has fewer trials, and data is now encoded differently"
+    if conflict:
+        raise InputError(
+            f"{folder} holds a sweep from release 0.1.0 that cannot be resumed or extended: "
+            f"{conflict}. Open it with zoo.load_sweep, or choose another --out."
+        )

@@ -13,12 +13,10 @@ from zoo.engine import Outcome, Timings, Tracker
 from zoo.engine.task import Params
 from zoo.errors import Advice, InputError, counted
 from zoo.support.display import Displayed, Row
-from zoo.sweeps import halving
-from zoo.sweeps.edges import edge_advice
+from zoo.sweeps import halving, migration
 from zoo.sweeps.manifest import Manifest
-from zoo.sweeps.records import Record, standing
-from zoo.sweeps.store import ResultStore
-from zoo.sweeps.table import brief, cost_table
+from zoo.sweeps.ranking import edge_advice, standing
+from zoo.sweeps.store import Record, ResultStore
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,8 +28,8 @@ TrialReference: TypeAlias = "SupportsIndex | Mapping[str, Any] | pd.Series"
 _MAX_LEADERS = 10
 
 
-class Plan(Protocol):
-    """Trains the trials of a sweep, which it identifies by their numbers in the manifest."""
+class SweepPlan(Protocol):
+    """Knows how to train a sweep's trials. A trial is given by its index in the manifest."""
 
     @property
     def manifest(self) -> Manifest: ...
@@ -83,7 +81,7 @@ class Sweep(Displayed):
 
     manifest: Manifest
     store: ResultStore
-    plan: Plan | None = None
+    plan: SweepPlan | None = None
     reused: int = 0
     timings: Timings = field(default_factory=Timings)
 
@@ -97,7 +95,7 @@ class Sweep(Displayed):
         """The record of each trial's longest run, by trial number."""
         return {
             trial: self.store.records[identity, by]
-            for by in reversed(self._shortenings)
+            for by in halving.step_divisors(self.manifest.rungs)
             for trial, identity in enumerate(self.manifest.ids)
             if (identity, by) in self.store.records
         }
@@ -112,25 +110,18 @@ class Sweep(Displayed):
     @cached_property
     def leaderboard(self) -> list[Row]:
         """One dict per setting, best first, with its score averaged over seeds and folds."""
-        repeats, ranked = self.manifest.repeats, []
-        for setting in self.manifest.settings:
-            ids = [self.manifest.ids[trial] for trial in self.manifest.trials_of(setting)]
-            for by in self._shortenings:  # use the longest run that all of its trials have had
-                if all((identity, by) in self.store.records for identity in ids):
-                    records = [self.store.records[identity, by] for identity in ids]
-                    entry = standing(setting, records, self.manifest)
-                    ranked.append((entry.diverged == repeats, by, entry))
-                    break
-        return [
-            {
-                "setting": entry.setting,
-                **self._swept(entry.setting),
-                self.chosen_by: entry.mean,
-                "spread": entry.spread if repeats - entry.diverged > 1 else None,
-                "status": _status(entry.diverged > 0, by),
-            }
-            for _, by, entry in sorted(ranked)
-        ]
+        manifest, standings = self.manifest, {}
+        for by in halving.step_divisors(manifest.rungs):  # a longer run replaces a shorter one
+            for setting in manifest.settings:
+                if entry := standing(manifest, self.store.records, setting, by):
+                    standings[setting] = entry
+        rows = []
+        for entry in sorted(standings.values()):
+            first_trial = manifest.trials[entry.setting * manifest.repeats]
+            row = {"setting": entry.setting} | {name: first_trial[name] for name in manifest.swept}
+            row |= {self.chosen_by: entry.mean, "spread": entry.spread}
+            rows.append(row | {"status": _status(entry.diverged > 0, entry.shortened_by)})
+        return rows
 
     @property
     def leaders(self) -> list[Row]:
@@ -159,7 +150,7 @@ class Sweep(Displayed):
     def best(self) -> Row | None:
         """The row of the best setting's first trial that did not diverge, or None if all did.
 
-        It is the first and not the best of the seeds and folds, to avoid favouring a lucky one.
+        Taking the first seed and fold, rather than the best, avoids selecting a lucky one.
         """
         by_number = {row["trial"]: row for row in self.trials}
         ranked = (t for row in self.leaderboard for t in self.manifest.trials_of(row["setting"]))
@@ -229,9 +220,9 @@ class Sweep(Displayed):
             return outcome
         if self.plan is None:
             raise InputError(
-                f"The parameters and history of trial {trial} are not stored. Run the same sweep "
-                "again: the result that it returns can retrain this trial, unless release 0.1.0 "
-                "stored the sweep."
+                f"The parameters and history of trial {trial} are not stored, and this result "
+                "cannot retrain it. Run the sweep again, and use the result that it returns."
+                + migration.retraining_hint(self.manifest)
             )
         return next(self.plan.train([trial], record.shortened_by, Tracker(), ()))[trial]
 
@@ -252,12 +243,9 @@ class Sweep(Displayed):
         Returns:
             A Matplotlib figure.
         """
-        from zoo import plots
+        from zoo.sweeps import plots
 
-        rows = self._plotted_rows()
-        means, spreads = [row[self.chosen_by] for row in rows], [row["spread"] or 0 for row in rows]
-        labels = [self._label(row) for row in rows]
-        return plots.leaderboard(labels, means, spreads, self._metric_label)
+        return plots.leaderboard(self)
 
     def plot_curves(self) -> Figure:
         """Plots each setting's learning curve, and highlights the best four.
@@ -265,13 +253,9 @@ class Sweep(Displayed):
         Returns:
             A Matplotlib figure.
         """
-        from zoo import plots
+        from zoo.sweeps import plots
 
-        first = {row["setting"]: row["setting"] * self.manifest.repeats for row in self.leaderboard}
-        curves = {setting: self.curve(trial) for setting, trial in first.items()}
-        leaders = {self._label(row): curves.pop(row["setting"]) for row in self._plotted_rows()[:4]}
-        cost = f"{self.chosen_by.partition('_')[0]} cost"
-        return plots.sweep_curves(list(curves.values()), leaders, cost)
+        return plots.curves(self)
 
     def plot_heat_map(self) -> Figure:
         """Plots the score over the two options with the most values.
@@ -281,15 +265,9 @@ class Sweep(Displayed):
         Returns:
             A Matplotlib figure.
         """
-        from zoo import plots
+        from zoo.sweeps import plots
 
-        self._plotted_rows()  # raises if there is nothing to plot
-        rows = sorted(self.leaderboard, key=lambda row: row["setting"])
-        label, lower_is_better = self._metric_label, not self.manifest.maximize
-        if self.manifest.rungs > 1:
-            label += "\n(pruned settings had fewer steps)"
-        table = cost_table(rows, self.manifest.swept, self.chosen_by, lower_is_better)
-        return plots.heat_map(*table, label, lower_is_better)
+        return plots.heat_map(self)
 
     def _rows(self) -> list[Row]:
         return self.leaders
@@ -297,20 +275,11 @@ class Sweep(Displayed):
     def _paragraphs(self) -> list[str]:
         trials = counted(len(self.trials), "trial")
         order = "highest" if self.manifest.maximize else "lowest"
-        caption = f"The best settings, by {order} {self._metric_label}, of {trials}."
+        caption = f"The best settings of {trials}, by {order} {self.chosen_by.replace('_', ' ')}."
         return [f"{caption} {self.caveat}".strip(), *map(str, self.advice)]
 
-    @property
-    def _metric_label(self) -> str:
-        return self.chosen_by.replace("_", " ")
-
-    @property
-    def _shortenings(self) -> list[int]:
-        """The divisor of the steps at each rung, from the longest run to the shortest."""
-        return [halving.FACTOR**k for k in range(self.manifest.rungs)]
-
     def _trial_number(self, row: Any) -> int:
-        """Identifies a row by its columns, because sorting a DataFrame may renumber its index."""
+        """Looks a row up by its setting, seed and fold, since a DataFrame may be reindexed."""
         row = row._asdict() if hasattr(row, "_asdict") else row
         number = row
         if hasattr(row, "get") and "setting" in row:
@@ -320,20 +289,6 @@ class Sweep(Displayed):
         if not isinstance(number, SupportsIndex) or number not in self.records:
             raise InputError("This sweep has no such trial. Give its number, or its whole row.")
         return int(number)
-
-    def _plotted_rows(self) -> list[Row]:
-        top = [row for row in self.leaders if row[self.chosen_by] is not None]
-        if not top:
-            raise InputError("There is nothing to draw: no setting has finished with a cost.")
-        return [row for row in top if row["status"] == top[0]["status"]]
-
-    def _swept(self, setting: int) -> Row:
-        row = self.manifest.trials[setting * self.manifest.repeats]
-        return {name: row[name] for name in self.manifest.swept}
-
-    def _label(self, row: Row) -> str:
-        named = [f"{name} {brief(row[name])}" for name in self.manifest.swept]
-        return ", ".join(named) or "the only setting"
 
 
 def trial_row(manifest: Manifest, trial: int, record: Record) -> Row:

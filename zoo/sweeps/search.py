@@ -19,7 +19,7 @@ _MAX_LABEL_LENGTH = 60
 _COUNT = kinds.integer(1, MAX_TRIALS)
 
 Point = dict[str, Any]
-"""A setting as JSON: for each option, a number from its range or the label of a listed value."""
+"""A setting in storable form: for each option, a number from its range or a key of its axis."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Space:
     """The search space and the search method."""
 
     axes: dict[str, LogRange | dict[str, tuple[Any, Any]]]
-    """For each option, a continuous range or a dict `{repr(label): (label, value)}`."""
+    """For each option, a continuous range, or its listed values as `{key: (label, value)}`."""
     seeds: list[int]
     folds: int | None
     random: int | None
@@ -141,6 +141,7 @@ class Space:
 
 
 def space_of(over: Mapping[str, Any], first_seed: int | None, **search: Any) -> Space:
+    """Validates the swept values and the search options, and returns the search space."""
     given, over = checked(search, Search), dict(over)
     if "random" in given and "adaptive" in given:
         raise InputError("Both --random and --adaptive were given. Give one of them.")
@@ -149,29 +150,28 @@ def space_of(over: Mapping[str, Any], first_seed: int | None, **search: Any) -> 
     if "seed" in over and ("seeds" in given or first_seed is not None):
         raise InputError("Give either a list of seeds, or --seed and --seeds, but not both.")
     first = checked_value("seed", first_seed or 0)
-    listed = _axis("seed", over.pop("seed", range(first, first + given.get("seeds", 1))), False)
-    assert isinstance(listed, dict)
+    seeds = _listed_axis("seed", over.pop("seed", range(first, first + given.get("seeds", 1))))
     is_sampled = "random" in given or "adaptive" in given
     space = Space(
         axes={name: _axis(name, values, is_sampled) for name, values in over.items()},
-        seeds=sorted({checked_value("seed", seed) for _, seed in listed.values()}),
+        seeds=sorted({checked_value("seed", seed) for _, seed in seeds.values()}),
         folds=given.get("folds"),
         random=given.get("random"),
         adaptive=given.get("adaptive"),
         halving=given.get("halving", False),
     )
     if space.adaptive and space.adaptive >= math.prod(map(_size, space.axes.values())):
-        space = replace(space, adaptive=None)  # enough for the whole grid
+        space = replace(space, adaptive=None)  # the budget covers the whole grid
     if space.count * space.repeats > MAX_TRIALS:
         raise InputError(
-            f"That is {space.count * space.repeats:,} trials; the limit is {MAX_TRIALS:,}. "
+            f"The sweep has {space.count * space.repeats:,} trials; the limit is {MAX_TRIALS:,}. "
             "Sweep fewer values, or sample some with --random."
         )
     return space
 
 
 def json_label(value: Any) -> Any:
-    """Converts to JSON types, with tuples for lists. Other objects become their name or repr."""
+    """Returns a label for a value that can be stored as JSON, such as a function's name."""
     if isinstance(value, Mapping):
         return ",".join(f"{key}={json_label(item)}" for key, item in value.items())
     if getattr(value, "shape", None) == ():
@@ -191,12 +191,14 @@ def json_label(value: Any) -> Any:
 
 
 def _axis(name: str, values: Any, is_sampled: bool) -> LogRange | dict[str, tuple[Any, Any]]:
+    if isinstance(values, LogRange) and values.count is None and is_sampled:
+        return values if values.low != values.high else _listed_axis(name, [values.low])
+    return _listed_axis(name, values)
+
+
+def _listed_axis(name: str, values: Any) -> dict[str, tuple[Any, Any]]:
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         raise InputError(f"To sweep {name}, give a list of values, not {values!r}.")
-    if isinstance(values, LogRange) and values.count is None and is_sampled:
-        if values.low != values.high:
-            return values
-        values = [values.low]
     axis: dict[str, tuple[Any, Any]] = {}
     for value in values:
         value = value.item() if getattr(value, "shape", None) == () else value

@@ -5,7 +5,10 @@ results/N-….npz    the parameters and full histories of the trials that were k
 """
 
 import itertools
+import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -18,13 +21,60 @@ import numpy as np
 from zoo.engine import Outcome, memory
 from zoo.engine.digest import digest
 from zoo.engine.task import Params
-from zoo.support.files import atomically, read_npz_or_none, read_versioned, write_json
-from zoo.sweeps import migration
+from zoo.errors import InputError
+from zoo.support.files import (
+    atomically,
+    read_npz_or_none,
+    read_versioned,
+    require_writable,
+    write_json,
+)
+from zoo.sweeps import manifest, migration
 from zoo.sweeps.manifest import FORMAT_VERSION, RESULTS, Manifest
-from zoo.sweeps.records import Record
 
 Key = tuple[str, int]
 """A trial's id and the divisor of its steps."""
+
+
+_CURVE_POINTS = 50
+
+
+@dataclass(frozen=True)
+class Record:
+    """One trial's results. The field names are part of the stored format."""
+
+    id: str
+    shortened_by: int
+    """The divisor of the trial's steps. Under halving, a trial has one record per rung."""
+    steps: int
+    scores: dict[str, float | None]
+    """`train_cost` and the other scores. Empty if the trial diverged."""
+    curve: tuple[tuple[int, float], ...]
+    """A sample of (step, cost) pairs, using the validation costs if there are any."""
+    unstable: bool = False
+    """Set only by format 2, which ranked such trials last. Resuming the sweep clears it."""
+
+    @property
+    def diverged(self) -> bool:
+        return not self.scores
+
+
+def summarise(identity: str, shortened_by: int, outcome: Outcome) -> Record:
+    """Keeps the scores, and a sample of the curve that includes its last and lowest points."""
+    steps, costs = outcome.validation_steps, outcome.validation_costs
+    if not len(steps):
+        steps, costs = np.arange(len(outcome.costs)), outcome.costs
+    known = np.flatnonzero(np.isfinite(costs))
+    points = known[::-1][:: math.ceil(len(known) / _CURVE_POINTS) or 1][::-1]
+    if len(known):
+        points = np.union1d(points, known[[np.argmin(costs[known])]])
+    curve = tuple(zip(steps[points].tolist(), costs[points].tolist(), strict=True))
+    scores = {
+        "_".join([name, *map(str, index)]): float(value) if np.isfinite(value) else None
+        for name, values in ({} if outcome.diverged else outcome.scores).items()
+        for index, value in np.ndenumerate(values)
+    }
+    return Record(identity, shortened_by, len(outcome.costs), scores, curve)
 
 
 @dataclass(frozen=True)
@@ -42,11 +92,11 @@ class _Chunk:
 class ResultStore:
     """Holds results in `folder`, or in memory if it is None."""
 
-    def __init__(self, folder: Path | None, manifest: Manifest) -> None:
+    def __init__(self, folder: Path | None, sweep: Manifest) -> None:
         self.records: dict[Key, Record] = {}
         self.kept_bytes = 0
         self._results = folder and folder / RESULTS
-        self._migrations = migration.for_chunks(manifest.format_version, manifest.rungs)
+        self._migrations = migration.for_chunks(sweep.format_version, sweep.rungs)
         self._in_memory: dict[Key, Outcome] = {}
         self._on_disk: dict[Key, tuple[Path, _Chunk]] = {}
         self._seen: set[Path] = set()
@@ -96,7 +146,7 @@ class ResultStore:
         if self._results is None:
             return self._in_memory.get(key)
         if key not in self._on_disk:
-            return migration.outcome(self._results, key, scores)
+            return migration.read_old_outcome(self._results, key, scores)
         path, chunk = self._on_disk[key]
         if (stacks := self._arrays(path)) is None:
             return None
@@ -123,7 +173,7 @@ class ResultStore:
 
 
 def _numbered(node: Any, numbers: Iterator[int]) -> Any:
-    """A pytree as JSON, with its leaves numbered in JAX's order."""
+    """Converts a pytree to dicts and lists, with each leaf replaced by its index."""
     if node is None or isinstance(node, list | tuple):
         return node and [_numbered(child, numbers) for child in node]
     if isinstance(node, np.ndarray):
@@ -132,3 +182,51 @@ def _numbered(node: Any, numbers: Iterator[int]) -> Any:
     return {
         jax.tree_util.keystr(p, simple=True): _numbered(child, numbers) for p, child in children
     }
+
+
+@contextmanager
+def lock_directory(folder: Path, requested: Manifest, host: int) -> Iterator[Manifest | None]:
+    """Locks the directory for this sweep, and yields the manifest to resume from, if any."""
+    from filelock import FileLock, Timeout
+
+    _resumable_manifest(folder, requested)  # so that no lock file is left in a foreign directory
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = folder / f".lock-{host}"
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(lock, blocking=False))
+        except Timeout:
+            # A killed process releases its lock only on file systems that support `flock`.
+            raise InputError(
+                f"Another process is using {folder}. Wait for it, or choose another --out. "
+                f"If no process is using it, delete {lock}."
+            ) from None
+        stored = _resumable_manifest(folder, requested)
+        if stored is None:
+            manifest.write_manifest(folder, requested)
+        yield stored
+
+
+def _resumable_manifest(folder: Path, requested: Manifest) -> Manifest | None:
+    """Returns None if there is nothing to resume. Raises if results or files would be lost."""
+    # List the files before reading the manifest, which another host writes before any of them.
+    names = (RESULTS, manifest.BEST, manifest.TRIALS, *manifest.PLOTS, "architecture.json")
+    existing = [name for name in names if os.path.lexists(folder / name)]
+    stored = manifest.stored_manifest(folder)
+    if stored is None:
+        if existing:
+            raise InputError(f"{folder} already holds {existing[0]}. Choose another --out.")
+        require_writable(folder)
+    elif migration.is_read_only(stored):
+        migration.require_unchanged(folder, stored, requested, finished=manifest.TRIALS in existing)
+    elif stored.conflict_with(requested):
+        # Unfinished trials may be dropped, since they may be why the sweep failed.
+        finished = {identity for identity, _ in ResultStore(folder, stored).records}
+        if not finished:
+            return None
+        if conflict := stored.conflict_with(requested, among=finished):
+            raise InputError(
+                f"{folder} holds a different sweep: {conflict}. Choose another --out. A sweep "
+                "can be extended only by one that includes all of its trials."
+            )
+    return stored

@@ -3,10 +3,10 @@
 import math
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -18,9 +18,8 @@ from zoo.engine.program import program_for
 from zoo.engine.task import EVALUATION_COST, Batch, Params, Settings
 from zoo.engine.tracking import Progress
 from zoo.errors import InputError, unknown
-from zoo.support.display import Row
 from zoo.support.keywords import checked, checked_value
-from zoo.sweeps import halving as rungs
+from zoo.sweeps.halving import rung_count, shortened
 from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.result import Sweep
 from zoo.sweeps.runner import Callback, run_sweep, write_plots
@@ -104,38 +103,96 @@ def sweep_task(
     if both := [name for name in over if name in options]:
         raise InputError(f"{both[0]} is both swept and fixed. Give it once.")
     if taken := [name for name in over if name in _COLUMNS]:
-        raise InputError(f"{taken[0]!r} names a column of the results. Rename that setting.")
+        raise InputError(f"{taken[0]!r} is the name of a results column. Rename that setting.")
     space = space_of(over, seed, seeds=seeds, random=random, adaptive=adaptive, halving=halving)
     if data is None and (batch_size is not None or validation is not None):
         raise InputError("`batch_size` and `validation` need `data`, which is None.")
-    parts = Data(None) if data is None else _split(_examples(data, "data"), validation)
+    parts = Data(None) if data is None else _split(_as_arrays(data, "data"), validation)
     if keep == "best" and (maximize or rank_by != "cost"):
         raise InputError(
-            'keep="best" keeps the step with the lowest `cost`, whatever ranks the settings. '
+            'keep="best" always keeps the step with the lowest `cost`. '
             "Return your metric as the `cost` of `evaluate`, negated if higher is better, and "
             "leave out `rank_by` and `maximize`."
         )
-    if keep == "best" and parts.validation is not None:
-        train, stopping = _held_out(parts.train, EARLY_STOPPING_FRACTION, seed=1)
+    if keep == "best":
+        if parts.validation is None:
+            raise InputError("Keeping the best epoch needs validation data. Add --validation 0.2.")
+        train, stopping = _hold_out(parts.train, EARLY_STOPPING_FRACTION, seed=1)
         parts = parts._replace(train=train, stopping=stopping)
 
-    first = _trial(space.settings(space.points()[0]), options, 0, parts)
-    ranking = _ranking(task, parts, first, rank_by, maximize)
-    plan_for = _Planner(task, parts, options, space, ranking, is_stored=out is not None).plan
-    with run_sweep(plan_for, space, out, progress, callback, study) as (result, folder):
+    plan = _TaskPlan(task, parts, options, space, rank_by, maximize, is_stored=out is not None)
+    with run_sweep(plan.extend, space, out, progress, callback, study) as (result, folder):
         if folder and result.best and result.best[result.chosen_by] is not None:
             write_plots(result, folder)
     return result
 
 
-class _Ranking(NamedTuple):
-    column: str
-    maximize: bool
-    needs_evaluation_cost: bool
-    """Whether `evaluate`'s cost needs its own training column, since `train_cost` is the loss."""
+class _TaskPlan:
+    """The trials of a task's sweep. An adaptive search adds to them after each batch."""
+
+    def __init__(
+        self,
+        task: Task,
+        data: Data,
+        options: dict[str, Any],
+        space: Space,
+        rank_by: str,
+        maximize: bool,
+        is_stored: bool,
+    ) -> None:
+        first = _trial(space.settings(space.points()[0]), options, 0, data)
+        column, needs_evaluation_cost = _ranking(task, data, first, rank_by)
+        tasks = [task, _with_evaluation_cost(task)] if needs_evaluation_cost else [task]
+        self._task, self._data, self._space = tasks[-1], data, space
+        self._digests = [TaskDigests(version, data) for version in tasks] if is_stored else []
+        self._compiler = Compiler()
+        self._trials: list[Trial] = []
+        self.manifest = Manifest(
+            data_sha256=digest_of_arrays(data) if is_stored else "",
+            options=options,
+            swept=space.swept,
+            repeats=space.repeats,
+            halving=space.halving,
+            rungs=rung_count(space.count) if space.halving else 1,
+            ranked_by=column,
+            maximize=maximize,
+            trials=(),
+            ids=(),
+            columns=tuple(dict.fromkeys(("train_cost", "validation_cost", column))),
+        )
+
+    def extend(self, points: Sequence[Point]) -> Self:
+        """Adds the trials of the new points. `points` must begin with the earlier ones."""
+        space, manifest, rows = self._space, self.manifest, list(self.manifest.trials)
+        for number, seed in product(range(len(manifest.settings), len(points)), space.seeds):
+            trial = _trial(space.settings(points[number]), manifest.options, seed, self._data)
+            codes: list[Any] = [digests.of(trial) for digests in self._digests] or [points[number]]
+            schedule = seed, trial.steps, trial.batch_size, trial.keep_best
+            identity = "+".join(digest(manifest.data_sha256, code, *schedule) for code in codes)
+            self._trials.append(replace(trial, id=identity))
+            labels = space.labels(points[number])
+            rows.append({"trial": len(rows), "setting": number, **labels, "seed": seed})
+        self.manifest = replace(manifest, trials=tuple(rows), ids=tuple(t.id for t in self._trials))
+        return self
+
+    def steps(self, trial: int) -> int:
+        return self._trials[trial].steps
+
+    def train(
+        self, trials: Sequence[int], shortened_by: int, tracker: Tracker, finished: Collection[int]
+    ) -> Iterator[dict[int, Outcome]]:
+        shorter = {t: _shortened_trial(self._trials[t], shortened_by) for t in trials}
+        return train_all(self._task, self._data, shorter, tracker, finished, self._compiler)
+
+    def structure(self, trial: int) -> Params:
+        return program_for(self._task, self._data, self._trials[trial])[1]
 
 
-def _ranking(task: Task, data: Data, trial: Trial, rank_by: str, maximize: bool) -> _Ranking:
+def _ranking(task: Task, data: Data, trial: Trial, rank_by: str) -> tuple[str, bool]:
+    """Returns the column to rank by, and whether `evaluate`'s cost needs a training column.
+
+    Without validation data it does, because `train_cost` holds the loss.
+    """
     is_scalar = dict(program_for(task, data, trial)[0].metrics) if task.evaluate else {}
     choices = dict.fromkeys(["cost", *(name for name in is_scalar if name != "penalty")])
     if rank_by not in choices:
@@ -143,10 +200,9 @@ def _ranking(task: Task, data: Data, trial: Trial, rank_by: str, maximize: bool)
     if not is_scalar.get(rank_by, True):
         raise InputError(f"`evaluate` must return {rank_by!r} as a scalar array to rank by it.")
     if data.validation is not None:
-        return _Ranking(f"validation_{rank_by}", maximize, False)
+        return f"validation_{rank_by}", False
     has_cost = is_scalar.get("cost", False)
-    name = EVALUATION_COST if has_cost and rank_by == "cost" else rank_by
-    return _Ranking(f"train_{name}", maximize, has_cost)
+    return f"train_{EVALUATION_COST if has_cost and rank_by == 'cost' else rank_by}", has_cost
 
 
 def _with_evaluation_cost(task: Task) -> Task:
@@ -158,80 +214,11 @@ def _with_evaluation_cost(task: Task) -> Task:
     return replace(task, evaluate=evaluate)
 
 
-@dataclass(frozen=True)
-class _TaskPlan:
-    manifest: Manifest
-    task: Task
-    data: Data
-    trials: list[Trial]
-    compiler: Compiler
-
-    def steps(self, trial: int) -> int:
-        return self.trials[trial].steps
-
-    def train(
-        self, trials: Sequence[int], shortened_by: int, tracker: Tracker, finished: Collection[int]
-    ) -> Iterator[dict[int, Outcome]]:
-        shorter = {t: _shortened(self.trials[t], shortened_by) for t in trials}
-        return train_all(self.task, self.data, shorter, tracker, finished, self.compiler)
-
-    def structure(self, trial: int) -> Params:
-        return program_for(self.task, self.data, self.trials[trial])[1]
-
-
-def _shortened(trial: Trial, by: int) -> Trial:
-    """A schedule that takes its length from `h["steps"]` is shortened too."""
-    steps = rungs.shortened(trial.steps, by)
+def _shortened_trial(trial: Trial, by: int) -> Trial:
+    """Also shortens `h["steps"]`, from which a learning rate schedule may take its length."""
+    steps = shortened(trial.steps, by)
     settings = trial.settings | {"steps": steps} if "steps" in trial.settings else trial.settings
     return replace(trial, steps=steps, settings=settings)
-
-
-class _Planner:
-    """Caches trials and compilations, because an adaptive search plans again after each batch."""
-
-    def __init__(
-        self,
-        task: Task,
-        data: Data,
-        options: dict[str, Any],
-        space: Space,
-        ranking: _Ranking,
-        is_stored: bool,
-    ) -> None:
-        self._data, self._options, self._space, self._ranking = data, options, space, ranking
-        self._task = _with_evaluation_cost(task) if ranking.needs_evaluation_cost else task
-        versions = [task] if self._task is task else [task, self._task]
-        self._digests = [TaskDigests(version, data) for version in versions] if is_stored else []
-        self._data_digest = digest_of_arrays(data) if is_stored else ""
-        self._compiler = Compiler()
-        self._trials: list[Trial] = []
-        self._rows: list[Row] = []
-
-    def plan(self, points: Sequence[Point]) -> _TaskPlan:
-        """`points` must begin with the points of the previous call."""
-        space, trials, rows = self._space, self._trials, self._rows
-        for number, seed in product(range(len(rows) // space.repeats, len(points)), space.seeds):
-            trial = _trial(space.settings(points[number]), self._options, seed, self._data)
-            codes: list[Any] = [digests.of(trial) for digests in self._digests] or [points[number]]
-            schedule = seed, trial.steps, trial.batch_size, trial.keep_best
-            identity = "+".join(digest(self._data_digest, code, *schedule) for code in codes)
-            trials.append(replace(trial, id=identity))
-            labels = space.labels(points[number])
-            rows.append({"trial": len(rows), "setting": number, **labels, "seed": seed})
-        manifest = Manifest(
-            data_sha256=self._data_digest,
-            options=self._options,
-            swept=space.swept,
-            repeats=space.repeats,
-            halving=space.halving,
-            rungs=rungs.rung_count(len(points)) if space.halving else 1,
-            ranked_by=self._ranking.column,
-            maximize=self._ranking.maximize,
-            trials=tuple(rows),
-            ids=tuple(trial.id for trial in trials),
-            columns=tuple(dict.fromkeys(("train_cost", "validation_cost", self._ranking.column))),
-        )
-        return _TaskPlan(manifest, self._task, self._data, list(trials), self._compiler)
 
 
 def _trial(h: Settings, fixed: dict[str, Any], seed: int, data: Data) -> Trial:
@@ -240,13 +227,11 @@ def _trial(h: Settings, fixed: dict[str, Any], seed: int, data: Data) -> Trial:
     size = min(options.get("batch_size", m), m)
     steps = options.get("steps") or options.get("epochs", 0) * math.ceil(m / size)
     if not 0 < steps <= MAX_STEPS:
-        raise InputError(f"Set how long to train, up to {MAX_STEPS:,} steps: --steps or --epochs.")
-    if options.get("keep") == "best" and data.validation is None:
-        raise InputError("Keeping the best epoch needs validation data. Add --validation 0.2.")
+        raise InputError(f"Give --steps or --epochs, for at most {MAX_STEPS:,} steps in total.")
     return Trial("", h, seed, steps, size if size < m else None, options.get("keep") == "best")
 
 
-def _examples(data: Batch, name: str) -> Batch:
+def _as_arrays(data: Batch, name: str) -> Batch:
     is_frame = hasattr(data, "columns") and hasattr(data, "items")
     arrays = jax.tree.map(np.asarray, dict(data.items()) if is_frame else data)
     leaves = jax.tree.leaves(arrays)
@@ -265,14 +250,14 @@ def _split(data: Batch, validation: float | Batch | None) -> Data:
     if validation is None or (isinstance(validation, Real) and validation == 0):
         return Data(data)
     if not isinstance(validation, Real):
-        held_out = _examples(validation, "validation")
+        held_out = _as_arrays(validation, "validation")
         if len({jax.tree.structure(held_out), jax.tree.structure(data)}) > 1:
             raise InputError("`validation` must be a fraction, or a pytree like `data`.")
         return Data(data, held_out)
-    return Data(*_held_out(data, checked_value("validation", validation), seed=0))
+    return Data(*_hold_out(data, checked_value("validation", validation), seed=0))
 
 
-def _held_out(data: Batch, fraction: float, seed: int) -> tuple[Batch, Batch]:
+def _hold_out(data: Batch, fraction: float, seed: int) -> tuple[Batch, Batch]:
     m = batches.count(data)
     if not 0 < round(fraction * m) < m:
         raise InputError(f"Holding out {fraction} of {m:,} examples leaves an empty split.")
