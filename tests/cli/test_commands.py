@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zoo
-from zoo.cli import sweep_values
 from zoo.cli.output import print_table
+from zoo.cli.sweep import split_options
 
 QUICK = ("--hidden", "8", "--epochs", "30", "--lr", "0.03")
 
@@ -184,10 +184,10 @@ def test_a_toml_file_is_the_same_sweep_as_its_options(cli, tmp_path):
 
 @given(st.lists(st.floats(0, 1e9), min_size=1), st.integers(1, 99))
 def test_lists_and_ranges_of_numbers_parse_to_what_was_written(values, count):
-    over, fixed = sweep_values.split({"l2": [",".join(map(str, values))]})
+    over, fixed = split_options({"l2": [",".join(map(str, values))]})
     assert over == {"l2": values} or set(values) == {fixed["l2"]}
     ends = values[0] + 1, values[-1] + 1
-    over, _ = sweep_values.split({"lr": ["{}..{}:{}".format(*ends, count)]})
+    over, _ = split_options({"lr": ["{}..{}:{}".format(*ends, count)]})
     assert over == {"lr": zoo.log_range(*ends, count)}
 
 

@@ -14,11 +14,11 @@ OPEN_MPI = {"OMPI_COMM_WORLD_RANK": "1", "OMPI_COMM_WORLD_SIZE": "2", "PMIX_NAME
 
 
 def test_launchers():
-    assert hosts.launch_of({}, SLURM)[1:] == (0, 4)
-    assert hosts.launch_of({}, SLURM | OPEN_MPI)[1:] == (1, 2)
-    assert hosts.launch_of({}, {"SLURM_JOB_ID": "7", "SLURM_PROCID": "0"}) is None
+    assert hosts.detect_launch({}, SLURM)[1:] == (0, 4)
+    assert hosts.detect_launch({}, SLURM | OPEN_MPI)[1:] == (1, 2)
+    assert hosts.detect_launch({}, {"SLURM_JOB_ID": "7", "SLURM_PROCID": "0"}) is None
     requeued = SLURM | {"SLURM_RESTART_COUNT": "1"}
-    assert hosts.launch_of({}, requeued).name != hosts.launch_of({}, SLURM).name
+    assert hosts.detect_launch({}, requeued).name != hosts.detect_launch({}, SLURM).name
 
 
 @pytest.mark.parametrize(

@@ -12,33 +12,27 @@ from __future__ import annotations
 import argparse
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import zoo
 from zoo.cli import options
 from zoo.cli.output import note, print_json, print_table, say
 from zoo.config import Network, Reading, TableFormat
 from zoo.config.kinds import WIDTHS
 from zoo.errors import InputError
 
-if TYPE_CHECKING:
-    from zoo.data import Inputs
-    from zoo.nn import Architecture
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s (DIR | DATA | --sizes WIDTHS) [options]"
     parser.add_argument(
-        "source", nargs="?", metavar="DIR|DATA", help="a saved model, or data to build a model for"
+        "source", nargs="?", metavar="DIR|DATA", help="a saved model, or data for a new model"
     )
     parser.add_argument("--sizes", metavar="WIDTHS", help="all layer sizes, from input to output")
     options.add_groups(parser, Network, Reading, TableFormat)
 
 
 def run(args: argparse.Namespace) -> int:
-    from zoo.nn import describe
-
     net, inputs = _network(args)
-    description, columns = describe(net), inputs.summary() if inputs else []
+    description, columns = zoo.describe(net), inputs.summary() if inputs else []
     if args.json:
         print_json(asdict(description) | ({"columns": dict(columns)} if columns else {}))
     else:
@@ -49,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _network(args: argparse.Namespace) -> tuple[Architecture, Inputs | None]:
+def _network(args: argparse.Namespace) -> tuple[zoo.nn.Architecture, zoo.data.Inputs | None]:
     from zoo.model import store
     from zoo.training import network
     from zoo.training.pipeline import choose_job
@@ -58,9 +52,9 @@ def _network(args: argparse.Namespace) -> tuple[Architecture, Inputs | None]:
     given = options.keywords(options.given(args))
     config, reading = split_keywords(given)
     if (args.source is None) == (args.sizes is None):
-        raise InputError("Give a saved model, DATA, or --sizes such as 12288,20,7,5,1 (only one).")
+        raise InputError("Give exactly one of a saved model, DATA, and --sizes such as 2,3,1.")
     if args.sizes is not None:
-        return network.of_sizes(options.parsed("sizes", args.sizes, WIDTHS), config), None
+        return network.of_sizes(options.parse("sizes", args.sizes, WIDTHS), config), None
     if any(store.holds_model(Path(args.source, name)) for name in (".", "best")):
         if given:
             raise InputError(f"{args.source} is a saved model, which takes no other options.")

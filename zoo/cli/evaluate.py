@@ -6,6 +6,7 @@ examples:
 
 import argparse
 
+import zoo
 from zoo.cli import machine, options, summary
 from zoo.cli.output import print_json, print_table
 from zoo.config import Decision, TableFormat
@@ -19,10 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from zoo import metrics
-    from zoo.model.store import load
 
     machine.cache_compilations()
-    model = load(args.model)
+    model = zoo.load(args.model)
     scores = model.evaluate(args.data, **options.keywords(options.given(args)))
     if args.json:
         print_json(scores.as_json())

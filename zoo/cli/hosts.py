@@ -37,8 +37,11 @@ class Launch(NamedTuple):
     count: int  # type: ignore[assignment]
 
 
-def launch_of(options: Hosts, env: Mapping[str, str]) -> Launch | None:
-    """Returns None if JAX should detect the hosts itself, as it does on a TPU pod."""
+def detect_launch(options: Hosts, env: Mapping[str, str]) -> Launch | None:
+    """Returns the job's name, this host's index and the number of hosts.
+
+    Returns None if JAX should detect the hosts itself, as it does on a TPU pod.
+    """
     if {"coordinator", "hosts", "host_index"} <= options.keys():
         if options["host_index"] >= options["hosts"]:
             raise InputError("--host-index counts from 0, so it must be less than --hosts.")
@@ -52,7 +55,7 @@ def launch_of(options: Hosts, env: Mapping[str, str]) -> Launch | None:
 def join(options: Hosts, folder: Path) -> None:
     jax.config.update("jax_cpu_collectives_implementation", None)  # no arrays are exchanged
     jax.config.update("jax_enable_preemption_service", False)  # it would intercept SIGTERM
-    launch, address, gpus = launch_of(options, os.environ), options.get("coordinator"), None
+    launch, address, gpus = detect_launch(options, os.environ), options.get("coordinator"), None
     if launch:
         nodes, port = _exchange_addresses(launch, folder)
         address = address or f"{'127.0.0.1' if len(set(nodes)) == 1 else nodes[0]}:{port}"
@@ -78,18 +81,18 @@ def join(options: Hosts, folder: Path) -> None:
 
 def own_gpus(nodes: list[str], index: int, env: Mapping[str, str]) -> list[int] | None:
     """Divides a node's GPUs among its processes. None means all visible GPUs."""
-    neighbours = [host for host, node in enumerate(nodes) if node == nodes[index]]
-    if len(neighbours) == 1 or "SLURM_GPUS_PER_TASK" in env:
+    on_same_node = [host for host, node in enumerate(nodes) if node == nodes[index]]
+    if len(on_same_node) == 1 or "SLURM_GPUS_PER_TASK" in env:
         return None
     listed = env.get("CUDA_VISIBLE_DEVICES")
-    visible = len(listed.split(",")) if listed else len(neighbours)
-    if visible < len(neighbours):  # the launcher has already assigned the GPUs
+    visible = len(listed.split(",")) if listed else len(on_same_node)
+    if visible < len(on_same_node):  # the launcher has already assigned the GPUs
         return None
-    return list(range(neighbours.index(index), visible, len(neighbours)))
+    return list(range(on_same_node.index(index), visible, len(on_same_node)))
 
 
 def bind_address(address: str) -> str:
-    """Debian maps a machine's own name to 127.0.1.1, where no other machine could reach it."""
+    """Listens on every interface if the host's name resolves to loopback, as it does on Debian."""
     name, _, port = address.rpartition(":")
     try:
         resolved = socket.gethostbyname(name)

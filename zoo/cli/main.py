@@ -1,6 +1,7 @@
 """The entry point. Each command is a module with `add_arguments(parser)` and `run(args) -> int`.
 
-Commands import the library inside `run`, so that `zoo --help` does not load JAX.
+`zoo --help` must not load JAX. The names in `zoo` are imported on first use, and a command imports
+anything else that is heavy inside `run`.
 """
 
 import argparse
@@ -110,6 +111,8 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         flags = commands.choices[args.command]._option_string_actions
         names = [flag[2:].replace("-", "_") for flag in flags if flag.startswith("--")]
         if not extra[0].startswith("--"):
-            raise InputError(f"{extra[0]!r} was not expected. See `zoo {args.command} --help`.")
+            raise InputError(
+                f"{extra[0]!r} is an unexpected argument. See `zoo {args.command} --help`."
+            )
         raise unknown_option(extra[0].partition("=")[0][2:].replace("-", "_"), names)
     return args

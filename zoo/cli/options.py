@@ -6,14 +6,23 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from zoo.config import COMMON_OPTIONS, OPTIONS, declared
+from zoo import config
+from zoo.config import COMMON_OPTIONS, OPTIONS
 from zoo.config.kinds import SWITCH, Kind
 from zoo.config.spelling import flag
 from zoo.errors import InputError
 from zoo.support.keywords import unknown_option
 
 Given = dict[str, list[Any]]
-"""The value of each occurrence of each option: text, or any value from a TOML file."""
+"""For each option, one item per occurrence: unparsed text, or a value from a TOML file."""
+
+TRAINING_GROUPS = (
+    config.Reading,
+    config.Network,
+    config.Training,
+    config.Decision,
+    config.TableFormat,
+)
 
 
 class _Switch(argparse.BooleanOptionalAction):
@@ -26,7 +35,7 @@ class _Switch(argparse.BooleanOptionalAction):
 
 
 class _HelpAll(argparse.Action):
-    """Prints the help, including that of the hidden actions in `const`."""
+    """Prints the help with every option shown. `const` holds the options' actions."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
         for action in self.const:
@@ -42,8 +51,11 @@ def add_groups(parser: argparse.ArgumentParser, *groups: type, omit: Collection[
     """
     actions = []
     for number, group in enumerate(groups):
-        section, later = parser.add_argument_group(group.__doc__), declared(*groups[number + 1 :])
-        for name, option in declared(group).items():
+        section, later = (
+            parser.add_argument_group(group.__doc__),
+            config.declared(*groups[number + 1 :]),
+        )
+        for name, option in config.declared(group).items():
             if name in later or name in omit:
                 continue
             action = section.add_argument(
@@ -76,8 +88,11 @@ def given(args: argparse.Namespace) -> Given:
     return {name: v for name, v in vars(args).items() if name in OPTIONS and isinstance(v, list)}
 
 
-def with_file(args: argparse.Namespace, lists_are_repeats: bool) -> tuple[str, Given]:
-    """Returns DATA and the options. The command line overrides the `--config` file."""
+def with_config_file(args: argparse.Namespace, sweep_lists: bool) -> tuple[str, Given]:
+    """Returns DATA and the options. The command line overrides the `--config` file.
+
+    If `sweep_lists`, a list in the file holds several values. Otherwise it is a single value.
+    """
     table = _read_toml(args.config) if args.config else {}
     args.json = bool(table.pop("json", False)) or args.json
     args.verbose = bool(table.pop("verbose", False)) or args.verbose
@@ -87,7 +102,7 @@ def with_file(args: argparse.Namespace, lists_are_repeats: bool) -> tuple[str, G
             raise unknown_option(key, known, f" in {args.config}")
     data, options = table.pop("data", None), {}
     for name, value in table.items():
-        repeats = isinstance(value, list) and (lists_are_repeats or OPTIONS[name].kind.combine)
+        repeats = isinstance(value, list) and (sweep_lists or OPTIONS[name].kind.combine)
         options[name] = value if repeats else [value]
     options |= given(args)
     if (args.data or data) is None or "out" not in options:
@@ -96,22 +111,24 @@ def with_file(args: argparse.Namespace, lists_are_repeats: bool) -> tuple[str, G
 
 
 def keywords(options: Given) -> dict[str, Any]:
-    """Returns the library's keyword arguments. Repeated values are merged, or the last is used."""
-    return {name: values_of(name, items)[-1] for name, items in options.items() if items}
+    """Returns the library's keyword arguments."""
+    return {name: one_value(name, items) for name, items in options.items() if items}
 
 
-def values_of(name: str, items: list[Any]) -> list[Any]:
+def one_value(name: str, items: list[Any]) -> Any:
+    """Merges an option's occurrences if its kind allows that, and otherwise returns the last."""
     kind = OPTIONS[name].kind
     if kind.combine is None:
-        return [parsed(name, item) for item in items]
-    parts = [i if isinstance(i, dict) else parsed(name, str(i)) for i in items]
+        return [parse(name, item) for item in items][-1]
+    parts = [item if isinstance(item, dict) else parse(name, str(item)) for item in items]
     try:
-        return [kind.combine(parts)]
+        return kind.combine(parts)
     except ValueError:
         raise InputError(f"{flag(name)} takes {kind.expected}.") from None
 
 
-def parsed(name: str, item: Any, kind: Kind | None = None) -> Any:
+def parse(name: str, item: Any, kind: Kind | None = None) -> Any:
+    """Converts text to a Python value. The library validates that value later."""
     kind = kind or OPTIONS[name].kind
     try:
         return kind.parse(item) if isinstance(item, str) else item

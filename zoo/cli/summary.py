@@ -1,4 +1,4 @@
-"""How `train` and `sweep` report a run."""
+"""Prints a trained model's results, for both `train` and `sweep`."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _TASKS = {
 
 def print_run(run: Run, verbose: bool) -> None:
     """Prints how the data was read and the headline score, or every result if `verbose`."""
-    _print_reading(run)
+    _print_data(run)
     header, rows = run.table()
     if verbose:
         say(run.hyperparameters)
@@ -48,8 +48,8 @@ def print_run(run: Run, verbose: bool) -> None:
         say("Use --verbose to print the model's settings and all metrics.")
 
 
-def _print_reading(run: Run) -> None:
-    """Columns that were read in the same way share a row."""
+def _print_data(run: Run) -> None:
+    """Prints how the inputs and the target were read. Columns of the same kind share a row."""
     by_reading: dict[str, list[str]] = {}
     for name, reading in run.model.inputs.summary():
         by_reading.setdefault(reading, []).append(name)

@@ -13,13 +13,17 @@ examples:
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import zoo
+from zoo import config
 from zoo.cli import machine, options, summary
 from zoo.cli.output import note, print_json, print_table, progress_bar, say
-from zoo.config import Decision, Hosts, Network, Reading, Results, Search, TableFormat, Training
+from zoo.config.kinds import LOG_RANGE
+from zoo.config.spelling import flag
+from zoo.errors import InputError
 from zoo.support.keywords import checked, select_options
 
 if TYPE_CHECKING:
@@ -30,27 +34,28 @@ _SUMMARY_SETTINGS = 5
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_training_arguments(parser)
-    groups = Results, Search, Reading, Network, Training, Decision, TableFormat, Hosts
-    options.add_groups(parser, *groups)
+    options.add_groups(
+        parser, config.Results, config.Search, *options.TRAINING_GROUPS, config.Hosts
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    data, given = options.with_file(args, lists_are_repeats=True)
+    data, given = options.with_config_file(args, sweep_lists=True)
 
     import jax
 
-    from zoo.cli import hosts, sweep_values
-    from zoo.training.sweep import sweep
+    from zoo.cli import hosts
 
-    over, fixed = sweep_values.split(given)
-    launch: Any = checked({name: fixed.pop(name) for name in select_options(fixed, Hosts)}, Hosts)
+    over, fixed = split_options(given)
+    launch: Any = {name: fixed.pop(name) for name in select_options(fixed, config.Hosts)}
+    launch = checked(launch, config.Hosts)
     machine.cache_compilations()
     machine.use_every_core()
     if launch not in ({}, {"distributed": False}):
         hosts.join(launch, Path(fixed["out"]))
 
     with progress_bar("Sweeping") as progress:
-        result = sweep(data, over, progress=progress, **fixed)
+        result = zoo.sweep(data, over, progress=progress, **fixed)
     if jax.process_index() == 0:
         if args.json:
             _print_json(result)
@@ -63,6 +68,39 @@ def run(args: argparse.Namespace) -> int:
         elif not result.best:
             note("error: Every trial diverged, so no model was kept. Try a lower --lr.")
     return 0 if result.best else 1
+
+
+def split_options(given: options.Given) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns the options to sweep, and the fixed options that apply to every trial."""
+    over, fixed = {}, {}
+    for name, items in given.items():
+        values = _all_values(name, items)
+        if isinstance(values, list) and values and all(value == values[0] for value in values):
+            fixed[name] = values[0]
+        elif name in config.Keywords.__annotations__:
+            over[name] = values
+        else:
+            raise InputError(f"{flag(name)} takes one value, not {values}.")
+    return over, fixed
+
+
+def _all_values(name: str, items: list[Any]) -> Iterable[Any]:
+    """Returns the values of every occurrence of an option, as a list or a single range."""
+    if not config.OPTIONS[name].kind.combine:
+        parts = [_parse_values(name, item) for item in items]
+        return parts[0] if len(parts) == 1 else [value for part in parts for value in part]
+    # In a TOML file, `drop = [["a"], ["a", "b"]]` is swept, and `drop = ["a", "b"]` is not.
+    groups = items if all(isinstance(item, list | dict) for item in items) else [items]
+    return [options.one_value(name, g if isinstance(g, list) else [g]) for g in groups]
+
+
+def _parse_values(name: str, item: Any) -> Iterable[Any]:
+    option = config.OPTIONS[name]
+    if not isinstance(item, str) or option.kind.has_commas or not option.sweepable:
+        return [options.parse(name, item)]
+    if option.kind.parse is float and ".." in item:
+        return zoo.log_range(*options.parse(name, item, LOG_RANGE))
+    return [options.parse(name, text.strip()) for text in item.split(",")]
 
 
 def print_leaderboard(result: NetworkSweep, limit: int | None) -> None:

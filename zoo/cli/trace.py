@@ -10,6 +10,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+import zoo
 from zoo.cli import options
 from zoo.cli.output import note, print_json, say
 from zoo.config import OPTIONS, Network, TableFormat
@@ -23,10 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", nargs="?", metavar="DIR", help="a saved model")
     add("data", nargs="?", metavar="DATA", help="labelled data for the saved model")
-    add("--sizes", metavar="WIDTHS", help="all layer sizes of a network to trace on random data")
+    add(
+        "--sizes",
+        metavar="WIDTHS",
+        help="trace a new network with these layer sizes, on random data",
+    )
     add("--row", type=int, default=1, metavar="N", help="first row of DATA to use (default: 1)")
     add("--examples", type=int, metavar="M", help="batch size (default: 1, or 4 with batch norm)")
-    add("--lr", type=float, help="learning rate (default: largest of 0.1, 0.01, ... to lower cost)")
+    add("--lr", type=float, help="learning rate (default: 0.1, or less if the cost would rise)")
     add("--l2", type=float, default=0.0, help=OPTIONS["l2"].help)
     add("--seed", type=int, default=0, help="seed for random data and dropout (default: 0)")
     add("--out", type=Path, metavar="DIR", help="output directory for trace.png and trace.txt")
@@ -34,34 +39,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from zoo.model import store
     from zoo.support.files import require_writable, write_bytes
-    from zoo.tracing import trace
     from zoo.training import network, recipes
     from zoo.training.preparation import split_keywords
 
     given = options.keywords(options.given(args))
     if (args.source is None) == (args.sizes is None) or (args.source and not args.data):
-        raise InputError("Give --sizes such as 2,3,1, or a saved model and DATA for it.")
+        raise InputError("Give either --sizes such as 2,3,1, or a saved model and DATA.")
     if args.source and select_options(given, Network):
         raise InputError(f"{args.source} is a saved model, which takes no network options.")
     if args.out:
         require_writable(args.out)
     model: Any
     if args.source:
-        model = store.load(args.source)
+        model = zoo.load(args.source)
     else:
-        sizes = options.parsed("sizes", args.sizes, WIDTHS)
+        sizes = options.parse("sizes", args.sizes, WIDTHS)
         config = split_keywords(given)[0]
         recipes.require_used(config)
         model = network.of_sizes(sizes, config)
     settings = {name: getattr(args, name) for name in ("row", "examples", "lr", "l2", "seed")}
-    result = trace(model, args.data, **settings, **select_options(given, TableFormat))
+    result = zoo.trace(model, args.data, **settings, **select_options(given, TableFormat))
 
     if args.out:
-        from zoo.plots import to_png
-
-        write_bytes(args.out / "trace.png", to_png(result.plot()))
+        write_bytes(args.out / "trace.png", zoo.plots.to_png(result.plot()))
         write_bytes(args.out / "trace.txt", f"{result}\n".encode())
         note(f"Wrote trace.png and trace.txt in {args.out}")
     print_json(result.as_json()) if args.json else say(result)

@@ -11,26 +11,24 @@ examples:
 
 import argparse
 
+import zoo
 from zoo.cli import machine, options, summary
 from zoo.cli.output import print_json, progress_bar, say
-from zoo.config import Decision, Network, Reading, Results, TableFormat, Training
+from zoo.config import Results
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_training_arguments(parser)
-    options.add_groups(parser, Results, Reading, Network, Training, Decision, TableFormat)
+    options.add_groups(parser, Results, *options.TRAINING_GROUPS)
 
 
 def run(args: argparse.Namespace) -> int:
-    data, given = options.with_file(args, lists_are_repeats=False)
+    data, given = options.with_config_file(args, sweep_lists=False)
     keywords = options.keywords(given)
-
-    from zoo.training import train
-
     machine.cache_compilations()
     machine.use_every_core()
     with progress_bar("Training") as progress:
-        result = train(data, progress=progress, **keywords)
+        result = zoo.train(data, progress=progress, **keywords)
     if args.json:
         timings = summary.timings_as_json(result.timings)
         print_json({"status": "done", **summary.as_json(result), **timings})

@@ -68,6 +68,12 @@ def _parse_size(text: str) -> int | tuple[int, int]:
     return (int(width), int(height)) if cross else int(width)
 
 
+def _parse_range(text: str) -> tuple[float, float, int | None]:
+    ends, colon, count = text.partition(":")
+    low, high = ends.split("..")
+    return float(low), float(high), int(count) if colon else None
+
+
 def _parse_class_weights(text: str) -> str | dict[str, float]:
     if text == "balanced":
         return text
@@ -117,6 +123,9 @@ WIDTHS = Kind(
     has_commas=True,
 )
 IMAGE_SIZE = Kind("a size such as 64 or 80x60", "SIZE", _parse_size, has_commas=True)
+LOG_RANGE = Kind(
+    "numbers such as 0.1,0.01, or a range such as 1e-4..1e-1:16", "RANGE", _parse_range
+)
 CLASS_WEIGHTS = Kind(
     "'balanced', or weights such as cat=3,dog=1", "WEIGHTS", _parse_class_weights, has_commas=True
 )

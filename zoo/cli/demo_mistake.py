@@ -4,7 +4,7 @@ random = np.random.default_rng(0)
 X, Y = random.normal(size=(2, 50)), random.integers(2, size=(1, 50))
 W1, W2 = random.normal(size=(4, 2)), random.normal(size=(1, 4))
 
-for step in range(100):
+for _ in range(100):
     Z1 = W1 @ X
     A1 = np.tanh(Z1)
     A2 = 1 / (1 + np.exp(-W2 @ A1))
