@@ -1,6 +1,6 @@
 """Conversion to and from `flax.linen`.
 
-Flax takes examples as rows, so the kernel of a `Dense` layer is the transpose of our W.
+Flax takes examples as rows, so the kernel of a `Dense` layer is the transpose of W.
 """
 
 from collections import Counter
@@ -32,8 +32,8 @@ _FLAX_NAMES = {
 }
 
 
-class Network(linen.Module):
-    """An architecture as a flax module, built from flax's flax_name layers.
+class ZooModule(linen.Module):
+    """An architecture as a flax module, built from flax's own layers.
 
     Call it with a batch that has one row per example, and with `train=True` to enable dropout and
     to update batch norm's statistics. It applies the output function, so a classifier returns
@@ -43,8 +43,8 @@ class Network(linen.Module):
         net: The architecture.
 
     Examples:
-        >>> from zoo.flax import Network
-        >>> module, x = Network(nn.two_layer(inputs=2, hidden=4)), np.ones((5, 2))
+        >>> from zoo.flax import ZooModule
+        >>> module, x = ZooModule(nn.two_layer(inputs=2, hidden=4)), np.ones((5, 2))
         >>> module.apply(module.init(jax.random.key(0), x), x).shape
         (5, 1)
     """
@@ -84,7 +84,7 @@ class Network(linen.Module):
         return net.head.g(linen.Dense(net.sizes[-1], precision="highest")(x).T).T
 
 
-def to_flax(params: Mapping[str, Any], net: nn.Architecture) -> tuple[Network, Variables]:
+def to_flax(params: Mapping[str, Any], net: nn.Architecture) -> tuple[ZooModule, Variables]:
     """Converts a network to a flax module and its variables.
 
     Args:
@@ -109,7 +109,7 @@ def to_flax(params: Mapping[str, Any], net: nn.Architecture) -> tuple[Network, V
         value = params[name] if flax_name == "kernel" else params[name].ravel()
         entries = variables.setdefault(collection, {}).setdefault(layer, {})
         entries[flax_name] = value.T if layer.startswith("Dense") else value
-    return Network(replace(net, wiring=None)), variables
+    return ZooModule(replace(net, wiring=None)), variables
 
 
 def _flax_paths(net: nn.Architecture) -> dict[str, tuple[str, str, str]]:
@@ -149,23 +149,22 @@ def from_flax(module: linen.Module, variables: Variables) -> tuple[nn.Params, nn
         >>> net.name, net.activations, net.output
         ('2-4-1', ('tanh',), 'linear')
     """
-    if isinstance(module, Network):
+    if isinstance(module, ZooModule):
         net, params = module.net, {}
         for name, (collection, layer, flax_name) in _flax_paths(net).items():
             value = variables[collection][layer][flax_name]
-            params[name] = (value.T if layer.startswith("Dense") else value).reshape(
-                net.shapes[name]
-            )
+            value = value.T if layer.startswith("Dense") else value
+            params[name] = value.reshape(net.shapes[name])
         return params, net
 
-    layers, outputs = _trace(module, variables)
+    layers, outputs = _record_calls(module, variables)
     hidden = {name: unit.g for name, unit in nn.ACTIVATIONS.items()}
     activations = [
-        _recognise(hidden, layer.z, above.x, f"after Dense layer {l}")
+        _identify_activation(hidden, layer.z, above.x, f"after Dense layer {l}")
         for l, (layer, above) in enumerate(pairwise(layers), 1)
     ]
     last = {name: head(name, default_loss(name)).g for name in nn.OUTPUTS}
-    output = _recognise(last, layers[-1].z, outputs, "after the last Dense layer")
+    output = _identify_activation(last, layers[-1].z, outputs, "after the last Dense layer")
 
     params = {}
     for l, call in enumerate(layers, 1):
@@ -174,19 +173,21 @@ def from_flax(module: linen.Module, variables: Variables) -> tuple[nn.Params, nn
     return params, nn.architecture_of(params, activations, output)
 
 
-class _Call(NamedTuple):
+class _DenseCall(NamedTuple):
     params: Mapping[str, Any]
     x: Float[Array, "m n_in"]
     z: Float[Array, "m n_out"]
 
 
-def _trace(module: linen.Module, variables: Variables) -> tuple[list[_Call], Float[Array, "m nL"]]:
-    calls: list[_Call] = []
+def _record_calls(
+    module: linen.Module, variables: Variables
+) -> tuple[list[_DenseCall], Float[Array, "m nL"]]:
+    calls: list[_DenseCall] = []
 
     def record(method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
         result = method(*args, **kwargs)
         if isinstance(context.module, linen.Dense) and context.method_name == "__call__":
-            calls.append(_Call(context.module.variables["params"], args[0], result))
+            calls.append(_DenseCall(context.module.variables["params"], args[0], result))
         return result
 
     # The input width is not stored, so try the width of each kernel until one fits.
@@ -201,7 +202,7 @@ def _trace(module: linen.Module, variables: Variables) -> tuple[list[_Call], Flo
     raise InputError("The module does not start with a Dense layer applied to its input.")
 
 
-def _recognise(
+def _identify_activation(
     choices: Mapping[str, Callable[[Matrix], Matrix]],
     z: Float[Array, "m n"],
     a: Float[Array, "m n"],

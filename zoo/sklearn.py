@@ -1,4 +1,4 @@
-"""The zoo as scikit-learn estimators. Their parameters are `zoo.train`'s options."""
+"""A scikit-learn classifier and regressor, whose parameters are the options of `zoo.train`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, make_dataclass, replace
@@ -76,7 +76,7 @@ class _ZooEstimator(_Parameters, BaseEstimator):  # type: ignore[misc]
         self.model_, self.history_, self.advice_ = run.model, run.history, run.advice
         warn(run.advice)
 
-    def _rows(self, X: ArrayLike) -> Any:
+    def _validate_inputs(self, X: ArrayLike) -> Any:
         check_is_fitted(self)
         if not self.model_.inputs.schema.is_table:
             x = validate_data(self, X, reset=False, **_NUMERIC_INPUT)
@@ -148,7 +148,7 @@ class ZooClassifier(ClassifierMixin, _ZooEstimator):  # type: ignore[misc]
             self.classes_, codes = np.unique(column_or_1d(data.y, warn=True), return_inverse=True)
             named = Labelling(order=tuple(range(len(self.classes_))))
             data = replace(data, y=codes, labelling=named)
-        self._train(data, class_weight=self._weights_by_code())
+        self._train(data, class_weight=self._class_weights_by_index())
         return self
 
     def predict(self, X: ArrayLike) -> Shaped[np.ndarray, "m ..."]:
@@ -160,7 +160,7 @@ class ZooClassifier(ClassifierMixin, _ZooEstimator):  # type: ignore[misc]
         Returns:
             One class per row, or a matrix of 0/1 labels.
         """
-        rows = self._rows(X)
+        rows = self._validate_inputs(X)
         codes = self.model_.predict(rows)
         return codes if codes.ndim > 1 else self.classes_[codes]
 
@@ -173,14 +173,14 @@ class ZooClassifier(ClassifierMixin, _ZooEstimator):  # type: ignore[misc]
         Returns:
             One column for each of `classes_`. Rows sum to 1 unless the target is multilabel.
         """
-        rows = self._rows(X)
+        rows = self._validate_inputs(X)
         probabilities = self.model_.probabilities(rows).astype(np.float64)
         if self.model_.target.task == "labels":
             return probabilities
         probabilities += np.finfo(np.float64).tiny  # every sigmoid may have rounded to 0
         return np.asarray(probabilities / probabilities.sum(axis=1, keepdims=True))
 
-    def _weights_by_code(self) -> str | dict[int, float] | None:
+    def _class_weights_by_index(self) -> str | dict[int, float] | None:
         if not isinstance(self.class_weight, Mapping):
             return self.class_weight
         codes = {label: code for code, label in enumerate(self.classes_.tolist())}
@@ -244,7 +244,7 @@ class ZooRegressor(RegressorMixin, _ZooEstimator):  # type: ignore[misc]
         Returns:
             One value per row, or one column per target.
         """
-        rows = self._rows(X)
+        rows = self._validate_inputs(X)
         return self.model_.predict(rows)
 
     def __sklearn_tags__(self) -> Tags:

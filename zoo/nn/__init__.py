@@ -15,8 +15,8 @@ Examples:
 
 from zoo.nn import stack
 from zoo.nn.activations import ACTIVATIONS, Activation
-from zoo.nn.architecture import Architecture, Convolutions, Params
-from zoo.nn.backprop import Derivatives
+from zoo.nn.architecture import Architecture, Convolutions, Params, Wiring
+from zoo.nn.backprop import Derivatives, backward
 from zoo.nn.description import Description, describe
 from zoo.nn.heads import LOSSES, OUTPUTS
 from zoo.nn.initialization import INITS, init
@@ -31,9 +31,8 @@ from zoo.nn.models import (
     two_layer,
     wired,
 )
-from zoo.nn.network import backward, cost, cost_and_gradients, forward, predict
+from zoo.nn.network import cost, cost_and_gradients, forward, predict
 from zoo.nn.propagation import Cache, mean_loss, penalty
-from zoo.nn.wiring import Wiring
 
 __all__ = [
     "ACTIVATIONS",

@@ -1,24 +1,62 @@
 """The structure of a network: its layers, activations and loss, without the parameter values."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from numbers import Integral
 
 import jax
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, Bool, Float
 
 from zoo.errors import InputError, unknown
 from zoo.nn import heads
 from zoo.nn.activations import ACTIVATIONS, Activation, activation
 from zoo.nn.layers import batch_norm, convolution, dense, dropout, elementwise, pooling, reshape
 from zoo.nn.layers.base import Layer, Parameter, Shape
-from zoo.nn.wiring import Wiring
 
 Params = dict[str, Float[Array, "..."]]
 """`{"W1": …, "b1": …, …}`: `W[l]` has shape `(n[l], n[l-1])` and `b[l]` has shape `(n[l], 1)`."""
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """The connections of a first layer that is not fully connected.
+
+    Args:
+        inputs: The name of each row of X. All the one-hot rows of a category share its name.
+        units: The name of each hidden unit, paired with the names of its inputs.
+
+    Examples:
+        >>> wiring = nn.Wiring.of(["size", "zip code"], {"walkability": ["zip code"]})
+        >>> wiring.edges.tolist()
+        [[False, True]]
+    """
+
+    inputs: tuple[str, ...]
+    units: tuple[tuple[str, tuple[str, ...]], ...]
+
+    def __post_init__(self) -> None:
+        for unit, sources in self.units:
+            if not sources:
+                raise InputError(
+                    f"The unit {unit!r} has no inputs. Connect at least one input to it."
+                )
+            for source in sources:
+                if source not in self.inputs:
+                    raise unknown("input", source, dict.fromkeys(self.inputs))
+
+    @staticmethod
+    def of(inputs: Sequence[str], units: Mapping[str, Sequence[str]]) -> "Wiring":
+        """Builds a `Wiring` from a mapping of each unit's name to the names of its inputs."""
+        return Wiring(tuple(inputs), tuple((name, tuple(units[name])) for name in units))
+
+    @property
+    def edges(self) -> Bool[np.ndarray, "n1 n0"]:
+        """A mask with the shape of W1, which is true where a unit is connected to an input."""
+        return np.array([[name in sources for name in self.inputs] for _, sources in self.units])
 
 
 @dataclass(frozen=True)
@@ -93,7 +131,7 @@ class Architecture:
     def __post_init__(self) -> None:
         self._check_layers()
         self._check_head()
-        self._check_extras()
+        self._check_optional_layers()
 
     @property
     def L(self) -> int:
@@ -143,12 +181,6 @@ class Architecture:
     def shapes(self) -> dict[str, Shape]:
         """The shape of each entry of `params`, in the order W1, b1, W2, …"""
         return {name: p.shape for name, p in (self.parameters | self.running).items()}
-
-    def parameters_in(self, l: int) -> int:
-        """The number of trainable parameters in dense layer l, including batch norm's γ and β."""
-        n, k = self.parameters[f"W{l}"].shape
-        edges = int(self.wiring.edges.sum()) if l == 1 and self.wiring else n * k
-        return edges + n * (1 + (self.batch_norm and l < self.L))
 
     @property
     def parameter_count(self) -> int:
@@ -201,7 +233,7 @@ class Architecture:
         if not self.huber_delta > 0:
             raise InputError(f"The Huber loss needs a positive δ, not {self.huber_delta}.")
 
-    def _check_extras(self) -> None:
+    def _check_optional_layers(self) -> None:
         if not 0 <= self.dropout < 1:
             raise InputError(f"Dropout must be at least 0 and below 1, not {self.dropout}.")
         if (self.dropout or self.batch_norm) and self.L == 1 and not self.conv:

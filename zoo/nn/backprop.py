@@ -1,22 +1,22 @@
 """Backpropagation by hand: four equations, from the last layer down. No autodiff is used here.
 
-dZ and dA are derivatives of each example's loss, a column for each example. dW and db are
-derivatives of the cost J, which is a mean, so 1/m enters there and only there.
+dZ and dA are derivatives of each example's loss, with one column per example. dW and db are
+derivatives of the cost J, which is the mean loss, so only they have a factor of 1/m.
 """
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import ArrayLike, Float
 
+from zoo.errors import InputError
 from zoo.nn.activations import Matrix
 from zoo.nn.architecture import Architecture, Params
-from zoo.nn.propagation import Cache, Scalar, by_layer, forward, mean_loss, only_wired, penalty
-from zoo.nn.shapes import checked_labels, checked_weights
+from zoo.nn.propagation import Cache, Scalar, by_layer, only_wired
+from zoo.nn.shapes import Labels, Weights, checked_labels, checked_weights
 
 
 class Derivatives(NamedTuple):
-    """By layer. There is no dA[L]: the head goes from the loss straight to dZ[L]."""
+    """The derivatives, by layer number. There is no dA[L], because dZ[L] is computed directly."""
 
     dZ: dict[int, Matrix]
     dW: dict[int, Matrix]
@@ -28,10 +28,39 @@ def backward(
     params: Params,
     net: Architecture,
     cache: Cache,
-    Y: Float[ArrayLike, "nL m"],
+    Y: Labels,
     l2: Scalar | float = 0.0,
-    weights: Float[ArrayLike, "..."] | None = None,
+    weights: Weights = None,
 ) -> Derivatives:
+    """Runs the hand-derived backward pass of a network that has only dense layers.
+
+    Args:
+        params: The parameters.
+        net: The architecture.
+        cache: The result of [`forward`][zoo.nn.forward].
+        Y: The targets, with one column per example.
+        l2: The strength of the L2 penalty.
+        weights: Sample weights, as in [`cost`][zoo.nn.cost].
+
+    Returns:
+        The derivatives `dZ`, `dW`, `db` and `dA`, each a dict indexed by layer number.
+
+    Raises:
+        InputError: If the network has convolutions, batch norm or dropout.
+
+    Examples:
+        >>> net = nn.logistic(inputs=2)
+        >>> params = nn.init(net, 0, "zeros")
+        >>> cache = nn.forward(params, net, np.ones((2, 3)))
+        >>> nn.backward(params, net, cache, np.ones((1, 3))).dZ[1].tolist()  # A − Y
+        [[-0.5, -0.5, -0.5]]
+    """
+    if not net.is_plain:
+        raise InputError(
+            "nn.backward supports only dense layers, without convolution, batch norm or dropout. "
+            "Use nn.cost_and_gradients, or nn.stack.forward and nn.stack.backward."
+        )
+
     (W, _), (Z, A), L = by_layer(params, net), cache, net.L
     m = A[0].shape[1]
     dZ, dW, db, dA = Derivatives({}, {}, {}, {})
@@ -46,18 +75,3 @@ def backward(
 
     dW[1] = only_wired(dW[1], net)
     return Derivatives(dZ, dW, db, dA)
-
-
-def cost_and_gradients(
-    params: Params,
-    net: Architecture,
-    X: Float[ArrayLike, "n0 m"],
-    Y: Float[ArrayLike, "nL m"],
-    l2: Scalar | float = 0.0,
-    weights: Float[ArrayLike, "..."] | None = None,
-) -> tuple[Scalar, Params]:
-    """What `jax.value_and_grad(cost)` returns, by hand."""
-    cache = forward(params, net, X)
-    J = mean_loss(net, cache.Z[net.L], Y, weights) + penalty(params, net, l2)
-    _, dW, db, _ = backward(params, net, cache, Y, l2, weights)
-    return J, {f"W{l}": dW[l] for l in net.layers} | {f"b{l}": db[l] for l in net.layers}

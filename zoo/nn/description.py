@@ -4,26 +4,7 @@ import math
 from dataclasses import dataclass
 
 from zoo.nn.architecture import Architecture
-from zoo.nn.layers.base import Shape
-
-
-@dataclass(frozen=True)
-class DenseRow:
-    number: int
-    activation: str
-    W: Shape
-    b: Shape | None
-    """None with batch norm, whose β replaces the bias."""
-    parameters: int
-
-
-@dataclass(frozen=True)
-class ConvolutionRow:
-    number: int
-    activation: str
-    K: Shape
-    c: Shape | None
-    parameters: int
+from zoo.support.display import Row
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,8 +14,9 @@ class Description:
     Attributes:
         sizes: The width of each layer, from the inputs to the outputs.
         parameters: The number of trainable parameters.
-        convolutions: The activation, shapes and parameter count of each convolution.
-        layers: The same for each dense layer.
+        convolutions: For each convolution, a dict with its `number`, its `activation`, the shapes
+            of `K` and `c`, and its number of `parameters`. With batch norm, `c` is None.
+        layers: The same for each dense layer, with the shapes of `W` and `b`.
         wiring: The inputs of each hidden unit, if the network is wired.
         forward: The equations of the forward pass.
         backward: The equations of the backward pass.
@@ -49,8 +31,8 @@ class Description:
 
     sizes: tuple[int, ...]
     parameters: int
-    convolutions: tuple[ConvolutionRow, ...]
-    layers: tuple[DenseRow, ...]
+    convolutions: tuple[Row, ...]
+    layers: tuple[Row, ...]
     wiring: tuple[str, ...]
     forward: tuple[str, ...]
     backward: tuple[str, ...]
@@ -60,17 +42,17 @@ class Description:
     def __repr__(self) -> str:
         columns = "{:<7}{:<12}{:<16}{:<15}{:>12}".format
 
-        def lines(title: str, weights: str, bias: str, rows: tuple[object, ...]) -> list[str]:
+        def lines(title: str, weights: str, bias: str, rows: tuple[Row, ...]) -> list[str]:
             if not rows:
                 return []
-            cells = [list(vars(row).values()) for row in rows]
+            cells = [row.values() for row in rows]
             body = [columns(l, g, str(W), str(b or ""), f"{n:,}") for l, g, W, b, n in cells]
             return [columns(title, "activation", weights, bias, "parameters"), *body]
 
         table = lines("conv", "K", "c", self.convolutions) + lines("layer", "W", "b", self.layers)
         sections = {
             f"{self.name}: {self.parameters:,} parameters": table,
-            "Wiring (M is 1 on these edges and 0 elsewhere)": self.wiring,
+            "Wiring (the mask M is 1 for these connections and 0 elsewhere)": self.wiring,
             f"Forward ({self.notation})": self.forward,
             "Backward": self.backward,
         }
@@ -90,32 +72,29 @@ def describe(net: Architecture) -> Description:
         >>> nn.describe(nn.logistic(inputs=3)).backward
         ('dZ1 = A1 − Y', 'dW1 = 1/m · dZ1 · Xᵀ + λ · W1', 'db1 = 1/m · sum(dZ1, axis=1)')
     """
-    names, shapes = (*net.activations, net.output), net.shapes
-    layers = tuple(
-        DenseRow(l, names[l - 1], shapes[f"W{l}"], shapes.get(f"b{l}"), net.parameters_in(l))
-        for l in net.layers
-    )
-    convolutions = tuple(
-        ConvolutionRow(
-            l,
-            net.conv.activation,
-            shapes[f"K{l}"],
-            shapes.get(f"c{l}"),
-            math.prod(shapes[f"K{l}"]) + channels * (1 + net.batch_norm),
-        )
-        for l, channels in enumerate(net.conv.channels if net.conv else (), 1)
-        if net.conv
-    )
-    units = net.wiring.units if net.wiring else ()
-    forward, backward = (
-        tuple(f"{name} = {formula}" for name, formula in equations.items())
-        for equations in (forward_equations(net), backward_equations(net))
-    )
-    wiring = tuple(f"{unit} ← {', '.join(sources)}" for unit, sources in units)
-    count = net.parameter_count
+    conv_activations = (net.conv.activation,) * len(net.conv.channels) if net.conv else ()
+    units, activations = net.wiring.units if net.wiring else (), (*net.activations, net.output)
     return Description(
-        net.sizes, count, convolutions, layers, wiring, forward, backward, net.name, notation(net)
+        sizes=net.sizes,
+        parameters=net.parameter_count,
+        convolutions=tuple(
+            _row(net, l, name, "K", "c") for l, name in enumerate(conv_activations, 1)
+        ),
+        layers=tuple(_row(net, l, name, "W", "b") for l, name in enumerate(activations, 1)),
+        wiring=tuple(f"{unit} ← {', '.join(sources)}" for unit, sources in units),
+        forward=tuple(f"{name} = {text}" for name, text in forward_equations(net).items()),
+        backward=tuple(f"{name} = {text}" for name, text in backward_equations(net).items()),
+        name=net.name,
+        notation=notation(net),
     )
+
+
+def _row(net: Architecture, l: int, activation: str, weights: str, bias: str) -> Row:
+    W, b = net.shapes[f"{weights}{l}"], net.shapes.get(f"{bias}{l}")
+    count = int(net.wiring.edges.sum()) if net.wiring and l == 1 else math.prod(W)
+    units = W[0] if weights == "W" else W[-1]
+    count += units if b else 2 * units  # without a bias, there is batch norm's γ and β
+    return {"number": l, "activation": activation, weights: W, bias: b, "parameters": count}
 
 
 def notation(net: Architecture) -> str:

@@ -42,7 +42,7 @@ def softmax_cross_entropy(Z: Matrix, Y: Matrix) -> Matrix:
     return -Y * jnp.where(Y == 0, 0, jax.nn.log_softmax(Z, axis=0))
 
 
-# The logarithm undoes the exponential in g, so both have dZ = A − Y.
+# The logarithm cancels the exponential in the output function, so both have dZ = A − Y.
 CROSS_ENTROPY = {
     "sigmoid": Head(
         g=jax.nn.sigmoid,
@@ -85,7 +85,7 @@ def huber(delta: float) -> Distance:
 
 DISTANCES = {
     "squared": Distance(lambda E: E**2 / 2, lambda E: E, "½ ({A} − Y)²", "({A} − Y)"),
-    # sign(E)·E has slope 0 at E = 0, whereas jnp.abs has slope 1 and would disturb an exact fit.
+    # At E = 0, autodiff gives sign(E)·E a slope of 0, but gives jnp.abs a slope of 1.
     "absolute": Distance(lambda E: jnp.sign(E) * E, jnp.sign, "|{A} − Y|", "sign({A} − Y)"),
     "huber": huber(1.0),
 }

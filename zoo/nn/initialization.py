@@ -77,6 +77,6 @@ def _noise(net: Architecture, seed: PRNGKeyArray | int) -> list[Float[Array | np
     if isinstance(seed, int | np.integer):
         random = np.random.RandomState(seed)
         return [random.standard_normal(shape) for shape in shapes]
-    # Drawn in float32 always, so that a key gives the same network in either precision.
+    # Always draw in float32, so that a key gives the same network in either precision.
     keys = jax.random.split(seed, len(shapes))
     return [jax.random.normal(k, shape, jnp.float32) for k, shape in zip(keys, shapes, strict=True)]

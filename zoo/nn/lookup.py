@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int, Num
 
 @dataclass(frozen=True)
 class SparseInputs:
-    """Stands for the (n0, m) matrix X in `W @ X`, `dZ @ X.T` and `X - centre`."""
+    """Behaves like the (n0, m) matrix X in `W @ X`, `dZ @ X.T` and `X - centre`."""
 
     dense: Float[Array, "k m"]
     dense_rows: Int[Array, " k"]

@@ -8,9 +8,8 @@ import numpy as np
 from jaxtyping import ArrayLike
 
 from zoo.errors import InputError
-from zoo.nn.architecture import Architecture, Convolutions
+from zoo.nn.architecture import Architecture, Convolutions, Wiring
 from zoo.nn.heads import default_loss
-from zoo.nn.wiring import Wiring
 
 
 def deep(

@@ -4,19 +4,13 @@ A plain network (dense layers only) uses `backprop.py`, and any other uses `stac
 """
 
 import jax.numpy as jnp
-from jaxtyping import ArrayLike, Float, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
-from zoo.errors import InputError
 from zoo.nn import backprop, propagation, stack
 from zoo.nn.activations import Matrix
 from zoo.nn.architecture import Architecture, Params
-from zoo.nn.backprop import Derivatives
 from zoo.nn.propagation import Cache, Scalar, mean_loss, penalty
-from zoo.nn.shapes import checked_labels, checked_weights
-
-Inputs = Float[ArrayLike, "n0 m"]
-Labels = Float[ArrayLike, "nL m"]
-Weights = Float[ArrayLike, "..."] | None
+from zoo.nn.shapes import Inputs, Labels, Weights, checked_labels, checked_weights
 
 
 def forward(params: Params, net: Architecture, X: Inputs) -> Cache:
@@ -99,45 +93,6 @@ def cost(
     return mean_loss(net, ZL, Y, weights) + penalty(params, net, l2)
 
 
-def backward(
-    params: Params,
-    net: Architecture,
-    cache: Cache,
-    Y: Labels,
-    l2: Scalar | float = 0.0,
-    weights: Weights = None,
-) -> Derivatives:
-    """Runs the hand-derived backward pass of a network that has only dense layers.
-
-    Args:
-        params: The parameters.
-        net: The architecture.
-        cache: The result of [`forward`][zoo.nn.forward].
-        Y: The targets, with one column per example.
-        l2: The strength of the L2 penalty.
-        weights: Sample weights, as in [`cost`][zoo.nn.cost].
-
-    Returns:
-        The derivatives `dZ`, `dW`, `db` and `dA`, each a dict indexed by layer number.
-
-    Raises:
-        InputError: If the network has convolutions, batch norm or dropout.
-
-    Examples:
-        >>> net = nn.logistic(inputs=2)
-        >>> params = nn.init(net, 0, "zeros")
-        >>> cache = nn.forward(params, net, np.ones((2, 3)))
-        >>> nn.backward(params, net, cache, np.ones((1, 3))).dZ[1].tolist()  # A − Y
-        [[-0.5, -0.5, -0.5]]
-    """
-    if not net.is_plain:
-        raise InputError(
-            "Convolution, batch norm and dropout need more than Z and A for their backward pass. "
-            "Use nn.cost_and_gradients, or nn.stack.forward and nn.stack.backward."
-        )
-    return backprop.backward(params, net, cache, Y, l2, weights)
-
-
 def cost_and_gradients(
     params: Params,
     net: Architecture,
@@ -169,7 +124,10 @@ def cost_and_gradients(
         [[-0.5, -1.0]]
     """
     if net.is_plain:
-        return backprop.cost_and_gradients(params, net, X, Y, l2, weights)
+        cache = propagation.forward(params, net, X)
+        J = mean_loss(net, cache.Z[net.L], Y, weights) + penalty(params, net, l2)
+        _, dW, db, _ = backprop.backward(params, net, cache, Y, l2, weights)
+        return J, {f"W{l}": dW[l] for l in net.layers} | {f"b{l}": db[l] for l in net.layers}
     values, caches = stack.forward(params, net, X, key)
     ZL = values[f"Z{net.L}"]
     dZL = checked_weights(weights, net, ZL) * net.head.dZ(ZL, checked_labels(Y, ZL))

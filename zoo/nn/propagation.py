@@ -6,11 +6,11 @@ Examples are columns: X has shape (n[0], m).
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 
 from zoo.nn.activations import Matrix
 from zoo.nn.architecture import Architecture, Params
-from zoo.nn.shapes import checked_inputs, checked_labels, checked_weights
+from zoo.nn.shapes import Inputs, Labels, Weights, checked_inputs, checked_labels, checked_weights
 
 Scalar = Float[Array, ""]
 
@@ -42,17 +42,12 @@ def propagate(W: dict[int, Matrix], b: dict[int, Matrix], net: Architecture, X: 
     return Cache(Z, A)
 
 
-def forward(params: Params, net: Architecture, X: Float[ArrayLike, "n0 m"]) -> Cache:
+def forward(params: Params, net: Architecture, X: Inputs) -> Cache:
     X = checked_inputs(params, net, X)
     return propagate(*by_layer(params, net), net, X)
 
 
-def mean_loss(
-    net: Architecture,
-    ZL: Matrix,
-    Y: Float[ArrayLike, "nL m"],
-    weights: Float[ArrayLike, "..."] | None = None,
-) -> Scalar:
+def mean_loss(net: Architecture, ZL: Matrix, Y: Labels, weights: Weights = None) -> Scalar:
     """Computes the mean loss from the last layer's pre-activations.
 
     Args:
@@ -95,11 +90,12 @@ def penalty(params: Params, net: Architecture, l2: Scalar | float) -> Scalar:
 
 
 def by_layer(params: Params, net: Architecture) -> tuple[dict[int, Matrix], dict[int, Matrix]]:
-    """W and b by layer. Unwired weights count as 0, even if an optimizer has changed them."""
+    """Returns W and b by layer number. The weights of missing connections are always 0."""
     W = {l: params[f"W{l}"] for l in net.layers}
     b = {l: params[f"b{l}"] for l in net.layers}
     return W | {1: only_wired(W[1], net)}, b
 
 
 def only_wired(W1: Float[Array, "n1 n0"], net: Architecture) -> Float[Array, "n1 n0"]:
+    """Sets the entries of missing connections to 0, if the first layer is wired."""
     return jnp.where(net.wiring.edges, W1, 0) if net.wiring else W1

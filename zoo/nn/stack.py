@@ -9,14 +9,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from zoo.errors import InputError
 from zoo.nn.architecture import Architecture, Params
 from zoo.nn.layers.base import Layer
 from zoo.nn.layers.batch_norm import MOMENTUM
 from zoo.nn.propagation import Scalar, only_wired
-from zoo.nn.shapes import checked_inputs
+from zoo.nn.shapes import Inputs, checked_inputs
 
 Values = dict[str, Array]
 
@@ -41,7 +41,7 @@ class Pass(NamedTuple):
 def forward(
     params: Params,
     net: Architecture,
-    X: Float[ArrayLike, "n0 m"],
+    X: Inputs,
     key: PRNGKeyArray | None = None,
     added: Mapping[str, Array] | None = None,
 ) -> Pass:
@@ -114,7 +114,7 @@ def backward(
     return d | {"dW1": only_wired(d["dW1"], net)}
 
 
-def inference(params: Params, net: Architecture, X: Float[ArrayLike, "n0 m"]) -> Values:
+def inference(params: Params, net: Architecture, X: Inputs) -> Values:
     """Runs the forward pass in prediction mode: without dropout, and with running averages.
 
     Args:

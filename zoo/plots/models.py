@@ -1,4 +1,4 @@
-"""Plots of a model itself. Each function draws on the axes that it is given."""
+"""Plots of a trained model. Each function draws on the axes that it is given."""
 
 import math
 from typing import Any
@@ -65,7 +65,7 @@ def network(ax: Axes, model: Predictor) -> None:
     """
     net, inputs = model.net, model.inputs.names
     wired = [name for _, sources in net.wiring.units for name in sources] if net.wiring else []
-    names = list(dict.fromkeys([*wired, *inputs]))  # in the order of use, so that few edges cross
+    names = list(dict.fromkeys([*wired, *inputs]))  # wired inputs first, so that few edges cross
     sizes = (len(names), *net.sizes[1:])
     heights = [1 - (np.arange(n) + 0.5) / n for n in sizes]
     for l in net.layers:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -122,8 +123,7 @@ def mistakes(
 
     def caption(value: Any) -> str:
         if target.task == "labels":
-            labels = [str(label) for label, on in zip(target.classes, value, strict=True) if on]
-            return plain(", ".join(labels) or "none", 14)
+            return plain(", ".join(map(str, compress(target.classes, value))) or "none", 14)
         if target.task == "quantity":
             return plain(", ".join(f"{number:.4g}" for number in np.atleast_1d(value)), 14)
         return plain(value, 14)
@@ -179,7 +179,7 @@ def calibration(
     low, high = np.transpose(intervals)
 
     fig, ax = figure(size=(5.6, 5.2))
-    label = f"bins of about {len(bins[-1]):,}, with 95% intervals"
+    label = f"bins of about {len(bins[-1]):,} rows, with 95% intervals"
     ax.errorbar(
         predicted, observed, [observed - low, high - observed], marker="o", capsize=3, label=label
     )
@@ -192,11 +192,11 @@ def calibration(
     return fig
 
 
-def importance(rises: Mapping[str, float], rows: str) -> Figure:
+def importance(importances: Mapping[str, float], rows: str) -> Figure:
     """Plots the permutation importance of the most important columns.
 
     Args:
-        rises: The importance of each column, largest first, as in `Run.importance`.
+        importances: The importance of each column, largest first, as in `Run.importance`.
         rows: The name of the split, such as `"test"`, for the title.
 
     Returns:
@@ -205,14 +205,14 @@ def importance(rises: Mapping[str, float], rows: str) -> Figure:
     Examples:
         >>> fig = plots.importance({"size": 0.6, "bedrooms": 0.1}, "test")
     """
-    names = list(rises)[:_MAX_COLUMNS]
+    names = list(importances)[:_MAX_COLUMNS]
     fig, ax = figure(size=(6.4, 1.5 + 0.24 * len(names)))
-    ax.barh(range(len(names)), [rises[name] for name in names])
+    ax.barh(range(len(names)), [importances[name] for name in names])
     ax.set_yticks(range(len(names)), [plain(name, 28) for name in names])
     ax.axvline(0, color=COLOURS[-1], linewidth=1)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.set_xlabel("increase in loss when shuffled / baseline loss")
-    note = f" (top {len(names)} of {len(rises):,})" if len(rises) > len(names) else ""
+    note = f" (top {len(names)} of {len(importances):,})" if len(importances) > len(names) else ""
     fig.suptitle(f"Permutation importance on the {rows} rows{note}")
     return fig
 

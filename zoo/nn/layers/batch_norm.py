@@ -20,7 +20,7 @@ PerUnit = Float[Array, "..."]
 """(n, 1) for dense values, and (1, 1, 1, channels) for images."""
 
 
-class Cache(NamedTuple):
+class BatchNormCache(NamedTuple):
     mean: PerUnit
     variance: PerUnit
     N: Values
@@ -28,14 +28,14 @@ class Cache(NamedTuple):
     gamma: PerUnit
 
 
-def forward(U: Values, gamma: PerUnit, beta: PerUnit) -> tuple[Values, Cache]:
+def forward(U: Values, gamma: PerUnit, beta: PerUnit) -> tuple[Values, BatchNormCache]:
     mean = _mean(U)
     variance = _mean((U - mean) ** 2)
     N = (U - mean) / jnp.sqrt(variance + EPSILON)
-    return gamma * N + beta, Cache(mean, variance, N, gamma)
+    return gamma * N + beta, BatchNormCache(mean, variance, N, gamma)
 
 
-def backward(dZ: Values, cache: Cache) -> tuple[Values, PerUnit, PerUnit]:
+def backward(dZ: Values, cache: BatchNormCache) -> tuple[Values, PerUnit, PerUnit]:
     """An input affects the cost directly, through the mean, and through the variance."""
     _, variance, N, gamma = cache
     dgamma, dbeta, count = _sum(dZ * N), _sum(dZ), dZ.size // gamma.size

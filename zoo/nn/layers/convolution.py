@@ -2,7 +2,7 @@
 
     C[e, y, x, o] = Σ over i, j, n of P[e, y + i − 1, x + j − 1, n] · K[i, j, n, o] + c[o]
 
-P is 0 outside the image. Both derivatives are sums of that form, so one function does all three.
+P is 0 outside the image. dP and dK are sums of the same form, so `slide` computes all three.
 """
 
 import jax

@@ -22,7 +22,7 @@ def backward(dZ: Float[Array, "n m"], cache: Cache) -> tuple[Array, ...]:
 
 
 def layer(A: str, Z: str, l: int, k: int, n: int, has_bias: bool, is_wired: bool) -> Layer:
-    """For a wired layer, the caller has already multiplied W by the mask M."""
+    """Maps k inputs to n units. If `is_wired`, the caller multiplies W by the mask M."""
     W, b = f"W{l}", f"b{l}"
     product, dW = f"{W} · {A}", f"1/m · d{Z} · {A}ᵀ + λ · {W}"
     if is_wired:
