@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo import config
-from zoo.config import COMMON_OPTIONS, OPTIONS
+from zoo.config import OPTIONS
 from zoo.config.kinds import SWITCH, Kind
 from zoo.config.spelling import flag
 from zoo.errors import InputError
@@ -15,14 +15,6 @@ from zoo.support.keywords import unknown_option
 
 Given = dict[str, list[Any]]
 """For each option, one item per occurrence: unparsed text, or a value from a TOML file."""
-
-TRAINING_GROUPS = (
-    config.Reading,
-    config.Network,
-    config.Training,
-    config.Decision,
-    config.TableFormat,
-)
 
 
 class _Switch(argparse.BooleanOptionalAction):
@@ -49,29 +41,24 @@ def add_groups(parser: argparse.ArgumentParser, *groups: type, omit: Collection[
 
     Each group's docstring is its title. An option in two groups is listed under the later one.
     """
+    sections = {group: parser.add_argument_group(group.__doc__) for group in groups}
+    group_of = {name: g for g in groups for name in g.__annotations__ if name not in omit}
     actions = []
-    for number, group in enumerate(groups):
-        section, later = (
-            parser.add_argument_group(group.__doc__),
-            config.declared(*groups[number + 1 :]),
+    for name, group in group_of.items():
+        action = sections[group].add_argument(
+            flag(name),
+            action=_Switch if OPTIONS[name].kind is SWITCH else "append",
+            help=OPTIONS[name].help if name in config.COMMON_OPTIONS else argparse.SUPPRESS,
         )
-        for name, option in config.declared(group).items():
-            if name in later or name in omit:
-                continue
-            action = section.add_argument(
-                flag(name),
-                action=_Switch if option.kind is SWITCH else "append",
-                help=option.help if name in COMMON_OPTIONS else argparse.SUPPRESS,
-            )
-            action.metavar = option.kind.metavar
-            actions.append(action)
+        action.metavar = OPTIONS[name].kind.metavar
+        actions.append(action)
     parser.add_argument(
         "--help-all", action=_HelpAll, nargs=0, const=actions, help="show every option and exit"
     )
 
 
-def add_training_arguments(parser: argparse.ArgumentParser) -> None:
-    """Adds the arguments that `train` and `sweep` have in addition to their option groups."""
+def add_training_arguments(parser: argparse.ArgumentParser, *extra_groups: type) -> None:
+    """Adds the arguments that `train` and `sweep` share, and the options of `extra_groups`."""
     parser.usage = "%(prog)s DATA --out PATH [options]"
     parser.add_argument(
         "data",
@@ -82,9 +69,12 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--config", type=Path, metavar="FILE", help="read options from a TOML file")
     parser.add_argument("--verbose", action="store_true", help="print all settings and metrics")
+    groups = config.Reading, config.Network, config.Training, config.Decision, config.TableFormat
+    add_groups(parser, config.Results, *extra_groups, *groups)
 
 
 def given(args: argparse.Namespace) -> Given:
+    """Returns the options that appear on the command line."""
     return {name: v for name, v in vars(args).items() if name in OPTIONS and isinstance(v, list)}
 
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 import argparse
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -23,8 +23,6 @@ from zoo.errors import InputError
 
 if TYPE_CHECKING:
     from zoo.data.dataset import BlankRow, Dataset
-
-Column = tuple[str, list[Any]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,47 +47,27 @@ def run(args: argparse.Namespace) -> int:
         results["low"], results["high"] = model.interval_around(dataset, predictions, level)
 
     if args.json:
-        about = {"targets": target.names} | ({"classes": target.classes} if target.classes else {})
-        columns = _with_included(
-            dataset, [(key, rows.tolist()) for key, rows in results.items()], about
-        )
-        print_json(
-            {key: _with_blanks(rows, dataset, lambda _: None) for key, rows in columns} | about
-        )
+        _print_json(dataset, target, results)
     else:
-        _print_csv(dataset, _with_included(dataset, list(_csv_columns(target, results))))
+        _print_csv(dataset, target, results)
     return 0
 
 
-def _csv_columns(target: zoo.data.Target, results: dict[str, Any]) -> Iterator[Column]:
-    predictions = results["predictions"]
-    if "files" in results:
-        yield "file", results["files"].tolist()
-    if target.task == "quantity":
-        arrays = {"prediction": predictions} | {
-            k: results[k] for k in ("low", "high") if k in results
-        }
-        for index, name in enumerate(target.names):
-            suffix = f"_{name}" if target.width > 1 else ""
-            scale = target.scale[index % len(target.scale)]
-            for kind, array in arrays.items():
-                yield kind + suffix, _rounded(array.reshape(len(array), -1)[:, index], scale)
-        return
-    if target.task == "labels":
-        yield (
-            "prediction",
-            [";".join(map(str, compress(target.classes, row))) for row in predictions],
-        )
-    else:
-        yield "prediction", predictions.tolist()
-    for label, probabilities in zip(target.classes, results["probabilities"].T, strict=True):
-        yield f"p_{label}", _rounded(probabilities, 1.0)
+def _print_json(dataset: Dataset, target: zoo.data.Target, results: dict[str, Any]) -> None:
+    about = {"targets": target.names} | ({"classes": target.classes} if target.classes else {})
+    _require_unique_names(dataset, [*results, *about])
+    arrays = dataset.included | results
+    rows = {key: _with_blanks(arrays[key].tolist(), dataset, lambda _: None) for key in arrays}
+    print_json(rows | about)
 
 
-def _print_csv(dataset: Dataset, columns: list[Column]) -> None:
+def _print_csv(dataset: Dataset, target: zoo.data.Target, results: dict[str, Any]) -> None:
     from zoo.support.files import to_csv
 
-    header, values = zip(*columns, strict=True)
+    columns = list(_csv_columns(target, results))
+    _require_unique_names(dataset, [name for name, _ in columns])
+    included = [(name, cells.tolist()) for name, cells in dataset.included.items()]
+    header, values = zip(*included, *columns, strict=True)
     rows, empty_cells = list(zip(*values, strict=True)), [None] * len(header)
     # Blank input rows are mirrored, so that pandas skips the same lines in both files.
     rows = _with_blanks(rows, dataset, lambda blank: () if blank.empty_line else empty_cells)
@@ -100,19 +78,36 @@ def _print_csv(dataset: Dataset, columns: list[Column]) -> None:
         sys.stdout.write(table)
 
 
+def _csv_columns(target: zoo.data.Target, results: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    predictions = results["predictions"]
+    if "files" in results:
+        yield "file", results["files"].tolist()
+    if target.task == "classes":
+        yield "prediction", predictions.tolist()
+    elif target.task == "labels":
+        labels = (compress(target.classes, row) for row in predictions)
+        yield "prediction", [";".join(map(str, row)) for row in labels]
+    else:
+        bounds = {key: results[key] for key in ("low", "high") if key in results}
+        for index, name in enumerate(target.names):
+            suffix = f"_{name}" if target.width > 1 else ""
+            scale = target.scale[index % len(target.scale)]
+            for kind, array in ({"prediction": predictions} | bounds).items():
+                yield kind + suffix, _rounded(array.reshape(len(array), -1)[:, index], scale)
+    if "probabilities" in results:
+        for label, column in zip(target.classes, results["probabilities"].T, strict=True):
+            yield f"p_{label}", _rounded(column, 1.0)
+
+
 def _rounded(values: Any, scale: float) -> list[float]:
     """Rounds to six digits, or to more if the values are much larger than their spread, `scale`."""
     extra = min(max(0, math.ceil(math.log10(abs(values).max() / scale or 1)) - 2), 11)
     return [float(f"{value:.{6 + extra}g}") for value in values.tolist()]
 
 
-def _with_included(
-    dataset: Dataset, columns: list[Column], reserved: Iterable[str] = ()
-) -> list[Column]:
-    """Puts the input columns of `--include` first."""
-    if clashes := dataset.included.keys() & {*dict(columns), *reserved}:
+def _require_unique_names(dataset: Dataset, names: list[str]) -> None:
+    if clashes := dataset.included.keys() & set(names):
         raise InputError(f"The output already has a column {min(clashes)!r}. Rename that input.")
-    return [*((name, cells.tolist()) for name, cells in dataset.included.items()), *columns]
 
 
 def _with_blanks(rows: list[Any], dataset: Dataset, fill: Callable[[BlankRow], Any]) -> list[Any]:

@@ -33,10 +33,7 @@ _SUMMARY_SETTINGS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_training_arguments(parser)
-    options.add_groups(
-        parser, config.Results, config.Search, *options.TRAINING_GROUPS, config.Hosts
-    )
+    options.add_training_arguments(parser, config.Search, config.Hosts)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -14,12 +14,10 @@ import argparse
 import zoo
 from zoo.cli import machine, options, summary
 from zoo.cli.output import print_json, progress_bar, say
-from zoo.config import Results
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_training_arguments(parser)
-    options.add_groups(parser, Results, *options.TRAINING_GROUPS)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -63,11 +63,7 @@ class Network(TypedDict, total=False):
         str, choice("logistic", "one-vs-all", "softmax", "age", "two-layer", "deep"), "model type"
     ]
     hidden: Annotated[int | Sequence[int], kinds.WIDTHS, "hidden layer sizes, as in 20,7,5"]
-    conv: Annotated[
-        int | Sequence[int],
-        kinds.WIDTHS,
-        "output channels of each convolutional block, such as 16,32",
-    ]
+    conv: Annotated[int | Sequence[int], kinds.WIDTHS, "channels per convolution, as in 16,32"]
     dropout: Annotated[float, _fraction("0.2"), "dropout rate of the hidden layers"]
     batch_norm: Annotated[bool, SWITCH, "use batch normalisation in the hidden layers"]
     activation: Annotated[
@@ -240,14 +236,8 @@ _SWEEPABLE = {
 }
 """Trials that differ in any other option would not be comparable."""
 
-
-def declared(*groups: type) -> dict[str, Option]:
-    """Returns the options of the given groups by name."""
-    return {
-        name: Option(annotation.__metadata__[0], annotation.__metadata__[1], name in _SWEEPABLE)
-        for group in groups
-        for name, annotation in group.__annotations__.items()
-    }
-
-
-OPTIONS = declared(Keywords, Prediction, Results, Search, Hosts)
+OPTIONS = {
+    name: Option(annotation.__metadata__[0], annotation.__metadata__[1], name in _SWEEPABLE)
+    for group in (Keywords, Prediction, Results, Search, Hosts)
+    for name, annotation in group.__annotations__.items()
+}
