@@ -203,7 +203,7 @@ def test_parameters_are_counted_and_every_one_is_described():
     described = nn.describe(EVERYTHING)
     assert described.parameters == (54 + 6) + (54 + 4) + (8 + 8) + (12 + 3)
     assert described.parameters == sum(
-        row.parameters for row in (*described.convolutions, *described.layers)
+        row["parameters"] for row in (*described.convolutions, *described.layers)
     )
     derived = {line.partition(" = ")[0] for line in described.backward}
     assert derived >= {f"d{name}" for name in EVERYTHING.parameters}
