@@ -244,7 +244,7 @@ def test_stored_trials_are_reused_only_by_the_code_and_the_data_that_made_them(t
     first = sweep(ROWS, {"lr": [0.1]})
     more = sweep(ROWS, {"lr": [0.01, 0.1]}, seeds=2)
     assert (more.reused, more.timings.model_steps) == (1, 15)
-    with pytest.raises(zoo.InputError, match="data was not the same"):
+    with pytest.raises(zoo.InputError, match="different data"):
         sweep((X, -ROWS[1]), {"lr": [0.01, 0.1]}, seeds=2)
     scale[0] = 0.5
     with pytest.raises(zoo.InputError, match="its code"):
@@ -271,11 +271,11 @@ def test_halving_shortens_a_schedule_that_reads_its_length_from_the_settings(flo
         ((X, X[:5]), {}, {}, "same number of examples"),
         ([1.0, 2.0], {}, {}, "same number of examples"),
         ((X, np.array(["a"] * 30)), {}, {}, "Encode it as numbers"),
-        (ROWS, {}, {"steps": None}, "how long to train"),
+        (ROWS, {}, {"steps": None}, "Give `steps` or `epochs`"),
         (ROWS, {}, {"validation": X}, "a pytree like"),
         (ROWS, {}, {"validation": 0.001}, "an empty split"),
         (ROWS, {}, {"keep": "best"}, "needs validation data"),
-        (ROWS, {"status": [1]}, {}, "names a column"),
+        (ROWS, {"status": [1]}, {}, "name of a results column"),
         (ROWS, {"steps": [1]}, {}, "both swept and fixed"),
     ],
 )
