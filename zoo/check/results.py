@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
-from zoo.support.display import Displayed, Row
+from zoo.support.display import Displayed, Row, join_with_and
 
 Verdict = Literal["correct", "wrong", "inconclusive", "error"]
 Kind = Literal[
@@ -263,11 +263,6 @@ class FolderCheck(Displayed):
         return [", ".join(f"{counts[each]} {each}" for each in _WORST_FIRST if counts[each]) + "."]
 
 
-def listed(items: Iterable[object]) -> str:
-    *first, last = map(str, items)
-    return f"{', '.join(first)} and {last}" if first else last
-
-
 def number(x: float) -> str:
     """2, 1/3 or 1.001: enough digits to tell it from 1, and no more."""
     if 1e-3 < abs(x) < 0.5 and not math.isclose(x, float(f"{x:.2g}"), rel_tol=1e-5):
@@ -293,7 +288,9 @@ def _names(items: Sequence[Checked | Unchecked], file: str | None) -> str:
     for item in items[:_MAX_NAMES]:
         by_place.setdefault(_place(item, file), []).append(item.name)
     groups = [", ".join(names) + (place and f" ({place})") for place, names in by_place.items()]
-    return listed([*groups, f"{len(items) - _MAX_NAMES} more"] if items[_MAX_NAMES:] else groups)
+    return join_with_and(
+        [*groups, f"{len(items) - _MAX_NAMES} more"] if items[_MAX_NAMES:] else groups
+    )
 
 
 def _place(item: Finding | Checked | Unchecked, checked_file: str | None) -> str:

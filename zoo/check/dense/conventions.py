@@ -14,8 +14,8 @@ from zoo.check.dense.forward_mismatch import forward_pass
 from zoo.check.dense.observations import Biases, Observations
 from zoo.check.function.live import frames_of
 from zoo.check.numeric.measures import fit, relative_error
-from zoo.check.results import listed
 from zoo.errors import InputError
+from zoo.support.display import join_with_and
 
 Observe = Callable[[nn.Architecture, Biases], Observations]
 _LEARNING_RATE_NAMES = ("lr", "rate", "learning_rate", "alpha", "eta", "step_size")
@@ -37,7 +37,7 @@ def as_written(
         names = actual.net.activations
         observed = observe(replace(net, activations=names), observed.biases)
         notes += [
-            f"The hidden layers are {listed(dict.fromkeys(names))}, and were checked as such."
+            f"The hidden layers are {join_with_and(dict.fromkeys(names))}, and were checked as such."
         ]
     return observed, notes
 

@@ -12,7 +12,8 @@ import numpy as np
 from zoo.check.dense.layers import ExplainedLayer, PerBatch
 from zoo.check.dense.mistakes import EquationMistake, grouped
 from zoo.check.dense.observations import Observations
-from zoo.check.results import listed, number
+from zoo.check.results import number
+from zoo.support.display import join_with_and
 
 _MAX_HYPOTHESES = 12
 
@@ -120,7 +121,7 @@ def _continued(
 def _mistake(
     observed: Observations, l: int, equations: tuple[str, ...], factor: Factor
 ) -> EquationMistake:
-    names = listed(f"{name}{l}" for name in equations)
+    names = join_with_and(f"{name}{l}" for name in equations)
     has, it = ("has", "it") if len(equations) == 1 else ("have", "they")
     tags = factor.tags(str(equations))
     if str(factor) == "-1":

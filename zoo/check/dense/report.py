@@ -15,8 +15,9 @@ from zoo.check.dense.lines import with_lines
 from zoo.check.dense.mistakes import EquationMistake, grouped
 from zoo.check.dense.observations import Biases, Observations
 from zoo.check.numeric.measures import RESOLUTION, Tensor, norm
-from zoo.check.results import Finding, GradientCheck, GradientRow, Verdict, listed
+from zoo.check.results import Finding, GradientCheck, GradientRow, Verdict
 from zoo.errors import InputError
+from zoo.support.display import join_with_and
 
 MAX_PARAMETERS = 3_000_000
 MAX_LAYERS = 200
@@ -188,7 +189,7 @@ def _finding(
 
 
 def _abbreviated(items: Sequence[object]) -> str:
-    return listed(items if len(items) <= 8 else [*items[:3], "…", *items[-2:]])
+    return join_with_and(items if len(items) <= 8 else [*items[:3], "…", *items[-2:]])
 
 
 def _verdict(
@@ -212,5 +213,5 @@ def _verdict(
     points = sum(len(v["Y"]) for v in observed.batches)
     return "correct", (
         f"The gradients agree to a relative error of {observed.resolution:.0e}, at {points} points "
-        f"with m = {listed(v['m'] for v in observed.batches)}."
+        f"with m = {join_with_and(v['m'] for v in observed.batches)}."
     )

@@ -15,9 +15,10 @@ from zoo.check.function.naming import name_mistake
 from zoo.check.function.objective import Objective
 from zoo.check.function.supplied import Evaluate, locate, with_places
 from zoo.check.numeric.measures import RESOLUTION, is_round, relative_error
-from zoo.check.results import Finding, GradientCheck, GradientRow, Verdict, listed
+from zoo.check.results import Finding, GradientCheck, GradientRow, Verdict
 from zoo.check.tape.recorder import Recorder
 from zoo.errors import InputError
+from zoo.support.display import join_with_and
 
 IGNORES_UPSTREAM = "is the same whatever the upstream gradient. Multiply by the upstream gradient."
 _NOT_RESOLVED = "The cost is too flat, too noisy or not smooth enough at this point."
@@ -214,7 +215,7 @@ def _overall(here: Evidence, rows: list[GradientRow]) -> tuple[Verdict, str]:
         return "inconclusive", f"The cost is {here.J}. Try other parameter values."
     if undecided := [row.name for row in rows if row.verdict == "inconclusive"]:
         return "inconclusive", (
-            f"For {listed(undecided)}, the cost is too flat, too noisy or not smooth enough here. "
+            f"For {join_with_and(undecided)}, the cost is too flat, too noisy or not smooth enough here. "
             "Try other parameter values, compute in float64, and fix random seeds."
         )
     return "correct", ""

@@ -12,11 +12,12 @@ from zoo.check.judge.confirmation import NOT_FOLLOWED, is_confirmed
 from zoo.check.judge.judging import Examination, Judgement
 from zoo.check.judge.points import Point
 from zoo.check.repair.diagnosis import Diagnosis, Mistake
-from zoo.check.results import Checked, Finding, GradientCheck, Kind, Unchecked, listed, number
+from zoo.check.results import Checked, Finding, GradientCheck, Kind, Unchecked, number
 from zoo.check.subject import ABSOLUTE
 from zoo.check.tape.arrays import NUMBERS, as_numpy, kind, values_by_path
 from zoo.check.tape.runs import quiet
 from zoo.check.tape.sources import Site
+from zoo.support.display import join_with_and
 
 _NOT_IN_THE_COST = "Its gradient, and its effect on the cost, could not be followed."
 _TRANSFORM_NOTES = {
@@ -142,7 +143,7 @@ def _agreement(examination: Examination) -> str:
     subjects = {1: "the gradient agrees", 2: "both gradients agree"}
     subject = subjects.get(count, f"all {count} gradients agree")
     costs = list(dict.fromkeys(each.cost.description for each in judgements))
-    return f"{subject} with {listed(costs) if len(costs) < 4 else 'their costs'}"
+    return f"{subject} with {join_with_and(costs) if len(costs) < 4 else 'their costs'}"
 
 
 def _notes(judgement: Judgement) -> Iterator[str]:
@@ -172,7 +173,7 @@ def _notes(judgement: Judgement) -> Iterator[str]:
         n for n, status in agreement.statuses.items() if status == "unseen" and n in step.parameters
     ]
     if names := dict.fromkeys(step.parameters[name].gradient_name for name in unseen):
-        yield f"At every point that was tried, {listed(names)} was zero, as it should be."
+        yield f"At every point that was tried, {join_with_and(names)} was zero, as it should be."
 
 
 def _finding(mistake: Mistake, original: Examination, is_fixed: bool) -> Finding:
@@ -210,7 +211,7 @@ def _finding(mistake: Mistake, original: Examination, is_fixed: bool) -> Finding
         names.insert(0, last.target)
     names = [name for name in dict.fromkeys(names) if name not in wrong | {site.target}]
     if names:
-        some = listed(names[:3])
+        some = join_with_and(names[:3])
         some = some.replace("the", "The", 1) if some.startswith("the ") else some
         sentences.append(f"{some} {'is' if len(names) == 1 else 'are'} right.")
     return _located(
