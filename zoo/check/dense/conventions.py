@@ -36,9 +36,8 @@ def as_written(
     if actual and actual.has_biases:
         names = actual.net.activations
         observed = observe(replace(net, activations=names), observed.biases)
-        notes += [
-            f"The hidden layers are {join_with_and(dict.fromkeys(names))}, and were checked as such."
-        ]
+        activations = join_with_and(dict.fromkeys(names))
+        notes.append(f"The hidden layers are {activations}, and were checked as such.")
     return observed, notes
 
 

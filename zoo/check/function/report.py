@@ -215,7 +215,7 @@ def _overall(here: Evidence, rows: list[GradientRow]) -> tuple[Verdict, str]:
         return "inconclusive", f"The cost is {here.J}. Try other parameter values."
     if undecided := [row.name for row in rows if row.verdict == "inconclusive"]:
         return "inconclusive", (
-            f"For {join_with_and(undecided)}, the cost is too flat, too noisy or not smooth enough here. "
-            "Try other parameter values, compute in float64, and fix random seeds."
+            f"For {join_with_and(undecided)}, the cost is too flat, too noisy or not smooth "
+            "enough here. Try other values, compute in float64, and fix random seeds."
         )
     return "correct", ""
