@@ -93,11 +93,11 @@ def test_what_pandas_saved_comes_back(tmp_path, index):
         index=["unnamed", "so", "left out"],
     )
     (frame.set_index(index) if index else frame).to_parquet(tmp_path / "a.parquet")
-    found = parquet_frame(tmp_path / "a.parquet")
-    assert cells(found) == cells(pd.read_parquet(tmp_path / "a.parquet").reset_index(index))
-    assert list(found.select_dtypes("category")) == ["size"]
+    loaded = parquet_frame(tmp_path / "a.parquet")
+    assert cells(loaded) == cells(pd.read_parquet(tmp_path / "a.parquet").reset_index(index))
+    assert list(loaded.select_dtypes("category")) == ["size"]
     for name in ("count", "size", "month"):
-        assert found[name].dtype == frame[name].dtype
+        assert loaded[name].dtype == frame[name].dtype
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 
 from zoo.data import read
-from zoo.data.readers.pixels import is_image_file
+from zoo.data.readers.pixels import is_image
 from zoo.errors import InputError
 
 GREY = np.linspace(0, 255, 48).astype(np.uint8).reshape(6, 8)
@@ -178,14 +178,14 @@ def test_a_transparent_level_of_sixteen_bits_is_white(tmp_path):
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF", "PPM", "JPEG2000"])
 def test_an_image_is_known_by_its_content(tmp_path, kind):
     Image.fromarray(COLOUR).save(tmp_path / "photo", kind)
-    assert is_image_file(tmp_path / "photo")
+    assert is_image(tmp_path / "photo")
 
 
 def test_images_that_pillow_does_not_open_are_still_images(tmp_path):
     tifffile.imwrite(tmp_path / "floats", COLOUR.astype(np.float32), photometric="rgb")
     (tmp_path / "huge").write_bytes(b"P5 100000 90000 255 ")
-    assert is_image_file(tmp_path / "floats")
-    assert is_image_file(tmp_path / "huge")
+    assert is_image(tmp_path / "floats")
+    assert is_image(tmp_path / "huge")
 
 
 @pytest.mark.parametrize(
@@ -194,5 +194,5 @@ def test_images_that_pillow_does_not_open_are_still_images(tmp_path):
 )
 def test_other_files_are_not_images(tmp_path, content):
     (tmp_path / "other").write_bytes(content)
-    assert not is_image_file(tmp_path / "other")
-    assert not is_image_file(tmp_path)
+    assert not is_image(tmp_path / "other")
+    assert not is_image(tmp_path)

@@ -8,12 +8,12 @@ from PIL import ExifTags, Image
 
 from tests.data.fitted import fit_inputs
 from zoo.data import read, read_like
-from zoo.data.readers import image_sets
+from zoo.data.readers import pixels
 from zoo.errors import InputError
 
 tfds = pytest.importorskip("tensorflow_datasets")
 
-from zoo.data.readers.tfds_records import decoded  # noqa: E402
+from zoo.data.readers.tfds import load_arrays  # noqa: E402
 
 GREY = np.linspace(0, 255, 48).astype(np.uint8).reshape(6, 8)
 COLOUR = np.dstack([GREY, GREY[::-1], GREY[:, ::-1]])
@@ -121,7 +121,7 @@ def test_a_record_is_resized_as_its_file_is(tmp_path):
 
 
 def test_a_feature_of_sixteen_bits_is_a_picture_and_a_mask_keeps_its_numbers(builder):
-    arrays, _, _ = decoded(builder, "train", ["depth", "mask"], ("depth", (6, 8, 1)), None)
+    arrays = load_arrays(builder, "train", ["depth", "mask"], ("depth", (6, 8, 1)), None)
     np.testing.assert_array_equal(arrays["depth"][0, ..., 0], GREY)
     np.testing.assert_array_equal(arrays["mask"][0, ..., 0], GREY % 3)
 
@@ -142,7 +142,7 @@ def test_a_damaged_image_is_named():
 
 def test_arrays_cached_by_another_release_are_not_used(monkeypatch):
     with monkeypatch.context() as older:
-        older.setattr("zoo.data.readers.tfds_records.__version__", "0.0.1")
-        older.setattr(image_sets, "decode", lambda *_: 0)
+        older.setattr("zoo.data.readers.tfds.__version__", "0.0.1")
+        older.setattr(pixels, "decode", lambda *_: 0)
         assert not read("tfds:zoo_pictures", image_size=(8, 6)).x.any()
     np.testing.assert_array_equal(read("tfds:zoo_pictures", image_size=(8, 6)).x[0], COLOUR)

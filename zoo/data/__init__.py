@@ -6,9 +6,8 @@ from zoo.data.features.fitting import fit_inputs
 from zoo.data.features.inputs import Expansion, Inputs
 from zoo.data.features.splitting import folds, split
 from zoo.data.features.target import Target, fit_target
-from zoo.data.new_data import read_like
 from zoo.data.readers.builtin import BUILT_IN
-from zoo.data.readers.sources import Source, read
+from zoo.data.sources import Source, read, read_like
 
 __all__ = [
     "BUILT_IN",

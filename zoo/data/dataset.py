@@ -38,8 +38,8 @@ class Labelling:
     numbered: tuple[Label, ...] = ()  # the class that each of the codes 0, 1, … stands for
     subset: tuple[Label, ...] = ()  # the classes selected with --classes
     positive: Label | None = None
-    from_table: bool = False
-    unit: str | None = None  # of durations, which are never classes
+    from_table: bool = False  # if so, several 0/1 columns are separate labels, not one-hot codes
+    unit: str | None = None  # set for durations, which are never classes
 
 
 @dataclass(frozen=True)
@@ -101,8 +101,8 @@ class Dataset:
     included: dict[str, Array] = field(default_factory=dict)  # cells to copy to the predictions
     schema: Schema = field(default_factory=Schema)
     labelling: Labelling = Labelling()
-    left_out: dict[str, str] = field(default_factory=dict)  # the reason, by column
-    unused_codes: dict[str, Array] = field(default_factory=dict)  # of left-out columns that repeat
+    left_out: dict[str, str] = field(default_factory=dict)  # why each column is not an input
+    unused_codes: dict[str, Array] = field(default_factory=dict)  # left-out columns that repeat
     input_limits: dict[str, Limits] = field(default_factory=dict)  # by column, for `Scale`
     blank_rows: tuple[BlankRow, ...] = ()
     advice: tuple[Advice, ...] = ()  # warnings from reading the data

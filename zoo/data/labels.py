@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from zoo.data.dataset import Array, Dataset, Label, Labelling, factorize
-from zoo.data.matching import BOOLEAN_LETTERS, BOOLEAN_WORDS, find_values, loose_key, value_key
+from zoo.data.matching import FALSE_WORDS, TRUE_WORDS, find_values, loose_key, value_key
 from zoo.errors import Advice, InputError, counted, unknown
 
-_BOOLEANS = {**BOOLEAN_WORDS, **BOOLEAN_LETTERS, "0": False, "1": True}
+_BOOLEANS = dict.fromkeys(TRUE_WORDS, True) | dict.fromkeys(FALSE_WORDS, False)
 
 
 def label_array(labels: Sequence[Label]) -> Array:
@@ -47,7 +47,7 @@ def match_labels(
     ]
 
 
-def select(dataset: Dataset, subset: Sequence[object], positive: object | None) -> Dataset:
+def select_classes(dataset: Dataset, subset: Sequence[object], positive: object | None) -> Dataset:
     """Keeps the classes in `subset`, and then relabels them as `positive` against the rest."""
     if not subset and positive is None:
         return dataset
@@ -86,15 +86,15 @@ def apply_selection(dataset: Dataset, labelling: Labelling) -> Dataset:
     return replace(dataset, y=y)
 
 
-def apply_where(cells: Array, column: str, value: str, filters: bool) -> tuple[Array, list[Advice]]:
+def apply_where(cells: Array, column: str, value: str, drop: bool) -> tuple[Array, list[Advice]]:
     """The mask of the rows to keep for --where, and any warning.
 
-    Unless `filters` is set, as it is for training and scoring, the other rows are kept and counted.
+    Training and scoring `drop` the other rows. Prediction keeps them, and counts them in a warning.
     """
     rows = _in_classes(cells, [value], Labelling())
-    if filters and not rows.any():
+    if drop and not rows.any():
         raise unknown(f"value of {column}", value, sorted(map(str, factorize(cells)[0])))
-    if filters or rows.all():
+    if drop or rows.all():
         return rows, []
     message = (
         f"The model was trained only on rows where {column} is {value!r}, and {(~rows).sum():,} of "

@@ -1,21 +1,18 @@
-"""Decides when two spellings mean the same column or the same category."""
+"""Recognises names and values, and decides when two spellings mean the same thing."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from zoo.errors import InputError, unknown
-
-# Including the words that spreadsheets write in other languages.
-BOOLEAN_WORDS = dict.fromkeys(
-    ("true", "yes", "wahr", "vrai", "verdadero", "verdadeiro", "vero"), True
-)
-BOOLEAN_WORDS |= dict.fromkeys(("false", "no", "falsch", "faux", "falso"), False)
-BOOLEAN_LETTERS = {"y": True, "t": True, "n": False, "f": False}
+# These include the words that spreadsheets write in other languages.
+TRUE_WORDS = ("true", "yes", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "y", "t", "1")
+FALSE_WORDS = ("false", "no", "falsch", "faux", "falso", "n", "f", "0")
 MISSING = (
     *("", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "<na>", "\\n", "?", ".", "-", "--"),
     *("–", "—", "#n/a", "#na"),
 )
+# Formats that cannot be decoded are listed too, so that such a photo is reported and not skipped.
+IMAGE_EXTENSION = r"\.(png|jpe?g|jpe|jfif|bmp|gif|webp|tiff?|p[pgb]m|avif|hei[cf]|jp2|jxl|dng)"
 
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”‐–—", "''\"\"---")
@@ -39,13 +36,14 @@ def normalize(text: object) -> str:
 
 
 def name_key(name: object) -> str:
+    """Equal for column names that differ only in case, spacing or underscores."""
     return _simplify(name).casefold().replace("_", " ")
 
 
 def value_key(value: object) -> str:
-    """Equal for `Male` and `male.`, and for 2134, 2134.0 and `02134`, as spreadsheets mix them.
+    """Equal for `Male` and `male.`, and for 2134, 2134.0 and `02134`, which spreadsheets mix.
 
-    It keeps what often matters: the case of a short code (`Aa`), and the 0 of version 1.10.
+    It preserves the case of a short code such as `Aa`, and the final 0 of a version such as 1.10.
     """
     text = _simplify(value)
     if number := _NUMBER.fullmatch(text):
@@ -53,7 +51,7 @@ def value_key(value: object) -> str:
         integer = f"{sign}{whole.lstrip('0') or 0}"
         return f"{integer}.{fraction}" if fraction.strip("0") else integer
     folded = text.casefold()
-    return folded.removesuffix(".") if len(text) > 2 or folded in BOOLEAN_WORDS else text
+    return folded.removesuffix(".") if len(text) > 2 or folded == "no" else text
 
 
 def loose_key(value: object) -> str:
@@ -82,6 +80,7 @@ def find_values(wanted: Iterable[object], known: Sequence[object]) -> list[int |
 
 
 def words_of(name: str) -> list[str]:
+    """Splits a name in snake case or camel case into lowercase words."""
     return [word.lower() for word in _WORD.findall(name)]
 
 
@@ -89,23 +88,6 @@ def is_id_name(name: str) -> bool:
     """True for id, pet_id and PetID, but not for paid."""
     words = words_of(name)
     return bool(words) and not {words[0], words[-1]}.isdisjoint(("id", "uuid", "guid"))
-
-
-def find_columns(wanted: Iterable[object], names: Sequence[str]) -> list[str]:
-    """The table's own spelling of each wanted column."""
-    spellings: dict[str, list[str]] = {}
-    for spelling in names:
-        spellings.setdefault(name_key(spelling), []).append(spelling)
-    columns = []
-    for name in wanted:
-        matches = spellings.get(name_key(name), [])
-        matches = [match for match in matches if match == normalize(name)] or matches
-        if not matches:
-            raise unknown("column", name, names)
-        if len(matches) > 1:
-            raise InputError(f"{len(matches)} columns are named {name!r}. Rename all but one.")
-        columns.append(matches[0])
-    return columns
 
 
 def _simplify(text: object) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
-Kind: TypeAlias = Literal["number", "boolean", "date", "category"]
+ColumnKind: TypeAlias = Literal["number", "boolean", "date", "category"]
 DurationFormat: TypeAlias = Literal["m:ss", "h:mm:ss", "[h:]m:ss", "time of day"]
 PixelScale: TypeAlias = tuple[float, float] | Literal["by-file"] | None
 """The values of black and white in images of more than 8 bits.
@@ -41,7 +41,7 @@ class Field:
     """How one column was written. An attribute is None if the training data did not show it."""
 
     name: str
-    kind: Kind
+    kind: ColumnKind
     decimal: str | None = None
     """`point` or `comma`."""
     dates: str | None = None

@@ -5,23 +5,25 @@ import math
 import re
 import struct
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from zoo.data.dataset import Array, BlankRow, Dataset
 from zoo.data.labels import codes_to_labels, named_classes
 from zoo.data.limits import check_size
-from zoo.data.readers.arrays import from_arrays
+from zoo.data.matching import abbreviate
+from zoo.data.readers.arrays import decode_bytes, from_arrays
 from zoo.data.readers.request import Request, parsing
 from zoo.data.schema import Schema
 from zoo.errors import Advice, InputError, counted
 
 # x, X, x_train, train_x and train_set_x, and likewise y.
-_KEY = re.compile(r"(?:(\w+?)_(?:set_)?)?([xy])|([xy])_(\w+)", re.IGNORECASE)
+_ARRAY_NAME = re.compile(r"(?:(\w+?)_(?:set_)?)?([xy])|([xy])_(\w+)", re.IGNORECASE)
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _DAMAGE_FIX = "Save or download it again."
 _NUMPY_FIX = "Save it again with only numbers or strings: Python objects could run code."
@@ -30,21 +32,15 @@ _SIZE_FIX = "Save a subset of it."
 
 def read_npz(path: Path, request: Request) -> Dataset:
     with parsing(f"{path} as an .npz file", _NUMPY_FIX), zipfile.ZipFile(path) as archive:
-
-        def load(key: str) -> Array:
-            member = archive.getinfo(f"{key}.npy")
-            check_size(f"{key} of {path}", [member.file_size], 1, _SIZE_FIX)
-            with archive.open(member) as file:
-                return np.lib.format.read_array(file, allow_pickle=False)
-
-        keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-        arrays = _load_named(keys, load, path, request)
-    return _dataset(*arrays, path, request)
+        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        sizes = {member.filename.removesuffix(".npy"): member.file_size for member in members}
+        with np.load(path, allow_pickle=False) as arrays:
+            return _read_named_arrays(sizes, arrays.get, path, request)
 
 
 def read_npy(path: Path, request: Request) -> Dataset:
+    check_size(str(path), [path.stat().st_size], 1, _SIZE_FIX)
     with parsing(f"{path} as an .npy file", _NUMPY_FIX), path.open("rb") as file:
-        check_size(str(path), [path.stat().st_size], 1, _SIZE_FIX)
         x = np.lib.format.read_array(file, allow_pickle=False)
     return from_arrays(x, None, str(path), request)
 
@@ -53,35 +49,54 @@ def read_hdf5(path: Path, request: Request) -> Dataset:
     import h5py
 
     with parsing(f"{path} as HDF5", _DAMAGE_FIX), h5py.File(path, "r") as file:
-
-        def load(key: str) -> Array:
-            check_size(f"{key} of {path}", [file[key].nbytes], 1, _SIZE_FIX)
-            return np.asarray(file[key][()])
-
-        keys = [key for key in file if isinstance(file.get(key), h5py.Dataset)]
-        arrays = _load_named(keys, load, path, request)
-    return _dataset(*arrays, path, request)
+        sizes = {key: item.nbytes for key, item in file.items() if isinstance(item, h5py.Dataset)}
+        return _read_named_arrays(sizes, lambda key: file[key][()], path, request)
 
 
 def read_matlab(path: Path, request: Request) -> Dataset:
     from scipy import io, sparse
 
+    def load(key: str) -> Any:
+        values = io.loadmat(path, variable_names=[key])[key]
+        if values.dtype.kind in "OU":  # labels, in cells or as rows of padded characters
+            return ["".join(map(str, np.ravel(label))).rstrip() for label in values.ravel()]
+        return values.toarray() if sparse.issparse(values) else values
+
     with parsing(f"{path} as a MATLAB file", _DAMAGE_FIX):
         if io.matlab.matfile_version(path)[0] > 1:
             raise InputError(f"{path} has MATLAB's format 7.3. Save it with save(..., '-v7').")
-        shapes = {key: shape for key, shape, _ in io.whosmat(path)}
+        sizes = {key: 8 * math.prod(shape) for key, shape, _ in io.whosmat(path)}
+        return _read_named_arrays(sizes, load, path, request)
 
-        def load(key: str) -> Array:
-            check_size(f"{key} of {path}", shapes[key], 8, _SIZE_FIX)
-            values = io.loadmat(path, variable_names=[key])[key]
-            if sparse.issparse(values):
-                return np.asarray(values.toarray())
-            if values.dtype.kind in "OU":  # labels, in cells or as rows of padded characters
-                return np.array(["".join(map(str, np.ravel(v))).rstrip() for v in values.ravel()])
-            return np.asarray(values)
 
-        arrays = _load_named(list(shapes), load, path, request)
-    return _dataset(*arrays, path, request)
+def _read_named_arrays(
+    sizes: dict[str, int], load: Callable[[str], Any], path: Path, request: Request
+) -> Dataset:
+    """Finds x, y and the class names among a file's arrays, whose `sizes` are in bytes."""
+
+    def checked_load(key: str) -> Array:
+        check_size(f"{key} of {path}", [sizes[key]], 1, _SIZE_FIX)
+        return np.asarray(load(key))
+
+    keys = {  # by split, and then "x" or "y"
+        ((match[1] or match[4] or "").lower(), (match[2] or match[3]).lower()): key
+        for key in sizes
+        if (match := _ARRAY_NAME.fullmatch(key))
+    }
+    splits = [split for split, role in keys if role == "x"]
+    if not splits:
+        raise InputError(
+            f"{path} holds {abbreviate(list(sizes), 12) or 'no arrays'}. Name the inputs `x` and "
+            "the targets `y`, as in np.savez(file, x=..., y=...)."
+        )
+    is_unambiguous = request.part is None and (len(splits) == 1 or "" in splits)
+    split = min(splits) if is_unambiguous else request.choose_split(splits, str(path))
+    x, labelling = checked_load(keys[split, "x"]), None
+    y = checked_load(keys[split, "y"]) if request.labelled and (split, "y") in keys else None
+    if y is not None and "list_classes" in sizes and y.dtype.kind in "biuf" and y.size == len(x):
+        names = [str(decode_bytes(name)) for name in checked_load("list_classes").ravel().tolist()]
+        y, labelling = codes_to_labels(y, names, str(path)), named_classes("y", names)
+    return from_arrays(x, y, str(path), request, labelling)
 
 
 def read_libsvm(path: Path, request: Request) -> Dataset:
@@ -100,18 +115,17 @@ def read_libsvm(path: Path, request: Request) -> Dataset:
         width = len(schema.fields) if schema.shape is None else math.prod(schema.shape)
     first, last = schema.first_index, schema.first_index + width - 1
     unused = int(np.sum((x.indices < first) | (x.indices > last)))
-    message = (
-        f"In {path}, {counted(unused, 'value')} outside features {first} to {last} are unused."
-    )
+    message = f"Ignored {counted(unused, 'value')} outside features {first} to {last} in {path}."
     check_size(f"{path}, as a dense array,", (len(y), width), 8, _SIZE_FIX)
     x.resize(len(y), last + 1)
     dataset = from_arrays(x[:, first:].toarray(), y, str(path), request)
-    filled = np.cumsum([bool(line.partition(b"#")[0].strip()) for line in BytesIO(content)])
-    blank = np.flatnonzero((np.diff(filled, prepend=0) == 0) & (filled < len(y)))
+    # The number of examples up to each line; blank lines and comments hold none.
+    examples = np.cumsum([bool(line.partition(b"#")[0].strip()) for line in BytesIO(content)])
+    blank = np.flatnonzero((np.diff(examples, prepend=0) == 0) & (examples < len(y)))
     return replace(
         dataset,
         schema=replace(dataset.schema, first_index=first),
-        blank_rows=tuple(BlankRow(int(filled[line]), empty_line=True) for line in blank),
+        blank_rows=tuple(BlankRow(int(examples[line]), empty_line=True) for line in blank),
         advice=(Advice("unseen", message),) if unused else (),
     )
 
@@ -144,37 +158,3 @@ def _load_idx(path: Path) -> Array:
         if len(content) != size:
             raise ValueError(f"its length does not match its shape {shape}")
     return np.frombuffer(content, dtype).reshape(shape).astype(dtype.newbyteorder("="))
-
-
-def _load_named(
-    keys: Sequence[str], load: Callable[[str], Array], path: Path, request: Request
-) -> tuple[Array, Array | None, Array | None]:
-    """x, y and the names of the classes."""
-    key_of = {
-        ((match[1] or match[4] or "").lower(), (match[2] or match[3]).lower()): key
-        for key in keys
-        if (match := _KEY.fullmatch(key))
-    }
-    splits = [split for split, role in key_of if role == "x"]
-    if not splits:
-        raise InputError(
-            f"{path} holds {', '.join(keys[:12]) or 'no arrays'}. Name the inputs `x` and the "
-            "targets `y`, as in np.savez(file, x=..., y=...)."
-        )
-    is_unambiguous = request.part is None and (len(splits) == 1 or "" in splits)
-    split = min(splits) if is_unambiguous else request.choose_split(splits, str(path))
-    y = load(key_of[split, "y"]) if request.labelled and (split, "y") in key_of else None
-    return load(key_of[split, "x"]), y, load("list_classes") if "list_classes" in keys else None
-
-
-def _dataset(
-    x: Array, y: Array | None, classes: Array | None, path: Path, request: Request
-) -> Dataset:
-    if y is None or classes is None or y.dtype.kind not in "biuf" or y.size != len(x):
-        return from_arrays(x, y, str(path), request)
-    names = [
-        name.decode(errors="replace") if isinstance(name, bytes) else str(name)
-        for name in classes.ravel().tolist()
-    ]
-    y = codes_to_labels(y, names, str(path))
-    return from_arrays(x, y, str(path), request, named_classes("y", names))

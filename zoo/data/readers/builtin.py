@@ -1,5 +1,6 @@
 """Built-in data: scikit-learn's small sets, and the deeplearning.ai course's flower."""
 
+from dataclasses import replace
 from functools import partial
 from importlib import metadata
 
@@ -11,13 +12,13 @@ from zoo.data.readers.arrays import from_arrays
 from zoo.data.readers.request import Request
 from zoo.support.files import cached
 
-_TARGETS = {
+_TARGET_NAMES = {
     "breast-cancer": "diagnosis",
     "diabetes": "progression",
     "iris": "species",
     "wine": "cultivar",
 }
-BUILT_IN = tuple(sorted(["digits", "flower", *_TARGETS]))
+BUILT_IN = tuple(sorted(["digits", "flower", *_TARGET_NAMES]))
 
 
 def read_builtin(name: str, request: Request) -> Dataset:
@@ -29,15 +30,16 @@ def read_builtin(name: str, request: Request) -> Dataset:
         return from_arrays(arrays["data"], arrays["target"], name, request)
     import pandas as pd
 
-    from zoo.data.readers.tables import from_frame
-
-    target, y = _TARGETS[name], arrays["target"]
+    target, y = _TARGET_NAMES[name], arrays["target"]
     labelling = Labelling((target,), from_table=True)
     if "target_names" in arrays:
         labelling = named_classes(target, arrays["target_names"].tolist())
         y = codes_to_labels(y, labelling.numbered, name)
     frame = pd.DataFrame(arrays["data"], columns=arrays["feature_names"].tolist())
-    return from_frame(frame.assign(**{target: y}), name, request, labelling)
+    if request.labelled and not request.target:
+        request = replace(request, target=labelling.names)
+    dataset = from_arrays(frame.assign(**{target: y}), None, name, request)
+    return replace(dataset, labelling=labelling) if request.target == labelling.names else dataset
 
 
 def _from_scikit_learn(name: str) -> dict[str, np.ndarray]:

@@ -2,6 +2,8 @@
 
 import io
 import math
+import mimetypes
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,11 +15,13 @@ import numpy as np
 from jaxtyping import Real, UInt8
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
+from zoo.data.dataset import Array
 from zoo.data.limits import MAX_IMAGE_PIXELS, check_size
+from zoo.data.matching import IMAGE_EXTENSION
 from zoo.data.readers.request import parsing
 from zoo.errors import InputError
 
-Shape = tuple[int, ...]  # height, width, and perhaps channels
+ImageShape = tuple[int, ...]  # height, width, and perhaps channels
 
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF", "PPM")
 _UNSUPPORTED_FORMATS = ("AVIF", "JPEG2000")  # recognised, so they are reported and not skipped
@@ -27,7 +31,7 @@ _TIFF_COLOURS = {1: 1, 2: 3}  # channels by photometric interpretation: grey and
 
 @dataclass(frozen=True)
 class DeepImage:
-    """The raw values of an image that is not stored as unsigned bytes."""
+    """The raw values of an image that is not stored as unsigned bytes, such as a 16-bit scan."""
 
     values: Real[np.ndarray, "h w channels"]
     bits: int
@@ -53,9 +57,8 @@ class DeepImage:
         colours, alpha = np.dsplit(self.values.astype(np.float64), [self.colours.shape[2]])
         return np.dstack([to_uint8(colours, black, white), to_uint8(alpha, 0, self.type_white)])
 
-    def pixels(
-        self, levels: UInt8[np.ndarray, "h w channels"], shape: Shape
-    ) -> UInt8[np.ndarray, "..."]:
+    def render(self, levels: UInt8[np.ndarray, "h w channels"], shape: ImageShape) -> Array:
+        """The final pixels, given the image's values converted to 8 bits."""
         if self.white_is_zero:
             levels = 255 - levels
         if self.transparent is not None:
@@ -65,23 +68,23 @@ class DeepImage:
         return _convert(ImageOps.exif_transpose(image), shape)
 
 
-def to_uint8(
-    values: Real[np.ndarray, "..."], black: float, white: float
-) -> UInt8[np.ndarray, "..."]:
+def to_uint8(values: Array, black: float, white: float) -> UInt8[np.ndarray, "..."]:
     """Maps the range linearly to 0 to 255, and clips. NaN, which marks no data, becomes black."""
     fractions = (values.clip(black, white) - black) / (white - black)
     return np.asarray(np.nan_to_num(fractions * 255).round(), np.uint8)
 
 
-def empty_images(count: int, shape: Shape) -> UInt8[np.ndarray, "m ..."]:
-    what = f"{count:,} images of {shape[1]}×{shape[0]} pixels"
-    check_size(what, (count, *shape), 1, "Use a smaller --image-size.")
+def empty_images(count: int, shape: ImageShape) -> UInt8[np.ndarray, "m ..."]:
+    description = f"{count:,} images of {shape[1]}×{shape[0]} pixels"
+    check_size(description, (count, *shape), 1, "Use a smaller --image-size.")
     return np.empty((count, *shape), np.uint8)
 
 
-def is_image_file(path: Path) -> bool:
-    """Decides by content, not by name. The image may still be damaged or too large to read."""
-    if not path.is_file():
+def is_image(path: Path) -> bool:
+    """Decides by file extension, so that a damaged image is reported, or else by content."""
+    if re.search(f"{IMAGE_EXTENSION}$", path.name.lower()):
+        return True
+    if mimetypes.guess_type(path.name)[0] or not path.is_file():
         return False
     Image.init()
     formats = [name for name in (*_FORMATS, *_UNSUPPORTED_FORMATS) if name in Image.OPEN]
@@ -95,7 +98,7 @@ def is_image_file(path: Path) -> bool:
             return _is_tiff(file)
 
 
-def shape_of_file(path: Path) -> Shape:
+def shape_of_file(path: Path) -> ImageShape:
     """Height, width and 1 or 3 channels, after EXIF rotation."""
     with _reading(path, str(path)) as file:
         image = _open(file)
@@ -105,12 +108,12 @@ def shape_of_file(path: Path) -> Shape:
             return *sides, colours
         # For a PNG, getexif() would decode the pixels, in case the tag comes after them.
         has_exif = image.format in ("JPEG", "MPO", "WEBP") or "exif" in image.info
-        turned = has_exif and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
-        height, width = image.size if turned else image.size[::-1]
+        orientation = image.getexif().get(ExifTags.Base.Orientation) if has_exif else 1
+        height, width = image.size if orientation in _QUARTER_TURNS else image.size[::-1]
         return height, width, 1 if Image.getmodebase(image.mode) == "L" else 3
 
 
-def decode(source: Path | bytes, name: str, shape: Shape) -> UInt8[np.ndarray, "..."] | DeepImage:
+def decode(source: Path | bytes, name: str, shape: ImageShape) -> Array | DeepImage:
     """The pixels of an 8-bit image, or the raw values of a deeper one. `name` is for messages."""
     with _reading(source, name) as file:
         image = _open(file)
@@ -122,7 +125,7 @@ def decode(source: Path | bytes, name: str, shape: Shape) -> UInt8[np.ndarray, "
         return _deep_grey(image) or _convert(image, shape)
 
 
-def reshape_images(x: UInt8[np.ndarray, "m ..."], shape: Shape) -> UInt8[np.ndarray, "m ..."]:
+def reshape_images(x: UInt8[np.ndarray, "m ..."], shape: ImageShape) -> Array:
     images = empty_images(len(x), shape)
     for row, pixels in enumerate(x):
         image = Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
@@ -130,7 +133,7 @@ def reshape_images(x: UInt8[np.ndarray, "m ..."], shape: Shape) -> UInt8[np.ndar
     return images
 
 
-def _convert(image: Image.Image, shape: Shape) -> UInt8[np.ndarray, "..."]:
+def _convert(image: Image.Image, shape: ImageShape) -> UInt8[np.ndarray, "..."]:
     if image.has_transparency_data:
         straight = image.convert(image.mode.upper())  # not premultiplied, as La and RGBa are
         white = Image.new("RGBA", image.size, "white")

@@ -7,19 +7,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from zoo.config import Reading, TableFormat
+from zoo.config import Reading
 from zoo.data.limits import MAX_IMAGE_SIDE
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown
 from zoo.support.keywords import checked
 
 COLUMN_OPTIONS = ("target", "columns", "drop", "categories", "where", "group", "time")
-FILE_OPTIONS = tuple(TableFormat.__annotations__)
-_LISTS = ("target", "columns", "drop", "categories", "classes", "missing")
+_LIST_OPTIONS = ("target", "columns", "drop", "categories", "classes", "missing")
 
 
 @dataclass(frozen=True)
 class Request:
+    """The options of `zoo.read`, followed by what the caller needs from the data."""
+
     target: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
@@ -38,18 +39,18 @@ class Request:
     missing: tuple[str, ...] = ()
 
     part: str | None = None  # what follows the @ of a source: a split or a sheet
-    schema: Schema | None = None  # of the model that the data is for; None for training data
+    schema: Schema | None = None  # how the model's training data was read; None in training
     include: tuple[str, ...] = ()  # columns of new data to copy to the output unchanged
-    labelled: bool = True
+    labelled: bool = True  # False if only the inputs are wanted
     text_classes: tuple[str, ...] = ()  # the model's classes, if they are text
 
     @classmethod
-    def of(cls, reading: Reading) -> Request:
+    def from_options(cls, reading: Reading) -> Request:
         given = checked(reading, Reading)
         for key, value in given.items():
-            if key in _LISTS:
-                several = isinstance(value, Iterable) and not isinstance(value, str)
-                given[key] = tuple(dict.fromkeys(map(str, value if several else [value])))
+            if key in _LIST_OPTIONS:
+                is_list = isinstance(value, Iterable) and not isinstance(value, str)
+                given[key] = tuple(dict.fromkeys(map(str, value if is_list else [value])))
         if "where" in given:
             if not isinstance(given["where"], Mapping):
                 raise InputError('`where` maps columns to values, as in where={"Type": "Cat"}.')
@@ -62,7 +63,7 @@ class Request:
         """For reading the inputs of a source whose targets and rows are selected elsewhere."""
         return replace(self, target=(), where=(), labelled=False)
 
-    def refuse(self, source: str, *options: str) -> None:
+    def reject_options(self, source: str, *options: str) -> None:
         """Raises an error if any of `options` was given for a source that cannot use it."""
         for option in options:
             if self.schema is None and getattr(self, option):
@@ -87,7 +88,7 @@ class Request:
 
 @contextmanager
 def parsing(description: str, fix: str) -> Iterator[None]:
-    """Reports any error of a third-party parser, each of which has its own types, as bad input."""
+    """Reports any exception from a third-party parser as an `InputError`."""
     try:
         yield
     except (InputError, MemoryError):

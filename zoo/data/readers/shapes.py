@@ -47,16 +47,14 @@ def check_finite(values: Array, description: str) -> None:
 
 
 def conform(x: Array, schema: Schema, name: str) -> Dataset:
-    """Accepts examples in their own shape or flattened, and one example without a batch axis."""
+    """Converts to the model's shape. Accepts flattened examples, and one with no batch axis."""
     assert schema.shape is not None
     shape, width, advice = schema.shape, math.prod(schema.shape), list[Advice]()
 
     if isinstance(schema.pixel_scale, tuple) and x.dtype != np.uint8:
-        from zoo.data.readers.image_sets import check_range, range_warnings
-        from zoo.data.readers.pixels import to_uint8
+        from zoo.data.readers.images import apply_scale
 
-        advice += range_warnings({name: check_range(x, *schema.pixel_scale, name)})
-        x = to_uint8(x.astype(np.float64), *schema.pixel_scale)
+        x, advice = apply_scale(x, *schema.pixel_scale, name)
 
     takes_flat_rows = len(shape) == 1 and x[0].size == width
     if takes_flat_rows or _squeezed(x.shape[1:]) in (_squeezed(shape), (width,)):
@@ -80,8 +78,9 @@ def conform(x: Array, schema: Schema, name: str) -> Dataset:
                 f"(from {x.min():g} to {x.max():g}). Pass them unscaled: the model scales them."
             )
         x = x.astype(np.uint8)
-    scale = Schema(pixel_scale=schema.pixel_scale)
-    return Dataset(x, name=name, schema=scale, advice=tuple(advice))
+    return Dataset(
+        x, name=name, schema=Schema(pixel_scale=schema.pixel_scale), advice=tuple(advice)
+    )
 
 
 def resize(x: Array, shape: tuple[int, ...]) -> Array | None:

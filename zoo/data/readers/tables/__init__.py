@@ -1,5 +1,5 @@
-"""Table readers. Rows become a `Sheet` of named columns, and then typed inputs and targets."""
+"""Reads tables. Each format becomes a `Sheet` of unparsed columns, and then a `Dataset`."""
 
-from zoo.data.readers.tables.readers import from_frame
+from zoo.data.readers.tables.assembly import from_frame, from_rows
 
-__all__ = ["from_frame"]
+__all__ = ["from_frame", "from_rows"]

@@ -1,8 +1,8 @@
-"""Turns a sheet into a `Dataset`: selects the rows, and reads the input columns."""
+"""Turns a table into a `Dataset`: selects its rows, and reads its inputs and targets."""
 
 import math
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,70 +12,114 @@ import pandas as pd
 
 from zoo.data.dataset import Array, Dataset, as_floats
 from zoo.data.labels import apply_where
-from zoo.data.matching import find_columns, is_id_name, name_key
-from zoo.data.readers.images import IMAGE_ENDING, is_image, with_images
+from zoo.data.matching import IMAGE_EXTENSION, name_key, normalize
+from zoo.data.readers.images import read_images
+from zoo.data.readers.pixels import is_image
 from zoo.data.readers.request import Request
 from zoo.data.readers.shapes import as_inputs, conform
-from zoo.data.readers.tables.alignment import align, drop_empty_columns
-from zoo.data.readers.tables.cells import Cells
-from zoo.data.readers.tables.inference import has_fractions, infer_kind, reason_to_drop
+from zoo.data.readers.tables import inference
+from zoo.data.readers.tables.cells import Cells, find_cells
 from zoo.data.readers.tables.numbers import matches
-from zoo.data.readers.tables.sheet import Sheet
-from zoo.data.readers.tables.targets import has_target, read_targets
-from zoo.data.readers.tables.totals import refuse_notes, refuse_totals
-from zoo.data.schema import Kind, Schema
-from zoo.errors import Advice, InputError, counted
+from zoo.data.readers.tables.sheet import Sheet, match_columns
+from zoo.data.readers.tables.totals import reject_notes, reject_totals
+from zoo.data.schema import ColumnKind, Schema
+from zoo.errors import Advice, InputError, counted, unknown
 
 
-def to_dataset(sheet: Sheet, request: Request) -> Dataset:
-    if not len(sheet.lines) or not sheet.columns:
+def from_frame(frame: pd.DataFrame, name: str, request: Request, header: bool = True) -> Dataset:
+    names = [normalize(label) for label in frame.columns]
+    # pandas would convert strings to Arrow, which rejects those that are not valid Unicode.
+    columns = [
+        column if pd.api.types.infer_dtype(column) == "string" else column.infer_objects()
+        for _, column in frame.items()
+    ]
+    return from_sheet(Sheet(name, request, names, columns, np.arange(1, len(frame) + 1), header))
+
+
+def from_rows(rows: Any, name: str, request: Request, schema: Schema) -> Dataset:
+    """Reads an array, a list of rows or one row, for a model that was trained on a table.
+
+    A row is a sequence of cells in the order of the training columns, or a mapping by name.
+    """
+    if isinstance(rows, pd.Series) and not pd.api.types.is_integer_dtype(rows.index):
+        rows = rows.to_dict()
+    if isinstance(rows, Mapping):
+        if len(lengths := {len(cells) for cells in rows.values() if np.ndim(cells)}) > 1:
+            sizes = ", ".join(f"{key!r} has {np.size(cells):,}" for key, cells in rows.items())
+            raise InputError(f"The columns of {name} differ in length: {sizes}.")
+        return from_frame(pd.DataFrame(dict(rows) if lengths else [rows]), name, request)
+    if isinstance(rows, Sequence) and rows and all(isinstance(row, Mapping) for row in rows):
+        return from_frame(_frame_of_records(rows, name, schema), name, request)
+
+    cells = rows if isinstance(rows, np.ndarray) else np.array(rows, dtype=object)
+    if cells.ndim == 0 or (cells.ndim == 1 and any(np.ndim(cell) for cell in cells)):
+        raise InputError(f"Pass {name} as rows of equal length, with one cell per column.")
+    if cells.ndim == 1:
+        cells = cells[:, None] if len(schema.fields) == 1 else cells[None, :]
+    flat = cells.reshape(len(cells), math.prod(cells.shape[1:]))
+    return from_frame(pd.DataFrame(flat), name, request, header=False)
+
+
+def _frame_of_records(rows: Sequence[Mapping[Any, Any]], name: str, schema: Schema) -> pd.DataFrame:
+    """A row may omit a key, unless it also has an unknown key, which suggests a typo."""
+    spelling = {name_key(column): column for column in (*schema.columns, *schema.by_name)}
+    keys = {key for row in rows for key in row}.difference(schema.by_name)
+    renamed = {key: spelling.get(name_key(key), key) for key in keys}
+    records = [{renamed.get(key, key): cell for key, cell in row.items()} for row in rows]
+    inputs = {field.name for field in schema.fields}
+    known = set(spelling.values()).union(*(row for row in records if inputs <= set(row)))
+    for number, row in enumerate(records, 1):
+        if unknown_keys := [key for key in row if key not in known]:
+            absent = sorted(inputs - set(row))
+            raise InputError(
+                f"Row {number} of {name} lacks the model's column {absent[0]!r}. "
+                f"{unknown('key', unknown_keys[0], absent)}"
+            )
+    return pd.DataFrame(records)
+
+
+def from_sheet(sheet: Sheet) -> Dataset:
+    request, schema = sheet.request, sheet.request.schema
+    if not len(sheet.line_numbers) or not sheet.columns:
         raise InputError(f"{sheet.source} is empty. Pass a table with one row per example.")
-    schema = request.schema
-    if request.labelled or schema is None:  # in prediction, such a row affects no other row
-        refuse_totals(sheet, request.target)
-    refuse_notes(sheet)
-    has_names = schema is not None and (schema.is_table or bool(schema.columns))
-    sheet = align(sheet, schema, request) if schema and has_names else drop_empty_columns(sheet)
-    sheet, advice = _select_rows(sheet, request)
-
-    if schema is None:
-        dataset = _read_training_inputs(sheet, request)
-    elif has_names:
-        dataset = _read_by_name(sheet, schema, request)
+    if request.labelled or schema is None:  # in prediction, a row of totals affects no other row
+        reject_totals(sheet)
+    reject_notes(sheet)
+    if schema and (schema.is_table or schema.columns):
+        sheet = match_columns(sheet, schema)
     else:
-        dataset = _read_by_position(sheet, schema, request)
-    dataset = replace(
-        dataset,
-        blank_rows=sheet.blank_rows,
-        advice=(*advice, *dataset.advice),
-        included={cells.name: _texts(cells) for cells in _find(request.include, sheet, request)},
-    )
-    if not (request.labelled and request.target):
-        return dataset
-    y, labelling, fields = read_targets(_find(request.target, sheet, request))
-    schema = replace(dataset.schema, targets=fields)
-    return replace(dataset, y=y, labelling=labelling, schema=schema)
+        sheet = sheet.drop_empty_columns()
+    sheet, advice = _select_rows(sheet)
+
+    dataset = _read_training_inputs(sheet) if schema is None else _read_new_inputs(sheet, schema)
+    if request.target:
+        y, labelling, fields = inference.read_targets(sheet)
+        schema = replace(dataset.schema, targets=fields)
+        dataset = replace(dataset, y=y, labelling=labelling, schema=schema)
+    columns = [find_cells(sheet, name) for name in request.include]
+    included = {cells.name: cells.strings() for cells in columns}
+    advice += dataset.advice
+    return replace(dataset, included=included, blank_rows=sheet.blank_rows, advice=tuple(advice))
 
 
-def _select_rows(sheet: Sheet, request: Request) -> tuple[Sheet, list[Advice]]:
+def _select_rows(sheet: Sheet) -> tuple[Sheet, list[Advice]]:
     """Applies --where, and drops the rows that have no target."""
-    advice: list[Advice] = []
+    request, advice = sheet.request, list[Advice]()
     for name, value in request.where:
-        if request.schema and name_key(name) not in map(name_key, sheet.names):
+        if request.schema and name not in sheet:
             continue  # new data without the column is assumed to be filtered already
-        (cells,) = _find([name], sheet, request)
-        # The value may be typed as the file writes it: 2,5 for 2.5.
-        spelling = dict(zip(cells.text.values.to_pylist(), cells.spellings, strict=True))
-        values = np.array(cells.spellings, dtype=object)[cells.text.codes]
-        filters = request.schema is None or request.labelled
-        rows, warnings = apply_where(values, cells.name, spelling.get(value, value), filters)
+        cells = find_cells(sheet, name)
+        # The value may be typed as the file writes it, such as 2,5 for 2.5.
+        category_of = dict(zip(cells.text.values.to_pylist(), cells.category_names, strict=True))
+        values = np.array(cells.category_names, dtype=object)[cells.text.codes]
+        value = category_of.get(value, value)
+        rows, warnings = apply_where(values, cells.name, value, request.labelled)
         advice += warnings
-        sheet = sheet.take(rows) if filters else sheet
-    if not (request.labelled and request.target):
-        return sheet, advice
-    rows, target = has_target(_find(request.target, sheet, request)), ", ".join(request.target)
+        sheet = sheet.take(rows) if request.labelled else sheet
+    rows = np.all([inference.labelled_rows(find_cells(sheet, n)) for n in request.target], axis=0)
     if rows.all():
         return sheet, advice
+    target = ", ".join(request.target)
     if not rows.any():
         raise InputError(f"No row of {sheet.source} has a {target}. Use it only for prediction.")
     message = (
@@ -85,160 +129,133 @@ def _select_rows(sheet: Sheet, request: Request) -> tuple[Sheet, list[Advice]]:
     return sheet.take(rows), [*advice, Advice("unlabelled", message)]
 
 
-def _read_training_inputs(sheet: Sheet, request: Request) -> Dataset:
-    unique = replace(
-        sheet, names=list(dict.fromkeys(sheet.names))
-    )  # --drop accepts a repeated name
-    dropped = {cells.name for cells in _find(request.drop, unique, request)}
-    targets, chosen, categorical = (
-        {cells.name for cells in _find(names, sheet, request)}
+def _read_training_inputs(sheet: Sheet) -> Dataset:
+    request, indices = sheet.request, range(len(sheet.names))
+    dropped = {index for name in request.drop for index in sheet.find_all(name)}
+    if request.group:
+        dropped.add(sheet.find(request.group))
+    targets, chosen, categories = (
+        set(map(sheet.find, names))
         for names in (request.target, request.columns, request.categories)
     )
-    groups = times = None
-    if request.group:
-        (cells,) = _find([request.group], sheet, request)
-        dropped.add(cells.name)
-        codes = cells.categories(cells.present).codes
-        groups = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
-    if request.time:
-        times = _times(*_find([request.time], sheet, request))
+    groups = _groups(find_cells(sheet, request.group)) if request.group else None
+    times = _times(find_cells(sheet, request.time)) if request.time else None
+    candidates = sorted((chosen or set(indices)) - dropped - targets)
+    reasons = dict.fromkeys(sorted(set(indices) - targets - set(candidates)), "as asked")
+    for name in filter(None, (sheet.names[index] for index in candidates)):
+        sheet.find(name)  # rejects a repeated name
 
-    left_out, candidates = {}, []
-    for index, name in enumerate(sheet.names):
-        if name in targets:
-            continue
-        if name in dropped or (chosen and name not in chosen):
-            left_out[name or f"column {index + 1}"] = "as asked"
-        else:
-            candidates.append(Cells(sheet, index, request))
-    find_columns([cells.name for cells in candidates if cells.name], sheet.names)  # no duplicates
+    def inputs() -> Iterator[tuple[Cells, ColumnKind]]:
+        """Yields one column at a time, so that the memory used to parse it is freed."""
+        for index in candidates:
+            cells = Cells(sheet, index)
+            kind = "category" if index in categories else inference.infer_kind(cells)
+            if index in categories or index in chosen:
+                yield cells, kind
+            elif reason := inference.reason_to_drop(cells, kind):
+                reasons[index] = reason
+            else:  # IDs that repeat, as in shop_id, are categories
+                yield cells, "category" if kind == "number" and inference.holds_ids(cells) else kind
 
-    paths = next(filter(_holds_image_paths, candidates), None)
-    if paths is not None:
-        left_out |= {c.name: "the images are the input" for c in candidates if c is not paths}
-        dataset = _read_images(paths, Schema(input=paths.name))
+    if paths := _find_image_paths(sheet, candidates):
+        reasons |= {i: "the images are the input" for i in candidates if i != paths.index}
+        dataset = _read_images(paths)
     else:
-        request.refuse("a table with no column of image files", "image_size")
-        x, fields, advice = {}, [], list[Advice]()
-        while candidates:  # popped, so that each column's cached parsing is freed in turn
-            cells = candidates.pop(0)
-            kind = "category" if cells.name in categorical else infer_kind(cells)
-            if cells.name not in categorical | chosen:
-                if reason := reason_to_drop(cells, kind):
-                    left_out[cells.name or f"column {cells.index + 1}"] = reason
-                    continue
-                if kind == "number" and is_id_name(cells.name) and not has_fractions(cells):
-                    kind = "category"  # such as a repeated store_id
-            x[cells.name] = _parse(cells, kind)
-            fields.append(cells.as_field(kind))
-            advice += cells.warnings(fields[-1])
-        frame = pd.DataFrame(x, index=range(len(sheet.lines)), copy=False)
-        schema = Schema(fields=tuple(fields))
-        dataset = Dataset(frame, name=sheet.source, schema=schema, advice=tuple(advice))
-    return replace(
-        dataset,
-        groups=groups,
-        times=times,
-        left_out=left_out,
-        unused_codes=_unused_codes(sheet, left_out, request),
-        schema=replace(
-            dataset.schema,
-            columns=tuple(sheet.names),
-            header=sheet.header,
-            delimiter=sheet.delimiter,
-            missing=request.missing,
-            where=request.where,
-        ),
+        request.reject_options("a table with no column of image files", "image_size")
+        dataset = _read_columns(sheet, inputs())
+    schema = replace(
+        dataset.schema,
+        columns=tuple(sheet.names),
+        header=sheet.has_header,
+        delimiter=sheet.delimiter,
+        missing=request.missing,
+        where=request.where,
     )
+    left_out = {sheet.names[i] or f"column {i + 1}": reason for i, reason in reasons.items()}
+    dataset = replace(dataset, left_out=left_out, unused_codes=_repeated_codes(sheet, reasons))
+    return replace(dataset, groups=groups, times=times, schema=schema)
 
 
-def _unused_codes(sheet: Sheet, left_out: Collection[str], request: Request) -> dict[str, Array]:
+def _repeated_codes(sheet: Sheet, indices: Iterable[int]) -> dict[str, Array]:
     """A column that is not an input may still show which rows belong to the same subject."""
-    codes = {}
-    for index, name in enumerate(sheet.names):
-        if name in left_out and (cells := Cells(sheet, index, request)).text.counts.max() > 1:
-            codes[name] = np.where(cells.present[cells.text.codes], cells.text.codes, -1)
-    return codes
+    return {
+        cells.name: np.where(cells.present[cells.text.codes], cells.text.codes, -1)
+        for cells in (Cells(sheet, index) for index in sorted(indices))
+        if cells.name and cells.text.counts.max() > 1
+    }
+
+
+def _groups(cells: Cells) -> Array:
+    """Each row with a missing value forms its own group."""
+    codes = cells.categories(cells.present).codes
+    return np.where(codes < 0, -1 - np.arange(len(codes)), codes)
 
 
 def _times(cells: Cells) -> Array:
-    are_dates = infer_kind(cells) == "date"
-    times = as_floats(pd.Series(cells.times.to_utc() if are_dates else cells.numbers()))
+    are_dates = inference.infer_kind(cells) == "date"
+    times = as_floats(pd.Series(cells.written_times.to_utc() if are_dates else cells.numbers()))
     if np.isnan(times).any():
-        raise InputError(
-            f"{cells.sheet.locate(int(np.isnan(times).argmax()))}: --time needs a {cells.name!r} "
-            "in every row. Fill it in."
-        )
+        location = cells.sheet.locate(int(np.isnan(times).argmax()))
+        raise InputError(f"{location}: --time needs a {cells.name!r} in every row. Fill it in.")
     return times
 
 
-def _read_by_name(sheet: Sheet, schema: Schema, request: Request) -> Dataset:
-    if not schema.is_table:
-        return _read_images(_find([schema.input or ""], sheet, request)[0], schema)
-    x, advice = {}, list[Advice]()
-    for cells in _find([field.name for field in schema.fields], sheet, request):
-        x[cells.name] = _parse(cells, schema.by_name[cells.name].kind)
-        advice += cells.warnings(schema.by_name[cells.name])
-    frame = pd.DataFrame(x, copy=False)
-    return Dataset(frame, name=sheet.source, schema=schema, advice=tuple(advice))
+def _read_new_inputs(sheet: Sheet, schema: Schema) -> Dataset:
+    if schema.is_table:
+        inputs = ((find_cells(sheet, field.name), field.kind) for field in schema.fields)
+        return replace(_read_columns(sheet, inputs), schema=schema)
+    if schema.columns:
+        return _read_images(find_cells(sheet, schema.input or ""))
 
-
-def _read_by_position(sheet: Sheet, schema: Schema, request: Request) -> Dataset:
-    """A model trained on an array takes a column of image paths, or else all columns in order."""
-    width = math.prod(schema.shape or ())
-    skipped = set(map(name_key, request.target or (["y"] if len(sheet.names) > width else [])))
-    if len(sheet.names) - len(request.include) >= width:  # the included columns are not inputs
-        skipped |= set(map(name_key, request.include))
-    columns = [
-        Cells(sheet, index, request)
-        for index, name in enumerate(sheet.names)
-        if name and name_key(name) not in skipped
-    ]
-    if schema.pixels and (paths := next(filter(_holds_image_paths, columns), None)):
-        return _read_images(paths, Schema())
-    x = np.array([cells.numbers(booleans=True) for cells in columns]).T
+    # A model trained on an array takes a column of image paths, or else all columns in order.
+    request, spare_columns = sheet.request, len(sheet.names) - math.prod(schema.shape or ())
+    skipped = {"", *map(name_key, request.target or (["y"] if spare_columns > 0 else []))}
+    if spare_columns >= len(request.include):  # the included columns are not inputs
+        skipped.update(map(name_key, request.include))
+    indices = [index for index, name in enumerate(sheet.names) if name_key(name) not in skipped]
+    if schema.pixels and (paths := _find_image_paths(sheet, indices)):
+        return _read_images(paths)
+    x = np.array([Cells(sheet, index).numbers(booleans=True) for index in indices]).T
     return conform(as_inputs(x, sheet.source), schema, sheet.source)
 
 
-def _parse(cells: Cells, kind: Kind) -> "Array | pd.Categorical[Any]":
-    if kind == "category":
-        return cells.categories()
-    return cells.local_times() if kind == "date" else cells.numbers(booleans=kind == "boolean")
+def _read_columns(sheet: Sheet, inputs: Iterable[tuple[Cells, ColumnKind]]) -> Dataset:
+    x, fields, advice = {}, [], list[Advice]()
+    for cells, kind in inputs:
+        x[cells.name] = cells.parse(kind)
+        fields.append(cells.saved or cells.to_field(kind))
+        advice += cells.warnings(fields[-1])
+    frame = pd.DataFrame(x, index=range(len(sheet.line_numbers)), copy=False)
+    return Dataset(frame, name=sheet.source, schema=Schema(tuple(fields)), advice=tuple(advice))
 
 
-def _find(names: Iterable[str], sheet: Sheet, request: Request) -> list[Cells]:
-    position = {name: index for index, name in enumerate(sheet.names)}
-    return [Cells(sheet, position[name], request) for name in sheet.find(names)]
+def _find_image_paths(sheet: Sheet, indices: Iterable[int]) -> Cells | None:
+    """The first of these columns that holds the paths of image files."""
+    for cells in (Cells(sheet, index) for index in indices):
+        if cells.typed is None:
+            sample = cells.text.values[:100]
+            is_path = matches(sample, f"(?i){IMAGE_EXTENSION}$") & ~matches(sample, "^https?://")
+            first = _resolve(sheet, sample[0].as_py())  # image files may have no extension
+            # Unlike os.path.isfile, Path.is_file raises an error on long text.
+            if is_path.mean() > 0.5 or (os.path.isfile(first) and is_image(first)):  # noqa: PTH113
+                return cells
+    return None
 
 
-def _holds_image_paths(cells: Cells) -> bool:
-    if cells.typed is not None:
-        return False
-    sample = cells.text.values[:100]
-    have_ending = matches(sample, f"(?i){IMAGE_ENDING}$") & ~matches(sample, "^https?://")
-    if have_ending.mean() > 0.5:
-        return True
-    first = _path(cells, sample[0].as_py())  # image files may have no extension
-    return os.path.isfile(first) and is_image(first)  # noqa: PTH113, as Path raises on long text
-
-
-def _read_images(cells: Cells, schema: Schema) -> Dataset:
-    sheet, names = cells.sheet, _texts(cells)
-    paths = [_path(cells, name) for name in names]
+def _read_images(cells: Cells) -> Dataset:
+    sheet, names = cells.sheet, cells.strings()
+    paths = [_resolve(sheet, name) for name in names]
     for row, path in enumerate(paths):
         if not path.is_file():
             hint = f" To train on the other columns, use --drop {cells.name!r}."
             raise InputError(
                 f"{sheet.locate(row)}: there is no image file {names[row]!r}. Paths are relative "
-                f"to {sheet.folder.resolve()}.{'' if cells.request.schema else hint}"
+                f"to {_resolve(sheet, '').resolve()}.{'' if sheet.request.schema else hint}"
             )
-    dataset = Dataset(np.empty(0), None, sheet.source, names, schema=schema)
-    return with_images(dataset, paths, cells.request)
+    dataset = read_images(paths, names, sheet.source, sheet.request)
+    return replace(dataset, schema=replace(dataset.schema, input=cells.name))
 
 
-def _texts(cells: Cells) -> Array:
-    return np.take(np.array(cells.text.values.to_pylist(), dtype=object), cells.text.codes)
-
-
-def _path(cells: Cells, name: str) -> Path:
-    return cells.sheet.folder / name.replace("\\", "/")
+def _resolve(sheet: Sheet, path: str) -> Path:
+    """Paths are relative to the table's folder, or to the working directory for data in memory."""
+    return Path(sheet.source).parent / path.replace("\\", "/")

@@ -1,21 +1,20 @@
-"""Parses formatted numbers: 1,234.5, 1.234,5, 1 234, $12, (12), 12%."""
-
-from __future__ import annotations
+"""Parses formatted numbers, such as 1,234.5, 1.234,5, 1 234, $12, (12) and 12%."""
 
 import re
-from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Bool, Float
 
-GROUPING = "[ \u00a0\u2009\u202f,.'’]"
+BoolMask: TypeAlias = Bool[np.ndarray, " n"]
+
+SEPARATORS = "[ \u00a0\u2009\u202f,.'’]"
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|ZAR|RM|Rs\\.?|kr\\.?"
 _CURRENCY = rf"(?:US|CA|AU|NZ|HK|MX|[ACRS])?[$£¥€₹₩₽₺₪₫₱₦฿￥]|{_CODES}|zł|Kč|円|元"
 _SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
-_PLAIN = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
-# Substitutions, in order, that leave only a number's sign, digits and separators.
+# Applied in order, these substitutions leave only a number's sign, digits and separators.
 _CLEANUPS = (
     ("[\u00a0\u2009\u202f]", " "),
     ("[−–]", "-"),
@@ -27,94 +26,82 @@ _CLEANUPS = (
 )
 
 
-def _grammar(decimal: str, thousands: str) -> str:
+def _number_pattern(decimal: str, thousands: str) -> str:
     grouped = rf"[1-9][0-9]{{0,2}}(?:(?:[{thousands}][0-9]{{3}})+|(?:[ '’][0-9]{{3}})+)"
-    lakhs = rf"[1-9][0-9]?(?:[{thousands}][0-9]{{2}})+[{thousands}][0-9]{{3}}"
-    whole = f"[0-9]+|{grouped}|{lakhs}" if thousands == "," else f"[0-9]+|{grouped}"
-    return rf"^[+-]?(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?$"
+    indian = r"[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # as in 12,34,567
+    integer = f"[0-9]+|{grouped}|{indian}" if thousands == "," else f"[0-9]+|{grouped}"
+    return rf"^[+-]?(?:(?:{integer})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?$"
 
 
-_POINT, _COMMA = _grammar(".", ","), _grammar(",", ".")
+_WITH_POINT, _WITH_COMMA = _number_pattern(".", ","), _number_pattern(",", ".")
 
 
-def matches(values: pa.Array, pattern: str) -> Bool[np.ndarray, " n"]:
-    return np.asarray(pc.match_substring_regex(values, pattern))
+def matches(cells: pa.Array, pattern: str) -> BoolMask:
+    return np.asarray(pc.match_substring_regex(cells, pattern))
 
 
 def is_number(cell: str) -> bool:
-    """For single cells; `Numerals` does the same for a whole column at once."""
-    bare = cell.strip()
-    if re.match(_PLAIN, bare):
-        return True
-    for pattern, replacement in _CLEANUPS if len(bare) < 64 else ():
-        bare = re.sub(pattern, replacement, bare)
-    return bool(re.match(_POINT, bare) or re.match(_COMMA, bare))
+    """Tests a single cell. `Numerals` tests a whole column at once."""
+    text = cell.strip()
+    if len(text) < 64 and not re.match(_WITH_POINT, text):  # the cleanups are slow on long text
+        for pattern, replacement in _CLEANUPS:
+            text = re.sub(pattern, replacement, text)
+    return bool(re.match(_WITH_POINT, text) or re.match(_WITH_COMMA, text))
 
 
-@dataclass(frozen=True)
 class Numerals:
-    """Cells of text, and which of them are numbers under each decimal mark."""
+    """Cells of text, and which of them are numbers with a decimal point or a decimal comma."""
 
-    written: pa.Array
-    bare: pa.Array
-    point: Bool[np.ndarray, " n"]
-    comma: Bool[np.ndarray, " n"]
-
-    @classmethod
-    def of(cls, written: pa.Array) -> Numerals:
-        bare = written
-        point = matches(bare, _POINT)
-        if matches(written.filter(~point), "[0-9]").any():
+    def __init__(self, cells: pa.Array) -> None:
+        self.cells = self.cleaned = cells
+        self.fits_point = matches(cells, _WITH_POINT)
+        if matches(cells.filter(~self.fits_point), "[0-9]").any():
             for pattern, replacement in _CLEANUPS:
-                bare = pc.replace_substring_regex(bare, pattern, replacement)
-            point = matches(bare, _POINT)
-        return cls(written, bare, point, matches(bare, _COMMA))
+                self.cleaned = pc.replace_substring_regex(self.cleaned, pattern, replacement)
+            self.fits_point = matches(self.cleaned, _WITH_POINT)
+        self.fits_comma = matches(self.cleaned, _WITH_COMMA)
+        self.valid: BoolMask = self.fits_point | self.fits_comma
+        self.percent: BoolMask = self.valid & matches(cells, "%")
 
     @property
-    def valid(self) -> Bool[np.ndarray, " n"]:
-        return np.asarray(self.point | self.comma)
+    def ambiguous(self) -> BoolMask:
+        """Cells like 1.234 and 1,234, whose value depends on the decimal mark."""
+        fits_both: BoolMask = self.fits_point & self.fits_comma
+        fits_both[fits_both] = matches(self.cleaned.filter(fits_both), "[.,]")
+        return fits_both
 
     @property
-    def ambiguous(self) -> Bool[np.ndarray, " n"]:
-        """Like 1.234 and 1,234, which are a thousand times larger under the other mark."""
-        both = self.point & self.comma
-        both[both] = matches(self.bare.filter(both), "[.,]")
-        return np.asarray(both)
+    def majority_mark(self) -> str | None:
+        """The decimal mark of most of the unambiguous cells, or None if no cell shows one."""
+        if (self.fits_point == self.fits_comma).all():
+            return None
+        return "point" if self.fits_point.sum() >= self.fits_comma.sum() else "comma"
 
-    @property
-    def mark(self) -> str | None:
-        """The decimal mark of most of the unambiguous cells."""
-        majority = int(self.point.sum()) - int(self.comma.sum())
-        return None if (self.point == self.comma).all() else "point" if majority >= 0 else "comma"
-
-    @property
-    def percent(self) -> Bool[np.ndarray, " n"]:
-        return np.asarray(self.valid & matches(self.written, "%"))
-
-    def currencies(self) -> list[str]:
-        if self.bare is self.written:
-            return []
-        extracted = pc.extract_regex(self.written.filter(self.valid), f"(?P<sign>{_CURRENCY})")
+    def currencies(self) -> set[str]:
+        if self.cleaned is self.cells:
+            return set()
+        extracted = pc.extract_regex(self.cells.filter(self.valid), f"(?P<sign>{_CURRENCY})")
         signs = pc.unique(pc.struct_field(extracted, "sign").drop_null()).to_pylist()
-        return sorted({_SYMBOLS.get(sign, sign) for sign in signs})
+        return {_SYMBOLS.get(sign, sign) for sign in signs}
 
-    def digits(self, mark: str) -> pa.Array:
-        """Each number in the plain style, as -1234.50; null if it is invalid with this mark."""
-        digits = pc.if_else(self.point if mark == "point" else self.comma, self.bare, None)
-        if matches(self.bare, "[^0-9.eE-]" if mark == "point" else "[^0-9eE-]").any():
-            grouping = "," if mark == "point" else "."
-            digits = pc.replace_substring_regex(digits, f"[{grouping} '’+]", "")
-            digits = pc.replace_substring(digits, ",", ".")
-        return digits
+    def plain(self, mark: str) -> pa.Array:
+        """Each number written like -1234.50, or null if it is invalid with this decimal mark."""
+        fits, thousands = (self.fits_point, ",") if mark == "point" else (self.fits_comma, ".")
+        plain = pc.if_else(fits, self.cleaned, None)
+        if matches(self.cleaned, f"[,{thousands} '’+]").any():
+            plain = pc.replace_substring_regex(plain, f"[{thousands} '’+]", "")
+            plain = pc.replace_substring(plain, ",", ".")
+        return plain
 
     def parse(self, mark: str) -> Float[np.ndarray, " n"]:
-        """NaN where a cell is not a number with this decimal mark."""
-        numbers = np.array(pc.cast(self.digits(mark), pa.float64()).fill_null(np.nan))
+        """The value of each cell, or NaN if it is not a number with this decimal mark."""
+        numbers = np.array(pc.cast(self.plain(mark), pa.float64()).fill_null(np.nan))
         numbers[self.percent] /= 100
         return numbers
 
-    def parse_each(self, mark: str | None) -> Float[np.ndarray, " n"]:
-        """Parses each cell with the decimal mark that fits it, or with `mark` if both fit."""
-        first, second = ("comma", "point") if (mark or self.mark) == "comma" else ("point", "comma")
-        numbers = self.parse(first)
-        return np.where(np.isnan(numbers), self.parse(second), numbers)
+    def parse_leniently(self, preferred_mark: str | None = None) -> Float[np.ndarray, " n"]:
+        """Parses each cell with whichever decimal mark fits it."""
+        mark = preferred_mark or self.majority_mark or "point"
+        numbers = self.parse(mark)
+        other_mark = "comma" if mark == "point" else "point"
+        return np.where(np.isnan(numbers), self.parse(other_mark), numbers)

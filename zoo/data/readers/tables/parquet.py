@@ -1,4 +1,4 @@
-"""Reads a Parquet file, after measuring it: a few kilobytes can unpack to terabytes."""
+"""Reads a Parquet file, after checking its size, since a few kilobytes can unpack to terabytes."""
 
 from collections.abc import Iterator
 from itertools import accumulate
@@ -11,10 +11,17 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 
 from zoo.data import limits
-from zoo.data.readers.request import parsing
+from zoo.data.dataset import Dataset
+from zoo.data.readers.request import Request, parsing
+from zoo.data.readers.tables.assembly import from_frame
 
 _OBJECT_BYTES = 128  # about what pandas needs for a list, a dict or a Decimal
 _DELTA_ENCODINGS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
+
+
+def read_parquet(path: Path, request: Request) -> Dataset:
+    request.reject_options("a Parquet file", "part")
+    return from_frame(parquet_frame(path), str(path), request)
 
 
 def parquet_frame(path: Path) -> pd.DataFrame:
