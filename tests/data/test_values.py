@@ -103,6 +103,11 @@ def test_rows_with_no_target_are_left_out_and_counted(cells, gap, tmp_path):
     assert data.advice[0].message.endswith("line 6.")
 
 
+def test_a_dash_among_yes_and_no_is_a_class_of_its_own(tmp_path):
+    y = read(table(tmp_path, ["yes", "Y", "yes", "no", "-"]), target="v").y
+    assert y[:5].tolist() == ["yes", "yes", "yes", "no", "-"]
+
+
 GROUPS = [("East", [10, 25, 7.5]), ("West", [3, 80]), ("North", [41, 5, 6])]
 
 

@@ -28,12 +28,14 @@ from zoo.errors import Advice, InputError, counted, unknown
 
 def from_frame(frame: pd.DataFrame, name: str, request: Request, header: bool = True) -> Dataset:
     names = [normalize(label) for label in frame.columns]
-    # pandas would convert strings to Arrow, which rejects those that are not valid Unicode.
-    columns = [
-        column if pd.api.types.infer_dtype(column) == "string" else column.infer_objects()
-        for _, column in frame.items()
-    ]
+    columns = [_infer_dtype(column) for _, column in frame.items()]
     return from_sheet(Sheet(name, request, names, columns, np.arange(1, len(frame) + 1), header))
+
+
+def _infer_dtype(column: pd.Series) -> pd.Series:
+    """Leaves strings alone: pandas would convert them to Arrow, which rejects invalid Unicode."""
+    holds_objects = column.dtype == object and pd.api.types.infer_dtype(column) != "string"
+    return column.infer_objects() if holds_objects else column
 
 
 def from_rows(rows: Any, name: str, request: Request, schema: Schema) -> Dataset:

@@ -187,7 +187,7 @@ def read_targets(sheet: Sheet) -> tuple[Array, Labelling, tuple[Field, ...]]:
     y = np.array(cells.parse("category"), dtype=object)
     if kind == "boolean":  # yes, Y and TRUE are one class, named after the most common spelling
         values = cells.numbers(booleans=True)
-        for value in np.unique(values):
+        for value in {0, 1}.intersection(values):
             y[values == value] = mode(y[values == value])
     if cells.text.matches(r"^(0|-?[1-9]\d{0,17})$").all() and not has_text_classes:
         y = y.astype(np.int64)  # integers that are declared as classes stay integers
