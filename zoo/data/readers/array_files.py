@@ -35,7 +35,7 @@ def read_npz(path: Path, request: Request) -> Dataset:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         sizes = {member.filename.removesuffix(".npy"): member.file_size for member in members}
         with np.load(path, allow_pickle=False) as arrays:
-            return _read_named_arrays(sizes, arrays.get, path, request)
+            return _read_named_arrays(sizes, lambda key: arrays[f"{key}.npy"], path, request)
 
 
 def read_npy(path: Path, request: Request) -> Dataset:

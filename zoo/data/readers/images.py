@@ -171,13 +171,13 @@ def decode_images(
             f"Among 8-bit images, those with more bits, such as {min(deep_images.values())}, "
             "would be nearly black. Save all the images with the same bit depth."
         )
-    return Dataset(x, schema=Schema(pixel_scale=scale), advice=_range_warnings(problems))
+    return Dataset(x, schema=Schema(pixel_scale=scale), advice=tuple(_range_warnings(problems)))
 
 
 def apply_scale(x: Array, black: float, white: float, name: str) -> tuple[Array, list[Advice]]:
     """Converts an array of raw values to uint8 on a model's scale, with any warnings."""
     advice = _range_warnings({name: _check_range(x, black, white, name)})
-    return pixels.to_uint8(x.astype(np.float64), black, white), list(advice)
+    return pixels.to_uint8(x.astype(np.float64), black, white), advice
 
 
 def _fit_scale(files: ImageFiles, shape: ImageShape) -> PixelScale:
@@ -210,14 +210,14 @@ def _check_range(values: Array, black: float, white: float, name: str) -> str:
     return _TOO_FAINT if 0 < high - low < (white - black) / 255 else ""
 
 
-def _range_warnings(problems: dict[str, str]) -> tuple[Advice, ...]:
+def _range_warnings(problems: dict[str, str]) -> list[Advice]:
     """Summarises the results of `_check_range`, which are given by image name."""
     warnings = []
     for problem in (_CLIPPED, _TOO_FAINT):
         if names := [name for name in problems if problems[name] == problem]:
             message = f"On the data set's scale, the detail of {counted(len(names), 'image')}"
             warnings.append(Advice("pixel-scale", f"{message} {problem}. The first is {names[0]}."))
-    return tuple(warnings)
+    return warnings
 
 
 def _quantiles(values: Array, fraction: float) -> list[float]:

@@ -159,13 +159,13 @@ def _choose_inputs(
     return chosen
 
 
-def _flatten(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Yields the path and value of each leaf, in nested features or in one example."""
-    for key, value in tree.items():
-        if isinstance(value, dict | tfds.features.FeaturesDict):
-            yield from _flatten(value, f"{prefix}{key}/")
-        else:
-            yield f"{prefix}{key}", value
+    if isinstance(tree, dict | tfds.features.FeaturesDict):
+        for key, value in tree.items():
+            yield from _flatten(value, f"{path}/{key}" if path else key)
+    else:
+        yield path, tree
 
 
 def _find(name: str, features: FeatureSpecs) -> str:

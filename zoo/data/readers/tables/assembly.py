@@ -132,7 +132,7 @@ def _select_rows(sheet: Sheet) -> tuple[Sheet, list[Advice]]:
 
 
 def _read_training_inputs(sheet: Sheet) -> Dataset:
-    request, indices = sheet.request, range(len(sheet.names))
+    request, indices = sheet.request, set(range(len(sheet.names)))
     dropped = {index for name in request.drop for index in sheet.find_all(name)}
     if request.group:
         dropped.add(sheet.find(request.group))
@@ -142,25 +142,26 @@ def _read_training_inputs(sheet: Sheet) -> Dataset:
     )
     groups = _groups(find_cells(sheet, request.group)) if request.group else None
     times = _times(find_cells(sheet, request.time)) if request.time else None
-    candidates = sorted((chosen or set(indices)) - dropped - targets)
-    reasons = dict.fromkeys(sorted(set(indices) - targets - set(candidates)), "as asked")
-    for name in filter(None, (sheet.names[index] for index in candidates)):
+    wanted = (chosen or indices) - dropped - targets
+    reasons = dict.fromkeys(sorted(indices - wanted - targets), "as asked")
+    candidates = [Cells(sheet, index) for index in sorted(wanted)]
+    for name in filter(None, (cells.name for cells in candidates)):
         sheet.find(name)  # rejects a repeated name
 
     def inputs() -> Iterator[tuple[Cells, ColumnKind]]:
         """Yields one column at a time, so that the memory used to parse it is freed."""
-        for index in candidates:
-            cells = Cells(sheet, index)
-            kind = "category" if index in categories else inference.infer_kind(cells)
-            if index in categories or index in chosen:
+        while candidates:
+            cells = candidates.pop(0)
+            kind = "category" if cells.index in categories else inference.infer_kind(cells)
+            if cells.index in categories or cells.index in chosen:
                 yield cells, kind
             elif reason := inference.reason_to_drop(cells, kind):
-                reasons[index] = reason
+                reasons[cells.index] = reason
             else:  # IDs that repeat, as in shop_id, are categories
                 yield cells, "category" if kind == "number" and inference.holds_ids(cells) else kind
 
-    if paths := _find_image_paths(sheet, candidates):
-        reasons |= {i: "the images are the input" for i in candidates if i != paths.index}
+    if paths := next(filter(_holds_image_paths, candidates), None):
+        reasons |= dict.fromkeys(sorted(wanted - {paths.index}), "the images are the input")
         dataset = _read_images(paths)
     else:
         request.reject_options("a table with no column of image files", "image_size")
@@ -215,9 +216,10 @@ def _read_new_inputs(sheet: Sheet, schema: Schema) -> Dataset:
     if spare_columns >= len(request.include):  # the included columns are not inputs
         skipped.update(map(name_key, request.include))
     indices = [index for index, name in enumerate(sheet.names) if name_key(name) not in skipped]
-    if schema.pixels and (paths := _find_image_paths(sheet, indices)):
+    columns = [Cells(sheet, index) for index in indices]
+    if schema.pixels and (paths := next(filter(_holds_image_paths, columns), None)):
         return _read_images(paths)
-    x = np.array([Cells(sheet, index).numbers(booleans=True) for index in indices]).T
+    x = np.array([cells.numbers(booleans=True) for cells in columns]).T
     return conform(as_inputs(x, sheet.source), schema, sheet.source)
 
 
@@ -231,17 +233,14 @@ def _read_columns(sheet: Sheet, inputs: Iterable[tuple[Cells, ColumnKind]]) -> D
     return Dataset(frame, name=sheet.source, schema=Schema(tuple(fields)), advice=tuple(advice))
 
 
-def _find_image_paths(sheet: Sheet, indices: Iterable[int]) -> Cells | None:
-    """The first of these columns that holds the paths of image files."""
-    for cells in (Cells(sheet, index) for index in indices):
-        if cells.typed is None:
-            sample = cells.text.values[:100]
-            is_path = matches(sample, f"(?i){IMAGE_EXTENSION}$") & ~matches(sample, "^https?://")
-            first = _resolve(sheet, sample[0].as_py())  # image files may have no extension
-            # Unlike os.path.isfile, Path.is_file raises an error on long text.
-            if is_path.mean() > 0.5 or (os.path.isfile(first) and is_image(first)):  # noqa: PTH113
-                return cells
-    return None
+def _holds_image_paths(cells: Cells) -> bool:
+    if cells.typed is not None:
+        return False
+    sample = cells.text.values[:100]
+    is_path = matches(sample, f"(?i){IMAGE_EXTENSION}$") & ~matches(sample, "^https?://")
+    first = _resolve(cells.sheet, sample[0].as_py())  # image files may have no extension
+    # Unlike os.path.isfile, Path.is_file raises an error on long text.
+    return is_path.mean() > 0.5 or (os.path.isfile(first) and is_image(first))  # noqa: PTH113
 
 
 def _read_images(cells: Cells) -> Dataset:
