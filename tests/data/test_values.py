@@ -11,7 +11,7 @@ import zoo
 from tests.data.fitted import fit_inputs
 from zoo.data import fit_target, read, read_like
 from zoo.errors import InputError
-from zoo.training.encoded import prepare
+from zoo.training.preparation import prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore::zoo.ZooWarning")
 

@@ -10,8 +10,8 @@ from sklearn.preprocessing import StandardScaler
 import zoo
 from zoo import nn
 from zoo.data.readers.builtin import BUILT_IN
-from zoo.training.encoded import prepare
 from zoo.training.network import read_target
+from zoo.training.preparation import prepare
 from zoo.training.recipes import resolve
 
 pytestmark = pytest.mark.slow

@@ -12,6 +12,7 @@ import zoo
 from zoo import nn
 from zoo.data.features.bins import fit_bins
 from zoo.flax import to_flax
+from zoo.training.baselines import linear_network
 from zoo.training.ensemble import candidates, fitting, stacking
 
 
@@ -186,7 +187,7 @@ def test_merged_networks_give_their_weighted_sum():
     nets = [nn.deep((3, *hidden, 2), output="linear") for hidden in ((4, 2), (1, 5))]
     members = [jax.device_get(nn.init(net, 1)) for net in nets]
     W, b = np.arange(6.0).reshape(2, 3), np.array([[1.0], [-2]])
-    merged = fitting.with_linear_term(fitting.weighted_sum(members, [0.3, 2]), W, b)
+    merged = fitting.weighted_sum([*members, linear_network(W, b, [1, 1])], [0.3, 2, 1])
     first, second = (nn.predict(params, net, X) for params, net in zip(members, nets, strict=True))
     predicted = nn.predict(merged, nn.architecture_of(merged, output="linear"), X)
     np.testing.assert_allclose(predicted, 0.3 * first + 2 * second + W @ X + b, atol=1e-5)
@@ -197,7 +198,8 @@ def test_stacking_shrinks_an_overconfident_candidate_and_ignores_a_useless_one()
     Z = random.normal(size=(20_000, 1))
     y = (random.uniform(size=Z.shape) < 1 / (1 + np.exp(-Z))).astype(float)
     offsets = np.stack([4 * Z, random.normal(size=Z.shape)], axis=2)
-    weights = stacking.fit_weights(
-        stacking.OutOfFold(0 * Z, offsets, y, np.ones(len(y))), "sigmoid"
+    stacker = stacking.Stacker(
+        nn.deep((1, 1), output="sigmoid"), 0 * Z, offsets, y, np.ones(len(y))
     )
+    weights = stacker.fit(np.ones(len(y), bool))
     np.testing.assert_allclose(weights, [0.25, 0], atol=0.02)

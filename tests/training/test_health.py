@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 import zoo
 from zoo import nn
-from zoo.training.advice.diagnostics import baseline_loss
-from zoo.training.encoded import Examples
+from zoo.training.advice.health import baseline_loss
+from zoo.training.preparation import Examples
 
 pytestmark = pytest.mark.slow
 

@@ -9,7 +9,7 @@ import pytest
 
 import zoo
 from zoo.sweeps.search import space_of
-from zoo.training.plan import Preparer, make_plan
+from zoo.training.plan import DataCache, make_plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::zoo.ZooWarning")
 
@@ -38,7 +38,7 @@ GIVEN = {"init": {"W1": np.zeros((1, 16)), "b1": np.ones((1, 1))}, "class_weight
 )
 def test_ids_are_those_of_format_2(data, options, folds, expected):
     space = space_of({"lr": [1e-4]}, None, folds=folds)
-    plan = make_plan(Preparer(data, space), options | {"steps": 2}, space, space.points())
+    plan = make_plan(DataCache(data, space), options | {"steps": 2}, space, space.points())
     assert plan.manifest.ids[0] == expected
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import zoo
-from zoo.training.ridge import ridge
+from zoo.training.baselines import ridge
 
 
 def test_ridge_regression_is_the_same_from_either_gram_matrix():

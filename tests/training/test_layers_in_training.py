@@ -9,7 +9,7 @@ import zoo
 from zoo import nn
 from zoo.engine.batches import Shuffle
 from zoo.flax import to_flax
-from zoo.training import augmentation
+from zoo.training import objective
 
 RANDOM = np.random.default_rng(0)
 IMAGES = RANDOM.integers(0, 256, (45, 6, 5, 3), dtype=np.uint8)
@@ -117,8 +117,8 @@ def test_a_swept_optimizer_takes_only_the_constants_that_it_has():
 def test_where_a_dot_may_go(augment, places):
     images = np.zeros((300, 10, 16, 1), np.uint8)
     images[:, 5, 4] = 1
-    how = augmentation.settings(augment)
-    moved = augmentation.augmented(images.reshape(300, -1), (10, 16, 1), jax.random.key(0), **how)
+    how = objective.augmentation_settings(augment)
+    moved = objective.augmented(images.reshape(300, -1), (10, 16, 1), jax.random.key(0), **how)
     assert {divmod(int(place), 16) for place in np.argmax(moved, axis=1)} == places
 
 

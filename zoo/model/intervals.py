@@ -22,7 +22,7 @@ _PRIOR_ROWS = 1
 _MAX_FACTORS = 8
 _MAX_STORED_ERRORS = 1999
 
-Column = Float[np.ndarray, " m"]
+Vector = Float[np.ndarray, " m"]
 EncodedRows = Num[np.ndarray, "m k"]
 
 
@@ -35,7 +35,7 @@ class WidthFactor:
     knots: tuple[float, ...]
     values: tuple[float, ...]
 
-    def __call__(self, x: EncodedRows, predicted: Column) -> Column:
+    def __call__(self, x: EncodedRows, predicted: Vector) -> Vector:
         argument = predicted if self.feature is None else x[:, self.feature]
         return np.asarray(np.interp(argument, self.knots, self.values))
 
@@ -48,24 +48,24 @@ class Residuals:
     scaled: tuple[float, ...]
     """The sorted errors, divided by the factors. If there are many, only quantiles are kept."""
 
-    def interval(self, x: EncodedRows, predicted: Column, level: float) -> tuple[Column, Column]:
+    def interval(self, x: EncodedRows, predicted: Vector, level: float) -> tuple[Vector, Vector]:
         """A new error is equally likely to fall in each of the n + 1 gaps between n old ones."""
         n = len(self.scaled)
-        beyond = round((n + 1) * (1 - level) / 2, 9)  # the number of gaps outside, on each side
-        if beyond < 1:
+        outside = round((n + 1) * (1 - level) / 2, 9)  # the number of gaps outside, on each side
+        if outside < 1:
             needed = math.ceil(round(2 / (1 - level), 6)) - 1
             more_rows = ", or train on more rows" if needed <= _MAX_STORED_ERRORS else ""
             raise InputError(
                 f"An interval of {level:g} needs {needed:,} held-out errors, but this model has "
                 f"{n:,}. Use a lower level{more_rows}."
             )
-        low, high = np.interp([beyond, n + 1 - beyond], np.arange(1, n + 1), self.scaled)
+        low, high = np.interp([outside, n + 1 - outside], np.arange(1, n + 1), self.scaled)
         spread = math.prod(factor(x, predicted) for factor in self.factors)
         return predicted + low * spread, predicted + high * spread
 
 
 def fit_residuals(
-    x: EncodedRows, true: Column, predicted: Column, is_category: Mapping[int, bool]
+    x: EncodedRows, true: Vector, predicted: Vector, is_category: Mapping[int, bool]
 ) -> Residuals:
     """Adds factors greedily, for as long as one clearly predicts the size of left-out errors.
 
@@ -91,44 +91,43 @@ def fit_residuals(
         means, left_out = bins.means(sizes)
         factors.append(WidthFactor(best, tuple(bins.knots.tolist()), tuple((means**2).tolist())))
         # Scale each error by a factor that was fitted without it, as a new row's would be.
-        scaled = scaled / (factors[-1](x, predicted) * (left_out / means[bins.of_row]) ** 2)
+        scaled = scaled / (factors[-1](x, predicted) * (left_out / means[bins.row_bins]) ** 2)
     if len(scaled) > _MAX_STORED_ERRORS:
-        scaled = np.quantile(
-            scaled, np.arange(1, _MAX_STORED_ERRORS + 1) / (_MAX_STORED_ERRORS + 1)
-        )
+        levels = np.arange(1, _MAX_STORED_ERRORS + 1) / (_MAX_STORED_ERRORS + 1)
+        scaled = np.quantile(scaled, levels)
     return Residuals(tuple(factors), tuple(np.sort(scaled).tolist()))
 
 
 class _RowBins(NamedTuple):
     """Rows with the same category, or with nearby values of a number."""
 
-    of_row: Int[np.ndarray, " m"]
+    row_bins: Int[np.ndarray, " m"]
     knots: Float[np.ndarray, " bins"]
     counts: Int[np.ndarray, " bins"]
 
     @staticmethod
-    def of_codes(codes: Column) -> "_RowBins":
+    def of_codes(codes: Vector) -> "_RowBins":
         """One knot per category. The first and last knots are for categories not in these rows."""
-        of_row = codes.astype(np.int32) + 1
-        counts = np.bincount(of_row, minlength=of_row.max() + 2)
-        return _RowBins(of_row, np.arange(len(counts)) - 1.0, counts)
+        row_bins = codes.astype(np.int32) + 1
+        counts = np.bincount(row_bins, minlength=row_bins.max() + 2)
+        return _RowBins(row_bins, np.arange(len(counts)) - 1.0, counts)
 
     @staticmethod
-    def of_numbers(values: Column, count: int) -> "_RowBins":
+    def of_numbers(values: Vector, count: int) -> "_RowBins":
         ordered = np.sort(values)
         if len(edges := np.unique(ordered)) > count:
             edges = np.unique(ordered[np.arange(1, count + 1) * len(values) // count - 1])
-        of_row = np.searchsorted(edges, values).astype(np.int8)
-        counts = np.bincount(of_row)
+        row_bins = np.searchsorted(edges, values).astype(np.int8)
+        counts = np.bincount(row_bins)
         medians = ordered[np.cumsum(counts) - counts // 2 - 1]
-        return _RowBins(of_row, medians.astype(np.float64), counts)
+        return _RowBins(row_bins, medians.astype(np.float64), counts)
 
-    def means(self, sizes: Column) -> tuple[Float[np.ndarray, " bins"], Column]:
+    def means(self, sizes: Vector) -> tuple[Float[np.ndarray, " bins"], Vector]:
         """Each bin's mean, and for each row the mean of the other rows in its bin."""
-        sums = np.bincount(self.of_row, sizes, len(self.counts)) + _PRIOR_ROWS
+        sums = np.bincount(self.row_bins, sizes, len(self.counts)) + _PRIOR_ROWS
         counts = self.counts + _PRIOR_ROWS
-        return sums / counts, (sums[self.of_row] - sizes) / (counts[self.of_row] - 1)
+        return sums / counts, (sums[self.row_bins] - sizes) / (counts[self.row_bins] - 1)
 
-    def gain(self, sizes: Column) -> float:
+    def gain(self, sizes: Vector) -> float:
         """How far the bins lower the leave-one-out squared error, in units of its variance."""
         return float(len(sizes) - np.sum((sizes - self.means(sizes)[1]) ** 2) / sizes.var())

@@ -1,4 +1,4 @@
-"""What an earlier release saved, in today's format. Each function takes JSON one version on."""
+"""Migrations of `architecture.json`. Each function converts one format version to the next."""
 
 from typing import Any
 
@@ -7,6 +7,8 @@ Json = dict[str, Any]
 
 def model_1_to_2(saved: Json) -> Json:
     """Format 1 had one preprocessing step, which squashed every scaled number, and no schema."""
+    from zoo.data.readers.tables.numbers import is_number
+
     features, layout = saved["inputs"]["features"], saved["inputs"]["layout"]
 
     def field(name: str, kind: str, values: tuple[str, ...] = ()) -> Json:
@@ -16,7 +18,7 @@ def model_1_to_2(saved: Json) -> Json:
             "decimal": "comma" if layout["decimal_comma"] else None,
             "dates": "by-file",
             "percent": name in layout["percent"],
-            "numeric": kind == "category" and all(_is_number(value) for value in values if value),
+            "numeric": kind == "category" and all(is_number(value) for value in values if value),
         }
 
     schema = {name: layout[name] for name in ("columns", "header", "input", "where")}
@@ -64,9 +66,3 @@ def _scalings(column: Json, bound: float | None) -> list[tuple[float, float, flo
         return [unchanged]
     others = column["flags_missing"] + 2 * len(column.get("cycles", ()))
     return [(column["shift"], column["scale"], bound), *[unchanged] * others]
-
-
-def _is_number(value: str) -> bool:
-    from zoo.data.readers.tables.numbers import is_number
-
-    return is_number(value)

@@ -90,7 +90,9 @@ class Predictor:
             NaN, or None in classification.
         """
         model, dataset = self.with_threshold(threshold), self.read(x, **reading)
-        return with_blank_rows(model.answer_rows(dataset).predictions, dataset, self.target.task)
+        return with_blank_rows(
+            model.predict_dataset(dataset).predictions, dataset, self.target.task
+        )
 
     def interval(
         self, x: Source, level: float = 0.9, **reading: Unpack[Reading]
@@ -116,7 +118,7 @@ class Predictor:
             True
         """
         dataset = self.read(x, **reading)
-        low, high = self.interval_around(dataset, self.answer_rows(dataset).predictions, level)
+        low, high = self.interval_around(dataset, self.predict_dataset(dataset).predictions, level)
         return with_blank_rows(low, dataset), with_blank_rows(high, dataset)
 
     def probabilities(self, x: Source, **reading: Unpack[Reading]) -> Float[np.ndarray, "m k"]:
@@ -136,7 +138,7 @@ class Predictor:
         if self.target.task == "quantity":
             raise InputError("This is a regression model, so it has no probabilities.")
         dataset = self.read(x, **reading)
-        return with_blank_rows(self.by_class(self.answer_rows(dataset).outputs), dataset)
+        return with_blank_rows(self.by_class(self.predict_dataset(dataset).outputs), dataset)
 
     def evaluate(
         self, data: Source, threshold: float | None = None, **reading: Unpack[Reading]
@@ -152,7 +154,7 @@ class Predictor:
             The task's metrics, and `cost`: the mean loss, without any penalty or class weights.
         """
         model, dataset = self.with_threshold(threshold), self.read(data, labelled=True, **reading)
-        return model.score(dataset, model.answer_rows(dataset, labelled=True))
+        return model.score(dataset, model.predict_dataset(dataset, labelled=True))
 
     def encode(self, x: Source, **reading: Unpack[Reading]) -> Float[np.ndarray, "m n0"]:
         """Applies the model's preprocessing.
@@ -241,13 +243,13 @@ class Predictor:
         bounds = np.stack([errors.interval(x, column, level) for errors, column in columns], axis=2)
         return bounds[0].reshape(predictions.shape), bounds[1].reshape(predictions.shape)
 
-    def score(self, dataset: Dataset, answers: Answers) -> metrics.Scores:
+    def score(self, dataset: Dataset, predicted: Answers) -> metrics.Scores:
         """Like `evaluate`, for a dataset that has already been read and predicted."""
         y = self.target.encode(dataset)
         mean = np.array(self.target.mean or y.mean(axis=0))
         unweighted = replace(self, target=replace(self.target, odds=()))
         constant = np.broadcast_to(logits_of(mean, self.net.output), y.shape)
-        scores = metrics.score(self.target, dataset, answers, unweighted.from_logits(constant, y))
+        scores = metrics.score(self.target, dataset, predicted, unweighted.from_logits(constant, y))
         scores["cost"] = scores["mean_loss"]
         scores.intervals["cost"] = scores.intervals["mean_loss"]
         return scores
@@ -256,15 +258,17 @@ class Predictor:
         """Turns output activations into one column per class."""
         return metrics.by_class(self.target, outputs)
 
-    def answer_rows(self, dataset: Dataset, labelled: bool = False) -> Answers:
+    def predict_dataset(self, dataset: Dataset, labelled: bool = False) -> Answers:
         """The predictions, activations and losses for a dataset that `read` has returned."""
         x = self.inputs.encode(dataset, self.dtype)
-        return self.answer(x, self.target.encode(dataset) if labelled else None, dataset.name)
+        return self.predict_encoded(
+            x, self.target.encode(dataset) if labelled else None, dataset.name
+        )
 
-    def answer(
+    def predict_encoded(
         self, x: Num[np.ndarray, "m k"], y: Float[np.ndarray, "m nL"] | None, name: str
     ) -> Answers:
-        """Like `answer_rows`, for encoded rows. `name` names the data in an error message."""
+        """Like `predict_dataset`, for encoded rows. `name` names the data in an error message."""
         Z = self.logits(x)
         if not np.isfinite(Z).all():
             raise InputError(

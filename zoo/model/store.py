@@ -59,10 +59,9 @@ def require_room(
     """Raises the errors that `save` would, before training. `sources` are the data's paths."""
     require_writable(folder)
     paths = [folder / name for name in (ARCHITECTURE, PARAMETERS, FEATURES, *extras)]
+    existing = [path for path in (folder, *paths) if path.exists()]
     for source in filter(None, sources):
-        if source.exists() and any(
-            path.exists() and path.samefile(source) for path in (folder, *paths)
-        ):
+        if source.exists() and any(path.samefile(source) for path in existing):
             raise InputError(
                 f"Saving to {folder} would write over the data, {source}. Choose another --out."
             )
@@ -124,10 +123,10 @@ def holds_another(folder: Path, model: Predictor, replaceable: Collection[str]) 
 
     Parameters whose digest is in `replaceable` do not count.
     """
-    if not holds_model(folder) or digest_of((there := load(folder)).params) in replaceable:
+    if not holds_model(folder) or digest_of((saved := load(folder)).params) in replaceable:
         return False
-    return there.net != model.net or not all(
-        np.allclose(there.params[name], value, atol=1e-6) for name, value in model.params.items()
+    return saved.net != model.net or not all(
+        np.allclose(saved.params[name], value, atol=1e-6) for name, value in model.params.items()
     )
 
 
@@ -218,8 +217,8 @@ def checked_parameters(values: Mapping[str, Any], net: nn.Architecture, source: 
 
 def _current(folder: Path, name: str) -> Path:
     """A file's newest version, which an interrupted save may have left in the hidden folder."""
-    waiting = folder / _WRITTEN / name
-    return waiting if waiting.exists() else folder / name
+    pending = folder / _WRITTEN / name
+    return pending if pending.exists() else folder / name
 
 
 def _finish_save(folder: Path) -> None:

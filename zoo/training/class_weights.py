@@ -53,12 +53,12 @@ def calibrated(
     from scipy.special import expit, softmax
 
     Z, output = model.logits(x).astype(np.float64), model.net.output
-    wanted = logits_of(np.average(y, 0, row_weights), output, 0.5 / len(y))
+    target_logits = logits_of(np.average(y, 0, row_weights), output, 0.5 / len(y))
     shift = np.zeros(Z.shape[1])
     for _ in range(_MAX_ITERATIONS):
         A = softmax(Z + shift, axis=1) if output == "softmax" else expit(Z + shift)
-        shift += (gap := wanted - logits_of(np.average(A, 0, row_weights), output))
-        if np.abs(gap).max() < 1e-6:
+        shift += (error := target_logits - logits_of(np.average(A, 0, row_weights), output))
+        if np.abs(error).max() < 1e-6:
             break
     b = f"b{model.net.L}"
     params = model.params | {b: (model.params[b] + shift[:, None]).astype(model.dtype)}

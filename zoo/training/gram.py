@@ -26,8 +26,8 @@ from zoo.model.predictor import HostParams
 from zoo.nn.activations import Matrix
 from zoo.nn.propagation import Scalar, by_layer, propagate
 from zoo.training import optimizers
-from zoo.training.encoded import EncodedData, Examples
 from zoo.training.objective import ColumnBatch, PlainForm, Shapes, scores, shaped, shaped_like
+from zoo.training.preparation import EncodedData, Examples
 from zoo.training.recipes import Hyperparameters
 
 Layers = dict[int, Matrix]
@@ -121,7 +121,7 @@ class GramForm(PlainForm):
 
     @cached_property
     def _inputs(self) -> dict[str, Float[np.ndarray, "m n0"]]:
-        return {name: self.encoded.inputs_of(part) for name, part in self._parts.items()}
+        return {name: self.encoded.expand(part.x) for name, part in self._parts.items()}
 
 
 def _unpacked(

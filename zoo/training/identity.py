@@ -1,12 +1,11 @@
 """The digests under which a sweep stores its trials. Part of the saved format.
 
-A stored sweep resumes only if these stay the same. So each hashes text that is spelled out here,
-and none depends on the name or the order of anything in Python. The text is that of format 2.
+A stored sweep resumes only if these stay the same. So each one hashes text that is spelled out
+here, as it was in format 2, and that does not depend on Python's class names or field order.
 """
 
 import hashlib
 import json
-from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -17,7 +16,7 @@ from zoo.data import Dataset, Target
 from zoo.engine.digest import digest, digest_of_code
 from zoo.engine.program import first_update
 from zoo.training import optimizers
-from zoo.training.initializers import GivenInit, Initializer, RandomInit
+from zoo.training.initializers import Initializer
 from zoo.training.recipes import Hyperparameters
 
 
@@ -74,15 +73,9 @@ class _FixedRepr:
         return self._text
 
 
-def _floats(hyper: Hyperparameters) -> Mapping[str, float]:
-    return {
-        "lr": hyper.lr,
-        "l2": hyper.l2,
-        "beta1": hyper.beta1,
-        "beta2": hyper.beta2,
-        "epsilon": hyper.epsilon,
-        "weight_decay": hyper.weight_decay,
-    }
+def _floats(hyper: Hyperparameters) -> dict[str, float]:
+    names = "lr", "l2", "beta1", "beta2", "epsilon", "weight_decay"
+    return {name: getattr(hyper, name) for name in names}
 
 
 def _network(net: nn.Architecture) -> _FixedRepr:
@@ -106,9 +99,9 @@ def _network(net: nn.Architecture) -> _FixedRepr:
 
 
 def _initializer(init: Initializer) -> _FixedRepr:
-    if isinstance(init, GivenInit):
-        return _FixedRepr("Given", digest=init.digest)
-    return _FixedRepr("Drawn" if isinstance(init, RandomInit) else "Fitted", scheme=init.scheme)
+    if init.given:
+        return _FixedRepr("Given", digest=init.given_digest)
+    return _FixedRepr("Fitted" if init.is_data_dependent else "Drawn", scheme=init.scheme)
 
 
 def _digest_of_optimizer(hyper: Hyperparameters) -> str:

@@ -2,23 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from zoo.data.features.inputs import Pixels
 from zoo.model.predictor import BATCH_SIZE, Predictor
-from zoo.training.encoded import Examples
+from zoo.training.job import HeldOut
 
 _MAX_COLUMNS = 2048
 _MAX_TOTAL_ROWS, _MAX_ROWS_PER_COLUMN = 100_000, 2560
-
-
-class HeldOut(NamedTuple):
-    """A model, and rows that it was not trained on."""
-
-    model: Predictor
-    examples: Examples
 
 
 def has_columns(model: Predictor) -> bool:
@@ -52,6 +44,6 @@ def shuffled_losses(held_out: Sequence[HeldOut], groups: Sequence[list[int]]) ->
         for number, features in enumerate(groups):
             shuffled = x[rows]
             shuffled[:, features] = x[np.ix_(partners, np.array(features, int))]
-            answers = model.from_logits(model.logits(shuffled), y[rows])
-            losses[number] += answers.losses.mean(dtype=np.float64) / len(used)
+            row_losses = model.from_logits(model.logits(shuffled), y[rows]).losses
+            losses[number] += row_losses.mean(dtype=np.float64) / len(used)
     return list(losses.tolist())

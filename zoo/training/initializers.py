@@ -6,101 +6,100 @@ from dataclasses import dataclass, field
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
 from zoo import nn
+from zoo.config import Config
 from zoo.errors import InputError, unknown
-from zoo.model.predictor import HostParams, logits_of, numerics
+from zoo.model.predictor import HostParams, numerics
 from zoo.model.store import checked_parameters, read_parameters
-from zoo.training.encoded import EncodedData, Examples, is_given_init
-from zoo.training.ridge import LinearFit
+from zoo.training.baselines import LinearFit, constant_logits, linear_network
+from zoo.training.preparation import EncodedData, is_given_init
 
 _MIN_UNITS_PER_OUTPUT = 8
 """A narrower layer cannot spare two units per output for the linear fit."""
 
 
 @dataclass(frozen=True)
-class RandomInit:
-    scheme: str | None
+class Initializer:
+    scheme: str | None = None
     """None gives each layer the scheme that suits its activation."""
+    is_data_dependent: bool = False
+    """Whether the network starts as a baseline: a ridge regression, or else a constant."""
+    given: HostParams | None = field(default=None, compare=False, repr=False)
+    given_digest: str | None = None
 
     def params(self, net: nn.Architecture, encoded: EncodedData, seed: int) -> HostParams:
+        if self.given:
+            given = {name: value.astype(encoded.dtype) for name, value in self.given.items()}
+            return without_absent_edges(given, net)
         with numerics(encoded.dtype):
-            params = nn.init(net, seed, self.scheme, encoded.dtype)
-        return {name: np.array(value) for name, value in params.items()}
-
-
-@dataclass(frozen=True)
-class DataDependentInit:
-    """Random parameters, adjusted so that the network begins as a simple baseline.
-
-    The baseline is a ridge regression where `linear_fit_for` gives one, and otherwise a constant.
-    If the user names a scheme, its weights are kept and only the output bias is set.
-    """
-
-    scheme: str | None
-
-    def params(self, net: nn.Architecture, encoded: EncodedData, seed: int) -> HostParams:
-        params, L = RandomInit(self.scheme).params(net, encoded, seed), net.L
-        if self.scheme is None:
-            for l in () if net.batch_norm else net.layers[:-1]:  # batch norm would undo this
-                params[f"W{l}"] *= _gain(net.activation(l))
-                kinks = 0 if net.conv and l == 1 else _kink_locations(net, l, encoded, seed)
-                params[f"b{l}"][:, 0] = -np.sum(params[f"W{l}"] * kinks, axis=1)
-            params[f"W{L}"][:] = 0
-            if linear := linear_fit_for(net, encoded):
-                params = _with_linear_path(params, net, linear)
+            drawn = nn.init(net, seed, self.scheme, encoded.dtype)
+        params = {name: np.array(value) for name, value in drawn.items()}
+        if not self.is_data_dependent:
+            return params
+        if self.scheme is None:  # the weights of a scheme that the user chose are kept
+            _adapt_in_place(params, net, encoded, seed)
         elif net.output == "relu":
             # Centre Z on the mean target, so that the ReLU is active for some rows.
             with numerics(encoded.dtype):
                 X = _sample_inputs(encoded, 256, seed).T.astype(encoded.dtype)
-                Z = nn.forward(jax.device_put(params), net, X).Z[L]
-            params[f"b{L}"] -= np.mean(np.asarray(Z), axis=1, keepdims=True)
-        params[f"b{L}"][:, 0] += constant_logits(net, encoded.train)
+                Z = nn.forward(drawn, net, X).Z[net.L]
+            params[f"b{net.L}"] -= np.mean(np.asarray(Z), axis=1, keepdims=True)
+        params[f"b{net.L}"] += constant_logits(encoded.train.y, encoded.train.weights, net.output)
         return params
 
 
-@dataclass(frozen=True)
-class GivenInit:
-    digest: str
-    values: HostParams = field(compare=False, repr=False)
-
-    def params(self, net: nn.Architecture, encoded: EncodedData, seed: int) -> HostParams:
-        params = {name: value.astype(encoded.dtype) for name, value in self.values.items()}
-        if net.wiring:
-            params["W1"] = np.where(net.wiring.edges, params["W1"], 0)
-        return params
-
-
-Initializer = RandomInit | DataDependentInit | GivenInit
-
-
-def choose_initializer(init: Any, net: nn.Architecture, textbook: bool) -> Initializer:
-    """`init` is the user's option: None, a scheme, the path of an .npz file, or a dict."""
-    if is_given_init(init):
-        return _read_given(init, net)
-    if not textbook:
-        return DataDependentInit(init)
+def choose_initializer(options: Config, net: nn.Architecture) -> Initializer:
+    """The option `init` is a scheme, the path of an .npz file, or a dict of arrays."""
+    init = options.get("init")
+    if is_given_init(options):
+        given = _read_given(init, net)
+        digest = hashlib.sha256(b"".join(value.tobytes() for value in given.values()))
+        return Initializer(given=given, given_digest=digest.hexdigest())
+    assert init is None or isinstance(init, str)
+    if options.get("recipe") != "textbook":
+        return Initializer(init, is_data_dependent=True)
     # With no hidden layer there is no symmetry to break, but a ReLU output has no slope at 0.
     can_be_zeros = net.L == 1 and net.is_plain and net.output != "relu"
-    return RandomInit(init or ("zeros" if can_be_zeros else None))
+    return Initializer(init or ("zeros" if can_be_zeros else None))
 
 
-def _read_given(init: object, net: nn.Architecture) -> GivenInit:
+def _read_given(init: object, net: nn.Architecture) -> HostParams:
     if isinstance(init, Mapping):
-        values = checked_parameters(init, net, "The initial parameters")
-    elif not isinstance(init, str | PathLike):
+        return checked_parameters(init, net, "The initial parameters")
+    if not isinstance(init, str | PathLike):
         raise InputError(f"init must be a scheme, an .npz file or a dict of arrays, not {init!r}.")
-    elif Path(init).suffix or Path(init).exists():
-        values = read_parameters(Path(init), net)
-    else:
+    if not (Path(init).suffix or Path(init).exists()):
         raise unknown("init", init, [*nn.INITS, "FILE.npz"])
-    digest = hashlib.sha256(b"".join(value.tobytes() for value in values.values()))
-    return GivenInit(digest.hexdigest(), values)
+    return read_parameters(Path(init), net)
+
+
+def without_absent_edges(params: HostParams, net: nn.Architecture) -> HostParams:
+    """Sets the first-layer weights that the wiring leaves out to 0."""
+    return params | {"W1": np.where(net.wiring.edges, params["W1"], 0)} if net.wiring else params
+
+
+def _adapt_in_place(
+    params: HostParams, net: nn.Architecture, encoded: EncodedData, seed: int
+) -> None:
+    """Moves each unit's kink into the data, and makes the output 0 or the centred linear fit."""
+    hidden = net.layers[:-1]
+    for l in () if net.batch_norm else hidden:  # batch norm would undo this
+        params[f"W{l}"] *= _gain(net.activation(l))
+        kinks = 0 if net.conv and l == 1 else _kink_locations(net, l, encoded, seed)
+        params[f"b{l}"][:, 0] = -np.sum(params[f"W{l}"] * kinks, axis=1)
+    params[f"W{net.L}"][:] = 0
+    # Random units can approximate a linear function, but they extrapolate it badly. So the first
+    # units of each layer compute it exactly, and the others only have to learn the residual.
+    if linear := linear_fit_for(net, encoded):
+        slopes = [_pair_slope(net.activation(l)) for l in hidden]
+        for name, block in linear_network(linear.W, linear.b, slopes).items():
+            params[name][: len(block)] = 0
+            params[name][: len(block), : block.shape[1]] = block
 
 
 def linear_fit_for(net: nn.Architecture, encoded: EncodedData) -> LinearFit | None:
@@ -108,26 +107,6 @@ def linear_fit_for(net: nn.Architecture, encoded: EncodedData) -> LinearFit | No
     min_width, hidden = _MIN_UNITS_PER_OUTPUT * net.sizes[-1], net.layers[:-1]
     has_room = all(net.sizes[l] >= min_width and _pair_slope(net.activation(l)) for l in hidden)
     return encoded.linear_fit if hidden and has_room and net.is_plain and not net.wiring else None
-
-
-def _with_linear_path(params: HostParams, net: nn.Architecture, linear: LinearFit) -> HostParams:
-    """Makes a network whose output weights are 0 compute the linear fit.
-
-    Random units can approximate a linear function, but they extrapolate badly beyond the training
-    rows. Since relu(u) - relu(-u) = u, two units in each layer can represent it exactly. The other
-    units then only have to learn the residual.
-    """
-    params = {name: value.copy() for name, value in params.items()}
-    k, (W, b, _) = net.sizes[-1], linear
-    for l in net.layers:
-        signs = np.eye(k) if l == net.L else np.vstack([np.eye(k), -np.eye(k)])
-        units = slice(len(signs))
-        params[f"W{l}"][units] = 0
-        params[f"W{l}"][units, : W.shape[1]] = signs @ W
-        if l < net.L:
-            params[f"b{l}"][units] = signs @ b
-            W, b = signs.T / _pair_slope(net.activation(l)), np.zeros((k, 1))
-    return params
 
 
 @cache
@@ -153,7 +132,7 @@ def _kink_locations(
 
 def _sample_inputs(encoded: EncodedData, count: int, seed: int) -> Float[np.ndarray, "count n0"]:
     rows = np.random.default_rng(seed).integers(encoded.m, size=count)
-    return encoded.inputs_of(encoded.train.take(rows))
+    return encoded.expand(encoded.train.x[rows])
 
 
 def max_gain(net: nn.Architecture) -> float:
@@ -172,15 +151,3 @@ def _at_zero(activation: nn.Activation) -> tuple[float, float]:
     value_and_slope = jax.jit(lambda Z: (activation.g(Z), activation.g_prime(Z)))
     value, slope = value_and_slope(np.zeros((1, 1), np.float32))
     return value.item(), slope.item()
-
-
-def constant_logits(net: nn.Architecture, examples: Examples) -> Float[np.ndarray, " nL"]:
-    """The Z[L] that predicts the mean of y for every row."""
-    return logits_of(mean_target(examples), net.output, 0.5 / len(examples.y))
-
-
-def mean_target(examples: Examples) -> Float[np.ndarray, " nL"]:
-    _, y, weights = examples
-    weights = np.broadcast_to(1.0 if weights is None else weights, y.shape)
-    total = np.sum(weights, axis=0, dtype=np.float64)
-    return np.asarray(np.sum(weights * y, axis=0, dtype=np.float64) / np.where(total, total, 1))

@@ -1,21 +1,21 @@
-"""What one network and the ensemble have in common: their settings, and their results."""
-
-from __future__ import annotations
+"""What a single network and the ensemble have in common: their settings and their results."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Num
 
 from zoo import nn
 from zoo.engine import Tracker
 from zoo.errors import Advice
 from zoo.metrics import Scores
 from zoo.model.predictor import Predictor
-from zoo.training.encoded import PreparedFold
-from zoo.training.importance import HeldOut
+from zoo.training.preparation import EncodedData, Examples
+
+RowLabels = Int[np.ndarray, " m"]
+"""Each training row's group or fold. The fold -1 is never held out."""
 
 
 class TrainingSettings(Protocol):
@@ -32,34 +32,49 @@ class TrainingSettings(Protocol):
     def as_json(self) -> dict[str, Any]: ...
 
 
-class Job(NamedTuple):
-    """A training whose data is encoded and whose settings are chosen."""
+class HeldOut(NamedTuple):
+    """A model, and rows that it was not trained on."""
 
-    settings: TrainingSettings
-    fold: PreparedFold
-    train: Callable[[Tracker, str], Trained]
-    """Takes a tracker and a digest of the data, which names the checkpoints."""
+    model: Predictor
+    examples: Examples
 
 
-class HeldOutLogits(NamedTuple):
+class OutOfFold(NamedTuple):
     """The logits of some training rows, from models that were not trained on those rows."""
 
     rows: Int[np.ndarray, " held_out"]
     logits: Float[np.ndarray, "held_out nL"]
 
+    @staticmethod
+    def of(models: Sequence[Predictor], x: Num[np.ndarray, "m k"], folds: RowLabels) -> "OutOfFold":
+        """`models[k]` was trained without the rows of fold k."""
+        logits = np.zeros((len(x), models[0].target.width))
+        for k, model in enumerate(models):
+            logits[folds == k] = model.logits(x[folds == k])
+        return OutOfFold(np.flatnonzero(folds >= 0), logits[folds >= 0])
+
 
 @dataclass(frozen=True, eq=False)
-class Trained:
+class TrainedModel:
     model: Predictor
     settings: TrainingSettings
-    fold: PreparedFold
+    data: EncodedData
     history: dict[str, np.ndarray]
     kept_step: int
+    held_out: Sequence[HeldOut]
+    """The validation set, or else each cross-validation fold. Empty if there is neither."""
     advise: Callable[[Mapping[str, Scores]], tuple[Advice, ...]]
-    retrain_by_group: Callable[[Int[np.ndarray, " m"]], HeldOutLogits | None]
+    retrain_by_group: Callable[[RowLabels], OutOfFold | None]
     """Trains again with whole groups of the training rows held out. None if that is impossible."""
     costs: Mapping[str, float] = field(default_factory=dict)
     """The final cost on each split, including any penalty and class weights."""
-    out_of_fold: HeldOutLogits | None = None
-    fold_models: Sequence[HeldOut] = ()
-    """After cross-validation, each fold's rows and the model that was trained without them."""
+    out_of_fold: OutOfFold | None = None
+
+
+class Job(NamedTuple):
+    """A training whose data is encoded and whose settings are chosen."""
+
+    settings: TrainingSettings
+    data: EncodedData
+    train: Callable[[Tracker, str], TrainedModel]
+    """Takes a tracker and a digest of the data, which names the checkpoints."""

@@ -1,31 +1,35 @@
-"""The cost that training minimises, its manual and autodiff gradients, and the metrics."""
+"""The cost that training minimises, its gradients, image augmentation, and the metrics."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Num, PRNGKeyArray
 
 from zoo import nn
 from zoo.data import Expansion
-from zoo.engine import Data
+from zoo.engine import Data, Task
 from zoo.engine.task import Settings
-from zoo.model.predictor import HostParams
+from zoo.model.predictor import HostParams, batch_expansion
 from zoo.nn.activations import Matrix
 from zoo.nn.propagation import Scalar
-from zoo.training.augmentation import augmented
-from zoo.training.encoded import EncodedData, Examples
+from zoo.training.initializers import without_absent_edges
+from zoo.training.preparation import EncodedData, Examples
 from zoo.training.recipes import Hyperparameters
 
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 Result = tuple[Scalar, nn.Params] | Scalar
 """The cost, and any new values of batch norm's running averages."""
 
-MAX_COST_GROWTH = 100
-"""A cost that ends this many times higher has diverged. Cross-entropy would never overflow."""
+_MAX_SHIFT = 1 / 8
+"""The largest shift of an image, as a fraction of its side."""
+
+network_task = partial(Task, jit_init=False, scores_training_rows=True, max_cost_growth=100)
+"""Cross-entropy never overflows, so a cost that grows a hundredfold also counts as diverged."""
 
 
 class ColumnBatch(NamedTuple):
@@ -81,7 +85,7 @@ class PlainForm:
         return scores(ZL, columns, h) | {"penalty": penalty}
 
     def data(self) -> Data:
-        encoded, expansion = self.encoded, self.encoded.expansion
+        encoded, expansion = self.encoded, batch_expansion(self.encoded.inputs, self.encoded.dtype)
         parts: list[Any] = [encoded.train, encoded.validation, encoded.stopping]
         if self.hyper.batch_size is None and isinstance(expansion, Expansion):
             # Every step has the same inputs, so expand them once.
@@ -98,9 +102,8 @@ class PlainForm:
 
     def from_trained(self, trained: HostParams, initial: Callable[[], HostParams]) -> HostParams:
         """Converts the trained variables back to the network's parameters."""
-        params, wiring = {n: trained[n] for n in self.hyper.net.shapes}, self.hyper.net.wiring
-        # An optimizer may move a weight that has no gradient.
-        return params | {"W1": np.where(wiring.edges, params["W1"], 0)} if wiring else params
+        params = {name: trained[name] for name in self.hyper.net.shapes}
+        return without_absent_edges(params, self.hyper.net)  # an optimizer may have moved them
 
 
 def _training_batch(
@@ -112,6 +115,31 @@ def _training_batch(
         x = augmented(batch.x, h["net"].conv.image, augmentation_key, h["flip"], h["shift"])
         batch = batch._replace(x=x)
     return ColumnBatch.of(batch, h), key
+
+
+def augmentation_settings(augment: str) -> dict[str, Any]:
+    """The flip probability and the largest shift. Both are None if augmentation is off."""
+    if augment == "none":
+        return {"flip": None, "shift": None}
+    return {"flip": 0.5 * (augment != "shift"), "shift": _MAX_SHIFT * (augment != "flip")}
+
+
+def augmented(
+    x: Num[Array, "m n0"], image: tuple[int, int, int], key: PRNGKeyArray, flip: float, shift: float
+) -> Num[Array, "m n0"]:
+    """Flips and shifts each image independently. A shift repeats the pixels at the edge."""
+    height, width, _ = image
+    pad = [round(_MAX_SHIFT * side) for side in (height, width)]
+    draws = jax.random.uniform(key, (len(x), 3), jnp.float32)
+    limit = jnp.round(shift * jnp.array([[height, width]]))
+    corners = (jnp.floor(draws[:, :2] * (2 * limit + 1)) - limit + jnp.array([pad])).astype(int)
+
+    def crop(pixels: Array, corner: Array, is_flipped: Array) -> Array:
+        pixels = jnp.where(is_flipped, pixels[:, ::-1], pixels)
+        padded = jnp.pad(pixels, [(pad[0],) * 2, (pad[1],) * 2, (0, 0)], mode="edge")
+        return jax.lax.dynamic_slice(padded, (*corner, 0), image)
+
+    return jax.vmap(crop)(x.reshape(len(x), *image), corners, draws[:, 2] < flip).reshape(x.shape)
 
 
 def _running_averages(trained: nn.Params, X: Matrix, key: PRNGKeyArray, h: Settings) -> nn.Params:

@@ -12,6 +12,7 @@ import numpy as np
 from zoo.config import Config, Reading
 from zoo.data import Dataset, Source, Target, folds, read
 from zoo.data.features.extremes import review_extremes
+from zoo.data.features.splitting import SplitMasks
 from zoo.engine import Outcome, Tracker
 from zoo.engine.digest import digest
 from zoo.engine.task import Params
@@ -21,13 +22,18 @@ from zoo.sweeps import halving
 from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.search import Point, Space, plain
 from zoo.training import network, optimizers
-from zoo.training.encoded import PreparedFold, encoding_of
 from zoo.training.identity import digest_of_data, digest_of_structure, trial_id
-from zoo.training.initializers import GivenInit
-from zoo.training.pilot import with_augmentation
-from zoo.training.preparation import hold_out, split_keywords, validation_fraction
+from zoo.training.preparation import (
+    EncodedData,
+    encoding_key,
+    hold_out,
+    prepare,
+    split_keywords,
+    validation_fraction,
+)
 from zoo.training.recipes import CONTINUOUS, Hyperparameters, resolve, unused_options
-from zoo.training.task import encoded_for, train_networks
+from zoo.training.single import with_augmentation
+from zoo.training.task import Trials, train_networks
 
 T = TypeVar("T")
 
@@ -48,38 +54,42 @@ class TrialConfig(NamedTuple):
     def data_key(self) -> str:
         """The options that determine the split and the encoding, too."""
         split = self.options.get("validation", self.options.get("recipe"))
-        return repr((self.source_key, split, encoding_of(self.options)))
+        return repr((self.source_key, split, encoding_key(self.options)))
 
 
-class Preparer:
-    """Reads and encodes on demand. It caches only the latest fold, to limit the memory used."""
+class _LoadedData(NamedTuple):
+    dataset: Dataset
+    target: Target
+    digest: str
+    folds: list[SplitMasks]
+
+
+class DataCache:
+    """Reads and encodes on demand. It keeps only the latest fold, to limit the memory used."""
 
     def __init__(self, source: Source, space: Space) -> None:
         self.source, self.fold_count = source, space.folds
         self._latest: dict[str, tuple[object, object]] = {}
 
-    def dataset(self, setting: TrialConfig) -> tuple[Dataset, Target, str]:
-        """Returns the data, its target, and a digest of both."""
-
-        def load() -> tuple[Dataset, Target, str]:
-            reading = setting.reading
+    def loaded(self, setting: TrialConfig) -> _LoadedData:
+        def load() -> _LoadedData:
+            reading, k = setting.reading, self.fold_count
             raw = self._cached("raw", repr(reading), lambda: read(self.source, **reading))
             target = network.read_target(raw, setting.options)
             data = review_extremes(raw, target)
-            return data, target, digest_of_data(data, target)
+            masks = folds(data, k, target.is_single_label) if k else []
+            return _LoadedData(data, target, digest_of_data(data, target), masks)
 
-        return self._cached("dataset", setting.source_key, load)
+        return self._cached("loaded", setting.source_key, load)
 
-    def fold(self, setting: TrialConfig, k: int) -> PreparedFold:
-        def prepare() -> PreparedFold:
-            (data, target, _), options = self.dataset(setting), setting.options
-            if self.fold_count is None:
-                return PreparedFold.of(*hold_out(data, target, options), target, options)
-            stratify, count = target.task == "classes", self.fold_count
-            sides = self._cached("sides", setting.source_key, lambda: folds(data, count, stratify))
-            return PreparedFold.of(data.take(sides[k][0]), data.take(sides[k][1]), target, options)
+    def encoded(self, setting: TrialConfig, k: int) -> EncodedData:
+        def encode() -> EncodedData:
+            (data, target, _, masks), options = self.loaded(setting), setting.options
+            if masks:
+                return prepare(data.take(masks[k][0]), data.take(masks[k][1]), target, options)
+            return prepare(*hold_out(data, target, options), target, options)
 
-        return self._cached("fold", (setting.data_key, k), prepare)
+        return self._cached("encoded", (setting.data_key, k), encode)
 
     def _cached(self, slot: str, key: object, compute: Callable[[], T]) -> T:
         if slot not in self._latest or self._latest[slot][0] != key:
@@ -91,7 +101,7 @@ class Preparer:
 @dataclass(frozen=True)
 class NetworkPlan:
     manifest: Manifest
-    preparer: Preparer
+    cache: DataCache
     settings: list[TrialConfig]
     hyperparameters: list[Hyperparameters]
     """One per trial."""
@@ -102,22 +112,21 @@ class NetworkPlan:
     def train(
         self, trials: Sequence[int], shortened_by: int, tracker: Tracker, finished: Collection[int]
     ) -> Iterator[dict[int, Outcome]]:
-        by_data: dict[object, dict[int, tuple[str, Hyperparameters]]] = defaultdict(dict)
+        by_data: dict[tuple[str, int], Trials] = defaultdict(dict)
         for trial in trials:
             hyper = self.hyperparameters[trial]
             hyper = replace(hyper, steps=halving.shortened(hyper.steps, shortened_by))
             setting, k = self._setting_and_fold(trial)
             by_data[setting.data_key, k][trial] = self.manifest.ids[trial], hyper
-        for members in by_data.values():
-            if any(trial not in finished for trial in members):
-                encoded = self.fold(next(iter(members))).encoded
-                yield from train_networks(encoded, members, tracker, finished)
+        for group in by_data.values():
+            if any(trial not in finished for trial in group):
+                yield from train_networks(self.data(min(group)), group, tracker, finished)
 
     def structure(self, trial: int) -> Params:
         return dict.fromkeys(self.hyperparameters[trial].net.shapes, 0)
 
-    def fold(self, trial: int) -> PreparedFold:
-        return self.preparer.fold(*self._setting_and_fold(trial))
+    def data(self, trial: int) -> EncodedData:
+        return self.cache.encoded(*self._setting_and_fold(trial))
 
     def _setting_and_fold(self, trial: int) -> tuple[TrialConfig, int]:
         row = self.manifest.trials[trial]
@@ -125,7 +134,7 @@ class NetworkPlan:
 
 
 def make_plan(
-    preparer: Preparer, keywords: Mapping[str, Any], space: Space, points: Sequence[Point]
+    cache: DataCache, keywords: Mapping[str, Any], space: Space, points: Sequence[Point]
 ) -> NetworkPlan:
     settings = [TrialConfig(*split_keywords({**keywords, **space.settings(p)})) for p in points]
     # An option such as `beta1` applies only to those swept optimizers that use it.
@@ -142,15 +151,15 @@ def make_plan(
     fold_numbers = range(space.folds or 1)
     for numbers, k in product(by_data.values(), fold_numbers):
         first = settings[numbers[0]]
-        fold, (dataset, target, data_digest) = preparer.fold(first, k), preparer.dataset(first)
+        encoded, (dataset, target, data_digest, _) = cache.encoded(first, k), cache.loaded(first)
         tasks.add(target.with_threshold(first.options.get("threshold")).task)
         data_digests.append(data_digest)
-        scored = (fold.validation or fold.train).y
+        scored = (encoded.raw_validation or encoded.raw_train).y
         scored_rows.add((k, digest(np.asarray(scored).tolist()) if len(by_data) > 1 else ""))
         fraction = validation_fraction(first.options, len(dataset))
         split = (space.folds, k) if space.folds else fraction
-        data = digest(data_digest, split, encoding_of(first.options), fold.encoded.inputs.names)
-        entries = _resolve_all([settings[number].options for number in numbers], fold, data)
+        data_id = digest(data_digest, split, encoding_key(first.options), encoded.inputs.names)
+        entries = _resolve_all([settings[number].options for number in numbers], encoded, data_id)
         resolved |= {(number, k): entry for number, entry in zip(numbers, entries, strict=True)}
     if len(tasks) > 1:
         raise InputError(
@@ -166,19 +175,15 @@ def make_plan(
     ids, hyperparameters = [], []
     for (number, point), seed, k in product(enumerate(points), space.seeds, fold_numbers):
         hyper, identity, standard = resolved[number, k]
-        row = {
-            "trial": len(rows),
-            "setting": number,
-            **_columns(space, point, standard),
-            "seed": seed,
-        }
+        columns = _columns(space, point, standard)
+        row = {"trial": len(rows), "setting": number, **columns, "seed": seed}
         rows.append(row | {"fold": k} if space.folds else row)
         ids.append(trial_id(identity, hyper, seed))
         hyperparameters.append(replace(hyper, seed=seed))
 
-    part = "validation" if fold.validation else "train"
+    part = "validation" if encoded.validation else "train"
     metric = _ranking_metric(space, tasks.pop())
-    held_out = len(dataset) if space.folds else len(fold.validation or ())
+    held_out = len(dataset) if space.folds else len(encoded.raw_validation or ())
     manifest = Manifest(
         data_sha256=data_digests[0],
         options={n: plain(v) for n, v in split_keywords(keywords)[0].items() if n != "init"},
@@ -188,12 +193,12 @@ def make_plan(
         rungs=halving.rung_count(len(points)) if space.halving else 1,
         ranked_by=f"{part}_{metric}",
         maximize=metric != "cost",
-        validation_rows=held_out if fold.validation and metric == "cost" else None,
+        validation_rows=held_out if encoded.validation and metric == "cost" else None,
         trials=tuple(rows),
         ids=tuple(ids),
         columns=tuple(dict.fromkeys(("train_cost", f"{part}_cost"))),
     )
-    return NetworkPlan(manifest, preparer, settings, hyperparameters)
+    return NetworkPlan(manifest, cache, settings, hyperparameters)
 
 
 def _ranking_metric(space: Space, task: str) -> str:
@@ -209,7 +214,7 @@ def _ranking_metric(space: Space, task: str) -> str:
 
 
 def _resolve_all(
-    settings: Sequence[Config], fold: PreparedFold, data: str
+    settings: Sequence[Config], encoded: EncodedData, data_id: str
 ) -> Iterator[tuple[Hyperparameters, str, Row]]:
     """Yields each setting's hyperparameters, digest and table row.
 
@@ -222,18 +227,22 @@ def _resolve_all(
         rest = {n: id(v) if n == "init" else v for n, v in options.items() if n not in floats}
         key = repr((rest, list(floats)))
         if key not in common:
-            hyper = with_augmentation(resolve(options, fold.encoded), options, fold.encoded)
-            common[key] = hyper, digest(data, digest_of_structure(hyper))
+            hyper = with_augmentation(resolve(options, encoded), options, encoded)
+            common[key] = hyper, digest(data_id, digest_of_structure(hyper))
         hyper = replace(common[key][0], **floats)
-        yield hyper, common[key][1], _as_row(hyper, options, encoded_for(hyper, fold.encoded).m)
+        yield (
+            hyper,
+            common[key][1],
+            _as_row(hyper, options, encoded.for_training(hyper.keep_best).m),
+        )
 
 
 def _as_row(hyper: Hyperparameters, options: Mapping[str, Any], m: int) -> Row:
     """Writes each value as the command line takes it, so that a trial can be repeated alone."""
     activations, init = hyper.net.activations, options.get("init", "")
-    if isinstance(hyper.initializer, GivenInit):
+    if hyper.initializer.given_digest:
         name = "given" if isinstance(init, Mapping) else Path(init).name
-        init = f"{name} {hyper.initializer.digest[:12]}"
+        init = f"{name} {hyper.initializer.given_digest[:12]}"
     row = {
         "hidden": ",".join(map(str, hyper.net.sizes[1:-1])),
         "activation": ",".join(activations[:1] if len(set(activations)) == 1 else activations),
@@ -254,7 +263,6 @@ def _columns(space: Space, point: Point, standard: Row) -> Row:
         name: ",".join(map(str, label)) if isinstance(label, tuple) else label
         for name, label in space.labels(point).items()
     }
-    numbered = {"optimizer": labels["optimizer"]} if labels.get("optimizer") else {}
-    return (
-        {name: labels[name] for name in space.swept if name not in standard} | standard | numbered
-    )
+    swept = {name: labels[name] for name in space.swept if name not in standard}
+    # The label tells apart optax optimizers that have the same name, or none.
+    return swept | standard | {"optimizer": labels.get("optimizer") or standard["optimizer"]}

@@ -1,7 +1,7 @@
 """The `auto` and `textbook` recipes, which give the default of every hyperparameter."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from zoo import nn
@@ -9,13 +9,17 @@ from zoo.config import MAX_STEPS, Config
 from zoo.config.spelling import flag
 from zoo.errors import InputError
 from zoo.training import network, optimizers
-from zoo.training.encoded import EncodedData
 from zoo.training.initializers import Initializer, choose_initializer, linear_fit_for, max_gain
+from zoo.training.preparation import EncodedData
 
 _TEXTBOOK_HIDDEN = (32, 16)
 _AUTO_HIDDEN = (256, 256)
 _CONV_HIDDEN = (128,)
 _CONV_LEARNING_RATE, _CONV_L2_STRENGTH = 0.002, 7.0
+
+_COMMON_DEFAULTS = Config(gradients="autodiff", seed=0, dtype="float32", precision="full")
+_OPTIMIZER_DEFAULTS = Config(beta1=0.9, beta2=0.999, epsilon=1e-8, weight_decay=0.01)
+_TEXTBOOK = Config(optimizer="gd", lr=0.005, l2=0.0, epochs=2000, schedule="constant")
 
 CONTINUOUS = ("lr", "l2", *optimizers.OPTIONS)
 """Trainings that differ only in these options and in their seeds run in one compiled program."""
@@ -116,16 +120,16 @@ def resolve(options: Config, encoded: EncodedData) -> Hyperparameters:
     shape = inputs.schema.shape
     net = network.architecture(options, inputs.names, target.width, output, hidden, shape)
     # Images need no early stopping: the penalty is enough, and a small stopping set is noisy.
-    keep = options.get(
-        "keep", "last" if textbook or inputs.extracts_features or net.conv else "best"
-    )
-    wants_best = keep == "best" and encoded.validation is not None
-    stopping = encoded.for_early_stopping if wants_best else None
-    if options.get("keep") == "best" and not stopping:
-        fix = "Add rows, or use --keep last." if wants_best else "Add --validation 0.2."
+    keeps_last = textbook or inputs.extracts_features or net.conv
+    keep = options.get("keep", "last" if keeps_last else "best")
+    encoded = encoded.for_training(keep == "best" and encoded.validation is not None)
+    if options.get("keep") == "best" and not encoded.stopping:
+        fix = "Add rows, or use --keep last." if encoded.validation else "Add --validation 0.2."
         raise InputError(f"Keeping the best epoch needs validation data and enough rows. {fix}")
-    encoded = stopping or encoded
-    chosen = (_textbook(encoded) if textbook else _auto(options, net, encoded)) | options
+    recipe = _TEXTBOOK | {"batch_size": encoded.m} if textbook else _auto(options, net, encoded)
+    if options.get("optimizer") == "rmsprop":
+        recipe["beta2"] = 0.9
+    chosen: dict[str, Any] = {**_COMMON_DEFAULTS, **_OPTIMIZER_DEFAULTS, **recipe, **options}
 
     batch_size = min(chosen["batch_size"], encoded.m)
     if net.batch_norm and batch_size == 1:
@@ -133,67 +137,44 @@ def resolve(options: Config, encoded: EncodedData) -> Hyperparameters:
     steps = options.get("steps") or chosen["epochs"] * math.ceil(encoded.m / batch_size)
     if steps > MAX_STEPS:
         raise InputError(f"That is {steps:,} steps; the limit is {MAX_STEPS:,}. Use fewer epochs.")
-    if (
-        optimizers.has_own_learning_rate(chosen["optimizer"])
-        and {"lr", "schedule"} & options.keys()
-    ):
+    has_own_rate = optimizers.has_own_learning_rate(chosen["optimizer"])
+    if has_own_rate and ("lr" in options or "schedule" in options):
         raise InputError(
             "This optimizer has its own learning rate, so --lr and --schedule have no effect. "
             "Leave them out, or give a function of the learning rate, such as `optax.adamw`."
         )
-    return Hyperparameters(
-        net=net,
-        initializer=choose_initializer(options.get("init"), net, textbook),
-        gradients=options.get("gradients", "autodiff"),
-        optimizer=chosen["optimizer"],
-        lr=chosen["lr"],
-        l2=chosen["l2"],
-        beta1=options.get("beta1", 0.9),
-        beta2=options.get("beta2", 0.9 if chosen["optimizer"] == "rmsprop" else chosen["beta2"]),
-        epsilon=options.get("epsilon", 1e-8),
-        weight_decay=chosen["weight_decay"] if chosen["optimizer"] == "adamw" else 0.0,
-        augment=options.get("augment", "none"),
-        steps=steps,
-        batch_size=batch_size if batch_size < encoded.m else None,
-        schedule=chosen["schedule"],
-        keep_best=stopping is not None,
-        seed=options.get("seed", 0),
-        dtype=options.get("dtype", "float32"),
-        precision=options.get("precision", "full"),
-        allow_gram=options.get("gram", True),
-    )
-
-
-def _textbook(encoded: EncodedData) -> Config:
-    return Config(
-        optimizer="gd",
-        lr=0.005,
-        l2=0.0,
-        epochs=2000,
-        batch_size=encoded.m,
-        schedule="constant",
-        beta2=0.999,
-        weight_decay=0.01,
-    )
+    chosen |= {
+        "net": net,
+        "initializer": choose_initializer(options, net),
+        "weight_decay": chosen["weight_decay"] if chosen["optimizer"] == "adamw" else 0.0,
+        "augment": options.get("augment", "none"),
+        "steps": steps,
+        "batch_size": batch_size if batch_size < encoded.m else None,
+        "keep_best": encoded.stopping is not None,
+        "allow_gram": options.get("gram", True),
+    }
+    return Hyperparameters(*(chosen[field.name] for field in fields(Hyperparameters)))
 
 
 def _auto(options: Config, net: nn.Architecture, encoded: EncodedData) -> Config:
     m, optimizer = encoded.m, options.get("optimizer", "adam")
     # Each step updates the weights of every category, so many categories need larger batches.
     ideal = max(math.sqrt(m), encoded.inputs.is_looked_up.sum() / 32)
-    usual_batch = min(m, 512, max(32, 2 ** round(math.log2(ideal))))
-    if 0 < m % usual_batch < usual_batch / 8:  # a very small last batch would be a very noisy step
-        usual_batch = math.ceil(m / math.ceil(m / usual_batch))
-    batch_size = min(m, options.get("batch_size", usual_batch))
+    default_batch = min(m, 512, max(32, 2 ** round(math.log2(ideal))))
+    if (
+        0 < m % default_batch < default_batch / 8
+    ):  # a very small last batch would be a very noisy step
+        default_batch = math.ceil(m / math.ceil(m / default_batch))
+    batch_size = min(m, options.get("batch_size", default_batch))
     # A smaller batch has noisier gradients, so it gets more steps and a lower learning rate.
-    noise = math.sqrt(usual_batch / batch_size)
-    steps = _steps(net, encoded, usual_batch) * noise * (4 if optimizer == "gd" else 1)
+    noise_ratio = math.sqrt(default_batch / batch_size)
+    steps = _steps(net, encoded, default_batch) * noise_ratio * (4 if optimizer == "gd" else 1)
     # If the initial linear fit is nearly right, the usual learning rate would only add noise.
     linear = None if "init" in options else linear_fit_for(net, encoded)
     damping = min(1, max(10 * linear.unexplained, 0.01)) if linear else 1
     return Config(
         optimizer=optimizer,
-        lr=default_learning_rate(net, optimizer) / max(1, noise) * damping,
+        lr=default_learning_rate(net, optimizer) / max(1, noise_ratio) * damping,
         l2=0.0 if optimizer == "adamw" else default_l2(net, encoded),
         epochs=math.ceil(steps / math.ceil(m / batch_size)),
         batch_size=batch_size,
@@ -224,7 +205,7 @@ def default_learning_rate(net: nn.Architecture, optimizer: optimizers.Optimizer)
 def default_l2(net: nn.Architecture, encoded: EncodedData) -> float:
     """The L2 penalty is a prior on the weights, so it falls as 1 / m.
 
-    It grows with the number of inputs, since more inputs give more ways to fit noise.
+    It grows with the number of inputs, since more inputs give more ways to fit noise_ratio.
     """
     if net.conv:
         return _CONV_L2_STRENGTH / encoded.m

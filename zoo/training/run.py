@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -40,7 +41,7 @@ class PlotData(NamedTuple):
 
     split: str
     true: Values
-    answers: Answers
+    predicted: Answers
     worst: np.ndarray
     """The indices of the misclassified rows with the largest losses."""
     images: np.ndarray | None
@@ -49,14 +50,14 @@ class PlotData(NamedTuple):
     """A sample of the rows, for a classifier with two numeric inputs."""
 
     @staticmethod
-    def of(split: str, data: Dataset, answers: Answers, model: Predictor) -> PlotData:
+    def of(split: str, data: Dataset, predicted: Answers, model: Predictor) -> PlotData:
         true, shape = model.target.values(data), data.x.shape[1:]
-        wrong = np.flatnonzero((true != answers.predictions).reshape(len(true), -1).any(axis=1))
-        worst = wrong[np.argsort(-answers.losses[wrong])][:_MAX_PLOTTED_MISTAKES]
+        wrong = np.flatnonzero((true != predicted.predictions).reshape(len(true), -1).any(axis=1))
+        worst = wrong[np.argsort(-predicted.losses[wrong])][:_MAX_PLOTTED_MISTAKES]
         images = np.asarray(data.x)[worst] if is_image_shape(shape) else None
         rows = sample_rows(np.arange(len(data)), _MAX_PLOTTED_POINTS)
         points = data.take(rows) if model.has_boundary else None
-        return PlotData(split, true, answers, worst, images, points)
+        return PlotData(split, true, predicted, worst, images, points)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,6 +79,7 @@ class Run(Displayed):
         warnings: What was left out of the data, and why the scores might not hold on new data.
             Each was also issued as a `ZooWarning`.
         timings: The time spent on preparing, compiling and training.
+        importance_rows: The name of the split that `importance` is measured on.
 
     Examples:
         >>> import zoo
@@ -99,6 +101,7 @@ class Run(Displayed):
     advice: tuple[Advice, ...]
     warnings: tuple[Advice, ...]
     timings: Timings
+    importance_rows: str
     _importance: Callable[[], dict[str, float]]
     _plot_data: PlotData
     _sources: tuple[Path | None, ...]
@@ -116,12 +119,6 @@ class Run(Displayed):
     def importance(self) -> dict[str, float]:
         """The increase in the loss when each column is shuffled, divided by the baseline loss."""
         return self._importance()
-
-    @property
-    def importance_rows(self) -> str:
-        """The name of the split that `importance` is measured on."""
-        has_validation = self.hyperparameters.is_ensemble or "validation" in self.scores
-        return "validation" if has_validation else self._plot_data.split
 
     @property
     def headline(self) -> str:
@@ -161,8 +158,8 @@ class Run(Displayed):
             A Matplotlib figure.
         """
         settings = self.hyperparameters
-        epoch = -(-self.rows["train"] // settings.batch_size) if settings.batch_size else 1
-        smoothing = min(epoch, max(1, len(self.history["step"]) // 20))
+        epoch_steps = math.ceil(self.rows["train"] / (settings.batch_size or self.rows["train"]))
+        smoothing = min(epoch_steps, max(1, len(self.history["step"]) // 20))
         title = "Learning curve"
         if settings.is_ensemble:
             title += " of the leading candidate, averaged over its folds"
@@ -174,8 +171,8 @@ class Run(Displayed):
         Returns:
             A Matplotlib figure.
         """
-        split, true, answers, *_ = self._plot_data
-        return zoo.plots.predictions(self.model.target, true, answers.predictions, split)
+        split, true, predicted, *_ = self._plot_data
+        return zoo.plots.predictions(self.model.target, true, predicted.predictions, split)
 
     def plot_mistakes(self) -> Figure:
         """Shows the misclassified images with the largest losses.
@@ -186,11 +183,11 @@ class Run(Displayed):
         Raises:
             InputError: If the inputs are not images.
         """
-        split, true, answers, worst, images, _ = self._plot_data
+        split, true, predicted, worst, images, _ = self._plot_data
         if images is None:
             raise InputError("Mistakes can be plotted only for images. Use plot_predictions().")
-        predicted = answers.predictions[worst]
-        return zoo.plots.mistakes(self.model.target, images, true[worst], predicted, split)
+        labels = true[worst], predicted.predictions[worst]
+        return zoo.plots.mistakes(self.model.target, images, *labels, split)
 
     def plot_calibration(self) -> Figure:
         """Plots the observed frequency of a class against its predicted probability.
@@ -203,8 +200,8 @@ class Run(Displayed):
         """
         if self.model.target.task == "quantity":
             raise InputError("A regression model has no probabilities. Use plot_predictions().")
-        split, true, answers, *_ = self._plot_data
-        return zoo.plots.calibration(self.model.target, true, answers.outputs, split)
+        split, true, predicted, *_ = self._plot_data
+        return zoo.plots.calibration(self.model.target, true, predicted.outputs, split)
 
     def plot_importance(self) -> Figure:
         """Plots the permutation importance of the columns.

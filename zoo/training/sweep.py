@@ -6,30 +6,39 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Unpack
 
-from zoo.config import OPTIONS, Config, Keywords, TableFormat
+from zoo.config import OPTIONS, Keywords
 from zoo.config.spelling import flag
 from zoo.data import Source, read_like
-from zoo.engine.tracking import Progress
+from zoo.engine.tracking import Progress, Timings, Tracker
 from zoo.errors import Advice, InputError, warn
 from zoo.model import store
 from zoo.model.predictor import Predictor
 from zoo.support.display import Displayed
 from zoo.support.files import write_bytes
-from zoo.support.keywords import checked, checked_value, part, unknown_option
+from zoo.support.keywords import checked, checked_value, unknown_option
 from zoo.sweeps import Sweep
 from zoo.sweeps.manifest import BEST, RESULTS, read_manifest
 from zoo.sweeps.runner import Callback, run_sweep, write_plots
 from zoo.sweeps.search import LogRange, Point, Space, space_of
 from zoo.sweeps.store import ResultStore
-from zoo.training.conclusion import conclude
-from zoo.training.pipeline import train
-from zoo.training.plan import NetworkPlan, Preparer, TrialConfig, make_plan
+from zoo.training.pipeline import conclude
+from zoo.training.plan import DataCache, NetworkPlan, TrialConfig, make_plan
 from zoo.training.preparation import split_keywords, validation_fraction
 from zoo.training.run import Run
-from zoo.training.single import from_outcome
+from zoo.training.single import from_outcome, network_job
 
-_LAST = ("hidden", "activation", "init", "optimizer", "batch_size", "steps", "epochs", "lr", "l2")
-"""These options come last in the grid, whatever their order in `over`. The last varies fastest."""
+_INNERMOST = (
+    "hidden",
+    "activation",
+    "init",
+    "optimizer",
+    "batch_size",
+    "steps",
+    "epochs",
+    "lr",
+    "l2",
+)
+"""These options vary fastest in the grid, in this order, whatever their order in `over`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,14 +111,14 @@ def sweep(
     axes = _ordered(over or {}, fixed)
     space = space_of(axes, fixed.pop("seed", None), **search, halving=halving)
     _check_values(space)
-    preparer = Preparer(data, space)
-    fixed |= _shared_validation(fixed, space, preparer)
+    cache = DataCache(data, space)
+    fixed |= _shared_validation(fixed, space, cache)
 
     def plan_for(points: Sequence[Point]) -> NetworkPlan:
-        plan = make_plan(preparer, fixed, space, points)
+        plan = make_plan(cache, fixed, space, points)
         if test is not None:  # reject bad test data before training
-            last, reading = plan.fold(len(plan.hyperparameters) - 1), plan.settings[-1].reading
-            read_like(test, last.encoded.inputs, last.encoded.target, **reading)
+            last, reading = plan.data(len(plan.hyperparameters) - 1), plan.settings[-1].reading
+            read_like(test, last.inputs, last.target, **reading)
         return plan
 
     with run_sweep(plan_for, space, out, progress, callback, study) as (result, folder):
@@ -164,7 +173,7 @@ def _ordered(over: Mapping[str, Any], fixed: Mapping[str, Any]) -> dict[str, Any
                 f"{flag(name)} cannot be swept: it changes what is predicted or scored, so the "
                 "trials could not be compared. Run a separate sweep for each value."
             )
-    names = [*(name for name in Keywords.__annotations__ if name not in _LAST), *_LAST]
+    names = [*(name for name in Keywords.__annotations__ if name not in _INNERMOST), *_INNERMOST]
     return {name: over[name] for name in names if name in over}
 
 
@@ -178,9 +187,7 @@ def _check_values(space: Space) -> None:
                 checked_value(name, value)
 
 
-def _shared_validation(
-    fixed: Mapping[str, Any], space: Space, preparer: Preparer
-) -> dict[str, Any]:
+def _shared_validation(fixed: Mapping[str, Any], space: Space, cache: DataCache) -> dict[str, Any]:
     """Checks that the trials can be compared, and returns any `validation` that this needs."""
     fractions = space.values("validation") or [fixed.get("validation")]
     if space.folds:
@@ -197,25 +204,26 @@ def _shared_validation(
     # The smallest penalty always wins on the training set, so penalties need a validation set.
     first = TrialConfig(*split_keywords({**fixed, **{n: space.values(n)[0] for n in space.axes}}))
     options: Any = {} if "recipe" in space.swept else first.options
-    fraction = validation_fraction(options, len(preparer.dataset(first)[0]))
+    fraction = validation_fraction(options, len(cache.loaded(first).dataset))
     return {} if fraction and options else {"validation": fraction or 0.2}
 
 
 def _winner(result: Sweep, plan: NetworkPlan, test: Source | None) -> Run:
-    """The best trial's run. After cross-validation, its setting is trained again by `train`."""
+    """The best trial's run. After cross-validation, its setting is trained again as usual."""
     assert result.best
     trial, setting = result.best["trial"], plan.settings[result.best["setting"]]
-    if plan.preparer.fold_count:
-        dataset = plan.preparer.dataset(setting)[0]
-        options = Config(model="deep") | setting.options | {"seed": result.best["seed"]}
+    options, timings = setting.options | {"seed": result.best["seed"]}, result.timings
+    if plan.cache.fold_count:
+        (dataset, target, _, _), timings = plan.cache.loaded(setting), Timings()
         if not validation_fraction(options, len(dataset)):
             options["keep"] = "last"  # the folds' validation rows are training rows now
-        return train(dataset, test=test, **options, **part(setting.reading, TableFormat))
-    fold, outcome = plan.fold(trial), result.outcome(trial)
-    inputs, target = fold.encoded.inputs, fold.encoded.target
-    tested = None if test is None else read_like(test, inputs, target, **setting.reading)
-    trained = from_outcome(fold, setting.options, plan.hyperparameters[trial], outcome)
-    return conclude(trained, tested, result.timings, setting.options)
+        trained = network_job(dataset, target, options).train(Tracker(timings=timings), "")
+    else:
+        hyper, outcome = plan.hyperparameters[trial], result.outcome(trial)
+        trained = from_outcome(plan.data(trial), options, hyper, outcome)
+    inputs, target = trained.data.inputs, trained.data.target
+    test_data = None if test is None else read_like(test, inputs, target, **setting.reading)
+    return conclude(trained, test_data, timings, options)
 
 
 def _save(winner: Run, folder: Path, overwrite: bool) -> None:

@@ -1,7 +1,7 @@
 """Runs the zoo's networks on the engine, as a `Task` with one `Trial` per training."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -9,16 +9,19 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from zoo.engine import Compiler, Outcome, Task, Tracker, Trial, train_all
+from zoo.engine import Compiler, Outcome, Tracker, Trial, train_all
 from zoo.engine.task import Settings
 from zoo.model.predictor import HostParams, numerics
-from zoo.training import augmentation, gram, objective, optimizers
-from zoo.training.encoded import EncodedData
+from zoo.training import gram, objective, optimizers
+from zoo.training.preparation import EncodedData
 from zoo.training.recipes import Hyperparameters
 
 _COMPILER = Compiler()
 """Shared, so that trainings of the same shape compile once. A user's optimizer may change between
 calls, so it does not use this cache."""
+
+Trials = dict[int, tuple[str, Hyperparameters]]
+"""Each trial's id and hyperparameters, by its number."""
 
 
 def train_network(
@@ -29,41 +32,35 @@ def train_network(
 
 
 def train_networks(
-    encoded: EncodedData,
-    trials: Mapping[int, tuple[str, Hyperparameters]],
-    tracker: Tracker,
-    finished: Collection[int] = (),
+    encoded: EncodedData, trials: Trials, tracker: Tracker, finished: Collection[int] = ()
 ) -> Iterator[dict[int, Outcome]]:
-    """Takes each trial's id and settings. Yields the unfinished trials' outcomes, in chunks."""
-    alike: dict[Hyperparameters, dict[int, tuple[str, Hyperparameters]]] = defaultdict(dict)
-    for index, (identity, hyper) in trials.items():
-        alike[hyper.structure][index] = identity, hyper
+    """Yields the outcomes of the trials that are not `finished`, one chunk at a time."""
+    by_structure: dict[Hyperparameters, Trials] = defaultdict(dict)
+    for number, (identity, hyper) in trials.items():
+        by_structure[hyper.structure][number] = identity, hyper
 
-    for common, members in alike.items():
-        if all(index in finished for index in members):
+    for common, group in by_structure.items():
+        if all(number in finished for number in group):
             continue
-        rows = encoded_for(common, encoded)
-        chunks = _train_alike(rows, common, members, tracker, finished)
-        # XᵀX has the square of X's condition number, so its products cannot be rounded.
-        precision = "full" if gram.applies(common, rows) else common.precision
+        used, precision = encoded.for_training(common.keep_best), common.precision
+        form = objective.PlainForm(used, common)
+        if gram.applies(common, used):
+            # XᵀX has the square of X's condition number, so its products cannot be rounded.
+            form, precision = gram.GramForm(used, common), "full"
+            tracker.timings.shortcuts.add("Gram")
+        chunks = _train_group(form, group, tracker, finished)
         # The precision applies while a chunk is computed, and not while the caller has control.
         next_chunk = numerics(common.dtype, precision)(partial(next, chunks, None))
         yield from iter(next_chunk, None)
 
 
-def _train_alike(
-    encoded: EncodedData,
-    common: Hyperparameters,
-    members: Mapping[int, tuple[str, Hyperparameters]],
-    tracker: Tracker,
-    finished: Collection[int],
+def _train_group(
+    form: objective.PlainForm, group: Trials, tracker: Tracker, finished: Collection[int]
 ) -> Iterator[dict[int, Outcome]]:
+    """Trains trials that differ only in their seeds and continuous options, as one program."""
+    encoded, common = form.encoded, form.hyper
     with tracker.timings.timed("prepare"):
-        use_gram = gram.applies(common, encoded)
-        form = (gram.GramForm if use_gram else objective.PlainForm)(encoded, common)
         data = form.data()
-    if use_gram:
-        tracker.timings.shortcuts.add("Gram")
 
     @lru_cache(1)
     def initial(seed: int) -> tuple[HostParams, HostParams]:
@@ -80,49 +77,28 @@ def _train_alike(
         return {name: a.ravel() if is_built_in else a for name, a in initial(seed)[1].items()}
 
     gradients = form.manual if common.gradients == "manual" else form.autodiff
-    task = Task(
-        init,
-        form.loss,
-        optimizers.build,
-        form.evaluate,
-        gradients,
-        None if common.net.batch_norm else objective.masked,  # padding would enter its statistics
-        jit_init=False,
-        scores_training_rows=True,
-        max_cost_growth=objective.MAX_COST_GROWTH,
+    masked = None if common.net.batch_norm else objective.masked  # padding would skew its averages
+    task = objective.network_task(
+        init, form.loss, optimizers.build, form.evaluate, gradients, masked
     )
     shared = common.optimizer_settings | {"shapes": form.shapes(), "target": encoded.target.task}
-    shared |= augmentation.settings(common.augment) | {"batch_size": common.batch_size}
-    is_penalised = any(hyper.l2 for _, hyper in members.values())
-    trials = {
-        index: Trial(
-            identity,
-            shared | hyper.continuous | ({} if is_penalised else {"l2": None}),
-            hyper.seed,
-            hyper.steps,
-            hyper.batch_size,
-            hyper.keep_best,
-        )
-        for index, (identity, hyper) in members.items()
-    }
+    shared |= objective.augmentation_settings(common.augment) | {"batch_size": common.batch_size}
+    has_penalty = any(hyper.l2 for _, hyper in group.values())
 
-    def network_params(trained: Callable[[], HostParams], seed: int) -> HostParams:
-        shaped = objective.shaped(trained(), shared)
+    def trial(identity: str, hyper: Hyperparameters) -> Trial:
+        h = shared | hyper.continuous | {"l2": hyper.l2 if has_penalty else None}
+        return Trial(identity, h, hyper.seed, hyper.steps, hyper.batch_size, hyper.keep_best)
+
+    def network_params(outcome: Outcome, seed: int) -> HostParams:
+        trained = objective.shaped(outcome.params(), shared)
         with np.errstate(all="ignore"):  # a trial may have diverged
-            return form.from_trained(shaped, lambda: initial(seed)[0])
+            return form.from_trained(trained, lambda: initial(seed)[0])
 
+    def converted(outcome: Outcome, seed: int) -> Outcome:
+        scores = objective.with_r2(outcome.scores, encoded)
+        return replace(outcome, scores=scores, params=partial(network_params, outcome, seed))
+
+    trials = {number: trial(*entry) for number, entry in group.items()}
     compiler = _COMPILER if is_built_in else None
-    for outcomes in train_all(task, data, trials, tracker, finished, compiler):
-        yield {
-            index: replace(
-                outcome,
-                scores=objective.with_r2(outcome.scores, encoded),
-                params=partial(network_params, outcome.params, trials[index].seed),
-            )
-            for index, outcome in outcomes.items()
-        }
-
-
-def encoded_for(hyper: Hyperparameters, encoded: EncodedData) -> EncodedData:
-    """The data that a trial trains on: under early stopping, the stopping rows are set aside."""
-    return (hyper.keep_best and encoded.for_early_stopping) or encoded
+    for chunk in train_all(task, data, trials, tracker, finished, compiler):
+        yield {number: converted(outcome, trials[number].seed) for number, outcome in chunk.items()}

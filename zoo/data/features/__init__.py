@@ -1,1 +1,1 @@
-"""What is fitted to training rows: the transforms of the inputs, the target, and the splits."""
+"""Preprocessing that is fitted to the training rows, and the splits that choose those rows."""

@@ -17,12 +17,11 @@ from zoo.data.dataset import sample_rows
 from zoo.data.features.scaling import MAX_ROWS
 
 _MAX_ONE_HOT_VALUES = 256
-"""In the whole table."""
+"""The limit on one-hot inputs for numbers, over all the columns of a table."""
 _MIN_ROUGHNESS, _MAX_RATIO = 1.5, 9.0
 _MIN_REPEATED_VALUES = 12
-"""With fewer, the bins separate them well enough."""
+"""With fewer repeated values than this, the bins already separate them."""
 
-Column = Float[np.ndarray, " m"]
 Targets = Float[np.ndarray, "m nL"]
 
 
@@ -35,31 +34,26 @@ class Bins:
 
 
 def fit_bins(
-    x: Float[np.ndarray, "m k"], y: Targets, features: Iterable[int], each: int, in_all: int
+    x: Float[np.ndarray, "m k"], y: Targets, features: Iterable[int], max_each: int, max_total: int
 ) -> tuple[Bins, ...]:
-    """Fits up to `each` bins per feature and `in_all` in total. Binary features get none."""
+    """Fits up to `max_each` bins per feature and `max_total` in all. Binary features get none."""
     x, y = sample_rows(x, MAX_ROWS), sample_rows(y, MAX_ROWS)
     varied = [int(j) for j in features if len(np.unique(x[:, j])) > 2]
-    quantiles = np.linspace(0, 1, 1 + min(each, in_all // max(1, len(varied))))
+    quantiles = np.linspace(0, 1, 1 + min(max_each, max_total // max(1, len(varied))))
     ranks = np.stack([np.searchsorted(np.sort(column), column) for column in y.T], axis=1)
     roughness = {j: _roughness(x[:, j], ranks) for j in varied}  # a long tail would look rough
-    values, remaining = {}, _MAX_ONE_HOT_VALUES
-    for j in sorted(filter(roughness.get, varied), key=lambda j: -roughness[j]):
+    fitted, remaining = {}, _MAX_ONE_HOT_VALUES
+    for j in sorted(varied, key=lambda j: -roughness[j]):
+        edges = np.unique(np.quantile(x[:, j], quantiles, method="nearest")).tolist()
         distinct, counts = np.unique(x[:, j], return_counts=True)
-        most_common = np.argsort(-counts, kind="stable")[
-            : min(remaining, np.count_nonzero(counts > 1))
-        ]
-        values[j], remaining = np.sort(distinct[most_common]).tolist(), remaining - len(most_common)
-    edges = {
-        j: np.unique(np.quantile(x[:, j], quantiles, method="nearest")).tolist() for j in varied
-    }
-    all_bins = (
-        Bins(j, tuple(e) if len(e) > 2 else (), tuple(values.get(j, ()))) for j, e in edges.items()
-    )
-    return tuple(bins for bins in all_bins if bins.edges or bins.values)
+        count = min(remaining, int(np.sum(counts > 1))) if roughness[j] else 0
+        values = np.sort(distinct[np.argsort(-counts, kind="stable")[:count]]).tolist()
+        fitted[j] = Bins(j, tuple(edges) if len(edges) > 2 else (), tuple(values))
+        remaining -= count
+    return tuple(fitted[j] for j in varied if fitted[j].edges or fitted[j].values)
 
 
-def _roughness(x: Column, y: Targets) -> float:
+def _roughness(x: Float[np.ndarray, " m"], y: Targets) -> float:
     """The squared second difference of the mean target by value, relative to that of noise.
 
     It is about 1 for a smooth relation, or none. Unless it is clearly above that, this gives 0.
@@ -70,8 +64,7 @@ def _roughness(x: Column, y: Targets) -> float:
     means = np.stack([np.bincount(codes, column) for column in y.T], axis=1) / counts[:, None]
     noise = np.sum((y - means[codes]) ** 2) / (len(x) - len(counts))
     expected = noise * (1 / counts[:-2] + 4 / counts[1:-1] + 1 / counts[2:]) + 1e-30
-    # Capped, so that it takes many rough values, and not one extreme target.
+    # Capped, so that it takes many rough values, rather than one extreme target.
     ratios = np.minimum(np.sum(np.diff(means, 2, axis=0) ** 2, axis=1) / expected, _MAX_RATIO)
-    return (
-        float(ratios.mean()) if ratios.mean() > _MIN_ROUGHNESS + 4 / np.sqrt(len(ratios)) else 0.0
-    )
+    is_rough = ratios.mean() > _MIN_ROUGHNESS + 4 / np.sqrt(len(ratios))
+    return float(ratios.mean()) if is_rough else 0.0

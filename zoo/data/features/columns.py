@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Num
 
-from zoo.data.dataset import as_floats
+from zoo.data.dataset import Dataset, as_floats
+from zoo.data.features.scaling import are_intensities
 from zoo.data.limits import MAX_ONE_HOT_WIDTH
 from zoo.data.matching import find_values, loose_key, value_key
 
@@ -20,7 +21,25 @@ if TYPE_CHECKING:
 YEAR = 365.2425
 _CYCLES = {YEAR: "season", 7.0: "weekday", 1.0: "time of day"}  # by their length in days
 
-Values: TypeAlias = list[Float[np.ndarray, " m"]]
+Features: TypeAlias = list[Float[np.ndarray, " m"]]
+
+
+class RawColumn(NamedTuple):
+    """One input as numbers. A missing number is NaN, and a missing category has the code -1."""
+
+    name: str
+    values: Num[np.ndarray, " m"]
+    is_category: bool = False
+
+
+def raw_columns(data: Dataset, include_pixels: bool = False) -> list[RawColumn]:
+    """The columns of a table or a 2-D array. An array of pixels has none, unless asked for."""
+    x = data.x
+    if isinstance(x, np.ndarray):
+        has_columns = x.ndim == 2 and (include_pixels or not are_intensities(x))
+        return [RawColumn(f"x{j + 1}", x[:, j]) for j in range(x.shape[1] if has_columns else 0)]
+    codes = {name: cells.cat.codes for name, cells in x.select_dtypes("category").items()}
+    return [RawColumn(str(name), as_floats(codes.get(name, x[name])), name in codes) for name in x]
 
 
 @dataclass(frozen=True)
@@ -36,7 +55,7 @@ class Number:
     def width(self) -> int:
         return 1 + self.flags_missing
 
-    def apply(self, cells: pd.Series) -> Values:
+    def apply(self, cells: pd.Series) -> Features:
         return _filled(self, as_floats(cells))
 
     def describe(self) -> str:
@@ -57,7 +76,7 @@ class Date:
     def width(self) -> int:
         return 1 + self.flags_missing + 2 * len(self.cycles)
 
-    def apply(self, cells: pd.Series) -> Values:
+    def apply(self, cells: pd.Series) -> Features:
         days = as_floats(cells)
         angles = [2 * np.pi * days / cycle for cycle in self.cycles]
         waves = [np.nan_to_num(wave(angle)) for angle in angles for wave in (np.sin, np.cos)]
@@ -76,7 +95,7 @@ class Boolean:
     kind: Literal["boolean"] = "boolean"
     width: ClassVar[int] = 1
 
-    def apply(self, cells: pd.Series) -> Values:
+    def apply(self, cells: pd.Series) -> Features:
         return [np.nan_to_num(as_floats(cells), nan=0.5)]
 
     def describe(self) -> str:
@@ -95,7 +114,7 @@ class Category:
     width: ClassVar[int] = 1
     """The index is expanded to one-hot inputs only within a batch."""
 
-    def apply(self, cells: pd.Series) -> Values:
+    def apply(self, cells: pd.Series) -> Features:
         return [self.codes(cells).astype(np.float64)]
 
     def codes(self, cells: pd.Series) -> Int[np.ndarray, " m"]:
@@ -105,11 +124,9 @@ class Category:
 
     def describe(self) -> str:
         count = len(self.values)
-        shown = (
-            f"the most common {count:,} of {count + self.rarer:,}" if self.rarer else f"{count:,}"
-        )
+        shown = f"the most common {count:,} of " if self.rarer else ""
         missing = ", one of them for missing cells" if "" in self.values else ""
-        return f"category: {shown} values{missing}"
+        return f"category: {shown}{count + self.rarer:,} values{missing}"
 
 
 Column: TypeAlias = Number | Date | Boolean | Category
@@ -177,7 +194,7 @@ def _cycles(days: Float[np.ndarray, " m"]) -> tuple[float, ...]:
     return tuple(c for c in _CYCLES if steps.sum() >= 2 * c and steps.min() <= c / 2)
 
 
-def _filled(column: Number | Date, values: Float[np.ndarray, " m"]) -> Values:
+def _filled(column: Number | Date, values: Float[np.ndarray, " m"]) -> Features:
     missing = np.isnan(values)
     flags = [missing.astype(np.float64)] if column.flags_missing else []
     return [np.where(missing, column.fill, values), *flags]

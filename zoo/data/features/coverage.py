@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _RANGE_MARGIN = 0.5
 """A value is reported if it exceeds the training range by this fraction of that range."""
 _MAX_DIMMING = 8
-"""An image is on another scale if its peak is this many times below `Levels.least_peak`."""
+"""An image is on another scale if its peak is this many times below `PixelLevels.least_peak`."""
 _MAX_OUT_OF_RANGE_FRACTION = 0.04
 """An image is also on another scale if more of its pixels than this are out of range."""
 _SIGNIFICANCE = 0.01
@@ -29,7 +29,7 @@ _MAX_NAMED = 6
 
 
 @dataclass(frozen=True)
-class Levels:
+class PixelLevels:
     """The range of all pixels, and the peak value that all but the faintest images reach."""
 
     low: float
@@ -37,8 +37,10 @@ class Levels:
     least_peak: float
 
     @staticmethod
-    def of(rows: Num[np.ndarray, "m n"]) -> Levels:
-        return Levels(float(rows.min()), float(rows.max()), float(np.quantile(_peaks(rows), 0.02)))
+    def of(rows: Num[np.ndarray, "m n"]) -> PixelLevels:
+        return PixelLevels(
+            float(rows.min()), float(rows.max()), float(np.quantile(_peaks(rows), 0.02))
+        )
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Coverage:
     """For each column of a table, the fraction of its cells that were missing."""
     unseen: tuple[float, ...] = ()
     """For each column, the expected fraction of new cells that hold an unseen value."""
-    levels: Levels | None = None
+    levels: PixelLevels | None = None
 
 
 def fit_table_coverage(columns: Sequence[Column], x: pd.DataFrame) -> Coverage:
@@ -66,7 +68,7 @@ def fit_table_coverage(columns: Sequence[Column], x: pd.DataFrame) -> Coverage:
 
     low, high, blank, unseen = map(tuple, np.array([*map(measure, columns)], float).T.tolist())
     numbers = _numbers(x.iloc[sample_rows(np.arange(len(x)), 1000)], columns)
-    levels = Levels.of(numbers) if are_intensities(numbers, min_features=32) else None
+    levels = PixelLevels.of(numbers) if are_intensities(numbers, min_features=32) else None
     return Coverage(low, high, blank, unseen, levels)
 
 
@@ -75,12 +77,14 @@ def _numbers(x: pd.DataFrame, columns: Sequence[Column]) -> Float[np.ndarray, "m
     return np.asarray(np.nan_to_num(x[names].to_numpy(np.float64)))
 
 
-def fit_array_coverage(x: Num[np.ndarray, "m ..."], common: bool) -> Coverage:
+def fit_array_coverage(x: Num[np.ndarray, "m ..."], is_shared: bool) -> Coverage:
     rows = x.reshape(len(x), -1)
-    if not common:
-        low, high = (tuple(map(float, ends)) for ends in (rows.min(axis=0), rows.max(axis=0)))
+    if not is_shared:
+        low, high = (
+            tuple(map(float, extremes)) for extremes in (rows.min(axis=0), rows.max(axis=0))
+        )
         return Coverage(low, high)
-    return Coverage(levels=Levels.of(rows))
+    return Coverage(levels=PixelLevels.of(rows))
 
 
 def check_coverage(
@@ -98,8 +102,8 @@ def check_coverage(
         return _check_pixels(rows, data.name, levels, are_bytes)
     if coverage is None:
         return []
-    far = _out_of_range(rows, np.array(coverage.low), np.array(coverage.high)).sum(axis=0)
-    return _count_warning("far-out", {f"x{j + 1}": far[j] for j in np.flatnonzero(far)}, data.name)
+    counts = _out_of_range(rows, np.array(coverage.low), np.array(coverage.high)).sum(axis=0)
+    return _count_warning("far-out", {f"x{j + 1}": n for j, n in enumerate(counts)}, data.name)
 
 
 def _check_table(
@@ -122,8 +126,8 @@ def _check_table(
             if len(cells) > 1 and (blank | unseen).all() and chance ** len(cells) < _SIGNIFICANCE:
                 raise _unusable_column_error(column, cells, name)
             if not isinstance(column, Category):
-                far = _out_of_range(as_floats(cells), coverage.low[index], coverage.high[index])
-                counts["far-out"][column.name] = far.sum()
+                is_far = _out_of_range(as_floats(cells), coverage.low[index], coverage.high[index])
+                counts["far-out"][column.name] = is_far.sum()
         counts["missing"][column.name] = 0 if had_missing else blank.sum()
     return [advice for kind in counts for advice in _count_warning(kind, counts[kind], name)]
 
@@ -141,27 +145,26 @@ def _unusable_column_error(column: Column, cells: pd.Series, name: str) -> Input
 
 
 def _check_pixels(
-    rows: Num[np.ndarray, "m n"], name: str, levels: Levels, are_bytes: bool
+    rows: Num[np.ndarray, "m n"], name: str, levels: PixelLevels, are_bytes: bool
 ) -> list[Advice]:
     low, high, peaks = levels.low, levels.high, _peaks(rows)
-    ends = np.column_stack([rows.min(axis=1), rows.max(axis=1)])
+    extremes = np.column_stack([rows.min(axis=1), rows.max(axis=1)])
     too_faint = peaks < levels.least_peak / _MAX_DIMMING
-    too_far = _out_of_range(ends, low, high).any(axis=1)
+    exceeds_range = _out_of_range(extremes, low, high).any(axis=1)
     # uint8 has a fixed scale, so an image is only dark or bright, unless it is all 0 and 1.
     if are_bytes:
         rescaled = too_faint & (peaks <= 1)
     else:
         rescaled = too_faint.copy()
-        rescaled[too_far] = (
-            _out_of_range(rows[too_far], low, high).mean(axis=1) > _MAX_OUT_OF_RANGE_FRACTION
-        )
+        fractions = _out_of_range(rows[exceeds_range], low, high).mean(axis=1)
+        rescaled[exceeds_range] = fractions > _MAX_OUT_OF_RANGE_FRACTION
     scales = f"{rows.min():g} to {rows.max():g}, but in training from {low:g} to {high:g}"
     if peaks.any() and rescaled[peaks > 0].all():
         raise InputError(
             f"The pixels of {name} are on another scale: they range from {scales}. Pass them as "
             "in training: the model scales them itself."
         )
-    if not (count := np.sum(too_faint | too_far)):
+    if not (count := np.sum(too_faint | exceeds_range)):
         return []
     message = f"Of the {len(rows):,} rows of {name}, {count:,} are far fainter or brighter than any"
     return [Advice("far-out", f"{message} in training. Their values range from {scales}.")]

@@ -11,8 +11,9 @@ from functools import cache
 import numpy as np
 from jaxtyping import Float
 
-from zoo.data.dataset import Dataset, Limits, as_floats
-from zoo.data.features.scaling import are_intensities, fits_clearly_better
+from zoo.data.dataset import Dataset, Limits
+from zoo.data.features.columns import raw_columns
+from zoo.data.features.scaling import fits_clearly_better
 from zoo.data.features.target import Target
 from zoo.data.limits import FEW_VALUES
 from zoo.errors import Advice, counted
@@ -22,7 +23,7 @@ _GAP_RATIO = 4.0
 _MAX_ISOLATED_FRACTION = 0.02
 _MAX_NAMED = 3
 
-Column = Float[np.ndarray, " m"]
+Vector = Float[np.ndarray, " m"]
 
 
 def review_extremes(data: Dataset, target: Target) -> Dataset:
@@ -31,7 +32,9 @@ def review_extremes(data: Dataset, target: Target) -> Dataset:
     One isolated input would outweigh every other row in a fit. So the model gives such values a
     flag, unless the target clearly keeps following the input that far out.
     """
-    inputs, limits, isolated, codes = dict(_numeric_inputs(data)), {}, {}, {}
+    inputs = {c.name: c.values for c in raw_columns(data) if not c.is_category}
+    inputs = {name: values for name, values in inputs.items() if values.dtype != np.uint8}
+    limits, isolated, codes = {}, {}, {}
     targets, encoded_targets = {}, cache(lambda: target.scaled(data, centre=True).encode(data))
     if target.task == "quantity":
         targets = dict(zip(target.names, target.values(data).reshape(len(data), -1).T, strict=True))
@@ -42,7 +45,7 @@ def review_extremes(data: Dataset, target: Target) -> Dataset:
         if gap is None:
             continue
         if len(rows := np.flatnonzero(gap.flags(values) * (values != code))):
-            isolated[name] = len(rows), _cell(data, name, values, rows[0])
+            isolated[name] = len(rows), _format_cell(data, name, values, rows[0])
         if name in inputs:
             known = ~np.isnan(values)
             x, y = values[known], encoded_targets()[known]
@@ -53,16 +56,8 @@ def review_extremes(data: Dataset, target: Target) -> Dataset:
     return replace(data, input_limits=limits, advice=tuple(dict.fromkeys(advice)))
 
 
-def _numeric_inputs(data: Dataset) -> Iterator[tuple[str, Column]]:
-    x = data.x
-    if not isinstance(x, np.ndarray):
-        yield from ((str(name), as_floats(x[name])) for name in x if x[name].dtype.kind in "fM")
-    elif x.ndim == 2 and x.dtype != np.uint8 and not are_intensities(x):
-        yield from ((f"x{index + 1}", feature) for index, feature in enumerate(x.T))
-
-
-def _limits_at_gap(values: Column) -> Limits | None:
-    """Limits in the wide gap that sets the few outermost values apart. A long tail has no gap."""
+def _limits_at_gap(values: Vector) -> Limits | None:
+    """Limits in a wide gap before the few outermost values. None for a tail with no such gap."""
     known = values[~np.isnan(values)].astype(np.float64)
     median = float(np.median(known)) if len(known) else 0.0
     distances = np.sort(np.abs(known[known != median] - median))
@@ -76,7 +71,7 @@ def _limits_at_gap(values: Column) -> Limits | None:
     return Limits(median, low if known.min() < low else None, high if known.max() > high else None)
 
 
-def _missing_value_code(values: Column) -> float | None:
+def _missing_value_code(values: Vector) -> float | None:
     """A repeated smallest or largest value that stands apart, as -200 does among concentrations.
 
     Zero is never named: it is usually a real amount, and `--missing` applies to every column.
@@ -95,7 +90,7 @@ def _missing_value_code(values: Column) -> float | None:
     return None
 
 
-def _cell(data: Dataset, name: str, values: Column, row: int) -> str:
+def _format_cell(data: Dataset, name: str, values: Vector, row: int) -> str:
     is_date = not isinstance(data.x, np.ndarray) and name in data.x.select_dtypes("datetime")
     return str(np.datetime64(int(values[row]), "D")) if is_date else f"{values[row]:g}"
 

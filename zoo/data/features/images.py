@@ -33,9 +33,10 @@ Images = Num[np.ndarray, "m height width ..."]
 
 @dataclass(frozen=True)
 class Patches:
-    """See `patches.py`."""
+    """Pooled responses to small patches that were learnt without labels. See `patches.py`."""
 
     white: float
+    """The value of a white pixel: 255 or 1."""
     shape: tuple[int, int]
     """The height and width that images are resized to."""
     side: int
@@ -55,13 +56,8 @@ class Patches:
     def apply(self, x: Images) -> Float[np.ndarray, "m width"]:
         from zoo.data.features.patches import pooled
 
-        return _in_batches(
-            lambda batch: pooled(
-                batch, self.weights, self.biases, self.shape, self.side, self.grid
-            ),
-            x,
-            self.white,
-        )
+        filters = self.weights, self.biases, self.shape, self.side, self.grid
+        return _in_batches(lambda batch: pooled(batch, *filters), x, self.white)
 
     def describe(self) -> str:
         return f"{self.width:,} features of patches"
@@ -69,7 +65,7 @@ class Patches:
 
 @dataclass(frozen=True)
 class Pretrained:
-    """The pooled features of a pretrained network. `sha256` identifies the unsaved weights."""
+    """The pooled features of a pretrained network. Only a digest of its weights is saved."""
 
     name: str
     sha256: str

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float, Int, Num, Shaped, UInt8
 from numpy.typing import DTypeLike
 
 from zoo.data.dataset import Dataset
-from zoo.data.features.bins import Bins, fit_bins
+from zoo.data.features.bins import Bins
 from zoo.data.features.columns import Category, Column, Columns
 from zoo.data.features.coverage import Coverage
 from zoo.data.features.images import Patches, Pretrained
@@ -22,10 +22,10 @@ from zoo.data.features.scaling import Scale
 from zoo.data.limits import check_size
 from zoo.data.schema import Schema
 
-_BLOCK_CELLS = 2**22  # transformed at a time, so that temporaries stay small
+_BLOCK_CELLS = 2**22  # cells are transformed in blocks, to keep temporary arrays small
 _MAX_MULTIPLIED_VALUES = 256
 """A larger category is quicker to look up than to multiply as one-hot inputs."""
-_TOLERANCE = 1e-5
+_CODE_TOLERANCE = 1e-5
 
 
 class Expansion(NamedTuple):
@@ -60,7 +60,7 @@ class Expansion(NamedTuple):
         X = numbers = x.T[self.source]
         if self.ramp is not None:
             numbers = ((X - self.ramp[0]) / self.ramp[1]).clip(self.ramp[2], self.ramp[3])
-        return numbers * (self.code == math.inf) + (abs(X - self.code) < _TOLERANCE)
+        return numbers * (self.code == math.inf) + (abs(X - self.code) < _CODE_TOLERANCE)
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Inputs:
 
     @cached_property
     def encoded_names(self) -> tuple[str, ...]:
-        """The same for each feature of an encoded row."""
+        """For each feature of an encoded row, the column that it comes from."""
         names = [column.name for column in self.columns for _ in range(column.width)]
         names = names or [f"x{index + 1}" for index in range(self._unscaled_width)]
         return (*names, *(names[feature] for feature in self._flagged))
@@ -122,7 +122,7 @@ class Inputs:
 
     @cached_property
     def kinds(self) -> Shaped[np.ndarray, " n0"]:
-        """For each input: `own` for a column's own, then `bin`, then `value`. See `bins.py`."""
+        """For each input: `bin` or `value` if `bins.py` added it, and otherwise `own`."""
         ramps = sum(len(bins.edges[1:]) for bins in self.bins)
         values = sum(len(bins.values) for bins in self.bins)
         return np.repeat(["own", "bin", "value"], [self.width - ramps - values, ramps, values])
@@ -132,10 +132,10 @@ class Inputs:
         """For each input, its feature, and the value that turns it on or else infinity."""
         own = np.concatenate([*map(_codes, self.columns)] or [np.full(self._unscaled_width, -1)])
         own = np.append(own, np.full(len(self._flagged), -1))
-        source = np.cumsum(own <= 0) - 1  # all but a category's later values
-        more = [(bins.feature, np.inf) for bins in self.bins for _ in bins.edges[1:]]
-        more += [(bins.feature, value) for bins in self.bins for value in bins.values]
-        features, codes = np.reshape(more, (-1, 2)).T
+        source = np.cumsum(own <= 0) - 1  # a category's inputs all come from one feature
+        added = [(bins.feature, np.inf) for bins in self.bins for _ in bins.edges[1:]]
+        added += [(bins.feature, value) for bins in self.bins for value in bins.values]
+        features, codes = np.reshape(added, (-1, 2)).T
         code = np.append(np.where(own < 0, np.inf, own), codes)
         return np.append(source, features).astype(np.int32), code
 
@@ -145,16 +145,11 @@ class Inputs:
         source, is_own = self._sources[0], self.kinds == "own"
         return np.asarray(is_own & (np.bincount(source, is_own)[source] > _MAX_MULTIPLIED_VALUES))
 
-    def with_bins(
-        self, x: Float[np.ndarray, "m k"], y: Float[np.ndarray, "m nL"], each: int, in_all: int
-    ) -> Inputs:
-        """Adds bins that are fitted to these encoded rows."""
-        source, code = self._sources
-        return replace(self, bins=fit_bins(x, y, source[code == np.inf], each, in_all))
-
     @property
-    def encoded_width(self) -> int:
-        return self._unscaled_width + len(self._flagged)
+    def numeric_features(self) -> Int[np.ndarray, " k"]:
+        """The features of an encoded row that are not category codes."""
+        source, code = self._sources
+        return np.asarray(source[code == np.inf])
 
     @property
     def _flagged(self) -> list[int]:
@@ -173,7 +168,7 @@ class Inputs:
         """Encodes training data or the result of `read_like`, ready for `expansion`."""
         if isinstance(pixels := self.transforms[0], Pixels):
             return pixels.apply(np.asarray(dataset.x))
-        return apply_all(self.transforms, dataset, self.encoded_width, dtype)
+        return apply_all(self.transforms, dataset, len(self.encoded_names), dtype)
 
     def expansion(self, dtype: DTypeLike) -> Expansion:
         if isinstance(pixels := self.transforms[0], Pixels):

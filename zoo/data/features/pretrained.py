@@ -14,7 +14,7 @@ _FILE = "model.safetensors"
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class PretrainedWeights:
     repo: str
     revision: str
     sha256: str
@@ -22,13 +22,13 @@ class Checkpoint:
 
 
 MODELS = {
-    "resnet18": Checkpoint(
+    "resnet18": PretrainedWeights(
         repo="timm/resnet18.a1_in1k",
         revision="491b427b45c94c7fb0e78b5474cc919aff584bbf",
         sha256="80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
         width=512,
     ),
-    "resnet50": Checkpoint(
+    "resnet50": PretrainedWeights(
         repo="timm/resnet50.a1_in1k",
         revision="767268603ca0cb0bfe326fa87277f19c419566ef",
         sha256="773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",

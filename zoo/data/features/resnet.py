@@ -68,7 +68,7 @@ def _max_pool(x: FeatureMaps) -> FeatureMaps:
 
 
 def fold_batch_norm(state: Mapping[str, np.ndarray]) -> dict[str, Float[np.ndarray, "..."]]:
-    """timm's tensors as the weights that `pooled` takes.
+    """Converts timm's tensors to the weights that `pooled` takes.
 
     Once trained, batch norm only scales and shifts each channel, so the convolution before it can
     do the same with a scaled kernel and a bias.
@@ -76,9 +76,8 @@ def fold_batch_norm(state: Mapping[str, np.ndarray]) -> dict[str, Float[np.ndarr
     weights = {}
     for name in (key.removesuffix(".weight") for key, value in state.items() if value.ndim == 4):
         norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
-        scale = state[f"{norm}.weight"] / np.sqrt(
-            state[f"{norm}.running_var"] + _BATCH_NORM_EPSILON
-        )
+        deviation = np.sqrt(state[f"{norm}.running_var"] + _BATCH_NORM_EPSILON)
+        scale = state[f"{norm}.weight"] / deviation
         kernel = state[f"{name}.weight"].transpose(2, 3, 1, 0)  # to height, width, in, out
         weights[f"{name}.weight"] = np.ascontiguousarray(kernel * scale)
         weights[f"{name}.bias"] = state[f"{norm}.bias"] - state[f"{norm}.running_mean"] * scale

@@ -17,7 +17,7 @@ _BOUND = 3.0
 _MIN_CHI_SQUARED = 9.0  # a χ² of one degree of freedom: three standard errors
 
 
-class Scaling(NamedTuple):
+class FeatureScaling(NamedTuple):
     shift: float = 0.0
     scale: float = 1.0
     bound: float | None = None
@@ -39,7 +39,7 @@ class Scale:
     """Keyed by the index of the feature."""
 
     @staticmethod
-    def of(features: Iterable[Scaling]) -> Scale:
+    def of(features: Iterable[FeatureScaling]) -> Scale:
         shift, scale, bound = zip(*features, strict=True)
         return Scale(shift, scale, bound)
 
@@ -50,7 +50,7 @@ class Scale:
         for feature, limits in self.limits.items():
             x[:, feature] = limits.numbers(x[:, feature])
         z = (x - shift) / scale
-        z = squash(z, bound) if np.isfinite(bound).any() else z
+        z = _squash(z, bound) if np.isfinite(bound).any() else z
         return np.column_stack([z, *flags]) if flags else z
 
     def describe(self, feature: int) -> str:
@@ -64,11 +64,11 @@ class Scale:
         return np.array(self.shift), np.array(self.scale), np.array(bound)
 
 
-def squash(z: Float[np.ndarray, "..."], bound: Float[np.ndarray, "..."] | float) -> np.ndarray:
+def _squash(z: Float[np.ndarray, "..."], bound: Float[np.ndarray, "..."] | float) -> np.ndarray:
     return np.asarray(z / np.hypot(1, z / bound))
 
 
-def centre_and_spread(values: Float[np.ndarray, " m"]) -> tuple[float, float]:
+def _centre_and_spread(values: Float[np.ndarray, " m"]) -> tuple[float, float]:
     """The median, and the interquartile range or a typical distance from the median if larger.
 
     The distance is for a feature that is mostly one value, whose interquartile range is about 0.
@@ -78,18 +78,20 @@ def centre_and_spread(values: Float[np.ndarray, " m"]) -> tuple[float, float]:
     return float(median), float(max(high - low, np.median(distances))) if len(distances) else 1.0
 
 
-def fit_scaling(values: Num[np.ndarray, " m"], y: Float[np.ndarray, "m k"] | None) -> Scaling:
+def fit_scaling(
+    values: Num[np.ndarray, " m"], y: Float[np.ndarray, "m k"] | None
+) -> FeatureScaling:
     """Linear, unless the feature has a long tail and the target clearly does not follow it there.
 
     Linear scaling divides by the standard deviation, which a long tail inflates. Most rows then
     lie very close together, which is worthwhile only if the relation continues along the tail.
     """
     x = values.astype(np.float64)
-    centre, spread = centre_and_spread(x)
+    centre, spread = _centre_and_spread(x)
     z = (x - centre) / spread
-    if y is not None and np.abs(z).max() > _BOUND and fits_clearly_better(squash(z, _BOUND), z, y):
-        return Scaling(centre, spread, _BOUND)
-    return Scaling(centre, spread * max(1.0, _deviation(z)))
+    if y is not None and np.abs(z).max() > _BOUND and fits_clearly_better(_squash(z, _BOUND), z, y):
+        return FeatureScaling(centre, spread, _BOUND)
+    return FeatureScaling(centre, spread * max(1.0, _deviation(z)))
 
 
 def fits_clearly_better(
@@ -100,8 +102,8 @@ def fits_clearly_better(
     return len(y) * (_unexplained(second, y) - unexplained) > _MIN_CHI_SQUARED * unexplained
 
 
-def fit_common_scaling(x: Num[np.ndarray, "m n"]) -> Scaling:
-    return Scaling(float(x.mean(dtype=np.float64)), float(x.std(dtype=np.float64)) or 1.0)
+def fit_common_scaling(x: Num[np.ndarray, "m n"]) -> FeatureScaling:
+    return FeatureScaling(float(x.mean(dtype=np.float64)), float(x.std(dtype=np.float64)) or 1.0)
 
 
 def are_intensities(x: Shaped[np.ndarray, "m n"], min_features: int = 64) -> bool:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from zoo.data.dataset import Array, Dataset, Label, as_floats, factorize, sample_rows
+from zoo.data.dataset import Array, Dataset, Label, factorize, sample_rows
+from zoo.data.features.columns import raw_columns
 from zoo.data.labels import label_array, match_labels
 from zoo.data.limits import FEW_VALUES, MAX_CLASSES, check_size
 from zoo.data.matching import value_key
@@ -41,13 +42,18 @@ class Target:
     odds: tuple[float, ...] = ()
     """Factors applied to each output's odds before a class is chosen."""
 
+    @property
+    def is_single_label(self) -> bool:
+        """Whether each row has exactly one class, so that splits can be stratified."""
+        return self.task == "classes"
+
     def encode(self, dataset: Dataset) -> Float[np.ndarray, "m width"]:
         if self.task != "classes":
             return np.asarray((self._numbers(dataset) - self.shift) / self.scale)
         indices = self._class_indices(dataset)[:, None]
         check_size("The one-hot labels", (len(indices), self.width), 8, "Use fewer --classes.")
-        hot = indices if self.width == 1 else indices == np.arange(self.width)
-        return np.asarray(hot, dtype=np.float64)
+        encoded = indices if self.width == 1 else indices == np.arange(self.width)
+        return np.asarray(encoded, dtype=np.float64)
 
     def decode(self, outputs: Float[np.ndarray, "m width"]) -> Array:
         """Predictions in the user's labels or units: (m,), or (m, k) for k target columns."""
@@ -96,7 +102,7 @@ class Target:
                 f"{dataset.name} has {y.shape[1]} target columns, but the model has {self.width}."
             )
         y = _as_numbers(y, self.names)
-        if self.task == "labels" and not is_binary(y):
+        if self.task == "labels" and not _is_binary(y):
             raise InputError(f"The labels of {dataset.name} must each be 0 or 1, as in training.")
         return y
 
@@ -121,7 +127,7 @@ def fit_target(
     y, labelling = _targets(dataset), dataset.labelling
     count = 1 if y.ndim == 1 else y.shape[1]
     names = labelling.names or (("y",) if count == 1 else tuple(f"y{i + 1}" for i in range(count)))
-    inferred, reason, guessed = infer_task(y, dataset)
+    inferred, reason, guessed = _infer_task(y, dataset)
     guessed = guessed and task is None
     if task not in (None, inferred):
         reason = "set by the model's output"
@@ -130,7 +136,7 @@ def fit_target(
         _as_numbers(y, names)
         return Target("quantity", names, count, reason, guessed=guessed)
     if count > 1:
-        if not is_binary(y):
+        if not _is_binary(y):
             raise InputError(
                 f"Several target columns ({', '.join(names[:8])}) must all be 0/1 labels, or all "
                 "be numbers. Name one column of classes, or use --output linear."
@@ -169,10 +175,12 @@ def _classes(y: Array, dataset: Dataset, name: str) -> tuple[Label, ...]:
             "For regression, use --output linear; otherwise choose some with --classes."
         )
     rank = {label: index for index, label in enumerate(dataset.labelling.order)}
-    return tuple(sorted(present, key=lambda label: (rank.get(label, len(rank)), _natural(label))))
+    return tuple(
+        sorted(present, key=lambda label: (rank.get(label, len(rank)), _natural_sort_key(label)))
+    )
 
 
-def _natural(label: Label) -> float | list[tuple[int, str]]:
+def _natural_sort_key(label: Label) -> float | list[tuple[int, str]]:
     """The key for natural sort order: class 2 comes before class 10."""
     if not isinstance(label, str):
         return label
@@ -203,49 +211,42 @@ def _as_numbers(y: Array, names: tuple[str, ...]) -> Float[np.ndarray, "..."]:
 
 
 def _is_one_hot(y: Array) -> bool:
-    return is_binary(y) and bool((y.sum(axis=1) == 1).all())
+    return _is_binary(y) and bool((y.sum(axis=1) == 1).all())
 
 
 def _squeeze(y: Array) -> Array:
     return y[:, 0] if y.shape[1] == 1 else y
 
 
-class InferredTask(NamedTuple):
-    kind: Literal["classes", "quantity"]
-    reason: str
-    guessed: bool = False
-
-
-def infer_task(y: Array, dataset: Dataset) -> InferredTask:
-    if is_text(y):
-        return InferredTask("classes", "text")
+def _infer_task(y: Array, dataset: Dataset) -> tuple[Literal["classes", "quantity"], str, bool]:
+    """Returns the task, the reason for it, and whether it is only a guess."""
+    if _is_text(y):
+        return "classes", "text", False
     if dataset.labelling.unit:
-        return InferredTask("quantity", dataset.labelling.unit)
-    if is_binary(y):
-        return InferredTask("classes", "true or false" if y.dtype == bool else "only 0 and 1")
+        return "quantity", dataset.labelling.unit, False
+    if _is_binary(y):
+        return "classes", "true or false" if y.dtype == bool else "only 0 and 1", False
     if y.ndim > 1:
-        return InferredTask("quantity", "several columns of numbers")
+        return "quantity", "several columns of numbers", False
     if dataset.labelling.order:
-        return InferredTask("classes", "named as classes")
+        return "classes", "named as classes", False
     if (y % 1).any():
-        return InferredTask("quantity", "numbers with fractions")
+        return "quantity", "numbers with fractions", False
     values, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
     reason = f"integers, {len(values):,} distinct"
-    numbered = values[0] in (-1, 0, 1) and len(values) >= 0.9 * (values[-1] - values[0] + 1)
+    is_numbering = values[0] in (-1, 0, 1) and len(values) >= 0.9 * (values[-1] - values[0] + 1)
     if len(values) <= FEW_VALUES:
-        are_classes = numbered or len(values) <= max(2, len(y) // 2)
-    elif len(values) > min(MAX_CLASSES, len(y) // 2):
-        are_classes = False
-    else:
-        # Class labels start at 0 or 1, each has many rows, and adjacent ones have unrelated inputs.
-        ordered = _neighbours_are_alike(dataset, codes)
-        evidence = [numbered, counts.min() >= _MIN_ROWS_PER_CLASS, ordered is False]
-        are_classes = not ordered and sum(evidence) >= 2
-        if ordered is None and _is_bell_shaped(counts):
-            are_classes = False
-        if are_classes and ordered is False:
-            return InferredTask("classes", reason)
-    return InferredTask("classes" if are_classes else "quantity", reason, guessed=len(values) > 2)
+        are_classes = is_numbering or len(values) <= max(2, len(y) // 2)
+        return "classes" if are_classes else "quantity", reason, len(values) > 2
+    if len(values) > min(MAX_CLASSES, len(y) // 2):
+        return "quantity", reason, True
+    # Class labels start at 0 or 1, each has many rows, and adjacent ones have unrelated inputs.
+    is_ordered = _neighbours_are_alike(dataset, codes)
+    are_frequent = counts.min() >= _MIN_ROWS_PER_CLASS
+    if is_ordered is False and (is_numbering or are_frequent):
+        return "classes", reason, False
+    are_classes = is_numbering and are_frequent and not (is_ordered or _is_bell_shaped(counts))
+    return "classes" if are_classes else "quantity", reason, True
 
 
 def _is_bell_shaped(counts: Int[np.ndarray, " distinct"]) -> bool:
@@ -276,9 +277,9 @@ def _standardised_sample(dataset: Dataset) -> Float[np.ndarray, "few n"]:
         features = sample_rows(np.arange(x[0].size), _MAX_SAMPLED_FEATURES)
         numbers = x.reshape(len(x), -1)[np.ix_(rows, features)].astype(np.float64)
     else:
-        columns = [as_floats(cells)[rows] for _, cells in x.items() if cells.dtype != "category"]
-        for _, cells in x.select_dtypes("category").items():
-            codes = cells.cat.codes.to_numpy()[rows]
+        raw = raw_columns(dataset.take(rows))
+        columns = [column.values for column in raw if not column.is_category]
+        for codes in (column.values for column in raw if column.is_category):
             columns += [1.0 * (codes == code) for code in np.unique(codes)[:FEW_VALUES]]
         numbers = np.array(columns[:_MAX_SAMPLED_FEATURES]).reshape(-1, len(rows)).T
     numbers = numbers[:, np.fmax.reduce(numbers) > np.fmin.reduce(numbers)]
@@ -287,9 +288,9 @@ def _standardised_sample(dataset: Dataset) -> Float[np.ndarray, "few n"]:
     return np.asarray(np.nan_to_num(numbers / np.nanstd(numbers, axis=0)))
 
 
-def is_text(y: Array) -> bool:
+def _is_text(y: Array) -> bool:
     return y.dtype.kind in "OU"
 
 
-def is_binary(y: Array) -> bool:
-    return not is_text(y) and bool(((y == 0) | (y == 1)).all())
+def _is_binary(y: Array) -> bool:
+    return not _is_text(y) and bool(((y == 0) | (y == 1)).all())

@@ -5,15 +5,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from jaxtyping import Float
 
 from zoo.data import Dataset, Target
-from zoo.data.dataset import as_floats, factorize, sample_rows
-from zoo.data.features.columns import Columns, Date
-from zoo.data.features.copies import copy_groups
+from zoo.data.dataset import factorize, sample_rows
+from zoo.data.features.columns import Columns, Date, RawColumn, raw_columns
+from zoo.data.features.splitting import duplicate_groups
 from zoo.data.matching import words_of
 from zoo.errors import Advice
-from zoo.training.importance import HeldOut, shuffled_losses
+from zoo.training.importance import shuffled_losses
+from zoo.training.job import HeldOut
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,31 +32,21 @@ def inputs_like_target(train: Dataset, target: Target) -> Iterator[Advice]:
         return
     data = train.take(rows)
     values = target.values(data).reshape(len(data), -1)
-    columns = _columns(data)
-    for name, (x, is_category) in columns.items():
-        if any(_reveals(x, is_category, y, target, len(columns) == 1) for y in values.T):
-            how = "" if isinstance(train.x, np.ndarray) else f" with --drop {name!r}"
+    columns = raw_columns(data, include_pixels=True)
+    for column in columns:
+        if any(_reveals(column, y, target, len(columns) == 1) for y in values.T):
+            how = "" if isinstance(train.x, np.ndarray) else f" with --drop {column.name!r}"
             yield Advice(
                 "leak",
-                f"The input {name!r} almost determines the target. If it is not known at "
+                f"The input {column.name!r} almost determines the target. If it is not known at "
                 f"prediction time, the scores are meaningless: leave it out{how}.",
             )
 
 
-def _columns(data: Dataset) -> dict[str, tuple[Float[np.ndarray, " m"], bool]]:
-    """Each column as numbers, and whether those are category codes. A missing category is -1."""
-    if isinstance(data.x, np.ndarray):
-        return {f"x{j + 1}": (x.astype(np.float64), False) for j, x in enumerate(data.x.T)}
-    codes = {name: cells.cat.codes for name, cells in data.x.select_dtypes("category").items()}
-    return {str(n): (as_floats(codes.get(n, cells)), n in codes) for n, cells in data.x.items()}
-
-
-def _reveals(
-    x: Float[np.ndarray, " m"], is_category: bool, y: np.ndarray, target: Target, only_input: bool
-) -> bool:
-    """Whether x almost determines y. A sole input is meant to, so it counts only if it equals y."""
-    known = ~np.isnan(x)
-    x, y = x[known], y[known]
+def _reveals(column: RawColumn, y: np.ndarray, target: Target, only_input: bool) -> bool:
+    """Whether the column almost determines y. An only input should, so it must equal y to count."""
+    known = ~np.isnan(column.values)
+    x, y = column.values[known].astype(np.float64), y[known]
     if len(x) < len(known) / 2 or not np.ptp(x):
         return False
     if target.task != "quantity" and not only_input:
@@ -66,7 +56,7 @@ def _reveals(
             np.add.at(counts, (codes, classes), 1)
             errors, baseline_errors = len(x) - counts.max(1).sum(), len(x) - counts.sum(0).max()
             return bool(errors < 10 * _MIN_UNEXPLAINED * baseline_errors)
-    if is_category or (len(target.classes) > 2 and y.dtype.kind not in "biuf"):
+    if column.is_category or (len(target.classes) > 2 and y.dtype.kind not in "biuf"):
         return False
     y = (y if y.dtype.kind in "biuf" else factorize(y)[1]).astype(np.float64)
     if not np.ptp(y):
@@ -78,7 +68,7 @@ def _reveals(
 
 def repeated_rows(known: list[Dataset], test: Dataset, target: Target) -> Iterator[Advice]:
     parts = [replace(part, y=target.values(part)) for part in (*known, test)]
-    groups = copy_groups(parts)
+    groups = duplicate_groups(parts)
     if count := int(np.isin(groups[-len(test) :], groups[: -len(test)]).sum()):
         yield Advice(
             "repeated",
@@ -100,8 +90,8 @@ def reliance_on_time(held_out: Sequence[HeldOut], train: Dataset) -> Iterator[Ad
     }
     if not suspects:
         return
-    loss, *without = shuffled_losses(held_out, [[], *suspects.values()])
-    for column, shuffled in zip(suspects, without, strict=True):
+    loss, *shuffled_column_losses = shuffled_losses(held_out, [[], *suspects.values()])
+    for column, shuffled in zip(suspects, shuffled_column_losses, strict=True):
         if shuffled > _RELIANCE_FACTOR * loss:
             counter = "" if column.kind == "date" else " If it only numbers the rows, drop it."
             yield Advice(
@@ -115,10 +105,10 @@ def reliance_on_time(held_out: Sequence[HeldOut], train: Dataset) -> Iterator[Ad
 
 def _may_be_time(cells: "pd.Series", only_input: bool) -> bool:
     """Whether a numeric column is a timestamp, or is sorted and looks like a time or a counter."""
-    is_sorted = cells.dtype.kind == "f" and (
-        cells.is_monotonic_increasing or cells.is_monotonic_decreasing
-    )
+    if cells.dtype.kind != "f":
+        return False
+    is_sorted = cells.is_monotonic_increasing or cells.is_monotonic_decreasing
     words = set(words_of(str(cells.name)))
     if "timestamp" in words or (is_sorted and words & _TIME_WORDS):
-        return bool(cells.dtype.kind == "f")
+        return True
     return bool(is_sorted and not only_input and cells.is_unique and not (cells % 1).any())

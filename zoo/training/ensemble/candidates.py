@@ -10,12 +10,12 @@ from jaxtyping import Int
 from zoo import nn
 from zoo.config import Config
 from zoo.data import Dataset, Target
+from zoo.data.features.bins import fit_bins
 from zoo.data.features.fitting import are_pixels
 from zoo.data.features.splitting import fold_numbers
 from zoo.errors import InputError
 from zoo.training import network
-from zoo.training.encoded import EncodedData
-from zoo.training.preparation import MIN_ROWS_TO_VALIDATE
+from zoo.training.preparation import MIN_ROWS_TO_VALIDATE, EncodedData
 
 _REFERENCE_ROWS = 4000
 """The settings in `CANDIDATES` are for a table of this size."""
@@ -124,7 +124,7 @@ def folds_of(data: Dataset, target: Target) -> Int[np.ndarray, " m"] | None:
     """Each row's fold, or -1 if it is never held out. None if there are too few groups or times."""
     budget = _budget(len(data))
     try:
-        return fold_numbers(data, budget.parts, budget.folds, target.task == "classes")
+        return fold_numbers(data, budget.parts, budget.folds, target.is_single_label)
     except InputError:
         return None
 
@@ -133,31 +133,31 @@ def _budget(m: int) -> _Budget:
     return next(budget for budget in _BUDGETS if m <= budget.max_rows)
 
 
-def plan(options: Config, encoded: EncodedData) -> tuple[Ensemble, EncodedData]:
+def choose_settings(options: Config, encoded: EncodedData) -> tuple[Ensemble, EncodedData]:
     """Returns the ensemble's settings, and the data with piecewise-linear inputs added."""
     m, nL = encoded.m, encoded.target.width
-    growth = (m / _REFERENCE_ROWS) ** 0.25
-    bins = int(48 * min(growth, 1)), int(448 * min(growth, 1))
-    encoded = replace(encoded, inputs=encoded.inputs.with_bins(*encoded.train[:2], *bins))
-    inputs = encoded.inputs
+    size_factor = (m / _REFERENCE_ROWS) ** 0.25
+    max_bins = int(48 * min(size_factor, 1)), int(448 * min(size_factor, 1))  # per number, in all
+    bins = fit_bins(*encoded.train[:2], encoded.inputs.numeric_features, *max_bins)
+    inputs = replace(encoded.inputs, bins=bins)
 
-    width = 16 * round(max(np.clip(64 * growth, 32, 128), min(2 * nL, 128)) / 16)
+    width = 16 * round(max(np.clip(64 * size_factor, 32, 128), min(2 * nL, 128)) / 16)
     output = options.get("output") or network.default_output(encoded.target)
-    batches = max(1, round(m / np.clip(256 * growth, 128, 1024)))
-    length = max(growth**2, 0.2) * min(1, 600 / inputs.width) ** 0.5
+    batches = max(1, round(m / np.clip(256 * size_factor, 128, 1024)))
+    steps_factor = max(size_factor**2, 0.2) * min(1, 600 / inputs.width) ** 0.5
     # A penalty is a prior, so it falls as the rows increase. It scales with the target's spread.
-    prior = growth**-3 * math.sqrt(encoded.variances["train"].sum())
-    bins_each = np.count_nonzero(inputs.kinds == "bin") / max(1, len(inputs.bins))
+    penalty_factor = size_factor**-3 * math.sqrt(encoded.variances["train"].sum())
+    bins_per_number = np.count_nonzero(inputs.kinds == "bin") / max(1, len(inputs.bins))
 
     def scaled(candidate: CandidateSettings) -> CandidateSettings:
         return CandidateSettings(
-            steps=math.ceil(candidate.steps * length),
-            lr=candidate.lr / max(1, growth),
-            l2=candidate.l2 * prior,
-            weight_decay=candidate.weight_decay / max(1, growth),
-            input_lasso=candidate.input_lasso * prior,
-            column_lasso=candidate.column_lasso * prior,
-            bin_gain=candidate.bin_gain * math.sqrt(16 / max(bins_each, 16)),
+            steps=math.ceil(candidate.steps * steps_factor),
+            lr=candidate.lr / max(1, size_factor),
+            l2=candidate.l2 * penalty_factor,
+            weight_decay=candidate.weight_decay / max(1, size_factor),
+            input_lasso=candidate.input_lasso * penalty_factor,
+            column_lasso=candidate.column_lasso * penalty_factor,
+            bin_gain=candidate.bin_gain * math.sqrt(16 / max(bins_per_number, 16)),
             value_gain=candidate.value_gain,
             from_line=candidate.from_line and encoded.target.task == "quantity",
         )
@@ -172,4 +172,4 @@ def plan(options: Config, encoded: EncodedData) -> tuple[Ensemble, EncodedData]:
         seed=options.get("seed", 0),
         dtype=encoded.dtype,
         precision=options.get("precision", "full"),
-    ), encoded
+    ), replace(encoded, inputs=inputs)

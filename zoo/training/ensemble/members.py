@@ -6,6 +6,7 @@ expands each batch only once, and computes all their first layers in one matrix 
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from itertools import product
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -14,18 +15,19 @@ from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 
 from zoo import nn
 from zoo.data.dataset import sample_rows
-from zoo.engine import Compiler, Data, Outcome, Task, Tracker, Trial, train_all
+from zoo.engine import Compiler, Data, Outcome, Tracker, Trial, train_all
 from zoo.engine.digest import digest
 from zoo.engine.task import Settings
-from zoo.model.predictor import HostParams, numerics
+from zoo.model.predictor import HostParams, batch_expansion, numerics
 from zoo.nn.activations import Matrix
 from zoo.nn.propagation import Scalar
 from zoo.nn.sparsity import group_lasso, group_lasso_gradient
 from zoo.training import optimizers
-from zoo.training.encoded import EncodedData, Examples
+from zoo.training.baselines import constant_logits
 from zoo.training.ensemble.candidates import Ensemble
-from zoo.training.initializers import constant_logits
-from zoo.training.objective import MAX_COST_GROWTH
+from zoo.training.job import RowLabels
+from zoo.training.objective import network_task
+from zoo.training.preparation import EncodedData
 
 _COMPILER = Compiler()
 _LEARNING_CURVE_ROWS, _LEARNING_CURVE_POINTS = 1024, 8
@@ -50,7 +52,7 @@ class Baselines(NamedTuple):
     W: Float[Any, "... nL n0"]
     b: Float[Any, "... nL 1"]
     """Ridge regression. W is zero for classification."""
-    spread: Float[Any, "..."]
+    residual_std: Float[Any, "..."]
     """The standard deviation of the ridge regression's residual."""
 
 
@@ -73,12 +75,12 @@ def manual(
     params: nn.Params, batch: MemberBatch, key: PRNGKeyArray, h: Settings
 ) -> tuple[Scalar, nn.Params]:
     X, Y, weights = _columns(batch, h)
-    J, d = nn.cost_and_gradients(_with_gain(params, h), h["net"], X, Y, 0.0, weights)
-    d = _with_gain(d, h)  # the chain rule through W1 * gain
-    d |= {W: d[W] + h["l2"] * params[W] for W in h["net"].weights}
-    d["W1"] += h["input_lasso"] * group_lasso_gradient(params["W1"])
-    d["W1"] += h["column_lasso"] * group_lasso_gradient(params["W1"], h["column"])
-    return J + _penalty(params, h), d
+    J, gradients = nn.cost_and_gradients(_with_gain(params, h), h["net"], X, Y, 0.0, weights)
+    gradients = _with_gain(gradients, h)  # the chain rule through W1 * gain
+    gradients |= {W: gradients[W] + h["l2"] * params[W] for W in h["net"].weights}
+    gradients["W1"] += h["input_lasso"] * group_lasso_gradient(params["W1"])
+    gradients["W1"] += h["column_lasso"] * group_lasso_gradient(params["W1"], h["column"])
+    return J + _penalty(params, h), gradients
 
 
 def _penalty(params: nn.Params, h: Settings) -> Scalar:
@@ -93,9 +95,9 @@ def _evaluate(params: nn.Params, batch: MemberBatch, h: Settings) -> dict[str, A
 
 def _columns(batch: MemberBatch, h: Settings) -> tuple[Matrix, Matrix, Float[Array, " m"]]:
     X, Y = h["expansion"](batch.x), batch.y.T
-    if h["is_regression"]:
-        _, W, b, spread = (array[jnp.int32(h["fold"])] for array in h["baselines"])
-        Y = jnp.where(h["from_line"], (Y - W @ X - b) / spread, Y)
+    if h["net"].output == "linear":
+        _, W, b, residual_std = (array[jnp.int32(h["fold"])] for array in h["baselines"])
+        Y = jnp.where(h["from_line"], (Y - W @ X - b) / residual_std, Y)
     weights = batch.weights * ((batch.fold == h["fold"]) == batch.is_validation)
     return X - h["centre"], Y, weights / jnp.where(weights.any(), weights.mean(), 1)
 
@@ -110,15 +112,17 @@ def _masked(batch: MemberBatch, is_real: Bool[Array, " m"]) -> MemberBatch:
 
 
 def fit_baselines(
-    encoded: EncodedData, net: nn.Architecture, fold: Int[np.ndarray, " m"], folds: int
+    encoded: EncodedData, net: nn.Architecture, fold: RowLabels, folds: int
 ) -> Baselines:
     def fit(k: int) -> Baselines:
         examples = encoded.train.take(sample_rows(np.flatnonzero(fold != k), 100_000))
-        constant, ridge = constant_logits(net, examples)[:, None], encoded.fit_ridge(examples)
-        if ridge is None:
+        constant = constant_logits(examples.y, examples.weights, net.output)
+        if (ridge := encoded.fit_ridge(examples)) is None:
             return Baselines(constant, np.zeros((len(constant), net.sizes[0])), constant, 1.0)
-        spread = max(np.sqrt(ridge.unexplained * examples.y.var(axis=0).mean()), 1e-5)
-        return Baselines(constant, ridge.W, ridge.b + examples.y.mean(axis=0)[:, None], spread)
+        residual_std = max(np.sqrt(ridge.unexplained * examples.y.var(axis=0).mean()), 1e-5)
+        return Baselines(
+            constant, ridge.W, ridge.b + examples.y.mean(axis=0)[:, None], residual_std
+        )
 
     fields = zip(*map(fit, range(folds)), strict=True)
     return Baselines(*(np.array(field, encoded.dtype) for field in fields))
@@ -127,16 +131,14 @@ def fit_baselines(
 def train_members(
     ensemble: Ensemble,
     encoded: EncodedData,
-    fold: Int[np.ndarray, " m"],
+    fold: RowLabels,
     baselines: Baselines,
     tracker: Tracker,
     identity: str,
 ) -> dict[tuple[int, int], Member]:
     """Returns the members that did not diverge, keyed by candidate and fold."""
     net, data = ensemble.net, _data(encoded, fold, baselines)
-    keys = [(c, k) for c in range(len(ensemble.candidates)) for k in range(len(baselines.b))]
-    shared = {"net": net, "is_regression": net.output == "linear"}
-    shared |= {"optimizer": "adamw", "schedule": "cosine"}
+    shared = {"net": net, "optimizer": "adamw", "schedule": "cosine"}
     shared |= {"beta1": 0.9, "beta2": 0.95, "epsilon": 1e-8}
 
     def trial(c: int, k: int) -> Trial:
@@ -150,40 +152,36 @@ def train_members(
         k = int(h["fold"])
         random = np.random.default_rng([ensemble.seed, int(h["candidate"]), k])
         params = {name: np.zeros(shape) for name, shape in net.shapes.items()}
-        for W, spread in (("W1", _W1_INIT_SCALE), ("W2", 1)):
-            params[W] = random.normal(0, spread / np.sqrt(params[W].shape[1]), params[W].shape)
+        for W, scale in (("W1", _W1_INIT_SCALE), ("W2", 1)):
+            params[W] = random.normal(0, scale / np.sqrt(params[W].shape[1]), params[W].shape)
         params["b3"] += 0 if h["from_line"] else baselines.constant[k]
         return {name: value.astype(encoded.dtype) for name, value in params.items()}
 
     gradients = manual if ensemble.gradients == "manual" else None
-    task = Task(
-        init, loss, optimizers.build, _evaluate, gradients, _masked, False, True, MAX_COST_GROWTH
-    )
+    task = network_task(init, loss, optimizers.build, _evaluate, gradients, _masked)
+    keys = list(product(range(len(ensemble.candidates)), range(len(baselines.b))))
     trials = {number: trial(*key) for number, key in enumerate(keys)}
     tracker.total_steps = sum(trial.steps for trial in trials.values())
-    members = {}
     with numerics(ensemble.dtype, ensemble.precision):
-        for outcomes in train_all(task, data, trials, tracker, (), _COMPILER):
-            for number, outcome in outcomes.items():
-                if not outcome.diverged:
-                    c, k = keys[number]
-                    h = trials[number].settings | dict(data.constants or {})
-                    spread = float(baselines.spread[k]) if h["from_line"] else 1.0
-                    members[c, k] = _member(outcome, spread, h)
-    return members
+        return {
+            keys[number]: _member(outcome, trials[number].settings | dict(data.constants or {}))
+            for chunk in train_all(task, data, trials, tracker, (), _COMPILER)
+            for number, outcome in chunk.items()
+            if not outcome.diverged
+        }
 
 
-def _data(encoded: EncodedData, fold: Int[np.ndarray, " m"], baselines: Baselines) -> Data:
+def _data(encoded: EncodedData, fold: RowLabels, baselines: Baselines) -> Data:
     (x, y, weights), inputs, m = encoded.train, encoded.inputs, encoded.m
     weights = np.ones(m, y.dtype) if weights is None else weights[:, 0]
     train = MemberBatch(x, y, weights, fold.astype(np.int32), np.zeros(m, bool))
     rows = sample_rows(np.flatnonzero(fold >= 0), _LEARNING_CURVE_ROWS)
     sampled = MemberBatch(*(array[rows] for array in train))
     validation = sampled._replace(is_validation=np.ones(len(rows), bool))
-    sample = Examples(sample_rows(x, 2**23 // inputs.width), y, None)
+    centre = encoded.expand(sample_rows(x, 2**23 // inputs.width)).mean(axis=0)
     constants = {
-        "expansion": encoded.expansion,
-        "centre": encoded.inputs_of(sample).mean(axis=0)[:, None].astype(y.dtype),
+        "expansion": batch_expansion(inputs, encoded.dtype),
+        "centre": centre[:, None].astype(y.dtype),
         "kinds": np.array([[inputs.kinds == kind] for kind in ("own", "bin", "value")], y.dtype),
         "column": np.unique(inputs.names, return_inverse=True)[1].astype(np.int32),
         "baselines": baselines,
@@ -191,10 +189,11 @@ def _data(encoded: EncodedData, fold: Int[np.ndarray, " m"], baselines: Baseline
     return Data(train, validation, constants)
 
 
-def _member(outcome: Outcome, spread: float, h: Settings) -> Member:
+def _member(outcome: Outcome, h: Settings) -> Member:
     """Absorbs the input gains, the centring and the target's scale into the parameters."""
+    residual_std = float(h["baselines"].residual_std[int(h["fold"])]) if h["from_line"] else 1.0
     params = {name: W.astype(np.float64) for name, W in _with_gain(outcome.params(), h).items()}
     params["b1"] -= params["W1"] @ h["centre"]
-    params |= {"W3": spread * params["W3"], "b3": spread * params["b3"]}
-    history = {n: v if n == "step" else spread**2 * v for n, v in outcome.history().items()}
+    params |= {"W3": residual_std * params["W3"], "b3": residual_std * params["b3"]}
+    history = {n: v if n == "step" else residual_std**2 * v for n, v in outcome.history().items()}
     return Member(params, history)
