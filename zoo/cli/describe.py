@@ -69,4 +69,4 @@ def _network(args: argparse.Namespace) -> tuple[Architecture, Inputs | None]:
     job = choose_job(*read_training_data(args.source, reading, config), config)
     if job.settings.is_ensemble:
         note("By default, `zoo train` averages several of these networks into one wider network.")
-    return job.settings.net, job.fold.encoded.inputs
+    return job.settings.net, job.data.inputs

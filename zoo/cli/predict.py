@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     model = load(args.model).with_threshold(given.pop("threshold", None))
     target, level = model.target, given.pop("interval", None)
     dataset = model.read(args.data, **given)
-    predictions, outputs, _ = model.answer_rows(dataset)
+    predictions, outputs, _ = model.predict_dataset(dataset)
     probabilities = None if target.task == "quantity" else model.by_class(outputs)
     bounds = () if level is None else model.interval_around(dataset, predictions, level)
     interval = dict(zip(("low", "high"), bounds, strict=False))

@@ -41,7 +41,7 @@ def decision_boundary(ax: Axes, model: Predictor, data: Dataset) -> None:
     grid_x, grid_y = np.meshgrid(*np.linspace(low - margin, high + margin, _GRID_SIZE).T)
     plane = np.column_stack([grid_x.ravel(), grid_y.ravel()])
     points = Dataset(type(raw)(plane, columns=names) if model.inputs.columns else plane)
-    predicted = model.answer_rows(points).predictions.reshape(grid_x.shape)
+    predicted = model.predict_dataset(points).predictions.reshape(grid_x.shape)
     for index, label in enumerate(model.target.classes):
         colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
         ax.contourf(grid_x, grid_y, predicted == label, [0.5, 1.5], colors=[colour], alpha=0.2)
