@@ -241,6 +241,15 @@ def test_past_the_limit_only_the_commonest_categories_get_an_input(monkeypatch):
     np.testing.assert_array_equal(inputs.expanded(dataset).sum(axis=1), codes >= 100)
 
 
+def test_a_category_that_gets_no_input_does_not_displace_later_columns(monkeypatch):
+    monkeypatch.setattr("zoo.data.features.columns.MAX_ONE_HOT_WIDTH", 2)
+    table = pd.DataFrame({"rare": [*"abcd"] * 2, "common": [*"uv"] * 4, "size": np.arange(8.0)})
+    dataset = read(table.assign(y=1), target="y", categories=["rare", "common"])
+    inputs = fit_inputs(dataset, False)
+    assert inputs.names == ("common", "common", "size")
+    np.testing.assert_array_equal(inputs.expanded(dataset)[:, 2], table["size"])
+
+
 def test_command_line_options_become_reading_options(homes):
     parser = argparse.ArgumentParser()
     command_line.add_groups(parser, Reading)

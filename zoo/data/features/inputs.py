@@ -85,6 +85,15 @@ class LeftOut:
     reason: str
 
 
+class _Layout(NamedTuple):
+    """How each input of the first layer comes from an encoded row. See `Expansion`."""
+
+    source: Int[np.ndarray, " n0"]
+    kind: Shaped[np.ndarray, " n0"]
+    code: Float[np.ndarray, " n0"]
+    ramp: Float[np.ndarray, "n0 4"]
+
+
 @dataclass(frozen=True)
 class Inputs:
     schema: Schema
@@ -107,62 +116,52 @@ class Inputs:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """For each input, the column that it comes from; `x1, x2, …` for an array."""
-        return tuple(self.encoded_names[feature] for feature in self._sources[0])
+        return tuple(self.encoded_names[feature] for feature in self._layout.source)
 
     @cached_property
     def encoded_names(self) -> tuple[str, ...]:
         """For each feature of an encoded row, the column that it comes from."""
-        names = [column.name for column in self.columns for _ in range(column.width)]
-        names = names or [f"x{index + 1}" for index in range(self._unscaled_width)]
-        return (*names, *(names[feature] for feature in self._flagged))
+        first, last = self.transforms[0], self.transforms[-1]
+        if isinstance(first, Columns):
+            names = [column.name for column in first.columns for _ in range(column.width)]
+        else:
+            shape = [first.width] if isinstance(first, Patches | Pretrained) else self.schema.shape
+            names = [f"x{index + 1}" for index in range(math.prod(shape or ()))]
+        flagged = last.limits if isinstance(last, Scale) else ()
+        return (*names, *(names[feature] for feature in flagged))
+
+    @cached_property
+    def _layout(self) -> _Layout:
+        categories = {c.name: c.values for c in self.columns if isinstance(c, Category)}
+        rows, identity = [], (0.0, 1.0, -math.inf, math.inf)
+        for feature, name in enumerate(self.encoded_names):
+            codes = range(len(categories[name])) if name in categories else [math.inf]
+            rows += [(feature, "own", code, identity) for code in codes]
+        for bins in self.bins:
+            ramps = ((low, high - low, 0.0, 1.0) for low, high in pairwise(bins.edges))
+            rows += [(bins.feature, "bin", math.inf, ramp) for ramp in ramps]
+        rows += [(b.feature, "value", value, identity) for b in self.bins for value in b.values]
+        return _Layout(*map(np.array, zip(*rows, strict=True)))
 
     @property
     def width(self) -> int:
-        return len(self._sources[0])
+        return len(self._layout.source)
 
-    @cached_property
+    @property
     def kinds(self) -> Shaped[np.ndarray, " n0"]:
         """For each input: `bin` or `value` if `bins.py` added it, and otherwise `own`."""
-        ramps = sum(len(bins.edges[1:]) for bins in self.bins)
-        values = sum(len(bins.values) for bins in self.bins)
-        return np.repeat(["own", "bin", "value"], [self.width - ramps - values, ramps, values])
-
-    @cached_property
-    def _sources(self) -> tuple[Int[np.ndarray, " n0"], Float[np.ndarray, " n0"]]:
-        """For each input, its feature, and the value that turns it on or else infinity."""
-        own = np.concatenate([*map(_codes, self.columns)] or [np.full(self._unscaled_width, -1)])
-        own = np.append(own, np.full(len(self._flagged), -1))
-        source = np.cumsum(own <= 0) - 1  # a category's inputs all come from one feature
-        added = [(bins.feature, np.inf) for bins in self.bins for _ in bins.edges[1:]]
-        added += [(bins.feature, value) for bins in self.bins for value in bins.values]
-        features, codes = np.reshape(added, (-1, 2)).T
-        code = np.append(np.where(own < 0, np.inf, own), codes)
-        return np.append(source, features).astype(np.int32), code
+        return self._layout.kind
 
     @cached_property
     def is_looked_up(self) -> Bool[np.ndarray, " n0"]:
         """Marks the one-hot inputs of the large categories."""
-        source, is_own = self._sources[0], self.kinds == "own"
+        source, is_own = self._layout.source, self.kinds == "own"
         return np.asarray(is_own & (np.bincount(source, is_own)[source] > _MAX_MULTIPLIED_VALUES))
 
     @property
     def numeric_features(self) -> Int[np.ndarray, " k"]:
         """The features of an encoded row that are not category codes."""
-        source, code = self._sources
-        return np.asarray(source[code == np.inf])
-
-    @property
-    def _flagged(self) -> list[int]:
-        """The features that have a flag for extreme values."""
-        last = self.transforms[-1]
-        return list(last.limits) if isinstance(last, Scale) else []
-
-    @property
-    def _unscaled_width(self) -> int:
-        first = self.transforms[0]
-        if isinstance(first, Columns | Patches | Pretrained):
-            return first.width
-        return math.prod(self.schema.shape or ())
+        return np.unique(self._layout.source[self._layout.code == math.inf])
 
     def encode(self, dataset: Dataset, dtype: DTypeLike = np.float64) -> Shaped[np.ndarray, "m k"]:
         """Encodes training data or the result of `read_like`, ready for `expansion`."""
@@ -175,12 +174,9 @@ class Inputs:
             return Expansion(pixels=np.array([pixels.shift, pixels.scale], dtype))
         if not (self.bins or any(isinstance(column, Category) for column in self.columns)):
             return Expansion()
-        source, code = self._sources
-        ramps = np.tile([0.0, 1.0, -np.inf, np.inf], (self.width, 1))
-        edges = [(a, b - a, 0, 1) for bins in self.bins for a, b in pairwise(bins.edges)]
-        ramps[self.kinds == "bin"] = np.reshape(edges, (-1, 4))
-        ramp = ramps.T[:, :, None].astype(dtype) if edges else None
-        return Expansion(source=source, code=code[:, None].astype(dtype), ramp=ramp)
+        source, kind, code, ramp = self._layout
+        ramps = ramp.T[:, :, None].astype(dtype) if "bin" in kind else None
+        return Expansion(None, source.astype(np.int32), code[:, None].astype(dtype), ramps)
 
     def expanded(
         self, dataset: Dataset, dtype: DTypeLike = np.float64
@@ -221,10 +217,3 @@ def apply_all(
         with np.errstate(over="ignore"):  # an infinity is reported when it reaches the network
             out[start : start + step] = block
     return out
-
-
-def _codes(column: Column) -> Shaped[np.ndarray, " inputs"]:
-    """For each of the column's inputs, the code that turns it on, or -1 if it is not one-hot."""
-    if isinstance(column, Category):
-        return np.arange(len(column.values))
-    return np.full(column.width, -1)
