@@ -90,9 +90,8 @@ class Predictor:
             NaN, or None in classification.
         """
         model, dataset = self.with_threshold(threshold), self.read(x, **reading)
-        return with_blank_rows(
-            model.predict_dataset(dataset).predictions, dataset, self.target.task
-        )
+        predictions = model.predict_dataset(dataset).predictions
+        return with_blank_rows(predictions, dataset, self.target.task)
 
     def interval(
         self, x: Source, level: float = 0.9, **reading: Unpack[Reading]
@@ -261,9 +260,8 @@ class Predictor:
     def predict_dataset(self, dataset: Dataset, labelled: bool = False) -> Answers:
         """The predictions, activations and losses for a dataset that `read` has returned."""
         x = self.inputs.encode(dataset, self.dtype)
-        return self.predict_encoded(
-            x, self.target.encode(dataset) if labelled else None, dataset.name
-        )
+        y = self.target.encode(dataset) if labelled else None
+        return self.predict_encoded(x, y, dataset.name)
 
     def predict_encoded(
         self, x: Num[np.ndarray, "m k"], y: Float[np.ndarray, "m nL"] | None, name: str
@@ -286,8 +284,8 @@ class Predictor:
     def from_logits(self, Z: Float[np.ndarray, "m nL"], y: Float[np.ndarray, "m nL"]) -> Answers:
         """Computes the predictions, activations and losses from Z[L]."""
         with numerics(self.dtype):
-            both = _in_batches(partial(_head, self.net), Z.astype(self.dtype), y.astype(self.dtype))
-        A, losses = both[:, :-1], both[:, -1]
+            head = _in_batches(partial(_head, self.net), Z.astype(self.dtype), y.astype(self.dtype))
+        A, losses = head[:, :-1], head[:, -1]
         # Several confident sigmoids may all round to 1, but their logits still differ.
         by_logits = self.target.task == "classes" and self.target.width > 1 and not self.target.odds
         return Answers(self.target.decode(Z if by_logits else A), A, losses)

@@ -46,13 +46,13 @@ class TrialConfig(NamedTuple):
     def source_key(self) -> str:
         """The options that determine the rows and the target."""
         options = self.options
-        names_classes = isinstance(options.get("class_weight"), Mapping)
+        weights_name_classes = isinstance(options.get("class_weight"), Mapping)
         head = options.get("model"), network.asked_output(options), options.get("loss")
-        return repr((self.reading, head, names_classes))
+        return repr((self.reading, head, weights_name_classes))
 
     @property
     def data_key(self) -> str:
-        """The options that determine the split and the encoding, too."""
+        """The options that determine the rows, the target, the split and the encoding."""
         split = self.options.get("validation", self.options.get("recipe"))
         return repr((self.source_key, split, encoding_key(self.options)))
 
@@ -221,20 +221,18 @@ def _resolve_all(
     Settings that differ only in continuous options are resolved once, since that may read a large
     file of initial parameters.
     """
-    common: dict[str, tuple[Hyperparameters, str]] = {}
+    by_structure: dict[str, tuple[Hyperparameters, str]] = {}
     for options in settings:
         floats: Any = {name: value for name, value in options.items() if name in CONTINUOUS}
-        rest = {n: id(v) if n == "init" else v for n, v in options.items() if n not in floats}
-        key = repr((rest, list(floats)))
-        if key not in common:
+        others = {n: id(v) if n == "init" else v for n, v in options.items() if n not in floats}
+        key = repr((others, list(floats)))
+        if key not in by_structure:
             hyper = with_augmentation(resolve(options, encoded), options, encoded)
-            common[key] = hyper, digest(data_id, digest_of_structure(hyper))
-        hyper = replace(common[key][0], **floats)
-        yield (
-            hyper,
-            common[key][1],
-            _as_row(hyper, options, encoded.for_training(hyper.keep_best).m),
-        )
+            by_structure[key] = hyper, digest(data_id, digest_of_structure(hyper))
+        hyper, structure_id = by_structure[key]
+        hyper = replace(hyper, **floats)
+        m = encoded.for_training(hyper.keep_best).m
+        yield hyper, structure_id, _as_row(hyper, options, m)
 
 
 def _as_row(hyper: Hyperparameters, options: Mapping[str, Any], m: int) -> Row:

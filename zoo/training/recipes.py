@@ -159,11 +159,10 @@ def resolve(options: Config, encoded: EncodedData) -> Hyperparameters:
 def _auto(options: Config, net: nn.Architecture, encoded: EncodedData) -> Config:
     m, optimizer = encoded.m, options.get("optimizer", "adam")
     # Each step updates the weights of every category, so many categories need larger batches.
-    ideal = max(math.sqrt(m), encoded.inputs.is_looked_up.sum() / 32)
-    default_batch = min(m, 512, max(32, 2 ** round(math.log2(ideal))))
-    if (
-        0 < m % default_batch < default_batch / 8
-    ):  # a very small last batch would be a very noisy step
+    ideal_batch = max(math.sqrt(m), encoded.inputs.is_looked_up.sum() / 32)
+    default_batch = min(m, 512, max(32, 2 ** round(math.log2(ideal_batch))))
+    # A very small last batch would be a very noisy step.
+    if 0 < m % default_batch < default_batch / 8:
         default_batch = math.ceil(m / math.ceil(m / default_batch))
     batch_size = min(m, options.get("batch_size", default_batch))
     # A smaller batch has noisier gradients, so it gets more steps and a lower learning rate.
@@ -171,10 +170,10 @@ def _auto(options: Config, net: nn.Architecture, encoded: EncodedData) -> Config
     steps = _steps(net, encoded, default_batch) * noise_ratio * (4 if optimizer == "gd" else 1)
     # If the initial linear fit is nearly right, the usual learning rate would only add noise.
     linear = None if "init" in options else linear_fit_for(net, encoded)
-    damping = min(1, max(10 * linear.unexplained, 0.01)) if linear else 1
+    lr_factor = min(1, max(10 * linear.unexplained, 0.01)) if linear else 1
     return Config(
         optimizer=optimizer,
-        lr=default_learning_rate(net, optimizer) / max(1, noise_ratio) * damping,
+        lr=default_learning_rate(net, optimizer) / max(1, noise_ratio) * lr_factor,
         l2=0.0 if optimizer == "adamw" else default_l2(net, encoded),
         epochs=math.ceil(steps / math.ceil(m / batch_size)),
         batch_size=batch_size,
@@ -205,7 +204,7 @@ def default_learning_rate(net: nn.Architecture, optimizer: optimizers.Optimizer)
 def default_l2(net: nn.Architecture, encoded: EncodedData) -> float:
     """The L2 penalty is a prior on the weights, so it falls as 1 / m.
 
-    It grows with the number of inputs, since more inputs give more ways to fit noise_ratio.
+    It grows with the number of inputs, since more inputs give more ways to fit noise.
     """
     if net.conv:
         return _CONV_L2_STRENGTH / encoded.m

@@ -38,9 +38,8 @@ class PixelLevels:
 
     @staticmethod
     def of(rows: Num[np.ndarray, "m n"]) -> PixelLevels:
-        return PixelLevels(
-            float(rows.min()), float(rows.max()), float(np.quantile(_peaks(rows), 0.02))
-        )
+        least_peak = float(np.quantile(_peaks(rows), 0.02))
+        return PixelLevels(float(rows.min()), float(rows.max()), least_peak)
 
 
 @dataclass(frozen=True)
@@ -78,13 +77,11 @@ def _numbers(x: pd.DataFrame, columns: Sequence[Column]) -> Float[np.ndarray, "m
 
 
 def fit_array_coverage(x: Num[np.ndarray, "m ..."], is_shared: bool) -> Coverage:
+    """Records one range for all the features if `is_shared`, and otherwise one for each."""
     rows = x.reshape(len(x), -1)
-    if not is_shared:
-        low, high = (
-            tuple(map(float, extremes)) for extremes in (rows.min(axis=0), rows.max(axis=0))
-        )
-        return Coverage(low, high)
-    return Coverage(levels=PixelLevels.of(rows))
+    if is_shared:
+        return Coverage(levels=PixelLevels.of(rows))
+    return Coverage(tuple(map(float, rows.min(axis=0))), tuple(map(float, rows.max(axis=0))))
 
 
 def check_coverage(

@@ -15,8 +15,8 @@ from zoo.data.features.coverage import Coverage, fit_array_coverage, fit_table_c
 from zoo.data.features.images import Patches, Pretrained, fit_image_features
 from zoo.data.features.inputs import Inputs, LeftOut, Pixels, apply_all
 from zoo.data.features.scaling import (
-    FeatureScaling,
     Scale,
+    Scaling,
     are_intensities,
     fit_common_scaling,
     fit_scaling,
@@ -42,8 +42,9 @@ def fit_inputs(
 ) -> tuple[Inputs, Shaped[np.ndarray, "m k"]]:
     """Returns the fitted transforms and the encoded training rows.
 
-    Without `scale`, numbers are left as they are and pixels are divided by 255. `features` is for
-    images, and None picks one. The encoded targets `y` show which long tails can be squashed.
+    Without `scale`, numbers are left as they are and pixels are divided by 255. `features` names
+    the kind of image features, and None chooses it from the data. The encoded targets `y` show
+    which long tails can be squashed.
     """
     left_out = tuple(LeftOut(*item) for item in train.left_out.items())
     if not isinstance(train.x, np.ndarray):
@@ -58,7 +59,7 @@ def fit_inputs(
     if extractor is not None:
         schema = replace(schema, pixels=extractor.white == 255)
         raw = apply_all([extractor], train, extractor.width, np.float32)
-        last = _fit_extracted(extractor, raw) if scale else Scale.of([FeatureScaling()])
+        last = _fit_extracted(extractor, raw) if scale else Scale.of([Scaling()])
         inputs = Inputs(schema, (extractor, last), fit_array_coverage(x, is_shared=True), left_out)
         return inputs, apply_all([last], replace(train, x=raw), extractor.width, dtype)
 
@@ -69,7 +70,7 @@ def fit_inputs(
     if has_pixels:
         scaling = Pixels(*fit_common_scaling(sample)[:2]) if scale else Pixels(0.0, 255.0)
     elif share_range or not scale:
-        scaling = Scale.of([fit_common_scaling(sample) if scale else FeatureScaling()])
+        scaling = Scale.of([fit_common_scaling(sample) if scale else Scaling()])
     else:
         columns = x.reshape(len(x), -1).T
         limits = _by_position(train.input_limits, [f"x{j + 1}" for j in range(len(columns))])
@@ -95,7 +96,7 @@ def _fit_extracted(extractor: Patches | Pretrained, raw: Float[np.ndarray, "m n"
     sample = _sample(raw)
     means, deviations = sample.mean(axis=0, dtype=np.float64), sample.std(axis=0, dtype=np.float64)
     scales = np.hypot(deviations, deviations.mean() / 2 or 1.0)
-    return Scale.of(map(FeatureScaling, means.tolist(), scales.tolist()))
+    return Scale.of(map(Scaling, means.tolist(), scales.tolist()))
 
 
 def _fit_table(
@@ -141,7 +142,7 @@ def _fit_column_scaling(
     columns: Columns, x: pd.DataFrame, scale: bool, y: Targets | None, limits: dict[int, Limits]
 ) -> Scale:
     """Scales numbers and dates, but not flags, cycles or category codes. `limits` is by column."""
-    features = [FeatureScaling()] * columns.width
+    features = [Scaling()] * columns.width
     for index, (column, start) in enumerate(zip(columns.columns, columns.starts, strict=False)):
         if isinstance(column, Number | Date):
             cells = x[column.name]
@@ -151,5 +152,5 @@ def _fit_column_scaling(
             if scale:
                 features[start] = fit_scaling(values, None if y is None else y[known])
             elif isinstance(column, Date):  # even unscaled, it needs a unit: years since the first
-                features[start] = FeatureScaling(float(values.min()), YEAR)
+                features[start] = Scaling(float(values.min()), YEAR)
     return replace(Scale.of(features), limits={columns.starts[i]: limits[i] for i in limits})

@@ -17,7 +17,9 @@ _BOUND = 3.0
 _MIN_CHI_SQUARED = 9.0  # a χ² of one degree of freedom: three standard errors
 
 
-class FeatureScaling(NamedTuple):
+class Scaling(NamedTuple):
+    """One feature's entries in a `Scale`."""
+
     shift: float = 0.0
     scale: float = 1.0
     bound: float | None = None
@@ -39,7 +41,7 @@ class Scale:
     """Keyed by the index of the feature."""
 
     @staticmethod
-    def of(features: Iterable[FeatureScaling]) -> Scale:
+    def of(features: Iterable[Scaling]) -> Scale:
         shift, scale, bound = zip(*features, strict=True)
         return Scale(shift, scale, bound)
 
@@ -78,9 +80,7 @@ def _centre_and_spread(values: Float[np.ndarray, " m"]) -> tuple[float, float]:
     return float(median), float(max(high - low, np.median(distances))) if len(distances) else 1.0
 
 
-def fit_scaling(
-    values: Num[np.ndarray, " m"], y: Float[np.ndarray, "m k"] | None
-) -> FeatureScaling:
+def fit_scaling(values: Num[np.ndarray, " m"], y: Float[np.ndarray, "m k"] | None) -> Scaling:
     """Linear, unless the feature has a long tail and the target clearly does not follow it there.
 
     Linear scaling divides by the standard deviation, which a long tail inflates. Most rows then
@@ -90,8 +90,8 @@ def fit_scaling(
     centre, spread = _centre_and_spread(x)
     z = (x - centre) / spread
     if y is not None and np.abs(z).max() > _BOUND and fits_clearly_better(_squash(z, _BOUND), z, y):
-        return FeatureScaling(centre, spread, _BOUND)
-    return FeatureScaling(centre, spread * max(1.0, _deviation(z)))
+        return Scaling(centre, spread, _BOUND)
+    return Scaling(centre, spread * max(1.0, _deviation(z)))
 
 
 def fits_clearly_better(
@@ -102,8 +102,8 @@ def fits_clearly_better(
     return len(y) * (_unexplained(second, y) - unexplained) > _MIN_CHI_SQUARED * unexplained
 
 
-def fit_common_scaling(x: Num[np.ndarray, "m n"]) -> FeatureScaling:
-    return FeatureScaling(float(x.mean(dtype=np.float64)), float(x.std(dtype=np.float64)) or 1.0)
+def fit_common_scaling(x: Num[np.ndarray, "m n"]) -> Scaling:
+    return Scaling(float(x.mean(dtype=np.float64)), float(x.std(dtype=np.float64)) or 1.0)
 
 
 def are_intensities(x: Shaped[np.ndarray, "m n"], min_features: int = 64) -> bool:

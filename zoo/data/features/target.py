@@ -175,12 +175,10 @@ def _classes(y: Array, dataset: Dataset, name: str) -> tuple[Label, ...]:
             "For regression, use --output linear; otherwise choose some with --classes."
         )
     rank = {label: index for index, label in enumerate(dataset.labelling.order)}
-    return tuple(
-        sorted(present, key=lambda label: (rank.get(label, len(rank)), _natural_sort_key(label)))
-    )
+    return tuple(sorted(present, key=lambda label: (rank.get(label, len(rank)), _sort_key(label))))
 
 
-def _natural_sort_key(label: Label) -> float | list[tuple[int, str]]:
+def _sort_key(label: Label) -> float | list[tuple[int, str]]:
     """The key for natural sort order: class 2 comes before class 10."""
     if not isinstance(label, str):
         return label

@@ -44,7 +44,7 @@ def inputs_like_target(train: Dataset, target: Target) -> Iterator[Advice]:
 
 
 def _reveals(column: RawColumn, y: np.ndarray, target: Target, only_input: bool) -> bool:
-    """Whether the column almost determines y. An only input should, so it must equal y to count."""
+    """Whether the column almost determines y. If it is the only input, whether it equals y."""
     known = ~np.isnan(column.values)
     x, y = column.values[known].astype(np.float64), y[known]
     if len(x) < len(known) / 2 or not np.ptp(x):

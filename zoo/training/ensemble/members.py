@@ -67,11 +67,11 @@ def _data_loss(params: nn.Params, batch: MemberBatch, h: Settings) -> Scalar:
     return nn.cost(_with_gain(params, h), h["net"], X, Y, 0.0, weights)
 
 
-def loss(params: nn.Params, batch: MemberBatch, key: PRNGKeyArray, h: Settings) -> Scalar:
+def _loss(params: nn.Params, batch: MemberBatch, key: PRNGKeyArray, h: Settings) -> Scalar:
     return _data_loss(params, batch, h) + _penalty(params, h)
 
 
-def manual(
+def _manual_gradients(
     params: nn.Params, batch: MemberBatch, key: PRNGKeyArray, h: Settings
 ) -> tuple[Scalar, nn.Params]:
     X, Y, weights = _columns(batch, h)
@@ -112,32 +112,31 @@ def _masked(batch: MemberBatch, is_real: Bool[Array, " m"]) -> MemberBatch:
 
 
 def fit_baselines(
-    encoded: EncodedData, net: nn.Architecture, fold: RowLabels, folds: int
+    encoded: EncodedData, net: nn.Architecture, row_folds: RowLabels, fold_count: int
 ) -> Baselines:
     def fit(k: int) -> Baselines:
-        examples = encoded.train.take(sample_rows(np.flatnonzero(fold != k), 100_000))
+        examples = encoded.train.take(sample_rows(np.flatnonzero(row_folds != k), 100_000))
         constant = constant_logits(examples.y, examples.weights, net.output)
         if (ridge := encoded.fit_ridge(examples)) is None:
             return Baselines(constant, np.zeros((len(constant), net.sizes[0])), constant, 1.0)
         residual_std = max(np.sqrt(ridge.unexplained * examples.y.var(axis=0).mean()), 1e-5)
-        return Baselines(
-            constant, ridge.W, ridge.b + examples.y.mean(axis=0)[:, None], residual_std
-        )
+        b = ridge.b + examples.y.mean(axis=0)[:, None]
+        return Baselines(constant, ridge.W, b, residual_std)
 
-    fields = zip(*map(fit, range(folds)), strict=True)
+    fields = zip(*map(fit, range(fold_count)), strict=True)
     return Baselines(*(np.array(field, encoded.dtype) for field in fields))
 
 
 def train_members(
     ensemble: Ensemble,
     encoded: EncodedData,
-    fold: RowLabels,
+    row_folds: RowLabels,
     baselines: Baselines,
     tracker: Tracker,
     identity: str,
 ) -> dict[tuple[int, int], Member]:
     """Returns the members that did not diverge, keyed by candidate and fold."""
-    net, data = ensemble.net, _data(encoded, fold, baselines)
+    net, data = ensemble.net, _data(encoded, row_folds, baselines)
     shared = {"net": net, "optimizer": "adamw", "schedule": "cosine"}
     shared |= {"beta1": 0.9, "beta2": 0.95, "epsilon": 1e-8}
 
@@ -157,8 +156,8 @@ def train_members(
         params["b3"] += 0 if h["from_line"] else baselines.constant[k]
         return {name: value.astype(encoded.dtype) for name, value in params.items()}
 
-    gradients = manual if ensemble.gradients == "manual" else None
-    task = network_task(init, loss, optimizers.build, _evaluate, gradients, _masked)
+    gradients = _manual_gradients if ensemble.gradients == "manual" else None
+    task = network_task(init, _loss, optimizers.build, _evaluate, gradients, _masked)
     keys = list(product(range(len(ensemble.candidates)), range(len(baselines.b))))
     trials = {number: trial(*key) for number, key in enumerate(keys)}
     tracker.total_steps = sum(trial.steps for trial in trials.values())
@@ -171,11 +170,11 @@ def train_members(
         }
 
 
-def _data(encoded: EncodedData, fold: RowLabels, baselines: Baselines) -> Data:
+def _data(encoded: EncodedData, row_folds: RowLabels, baselines: Baselines) -> Data:
     (x, y, weights), inputs, m = encoded.train, encoded.inputs, encoded.m
     weights = np.ones(m, y.dtype) if weights is None else weights[:, 0]
-    train = MemberBatch(x, y, weights, fold.astype(np.int32), np.zeros(m, bool))
-    rows = sample_rows(np.flatnonzero(fold >= 0), _LEARNING_CURVE_ROWS)
+    train = MemberBatch(x, y, weights, row_folds.astype(np.int32), np.zeros(m, bool))
+    rows = sample_rows(np.flatnonzero(row_folds >= 0), _LEARNING_CURVE_ROWS)
     sampled = MemberBatch(*(array[rows] for array in train))
     validation = sampled._replace(is_validation=np.ones(len(rows), bool))
     centre = encoded.expand(sample_rows(x, 2**23 // inputs.width)).mean(axis=0)
