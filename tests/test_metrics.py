@@ -21,7 +21,7 @@ def scored(kind, m, seed, repeats=1):
     y, outputs, groups = (np.repeat(a, repeats) for a in (y, outputs, np.arange(m)))
     data = zoo.Dataset(np.zeros((len(y), 1)), y, groups=groups if repeats > 1 else None)
     target = fit_target(data, kind, False)
-    answers = metrics.Answers(target.decode(outputs[:, None]), outputs[:, None], (outputs - y) ** 2)
+    answers = metrics.Predictions(target.decode(outputs[:, None]), outputs[:, None], (outputs - y) ** 2)
     return metrics.score(target, data, answers, answers)
 
 
@@ -44,7 +44,7 @@ def test_the_rows_of_a_group_count_as_one(kind):
 def test_the_figures_of_a_small_case():
     data = zoo.Dataset(np.zeros((5, 1)), np.array(["a", "a", "a", "b", "b"]))
     target, p = fit_target(data, "classes", False), np.array([[0.1], [0.2], [0.7], [0.6], [0.9]])
-    answers = metrics.Answers(target.decode(p), p, np.ones(5))
+    answers = metrics.Predictions(target.decode(p), p, np.ones(5))
     scores = metrics.score(target, data, answers, answers)
     expected = {
         "accuracy": 0.8,

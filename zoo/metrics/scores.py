@@ -23,7 +23,7 @@ _RARE_CLASS_RATIO = 0.4
 """A class is rare if its frequency is below this fraction of what balanced classes would have."""
 
 
-class Answers(NamedTuple):
+class Predictions(NamedTuple):
     """A model's results on a data set, with one row per example."""
 
     predictions: Values
@@ -63,7 +63,7 @@ class Scores(dict[str, float]):
         return {**self, **details} | ({"by_class": self.classes} if self.classes else {})
 
 
-def score(target: Target, data: Dataset, answers: Answers, trivial: Answers) -> Scores:
+def score(target: Target, data: Dataset, answers: Predictions, trivial: Predictions) -> Scores:
     """Scores a model's `answers`, with the `trivial` model's as the baseline.
 
     `mean_loss` includes neither the penalty nor class weights.
@@ -125,7 +125,7 @@ def table(
 _Metric = tuple[str, float, Interval]
 
 
-def _metrics(target: Target, data: Dataset, answers: Answers) -> Iterator[_Metric]:
+def _metrics(target: Target, data: Dataset, answers: Predictions) -> Iterator[_Metric]:
     if target.task == "quantity":
         yield from _regression_metrics(target.values(data), answers.predictions, data)
     else:
@@ -149,7 +149,9 @@ def _regression_metrics(true: Values, predicted: Values, data: Dataset) -> Itera
     yield _error_metric("mae", mae, influence.mean(axis=1), data)
 
 
-def _classification_metrics(target: Target, data: Dataset, answers: Answers) -> Iterator[_Metric]:
+def _classification_metrics(
+    target: Target, data: Dataset, answers: Predictions
+) -> Iterator[_Metric]:
     from sklearn import metrics
 
     one_hot, p = by_class(target, target.encode(data)), by_class(target, answers.outputs)
@@ -178,7 +180,7 @@ def _classification_metrics(target: Target, data: Dataset, answers: Answers) -> 
     yield _error_metric("brier", brier, np.sum((p - one_hot) ** 2, axis=1), data)
 
 
-def _class_report(target: Target, data: Dataset, answers: Answers) -> list[Row]:
+def _class_report(target: Target, data: Dataset, answers: Predictions) -> list[Row]:
     from sklearn import metrics
 
     one_hot, p = by_class(target, target.encode(data)), by_class(target, answers.outputs)

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Num
 from zoo import metrics, nn
 from zoo.data import Dataset, Expansion, Inputs, Reading, Source, Target, read_like
 from zoo.errors import InputError, warn
-from zoo.metrics import Answers
+from zoo.metrics import Predictions
 from zoo.model.intervals import Residuals
 from zoo.nn.lookup import Lookup
 from zoo.support.keywords import checked_value
@@ -242,7 +242,7 @@ class Predictor:
         bounds = np.stack([errors.interval(x, column, level) for errors, column in columns], axis=2)
         return bounds[0].reshape(predictions.shape), bounds[1].reshape(predictions.shape)
 
-    def score(self, dataset: Dataset, predicted: Answers) -> metrics.Scores:
+    def score(self, dataset: Dataset, predicted: Predictions) -> metrics.Scores:
         """Like `evaluate`, for a dataset that has already been read and predicted."""
         y = self.target.encode(dataset)
         mean = np.array(self.target.mean or y.mean(axis=0))
@@ -257,7 +257,7 @@ class Predictor:
         """Turns output activations into one column per class."""
         return metrics.by_class(self.target, outputs)
 
-    def predict_dataset(self, dataset: Dataset, labelled: bool = False) -> Answers:
+    def predict_dataset(self, dataset: Dataset, labelled: bool = False) -> Predictions:
         """The predictions, activations and losses for a dataset that `read` has returned."""
         x = self.inputs.encode(dataset, self.dtype)
         y = self.target.encode(dataset) if labelled else None
@@ -265,7 +265,7 @@ class Predictor:
 
     def predict_encoded(
         self, x: Num[np.ndarray, "m k"], y: Float[np.ndarray, "m nL"] | None, name: str
-    ) -> Answers:
+    ) -> Predictions:
         """Like `predict_dataset`, for encoded rows. `name` names the data in an error message."""
         Z = self.logits(x)
         if not np.isfinite(Z).all():
@@ -281,14 +281,16 @@ class Predictor:
             params, expand = jax.device_put((self.params, batch_expansion(self.inputs, self.dtype)))
             return _in_batches(partial(_logits, params, self.net, expand), x)
 
-    def from_logits(self, Z: Float[np.ndarray, "m nL"], y: Float[np.ndarray, "m nL"]) -> Answers:
+    def from_logits(
+        self, Z: Float[np.ndarray, "m nL"], y: Float[np.ndarray, "m nL"]
+    ) -> Predictions:
         """Computes the predictions, activations and losses from Z[L]."""
         with numerics(self.dtype):
             head = _in_batches(partial(_head, self.net), Z.astype(self.dtype), y.astype(self.dtype))
         A, losses = head[:, :-1], head[:, -1]
         # Several confident sigmoids may all round to 1, but their logits still differ.
         by_logits = self.target.task == "classes" and self.target.width > 1 and not self.target.odds
-        return Answers(self.target.decode(Z if by_logits else A), A, losses)
+        return Predictions(self.target.decode(Z if by_logits else A), A, losses)
 
     def __repr__(self) -> str:
         names = ", ".join(self.target.names)

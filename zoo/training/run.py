@@ -19,7 +19,7 @@ from zoo.data.dataset import sample_rows
 from zoo.data.schema import is_image_shape
 from zoo.engine import Timings
 from zoo.errors import Advice, InputError
-from zoo.metrics import Answers, Scores, Values
+from zoo.metrics import Predictions, Scores, Values
 from zoo.model import store
 from zoo.model.predictor import Predictor
 from zoo.support.display import Displayed, Row
@@ -41,7 +41,7 @@ class PlotData(NamedTuple):
 
     split: str
     true: Values
-    predicted: Answers
+    predicted: Predictions
     worst: np.ndarray
     """The indices of the misclassified rows with the largest losses."""
     images: np.ndarray | None
@@ -50,7 +50,7 @@ class PlotData(NamedTuple):
     """A sample of the rows, for a classifier with two numeric inputs."""
 
     @staticmethod
-    def of(split: str, data: Dataset, predicted: Answers, model: Predictor) -> PlotData:
+    def of(split: str, data: Dataset, predicted: Predictions, model: Predictor) -> PlotData:
         true, shape = model.target.values(data), data.x.shape[1:]
         wrong = np.flatnonzero((true != predicted.predictions).reshape(len(true), -1).any(axis=1))
         worst = wrong[np.argsort(-predicted.losses[wrong])][:_MAX_PLOTTED_MISTAKES]
