@@ -12,7 +12,7 @@ MAX_IMAGE_SIDE = 1024  # after resizing
 MAX_COLUMNS = 20_000
 MAX_ONE_HOT_WIDTH = 20_000  # in the whole table; the rarest values get no input
 MAX_CLASSES = 2000
-FEW_VALUES = 12  # a column with at most this many distinct values may be categorical
+MAX_DISCRETE_VALUES = 12  # a column with at most this many distinct values may be categorical
 
 
 def check_size(description: str, shape: Sequence[int], item_bytes: int, fix: str) -> None:

@@ -15,7 +15,7 @@ from zoo.data.dataset import Dataset, Limits
 from zoo.data.features.columns import raw_columns
 from zoo.data.features.scaling import fits_clearly_better
 from zoo.data.features.target import Target
-from zoo.data.limits import FEW_VALUES
+from zoo.data.limits import MAX_DISCRETE_VALUES
 from zoo.errors import Advice, counted
 
 _GAP_RATIO = 4.0
@@ -82,7 +82,7 @@ def _missing_value_code(values: Vector) -> float | None:
     for end, neighbour, others in ((0, 1, distinct[1:]), (-1, -2, distinct[:-1])):
         code, gap = float(distinct[end]), abs(distinct[end] - distinct[neighbour])
         # A few values, such as doses of 1, 2, 4 and 8, are often unevenly spaced.
-        ratio = _GAP_RATIO if len(others) < FEW_VALUES else 1
+        ratio = _GAP_RATIO if len(others) < MAX_DISCRETE_VALUES else 1
         is_far = gap > ratio * np.ptp(np.quantile(others, [0.05, 0.95]))
         is_only_negative = code < 0 <= others[0] and gap > np.median(np.diff(others))
         if code and counts[end] > 2 and (is_far or is_only_negative):

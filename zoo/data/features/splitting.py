@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from zoo.data.dataset import Array, Dataset, as_floats, factorize
-from zoo.data.limits import FEW_VALUES
+from zoo.data.limits import MAX_DISCRETE_VALUES
 from zoo.data.matching import value_key
 from zoo.errors import InputError
 
@@ -208,7 +208,7 @@ def _expected_matches(distinct: Array) -> Float[np.ndarray, " rows"]:
     for column in distinct.T:
         values, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
         frequencies, known = counts[codes] / len(distinct), values[np.isfinite(values)]
-        if len(known) > FEW_VALUES and (known % 1).any():
+        if len(known) > MAX_DISCRETE_VALUES and (known % 1).any():
             # The probability of a measurement that occurs once follows from its precision.
             finest = np.diff(known).min() / np.ptp(np.quantile(known, [0.25, 0.75]))
             frequencies = np.where(counts[codes] == 1, np.minimum(frequencies, finest), frequencies)

@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 from zoo.data.dataset import Array, Dataset, Label, factorize, sample_rows
 from zoo.data.features.columns import raw_columns
 from zoo.data.labels import label_array, match_labels
-from zoo.data.limits import FEW_VALUES, MAX_CLASSES, check_size
+from zoo.data.limits import MAX_CLASSES, MAX_DISCRETE_VALUES, check_size
 from zoo.data.matching import value_key
 from zoo.errors import InputError, unknown
 
@@ -233,7 +233,7 @@ def _infer_task(y: Array, dataset: Dataset) -> tuple[Literal["classes", "quantit
     values, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
     reason = f"integers, {len(values):,} distinct"
     is_numbering = values[0] in (-1, 0, 1) and len(values) >= 0.9 * (values[-1] - values[0] + 1)
-    if len(values) <= FEW_VALUES:
+    if len(values) <= MAX_DISCRETE_VALUES:
         are_classes = is_numbering or len(values) <= max(2, len(y) // 2)
         return "classes" if are_classes else "quantity", reason, len(values) > 2
     if len(values) > min(MAX_CLASSES, len(y) // 2):
@@ -278,7 +278,7 @@ def _standardised_sample(dataset: Dataset) -> Float[np.ndarray, "few n"]:
         raw = raw_columns(dataset.take(rows))
         columns = [column.values for column in raw if not column.is_category]
         for codes in (column.values for column in raw if column.is_category):
-            columns += [1.0 * (codes == code) for code in np.unique(codes)[:FEW_VALUES]]
+            columns += [1.0 * (codes == code) for code in np.unique(codes)[:MAX_DISCRETE_VALUES]]
         numbers = np.array(columns[:_MAX_SAMPLED_FEATURES]).reshape(-1, len(rows)).T
     numbers = numbers[:, np.fmax.reduce(numbers) > np.fmin.reduce(numbers)]
     numbers /= np.nanmax(np.abs(numbers), axis=0, initial=0)

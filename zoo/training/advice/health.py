@@ -18,7 +18,7 @@ from jaxtyping import Array
 from zoo import nn
 from zoo.data import Target
 from zoo.data.dataset import sample_rows
-from zoo.data.limits import FEW_VALUES
+from zoo.data.limits import MAX_DISCRETE_VALUES
 from zoo.engine import Outcome
 from zoo.errors import Advice
 from zoo.metrics import Scores
@@ -63,7 +63,7 @@ def examine_ensemble(encoded: EncodedData, by_split: Mapping[str, Scores]) -> tu
 
 def ambiguous_target(target: Target) -> list[Advice]:
     """A target with many numeric classes may really be a score or a count."""
-    is_ambiguous = target.guessed and len(target.classes) > FEW_VALUES
+    is_ambiguous = target.guessed and len(target.classes) > MAX_DISCRETE_VALUES
     return [Advice("target", _task_hint(target))] if is_ambiguous else []
 
 

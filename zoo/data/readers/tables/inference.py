@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow.compute as pc
 from jaxtyping import Bool, Float
 
-from zoo.data.limits import FEW_VALUES
+from zoo.data.limits import MAX_DISCRETE_VALUES
 from zoo.data.matching import is_id_name, value_key, words_of
 from zoo.data.readers.tables.cells import Cells
 from zoo.data.readers.tables.dates import infer_order, look_like_dates, parse_dates
@@ -69,7 +69,7 @@ def _are_durations(cells: Cells) -> bool:
 def _would_merge(cells: Cells) -> bool:
     """Whether repeated values would become the same number, as the versions 1.1 and 1.10 would."""
     counts = cells.text.counts[cells.present]
-    if len(counts) > max(FEW_VALUES, counts.sum() / 3):
+    if len(counts) > max(MAX_DISCRETE_VALUES, counts.sum() / 3):
         return False
     keys = {value_key(text) for text in cells.text.values.filter(cells.present).to_pylist()}
     plain = {key for key in keys if re.fullmatch(r"\d+(\.\d+)?", key)}
@@ -79,7 +79,7 @@ def _would_merge(cells: Cells) -> bool:
     minors = {key.partition(".")[2] for key in plain}
     if "50" in minors or any(minor.startswith("0") for minor in minors):
         return False
-    return len(plain) <= FEW_VALUES or minors == {""} or {"9", "10"} <= minors
+    return len(plain) <= MAX_DISCRETE_VALUES or minors == {""} or {"9", "10"} <= minors
 
 
 def _mostly_fit(fits: Bool[np.ndarray, " distinct"], cells: Cells) -> bool:
@@ -87,9 +87,11 @@ def _mostly_fit(fits: Bool[np.ndarray, " distinct"], cells: Cells) -> bool:
     valid, invalid = (cells.text.counts[cells.present & side] for side in (fits, ~fits))
     if not len(invalid) or not len(valid):
         return not len(invalid)
-    if len(valid) + len(invalid) <= FEW_VALUES and invalid.min() >= max(3, valid.sum() // 50):
+    if len(valid) + len(invalid) <= MAX_DISCRETE_VALUES and invalid.min() >= max(
+        3, valid.sum() // 50
+    ):
         return False  # a short scale such as 0, 1, 2, 3+
-    if len(valid) > FEW_VALUES and 2 * len(invalid) <= invalid.sum() <= valid.sum():
+    if len(valid) > MAX_DISCRETE_VALUES and 2 * len(invalid) <= invalid.sum() <= valid.sum():
         return True  # annotations such as <5 repeat, unlike ticket numbers
     few_spellings = len(invalid) <= 3 and len(valid) > len(invalid)
     return bool(few_spellings or invalid.sum() <= max(valid.sum() // 4, valid.sum() > 1))
@@ -99,7 +101,10 @@ def _have_units(cells: Cells) -> bool:
     """Detects 12 kg or $2M. These are reported, since as categories they would lose their order."""
     values = cells.text.values.filter(cells.present)
     number = r"^[-+]?(?:[\p{Sc}~≈] ?)?\d[\d.,]* ?"
-    if len(values) <= FEW_VALUES or not matches(values, rf"{number}(\D{{1,12}}[23]?)?$").all():
+    if (
+        len(values) <= MAX_DISCRETE_VALUES
+        or not matches(values, rf"{number}(\D{{1,12}}[23]?)?$").all()
+    ):
         return False
     return len(pc.unique(pc.replace_substring_regex(values, number, ""))) <= 3
 

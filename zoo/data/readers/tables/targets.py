@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from zoo.data.dataset import Array, Labelling
-from zoo.data.limits import FEW_VALUES
+from zoo.data.limits import MAX_DISCRETE_VALUES
 from zoo.data.matching import find_columns
 from zoo.data.readers.tables.cells import Cells
 from zoo.data.readers.tables.inference import infer_kind
@@ -100,6 +100,6 @@ def _are_labels(cells: Cells) -> Bool[np.ndarray, " distinct"]:
 
 def _have_leading_zeros(cells: Cells) -> bool:
     """A few values with leading zeros are labels, and predictions should keep the zeros."""
-    if cells.typed is not None or len(cells.text.values) > FEW_VALUES:
+    if cells.typed is not None or len(cells.text.values) > MAX_DISCRETE_VALUES:
         return False
     return bool(matches(cells.text.values, r"^0\d+$").any() and cells.numerals.valid.all())
