@@ -21,7 +21,9 @@ def scored(kind, m, seed, repeats=1):
     y, outputs, groups = (np.repeat(a, repeats) for a in (y, outputs, np.arange(m)))
     data = zoo.Dataset(np.zeros((len(y), 1)), y, groups=groups if repeats > 1 else None)
     target = fit_target(data, kind, False)
-    answers = metrics.Predictions(target.decode(outputs[:, None]), outputs[:, None], (outputs - y) ** 2)
+    answers = metrics.Predictions(
+        target.decode(outputs[:, None]), outputs[:, None], (outputs - y) ** 2
+    )
     return metrics.score(target, data, answers, answers)
 
 
