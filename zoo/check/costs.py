@@ -238,9 +238,6 @@ def _unwrapped(node: Node, step: Step) -> list[Node]:
         elif candidates[0] is node and node.name in MOVES | {"round"}:
             candidates[0] = inner
         elif node.name == "mul" and is_weighted and inner.site >= 0:  # a running mean's weight
-            same_sign = np.sum(node.value) * np.sum(inner.value) > 0
-            candidates[0] = (
-                inner if same_sign and step.code.sites[inner.site].is_stored else candidates[0]
-            )
+            candidates[0] = inner if step.code.sites[inner.site].is_stored else candidates[0]
         node = inner
     return candidates

@@ -8,7 +8,7 @@ import numpy as np
 
 from zoo.check.conditioning import distributions
 from zoo.check.costs import candidate_costs
-from zoo.check.subject import Candidate, Cost, Parameter, Stage, Step, Subject, Update
+from zoo.check.subject import Candidate, Cost, RecordedParameter, Stage, Step, Subject, Update
 from zoo.check.tape.arrays import as_numpy, in_library, kind
 from zoo.check.tape.calls import Operation, Primitive
 from zoo.check.tape.graph import Key, Node, Slots
@@ -62,7 +62,7 @@ class Declared(Subject):
         super().__init__(runner, plan, distributions(tape, values, len(tape.nodes)))
 
     def step(self, run: Recording) -> Step:
-        parameters: dict[Any, Parameter] = {}
+        parameters: dict[Any, RecordedParameter] = {}
         for name in (name for name in self.names if name in run.declared):
             node, gradient = run.declared[name]
             slots, change = slots_of(node, run), gradient.inputs[0]
@@ -90,7 +90,7 @@ def slots_of(parameter: Node, run: Recording) -> Slots:
 
 
 @dataclass(frozen=True)
-class _DeclaredParameter(Parameter):
+class _DeclaredParameter(RecordedParameter):
     shape: tuple[int, ...]
 
     def candidates(self, find: Callable[[Key], Node | None]) -> list[Candidate]:

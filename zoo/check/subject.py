@@ -79,7 +79,7 @@ class Candidate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Parameter:
+class RecordedParameter:
     """An array, or all the numbers and pieces that one line updates."""
 
     slots: Slots
@@ -189,7 +189,7 @@ class Step:
     code: Code
     window: range
     """The indices of its nodes."""
-    parameters: dict[Hashable, Parameter]
+    parameters: dict[Hashable, RecordedParameter]
     held: set[Node]
     """The nodes that hold the parameters."""
     live: set[Node]

@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     model = zoo.load(args.model).with_threshold(given.pop("threshold", None))
     target, level = model.target, given.pop("interval", None)
     dataset = model.read(args.data, **given)
-    predictions, outputs, _ = model.answer_rows(dataset)
+    predictions, outputs, _ = model.predict_dataset(dataset)
     results: dict[str, Any] = {"predictions": predictions}
     if dataset.row_names is not None:
         results["files"] = dataset.row_names

@@ -25,11 +25,6 @@ def printable(text: object) -> str:
     return str(text).encode(errors="backslashreplace").decode()
 
 
-def abbreviate(items: Sequence[str], max_items: int) -> str:
-    """Joins the first items for a message."""
-    return ", ".join([*items[:max_items], "…"] if len(items) > max_items else items)
-
-
 def normalize(text: object) -> str:
     """Removes invisible differences: whitespace, and how accents are composed."""
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", printable(text))).split())

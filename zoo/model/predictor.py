@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Num
 from zoo import metrics, nn
 from zoo.data import Dataset, Expansion, Inputs, Reading, Source, Target, read_like
 from zoo.errors import InputError, warn
-from zoo.metrics import Answers
+from zoo.metrics import Predictions
 from zoo.model.intervals import Residuals
 from zoo.nn.lookup import Lookup
 from zoo.support.keywords import checked_value
@@ -90,7 +90,8 @@ class Predictor:
             NaN, or None in classification.
         """
         model, dataset = self.with_threshold(threshold), self.read(x, **reading)
-        return with_blank_rows(model.answer_rows(dataset).predictions, dataset, self.target.task)
+        predictions = model.predict_dataset(dataset).predictions
+        return with_blank_rows(predictions, dataset, self.target.task)
 
     def interval(
         self, x: Source, level: float = 0.9, **reading: Unpack[Reading]
@@ -116,7 +117,7 @@ class Predictor:
             True
         """
         dataset = self.read(x, **reading)
-        low, high = self.interval_around(dataset, self.answer_rows(dataset).predictions, level)
+        low, high = self.interval_around(dataset, self.predict_dataset(dataset).predictions, level)
         return with_blank_rows(low, dataset), with_blank_rows(high, dataset)
 
     def probabilities(self, x: Source, **reading: Unpack[Reading]) -> Float[np.ndarray, "m k"]:
@@ -136,7 +137,7 @@ class Predictor:
         if self.target.task == "quantity":
             raise InputError("This is a regression model, so it has no probabilities.")
         dataset = self.read(x, **reading)
-        return with_blank_rows(self.by_class(self.answer_rows(dataset).outputs), dataset)
+        return with_blank_rows(self.by_class(self.predict_dataset(dataset).outputs), dataset)
 
     def evaluate(
         self, data: Source, threshold: float | None = None, **reading: Unpack[Reading]
@@ -152,7 +153,7 @@ class Predictor:
             The task's metrics, and `cost`: the mean loss, without any penalty or class weights.
         """
         model, dataset = self.with_threshold(threshold), self.read(data, labelled=True, **reading)
-        return model.score(dataset, model.answer_rows(dataset, labelled=True))
+        return model.score(dataset, model.predict_dataset(dataset, labelled=True))
 
     def encode(self, x: Source, **reading: Unpack[Reading]) -> Float[np.ndarray, "m n0"]:
         """Applies the model's preprocessing.
@@ -241,13 +242,13 @@ class Predictor:
         bounds = np.stack([errors.interval(x, column, level) for errors, column in columns], axis=2)
         return bounds[0].reshape(predictions.shape), bounds[1].reshape(predictions.shape)
 
-    def score(self, dataset: Dataset, answers: Answers) -> metrics.Scores:
+    def score(self, dataset: Dataset, predicted: Predictions) -> metrics.Scores:
         """Like `evaluate`, for a dataset that has already been read and predicted."""
         y = self.target.encode(dataset)
         mean = np.array(self.target.mean or y.mean(axis=0))
         unweighted = replace(self, target=replace(self.target, odds=()))
         constant = np.broadcast_to(logits_of(mean, self.net.output), y.shape)
-        scores = metrics.score(self.target, dataset, answers, unweighted.from_logits(constant, y))
+        scores = metrics.score(self.target, dataset, predicted, unweighted.from_logits(constant, y))
         scores["cost"] = scores["mean_loss"]
         scores.intervals["cost"] = scores.intervals["mean_loss"]
         return scores
@@ -256,15 +257,16 @@ class Predictor:
         """Turns output activations into one column per class."""
         return metrics.by_class(self.target, outputs)
 
-    def answer_rows(self, dataset: Dataset, labelled: bool = False) -> Answers:
+    def predict_dataset(self, dataset: Dataset, labelled: bool = False) -> Predictions:
         """The predictions, activations and losses for a dataset that `read` has returned."""
         x = self.inputs.encode(dataset, self.dtype)
-        return self.answer(x, self.target.encode(dataset) if labelled else None, dataset.name)
+        y = self.target.encode(dataset) if labelled else None
+        return self.predict_encoded(x, y, dataset.name)
 
-    def answer(
+    def predict_encoded(
         self, x: Num[np.ndarray, "m k"], y: Float[np.ndarray, "m nL"] | None, name: str
-    ) -> Answers:
-        """Like `answer_rows`, for encoded rows. `name` names the data in an error message."""
+    ) -> Predictions:
+        """Like `predict_dataset`, for encoded rows. `name` names the data in an error message."""
         Z = self.logits(x)
         if not np.isfinite(Z).all():
             raise InputError(
@@ -279,14 +281,16 @@ class Predictor:
             params, expand = jax.device_put((self.params, batch_expansion(self.inputs, self.dtype)))
             return _in_batches(partial(_logits, params, self.net, expand), x)
 
-    def from_logits(self, Z: Float[np.ndarray, "m nL"], y: Float[np.ndarray, "m nL"]) -> Answers:
+    def from_logits(
+        self, Z: Float[np.ndarray, "m nL"], y: Float[np.ndarray, "m nL"]
+    ) -> Predictions:
         """Computes the predictions, activations and losses from Z[L]."""
         with numerics(self.dtype):
-            both = _in_batches(partial(_head, self.net), Z.astype(self.dtype), y.astype(self.dtype))
-        A, losses = both[:, :-1], both[:, -1]
+            head = _in_batches(partial(_head, self.net), Z.astype(self.dtype), y.astype(self.dtype))
+        A, losses = head[:, :-1], head[:, -1]
         # Several confident sigmoids may all round to 1, but their logits still differ.
         by_logits = self.target.task == "classes" and self.target.width > 1 and not self.target.odds
-        return Answers(self.target.decode(Z if by_logits else A), A, losses)
+        return Predictions(self.target.decode(Z if by_logits else A), A, losses)
 
     def __repr__(self) -> str:
         names = ", ".join(self.target.names)

@@ -10,9 +10,9 @@ import numpy as np
 from zoo.check.conditioning import distributions
 from zoo.check.costs import candidate_costs, families_reported
 from zoo.check.discover.optimizers import Optimizer
-from zoo.check.discover.training import Training
+from zoo.check.discover.training import FoundTraining
 from zoo.check.numeric.measures import Tensor
-from zoo.check.subject import Cost, Parameter, Step, Subject, Update
+from zoo.check.subject import Cost, RecordedParameter, Step, Subject, Update
 from zoo.check.tape.graph import SUMS, Key, Node, Slots, Tape, ancestors, depends
 from zoo.check.tape.loops import origin
 from zoo.check.tape.recording import Recording, RunPlan
@@ -21,7 +21,7 @@ from zoo.check.tape.sources import Code
 
 
 class Discovered(Subject):
-    def __init__(self, runner: Runner, training: Training, first_run: Recording):
+    def __init__(self, runner: Runner, training: FoundTraining, first_run: Recording):
         self.training, tape = training, first_run.tape
         self._families = families_reported(tape.nodes, runner.code)
         olds = {x: x.args[training.sites[x.site]] if training.loop else x for x in training.starts}
@@ -98,7 +98,7 @@ def _is_stored(code: Code, node: Node) -> bool:
     return node.site < 0 or code.sites[node.site].is_stored
 
 
-def _parameter(updates: list[Update], tape: Tape, code: Code) -> Parameter:
+def _parameter(updates: list[Update], tape: Tape, code: Code) -> RecordedParameter:
     update, variable = updates[0], updates[0].stages[-1].variable
     has_variable = _has_variable(update, code)
     while variable and variable.site < 0 and variable.inputs:
@@ -107,7 +107,7 @@ def _parameter(updates: list[Update], tape: Tape, code: Code) -> Parameter:
     if has_variable and variable and variable.site >= 0:
         name = code.sites[variable.site].target
     slots = np.unique(np.concatenate([update.slots for update in updates]))
-    return Parameter(slots, tape.values(slots), updates, name, has_variable)
+    return RecordedParameter(slots, tape.values(slots), updates, name, has_variable)
 
 
 def _has_variable(update: Update, code: Code) -> bool:
@@ -120,7 +120,7 @@ def _has_variable(update: Update, code: Code) -> bool:
     return not (is_inline or is_delta) and variable.size == update.slots.size
 
 
-def _first_step(origins: dict[Node, Slots], training: Training) -> int:
+def _first_step(origins: dict[Node, Slots], training: FoundTraining) -> int:
     """Counts the updates that come before any second step in the same iteration."""
     earlier: dict[tuple[int, int], Node] = {}
     for count, (node, slots) in enumerate(origins.items()):

@@ -28,7 +28,7 @@ _MAX_INITIAL_NODES = 12
 
 
 @dataclass(frozen=True)
-class Training:
+class FoundTraining:
     sites: Mapping[int, int]
     """The sums that update parameters, each with the position of the old value in it."""
     starts: tuple[Node, ...]
@@ -49,9 +49,9 @@ class Training:
         return range(*starts[self.iteration :][:2]) if starts[self.iteration + 1 :] else range(0)
 
 
-def find_trainings(run: Recording, code: Code) -> list[Training]:
+def find_trainings(run: Recording, code: Code) -> list[FoundTraining]:
     """Returns a training for each model that the program trains, with each of its settings."""
-    trainings: list[Training] = []
+    trainings: list[FoundTraining] = []
     seen: list[tuple[set[int], set[object]]] = []
     for loop in filter(lambda loop: _is_training(loop, run.loops), run.loops):
         iteration = min(loop.feedback.values())
@@ -72,7 +72,9 @@ def find_trainings(run: Recording, code: Code) -> list[Training]:
             if starts:
                 seen.append((executed, settings))
                 others = frozenset(keys - {loop.key})
-                trainings.append(Training(sites, starts, loop.key, iteration, others, bool(alike)))
+                trainings.append(
+                    FoundTraining(sites, starts, loop.key, iteration, others, bool(alike))
+                )
     return sorted(trainings, key=lambda training: training.is_variant)
 
 
@@ -85,7 +87,7 @@ def _setting(node: Node, loop: Loop) -> object:
     return node.site, node.shape, *numbers
 
 
-def find_single_step(run: Recording) -> list[Training]:
+def find_single_step(run: Recording) -> list[FoundTraining]:
     """Finds the updates of a worked example, which takes one step without a loop."""
     sites: dict[int, int] = {}
     starts: dict[Node, None] = {}
@@ -96,7 +98,7 @@ def find_single_step(run: Recording) -> list[Training]:
             if all(map(is_initial, owners)) and depends(step, owners[0]):
                 sites[node.site] = 0
                 starts |= dict.fromkeys(owners)
-    return [Training(sites, tuple(starts))] if sites else []
+    return [FoundTraining(sites, tuple(starts))] if sites else []
 
 
 def single_updates(run: Recording, code: Code) -> set[int]:
@@ -145,17 +147,11 @@ def _parameter_sites(loop: Loop, step: list[Node]) -> dict[int, int]:
         # `m += 0.1 * (g - m)` feeds itself and no more. Nesterov's velocity feeds the forward
         # pass, but is itself another update's change.
         is_average = previous in [y for x in (change, *change.inputs) for y in x.inputs]
-        is_velocity = any(_is_multiple(each, node, previous) for each in others if each.size > 1)
+        is_velocity = any(node in (each, *carried(each)) for each in others if each.size > 1)
         fed = others if is_average and others else [change]
         if not is_velocity and _feeds(previous, fed, node, loop):
             sites[site] = position
     return sites
-
-
-def _is_multiple(change: Node, node: Node, previous: Node) -> bool:
-    factors = (each for each in change.inputs if each is not node)
-    is_scaled = node in carried(change) and not any(depends(each, previous) for each in factors)
-    return change is node or is_scaled
 
 
 def _feeds(previous: Node, changes: list[Node], update: Node, loop: Loop) -> bool:
@@ -188,14 +184,9 @@ def _sites_without_feedback(
         is_new = node.name in SUMS and node not in used and node.site not in sites | new_sites
         if is_new and type(old := node.args[0]) is Node and _writes_back(node, code):
             owners = tape.owners(origin(tape, old, len(tape.nodes), {}))
-            is_read = any(owner.index < since and owner in read for owner in owners)
-            if is_read and (node.size > 1 or _has_a_rate(node)):
+            if any(owner.index < since and owner in read for owner in owners):
                 new_sites[node.site] = 0
     return new_sites
-
-
-def _has_a_rate(node: Node) -> bool:
-    return type(step := node.args[-1]) is Node and has_rate(step)
 
 
 def _through_moves(nodes: tuple[Node, ...]) -> Iterator[Node]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from zoo.check.judge.agreement import Comparand
 from zoo.check.numeric.measures import Tensor
-from zoo.check.subject import Candidate, Cost, Parameter, Subject, is_decay
+from zoo.check.subject import Candidate, Cost, RecordedParameter, Subject, is_decay
 from zoo.check.tape.adjoints import Adjoints
 from zoo.check.tape.graph import Key, Node, ancestors
 from zoo.check.tape.recording import RunPlan
@@ -59,7 +59,7 @@ class Point:
         find = self.run.finder()
         return {name: each.candidates(find) for name, each in self.step.parameters.items()}
 
-    def _is_parameter(self, parameter: Parameter, adjoints: Adjoints) -> bool:
+    def _is_parameter(self, parameter: RecordedParameter, adjoints: Adjoints) -> bool:
         """Excludes a learning rate that is updated on a schedule."""
         return any(update.path for update in parameter.updates) or bool(
             adjoints.at(parameter.slots).any()

@@ -93,7 +93,7 @@ def _incomplete_inputs(backward: BackwardPass, first: Node) -> list[Node]:
         values = [truth.of for truth in backward.matches[node] if truth.of]
         lacks_derivative = first.name in CONTRACTIONS and all(x.name not in _LINEAR for x in values)
         has_correct_use = any(x in backward.matches for x in {*backward.users[node]} - expression)
-        if (lacks_derivative or not values) and not has_correct_use:
+        if lacks_derivative and not has_correct_use:
             incomplete.append(node)
     return incomplete
 

@@ -58,7 +58,7 @@ def record_feedback(node: Node, innermost: Loop) -> Loop | None:
             is_carried = loop and loop.may_train and previous.index < loop.starts[-1]
             if not (loop and is_carried) or node.site in loop.feedback:
                 return None
-            if type(step) is Node and depends(step, previous) and not _is_gated(old, previous):
+            if type(step) is Node and depends(step, previous):
                 loop.feedback[node.site] = len(loop.starts) - 1
                 loop.has_rate |= has_rate(step)
                 return loop
@@ -99,13 +99,6 @@ def has_rate(step: Node, depth: int = _MAX_PATH_LENGTH) -> bool:
         return True
     inputs = step.inputs if step.name in SUMS | SCALINGS | MOVES and depth else ()
     return any(has_rate(each, depth - 1) for each in inputs[:2])
-
-
-def _is_gated(old: object, previous: Node) -> bool:
-    """Whether the update has the form `c = f * c + …`, where the gate f itself depends on c."""
-    if type(old) is not Node or old is previous or old.name != "mul" or len(old.inputs) < 2:
-        return False
-    return all(depends(factor, previous) for factor in old.inputs)
 
 
 def origin(

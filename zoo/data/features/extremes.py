@@ -11,18 +11,20 @@ from functools import cache
 import numpy as np
 from jaxtyping import Float
 
-from zoo.data.dataset import Dataset, Limits, as_floats
-from zoo.data.features.scaling import are_intensities, fits_clearly_better
+from zoo.data.dataset import Dataset, Limits
+from zoo.data.features.columns import raw_columns
+from zoo.data.features.scaling import fits_clearly_better
 from zoo.data.features.target import Target
-from zoo.data.limits import FEW_VALUES
+from zoo.data.limits import MAX_DISCRETE_VALUES
 from zoo.errors import Advice, counted
+from zoo.support.display import abbreviate
 
 _GAP_RATIO = 4.0
 """An isolated value is this many times further from the median than any ordinary value."""
 _MAX_ISOLATED_FRACTION = 0.02
 _MAX_NAMED = 3
 
-Column = Float[np.ndarray, " m"]
+Vector = Float[np.ndarray, " m"]
 
 
 def review_extremes(data: Dataset, target: Target) -> Dataset:
@@ -31,7 +33,9 @@ def review_extremes(data: Dataset, target: Target) -> Dataset:
     One isolated input would outweigh every other row in a fit. So the model gives such values a
     flag, unless the target clearly keeps following the input that far out.
     """
-    inputs, limits, isolated, codes = dict(_numeric_inputs(data)), {}, {}, {}
+    inputs = {c.name: c.values for c in raw_columns(data) if not c.is_category}
+    inputs = {name: values for name, values in inputs.items() if values.dtype != np.uint8}
+    limits, isolated, codes = {}, {}, {}
     targets, encoded_targets = {}, cache(lambda: target.scaled(data, centre=True).encode(data))
     if target.task == "quantity":
         targets = dict(zip(target.names, target.values(data).reshape(len(data), -1).T, strict=True))
@@ -42,7 +46,7 @@ def review_extremes(data: Dataset, target: Target) -> Dataset:
         if gap is None:
             continue
         if len(rows := np.flatnonzero(gap.flags(values) * (values != code))):
-            isolated[name] = len(rows), _cell(data, name, values, rows[0])
+            isolated[name] = len(rows), _format_cell(data, name, values, rows[0])
         if name in inputs:
             known = ~np.isnan(values)
             x, y = values[known], encoded_targets()[known]
@@ -53,16 +57,8 @@ def review_extremes(data: Dataset, target: Target) -> Dataset:
     return replace(data, input_limits=limits, advice=tuple(dict.fromkeys(advice)))
 
 
-def _numeric_inputs(data: Dataset) -> Iterator[tuple[str, Column]]:
-    x = data.x
-    if not isinstance(x, np.ndarray):
-        yield from ((str(name), as_floats(x[name])) for name in x if x[name].dtype.kind in "fM")
-    elif x.ndim == 2 and x.dtype != np.uint8 and not are_intensities(x):
-        yield from ((f"x{index + 1}", feature) for index, feature in enumerate(x.T))
-
-
-def _limits_at_gap(values: Column) -> Limits | None:
-    """Limits in the wide gap that sets the few outermost values apart. A long tail has no gap."""
+def _limits_at_gap(values: Vector) -> Limits | None:
+    """Limits in a wide gap before the few outermost values. None for a tail with no such gap."""
     known = values[~np.isnan(values)].astype(np.float64)
     median = float(np.median(known)) if len(known) else 0.0
     distances = np.sort(np.abs(known[known != median] - median))
@@ -76,7 +72,7 @@ def _limits_at_gap(values: Column) -> Limits | None:
     return Limits(median, low if known.min() < low else None, high if known.max() > high else None)
 
 
-def _missing_value_code(values: Column) -> float | None:
+def _missing_value_code(values: Vector) -> float | None:
     """A repeated smallest or largest value that stands apart, as -200 does among concentrations.
 
     Zero is never named: it is usually a real amount, and `--missing` applies to every column.
@@ -87,7 +83,7 @@ def _missing_value_code(values: Column) -> float | None:
     for end, neighbour, others in ((0, 1, distinct[1:]), (-1, -2, distinct[:-1])):
         code, gap = float(distinct[end]), abs(distinct[end] - distinct[neighbour])
         # A few values, such as doses of 1, 2, 4 and 8, are often unevenly spaced.
-        ratio = _GAP_RATIO if len(others) < FEW_VALUES else 1
+        ratio = _GAP_RATIO if len(others) < MAX_DISCRETE_VALUES else 1
         is_far = gap > ratio * np.ptp(np.quantile(others, [0.05, 0.95]))
         is_only_negative = code < 0 <= others[0] and gap > np.median(np.diff(others))
         if code and counts[end] > 2 and (is_far or is_only_negative):
@@ -95,7 +91,7 @@ def _missing_value_code(values: Column) -> float | None:
     return None
 
 
-def _cell(data: Dataset, name: str, values: Column, row: int) -> str:
+def _format_cell(data: Dataset, name: str, values: Vector, row: int) -> str:
     is_date = not isinstance(data.x, np.ndarray) and name in data.x.select_dtypes("datetime")
     return str(np.datetime64(int(values[row]), "D")) if is_date else f"{values[row]:g}"
 
@@ -105,7 +101,7 @@ def _code_warning(codes: dict[str, tuple[float, int]]) -> Iterator[Advice]:
         places = [f"{count:,} in {name!r}" for name, (c, count) in codes.items() if c == code]
         yield Advice(
             "missing-code",
-            f"The value {code:.15g} is repeated ({_first_few(places)}) and lies apart from the "
+            f"The value {code:.15g} is repeated ({abbreviate(places, _MAX_NAMED)}) and lies apart from the "
             f"others. It was used as a number. If it marks a missing value, use --missing "
             f"{code:.15g}.",
         )
@@ -113,13 +109,11 @@ def _code_warning(codes: dict[str, tuple[float, int]]) -> Iterator[Advice]:
 
 def _isolated_warning(isolated: dict[str, tuple[int, str]]) -> Iterator[Advice]:
     if total := sum(count for count, _ in isolated.values()):
-        examples = _first_few([f"{cell} in {name!r}" for name, (_, cell) in isolated.items()])
+        examples = abbreviate(
+            [f"{cell} in {name!r}" for name, (_, cell) in isolated.items()], _MAX_NAMED
+        )
         yield Advice(
             "outliers",
             f"Found {counted(total, 'value')} far from the rest of the column, such as "
             f"{examples}. Every row was used and scored. If these are typos, correct them.",
         )
-
-
-def _first_few(items: list[str]) -> str:
-    return ", ".join([*items[:_MAX_NAMED], "…"] if len(items) > _MAX_NAMED else items)

@@ -42,8 +42,9 @@ def fit_inputs(
 ) -> tuple[Inputs, Shaped[np.ndarray, "m k"]]:
     """Returns the fitted transforms and the encoded training rows.
 
-    Without `scale`, numbers are left as they are and pixels are divided by 255. `features` is for
-    images, and None picks one. The encoded targets `y` show which long tails can be squashed.
+    Without `scale`, numbers are left as they are and pixels are divided by 255. `features` names
+    the kind of image features, and None chooses it from the data. The encoded targets `y` show
+    which long tails can be squashed.
     """
     left_out = tuple(LeftOut(*item) for item in train.left_out.items())
     if not isinstance(train.x, np.ndarray):
@@ -59,7 +60,7 @@ def fit_inputs(
         schema = replace(schema, pixels=extractor.white == 255)
         raw = apply_all([extractor], train, extractor.width, np.float32)
         last = _fit_extracted(extractor, raw) if scale else Scale.of([Scaling()])
-        inputs = Inputs(schema, (extractor, last), fit_array_coverage(x, common=True), left_out)
+        inputs = Inputs(schema, (extractor, last), fit_array_coverage(x, is_shared=True), left_out)
         return inputs, apply_all([last], replace(train, x=raw), extractor.width, dtype)
 
     sample, has_pixels = _sample(x), are_pixels(x) or (x.dtype == np.uint8 and not scale)

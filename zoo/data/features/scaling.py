@@ -18,6 +18,8 @@ _MIN_CHI_SQUARED = 9.0  # a χ² of one degree of freedom: three standard errors
 
 
 class Scaling(NamedTuple):
+    """One feature's entries in a `Scale`."""
+
     shift: float = 0.0
     scale: float = 1.0
     bound: float | None = None
@@ -50,7 +52,7 @@ class Scale:
         for feature, limits in self.limits.items():
             x[:, feature] = limits.numbers(x[:, feature])
         z = (x - shift) / scale
-        z = squash(z, bound) if np.isfinite(bound).any() else z
+        z = _squash(z, bound) if np.isfinite(bound).any() else z
         return np.column_stack([z, *flags]) if flags else z
 
     def describe(self, feature: int) -> str:
@@ -64,11 +66,11 @@ class Scale:
         return np.array(self.shift), np.array(self.scale), np.array(bound)
 
 
-def squash(z: Float[np.ndarray, "..."], bound: Float[np.ndarray, "..."] | float) -> np.ndarray:
+def _squash(z: Float[np.ndarray, "..."], bound: Float[np.ndarray, "..."] | float) -> np.ndarray:
     return np.asarray(z / np.hypot(1, z / bound))
 
 
-def centre_and_spread(values: Float[np.ndarray, " m"]) -> tuple[float, float]:
+def _centre_and_spread(values: Float[np.ndarray, " m"]) -> tuple[float, float]:
     """The median, and the interquartile range or a typical distance from the median if larger.
 
     The distance is for a feature that is mostly one value, whose interquartile range is about 0.
@@ -85,9 +87,9 @@ def fit_scaling(values: Num[np.ndarray, " m"], y: Float[np.ndarray, "m k"] | Non
     lie very close together, which is worthwhile only if the relation continues along the tail.
     """
     x = values.astype(np.float64)
-    centre, spread = centre_and_spread(x)
+    centre, spread = _centre_and_spread(x)
     z = (x - centre) / spread
-    if y is not None and np.abs(z).max() > _BOUND and fits_clearly_better(squash(z, _BOUND), z, y):
+    if y is not None and np.abs(z).max() > _BOUND and fits_clearly_better(_squash(z, _BOUND), z, y):
         return Scaling(centre, spread, _BOUND)
     return Scaling(centre, spread * max(1.0, _deviation(z)))
 

@@ -16,11 +16,11 @@ import numpy as np
 from zoo.data.dataset import Array, BlankRow, Dataset
 from zoo.data.labels import codes_to_labels, named_classes
 from zoo.data.limits import check_size
-from zoo.data.matching import abbreviate
 from zoo.data.readers.arrays import decode_bytes, from_arrays
 from zoo.data.readers.request import Request, parsing
 from zoo.data.schema import Schema
 from zoo.errors import Advice, InputError, counted
+from zoo.support.display import abbreviate
 
 # x, X, x_train, train_x and train_set_x, and likewise y.
 _ARRAY_NAME = re.compile(r"(?:(\w+?)_(?:set_)?)?([xy])|([xy])_(\w+)", re.IGNORECASE)

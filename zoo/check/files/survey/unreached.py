@@ -15,7 +15,7 @@ def unreached_training(
 ) -> Site | None:
     """The first statement that the error cut off and that may repeat some arithmetic.
 
-    Training needs a loop, or a function that a library calls. Functions are followed by name.
+    FoundTraining needs a loop, or a function that a library calls. Functions are followed by name.
     """
     definitions: dict[str, list[ast.AST]] = {}
     for site in code.sites:

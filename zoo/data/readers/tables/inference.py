@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from zoo.data.dataset import Array, Labelling
-from zoo.data.limits import FEW_VALUES
+from zoo.data.limits import MAX_DISCRETE_VALUES
 from zoo.data.matching import FALSE_WORDS, TRUE_WORDS, is_id_name, value_key, words_of
 from zoo.data.readers.tables import times
 from zoo.data.readers.tables.cells import Cells, find_cells
@@ -70,7 +70,7 @@ def _holds_durations(cells: Cells) -> bool:
 def _holds_version_numbers(cells: Cells) -> bool:
     """Whether distinct, repeated values would become one number, as 1.1 and 1.10 would."""
     counts = cells.text.counts[cells.present]
-    if len(counts) > max(FEW_VALUES, counts.sum() / 3):
+    if len(counts) > max(MAX_DISCRETE_VALUES, counts.sum() / 3):
         return False
     keys = {value_key(text) for text in cells.text.values.filter(cells.present).to_pylist()}
     versions = {key for key in keys if re.fullmatch(r"\d+(\.\d+)?", key)}
@@ -80,7 +80,7 @@ def _holds_version_numbers(cells: Cells) -> bool:
     minors = {version.partition(".")[2] for version in versions}
     if "50" in minors or any(minor.startswith("0") for minor in minors):
         return False
-    return len(versions) <= FEW_VALUES or minors == {""} or {"9", "10"} <= minors
+    return len(versions) <= MAX_DISCRETE_VALUES or minors == {""} or {"9", "10"} <= minors
 
 
 def _is_mostly(is_valid: BoolMask, cells: Cells) -> bool:
@@ -88,9 +88,11 @@ def _is_mostly(is_valid: BoolMask, cells: Cells) -> bool:
     valid, invalid = (cells.text.counts[cells.present & mask] for mask in (is_valid, ~is_valid))
     if not len(invalid) or not len(valid):
         return not len(invalid)
-    if len(valid) + len(invalid) <= FEW_VALUES and invalid.min() >= max(3, valid.sum() // 50):
+    if len(valid) + len(invalid) <= MAX_DISCRETE_VALUES and invalid.min() >= max(
+        3, valid.sum() // 50
+    ):
         return False  # a short scale such as 0, 1, 2, 3+
-    if len(valid) > FEW_VALUES and 2 * len(invalid) <= invalid.sum() <= valid.sum():
+    if len(valid) > MAX_DISCRETE_VALUES and 2 * len(invalid) <= invalid.sum() <= valid.sum():
         return True  # annotations such as <5 repeat, unlike ticket numbers
     has_few_typos = len(invalid) <= 3 and len(valid) > len(invalid)
     return bool(has_few_typos or invalid.sum() <= max(valid.sum() // 4, valid.sum() > 1))
@@ -100,7 +102,10 @@ def _has_units(cells: Cells) -> bool:
     """Detects 12 kg or $2M. These are reported, since as categories they would lose their order."""
     values = cells.text.values.filter(cells.present)
     number = r"^[-+]?(?:[\p{Sc}~≈] ?)?\d[\d.,]* ?"
-    if len(values) <= FEW_VALUES or not matches(values, rf"{number}(\D{{1,12}}[23]?)?$").all():
+    if (
+        len(values) <= MAX_DISCRETE_VALUES
+        or not matches(values, rf"{number}(\D{{1,12}}[23]?)?$").all()
+    ):
         return False
     return len(pc.unique(pc.replace_substring_regex(values, number, ""))) <= 3
 
@@ -211,6 +216,6 @@ def _as_integers(y: Array) -> Array:
 
 def _has_leading_zeros(cells: Cells) -> bool:
     """A few values with leading zeros are labels, and predictions should keep the zeros."""
-    if cells.typed is not None or len(cells.text.values) > FEW_VALUES:
+    if cells.typed is not None or len(cells.text.values) > MAX_DISCRETE_VALUES:
         return False
     return bool(cells.text.matches(r"^0\d+$").any() and cells.numerals.valid.all())

@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 from jaxtyping import Int
 
 from zoo.data.dataset import BlankRow
-from zoo.data.matching import abbreviate, name_key, normalize, printable
+from zoo.data.matching import name_key, normalize, printable
 from zoo.data.readers.request import Request
 from zoo.data.readers.tables.numbers import BoolMask, Numerals, matches
 from zoo.data.schema import Schema
 from zoo.errors import InputError, unknown
+from zoo.support.display import abbreviate
 
 _WHITESPACE = "\t\n\r \xa0\u200b\u200e\u200f\u202f\u3000\ufeff"
 

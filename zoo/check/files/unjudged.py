@@ -1,0 +1,70 @@
+"""Explains why a program has no gradient to judge."""
+
+import ast
+import re
+import traceback
+
+from zoo.check.calls import describe_failure
+from zoo.check.files.scripts import Script
+from zoo.check.judge.judging import Examination
+from zoo.check.results import GradientCheck
+from zoo.check.tape.recording import OUT_OF_TIME
+
+_SHAPE_ERROR = re.compile(r"not aligned|core dimension|broadcast|cannot be multiplied|must match")
+_AUTODIFF = re.compile(
+    r"\.backward\(\s*\)|\b(jax\.grad|value_and_grad|autograd\.grad|GradientTape)\b"
+)
+_HOW_TO_CALL = """\
+It defines functions but has no training loop. Add lines like these at its end, with your own names:
+
+    X, Y = np.random.randn(4, 10), np.random.rand(1, 10).round()
+    params = initialize([4, 3, 1])
+    for step in range(2):
+        output, cache = forward(X, params)
+        cost = compute_cost(output, Y)
+        grads = backward(output, Y, cache)
+        for name in params:
+            params[name] = params[name] - 0.1 * grads["d" + name]
+
+Or name a function of (params, X, Y): zoo check FILE.py:FUNCTION --sizes 4,3,1"""
+
+
+def is_in_training(error: BaseException, examination: Examination) -> bool:
+    """Whether shapes did not fit inside a loop, which cutting other loops short does not cause."""
+    places = {(x.filename, x.lineno) for x in traceback.extract_tb(error.__traceback__)}
+    loops = (x for x in examination.runner.code.sites if isinstance(x.node, ast.For | ast.While))
+    lines = (
+        (x.source.name, n) for x in loops for n in range(x.line, vars(x.node)["end_lineno"] + 1)
+    )
+    return bool(_SHAPE_ERROR.search(str(error))) and not places.isdisjoint(lines)
+
+
+def without_verdict(examination: Examination, script: Script) -> GradientCheck:
+    run, text = examination.first_run, "\n".join(source.text for source in script.sources)
+    failures = [each for each in run.failures if not _is_unused_import(each, run.failures)]
+    if run.stopped == OUT_OF_TIME and not examination.undecided:
+        return GradientCheck("error", "It took no training step within the time limit.")
+    has_crashed = any(is_in_training(each, examination) for each in failures)
+    if has_crashed or (failures and not (examination.undecided and run.loops)):
+        return GradientCheck(
+            "error", f"It failed before its second step: {describe_failure(failures[0])}"
+        )
+    trees = examination.runner.code.trees.values()
+    defines = any(
+        isinstance(x, ast.FunctionDef | ast.ClassDef) for tree in trees for x in tree.body
+    )
+    if examination.undecided or run.stopped:
+        reason = next((why for _, why in examination.undecided), run.stopped)
+    elif _AUTODIFF.search(text) and ("torch" in text or "jax" in text or "tensorflow" in text):
+        reason = "Its gradients come from autodiff. To check a custom rule, use zoo.check_layer."
+    elif defines and len(run.tape.nodes) < 50:
+        reason = _HOW_TO_CALL
+    else:
+        reason = "It ran to completion without updating any parameter by gradient descent."
+    return GradientCheck("inconclusive", reason)
+
+
+def _is_unused_import(error: BaseException, failures: list[BaseException]) -> bool:
+    """A notebook carries on without a package, and the failure that counts may be a later one."""
+    later = [each for each in failures if not isinstance(each, ImportError | NameError)]
+    return isinstance(error, ImportError) and bool(later)
