@@ -15,7 +15,7 @@ from zoo.check.tape.graph import MOVES, Key, Node, Tape
 
 GAINS = (1.0, 0.25, 0.03, 0.001, 0.0)
 """Factors on the drawn values, tried in turn. At 0 the program's own values are only perturbed."""
-_CONTRACTIONS = ("matmul", "dot", "einsum", "tensordot")
+_CONTRACTIONS = ("matmul", "dot", "einsum", "tensordot", "inner")
 _TYPICAL_ACTIVATION = 0.7
 _SATURATED = 12
 _MASKED = 1e4

@@ -37,7 +37,7 @@ _FAMILIES = {
     **dict.fromkeys(("square", "pow", "norm", "mse_loss", "mean_squared_error"), SQUARED),
     **dict.fromkeys(("abs", "mean_absolute_error"), ABSOLUTE),
 }
-_IN_THE_NETWORK = ("exp", "tanh", "sigmoid", "matmul", "dot", "einsum", "tensordot")
+_IN_THE_NETWORK = ("exp", "tanh", "sigmoid", "matmul", "dot", "einsum", "tensordot", "inner")
 _NONLINEAR = (*_IN_THE_NETWORK, "square", "norm", "maximum", "where", "largest")
 _MAX_CANDIDATES = 6
 
@@ -98,11 +98,7 @@ def _computed(step: Step) -> dict[Cost, list[Node]]:
             if node not in candidates.setdefault(cost, []):
                 candidates[cost].append(node)
     ranked = sorted(candidates, key=lambda c: (-c.attached, -c.naming, c.family is None))
-    candidates = {
-        cost: candidates[cost]
-        for cost in ranked[:_MAX_CANDIDATES]
-        if cost.is_evident or cost.attached
-    }
+    candidates = {cost: candidates[cost] for cost in ranked[:_MAX_CANDIDATES]}
     # The terms of a cost may be printed apart, and never added up.
     terms = [cost for cost in candidates if cost.attached and cost.naming == ranked[0].naming]
     terms = [cost for cost in terms if cost.is_evident]

@@ -1,13 +1,13 @@
 """Runs a program, finds each model that it trains, and judges each."""
 
 import math
-import sys
 import time
+from dataclasses import replace
 
 from zoo.check.discover.steps import Discovered
 from zoo.check.discover.training import find_single_step, find_trainings
 from zoo.check.judge.judging import Examination, judged
-from zoo.check.tape.recording import OUT_OF_TIME, Recording, RunPlan
+from zoo.check.tape.recording import IMPORTED_LATE, OUT_OF_TIME, Recording, RunPlan
 from zoo.check.tape.runs import Runner, quiet
 
 _MAX_RETRIES, _SECONDS_OF_RETRY = 2, 6
@@ -15,24 +15,28 @@ _MAX_RETRIES, _SECONDS_OF_RETRY = 2, 6
 
 @quiet()
 def examine_program(runner: Runner, seed: int) -> Examination:
-    libraries = {"torch", "jax"} & sys.modules.keys()
-    run = runner.run(RunPlan())
-    if libraries != {"torch", "jax"} & sys.modules.keys():  # imported too late to be set to float64
-        run = runner.run(RunPlan())
-    examination, whole = _judged(runner, run, seed), frozenset[int]()
+    run = runner.run(plan := RunPlan())
+    while run.stopped == IMPORTED_LATE:
+        run = runner.run(plan)
+    # A step over a few examples runs the same code as a step over all of them.
+    while run.too_long is not None:
+        run = runner.run(plan := replace(plan, shortened=plan.shortened | {run.too_long}))
+    examination = _judged(runner, run, seed)
+    if plan.shortened and run.failures and not examination.judgements:  # it needs every example
+        examination = _judged(runner, runner.run(plan := RunPlan(may_shorten=False)), seed)
     # A recurrence or a simulation looks like training while it runs, and may have been cut short.
     for _ in range(_MAX_RETRIES):
         if not (mistaken := _loops_ended_too_early(examination)):
             break
-        whole |= mistaken
-        run = runner.run(RunPlan(whole=whole), seconds=_SECONDS_OF_RETRY)
+        plan = replace(plan, whole=plan.whole | mistaken)
+        run = runner.run(replace(plan, may_shorten=False), seconds=_SECONDS_OF_RETRY)
         if (again := _judged(runner, run, seed)).judgements or not run.stopped:
             examination = again
     all_pass = examination.judgements and not examination.failing
     if all_pass and examination.first_run.stopped == OUT_OF_TIME:
         # With no mistake to repair, there is time to wait for a later model.
-        seconds = (runner.deadline - time.monotonic()) / 4
-        run = runner.run(RunPlan(whole=whole, patience=math.inf), seconds=seconds)
+        seconds = (runner.deadline - time.monotonic()) / 3
+        run = runner.run(replace(plan, may_shorten=False, patience=math.inf), seconds=seconds)
         if len(run.loops) > len(examination.first_run.loops) or not run.stopped:
             examination = _judged(runner, run, seed)
     return examination
@@ -58,4 +62,10 @@ def _loops_ended_too_early(examination: Examination) -> frozenset[int]:
         )
     else:
         needed = (loop for loop in run.loops if run.failures or loop.outer)
-    return frozenset(loop.key[0] for loop in needed if loop.key in run.lengths) - kept
+    last_training = max((loop.starts[0] for loop in loops), default=0)
+    skipped = {
+        site
+        for site, (nodes, failures) in run.skipped.items()
+        if nodes <= last_training or len(run.failures) > failures or not loops
+    }
+    return frozenset(loop.key[0] for loop in needed if loop.key in run.lengths) - kept | skipped

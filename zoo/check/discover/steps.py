@@ -35,7 +35,9 @@ class Discovered(Subject):
         self._tables = list(tables.values())
         """The first update of each array that is updated a few rows at a time."""
         lengths = {training.loop: training.iteration + 1} if training.loop else {}
-        plan = RunPlan(lengths=first_run.lengths | lengths, last_loop=training.loop)
+        plan = replace(
+            first_run.replay(), lengths=first_run.lengths | lengths, last_loop=training.loop
+        )
         parameters = distributions(tape, values, training.window(first_run).stop)
         super().__init__(runner, plan, parameters, training.is_variant)
 

@@ -46,12 +46,14 @@ def _changes_as_recorded(point: Point, judgement: Judgement) -> bool:
     """
     cost, agreement = judgement.cost, judgement.agreement
     readings, adjoints = point.readings(cost), point.adjoints(cost)
-    gaps = np.zeros(point.step.tape.slots)
+    gaps = {node: np.zeros(node.size) for node in point.run.replaced}
     for name in set(agreement.wrong) & readings.keys():
         truth, claimed = readings[name].truth, readings[name].candidates[-1:]
         gap = truth + sum(np.nan_to_num(each.step) / (agreement.rate or 1) for each in claimed)
-        gaps[point.step.parameters[name].slots] = gap / (np.abs(gap).max() or 1)
-    directions = {node.key: gaps[node.slots] for node in point.run.replaced}
+        gap /= np.abs(gap).max() or 1
+        for node, positions, entries in point.step.tape.parts(point.step.parameters[name].slots):
+            gaps.get(node, np.zeros(node.size))[entries] = gap[positions]
+    directions = {node.key: gap.reshape(node.shape) for node, gap in gaps.items()}
     if not any(each.any() for each in directions.values()):
         random = np.random.default_rng(0)
         directions = {node.key: random.normal(size=node.shape) for node in point.run.replaced}

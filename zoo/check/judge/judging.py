@@ -204,14 +204,14 @@ def quick_plan(judgement: Judgement, point: Point) -> RunPlan:
     sites = {stage.key[0] for update in point.step.updates for stage in update.stages}
     sites |= {node.site for cost in judgement.costs for node in point.nodes(cost)}
     plan = point.plan
-    sites |= {key[0] for key in (*plan.values, *(plan.lengths or ()))}
+    sites |= {key[0] for key in (*plan.values, *(plan.lengths or ()))} | plan.shortened
     watched = frozenset(sites | point.run.guards | plan.unclipped)
     return replace(plan, watched=watched, widens=point.run.has_widened)
 
 
 def _is_the_cost(cost: Cost, result: Agreement, point: Point) -> bool:
     """A number that has neither the name nor the form of a cost must match the gradients."""
-    is_alone = all(other.standard or other == cost for other in point.costs)
+    is_alone = [x for x in point.costs if (x.attached or x.is_evident) and not x.standard] == [cost]
     depends_on_all = all(reading.truth.any() for reading in point.readings(cost).values())
     return cost.is_evident or result.passes or (bool(result.right) and depends_on_all and is_alone)
 

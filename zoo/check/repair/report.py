@@ -124,6 +124,11 @@ def _doubt(diagnosis: Diagnosis, is_fixed: bool) -> str:
         return diagnosis.doubt or "The disagreement could not be traced to a statement."
     if is_fixed:
         return ""
+    if judgement.subject.plan.shortened:
+        return (
+            "Its steps are too large to record. With only a few of its examples the gradients "
+            "disagree with the cost, but that may be the cause. Try less data or fewer units."
+        )
     if all(agreement.statuses[name] == "slight" for name in agreement.wrong):
         worst = max(agreement.matches[name].error for name in agreement.wrong)
         off = f"{max(worst, TOLERANCE):.2%}"
@@ -148,6 +153,8 @@ def _agreement(examination: Examination) -> str:
 
 def _notes(judgement: Judgement) -> Iterator[str]:
     agreement, cost, code = judgement.agreement, judgement.cost, judgement.points[0].step.code
+    for site in sorted(judgement.subject.plan.shortened):
+        yield f"The long loop in {code.sites[site].statement} ran only its first iterations."
     if cost.standard:
         yield f"No cost was found in the step, so it was checked against {cost.description}."
         for other in judgement.points[0].costs:

@@ -123,3 +123,7 @@ def _attributes(x: object) -> dict[str, Any]:
         return dict(object.__getattribute__(x, "__dict__"))
     except AttributeError:
         return {}
+
+
+def autodiff_libraries() -> set[str]:
+    return {"torch", "jax"} & sys.modules.keys()

@@ -7,7 +7,9 @@ to that of argument `i`. Others are differentiated by their own library, or by f
 import string
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,8 @@ from zoo.check.numeric.measures import Tensor, relative_error
 from zoo.check.tape.arrays import as_numpy, in_library, kind
 from zoo.check.tape.graph import Node, Slots, filled, nodes_in
 
-_MAX_JACOBIAN_INPUTS = 20_000
+_MAX_JACOBIAN_INPUTS = 5_000
+"""Above this size, JAX is quicker than one finite difference for each entry."""
 _SLOT_OFFSET = 2.0**44
 """Added to slot numbers to distinguish them from constants that an operation inserts."""
 
@@ -102,6 +105,8 @@ _RULES: dict[str, Callable[..., Any]] = {
     "outer": lambda i, up, out, a, b: np.ravel(a) @ up if i else up @ np.ravel(b),
     "add.at": lambda i, up, out, a, index, b: up[index] if i else up,
     "sub.at": lambda i, up, out, a, index, b: -up[index] if i else up,
+    "inner": lambda i, up, out, a, b: _tensordot(i, up, out, a, b, (-1, -1)),
+    "vdot": lambda i, up, out, a, b: up * (b, a)[i],
     "matmul": _matmul,
     "dot": _dot,
     "tensordot": _tensordot,
@@ -253,7 +258,15 @@ def _by_differences(node: Node, x: Node, up: Any) -> Any:
         return np.zeros(x.shape)
     if x.shape == node.shape and relative_error(along, (diagonal := slope(1.0)) * direction) < 1e-3:
         return up * diagonal  # the operation is elementwise
-    if x.size > _MAX_JACOBIAN_INPUTS:
-        raise NotDifferentiable(node)
+    if x.size > _MAX_JACOBIAN_INPUTS and (twin := _in_jax(node.function)):
+        return _by_jax(replace(node, function=twin, library="jax"), x, up)
     units = (np.eye(1, x.size, i).reshape(x.shape) for i in range(x.size))
     return np.reshape([np.sum(up * slope(unit)) for unit in units], x.shape)
+
+
+def _in_jax(function: Any) -> Any:
+    """Returns JAX's version of a NumPy or SciPy function, if it has one."""
+    with suppress(ImportError, AttributeError):
+        package = ".".join(function.__module__.partition("._")[0].split(".")[:2])
+        return getattr(import_module(f"jax.{package}"), function.__name__)
+    return None

@@ -21,7 +21,7 @@ NO_KEY = (-1, -1)
 
 SUMS = frozenset({"add", "sub", "add.at", "sub.at"})
 SCALINGS = frozenset({"mul", "truediv", "neg"})
-CONTRACTIONS = frozenset({"matmul", "dot", "einsum", "tensordot", "outer", "sum", "mean"})
+CONTRACTIONS = frozenset({"matmul", "dot", "einsum", "tensordot", "inner", "outer", "sum", "mean"})
 MOVES = frozenset(
     """
     gather copy deepcopy clone detach contiguous array asarray asanyarray ascontiguousarray
@@ -102,12 +102,21 @@ class Tape:
             position = bisect_right(ordered, node.start + node.size - 1, position)
         return tuple(owners)
 
-    def values(self, slots: Slots) -> np.ndarray:
-        order = np.argsort(slots, axis=None)
-        ordered, values = slots.ravel()[order], np.zeros(slots.size)
-        for node in self.owners(slots):
-            low, high = np.searchsorted(ordered, [node.start, node.start + node.size])
-            values[order[low:high]] = np.ravel(node.value)[ordered[low:high] - node.start]
+    def parts(self, slots: Slots) -> Iterator[tuple[Node, Any, Slots]]:
+        """Yields each owner, where its slots are in `slots.ravel()`, and which entries they are."""
+        flat, owners = slots.ravel(), self.owners(slots)
+        if len(owners) == 1:
+            yield owners[0], ..., flat - owners[0].start
+            return
+        order = np.argsort(flat)
+        bounds = np.searchsorted(flat[order], [*(node.start for node in owners), self.slots])
+        for node, low, high in zip(owners, bounds, bounds[1:], strict=False):
+            yield node, order[low:high], flat[order[low:high]] - node.start
+
+    def values(self, slots: Slots, of: Callable[[Node], Any] = lambda x: x.value) -> np.ndarray:
+        values = np.zeros(slots.size)
+        for node, positions, entries in self.parts(slots):
+            values[positions] = np.ravel(of(node))[entries]
         return values.reshape(slots.shape)
 
     def descendants(

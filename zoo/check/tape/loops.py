@@ -14,6 +14,9 @@ from zoo.check.tape.graph import MOVES, SCALINGS, SUMS, Key, Node, Slots, Tape, 
 
 _MAX_PATH_LENGTH = 6
 """The most operations, such as copies, decay and clipping, between one update and the next."""
+SHORTENED_LENGTH = 3
+_MAX_STEP_NODES, _MIN_EXAMPLE_NODES = 30_000, 200
+"""A loop within a step is too long above the first size, if each iteration exceeds the second."""
 _MAX_RESIDUAL_BLOCKS = 12
 """Residual blocks are feedback too. A longer loop counts as training even with no learning rate."""
 
@@ -27,6 +30,8 @@ class Loop:
     feedback: dict[int, int] = field(default_factory=dict)
     """Maps each site that has feedback to the iteration in which that was first seen."""
     may_train: bool = True
+    work_before: float = 0
+    inner_sites: set[int] = field(default_factory=set)
     has_rate: bool = False
     calls_autodiff: bool = False
 
@@ -42,6 +47,13 @@ class Loop:
         iterations, nodes = len(self.starts), self.starts[-1] - self.starts[0]
         is_long = iterations > 500 or (iterations > 4 and nodes > 1e5)
         return is_long and not self.outer and not self.feedback
+
+    @property
+    def is_too_long(self) -> bool:
+        """Whether it looks like a loop over examples that makes a step too large to record."""
+        iterations, nodes = len(self.starts), self.starts[-1] - self.starts[0]
+        is_large = nodes > max(_MAX_STEP_NODES, _MIN_EXAMPLE_NODES * iterations)
+        return is_large and iterations > SHORTENED_LENGTH and bool(self.outer) and not self.feedback
 
     def outwards(self) -> Iterator["Loop"]:
         loop: Loop | None = self

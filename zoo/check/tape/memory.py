@@ -33,7 +33,6 @@ class Memory:
         self._tape = tape
         self._immutable: dict[int, tuple[Any, Node]] = {}
         self._buffers: dict[int, _Buffer] = {}
-        self._positions = np.arange(0)
 
     def read(self, x: Any) -> Any:
         """Returns the node of `x`, a list of nodes for a list, or `x` itself for a constant."""
@@ -74,8 +73,7 @@ class Memory:
         layout = _layout(buffer, array)
         if buffer.slots is not None:
             return np.array(self._slots(buffer, layout)[numpy_index(index)])
-        positions = _view(self._all_positions(buffer), layout)[numpy_index(index)]
-        return np.asarray(positions + self._content(buffer).start)
+        return np.asarray(_positions(layout, numpy_index(index)) + self._content(buffer).start)
 
     def gather(self, value: Any, slots: Slots) -> Node:
         owners = self._tape.owners(slots)
@@ -108,7 +106,7 @@ class Memory:
         buffer = self._buffers.get(_address(_base_array(array)))
         if buffer and (buffer.node or buffer.slots is not None):
             self.before_write(array)
-            buffer.node = buffer.slots = None
+            del self._buffers[buffer.address]
 
     def _read_array(self, x: Any, array: np.ndarray) -> Any:
         if array.dtype.kind not in "fbiu" or not array.size:
@@ -126,9 +124,7 @@ class Memory:
                 content = self._content(buffer)
                 node = self._tape.add(array, "gather", NO_KEY, (content,))
                 # Computed lazily, since this may be a large view of the data.
-                node.source_slots = lambda: (
-                    _view(self._all_positions(buffer), layout) + content.start
-                )
+                node.source_slots = lambda: _positions(layout) + content.start
             buffer.views[layout] = node
         return buffer.views[layout]
 
@@ -152,11 +148,6 @@ class Memory:
         assert buffer.slots is not None
         return _view(buffer.slots, layout)
 
-    def _all_positions(self, buffer: _Buffer) -> Slots:
-        if len(self._positions) < buffer.base.size:
-            self._positions = np.arange(buffer.base.size)
-        return self._positions
-
 
 def _base_array(array: np.ndarray) -> np.ndarray:
     """Returns the array that owns this array's memory."""
@@ -179,6 +170,14 @@ def _layout(buffer: _Buffer, array: np.ndarray) -> Layout:
     width = array.itemsize
     offset = 0 if array is buffer.base else (_address(array) - buffer.address) // width
     return offset, array.shape, tuple([stride // width for stride in array.strides])
+
+
+def _positions(layout: Layout, index: Any = ...) -> Any:
+    """Returns where the indexed entries of a view are, without numbering the whole buffer."""
+    offset, shape, strides = layout
+    along_axes = np.indices(shape, sparse=True)
+    steps = (np.broadcast_to(i, shape)[index] * s for i, s in zip(along_axes, strides, strict=True))
+    return sum(steps, np.broadcast_to(offset, shape)[index])
 
 
 def _view(flat: Slots, layout: Layout) -> Slots:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.check.tape.arrays import NUMBERS, as_numpy, in_library, kind, widened
+from zoo.check.tape.arrays import NUMBERS, as_numpy, autodiff_libraries, in_library, kind, widened
 from zoo.check.tape.calls import Operation, out_of_place
 from zoo.check.tape.graph import SUMS, Key, Node, nodes_in
 from zoo.check.tape.loops import Loop, record_feedback
@@ -17,24 +17,32 @@ from zoo.check.tape.memory import Memory
 from zoo.check.tape.recording import Recording, RunPlan
 
 _COMMON_EPSILONS = frozenset(float(f"1e-{digits}") for digits in range(4, 13))
+_ENTRIES_PER_OPERATION = 10_000
 NEGLIGIBLE_EPSILON = 1e-13
 """Replaces an epsilon such as the one in `log(p + 1e-8)`, which gradients usually ignore."""
 
 
 class OperationRecorder:
     def __init__(self, plan: RunPlan, deadline: float):
-        self.plan, self.run = plan, Recording()
+        self.plan, self.run = plan, Recording(plan)
         self.tape = self.run.tape
         self.last_site = -1
         """The latest place in the user's code that computed or stored a value."""
+        self.work = 0.0
+        """A measure of the time taken so far that is the same on every machine."""
         self.paused = plan.last_loop is not None
         """Nothing is recorded while this is set, for example before the loop under check."""
         self.probe: Callable[[dict[str, Any]], None] = lambda names: None
         """Inserted code may call this to inspect the variables at its position."""
         self._memory, self.deadline = Memory(self.tape), deadline
         self._idle_deadline = deadline
+        self._libraries = autodiff_libraries()
         self._runs: Counter[int] = Counter()
         self._loop: Loop | None = None
+        self._within_training: set[int] = set()
+        """The sites of the loops inside the training steps that have ended."""
+        self._plain: dict[int, object] = {}
+        """The classes, and the code of the functions, whose calls are known to need no hook."""
         self.seeds = itertools.count()
 
     def set_item(self, site: int, x: Any, index: Any, value: Any) -> None:
@@ -57,11 +65,15 @@ class OperationRecorder:
             node = self.tape.add(np.array(as_numpy(value), float), "source", (site, -1))
         self._memory.write(array, index, node)
 
+    def forget(self, array: np.ndarray) -> None:
+        self._memory.forget(array)
+
     def node_of(self, x: Any) -> Node | None:
         return node if type(node := self._memory.read(x)) is Node else None
 
     def _key(self, site: int) -> Key:
         self._runs[site] = (count := self._runs[site]) + 1
+        self.work += 1
         if site >= 0:
             self.last_site = site
         return site, count
@@ -119,6 +131,7 @@ class OperationRecorder:
         if self._memory.is_known(result):  # a view, or an argument returned unchanged
             return None
         node = self.tape.add(value, *fields)
+        self.work += sum(x.size for x in node.inputs) / _ENTRIES_PER_OPERATION
         self._memory.track(result, node)
         self._detect_training(node)
         return node

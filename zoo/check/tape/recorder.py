@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from types import FunctionType, GeneratorType
+from types import FunctionType, GeneratorType, MethodType
 from typing import Any
 
 import numpy as np
@@ -16,16 +16,21 @@ import numpy as np
 from zoo.check.tape.arrays import MUTABLE, NUMBERS, as_numpy, in_library, kind, widened_dtype
 from zoo.check.tape.calls import Operation, operation
 from zoo.check.tape.graph import nodes_in
-from zoo.check.tape.loops import Loop
+from zoo.check.tape.loops import SHORTENED_LENGTH, Loop
 from zoo.check.tape.operations import OperationRecorder
-from zoo.check.tape.recording import OUT_OF_TIME, Stop
+from zoo.check.tape.recording import IMPORTED_LATE, OUT_OF_TIME, Stop
 from zoo.check.tape.substitutes import substitute_for
 
 _MAX_NODES = 2_000_000
-_MAX_SLOTS = 600_000_000
+_MAX_SLOTS = 2_000_000_000
+_TOO_MANY_OPERATIONS = (
+    "The program has too many operations to record. Try less data or fewer units."
+)
+_MAX_WORK_AFTER_TRAINING = 10_000
+"""After training, a loop that evaluates or samples the model is ended at this many operations."""
 _MAX_STORED_ITEMS = 16
 AUTODIFF_TRACERS = ("JVPTracer", "LinearizeTracer")
-_ITERATING = (zip, enumerate, reversed, list, tuple, map, iter)
+_ITERATING = (zip, enumerate, reversed, list, tuple, iter)
 
 
 class Recorder(OperationRecorder):
@@ -68,19 +73,32 @@ class Recorder(OperationRecorder):
         return x
 
     def callee(self, site: int, function: Any) -> Any:
-        if type(function) is FunctionType and function.__module__ == "__main__":
+        is_python = type(function) in (FunctionType, MethodType)
+        identity = (
+            getattr(function, "__code__", None)
+            if is_python
+            else type(function) is type and function
+        )
+        if id(identity) in self._plain:
             return function
+        if self.plan.lengths is None and self._libraries != autodiff_libraries():
+            raise Stop(IMPORTED_LATE)
         if substitute := substitute_for(function):
             return partial(substitute, self, site, function)
         recorded = self.plan.watched is None or site in self.plan.watched
-        if not (recorded or self.plan.widens):
-            return function
         if op := operation(function):
-            return partial(self._call, site, op, recorded)
-        if recorded and any(function is each for each in _ITERATING):
-            return lambda *args, **kw: function(*(self.elements(site, x) for x in args), **kw)
-        if recorded and (function is copy.deepcopy or function is copy.copy):
-            return partial(self._copy, site, function)
+            return (
+                partial(self._call, site, op, recorded)
+                if recorded or self.plan.widens
+                else function
+            )
+        if any(function is each for each in _ITERATING):
+            elements = partial(self.elements, site) if recorded else lambda x: x
+            return lambda *args, **options: function(*map(elements, args), **options)
+        if function is copy.deepcopy or function is copy.copy:
+            return partial(self._copy, site, function) if recorded else function
+        if identity:
+            self._plain[id(identity)] = identity
         return function
 
     def indexed(self, site: int, x: Any) -> Any:
@@ -131,21 +149,24 @@ class Recorder(OperationRecorder):
         return self.loop(site, itertools.count())
 
     def loop(self, site: int, iterable: Iterable[Any]) -> Iterator[Any]:
-        loop = self._loop = Loop(self._key(site), self._loop, may_train=site not in self.plan.whole)
+        may_train = site not in self.plan.whole
+        loop = self._loop = Loop(
+            self._key(site), self._loop, may_train=may_train, work_before=self.work
+        )
         plan, nodes, was_paused = self.plan, self.tape.nodes, self.paused
         if loop.key == plan.last_loop:
             self.paused = was_paused = False
         length = plan.lengths.get(loop.key) if plan.lengths else None
         last = len(iterable) if isinstance(iterable, range | list) else 0
+        may_pause = not (plan.last_loop or plan.is_complete or loop.outer or was_paused)
         try:
             loop.starts.append(len(nodes))
-            for item in self.elements(site, iterable):
+            for item in self._items(site, iterable):
                 self._stop_if_spent()
-                if not (plan.last_loop or plan.is_complete or loop.outer or was_paused):
-                    # The code after a loop may use what its last iteration computed.
+                if may_pause:  # the code after a loop may use what its last iteration computed
                     self.paused = (self.paused or loop.is_idle) and len(loop.starts) != last
                 yield item
-                if len(loop.starts) == length or (plan.lengths is None and loop.has_trained):
+                if len(loop.starts) == length or (plan.lengths is None and self._may_end(loop)):
                     self.run.lengths[loop.key] = len(loop.starts)
                     if loop.key == plan.last_loop:
                         frame = sys._getframe(1)
@@ -155,19 +176,41 @@ class Recorder(OperationRecorder):
         finally:
             loop.starts.append(len(nodes))
             self._loop = loop.outer
-            if not (plan.last_loop or loop.outer):
+            if loop.outer:
+                loop.outer.inner_sites |= {site, *loop.inner_sites}
+            elif not plan.last_loop:
                 self.paused = was_paused
             if loop.feedback or loop.key == plan.last_loop:
                 self.run.loops.append(loop)
         self._stop_if_spent()
 
+    def _items(self, site: int, iterable: Iterable[Any]) -> Iterable[Any]:
+        items: Iterable[Any] = self.elements(site, iterable)
+        return itertools.islice(items, SHORTENED_LENGTH) if site in self.plan.shortened else items
+
+    def _may_end(self, loop: Loop) -> bool:
+        """Decides, in a first run, whether the rest of a loop can be left out."""
+        site = loop.key[0]
+        if loop.has_trained:
+            if loop.inner_sites.isdisjoint(each.key[0] for each in self.run.loops):
+                self._within_training |= {site, *loop.inner_sites}
+            return True
+        if loop.feedback or not loop.may_train or site in self._within_training:
+            return False
+        is_long = self.work - loop.work_before > _MAX_WORK_AFTER_TRAINING
+        if self._within_training and is_long and len(loop.starts) > SHORTENED_LENGTH:
+            self.run.skipped.setdefault(site, (len(self.tape.nodes), len(self.run.failures)))
+            return True
+        if loop.is_too_long and self.plan.may_shorten:
+            self.run.too_long = site
+            raise Stop(_TOO_MANY_OPERATIONS)
+        return False
+
     def _stop_if_spent(self) -> None:
         if self.run.loops and self.run.loops[-1].key == self.plan.last_loop:
             raise Stop
         if len(self.tape.nodes) > _MAX_NODES or self.tape.slots > _MAX_SLOTS:
-            raise Stop(
-                "The program has too many operations to record. Try less data or fewer units."
-            )
+            raise Stop(_TOO_MANY_OPERATIONS)
         training = self._loop and any(loop.feedback for loop in self._loop.outwards())
         if time.monotonic() > (self.deadline if training else self._idle_deadline):
             raise Stop(OUT_OF_TIME)

@@ -10,6 +10,7 @@ import numpy as np
 from zoo.check.tape.graph import Key, Node, Tape
 from zoo.check.tape.loops import Loop
 
+IMPORTED_LATE = "PyTorch or JAX was imported too late to be set to float64."
 OUT_OF_TIME = "The time limit was reached."
 
 
@@ -31,6 +32,10 @@ class RunPlan:
     """Whether even long loops that do not train are recorded."""
     whole: frozenset[int] = frozenset()
     """The sites of loops that are known not to train, and so run to completion."""
+    shortened: frozenset[int] = frozenset()
+    """The sites of loops over examples, of which only the first few iterations are run."""
+    may_shorten: bool = True
+    """Whether a first run stops at a loop that ought to be among those."""
     patience: float = 2
     """How many seconds to wait for another model's training after one has finished."""
     last_loop: Key | None = None
@@ -45,11 +50,17 @@ class RunPlan:
 
 @dataclass
 class Recording:
+    plan: RunPlan
     tape: Tape = field(default_factory=Tape)
     loops: list[Loop] = field(default_factory=list)
     """The training loops, in the order in which they ended."""
     lengths: dict[Key, int] = field(default_factory=dict)
     """The number of iterations after which each loop was ended early."""
+    skipped: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """The sites of long loops that were ended early because training was over, each with the
+    number of nodes and of failures at that moment."""
+    too_long: int | None = None
+    """The site of a loop within a step, if its length ended the run."""
     replaced: list[Node] = field(default_factory=list)
     """The nodes that were given the plan's values."""
     stores: dict[Node, list[int]] = field(default_factory=dict)
@@ -67,6 +78,10 @@ class Recording:
     failures: list[BaseException] = field(default_factory=list)
     stopped: str = ""
     """Why the run was cut short, if it was."""
+
+    def replay(self) -> RunPlan:
+        """Returns the plan that ends every loop where this run ended it."""
+        return RunPlan(lengths=self.lengths, shortened=self.plan.shortened)
 
     def finder(self) -> Callable[[Key], Node | None]:
         return {node.key: node for node in self.tape.nodes}.get

@@ -133,6 +133,9 @@ class Rewriter:
             nothing = _at(ast.Pass(), old)
             handler = _at(ast.ExceptHandler(_name("Exception", old), None, [nothing]), old)
             return _at(ast.Try(new.body, [handler], [], []), old)
+        if isinstance(new, ast.FunctionDef):
+            pairs = zip(old.decorator_list, new.decorator_list, strict=True)
+            new.decorator_list = [_hook("callee", before, after) for before, after in pairs]
         # An edit may make any `while` endless, so each is watched.
         if not (self._is_watched(old) or isinstance(new, ast.While)):
             return new

@@ -8,9 +8,12 @@ import inspect
 import random
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from zoo.check.tape.control_flow import JAX_SUBSTITUTES
 
 if TYPE_CHECKING:
     from zoo.check.tape.recorder import Recorder
@@ -26,6 +29,14 @@ def substitute_for(function: Any) -> Callable[..., Any] | None:
         return _seeded
     owner = type(function.__self__) if inspect.ismethod(function) else function
     module, name = str(getattr(owner, "__module__", "")), getattr(function, "__name__", "")
+    if function is partial:
+        return _partial
+    if function is map:
+        return _map
+    if name == "resize" and isinstance(getattr(function, "__self__", None), np.ndarray):
+        return _resize
+    if module.startswith(("jax", "optax")) and sys.modules["jax"].config.jax_disable_jit:
+        return JAX_SUBSTITUTES.get((module.partition(".")[0], name))
     if module.startswith("torch.optim") and "scheduler" not in module and name == "step":
         return _gradient_descent
     if module == "torch.nn.utils.clip_grad":
@@ -40,6 +51,32 @@ def _seeded(recorder: "Recorder", site: int, function: Any, seed: Any = None, **
     given = next(iter(named.values()), seed)
     is_timestamp = isinstance(given, int | float) and given > 1.5e9
     return function(next(recorder.seeds) if given is None or is_timestamp else given)
+
+
+def _partial(
+    recorder: "Recorder", site: int, _: Any, function: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """Covers decorators such as `partial(jax.vmap, in_axes=…)`."""
+    if substitute := substitute_for(function):
+        return partial(substitute, recorder, site, function, *args, **kwargs)
+    return partial(function, *args, **kwargs)
+
+
+def _map(recorder: "Recorder", site: int, _: Any, function: Any, *iterables: Any) -> Any:
+    """Mapping over a list is a loop like any other. Other iterables may be endless."""
+    function, items = (
+        recorder.callee(site + 1, function),
+        [recorder.elements(-1, x) for x in iterables],
+    )
+    if not all(hasattr(x, "__len__") for x in items):
+        return map(function, *items)
+    return iter([function(*each) for each in recorder.loop(site, zip(*items, strict=False))])
+
+
+def _resize(recorder: "Recorder", site: int, resize: Any, *shape: Any, **options: Any) -> None:
+    """NumPy refuses to resize an array to which the recorder holds a reference."""
+    recorder.forget(resize.__self__)
+    resize(*shape, refcheck=False)
 
 
 def _gradient_descent(recorder: "Recorder", site: int, step: Any, closure: Any = None) -> Any:

@@ -101,9 +101,9 @@ def _code_warning(codes: dict[str, tuple[float, int]]) -> Iterator[Advice]:
         places = [f"{count:,} in {name!r}" for name, (c, count) in codes.items() if c == code]
         yield Advice(
             "missing-code",
-            f"The value {code:.15g} is repeated ({abbreviate(places, _MAX_NAMED)}) and lies apart from the "
-            f"others. It was used as a number. If it marks a missing value, use --missing "
-            f"{code:.15g}.",
+            f"The value {code:.15g} is repeated ({abbreviate(places, _MAX_NAMED)}) and lies apart "
+            "from the others. It was used as a number. If it marks a missing value, use "
+            f"--missing {code:.15g}.",
         )
 
 

@@ -19,7 +19,7 @@ from zoo.check.repair.report import place_of
 from zoo.check.results import Unchecked
 from zoo.check.subject import Subject
 from zoo.check.tape.graph import Key
-from zoo.check.tape.recording import Recording, RunPlan
+from zoo.check.tape.recording import Recording
 from zoo.check.tape.runs import quiet
 from zoo.check.tape.sources import Code, number
 
@@ -36,7 +36,7 @@ class Survey(NamedTuple):
 def survey(examination: Examination, seconds: float) -> Survey:
     code, compared, calls = examination.runner.code, _compared(examination), CallLog()
     deadline = min(examination.runner.deadline, time.monotonic() + seconds)
-    watcher = Watcher(RunPlan(lengths=examination.first_run.lengths), deadline, code, compared)
+    watcher = Watcher(examination.first_run.replay(), deadline, code, compared)
     # Assertions about the trained model would fail, since training is cut short.
     asserts = [site.node for site in code.sites if isinstance(site.node, ast.Assert)]
     skipped = {number(node): [ast.copy_location(ast.Pass(), node)] for node in asserts}

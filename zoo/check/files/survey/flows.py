@@ -60,6 +60,9 @@ class Flows:
         known = self._known.get(id(_owner(x)))
         return known[0] if known else None
 
+    def discard(self, x: Any) -> None:
+        self._known.pop(id(_owner(x)), None)
+
     def set(self, x: Any, flow: Flow) -> None:
         reference = owner = _owner(x)
         key, known = id(owner), self._known

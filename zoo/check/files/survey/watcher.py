@@ -70,6 +70,9 @@ class Watcher(Recorder):
             return self.apply(site, Operation(name, in_place, writes=True), x, step)
         return in_place(x, step)
 
+    def forget(self, array: np.ndarray) -> None:
+        self._flows.discard(array)
+
     def stored(self, site: int, x: Any, *targets: int) -> Any:
         self._key(site)
         return x
@@ -104,7 +107,7 @@ class Watcher(Recorder):
         last_turn, last_moment = np.inf, np.inf
         with ExitStack() as stack:
             stack.callback(self._leave, loop)
-            for turn, item in enumerate(self.elements(site, iterable), 1):
+            for turn, item in enumerate(self._items(site, iterable), 1):
                 self._stop_if_spent()
                 self._seen, self._decided = seen, decided
                 self.updates.step += is_compared
