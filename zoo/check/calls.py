@@ -35,7 +35,8 @@ def is_users(file: str) -> bool:
     folders = tuple(
         folder + os.sep for each in libraries for folder in getattr(each, "__path__", ())
     )
-    return not file.startswith(_LIBRARY_PATHS + folders) and "site-packages" not in file
+    is_installed = "site-packages" in file or "dist-packages" in file
+    return not (is_installed or f"{file}{os.sep}".startswith(_LIBRARY_PATHS + folders))
 
 
 def load_function(target: str) -> Callable[..., Any]:

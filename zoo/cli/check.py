@@ -30,6 +30,7 @@ _CSV = "zoo-check.csv"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("target", nargs="?", metavar="FILE | FOLDER | FILE.py:FUNCTION", help="the code to check")
+    add("-m", dest="module", metavar="MODULE", help="check a module, as `python -m` runs it")
     add("--timeout", type=float, metavar="SECONDS", help="time limit per file (default: 60)")
     add("--out", type=Path, metavar="FILE.csv", help=f"output file for a folder (default: {_CSV})")
     add("--overwrite", action="store_true", help="replace the output file if it exists")
@@ -70,7 +71,11 @@ def run(args: argparse.Namespace) -> int:
 
     limits = {"seed": args.seed} | ({} if args.timeout is None else {"timeout": args.timeout})
     result: Any
-    if not args.target:
+    if args.module is not None:
+        from zoo.check.files.processes import check_module
+
+        result = check_module(args.module, args.arguments, **limits)
+    elif not args.target:
         result = check.check_models()
     elif _names_a_function(args.target):
         result = _check_function(args, network)
@@ -93,7 +98,9 @@ def _validate(args: argparse.Namespace, network: dict[str, Any]) -> None:
         )
     if is_function and not args.sizes:
         raise InputError("Give the network's widths, from inputs to outputs: --sizes 5,4,3,1")
-    if (args.timeout is not None or args.arguments) and (is_function or not args.target):
+    if (args.timeout is not None or args.arguments) and (
+        is_function or not (args.target or args.module)
+    ):
         raise InputError("--timeout, and arguments after --, are for a whole FILE or a FOLDER.")
     if (args.out or args.overwrite) and not (args.target and Path(args.target).is_dir()):
         raise InputError("--out and --overwrite are for the table of a FOLDER.")

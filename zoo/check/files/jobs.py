@@ -21,7 +21,8 @@ def script_job(
     path = workspace.path(script.path)
     workspace.restore()
     try:
-        isolated = _IsolatedScript(path, script.sources, arguments, workspace=workspace)
+        fields = vars(script) | {"path": path, "arguments": arguments}
+        isolated = _IsolatedScript(**fields, workspace=workspace)
         result = check_script(isolated, time.monotonic() + end - time.time(), seed)
     except Exception as error:  # the program's own failures are caught where it runs
         reason = f"The check itself failed on this program: {error!r}"

@@ -1,14 +1,17 @@
 """Checks of files, folders and running notebooks. Each program gets a process and a time limit."""
 
 import difflib
+import importlib.util
 import math
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from importlib.machinery import PathFinder
 from itertools import filterfalse
 from pathlib import Path
 from threading import Event
@@ -23,6 +26,8 @@ from zoo.errors import InputError
 
 TIMEOUT = 60.0
 SUFFIXES = (".py", ".ipynb")
+_FAILURE = re.compile(r"\w(Error|Exception|Exit)\b")
+_NOT_FOUND = re.compile(r"(NotFound|Import|OS|URL)Error")
 _MIN_RERUN_SIMILARITY = 0.8
 """Above this similarity, a notebook input counts as an edited version of an earlier one."""
 
@@ -71,6 +76,31 @@ def check_file(
     if file.suffix not in SUFFIXES:
         raise InputError(f"{name} is neither a .py file nor an .ipynb file.")
     return _check(file, name, arguments, timeout, seed)
+
+
+def check_module(
+    name: str, arguments: Sequence[str] = (), *, timeout: float = TIMEOUT, seed: int = 0
+) -> GradientCheck:
+    """Like `check_file`, for the program that `python -m NAME` runs from the current folder."""
+    _validate(timeout, seed)
+    file, package = _find_module(name)
+    return _check(file, os.path.relpath(file), arguments, timeout, seed, package=package)
+
+
+def _find_module(name: str) -> tuple[Path, str]:
+    """Returns the file and its package. Nothing is imported, since that would run it here."""
+    top, *parts = name.split(".")
+    spec = PathFinder.find_spec(top, [str(Path.cwd()), *sys.path]) if top else None
+    if top and not spec:
+        spec = importlib.util.find_spec(top)  # an editable install has its own finder
+    for part in parts:
+        spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
+    package = name.rpartition(".")[0]
+    if spec and spec.submodule_search_locations:
+        spec, package = PathFinder.find_spec("__main__", [*spec.submodule_search_locations]), name
+    if not (spec and spec.origin and spec.origin.endswith(".py")):
+        raise InputError(f"There is no module {name!r} that `python -m` can run from {Path.cwd()}.")
+    return Path(spec.origin), package
 
 
 def check_folder(
@@ -155,7 +185,7 @@ def check_notebook(*, timeout: float = TIMEOUT, seed: int = 0) -> GradientCheck:
         else:
             cells.append(cell)
     script = Script(Path.cwd() / "notebook", tuple(cell for cell in cells if cell.text.strip()))
-    return replace(_check_in_worker(script, timeout, seed), file="notebook")
+    return replace(_check_in_worker(script, Path.cwd(), timeout, seed), file="notebook")
 
 
 def _is_rerun(old: str, new: str) -> bool:
@@ -184,22 +214,56 @@ def _check(
     timeout: float,
     seed: int,
     cancelled: Event | None = None,
+    package: str | None = None,
 ) -> GradientCheck:
-    # The program runs in its own folder, where it expects its data to be.
-    moved = Path.cwd() != file.resolve().parent
-    given = [str(Path(x).resolve()) if moved and x and os.path.lexists(x) else x for x in arguments]
+    """Starts the program in each way that its owner might, until one does not fail."""
     try:
-        script = read_script(file.resolve(), name, given)
+        script = read_script(file.resolve(), name)
     except (InputError, OSError) as error:
         return GradientCheck("error", str(error), file=name)
-    return replace(_check_in_worker(script, timeout, seed, cancelled), file=name)
+    starts = _ways_to_start(script)
+    if package is not None:
+        starts = [(replace(script, package=package, is_module=True), Path.cwd())]
+    began, results = time.monotonic(), list[GradientCheck]()
+    for started, cwd in starts:
+        left = timeout - (time.monotonic() - began) if results else timeout
+        if left < timeout / 2 or (results and not _failure_rank(results[-1])):
+            break
+        moved = cwd != Path.cwd()
+        given = (str(Path(x).resolve()) if moved and os.path.lexists(x) else x for x in arguments)
+        started = replace(started, arguments=tuple(given))
+        results.append(_check_in_worker(started, cwd, left, seed, cancelled))
+    return replace(min(results, key=_failure_rank), file=name)
+
+
+def _ways_to_start(script: Script) -> list[tuple[Script, Path]]:
+    """The script and its working directory, with the most likely first."""
+    folder, module = script.path.parent, replace(script, is_module=True)
+    if script.is_module:
+        starts = [(module, cwd) for cwd in (script.root, Path.cwd(), folder)]
+    else:
+        starts = [(script, folder), (script, Path.cwd())]
+        starts += [(module, script.root)] if script.package else []
+    return list(dict.fromkeys(starts))
+
+
+def _failure_rank(result: GradientCheck) -> int:
+    """2 if the program lacked a file or a module, 1 if it failed in another way, and else 0."""
+    text = "\n".join([result.summary, *(each.reason for each in result.unchecked)])
+    if result.verdict in ("correct", "wrong") or not _FAILURE.search(text):
+        return int(result.verdict == "error")
+    return 2 if _NOT_FOUND.search(text) else 1
 
 
 def _check_in_worker(
-    script: Script, timeout: float, seed: int, cancelled: Event | None = None
+    script: Script, cwd: Path, timeout: float, seed: int, cancelled: Event | None = None
 ) -> GradientCheck:
     sources = [source.text for source in script.sources]
-    project = project_of(script.path, script.path.parent, sources, script.arguments)
+    project = project_of(script.path, cwd, sources, script.arguments)
+    if script.package:
+        project = replace(
+            project, given=(*project.given, script.root / script.package.split(".")[0])
+        )
     job = partial(script_job, script, time.time() + 0.9 * timeout, seed)
     try:
         return run_isolated(job, project, timeout, cancelled)
