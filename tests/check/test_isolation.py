@@ -176,6 +176,14 @@ def test_a_neighbour_that_only_a_configuration_names_is_found(system, home):
     assert check(home, program + RIGHT).verdict == "correct"
 
 
+def test_a_package_and_a_shared_folder_are_reached_and_protected(system, home):
+    (home / "disk/model.py").write_text(WRONG)
+    program = "h5py.File(Path(__file__).parent / 'rows.txt', 'w')\nfrom ..disk import model"
+    program = "assert (Path(__file__).parent / 'rows.txt').read_text() == 'precious'\n" + program
+    result = check(home, program, "project", shared="data")
+    assert [finding.file for finding in result.files["train.py"].findings] == ["../disk/model.py"]
+
+
 def test_reports_name_the_users_own_paths(system, home):
     result = check(home, "open(Path(__file__).parent / 'absent.csv')")
     assert repr(str(home / "project/absent.csv")) in result.summary
