@@ -1,33 +1,33 @@
 """A script or a notebook, and the modules of its own that it imports."""
 
-import ast
-import importlib.abc
-import importlib.machinery
-import importlib.util
+import builtins
+import importlib
 import json
-import opcode
 import os
 import re
 import sys
 import tokenize
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from zoo.check.calls import is_users
+from zoo.check.files.importing import Importer
+from zoo.check.files.magics import Shell, as_python
+from zoo.check.files.plotting import Inert, Plots, plotting_once
 from zoo.check.tape.recorder import Recorder
 from zoo.check.tape.runs import Compile
 from zoo.check.tape.sources import Source
 from zoo.errors import InputError
 
-_DISPLAY_PACKAGES = {"matplotlib", "mpl_toolkits", "pylab", "seaborn", "plotly", "bokeh"}
-_DISPLAY_PACKAGES |= {"IPython", "ipywidgets", "graphviz", "wandb"}
-_TIMED = re.compile(r"^(\s*)%(?:time|timeit|prun) +")
-_MAGIC = re.compile(r"^(\s*)(?:[%!?]|[\w, ]+= *[%!]|[\w.]+\?+\s*$|pip install).*")
-_PYTHON_CELL_MAGICS = ("%%time", "%%capture", "%%prun")
+_RELATIVE_IMPORT = re.compile(r"^\s*from +(\.+)[\w. ]*import\b", re.MULTILINE)
+_MAX_PROMPTS = 200
 
 
 @dataclass(frozen=True)
@@ -35,34 +35,101 @@ class Script:
     path: Path
     sources: tuple[Source, ...]
     arguments: tuple[str, ...] = ()
+    package: str = ""
+    """The dotted name of the package that the file is in, if any."""
+    is_module: bool = False
+    """Whether it runs as with `python -m`, and not as with `python FILE`."""
+    plots: Plots = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def root(self) -> Path:
+        """The folder from which its package is imported."""
+        return self.path.parents[len(self.package.split(".")) if self.package else 0]
 
     def execute(self, compile: Compile, recorder: Recorder) -> None:
         module, failures = ModuleType("__main__"), recorder.run.failures
-        vars(module).update(__file__=str(self.path), display=_NoOp(), get_ipython=_NoOp())
+        vars(module).update(__file__=str(self.path), __package__=self.package or None)
+        self._add_shell(vars(module), compile, failures)
         recorder.run.modules.append(module)
-        with self.as_main(recorder.run.modules, compile):
+        pending: deque[CodeType] = deque()
+        on_import = partial(_run_until_main_block, pending, module)
+        with (
+            self.as_main(recorder.run.modules, compile, on_import),
+            plotting_once(recorder, self.plots),
+        ):
             for source in self.sources:
                 with _collecting_failures(failures):
-                    for statement in compile(source):
+                    pending.clear()
+                    pending.extend(compile(source))
+                    if self.is_module and self.package:
+                        importlib.import_module(self.package)
+                    while pending:
                         # A cell may need a file or a package that is missing, and the rest may not.
                         with _collecting_failures(failures) if source.cell else nullcontext():
-                            exec(statement, vars(module))
+                            _run_next(pending, module)
 
     @contextmanager
-    def as_main(self, modules: list[ModuleType], compile: Compile) -> Iterator[None]:
-        """Sets up the interpreter for the program. The modules that it imports join `modules`."""
-        importer = _Importer(self, compile, modules)
-        saved = sys.modules["__main__"], sys.argv, sys.path
+    def as_main(
+        self,
+        modules: list[ModuleType],
+        compile: Compile,
+        on_import: Callable[[], None] = lambda: None,
+    ) -> Iterator[None]:
+        """Sets up the interpreter for the program. The modules that it imports join `modules`.
+
+        Importing the program's own file calls `on_import`, and gives the main module.
+        """
+
+        def run(module: ModuleType) -> None:
+            if module.__name__ == "__main__":
+                on_import()
+                return
+            with tokenize.open(path := str(module.__file__)) as file:
+                source = Source(self.name_of(path), file.read())
+            _run_source(source, compile, vars(module))
+
+        importer = Importer(self.path, self.root, modules, run)
+        saved = sys.modules["__main__"], sys.argv, sys.path, builtins.input
         sys.modules.update({module.__name__: module for module in modules})
-        sys.argv, sys.path = [str(self.path), *self.arguments], [str(self.path.parent), *sys.path]
+        folder, root, cwd = str(self.path.parent), str(self.root), ""
+        sys.path = (
+            [root, *sys.path, cwd, folder] if self.is_module else [folder, root, *sys.path, cwd]
+        )
+        sys.argv, builtins.input = [str(self.path), *self.arguments], _pressing_enter()
         sys.meta_path.insert(0, importer)
         try:
             yield
         finally:
             sys.meta_path.remove(importer)
-            for module in modules:
-                sys.modules.pop(module.__name__, None)
-            sys.modules["__main__"], sys.argv, sys.path = saved
+            for name in (*importer.names, *(module.__name__ for module in modules)):
+                sys.modules.pop(name, None)
+            sys.modules["__main__"], sys.argv, sys.path, builtins.input = saved
+
+    def _add_shell(
+        self, variables: dict[str, Any], compile: Compile, failures: list[BaseException]
+    ) -> None:
+        def run_file(path: Path, arguments: Sequence[str], namespace: dict[str, Any]) -> None:
+            self._add_shell(namespace, compile, failures)
+            saved = sys.argv, sys.path
+            sys.argv, sys.path = [str(path), *arguments], [str(path.resolve().parent), *sys.path]
+            for source in read_script(path, self.name_of(str(path))).sources:
+                with _collecting_failures(failures):
+                    _run_source(source, compile, namespace)
+            sys.argv, sys.path = saved
+
+        def run_cell(text: str) -> None:
+            """An exported cell is a string on one line, so its lines are numbered apart."""
+            caller = next(x for x in reversed(traceback.extract_stack()) if is_users(x.filename))
+            name = f"the cell in {caller.filename}, line {caller.lineno}"
+            _run_source(Source(name, as_python(text)), compile, variables)
+
+        shell = Shell(variables, run_file, run_cell)
+        variables.update(display=Inert(), get_ipython=lambda: shell)
+
+    def name_of(self, file: str) -> str:
+        """What the report calls another of the user's files."""
+        relative = self.relative_path(os.path.realpath(file))
+        return os.path.normpath(Path(self.sources[0].file).parent / relative)
 
     def relative_path(self, file: str) -> str:
         return os.path.relpath(file, self.path.parent)
@@ -73,24 +140,57 @@ def read_script(path: Path, name: str, arguments: Sequence[str] = ()) -> Script:
     try:
         if path.suffix != ".ipynb":
             with tokenize.open(path) as file:
-                return Script(path, (Source(name, without_magics(file.read())),), tuple(arguments))
+                source = Source(name, as_python(file.read()))
+            levels = max(map(len, _RELATIVE_IMPORT.findall(source.text)), default=0)
+            package = _package_of(path, levels)
+            return Script(path, (source,), tuple(arguments), package, is_module=levels > 0)
         cells = list(enumerate(json.loads(path.read_bytes())["cells"], 1))
         texts = {n: "".join(cell["source"]) for n, cell in cells if cell["cell_type"] == "code"}
     except (ValueError, SyntaxError, LookupError, TypeError) as error:
         what = "a notebook" if path.suffix == ".ipynb" else "Python source"
         raise InputError(f"{name} cannot be read as {what}: {error!r}.") from error
-    sources = (Source(name, without_magics(text), n) for n, text in texts.items())
+    sources = (Source(name, as_python(text), n) for n, text in texts.items())
     return Script(path, tuple(sources), tuple(arguments))
 
 
-def without_magics(cell: str) -> str:
-    """A cell, or a script exported from a notebook, as Python, line for line."""
-    with suppress(SyntaxError, ValueError):
-        ast.parse(cell)
-        return cell
-    if cell.lstrip().startswith("%%") and not cell.lstrip().startswith(_PYTHON_CELL_MAGICS):
-        return ""
-    return "\n".join(_MAGIC.sub(r"\1pass", _TIMED.sub(r"\1", line)) for line in cell.split("\n"))
+def _run_source(source: Source, compile: Compile, variables: dict[str, Any]) -> None:
+    for statement in compile(source):
+        exec(statement, variables)
+
+
+def _package_of(file: Path, levels: int) -> str:
+    """A package needs no `__init__.py` in the `levels` folders that its relative imports climb."""
+    names: list[str] = []
+    for folder in file.parents[:-1]:
+        is_package = folder.name.isidentifier() and (folder / "__init__.py").is_file()
+        if len(names) >= levels and not is_package:
+            break
+        names.insert(0, folder.name)
+    return ".".join(names)
+
+
+def _run_next(pending: deque[CodeType], module: ModuleType) -> None:
+    """The statement stays pending while it runs, since it may import the file that it is in."""
+    statement = pending[0]
+    try:
+        exec(statement, vars(module))
+    finally:
+        if pending and pending[0] is statement:
+            pending.popleft()
+
+
+def _run_until_main_block(pending: deque[CodeType], module: ModuleType) -> None:
+    """Defines what an import of the main file would, without running the file a second time."""
+    while pending and not (
+        "__name__" in pending[0].co_names and "__main__" in pending[0].co_consts
+    ):
+        _run_next(pending, module)
+
+
+def _pressing_enter() -> Callable[..., str]:
+    """An `input` that gives empty answers, and quits a program that never stops asking."""
+    answers = [""] * _MAX_PROMPTS
+    return lambda prompt="": answers.pop() if answers else sys.exit()
 
 
 @contextmanager
@@ -98,64 +198,5 @@ def _collecting_failures(failures: list[BaseException]) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        failures.append(error)
-
-
-class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Rewrites the program's own modules, and replaces plotting packages."""
-
-    def __init__(self, script: Script, compile: Compile, loaded: list[ModuleType]):
-        self._script, self._compile, self._loaded = script, compile, loaded
-        self._installed = list(sys.path)
-
-    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
-        if name.partition(".")[0] in _DISPLAY_PACKAGES:
-            return importlib.util.spec_from_loader(name, self, is_package=True)
-        spec = importlib.machinery.PathFinder.find_spec(name, path)
-        origin = (spec and spec.origin) or ""
-        if not (spec and origin.endswith(".py") and self._is_own(name, origin)):
-            return None
-        spec.loader = self
-        return spec
-
-    def _is_own(self, name: str, origin: str) -> bool:
-        """Whether it was found beside the program, or along a path that the program added."""
-        file = Path(origin).resolve()
-        root = file.parents[name.count(".") + (file.name == "__init__.py")]
-        is_installed = any(Path(each).resolve() == root for each in self._installed)
-        return is_users(origin) and (root == self._script.path.parent or not is_installed)
-
-    def exec_module(self, module: ModuleType) -> None:
-        self._loaded.append(module)
-        if not (origin := getattr(module, "__file__", None)):
-            vars(module).update(__getattr__=_NoOp().__getattr__, __all__=[])
-            return
-        folder = Path(self._script.sources[0].file).parent
-        name = os.path.normpath(folder / self._script.relative_path(origin))
-        with tokenize.open(origin) as file:
-            source = Source(name, file.read())
-        for statement in self._compile(source):
-            exec(statement, vars(module))
-
-
-class _NoOp:
-    """Replaces any figure, axis or widget. Every operation on it does nothing."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return self
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self
-
-    def __iter__(self) -> Iterator[Any]:
-        """Yields as many items as the caller unpacks, as in `fig, (a, b) = plt.subplots(1, 2)`."""
-        frame = sys._getframe(1)
-        operation, count = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
-        return iter([self] * (count if operation == opcode.opmap["UNPACK_SEQUENCE"] else 0))
-
-    __getitem__ = __setitem__ = __enter__ = __call__
-
-    def __exit__(self, *details: object) -> None:
-        return None
+        if not (isinstance(error, SystemExit) and error.code in (None, 0)):
+            failures.append(error)
