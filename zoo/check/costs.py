@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 from zoo.check.subject import ABSOLUTE, CROSS_ENTROPY, SQUARED, STANDARD_LOSSES, Cost, Step
+from zoo.check.tape.adjoints import Adjoints
 from zoo.check.tape.graph import (
     MOVES,
     SCALINGS,
@@ -39,6 +40,7 @@ _FAMILIES = {
 }
 _IN_THE_NETWORK = ("exp", "tanh", "sigmoid", "matmul", "dot", "einsum", "tensordot", "inner")
 _NONLINEAR = (*_IN_THE_NETWORK, "square", "norm", "maximum", "where", "largest")
+_SQUASHING = ("exp", "sigmoid", "expit", "softmax")
 _MAX_CANDIDATES = 6
 
 
@@ -144,28 +146,65 @@ def _attached(step: Step) -> set[Node]:
 
 
 def _standard(step: Step) -> dict[Cost, list[Node]]:
-    """Standard losses, at each place where an output is compared with a constant target."""
+    """Returns the standard losses, at each place where an output is compared with a target."""
     comparisons: dict[tuple[int, int], list[Node]] = {}
     for node in in_order(step.behind_updates):
-        live = [i for i, x in enumerate(node.args) if type(x) is Node and x in step.live]
-        if node.name in ("sub", "truediv") and len(live) == 1 and node.site >= 0:
-            output, target = node.args[live[0]], node.args[1 - live[0]]
-            syntax = step.code.sites[node.site].node
-            is_literal = isinstance(getattr(syntax, ("right", "left")[live[0]], None), ast.Constant)
-            is_label = output.name == "gather" or isinstance(syntax, ast.AugAssign)  # `p[y] -= 1`
-            is_label = is_label and live == [0] and bool(np.all(filled(target) == 1))
-            is_target = size_of(target) == output.size and not is_literal
-            # `decay * W - x` is of the same form, but W is not an output.
-            is_target &= not any(x in step.held for x in carried(output) if x.size > 1)
-            if (is_target or is_label) and (node.name == "sub" or live[0]):
-                comparisons.setdefault((node.site, live[0]), []).append(node)
-    candidates = {}
+        if node.name in ("sub", "truediv") and node.site >= 0:
+            for position in (i for i in (0, 1) if _is_comparison(node, i, step)):
+                comparisons.setdefault((node.site, position), []).append(node)
+    # Logits are not the output if the program goes on to turn them into probabilities.
+    squashed = {
+        x for n in step.live - step.behind_updates if n.name in _SQUASHING for x in n.inputs
+    }
+    plain, weighted = {}, {}
     for (site, position), nodes in list(comparisons.items())[:_MAX_CANDIDATES]:
-        outputs = np.concatenate([np.ravel(node.args[position].value) for node in nodes])
-        for loss in STANDARD_LOSSES if outputs.min() > 0 and outputs.max() < 1 else [SQUARED]:
+        outputs = [node.args[position] for node in nodes]
+        if not squashed.isdisjoint(outputs):
+            continue
+        values = np.concatenate([np.ravel(output.value) for output in outputs])
+        has_weights = _find_weights(nodes, step)
+        for loss in STANDARD_LOSSES if values.min() > 0 and values.max() < 1 else [SQUARED]:
             cost = Cost(site, loss.removeprefix("binary "), standard=loss, position=position)
-            candidates[replace(cost, description=f"the {loss} of the output")] = nodes
-    return candidates
+            plain[replace(cost, description=f"the {loss} of the output")] = nodes
+            if has_weights:
+                description = f"the {loss} of the output, with constant weights"
+                weighted[replace(cost, is_weighted=True, description=description)] = nodes
+    return plain | weighted
+
+
+def _is_comparison(node: Node, position: int, step: Step) -> bool:
+    """Whether the operand at this position is an output, and the other one its target."""
+    output, target = node.args[position], node.args[1 - position]
+    if type(output) is not Node or output not in step.live or (node.name != "sub" and not position):
+        return False
+    syntax = step.code.sites[node.site].node
+    if type(target) is Node and target in step.live:  # a bootstrapped target, as in Q-learning
+        is_error = node.name == "sub" and target.size == output.size
+        return is_error and step.held.isdisjoint(node.inputs) and step.are_separate(output, target)
+    is_label = output.name == "gather" or isinstance(syntax, ast.AugAssign)  # `p[y] -= 1`
+    if is_label and not position and np.all(filled(target) == 1):
+        return True
+    is_literal = isinstance(getattr(syntax, ("right", "left")[position], None), ast.Constant)
+    is_decay = any(x in step.held for x in carried(output) if x.size > 1)  # `decay * W - x`
+    return size_of(target) == output.size and not (is_literal or is_decay)
+
+
+def _find_weights(residuals: list[Node], step: Step) -> bool:
+    """Records the constants that multiply the residuals, and returns whether they vary."""
+    chain, ends = set(residuals), set[Node]()
+    targets = {x for node in residuals for x in node.inputs}
+    for node in in_order(step.behind_updates):
+        live = [x for x in node.inputs if x in step.live]
+        is_scaled = node.name in SCALINGS and len(live) == 1 and node.size == live[0].size
+        if live and chain.issuperset(live) and (is_scaled or node.name in MOVES):
+            chain.add(node)
+            if node.name == "mul" and targets.isdisjoint(node.inputs):
+                ends = ends - ancestors([node], chain.__contains__) | {node}
+    seeds = [(node, np.ones(node.shape)) for node in ends]
+    adjoints = Adjoints(step.tape, seeds, chain, set(residuals))
+    step.weights |= {node: np.asarray(adjoints.of(node)) for node in residuals}
+    weights = np.concatenate([step.weights[node].ravel() for node in residuals])
+    return bool(np.ptp(weights)) and all(x.size == x.inputs[0].size for x in residuals)
 
 
 def _naming(site: Site) -> int:

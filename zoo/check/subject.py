@@ -5,7 +5,7 @@ that trains, `discover` works out where the three parts are. Otherwise they are 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -144,6 +144,12 @@ class Cost:
     """The entry of `STANDARD_LOSSES` that is assumed, if the program does not compute it."""
     position: int = 0
     """Which operand is the output, for a standard loss."""
+    is_weighted: bool = False
+    """Whether a standard loss is weighted by constants, such as a policy gradient's rewards."""
+    held: int | None = None
+    """The site of a value that is treated as a constant, such as a bootstrapped target."""
+    is_straight_through: bool = False
+    """Whether rounding is treated as the identity."""
     is_a_sum: bool = False
     """Whether it is the sum of several values that the program calls costs."""
     parameters: frozenset[Hashable] = frozenset()
@@ -161,24 +167,20 @@ class Cost:
         """Whether it has the name or form of a cost. If not, the gradients must confirm it."""
         return bool(self.naming or self.family)
 
-    def terms(self, nodes: Iterable[Node]) -> Iterator[tuple[Any, float, Tensor]]:
-        """For each of the cost's nodes: where its gradient starts, its value, and that gradient."""
-        for node in nodes:
-            if self.standard is None:
-                yield node, float(np.sum(node.value)), np.ones(node.shape)
-                continue
-            output, target = node.args[self.position], node.args[1 - self.position]
-            A = np.asarray(filled(output), float)
-            Y = np.asarray(as_numpy(filled(target)), float)
-            Y = Y.reshape(A.shape) if Y.size == A.size else Y
-            loss, slope = STANDARD_LOSSES[self.standard]
-            yield output, float(np.sum(loss(A, Y))), slope(A, Y)
+    def term(self, step: "Step", own: Node, node: Node) -> tuple[Any, float, Tensor]:
+        """Returns where a term's gradient starts, its value, and that gradient.
 
-    def value(self, keys: list[Key], find: Callable[[Key], Node | None]) -> float:
-        nodes = [node for key in keys if (node := find(key))]
-        return (
-            sum(value for _, value, _ in self.terms(nodes)) if len(nodes) == len(keys) else np.nan
-        )
+        `node` is `own`, or its counterpart in a replay. Targets and weights stay those of `own`.
+        """
+        if self.standard is None:
+            return node, float(np.sum(node.value)), np.ones(node.shape)
+        output = node.args[self.position]
+        A = np.asarray(filled(output), float)
+        Y = np.asarray(as_numpy(filled(own.args[1 - self.position])), float)
+        Y = Y.reshape(A.shape) if Y.size == A.size else Y
+        weights = step.weights[own].reshape(A.shape) if self.is_weighted else 1
+        loss, slope = STANDARD_LOSSES[self.standard]
+        return output, float(np.sum(weights * loss(A, Y))), weights * slope(A, Y)
 
 
 @dataclass(eq=False)
@@ -196,10 +198,21 @@ class Step:
     """The nodes that depend on the parameters."""
     previous: set[Node] = field(default_factory=set)
     """The nodes that the previous step's updates were computed from."""
+    weights: dict[Node, Tensor] = field(default_factory=dict)
+    """The constants by which the backward pass multiplies each residual."""
 
     def __post_init__(self) -> None:
         self.tape, self.stores, self.replaced = self.run.tape, self.run.stores, {*self.run.replaced}
         self.updates = [update for each in self.parameters.values() for update in each.updates]
+
+    def are_separate(self, first: Node, second: Node) -> bool:
+        """Whether two values come from different forward passes, which share only parameters."""
+
+        def computed(node: Node) -> bool:
+            return node in self.live and node not in self.held
+
+        shared = ancestors([first], computed) & ancestors([second], computed)
+        return all(node.name in MOVES for node in shared) and first is not second
 
     @cached_property
     def behind_updates(self) -> set[Node]:

@@ -22,13 +22,14 @@ def examine_program(runner: Runner, seed: int) -> Examination:
     while run.too_long is not None:
         run = runner.run(plan := replace(plan, shortened=plan.shortened | {run.too_long}))
     examination = _judged(runner, run, seed)
-    if plan.shortened and run.failures and not examination.judgements:  # it needs every example
+    if plan.shortened and run.failures and not run.loops:  # it needs every example
         examination = _judged(runner, runner.run(plan := RunPlan(may_shorten=False)), seed)
     # A recurrence or a simulation looks like training while it runs, and may have been cut short.
     for _ in range(_MAX_RETRIES):
-        if not (mistaken := _loops_ended_too_early(examination)):
+        mistaken, needs_all = _loops_ended_too_early(examination), _skipped_too_much(examination)
+        if not (mistaken or needs_all):
             break
-        plan = replace(plan, whole=plan.whole | mistaken)
+        plan = replace(plan, whole=plan.whole | mistaken, may_skip=plan.may_skip and not needs_all)
         run = runner.run(replace(plan, may_shorten=False), seconds=_SECONDS_OF_RETRY)
         if (again := _judged(runner, run, seed)).judgements or not run.stopped:
             examination = again
@@ -47,6 +48,14 @@ def _judged(runner: Runner, run: Recording, seed: int) -> Examination:
     return judged([Discovered(runner, each, run) for each in trainings], runner, run, seed)
 
 
+def _skipped_too_much(examination: Examination) -> bool:
+    """Whether a loop that was skipped after one training prepared the data of another."""
+    run = examination.first_run
+    trained = {j.subject.plan.last_loop for j in examination.judgements if j.is_grounded}
+    last = max((loop.starts[0] for loop in run.loops if loop.key in trained), default=0)
+    return any(nodes <= last for nodes in run.skipped.values())
+
+
 def _loops_ended_too_early(examination: Examination) -> frozenset[int]:
     """Returns the sites of loops that were ended early, though later code needed their results."""
     run = examination.first_run
@@ -62,10 +71,4 @@ def _loops_ended_too_early(examination: Examination) -> frozenset[int]:
         )
     else:
         needed = (loop for loop in run.loops if run.failures or loop.outer)
-    last_training = max((loop.starts[0] for loop in loops), default=0)
-    skipped = {
-        site
-        for site, (nodes, failures) in run.skipped.items()
-        if nodes <= last_training or len(run.failures) > failures or not loops
-    }
-    return frozenset(loop.key[0] for loop in needed if loop.key in run.lengths) - kept | skipped
+    return frozenset(loop.key[0] for loop in needed if loop.key in run.lengths) - kept

@@ -35,7 +35,9 @@ Or name a function of (params, X, Y): zoo check FILE.py:FUNCTION --sizes 4,3,1""
 
 
 def is_in_training(error: BaseException, examination: Examination) -> bool:
-    """Whether shapes did not fit inside a loop, which cutting other loops short does not cause."""
+    """Whether shapes did not fit inside a loop, which ending a training early does not cause."""
+    if examination.first_run.skipped or examination.first_run.plan.shortened:
+        return False
     places = {(x.filename, x.lineno) for x in traceback.extract_tb(error.__traceback__)}
     loops = (x for x in examination.runner.code.sites if isinstance(x.node, ast.For | ast.While))
     lines = (

@@ -1,16 +1,21 @@
 """Rules out the ways in which a disagreement could be an error of the check itself."""
 
-from collections.abc import Hashable
+import ast
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from zoo.check.judge.judging import NO_COST, Judgement, quick_plan
-from zoo.check.judge.points import Point, moved
+from zoo.check.judge.judging import Judgement, agreement_at, quick_plan
+from zoo.check.judge.points import ROUNDINGS, Point, moved
 from zoo.check.numeric.differences import central_difference
 from zoo.check.numeric.measures import fit, norm
-from zoo.check.tape.graph import ancestors, depends
+from zoo.check.subject import Cost
+from zoo.check.tape.graph import ancestors, in_order
+from zoo.check.tape.sources import number
 
+_NEAR_THE_COST = 12
+"""How many of the last forward operations may have a held target or advantage."""
 NOT_FOLLOWED = (
     "Some value on the way to the cost passes through code that could not be followed, or the "
     "program is not deterministic."
@@ -23,8 +28,12 @@ def doubt(judgement: Judgement) -> str:
         return "The gradients were zero at every point that was tried."
     if _all_use_unknown_optimizer(judgement):
         return "The right gradients are computed, but the optimizer could not be followed."
-    if _may_be_of_a_weighted_loss(judgement):
-        return NO_COST
+    for variant, departure in _departures(judgement):
+        if agreement_at(judgement.points, variant)[1].passes:
+            return (
+                f"The gradients are those of {variant.description} with {departure}. "
+                "If that is intended, they are right."
+            )
     if not judgement.cost.is_a_loss and set(judgement.agreement.statuses.values()) == {"sign"}:
         cost = judgement.cost.description
         return f"Every step raises {cost}. If that is intended, the gradients are right."
@@ -73,16 +82,23 @@ def _changes_as_recorded(point: Point, judgement: Judgement) -> bool:
     return bool(has_slope and abs(slope - expected) <= 1e-3 * size + 1e-8 * abs(point.value(cost)))
 
 
-def _may_be_of_a_weighted_loss(judgement: Judgement) -> bool:
-    """Whether the program computes no cost and every gradient comes from a weighted residual."""
-    point = judgement.point
-    if not judgement.cost.standard or judgement.agreement.right:
-        return False
-    residual, step = point.nodes(judgement.cost)[0], point.step
-    products = [n for n in step.behind_updates if n.name == "mul" and n.size == residual.size > 1]
-    weighted = [n for n in products if any(x.size > 1 and x not in step.live for x in n.inputs)]
-    gradients = [update.change for update in step.updates if update.change]
-    return any(all(depends(each, node) for each in gradients) for node in weighted)
+def _departures(judgement: Judgement) -> Iterator[tuple[Cost, str]]:
+    """Yields the ways in which a gradient may depart from its cost on purpose."""
+    cost, step = judgement.cost, judgement.point.step
+    if cost.is_exact:
+        return
+    forward = in_order(judgement.point.adjoints(cost).forward)
+    if any(node.name in ROUNDINGS for node in forward):
+        yield replace(cost, is_straight_through=True), "a straight-through estimator"
+    last_products = {x.site: x for x in forward[-_NEAR_THE_COST:] if x.name in ("sub", "mul")}
+    for node in last_products.values():
+        operands = [x for x in node.inputs if x in step.live and x not in step.held]
+        if len(operands) == 2 and step.are_separate(*operands):
+            for site in (step.code.sites[x.site] for x in operands if x.site >= 0):
+                yield (
+                    replace(cost, held=number(site.node)),
+                    f"`{ast.unparse(site.node)}` in {site} held constant",
+                )
 
 
 def _all_use_unknown_optimizer(judgement: Judgement) -> bool:

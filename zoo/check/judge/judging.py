@@ -121,7 +121,7 @@ class _Judge:
         own = _own_costs(points[0])
         results = {}
         for cost in sorted(own or points[0].costs, key=lambda cost: not cost.is_evident):
-            results[cost] = _agreement(points, cost)
+            results[cost] = agreement_at(points, cost)
             if results[cost][1].passes:
                 break
         results = {c: x for c, x in results.items() if _is_the_cost(c, x[1], points[0])}
@@ -135,7 +135,7 @@ class _Judge:
             and (more := next(draws, None))
         ):
             points.append(more)
-        demands, result = _agreement(points, cost)
+        demands, result = agreement_at(points, cost)
         if cost.standard and sum(bool(x.nodes(cost) and x.readings(cost)) for x in points) < 2:
             raise Undecided(NO_COST)
         other_costs = [each for each in results if each != cost and each.standard]
@@ -165,7 +165,7 @@ def _split(whole: Judgement) -> list[Judgement]:
     """Assigns each parameter the cost that it fits, or else the last one before its update."""
     points, step = whole.points, whole.points[0].step
     costs = [cost for cost in _own_costs(points[0]) if not cost.is_a_sum]
-    fitting = {name: cost for cost in costs for name in _agreement(points, cost)[1].right}
+    fitting = {name: cost for cost in costs for name in agreement_at(points, cost)[1].right}
     ends = {cost: points[0].nodes(cost)[-1].index for cost in costs}
     in_turn = {
         name: max(costs, key=lambda cost: ends[cost] * (ends[cost] < each.updates[0].node.index))
@@ -182,7 +182,7 @@ def _split(whole: Judgement) -> list[Judgement]:
     parts = []
     for cost in dict.fromkeys(descends.values()):
         part = replace(cost, parameters=frozenset(n for n in descends if descends[n] == cost))
-        demands, result = _agreement(points, part)
+        demands, result = agreement_at(points, part)
         parts.append(replace(whole, cost=part, demands=demands, agreement=result))
     return parts
 
@@ -193,7 +193,7 @@ def _own_costs(point: Point) -> list[Cost]:
     return [cost for cost in costs if cost.naming == max(each.naming for each in costs)]
 
 
-def _agreement(points: list[Point], cost: Cost) -> tuple[Demands, Agreement]:
+def agreement_at(points: list[Point], cost: Cost) -> tuple[Demands, Agreement]:
     usable = [point for point in points if point.nodes(cost)]
     demands = _demands(usable[0], cost)
     return demands, agreement([point.readings(cost) for point in usable], demands)

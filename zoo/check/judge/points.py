@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from zoo.check.subject import Candidate, Cost, RecordedParameter, Subject, is_de
 from zoo.check.tape.adjoints import Adjoints
 from zoo.check.tape.graph import Key, Node, ancestors
 from zoo.check.tape.recording import RunPlan
+
+ROUNDINGS = ("round", "around", "rint", "floor", "ceil", "sign")
 
 
 class Point:
@@ -29,14 +32,18 @@ class Point:
         return self.costs.get(cost) or next(same, [])
 
     def value(self, cost: Cost, find: Callable[[Key], Node | None] | None = None) -> float:
-        nodes = self.nodes(cost)
-        return cost.value([n.key for n in nodes], find or {n.key: n for n in nodes}.get)
+        """Returns the cost in this run, or in the replay whose nodes `find` looks up."""
+        pairs = ((own, find(own.key) if find else own) for own in self.nodes(cost))
+        return sum(cost.term(self.step, own, node)[1] if node else np.nan for own, node in pairs)
 
     def adjoints(self, cost: Cost) -> Adjoints:
         if cost not in self._adjoints:
-            seeds = [(node, seed) for node, _, seed in cost.terms(self.nodes(cost))]
-            leaves = self.step.replaced | {update.node for update in self.step.updates}
-            self._adjoints[cost] = Adjoints(self.step.tape, seeds, self.step.live, leaves)
+            step, terms = self.step, (cost.term(self.step, x, x) for x in self.nodes(cost))
+            seeds = [(node, seed) for node, _, seed in terms]
+            leaves = step.replaced | {update.node for update in step.updates}
+            live = step.live if cost.held is None else {x for x in step.live if x.site != cost.held}
+            rounded = {x for x in live if x.name in ROUNDINGS} if cost.is_straight_through else ()
+            self._adjoints[cost] = Adjoints(step.tape, seeds, live, leaves, rounded)
         return self._adjoints[cost]
 
     def readings(self, cost: Cost) -> dict[Hashable, Comparand]:
@@ -85,4 +92,6 @@ def moved(plan: RunPlan, directions: dict[Key, Tensor], by: float) -> RunPlan:
 
 
 def _same(a: Cost, b: Cost) -> bool:
-    return replace(a, family=b.family, naming=b.naming, parameters=b.parameters) == b
+    """Whether they are computed from the same nodes."""
+    fields = attrgetter("site", "attached", "standard", "position", "is_a_sum", "is_weighted")
+    return bool(fields(a) == fields(b))

@@ -83,10 +83,12 @@ class FixSearch:
                 if isinstance(item, Site):
                     self._expand(item)
                 elif (result := self._run(item)) and self._is_plausible(item, result):
-                    priority += self._rescaling_penalty(item, result)
+                    penalty = self._rescaling_penalty(item, result)
+                    priority += penalty
                     improvements.append((result.merit, -priority, item))
-                    # After a partial fix, look a little further for a complete one.
-                    bound = min(bound, priority if result.passes else priority + 1.5)
+                    # After a partial or inexact fix, look a little further for a better one.
+                    is_final = result.passes and not penalty
+                    bound = min(bound, priority if is_final else priority + 1.5)
             best = heapq.nlargest(3, improvements, key=lambda entry: entry[:2])
             yield from (Proposal(edit) for *_, edit in best)
 
@@ -121,7 +123,7 @@ class FixSearch:
         before = self.judgement.agreement
         if {"right", "scale", "sign"} & set(before.statuses.values()):
             return 0 if np.isclose(result.factor, [1, before.factor], 1e-3).any() else 2
-        return 0 if edit.kind != "scale" or np.isclose(result.factor, 1, 1e-3) else 1
+        return 0 if edit.kind != "scale" or np.isclose(result.factor, 1, 1e-3) else 2
 
     def _repeated_index_edits(self) -> Iterator[Edit]:
         """Using `np.add.at` in an update changes its nodes, so only a full check can test it."""

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -107,7 +108,7 @@ def _leaves(tree: Any, path: str, depth: int = _MAX_DEPTH) -> Iterator[tuple[str
     elif isinstance(tree, Mapping):
         children = ((f"[{key!r}]", item) for key, item in tree.items())
     elif type(tree).__module__ != "builtins" and not isinstance(tree, type):
-        children = ((f".{name}", item) for name, item in _attributes(tree).items())
+        children = ((f".{name}", item) for name, item in attributes(tree).items())
     else:
         children = ()
     is_leaf = True
@@ -118,11 +119,13 @@ def _leaves(tree: Any, path: str, depth: int = _MAX_DEPTH) -> Iterator[tuple[str
         yield path, tree
 
 
-def _attributes(x: object) -> dict[str, Any]:
-    try:
-        return dict(object.__getattribute__(x, "__dict__"))
-    except AttributeError:
-        return {}
+def attributes(x: object) -> dict[str, Any]:
+    """Returns an object's own attributes, without running any of its code."""
+    names = vars(type(x)).get("__slots__", ())
+    with suppress(AttributeError):
+        slots = {name: object.__getattribute__(x, name) for name in names}
+        return slots or dict(object.__getattribute__(x, "__dict__"))
+    return {}
 
 
 def autodiff_libraries() -> set[str]:

@@ -4,6 +4,7 @@ The sign of training is feedback: a sum `P ± Δ`, where P is the result of the 
 earlier iteration and Δ depends on that P.
 """
 
+import operator
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ import numpy as np
 from zoo.check.tape.derivatives import taken_slots
 from zoo.check.tape.graph import MOVES, SCALINGS, SUMS, Key, Node, Slots, Tape, depends, size_of
 
+_ATTEMPTS = 256
 _MAX_PATH_LENGTH = 6
 """The most operations, such as copies, decay and clipping, between one update and the next."""
 SHORTENED_LENGTH = 3
@@ -29,6 +31,7 @@ class Loop:
     """The length of the tape at the start of each iteration, and at the end of the last."""
     feedback: dict[int, int] = field(default_factory=dict)
     """Maps each site that has feedback to the iteration in which that was first seen."""
+    attempts: dict[int, int] = field(default_factory=dict)
     may_train: bool = True
     work_before: float = 0
     inner_sites: set[int] = field(default_factory=set)
@@ -70,6 +73,10 @@ def record_feedback(node: Node, innermost: Loop) -> Loop | None:
             is_carried = loop and loop.may_train and previous.index < loop.starts[-1]
             if not (loop and is_carried) or node.site in loop.feedback:
                 return None
+            # Tracing a dependence is slow, so a sum that has often had none is only sampled.
+            loop.attempts[node.site] = attempts = loop.attempts.get(node.site, 0) + 1
+            if attempts > _ATTEMPTS and attempts % _ATTEMPTS:
+                return None
             if type(step) is Node and depends(step, previous):
                 loop.feedback[node.site] = len(loop.starts) - 1
                 loop.has_rate |= has_rate(step)
@@ -80,7 +87,8 @@ def record_feedback(node: Node, innermost: Loop) -> Loop | None:
 def operand_orders(node: Node) -> list[tuple[object, object]]:
     """Returns the ways to interpret the operands of a sum as (old value, step)."""
     first, last = node.args[0], node.args[-1]
-    return [(first, last), (last, first)] if node.name == "add" else [(first, last)]
+    commutes = node.name == "add" and node.function is not operator.iadd
+    return [(first, last), (last, first)] if commutes else [(first, last)]
 
 
 def previous_value(old: object, update: Node, depth: int = _MAX_PATH_LENGTH) -> Node | None:

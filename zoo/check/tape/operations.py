@@ -82,9 +82,9 @@ class OperationRecorder:
         key = self._key(site)
         if self.paused:
             return self._widened(op.function(*args, **kwargs))
-        if op.name == "add" and self.plan.values and any(map(_is_epsilon, args)):
+        if op.name == "add" and self.plan.values and any(map(self._is_epsilon, args)):
             self.run.guards.add(site)
-            args = tuple(NEGLIGIBLE_EPSILON if _is_epsilon(x) else x for x in args)
+            args = tuple(NEGLIGIBLE_EPSILON if self._is_epsilon(x) else x for x in args)
         fields = self._node_fields(key, op, args, kwargs)
         # A function that is passed to a library is part of that library's operation.
         self.paused = op.name == "apply_along_axis" or fields[-1] == "jax"
@@ -104,6 +104,10 @@ class OperationRecorder:
             result *= 1.0  # a new object, so that the result and the argument get different nodes
         self._record(result, fields)
         return result
+
+    def _is_epsilon(self, x: object) -> bool:
+        is_small = type(x) is float and x in _COMMON_EPSILONS
+        return is_small and getattr(self.node_of(x), "name", "literal") == "literal"
 
     def _widened(self, x: Any, widen: Callable[[Any], Any] = widened) -> Any:
         wide = widen(x)
@@ -177,10 +181,6 @@ class OperationRecorder:
             self._idle_deadline = self.deadline
             if node.size > 1:
                 self._idle_deadline = min(self.deadline, time.monotonic() + self.plan.patience)
-
-
-def _is_epsilon(x: object) -> bool:
-    return type(x) is float and x in _COMMON_EPSILONS
 
 
 def _nth_result(function: Callable[..., Any], i: int, *args: Any, **kwargs: Any) -> Any:

@@ -13,7 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from zoo.check.tape.arrays import MUTABLE, NUMBERS, as_numpy, in_library, kind, widened_dtype
+from zoo.check.tape.arrays import (
+    MUTABLE,
+    NUMBERS,
+    as_numpy,
+    attributes,
+    autodiff_libraries,
+    in_library,
+    kind,
+    widened_dtype,
+)
 from zoo.check.tape.calls import Operation, operation
 from zoo.check.tape.graph import nodes_in
 from zoo.check.tape.loops import SHORTENED_LENGTH, Loop
@@ -36,8 +45,8 @@ _ITERATING = (zip, enumerate, reversed, list, tuple, iter)
 class Recorder(OperationRecorder):
     index = np.s_
 
-    def binary(self, site: int, name: str, left: Any, right: Any) -> Any:
-        function = getattr(operator, name)
+    def binary(self, site: int, name: str, left: Any, right: Any, function: Any = None) -> Any:
+        function = function or getattr(operator, name)
         kinds = kind(left), kind(right)
         if "other" in kinds or not (kinds[0] in NUMBERS or kinds[1] in NUMBERS):
             self._runs[site] += 1
@@ -65,7 +74,12 @@ class Recorder(OperationRecorder):
         """Records an assignment or return. If `x` is unpacked, `targets` are the names' sites."""
         self.last_site = site
         if self.plan.values and self.plan.watched is None and not self.paused:
-            items = x.values() if type(x) is dict else x if kind(x) == "sequence" else [x]
+            if (
+                kind(x) == "other"
+            ):  # a dict, or an object that wraps a value, as in autodiff engines
+                items = x.values() if type(x) is dict else attributes(x).values()
+            else:
+                items = x if kind(x) == "sequence" else [x]
             for item, target in zip(items, (*targets, *[site] * _MAX_STORED_ITEMS), strict=False):
                 if kind(item) in NUMBERS and self._memory.is_known(item):
                     for node in nodes_in(self._memory.read(item)):
@@ -135,7 +149,7 @@ class Recorder(OperationRecorder):
         if kind(x) in MUTABLE:
             return self._overwrite(site, Operation(name, in_place), x, step)
         if kind(x) in ("float", "int", "jax"):
-            return self.binary(site, name, x, step)
+            return self.binary(site, name, x, step, in_place)
         return in_place(x, step)
 
     def update_item(self, site: int, name: str, container: Any, index: Any, step: Any) -> None:
@@ -198,8 +212,13 @@ class Recorder(OperationRecorder):
         if loop.feedback or not loop.may_train or site in self._within_training:
             return False
         is_long = self.work - loop.work_before > _MAX_WORK_AFTER_TRAINING
-        if self._within_training and is_long and len(loop.starts) > SHORTENED_LENGTH:
-            self.run.skipped.setdefault(site, (len(self.tape.nodes), len(self.run.failures)))
+        if (
+            is_long
+            and len(loop.starts) > SHORTENED_LENGTH
+            and self._within_training
+            and self.plan.may_skip
+        ):
+            self.run.skipped.setdefault(site, len(self.tape.nodes))
             return True
         if loop.is_too_long and self.plan.may_shorten:
             self.run.too_long = site

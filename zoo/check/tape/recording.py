@@ -36,6 +36,8 @@ class RunPlan:
     """The sites of loops over examples, of which only the first few iterations are run."""
     may_shorten: bool = True
     """Whether a first run stops at a loop that ought to be among those."""
+    may_skip: bool = True
+    """Whether a first run ends the long loops that follow training."""
     patience: float = 2
     """How many seconds to wait for another model's training after one has finished."""
     last_loop: Key | None = None
@@ -56,9 +58,9 @@ class Recording:
     """The training loops, in the order in which they ended."""
     lengths: dict[Key, int] = field(default_factory=dict)
     """The number of iterations after which each loop was ended early."""
-    skipped: dict[int, tuple[int, int]] = field(default_factory=dict)
+    skipped: dict[int, int] = field(default_factory=dict)
     """The sites of long loops that were ended early because training was over, each with the
-    number of nodes and of failures at that moment."""
+    length of the tape at that moment."""
     too_long: int | None = None
     """The site of a loop within a step, if its length ended the run."""
     replaced: list[Node] = field(default_factory=list)

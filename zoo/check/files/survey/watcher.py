@@ -31,7 +31,7 @@ from zoo.check.tape.recorder import AUTODIFF_TRACERS, Recorder
 from zoo.check.tape.recording import OUT_OF_TIME, RunPlan, Stop
 from zoo.check.tape.sources import Code
 
-_EXTRA_STEPS, _EXTRA_SECONDS = 100, 0.5
+_EXTRA_STEPS, _EXTRA_WORK, _EXTRA_SECONDS = 100, 30_000, 0.5
 """How far training runs beyond the judged step, for updates that only some steps make."""
 _MAX_VALUES = 5_000_000
 _UPDATES = SUMS | {LIBRARY_CALL, "at.add", "map"}
@@ -58,8 +58,8 @@ class Watcher(Recorder):
     def has_run(self, site: int) -> bool:
         return site in self._runs
 
-    def binary(self, site: int, name: str, left: Any, right: Any) -> Any:
-        function = getattr(operator, name)
+    def binary(self, site: int, name: str, left: Any, right: Any, function: Any = None) -> Any:
+        function = function or getattr(operator, name)
         if is_value(left) or is_value(right):
             return self.apply(site, Operation(name, function), left, right)
         return function(left, right)
@@ -101,7 +101,7 @@ class Watcher(Recorder):
         key = self._key(site)
         if self._is_in_extra_step:
             key = next((each for each in self._lengths if each[0] == site), (site, -1))
-        loop = self._loop = Loop(key, self._loop)
+        loop = self._loop = Loop(key, self._loop, work_before=self.work)
         is_compared = key in self._compared.updates
         seen, decided = (self._seen, self._decided) if loop.outer else (0, 0)
         last_turn, last_moment = np.inf, np.inf
@@ -115,7 +115,8 @@ class Watcher(Recorder):
                 if turn == self._lengths.get(key, 3 if loop.calls_autodiff else None):
                     if self._is_in_extra_step:
                         break
-                    last_turn = turn + _EXTRA_STEPS
+                    work_per_turn = (self.work - loop.work_before) / turn
+                    last_turn = turn + min(_EXTRA_STEPS, _EXTRA_WORK // (work_per_turn + 1))
                     last_moment = stack.enter_context(self._extra_steps())
                 if turn >= last_turn or (
                     last_moment < np.inf and time.process_time() > last_moment
