@@ -6,5 +6,6 @@ In reading order:
 - `training` finds the updates in the first run;
 - `steps` reads one step of a training from any later run;
 - `optimizers` follows each update back to its gradient;
+- `stalled` finds training whose updates are all zero;
 - `unused` pairs gradients with parameters by name, if the program never updates them.
 """

@@ -15,7 +15,7 @@ from zoo.check.numeric.measures import Tensor
 from zoo.check.subject import Cost, RecordedParameter, Step, Subject, Update
 from zoo.check.tape.graph import SUMS, Key, Node, Slots, Tape, ancestors, depends
 from zoo.check.tape.loops import origin
-from zoo.check.tape.recording import Recording, RunPlan
+from zoo.check.tape.recording import Recording, table_key
 from zoo.check.tape.runs import Runner
 from zoo.check.tape.sources import Code
 
@@ -26,27 +26,21 @@ class Discovered(Subject):
         self._families = families_reported(tape.nodes, runner.code)
         olds = {x: x.args[training.sites[x.site]] if training.loop else x for x in training.starts}
         values = {node: _value_before(node, old) for node, old in olds.items()}
+        parameters = distributions(tape, values, training.window(first_run).stop)
+        # The next step may use other rows of an embedding table, so all of them are drawn again.
         tables: dict[Node, Key] = {}
         for node, old in olds.items():
             if training.loop and type(old) is Node and old.name == "gather":
                 table = tape.owner(origin(tape, old, node.index, {})[0])
-                if table.size > old.size:
+                if table.size > old.size and runner.code.sites[node.site].writes_an_item:
                     tables.setdefault(table, node.key)
-        self._tables = list(tables.values())
-        """The first update of each array that is updated a few rows at a time."""
+        for table, key in tables.items():
+            parameters[table_key(key)] = parameters[key]._replace(own=np.array(table.value))
         lengths = {training.loop: training.iteration + 1} if training.loop else {}
         plan = replace(
             first_run.replay(), lengths=first_run.lengths | lengths, last_loop=training.loop
         )
-        parameters = distributions(tape, values, training.window(first_run).stop)
         super().__init__(runner, plan, parameters, training.is_variant)
-
-    def plan_at(self, gain: float, seed: tuple[int, ...]) -> RunPlan:
-        def table(key: Key, shape: tuple[int, ...]) -> Tensor:
-            return np.random.default_rng(key).normal(0, gain * self.parameters[key].scale, shape)
-
-        tables = {key: partial(table, key) for key in self._tables if gain}
-        return replace(super().plan_at(gain, seed), tables=tables)
 
     def costs(self, step: Step) -> dict[Cost, list[Node]]:
         return candidate_costs(step, self._families)

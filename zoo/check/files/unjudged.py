@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Iterable
 
 from zoo.check.calls import describe_failure
+from zoo.check.discover.stalled import check_stalled
 from zoo.check.files.scripts import Script
 from zoo.check.judge.judging import Examination
 from zoo.check.results import GradientCheck
@@ -47,6 +48,8 @@ def is_in_training(error: BaseException, examination: Examination) -> bool:
 
 
 def without_verdict(examination: Examination, script: Script) -> GradientCheck:
+    if stalled := check_stalled(examination):
+        return stalled
     run, text = examination.first_run, "\n".join(source.text for source in script.sources)
     failures = [each for each in run.failures if not _is_unused_import(each, run.failures)]
     if run.stopped == OUT_OF_TIME and not examination.undecided:

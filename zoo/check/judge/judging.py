@@ -21,6 +21,8 @@ NO_COST = (
     "Compute the cost in the training loop."
 )
 _MAX_POINTS = 6
+_LARGE_STEP = 20_000
+"""A step of more operations is slow to record, and says enough at one point."""
 _MAX_SATURATION = 0.01
 
 
@@ -117,7 +119,8 @@ class _Judge:
         points = [next(draws)]
         if not points[0].costs:
             raise Undecided(NO_COST)
-        points.append(next(draws, points[0]))
+        is_large = len(points[0].step.window) > _LARGE_STEP
+        points.append(points[0] if is_large else next(draws, points[0]))
         own = _own_costs(points[0])
         results = {}
         for cost in sorted(own or points[0].costs, key=lambda cost: not cost.is_evident):
@@ -243,7 +246,7 @@ def _needs_more_points(points: list[Point], cost: Cost) -> bool:
 
 def _unsuitability(point: Point) -> float:
     """Returns the fraction of saturated units, or more than 1 if the point cannot be used."""
-    if not point.step.parameters:
+    if point.run.stopped or not point.step.parameters:
         return 3
     values = [point.value(cost) for cost in point.costs]
     if values and not np.isfinite(values[0]):
@@ -252,7 +255,7 @@ def _unsuitability(point: Point) -> float:
 
 
 def _why_unsuitable(point: Point) -> str:
-    if point.step.parameters:
+    if point.step.parameters and not point.run.stopped:
         return "Its cost is not finite at any of the parameter values that were tried."
     reason = point.run.stopped or "".join(map(repr, point.run.failures[-1:]))
     return f"It did not reach a second step when its parameters were changed. {reason}".rstrip()

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -13,16 +12,15 @@ MUTABLE = ("numpy", "torch")
 ARRAYS = (*MUTABLE, "pandas", "jax")
 NUMBERS = (*ARRAYS, "float")
 _NARROW_TYPES = ("float32", "float16", "bfloat16", "f4", "<f4", "f2")
+_KINDS: dict[type, str] = {}
 _MAX_LEAVES, _MAX_DEPTH = 1000, 6
 
 
 def kind(x: object) -> str:
     """Returns "float", "int", "sequence", the name of an array's library, or "other"."""
-    cls: type = type(x)
-    return _kind_of(cls)
+    return _KINDS.get(type(x)) or _KINDS.setdefault(type(x), _kind_of(type(x)))
 
 
-@cache
 def _kind_of(cls: type) -> str:
     packages = {base.__module__.partition(".")[0] for base in cls.__mro__}
     names = {base.__name__ for base in cls.__mro__}

@@ -105,6 +105,22 @@ class OperationRecorder:
         self._record(result, fields)
         return result
 
+    def apply_to_scalars(self, site: int, name: str, function: Any, left: Any, right: Any) -> Any:
+        """A quick `apply` for Python's numbers, of which a scalar engine makes millions."""
+        result, key = function(left, right), (site, self._runs[site])
+        is_small = name == "add" and (left in _COMMON_EPSILONS or right in _COMMON_EPSILONS)
+        if isinstance(result, float) and (is_small or key in self.plan.values):
+            return self.apply(site, Operation(name, function), left, right)
+        self._key(site)
+        if isinstance(result, float) and not self.paused:
+            args = self._memory.read(left), self._memory.read(right)
+            node = self.tape.add(
+                result, name, key, tuple([x for x in args if type(x) is Node]), function, args
+            )
+            self._memory.track(result, node)
+            self._detect_training(node)
+        return result
+
     def _is_epsilon(self, x: object) -> bool:
         is_small = type(x) is float and x in _COMMON_EPSILONS
         return is_small and getattr(self.node_of(x), "name", "literal") == "literal"

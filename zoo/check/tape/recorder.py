@@ -1,5 +1,6 @@
 """The hooks that rewritten code calls. Each performs the original operation and records it."""
 
+import builtins
 import copy
 import itertools
 import operator
@@ -8,7 +9,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from types import FunctionType, GeneratorType, MethodType
+from types import BuiltinFunctionType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,6 @@ from zoo.check.tape.arrays import (
     as_numpy,
     attributes,
     autodiff_libraries,
-    in_library,
     kind,
     widened_dtype,
 )
@@ -27,7 +27,7 @@ from zoo.check.tape.calls import Operation, operation
 from zoo.check.tape.graph import nodes_in
 from zoo.check.tape.loops import SHORTENED_LENGTH, Loop
 from zoo.check.tape.operations import OperationRecorder
-from zoo.check.tape.recording import IMPORTED_LATE, OUT_OF_TIME, Stop
+from zoo.check.tape.recording import IMPORTED_LATE, OUT_OF_TIME, Stop, table_key
 from zoo.check.tape.substitutes import substitute_for
 
 _MAX_NODES = 2_000_000
@@ -39,6 +39,7 @@ _MAX_WORK_AFTER_TRAINING = 10_000
 """After training, a loop that evaluates or samples the model is ended at this many operations."""
 _MAX_STORED_ITEMS = 16
 AUTODIFF_TRACERS = ("JVPTracer", "LinearizeTracer")
+_SCALARS = (float, int)
 _ITERATING = (zip, enumerate, reversed, list, tuple, iter)
 
 
@@ -47,8 +48,10 @@ class Recorder(OperationRecorder):
 
     def binary(self, site: int, name: str, left: Any, right: Any, function: Any = None) -> Any:
         function = function or getattr(operator, name)
+        if isinstance(left, _SCALARS) and isinstance(right, _SCALARS):
+            return self.apply_to_scalars(site, name, function, left, right)
         kinds = kind(left), kind(right)
-        if "other" in kinds or not (kinds[0] in NUMBERS or kinds[1] in NUMBERS):
+        if self.paused or "other" in kinds or not (kinds[0] in NUMBERS or kinds[1] in NUMBERS):
             self._runs[site] += 1
             if type(left).__name__ in AUTODIFF_TRACERS or type(right).__name__ in AUTODIFF_TRACERS:
                 self._note_autodiff()
@@ -73,7 +76,9 @@ class Recorder(OperationRecorder):
     def stored(self, site: int, x: Any, *targets: int) -> Any:
         """Records an assignment or return. If `x` is unpacked, `targets` are the names' sites."""
         self.last_site = site
-        if self.plan.values and self.plan.watched is None and not self.paused:
+        is_detailed = self.plan.values or self.plan.is_complete
+        if is_detailed and self.plan.watched is None and not self.paused:
+            items: Iterable[Any]
             if (
                 kind(x) == "other"
             ):  # a dict, or an object that wraps a value, as in autodiff engines
@@ -87,12 +92,7 @@ class Recorder(OperationRecorder):
         return x
 
     def callee(self, site: int, function: Any) -> Any:
-        is_python = type(function) in (FunctionType, MethodType)
-        identity = (
-            getattr(function, "__code__", None)
-            if is_python
-            else type(function) is type and function
-        )
+        identity = _identity(function)
         if id(identity) in self._plain:
             return function
         if self.plan.lengths is None and self._libraries != autodiff_libraries():
@@ -111,11 +111,13 @@ class Recorder(OperationRecorder):
             return lambda *args, **options: function(*map(elements, args), **options)
         if function is copy.deepcopy or function is copy.copy:
             return partial(self._copy, site, function) if recorded else function
-        if identity:
+        if identity is not None:
             self._plain[id(identity)] = identity
         return function
 
     def indexed(self, site: int, x: Any) -> Any:
+        if type(x) in (list, dict, tuple, str):
+            return x
         is_tracked = kind(x) in (*MUTABLE, "jax") or x is np.c_ or x is np.r_
         return _IndexedArray(self, site, x) if is_tracked else x
 
@@ -146,7 +148,7 @@ class Recorder(OperationRecorder):
 
     def update(self, site: int, name: str, x: Any, step: Any) -> Any:
         in_place = getattr(operator, f"i{name.rstrip('_')}")
-        if kind(x) in MUTABLE:
+        if not isinstance(x, _SCALARS) and kind(x) in MUTABLE:
             return self._overwrite(site, Operation(name, in_place), x, step)
         if kind(x) in ("float", "int", "jax"):
             return self.binary(site, name, x, step, in_place)
@@ -154,9 +156,10 @@ class Recorder(OperationRecorder):
 
     def update_item(self, site: int, name: str, container: Any, index: Any, step: Any) -> None:
         array = container.array if type(container) is _IndexedArray else container
-        if kind(array) in MUTABLE and (table := self.plan.tables.get((site, self._runs[site]))):
-            values = in_library(kind(array), table(tuple(array.shape)))
-            self.set_item(site, array, ..., values)
+        key = table_key((site, self._runs[site]))
+        if key in self.plan.values and self.plan.values[key].size == as_numpy(array).size:
+            table = self._replace(key, array, ("source", key, ()))
+            self.set_item(site, array, ..., table.reshape(array.shape))
         container[index] = self.update(site, name, container[index], step)
 
     def forever(self, site: int) -> Iterator[Any]:
@@ -303,6 +306,16 @@ class Recorder(OperationRecorder):
                 fields = self._node_fields((site, -1), Operation("copy", function), (original,), {})
                 self._record(copies[id(original)], fields)
         return result
+
+
+def _identity(function: Any) -> object:
+    """Returns what a callable shares with all those that need the same hook, if anything."""
+    if type(function) in (FunctionType, MethodType):
+        return getattr(function, "__code__", None)
+    owner = function.__self__ if type(function) is BuiltinFunctionType else None
+    if type(owner) in (list, dict, set, str):
+        return list.append  # which stands for every method of these containers
+    return function if type(function) is type or owner is builtins else None
 
 
 @dataclass(slots=True)

@@ -18,14 +18,17 @@ class Stop(BaseException):
     """Ends the program. It derives from BaseException so that `except Exception` misses it."""
 
 
+def table_key(update: Key) -> Key:
+    """Returns the key of the whole array, for an update of some of its rows."""
+    return -10 - update[0], update[1]
+
+
 @dataclass(frozen=True)
 class RunPlan:
     """How a run differs from the unmodified program. The first run uses the default plan."""
 
     values: Mapping[Key, np.ndarray] = field(default_factory=dict)
     """Values that replace the results at these keys."""
-    tables: Mapping[Key, Callable[[tuple[int, ...]], np.ndarray]] = field(default_factory=dict)
-    """For updates of part of an array, a function from the array's shape to its new contents."""
     lengths: Mapping[Key, int] | None = None
     """The number of iterations after which each loop is ended. The first run determines these."""
     is_complete: bool = False

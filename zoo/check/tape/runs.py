@@ -1,6 +1,7 @@
 """Runs a program under the recorder, as often as the check needs, each time from the start."""
 
 import builtins
+import gc
 import io
 import random
 import signal
@@ -139,6 +140,17 @@ def interrupted_after(seconds: float) -> Iterator[None]:
 
 
 @contextmanager
+def _with_fewer_collections() -> Iterator[None]:
+    """A tape may hold a million objects, which the garbage collector would scan again and again."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@contextmanager
 def quiet() -> Iterator[None]:
     discarded = io.TextIOWrapper(io.BytesIO(), "utf-8", "replace")
     no_warnings = warnings.catch_warnings(action="ignore")
@@ -146,6 +158,7 @@ def quiet() -> Iterator[None]:
         redirect_stdout(discarded),
         redirect_stderr(discarded),
         no_warnings,
+        _with_fewer_collections(),
         np.errstate(all="ignore"),
     ):
         yield

@@ -78,6 +78,8 @@ def size_of(x: object) -> int:
 
 
 def _owner(x: Any) -> Any:
+    if isinstance(x, float):
+        return x
     if kind(x) == "torch":
         with suppress(RuntimeError, NotImplementedError):  # sparse and batched tensors have none
             return x.untyped_storage()

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from types import CodeType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -60,12 +60,20 @@ class Watcher(Recorder):
 
     def binary(self, site: int, name: str, left: Any, right: Any, function: Any = None) -> Any:
         function = function or getattr(operator, name)
+        if (
+            isinstance(left, float)
+            and isinstance(right, float)
+            and site in self._compared.within_steps
+        ):
+            return self._within_step(site, function(left, right), left, right)
         if is_value(left) or is_value(right):
             return self.apply(site, Operation(name, function), left, right)
         return function(left, right)
 
     def update(self, site: int, name: str, x: Any, step: Any) -> Any:
         in_place = getattr(operator, f"i{name.rstrip('_')}")
+        if isinstance(x, float):
+            return self.binary(site, name, x, step, in_place)
         if is_value(x) or (is_value(step) and kind(x) == "int"):
             return self.apply(site, Operation(name, in_place, writes=True), x, step)
         return in_place(x, step)
@@ -78,6 +86,8 @@ class Watcher(Recorder):
         return x
 
     def callee(self, site: int, function: Any) -> Any:
+        if type(function) in (FunctionType, MethodType) and not _is_opaque(function, self._code):
+            return function
         wrapped = super().callee(site, function)
         if str(getattr(function, "__module__", "")).startswith(SOLVERS):
             return partial(self._call_solver, wrapped)
@@ -122,6 +132,16 @@ class Watcher(Recorder):
                     last_moment < np.inf and time.process_time() > last_moment
                 ):
                     break
+
+    def _within_step(self, site: int, result: Any, left: float, right: float) -> Any:
+        """Scalar arithmetic in a judged step updates nothing, so only its sources are tracked."""
+        self._key(site)
+        first, second = self._read(left), self._read(right)
+        depends, samples = first.depends | second.depends, first.samples | second.samples
+        self._flows.set(
+            result, Flow(depends, samples=samples, branch=first.branch or second.branch)
+        )
+        return result
 
     def _leave(self, loop: Loop) -> None:
         self._loop = loop.outer

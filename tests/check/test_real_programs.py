@@ -1,0 +1,209 @@
+"""The kinds of program that people really write: JAX control flow, large steps, and no cost."""
+
+import pytest
+
+slow = pytest.mark.slow
+DATA = """\
+import numpy as np
+rng = np.random.default_rng(1)
+A, t = rng.normal(size=(6, 3)), rng.normal(size=6)
+"""
+JAX = (
+    DATA
+    + "import jax, optax, functools\nimport jax.numpy as jnp\nA, t = jnp.array(A), jnp.array(t)\n"
+)
+GRADIENT = """\
+def gradient(u):
+    h = jnp.tanh(A @ u)
+    loss = jnp.sum((h - t) ** 2) / 2
+    return A.T @ ((h - t) * (1 - h * h))  # !
+"""
+IN_JAX = {
+    "fori_loop": GRADIENT
+    + "jax.lax.fori_loop(0, 9999, lambda i, u: u - 0.1 * gradient(u), jnp.ones(3))\n",
+    "scan and cond": GRADIENT
+    + """\
+def step(u, rate):
+    return u - rate * jax.lax.cond(rate > 0, gradient, jnp.zeros_like, u), None
+jax.jit(lambda u: jax.lax.scan(step, u, jnp.full(9999, 0.1)))(jnp.ones(3))
+""",
+    "vmap and optax": """\
+@functools.partial(jax.vmap, in_axes=(None, 0, 0))
+def per_example(u, a, label):
+    h = jnp.tanh(a @ u)
+    return (h - label) ** 2 / 2, a * (h - label) * (1 - h * h)  # !
+u, adam = jnp.ones(3), optax.adam(0.1)
+state = adam.init(u)
+for i in range(9999):
+    losses, gradients = per_example(u, A, t)
+    loss = losses.mean()
+    updates, state = adam.update(gradients.mean(0), state)
+    u = optax.apply_updates(u, updates)
+""",
+    "a backward scan": """\
+u = jnp.ones(3) / 2
+for i in range(9999):
+    cell = lambda s, a: (n := jnp.tanh(s * u + a), (s, n))
+    last, (olds, news) = jax.lax.scan(cell, jnp.ones(3), A)
+    loss = jnp.sum((last - 1) ** 2) / 2
+    def back(d, pair):
+        s, h = pair
+        dz = d * (1 - h * h)  # !
+        return dz * u, dz * s
+    _, parts = jax.lax.scan(back, last - 1, (olds, news), reverse=True)
+    u = u - 0.1 * parts.sum(0)
+""",
+}
+ENGINE = """\
+import math, random
+class Scalar:
+    __slots__ = "value", "parents", "grad"
+    def __init__(self, value, parents=()):
+        self.value, self.parents, self.grad = value, parents, 0.0
+        created.append(self)
+def plus(a, b):
+    return Scalar(a.value + b.value, ((a, 1.0), (b, 1.0)))
+def times(a, b):
+    return Scalar(a.value * b.value, ((a, b.value), (b, a.value)))
+def squash(a):
+    h = math.tanh(a.value)
+    slope = 1 - h * h  # !
+    return Scalar(h, ((a, slope),))
+def error(x):
+    total = Scalar(-math.sin(x))
+    for w, v in units:
+        total = plus(total, times(v, squash(times(w, Scalar(x)))))
+    return times(total, total)
+created = []
+units = [(Scalar(random.random()), Scalar(random.random())) for _ in range(40)]
+for step in range(500):
+    created.clear()
+    loss = Scalar(0.0)
+    for each in list(map(error, [i / 500 + 0.5 for i in range(2000)])):
+        loss = plus(loss, each)
+    loss.grad = 1.0
+    for node in reversed(created):
+        for parent, local in node.parents:
+            parent.grad += local * node.grad
+    for weight in (w for unit in units for w in unit):
+        weight.value -= 1e-3 * weight.grad
+        weight.grad = 0.0
+"""
+WITHOUT_A_COST = {
+    "a policy gradient": """\
+U, V = rng.normal(size=(3, 4)), rng.normal(size=(4, 2))
+for episode in range(50):
+    h = np.tanh(A @ U)
+    p = np.exp(h @ V) / np.exp(h @ V).sum(1, keepdims=True)
+    taken = np.eye(2)[(rng.random(6) < p[:, 1]) * 1]
+    scores = (taken - p) * t[:, None]
+    U += 0.1 * A.T @ (scores @ V.T * (1 - h * h))  # !
+    V += 0.1 * h.T @ scores
+""",
+    "a bootstrapped target": """\
+U, v = rng.normal(size=(3, 4)), rng.normal(size=4)
+for step in range(50):
+    h = np.tanh(A @ U)
+    surprise = h @ v - (t + 0.9 * np.tanh(A[::-1] @ U) @ v)
+    U -= 0.1 * A.T @ (np.outer(surprise, v) * (1 - h * h))  # !
+    v -= 0.1 * h.T @ surprise
+""",
+    "embedding rows": """\
+E, v = rng.normal(size=(50, 3)), np.ones(3)
+for row in range(50):
+    h = np.tanh(E[row])
+    E[row] -= 0.1 * (h @ v - t[0]) * v * (1 - h * h)  # !
+    v -= 0.1 * (h @ v - t[0]) * h
+""",
+}
+PROGRAMS = [
+    *(pytest.param(JAX + text, id=name, marks=slow) for name, text in IN_JAX.items()),
+    *(pytest.param(DATA + text, id=name) for name, text in WITHOUT_A_COST.items()),
+    pytest.param(ENGINE, id="a scalar engine", marks=slow),
+]
+
+
+def marked_line(text):
+    return next(n for n, line in enumerate(text.split("\n"), 1) if line.endswith("# !"))
+
+
+@pytest.mark.parametrize("text", PROGRAMS)
+def test_a_right_program_is_correct(check, text):
+    assert check(text).verdict == "correct"
+
+
+@slow
+@pytest.mark.parametrize("text", PROGRAMS)
+def test_a_mistake_gets_its_line(check, text):
+    result = check(text.replace("1 - h * h", "1 - h"))
+    assert result.verdict == "wrong"
+    assert [finding.line for finding in result.findings] == [marked_line(text)]
+
+
+@pytest.mark.parametrize(
+    ("forward", "words"),
+    [
+        ("error = A @ u - (t + 0.9 * (A[::-1] @ u))", "held constant"),
+        ("error = A @ np.round(u) - t", "straight-through"),
+    ],
+)
+def test_a_deliberate_departure_from_the_cost_is_named(check, forward, words):
+    loop = f"    {forward}\n    loss = np.sum(error**2) / 2\n    u -= 0.1 * A.T @ error\n"
+    result = check(f"{DATA}u = np.ones(3)\nfor step in range(50):\n{loop}")
+    assert result.verdict == "inconclusive" and words in result.summary
+
+
+def test_logits_in_place_of_probabilities_are_not_taken_for_squared_error(check):
+    text = """\
+U, Y = rng.normal(size=(3, 2)), np.eye(2)[(t > 0) * 1]
+for step in range(50):
+    logits = A @ U
+    p = np.exp(logits) / np.exp(logits).sum(1, keepdims=True)
+    U -= 0.1 * A.T @ (logits - Y)
+"""
+    assert check(DATA + text).verdict != "correct"
+    assert check(DATA + text.replace("logits - Y", "p - Y")).verdict == "correct"
+
+
+def test_an_exact_fix_is_preferred_to_one_that_rescales_a_right_term(check):
+    text = """\
+u, strength = np.ones(3), 0.3
+for step in range(50):
+    loss = np.sum((A @ u - t) ** 2) / 2 + strength * np.sum(u**2)
+    du = A.T @ (A @ u - t)
+    du += strength * u  # !
+    u -= 0.01 * du
+"""
+    (finding,) = check(DATA + text).findings
+    assert finding.line == marked_line(DATA + text) and "2" in finding.fix
+
+
+def test_training_whose_updates_are_all_zero_is_wrong(check):
+    text = """\
+u, prediction = np.ones(3), np.zeros(6)
+for step in range(50):
+    predicted = 1 / (1 + np.exp(-A @ u))  # !
+    u -= A.T @ ((prediction - t) * prediction * (1 - prediction))
+"""
+    (finding,) = check(DATA + text).findings
+    assert (finding.kind, finding.line) == ("missing", marked_line(DATA + text))
+
+
+LINE = """\
+u = np.ones(3)
+for step in range(50):
+    loss = np.sum((A @ u - t) ** 2)
+    u -= 0.01 * A.T @ (A @ u - t)
+"""
+
+
+def test_an_array_can_be_resized(check):
+    assert check(DATA + "B = A * 2\nB.resize((9, 9))\n" + LINE).verdict == "correct"
+
+
+@slow
+def test_a_long_evaluation_is_cut_short_and_hides_no_later_training(check):
+    evaluation = "score = 0.0\nfor i in range(10**9):\n    score += np.sum(A @ u)\n"
+    assert check(DATA + LINE + evaluation).verdict == "correct"
+    later = evaluation.replace("10**9", "5000") + LINE.replace("u - t)\n", "u + t)\n")
+    assert check(DATA + LINE + later).verdict == "wrong"
