@@ -1,5 +1,6 @@
 from . import check as check
 from . import data as data
+from . import layers as layers
 from . import nn as nn
 from . import plots as plots
 from .check import assert_gradient as assert_gradient
@@ -10,6 +11,7 @@ from .check import check_function as check_function
 from .check import check_layer as check_layer
 from .check import check_models as check_models
 from .check import check_notebook as check_notebook
+from .check import compare_gradients as compare_gradients
 from .data import Dataset as Dataset
 from .data import read as read
 from .data import split as split

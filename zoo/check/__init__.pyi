@@ -1,5 +1,6 @@
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare
+from .composed import compare_gradients as compare_gradients
 from .dense.report import check_backprop as check_backprop
 from .files.processes import check_file as check_file
 from .files.processes import check_folder as check_folder
