@@ -11,8 +11,7 @@ import numpy as np
 from _lab import Lab, run
 
 import zoo
-from zoo import nn, plots
-from zoo.nn.layers import convolution
+from zoo import layers, nn, plots
 
 CHANNELS, SHOWN = (16, 16), 8
 RAMP = np.array([[-1.0, 0.0, 1.0]] * 3) / np.sqrt(6)
@@ -45,7 +44,8 @@ def inspect_kernels(lab: Lab, task: _data.Task, axes: np.ndarray) -> None:
 
     down, across = np.ogrid[-1:1:32j, -1:1:32j]
     disc = np.broadcast_to((down**2 + across**2 < 0.5)[None, :, :, None], (1, 32, 32, K.shape[2]))
-    responses = jax.jit(convolution.forward)(disc.astype(K.dtype), K)[0][0]
+    convolution = layers.convolution(*K.shape[2:], bias=False)
+    responses = jax.jit(convolution.forward)({"W": K}, disc.astype(K.dtype), None)[0][0]
     accuracy = trained.scores["test"]["accuracy"]
     rows = {
         f"{plots.plain(task.name)}: {accuracy:.0%} accuracy\n\nAt initialisation": start,

@@ -17,10 +17,10 @@ from jaxtyping import Array, ArrayLike, Float
 
 from zoo import nn
 from zoo.errors import InputError
+from zoo.layers.images import SIDE
+from zoo.layers.normalization import EPSILON, MOMENTUM
 from zoo.nn.activations import Matrix, activation
 from zoo.nn.heads import default_loss, head
-from zoo.nn.layers import batch_norm
-from zoo.nn.layers.convolution import SIDE
 from zoo.nn.propagation import only_wired
 
 Variables = Mapping[str, Any]
@@ -28,7 +28,7 @@ Variables = Mapping[str, Any]
 _FLAX_NAMES = {
     "dense": ("Dense", ("kernel", "bias")),
     "convolution": ("Conv", ("kernel", "bias")),
-    "batch norm": ("BatchNorm", ("scale", "bias", "mean", "var")),
+    "batch_norm": ("BatchNorm", ("scale", "bias", "mean", "var")),
 }
 
 
@@ -60,8 +60,8 @@ class ZooModule(linen.Module):
                 return x
             layer = linen.BatchNorm(
                 use_running_average=not train,
-                momentum=batch_norm.MOMENTUM,
-                epsilon=batch_norm.EPSILON,
+                momentum=MOMENTUM,
+                epsilon=EPSILON,
                 param_dtype=x.dtype,
                 use_fast_variance=False,
                 force_float32_reductions=False,
@@ -106,19 +106,18 @@ def to_flax(params: Mapping[str, Any], net: nn.Architecture) -> tuple[ZooModule,
     params = {**params, "W1": only_wired(params["W1"], net)}
     variables: dict[str, Any] = {}
     for name, (collection, layer, flax_name) in _flax_paths(net).items():
-        value = params[name] if flax_name == "kernel" else params[name].ravel()
         entries = variables.setdefault(collection, {}).setdefault(layer, {})
-        entries[flax_name] = value.T if layer.startswith("Dense") else value
+        entries[flax_name] = (net.parameters | net.running)[name].to_layer(params[name])
     return ZooModule(replace(net, wiring=None)), variables
 
 
 def _flax_paths(net: nn.Architecture) -> dict[str, tuple[str, str, str]]:
     """Maps each parameter to its flax collection, layer and name."""
     paths, counts = {}, Counter[str]()
-    for layer in (layer for layer in net.stack if layer.parameters):
-        kind, names = _FLAX_NAMES[layer.kind]
-        for name, flax_name in zip([*layer.parameters, *layer.running], names, strict=False):
-            collection = "batch_stats" if name in layer.running else "params"
+    for stage in (stage for stage in net.stack if stage.parameters):
+        kind, names = _FLAX_NAMES[stage.layer.name]
+        for name, flax_name in zip([*stage.parameters, *stage.running], names, strict=False):
+            collection = "batch_stats" if name in stage.running else "params"
             paths[name] = collection, f"{kind}_{counts[kind]}", flax_name
         counts[kind] += 1
     return paths
@@ -153,8 +152,7 @@ def from_flax(module: linen.Module, variables: Variables) -> tuple[nn.Params, nn
         net, params = module.net, {}
         for name, (collection, layer, flax_name) in _flax_paths(net).items():
             value = variables[collection][layer][flax_name]
-            value = value.T if layer.startswith("Dense") else value
-            params[name] = value.reshape(net.shapes[name])
+            params[name] = (net.parameters | net.running)[name].from_layer(value)
         return params, net
 
     layers, outputs = _record_calls(module, variables)

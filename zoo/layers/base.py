@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
+
+from zoo.errors import InputError
 
 Tensor: TypeAlias = Float[Array, "..."]
 Tree: TypeAlias = Any
@@ -16,10 +19,6 @@ Params: TypeAlias = Tree
 Cache: TypeAlias = Tree
 Key: TypeAlias = PRNGKeyArray | None
 """A random key in training mode, and None in inference mode."""
-
-Init: TypeAlias = Callable[[PRNGKeyArray], Params]
-Forward: TypeAlias = Callable[[Params, Tree, Key], tuple[Tree, Cache]]
-Backward: TypeAlias = Callable[[Params, Cache, Tree], tuple[Params, Tree]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +31,7 @@ class Layer:
             needs. `key` is a random key in training mode, and None in inference mode.
         backward: `(params, cache, dy) -> (dparams, dx)`. Given the gradient of the cost with
             respect to `y`, it returns the gradients with respect to `params` and `x`. The gradient
-            of an integer or boolean input is None.
+            of an integer or boolean array is None.
         name: What reports call the layer.
 
     Examples:
@@ -46,15 +45,15 @@ class Layer:
         'correct'
     """
 
-    init: Init
-    forward: Forward
-    backward: Backward
+    init: Callable[[PRNGKeyArray], Params]
+    forward: Callable[[Params, Tree, Key], tuple[Tree, Cache]]
+    backward: Callable[[Params, Cache, Tree], tuple[Params, Tree]]
     name: str = "layer"
 
     def __post_init__(self) -> None:
-        # This lets `compare_gradients` find the layers inside any other layer, also a user's own.
+        # This lets `compare_gradients` find the layers inside any other layer, even a user's own.
         for method in ("forward", "backward"):
-            object.__setattr__(self, method, _interceptable(self, method))
+            object.__setattr__(self, method, _Interceptable(self, method))
 
     def __repr__(self) -> str:
         return f"<Layer {self.name}>"
@@ -64,15 +63,27 @@ def no_params(key: PRNGKeyArray) -> Params:
     return {}
 
 
-def split(key: Key, count: int) -> list[Any]:
-    """Gives each of `count` layers its own key, or None in inference mode."""
-    return [None] * count if key is None else list(jax.random.split(key, count))
+def normal(key: PRNGKeyArray, shape: tuple[int, ...], std: float) -> Tensor:
+    """Always draws in float32, so that a key gives the same weights in either precision."""
+    return std * jax.random.normal(key, shape, jnp.float32).astype(float)
 
 
-Interceptor: TypeAlias = Callable[..., Any]
-"""`(layer, method name, function, *arguments) -> result`, called in place of the function."""
+def check_shape(name: str, x: Tree, *axes: int | str) -> None:
+    """Checks the last axes of a layer's input. An axis that is given by name may have any size."""
+    shape = getattr(x, "shape", None)
+    last = zip(axes[::-1], (shape or ())[::-1], strict=False)
+    if len(shape or ()) < len(axes) or any(isinstance(a, int) and a != b for a, b in last):
+        got = f"a {type(x).__name__}" if shape is None else shape
+        raise InputError(
+            f"{name} needs an array of shape ({', '.join(map(str, axes))}), not {got}."
+        )
 
-_interceptor: ContextVar[Interceptor | None] = ContextVar("interceptor", default=None)
+
+Function: TypeAlias = Callable[..., Any]
+Interceptor: TypeAlias = Callable[[Layer, str, Function], Function]
+"""Given a layer, a method's name and its function, returns the function to call instead."""
+
+_interceptor = ContextVar[Interceptor]("interceptor", default=lambda _, __, function: function)
 
 
 @contextmanager
@@ -85,14 +96,12 @@ def intercepted(interceptor: Interceptor) -> Iterator[None]:
         _interceptor.reset(token)
 
 
-def _interceptable(layer: Layer, method: str) -> Callable[..., Any]:
-    function = getattr(layer, method)
-    function = getattr(function, "original", function)  # it may be borrowed from another layer
+class _Interceptable:
+    def __init__(self, layer: Layer, method: str) -> None:
+        function = getattr(layer, method)
+        is_borrowed = isinstance(function, _Interceptable)
+        self.layer, self.__name__ = layer, method
+        self.__wrapped__: Function = function.__wrapped__ if is_borrowed else function
 
-    def call(params: Params, value: Tree, key_or_dy: Tree) -> Any:
-        if interceptor := _interceptor.get():
-            return interceptor(layer, method, function, params, value, key_or_dy)
-        return function(params, value, key_or_dy)
-
-    call.original = function  # type: ignore[attr-defined]
-    return call
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return _interceptor.get()(self.layer, self.__name__, self.__wrapped__)(*args, **kwargs)

@@ -12,10 +12,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from zoo.errors import InputError, unknown
-from zoo.nn import heads
+from zoo.nn import heads, stages
 from zoo.nn.activations import ACTIVATIONS, Activation, activation
-from zoo.nn.layers import batch_norm, convolution, dense, dropout, elementwise, pooling, reshape
-from zoo.nn.layers.base import Layer, Parameter, Shape
+from zoo.nn.stages import Parameter, Shape, Stage
 
 Params = dict[str, Float[Array, "..."]]
 """`{"W1": …, "b1": …, …}`: `W[l]` has shape `(n[l], n[l-1])` and `b[l]` has shape `(n[l], 1)`."""
@@ -158,19 +157,19 @@ class Architecture:
         return not (self.conv or self.dropout or self.batch_norm)
 
     @property
-    def stack(self) -> tuple[Layer, ...]:
+    def stack(self) -> tuple[Stage, ...]:
         """Every layer from `X` to `Z[L]`, with activations and dropout as separate layers."""
         return _stack(self)
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
         """The trainable parameters, by name."""
-        return {name: p for layer in self.stack for name, p in layer.parameters.items()}
+        return {name: p for stage in self.stack for name, p in stage.parameters.items()}
 
     @cached_property
     def running(self) -> dict[str, Parameter]:
         """Batch norm's running averages. They are stored in `params`, but have no gradient."""
-        return {name: p for layer in self.stack for name, p in layer.running.items()}
+        return {name: p for stage in self.stack for name, p in stage.running.items()}
 
     @property
     def weights(self) -> tuple[str, ...]:
@@ -261,7 +260,7 @@ class Architecture:
             )
 
 
-def _stack(net: Architecture) -> tuple[Layer, ...]:
+def _stack(net: Architecture) -> tuple[Stage, ...]:
     layers = list(_convolutional_layers(net, net.conv)) if net.conv else []
     A, k = ("A0", math.prod(net.conv.output)) if net.conv else ("X", net.sizes[0])
     for l, n in enumerate(net.sizes[1:], 1):
@@ -269,26 +268,26 @@ def _stack(net: Architecture) -> tuple[Layer, ...]:
         Z = f"Z{l}"
         U = f"U{l}" if is_normalised else Z  # before batch norm
         H = f"H{l}" if net.dropout else f"A{l}"  # before dropout
-        layers.append(dense.layer(A, U, l, k, n, not is_normalised, is_wired))
+        layers.append(stages.dense(A, U, l, k, n, not is_normalised, is_wired))
         A, k = f"A{l}", n
         if is_normalised:
-            layers.append(batch_norm.layer(U, Z, str(l), (n, 1)))
+            layers.append(stages.batch_norm(U, Z, str(l), (n, 1)))
         if l < net.L:
-            layers.append(elementwise.layer(Z, H, net.activation(l)))
+            layers.append(stages.activation(Z, H, net.activation(l)))
             if net.dropout:
-                layers.append(dropout.layer(H, A, l, net.dropout))
+                layers.append(stages.dropout(H, A, l, net.dropout))
     return tuple(layers)
 
 
-def _convolutional_layers(net: Architecture, conv: Convolutions) -> Iterator[Layer]:
-    yield reshape.images("X", "P0", conv.image)
+def _convolutional_layers(net: Architecture, conv: Convolutions) -> Iterator[Stage]:
+    yield stages.to_images("X", "P0", conv.image)
     for l, (k, n) in enumerate(pairwise((conv.image[2], *conv.channels)), 1):
         V, C, R = f"V{l}" if net.batch_norm else f"C{l}", f"C{l}", f"R{l}"
-        yield convolution.layer(f"P{l - 1}", V, l, k, n, not net.batch_norm)
+        yield stages.convolution(f"P{l - 1}", V, l, k, n, not net.batch_norm)
         if net.batch_norm:
-            yield batch_norm.layer(V, C, f"_c{l}", (1, 1, 1, n))
-        yield elementwise.layer(C, R, activation(conv.activation, net.slope_at_zero))
-        yield pooling.layer(R, f"P{l}")
-    yield reshape.columns(f"P{len(conv.channels)}", "H0" if net.dropout else "A0", conv.output)
+            yield stages.batch_norm(V, C, f"_c{l}", (1, 1, 1, n))
+        yield stages.activation(C, R, activation(conv.activation, net.slope_at_zero))
+        yield stages.pooling(R, f"P{l}")
+    yield stages.to_columns(f"P{len(conv.channels)}", "H0" if net.dropout else "A0", conv.output)
     if net.dropout:
-        yield dropout.layer("H0", "A0", 0, net.dropout)
+        yield stages.dropout("H0", "A0", 0, net.dropout)

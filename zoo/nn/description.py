@@ -108,7 +108,7 @@ def notation(net: Architecture) -> str:
 
 def forward_equations(net: Architecture) -> dict[str, str]:
     """The formula of each value, in the order of computation."""
-    equations = {name: text for layer in net.stack for name, text in layer.equations.items()}
+    equations = {name: text for stage in net.stack for name, text in stage.equations.items()}
     norms = " + ".join(f"‖{'(M * W1)' if W == 'W1' and net.wiring else W}‖²" for W in net.weights)
     J = f"1/m · sum({_for_last_layer(net.head.loss_formula, net)}) + λ/2 · ({norms})"
     return equations | {f"A{net.L}": _for_last_layer(net.head.formula, net), "J": J}
@@ -116,10 +116,10 @@ def forward_equations(net: Architecture) -> dict[str, str]:
 
 def backward_equations(net: Architecture) -> dict[str, str]:
     """The formula of each derivative, except that of the input data, which is never needed."""
-    first = next(number for number, layer in enumerate(net.stack) if layer.parameters)
+    first = next(number for number, stage in enumerate(net.stack) if stage.parameters)
     equations = {f"dZ{net.L}": _for_last_layer(net.head.dZ_formula, net)}
-    for layer in reversed(net.stack[first:]):
-        equations |= layer.derivatives
+    for stage in reversed(net.stack[first:]):
+        equations |= stage.derivatives
     del equations[f"d{net.stack[first].input}"]
     return equations
 

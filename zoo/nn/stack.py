@@ -1,8 +1,8 @@
 """Backpropagation through any stack of layers, including convolution, batch norm and dropout.
 
-Each layer passes the derivative of its input to the layer below. As in `backprop.py`, a value's
-derivative is that of the summed losses, and the factor 1/m is applied only to the parameters'
-gradients. Values and derivatives are keyed by their names in the equations: `Z1`, `dZ1`, `dW1`.
+This is a chain of `zoo.layers` that keeps every value and derivative, by its name in the equations:
+`Z1`, `dZ1`, `dW1`. As in `backprop.py`, examples are columns, a value's derivative is that of the
+summed losses, and the factor 1/m is applied only to the parameters' gradients.
 """
 
 from collections.abc import Mapping
@@ -12,11 +12,11 @@ import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from zoo.errors import InputError
+from zoo.layers.normalization import running_average
 from zoo.nn.architecture import Architecture, Params
-from zoo.nn.layers.base import Layer
-from zoo.nn.layers.batch_norm import MOMENTUM
 from zoo.nn.propagation import Scalar, only_wired
 from zoo.nn.shapes import Inputs, checked_inputs
+from zoo.nn.stages import Stage
 
 Values = dict[str, Array]
 
@@ -65,16 +65,17 @@ def forward(
         >>> list(values)
         ['X', 'Z1', 'H1', 'D1', 'A1', 'Z2']
     """
+    if key is None and net.dropout:
+        raise InputError("Dropout needs a random key, such as key=jax.random.key(0).")
+    key = jax.random.key(0) if key is None else key  # a key puts the layers in training mode
     values, caches = {"X": checked_inputs(params, net, X)}, []
-    for number, layer in enumerate(net.stack):
-        arguments = [values[layer.input], *_parameters(params, net, layer)]
-        if layer.is_random:
-            if key is None:
-                raise InputError("Dropout needs a random key, such as key=jax.random.key(0).")
-            arguments.append(jax.random.fold_in(key, number))
-        output, cache = layer.forward(*arguments)
-        output = output + added[layer.output] if added else output
-        values |= zip(layer.equations, (*layer.intermediates(cache), output), strict=True)
+    for number, stage in enumerate(net.stack):
+        x, stage_key = stage.converted(values[stage.input]), jax.random.fold_in(key, number)
+        y, cache = stage.layer.forward(_layer_params(params, net, stage), x, stage_key)
+        computed = map(stage.converted, (*stage.intermediates(cache), y))
+        values |= zip(stage.equations, computed, strict=True)
+        if added:
+            values[stage.output] += added[stage.output]
         caches.append(cache)
     return Pass(values, caches)
 
@@ -107,10 +108,13 @@ def backward(
         ['dZ1', 'dX', 'dW1', 'db1']
     """
     d, m = {f"dZ{net.L}": dZL}, dZL.shape[1]
-    for layer, cache in zip(net.stack[::-1], caches[::-1], strict=True):
-        d[f"d{layer.input}"], *sums = layer.backward(d[f"d{layer.output}"], cache)
-        for (name, parameter), total in zip(layer.parameters.items(), sums, strict=True):
-            d[f"d{name}"] = total / m + l2 * params[name] if parameter.fan_in else total / m
+    for stage, cache in zip(net.stack[::-1], caches[::-1], strict=True):
+        dy = stage.converted(d[f"d{stage.output}"])
+        sums, dx = stage.layer.backward(_layer_params(params, net, stage), cache, dy)
+        d[f"d{stage.input}"] = stage.converted(dx)
+        for name, parameter in stage.parameters.items():
+            mean = parameter.from_layer(sums[parameter.key]) / m
+            d[f"d{name}"] = mean + l2 * params[name] if parameter.fan_in else mean
     return d | {"dW1": only_wired(d["dW1"], net)}
 
 
@@ -132,12 +136,10 @@ def inference(params: Params, net: Architecture, X: Inputs) -> Values:
         True
     """
     values = {"X": checked_inputs(params, net, X)}
-    for layer in net.stack:
-        arguments = values[layer.input], *_parameters(params, net, layer)
-        if layer.inference:
-            values[layer.output] = layer.inference(*arguments, *map(params.get, layer.running))
-        else:
-            values[layer.output] = layer.forward(*arguments)[0]
+    for stage in net.stack:
+        x = stage.converted(values[stage.input])
+        y, _ = stage.layer.forward(_layer_params(params, net, stage), x, None)
+        values[stage.output] = stage.converted(y)
     return values
 
 
@@ -163,12 +165,14 @@ def running_averages(
         >>> list(nn.stack.running_averages(params, net, values))
         ['running_mean1', 'running_variance1']
     """
-    weight = (1 - MOMENTUM) * share
     return {
-        name: (1 - weight) * params[name] + weight * values[name.removeprefix("running_")]
+        name: running_average(params[name], values[name.removeprefix("running_")], share)
         for name in net.running
     }
 
 
-def _parameters(params: Params, net: Architecture, layer: Layer) -> list[Array]:
-    return [only_wired(params[n], net) if n == "W1" else params[n] for n in layer.parameters]
+def _layer_params(params: Params, net: Architecture, stage: Stage) -> Params:
+    return {
+        parameter.key: parameter.to_layer(only_wired(params[n], net) if n == "W1" else params[n])
+        for n, parameter in {**stage.parameters, **stage.running}.items()
+    }

@@ -217,7 +217,7 @@ def _manual_and_autodiff(
         ZL = nn.stack.forward(params, net, X, key, added).values[f"Z{net.L}"]
         return nn.mean_loss(net, ZL, Y) + nn.penalty(params, net, l2)
 
-    zeros = {layer.output: jnp.zeros_like(values[layer.output]) for layer in net.stack}
+    zeros = {stage.output: jnp.zeros_like(values[stage.output]) for stage in net.stack}
     J, (by_parameter, by_value) = jax.value_and_grad(cost, (0, 1))(params, zeros)
     # dZ and dA are derivatives of each example's loss, whereas J is the mean of the m losses.
     autodiff = {f"d{name}": m * gradient for name, gradient in by_value.items()}

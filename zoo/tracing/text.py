@@ -10,8 +10,8 @@ import numpy as np
 
 from zoo.check.numeric.measures import relative_error
 from zoo.errors import counted
+from zoo.layers.normalization import EPSILON
 from zoo.nn.description import backward_equations, forward_equations, notation
-from zoo.nn.layers.batch_norm import EPSILON
 from zoo.support.display import format_value
 
 if TYPE_CHECKING:
