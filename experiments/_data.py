@@ -1,5 +1,6 @@
 """The data of each experiment: the user's own, the real data set, or a built-in stand-in."""
 
+import argparse
 import os
 import tarfile
 import tempfile
@@ -8,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from _lab import Lab
 
 import zoo
+from zoo import Lab
 
 CATS, CATS_TEST = "train_catvnoncat.h5", "test_catvnoncat.h5"
 ANIMALS = "cifar_cat_lion_lizard.tar.gz"
@@ -18,6 +19,24 @@ MNIST = "mnist/t10k-images-idx3-ubyte.gz"
 PETS, ABALONE, HOUSES = "petfinder-mini.csv", "abalone.data", "kc_house_data.csv"
 
 READING = ("target", "positive", "classes", "where", "image_size")
+
+
+def pair(text: str) -> dict[str, str]:
+    name, value = text.split("=", 1)
+    return {name: value}
+
+
+OPTIONS = argparse.ArgumentParser(add_help=False)
+_group = OPTIONS.add_argument_group("data (built-in, unless --data or ZOO_DATA is set)")
+_group.add_argument(
+    "--data",
+    help="a folder of the files listed in docs/experiments.md, or any data for `zoo train`",
+)
+_group.add_argument("--target", metavar="COLUMN")
+_group.add_argument("--positive", metavar="CLASS")
+_group.add_argument("--classes", metavar="NAMES", type=lambda names: names.split(","))
+_group.add_argument("--where", metavar="NAME=VALUE", type=pair)
+_group.add_argument("--image-size", metavar="SIDE", type=int)
 
 
 class Task(NamedTuple):

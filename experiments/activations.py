@@ -6,10 +6,9 @@ untrained network, and a trained network with no activation, which reduces to a 
 
 import jax
 import numpy as np
-from _lab import Lab, run
 
 import zoo
-from zoo import nn, plots
+from zoo import Lab, nn, plots, run_experiment
 
 LINES = {"sigmoid": "-.", "tanh": "--", "relu": "-", "leaky-relu": "k:"}
 
@@ -87,4 +86,4 @@ def collapse_linear_layers(lab: Lab, ax: plots.Axes) -> None:
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__)
+    run_experiment(experiment, __doc__)

@@ -8,10 +8,9 @@ from dataclasses import replace
 
 import _data
 import numpy as np
-from _lab import Lab, run
 
 import zoo
-from zoo import plots
+from zoo import Lab, plots, run_experiment
 
 LOSSES = ["squared", "absolute"]
 
@@ -74,4 +73,4 @@ def compare_losses(lab: Lab, task: _data.Task, ax: plots.Axes) -> None:
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__, takes_data=True)
+    run_experiment(experiment, __doc__, _data.OPTIONS)

@@ -6,10 +6,9 @@ gradients are measured at the first step, with the He initialisation halved and 
 
 import jax
 import numpy as np
-from _lab import Lab, run
 
 import zoo
-from zoo import nn, plots
+from zoo import Lab, nn, plots, run_experiment
 
 HIDDEN = (32,) * 10
 NAMES = {False: "plain", True: "batch norm"}
@@ -76,4 +75,4 @@ def compare_learning_rates(lab: Lab, digits: zoo.Dataset, ax: plots.Axes) -> Non
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__)
+    run_experiment(experiment, __doc__)

@@ -5,10 +5,9 @@ The course's three models are trained by gradient descent. A second figure shows
 
 import _data
 import numpy as np
-from _lab import Lab, run
 
 import zoo
-from zoo import plots
+from zoo import Lab, plots, run_experiment
 
 TEXTBOOK = {"recipe": "textbook", "dtype": "float64", "seed": 1}
 MODELS = {
@@ -117,4 +116,4 @@ def show_mistakes(lab: Lab, model: zoo.Predictor, test: zoo.Dataset) -> None:
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__, takes_data=True)
+    run_experiment(experiment, __doc__, _data.OPTIONS)

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from _lab import Lab, run
 
-from zoo import plots
+from zoo import Lab, plots, run_experiment
 
 
 class Node(NamedTuple):
@@ -122,4 +121,4 @@ def experiment(lab: Lab) -> None:
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__)
+    run_experiment(experiment, __doc__)

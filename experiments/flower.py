@@ -4,10 +4,8 @@ Logistic regression is compared with one tanh layer of increasing width, using t
 hyperparameters.
 """
 
-from _lab import Lab, run
-
 import zoo
-from zoo import plots
+from zoo import Lab, plots, run_experiment
 
 RECIPE = {"recipe": "textbook", "init": "small", "lr": 1.2, "seed": 2, "dtype": "float64"}
 
@@ -44,4 +42,4 @@ def experiment(lab: Lab) -> None:
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__)
+    run_experiment(experiment, __doc__)

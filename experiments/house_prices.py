@@ -6,10 +6,9 @@ living area of the neighbours' houses, `sqft_living15`, is a proxy for the neigh
 
 import _data
 import numpy as np
-from _lab import Lab, run
 
 import zoo
-from zoo import plots
+from zoo import Lab, plots, run_experiment
 
 HOUSE = {
     "family size": ["bedrooms", "sqft_living"],
@@ -77,4 +76,4 @@ def experiment(lab: Lab) -> None:
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__, takes_data=True)
+    run_experiment(experiment, __doc__, _data.OPTIONS)

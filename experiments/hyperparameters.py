@@ -5,10 +5,9 @@ on a trial's learning curve is the result that a shorter run would have given.
 """
 
 import pandas as pd
-from _lab import Lab, run
 
 import zoo
-from zoo import plots
+from zoo import Lab, plots, run_experiment
 
 LABELS = {
     "rate": "learning rate",
@@ -96,4 +95,4 @@ def one_at_a_time(lab: Lab, trials: pd.DataFrame, title: str) -> None:
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__)
+    run_experiment(experiment, __doc__)

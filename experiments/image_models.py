@@ -8,10 +8,9 @@ from dataclasses import replace
 
 import _data
 import numpy as np
-from _lab import Lab, run
 
 import zoo
-from zoo import plots
+from zoo import Lab, plots, run_experiment
 
 MODELS = {
     "dense, on pixels": {"features": "pixels"},
@@ -74,4 +73,4 @@ def experiment(lab: Lab) -> None:
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__, takes_data=True)
+    run_experiment(experiment, __doc__, _data.OPTIONS)

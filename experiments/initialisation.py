@@ -6,10 +6,9 @@ tanh network is initialised with weights that are small, large, or scaled by fan
 
 import jax
 import numpy as np
-from _lab import Lab, run
 
 import zoo
-from zoo import nn, plots
+from zoo import Lab, nn, plots, run_experiment
 
 
 def experiment(lab: Lab) -> None:
@@ -89,4 +88,4 @@ def vary_the_scale(lab: Lab, signals: plots.Axes, curves: plots.Axes) -> None:
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__)
+    run_experiment(experiment, __doc__)

@@ -8,10 +8,9 @@ figure also shows each trained kernel's response to an image of a disc.
 import _data
 import jax
 import numpy as np
-from _lab import Lab, run
 
 import zoo
-from zoo import layers, nn, plots
+from zoo import Lab, layers, nn, plots, run_experiment
 
 CHANNELS, SHOWN = (16, 16), 8
 RAMP = np.array([[-1.0, 0.0, 1.0]] * 3) / np.sqrt(6)
@@ -76,4 +75,4 @@ def inspect_kernels(lab: Lab, task: _data.Task, axes: np.ndarray) -> None:
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__, takes_data=True)
+    run_experiment(experiment, __doc__, _data.OPTIONS)

@@ -7,10 +7,9 @@ the neuron is confidently wrong.
 import jax
 import jax.numpy as jnp
 import numpy as np
-from _lab import Lab, run
 
 import zoo
-from zoo import nn, plots
+from zoo import Lab, nn, plots, run_experiment
 
 START = np.array([-8.0, 6.0])
 LEARNING_RATES = [0.1, 1.0, 30.0]
@@ -89,4 +88,4 @@ def experiment(lab: Lab) -> None:
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__)
+    run_experiment(experiment, __doc__)

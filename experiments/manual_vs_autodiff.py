@@ -9,12 +9,11 @@ import timeit
 import _data
 import jax
 import numpy as np
-from _lab import Lab, run
 from jax.flatten_util import ravel_pytree
 from numpy.typing import ArrayLike
 
 import zoo
-from zoo import nn, plots
+from zoo import Lab, nn, plots, run_experiment
 
 FOUR_LAYERS = {"recipe": "textbook", "hidden": [20, 7, 5], "init": "xavier", "lr": 0.0075}
 
@@ -152,4 +151,4 @@ def compare_trainings(lab: Lab, task: _data.Task, curves: plots.Axes, gaps: plot
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__, takes_data=True)
+    run_experiment(experiment, __doc__, _data.OPTIONS)

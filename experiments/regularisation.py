@@ -4,11 +4,10 @@ A 2-128-128-1 network is trained on 100 points from two noisy half-moons, and va
 """
 
 import numpy as np
-from _lab import Lab, run
 from sklearn.datasets import make_moons
 
 import zoo
-from zoo import plots
+from zoo import Lab, plots, run_experiment
 
 TRAINING_SIZE, VALIDATION_SIZE = 100, 4000
 REGULARISERS = {"none": {}, "L2, 0.003": {"l2": 0.003}, "dropout, 0.7": {"dropout": 0.7}}
@@ -66,4 +65,4 @@ def experiment(lab: Lab) -> None:
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__)
+    run_experiment(experiment, __doc__)

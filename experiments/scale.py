@@ -7,10 +7,9 @@ steps, and is scored on the same test set.
 import _data
 import numpy as np
 import pandas as pd
-from _lab import Lab, run
 
 import zoo
-from zoo import plots
+from zoo import Lab, plots, run_experiment
 
 NETS = {"small": [8], "large": [128, 64]}
 RECIPE = {"optimizer": "adam", "lr": 0.003, "l2": 1e-4, "batch_size": 32, "validation": 0}
@@ -66,4 +65,4 @@ def experiment(lab: Lab) -> None:
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__, takes_data=True)
+    run_experiment(experiment, __doc__, _data.OPTIONS)

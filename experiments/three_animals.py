@@ -9,10 +9,9 @@ from functools import partial
 
 import _data
 import numpy as np
-from _lab import Lab, run
 
 import zoo
-from zoo import plots
+from zoo import Lab, plots, run_experiment
 
 Train = Callable[..., zoo.Run]
 
@@ -107,4 +106,4 @@ def make_one_rare(lab: Lab, train: Train, classes: tuple, task: _data.Task, ax: 
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__, takes_data=True)
+    run_experiment(experiment, __doc__, _data.OPTIONS)

@@ -11,10 +11,9 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from _lab import Lab, run
 
 import zoo
-from zoo import nn, plots
+from zoo import Lab, nn, plots, run_experiment
 
 Array = np.ndarray
 
@@ -97,4 +96,4 @@ def experiment(lab: Lab) -> None:
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__)
+    run_experiment(experiment, __doc__)

@@ -7,11 +7,10 @@ of the test images that activate it most. A second figure shows those images the
 import _data
 import jax
 import numpy as np
-from _lab import Lab, run
 from numpy.lib.stride_tricks import sliding_window_view
 
 import zoo
-from zoo import nn, plots
+from zoo import Lab, nn, plots, run_experiment
 
 HIDDEN = [64, 32, 16]
 SHOWN, TOP = 8, 20  # units drawn from each layer, and images kept for each unit
@@ -89,4 +88,4 @@ def inspect_units(lab: Lab, task: _data.Task, axes: np.ndarray, example_axes: np
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__, takes_data=True)
+    run_experiment(experiment, __doc__, _data.OPTIONS)

@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -15,7 +16,9 @@ import zoo
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^(<!-- not run -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-ASSUMED_IMPORTS = {"jax": jax, "np": np, "zoo": zoo, "nn": zoo.nn, "plots": zoo.plots}
+ASSUMED_IMPORTS = {"jax": jax, "jnp": jnp, "np": np, "zoo": zoo} | {
+    name: getattr(zoo, name) for name in ("layers", "nn", "plots")
+}
 """What docs/reference/index.md says that every docstring example assumes."""
 
 
@@ -63,7 +66,9 @@ def test_docstrings(module, tmp_path, monkeypatch):
     assert results.attempted and not results.failed
 
 
-@pytest.mark.parametrize("package", [zoo, zoo.nn, zoo.plots], ids=lambda package: package.__name__)
+@pytest.mark.parametrize(
+    "package", [zoo, zoo.layers, zoo.nn, zoo.plots], ids=lambda package: package.__name__
+)
 def test_the_reference_lists_every_public_name(package):
     pages = "".join(page.read_text() for page in (ROOT / "docs" / "reference").glob("*.md"))
     listed = re.findall(rf"^(?::::|##) {package.__name__}\.(\w+)", pages, re.MULTILINE)

@@ -23,6 +23,8 @@ from .model.predictor import Predictor as Predictor
 from .model.store import load as load
 from .nn import describe as describe
 from .nn.task import as_task as as_task
+from .plots.experiment import Lab as Lab
+from .plots.experiment import run_experiment as run_experiment
 from .sweeps import Sweep as Sweep
 from .sweeps import log_range as log_range
 from .sweeps import sweep_task as sweep_task

@@ -106,8 +106,9 @@ def to_flax(params: Mapping[str, Any], net: nn.Architecture) -> tuple[ZooModule,
     params = {**params, "W1": only_wired(params["W1"], net)}
     variables: dict[str, Any] = {}
     for name, (collection, layer, flax_name) in _flax_paths(net).items():
+        value = params[name] if flax_name == "kernel" else params[name].ravel()
         entries = variables.setdefault(collection, {}).setdefault(layer, {})
-        entries[flax_name] = (net.parameters | net.running)[name].to_layer(params[name])
+        entries[flax_name] = value.T if layer.startswith("Dense") else value
     return ZooModule(replace(net, wiring=None)), variables
 
 
@@ -152,7 +153,8 @@ def from_flax(module: linen.Module, variables: Variables) -> tuple[nn.Params, nn
         net, params = module.net, {}
         for name, (collection, layer, flax_name) in _flax_paths(net).items():
             value = variables[collection][layer][flax_name]
-            params[name] = (net.parameters | net.running)[name].from_layer(value)
+            value = value.T if layer.startswith("Dense") else value
+            params[name] = value.reshape(net.shapes[name])
         return params, net
 
     layers, outputs = _record_calls(module, variables)

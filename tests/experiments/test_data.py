@@ -1,6 +1,5 @@
 """Which data an experiment is given."""
 
-import argparse
 import importlib
 import os
 import subprocess
@@ -11,14 +10,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import zoo
+
 
 @pytest.fixture
-def load(experiment):
-    data, Lab = importlib.import_module("_data"), importlib.import_module("_lab").Lab
+def load(experiment, tmp_path):
+    data = importlib.import_module("_data")
 
     def tasks(name, *args, **given):
         options = dict.fromkeys(["data", "quick", "full", *data.READING]) | given
-        return getattr(data, name)(Lab("test", argparse.Namespace(**options)), *args)
+        return getattr(data, name)(zoo.Lab("test", tmp_path, **options), *args)
 
     return tasks
 

@@ -1,7 +1,6 @@
 """Each layer's backward pass, alone and in stacks, against jax.grad and against flax."""
 
 from dataclasses import replace
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +10,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import zoo
-from zoo import nn
+from zoo import layers, nn
 from zoo.flax import from_flax, to_flax
-from zoo.nn import heads, sparsity
-from zoo.nn.layers import batch_norm, convolution, dense, dropout, pooling, reshape
+from zoo.layers.base import intercepted
+from zoo.nn import heads, sparsity, stages
 
 KEY = jax.random.key(3)
 EVERYTHING = nn.convolutional((7, 5, 2), (3, 2), (4, 3), "gelu", dropout=0.3, batch_norm=True)
@@ -123,54 +122,29 @@ def test_flax_agrees_in_prediction_and_converts_back():
     assert net == EVERYTHING and gap(back, params) == 0
 
 
-def unturned_kernel(backward, dC, cache):
-    return convolution.slide(dC, cache[1].swapaxes(2, 3), 1), *backward(dC, cache)[1:]
-
-
-def constant_statistics(backward, dZ, cache):
-    return dZ * cache.gamma / jnp.sqrt(cache.variance + 1e-5), *backward(dZ, cache)[1:]
-
-
-MISTAKES = {
-    "convolution": (convolution, unturned_kernel),
-    "batch norm": (batch_norm, constant_statistics),
-    "pooling": (pooling, lambda right, dP, cache: right(dP, (~cache[0], *cache[1:]))),
-    "dropout": (dropout, lambda right, dA, cache: (cache[0] * dA,)),
-    "dense": (dense, lambda right, dZ, cache: tuple(d * (1 + 1e-8) for d in right(dZ, cache))),
-}
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(("module", "mistake"), MISTAKES.values(), ids=MISTAKES)
-def test_a_planted_mistake_fails(monkeypatch, module, mistake):
-    monkeypatch.setattr(module, "backward", partial(mistake, module.backward))
+@pytest.mark.parametrize("name", ["convolution", "batch_norm", "max_pool", "dropout", "dense"])
+def test_a_mistake_planted_in_a_layer_shows_in_the_stack(name):
+    def plant(layer, method, function):
+        if (layer.name, method) != (name, "backward"):
+            return function
+        return lambda params, cache, dy: function(params, cache, dy * (1 + 1e-8))
+
     params, X, upstream = point(EVERYTHING, 4, 0)
-    assert gap(*jax.jit(lambda *at: both_ways(*at))(params, EVERYTHING, X, upstream)) > 1e-9
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("module", "shapes"),
-    [
-        (convolution, [(2, 3, 5, 2), (3, 3, 2, 3), (1, 1, 1, 3)]),
-        (batch_norm, [(3, 4), (3, 1), (3, 1)]),
-    ],
-)
-def test_a_layer_has_the_form_that_check_layer_takes(module, shapes):
-    inputs = [jnp.asarray(np.random.default_rng(0).normal(size=shape)) for shape in shapes]
-    assert zoo.check_layer(module.forward, module.backward, *inputs).verdict == "correct"
+    with intercepted(plant):
+        assert gap(*jax.jit(lambda *at: both_ways(*at))(params, EVERYTHING, X, upstream)) > 1e-9
 
 
 def test_of_equal_pixels_the_first_gets_the_derivative_and_an_odd_edge_gets_none():
     R = np.array([[1.0, 5, 2, 2, 9], [5, 5, 2, 2, 9], [9, 9, 9, 9, 9]]).reshape(1, 3, 5, 1)
-    P, cache = pooling.forward(R)
-    (dR,) = pooling.backward(jnp.array([3.0, 4]).reshape(P.shape), cache)
+    P, cache = layers.max_pool().forward({}, R, None)
+    _, dR = layers.max_pool().backward({}, cache, jnp.array([3.0, 4]).reshape(P.shape))
     assert P.ravel().tolist() == [5, 2]
     assert dR[0, :, :, 0].tolist() == [[0, 3, 4, 0, 0], [0] * 5, [0] * 5]
 
 
 def test_dropout_drops_its_share_keeps_the_mean_and_needs_a_key():
-    A, _ = dropout.forward(jnp.ones((100, 100)), KEY, 0.3)
+    A, _ = layers.dropout(0.3).forward({}, jnp.ones((100, 100)), KEY)
     assert float(np.mean(A == 0)) == pytest.approx(0.3, abs=0.02)
     assert float(A.mean()) == pytest.approx(1, abs=0.03)
     net = nn.deep((2, 3, 1), dropout=0.5)
@@ -180,7 +154,8 @@ def test_dropout_drops_its_share_keeps_the_mean_and_needs_a_key():
 
 def test_a_column_is_an_image_in_reading_order():
     images = np.arange(24).reshape(2, 2, 3, 2)
-    assert (reshape.to_images(images.reshape(2, -1).T, (2, 3, 2)) == images).all()
+    layer = stages.to_images("X", "P0", (2, 3, 2)).layer
+    assert (layer.forward({}, images.reshape(2, -1).T, None)[0] == images).all()
 
 
 def test_gelu_softplus_and_huber_have_their_usual_values():

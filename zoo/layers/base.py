@@ -68,6 +68,17 @@ def normal(key: PRNGKeyArray, shape: tuple[int, ...], std: float) -> Tensor:
     return std * jax.random.normal(key, shape, jnp.float32).astype(float)
 
 
+def broadcast_axes(parameter: Tensor, values: Tensor) -> tuple[int, ...]:
+    """The axes of `values` along which a parameter is repeated."""
+    shape = (1,) * (values.ndim - parameter.ndim) + parameter.shape
+    return tuple(axis for axis, size in enumerate(shape) if size == 1)
+
+
+def sum_like(parameter: Tensor, gradient: Tensor) -> Tensor:
+    """The backward pass of broadcasting: a parameter receives the gradients of all its copies."""
+    return gradient.sum(broadcast_axes(parameter, gradient)).reshape(parameter.shape)
+
+
 def check_shape(name: str, x: Tree, *axes: int | str) -> None:
     """Checks the last axes of a layer's input. An axis that is given by name may have any size."""
     shape = getattr(x, "shape", None)

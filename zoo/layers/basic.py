@@ -1,5 +1,7 @@
 """Dense layers, activations, dropout, embeddings and reshaping."""
 
+import operator
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,13 +9,15 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from zoo.errors import InputError, unknown
 from zoo.layers.activations import ACTIVATIONS, Activation
-from zoo.layers.base import Key, Layer, Params, Tensor, check_shape, no_params, normal
+from zoo.layers.base import Key, Layer, Params, Tensor, check_shape, no_params, normal, sum_like
 
 Tokens = Int[Array, "..."]
 Kept = Bool[Array, "..."] | None
 
 
-def dense(inputs: int, outputs: int, *, bias: bool = True, std: float | None = None) -> Layer:
+def dense(
+    inputs: int, outputs: int, *, bias: bool = True, std: float | None = None, columns: bool = False
+) -> Layer:
     """A fully connected layer on the last axis: y = x·W + b.
 
     Args:
@@ -21,6 +25,7 @@ def dense(inputs: int, outputs: int, *, bias: bool = True, std: float | None = N
         outputs: The number of output features.
         bias: Whether to add `b`.
         std: The standard deviation of the initial weights. The default is 1 / √inputs.
+        columns: If True, examples are columns and every array is transposed, as in `zoo.nn`.
 
     Returns:
         A layer with the parameters `W`, of shape (inputs, outputs), and `b`.
@@ -30,19 +35,24 @@ def dense(inputs: int, outputs: int, *, bias: bool = True, std: float | None = N
         >>> layers.dense(2, 1).forward(params, np.array([[3.0, 4.0]]), None)[0].tolist()
         [[11.5]]
     """
+    # With columns, the same equations hold in reverse order, because (A·B)ᵀ = Bᵀ·Aᵀ.
+    dot = (lambda a, b: b @ a) if columns else operator.matmul
 
     def init(key: PRNGKeyArray) -> Params:
         W = normal(key, (inputs, outputs), inputs**-0.5 if std is None else std)
-        return {"W": W, "b": jnp.zeros(outputs)} if bias else {"W": W}
+        W, b = (W.T, jnp.zeros((outputs, 1))) if columns else (W, jnp.zeros(outputs))
+        return {"W": W, "b": b} if bias else {"W": W}
 
     def forward(params: Params, x: Tensor, key: Key) -> tuple[Tensor, Tensor]:
-        check_shape("dense", x, "examples", inputs)
-        y = x @ params["W"]
+        check_shape("dense", x, *((inputs, "examples") if columns else ("examples", inputs)))
+        y = dot(x, params["W"])
         return y + jnp.broadcast_to(params["b"], y.shape) if bias else y, x
 
     def backward(params: Params, x: Tensor, dy: Tensor) -> tuple[Params, Tensor]:
-        dW, db = rows(x).T @ rows(dy), rows(dy).sum(axis=0)
-        return {"W": dW, "b": db} if bias else {"W": dW}, dy @ params["W"].T
+        dparams = {"W": dot(rows(x).T, rows(dy))}
+        if bias:
+            dparams["b"] = sum_like(params["b"], dy)
+        return dparams, dot(dy, params["W"].T)
 
     return Layer(init, forward, backward, "dense")
 

@@ -4,6 +4,7 @@ A value that is used twice receives the sum of both gradients, and each term of 
 whole gradient. So copying and adding are each other's backward pass.
 """
 
+from collections.abc import Callable
 from functools import partial, reduce
 from itertools import accumulate
 
@@ -47,7 +48,7 @@ def chain(*layers: Layer, name: str = "chain") -> Layer:
             dparams.append(dp)
         return dparams[::-1], dy
 
-    return Layer(partial(init_each, layers), forward, backward, name)
+    return Layer(init_each(layers), forward, backward, name)
 
 
 def residual(layer: Layer) -> Layer:
@@ -104,7 +105,7 @@ def parallel(*layers: Layer) -> Layer:
         dparams, dxs = zip(*(layer.backward(p, c, dy) for layer, p, c, dy in calls), strict=True)
         return list(dparams), dxs
 
-    return Layer(partial(init_each, layers), forward, backward, "parallel")
+    return Layer(init_each(layers), forward, backward, "parallel")
 
 
 def branches(*layers: Layer, merge: Layer | None = None) -> Layer:
@@ -179,8 +180,12 @@ def total(*trees: Tree) -> Tree:
     return reduce(partial(jax.tree.map, jnp.add), trees)
 
 
-def init_each(layers: tuple[Layer, ...], key: Key) -> Params:
-    return [layer.init(k) for layer, k in zip(layers, _keys(key, layers), strict=True)]
+def init_each(layers: tuple[Layer, ...]) -> Callable[[Key], Params]:
+    """Returns the `init` of a combinator whose parameters are a list."""
+    for layer in layers:
+        if not isinstance(layer, Layer):
+            raise InputError(f"Each part of a model must be a Layer, but one is {layer!r}.")
+    return lambda key: [layer.init(k) for layer, k in zip(layers, _keys(key, layers), strict=True)]
 
 
 def _keys(key: Key, layers: tuple[Layer, ...]) -> list[Tree]:

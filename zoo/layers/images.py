@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from zoo.errors import InputError
-from zoo.layers.base import Cache, Key, Layer, Params, check_shape, no_params, normal
+from zoo.layers.base import Cache, Key, Layer, Params, check_shape, no_params, normal, sum_like
 
 SIDE = 3
 
@@ -54,7 +54,7 @@ def convolution(inputs: int, outputs: int, side: int = SIDE, *, bias: bool = Tru
         # A weight is used at every pixel of every example, so dy slides over x, and the examples
         # take the place of the channels that are summed.
         dW = jnp.moveaxis(slide(x.swapaxes(0, 3), jnp.moveaxis(dy, 0, 2)), 0, 2)
-        return {"W": dW, "b": dy.sum(axis=(0, 1, 2))} if bias else {"W": dW}, dx
+        return {"W": dW, "b": sum_like(params["b"], dy)} if bias else {"W": dW}, dx
 
     return Layer(init, forward, backward, "convolution")
 

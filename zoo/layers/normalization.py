@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from zoo.errors import InputError
-from zoo.layers.base import Cache, Key, Layer, Params, Tensor, check_shape
+from zoo.layers.base import Cache, Key, Layer, Params, Tensor, broadcast_axes, check_shape, sum_like
 
 EPSILON = 1e-5
 """Batch norm's default, added to the variance."""
@@ -51,12 +51,12 @@ def layer_norm(width: int, *, epsilon: float = 1e-6) -> Layer:
     def backward(params: Params, cache: Cache, dy: Tensor) -> tuple[Params, Tensor]:
         n, std = cache
         dn = dy * jnp.broadcast_to(params["gamma"], dy.shape)
-        return _dgamma_and_dbeta(dy, n), _through_moments(dn, n, axes=-1) / std
+        return _dgamma_and_dbeta(params, dy, n), _through_moments(dn, n, axes=-1) / std
 
     return Layer(init, forward, backward, "layer_norm")
 
 
-def batch_norm(width: int) -> Layer:
+def batch_norm(width: int, *, columns: bool = False) -> Layer:
     """Standardises each feature over the batch, and over any time steps or pixels.
 
     In inference mode, when `key` is None, it uses running averages of the batch statistics.
@@ -65,6 +65,7 @@ def batch_norm(width: int) -> Layer:
 
     Args:
         width: The number of features or channels.
+        columns: If True, examples are columns, as in `zoo.nn`.
 
     Returns:
         A layer with the parameters `gamma` and `beta`, and with `running_mean` and
@@ -75,30 +76,30 @@ def batch_norm(width: int) -> Layer:
         >>> norm.forward(norm.init(key), np.array([[10.0], [30.0]]), key)[0].round().tolist()
         [[-1.0], [1.0]]
     """
+    shape = (width, 1) if columns else (width,)
 
     def init(key: PRNGKeyArray) -> Params:
-        zeros, ones = jnp.zeros(width), jnp.ones(width)
+        zeros, ones = jnp.zeros(shape), jnp.ones(shape)
         return {"gamma": ones, "beta": zeros, "running_mean": zeros, "running_variance": ones}
 
     def forward(params: Params, x: Tensor, key: Key) -> tuple[Tensor, Cache]:
-        check_shape("batch_norm", x, "examples", width)
-        axes = tuple(range(x.ndim - 1))
+        check_shape("batch_norm", x, *((width, "examples") if columns else ("examples", width)))
         if key is None:
             running = jax.lax.stop_gradient([params["running_mean"], params["running_variance"]])
-            mean, variance = (jnp.expand_dims(average, axes) for average in running)
+            mean, variance = (jnp.broadcast_to(average, x.shape) for average in running)
             batch = {}
         else:
-            mean, variance = _moments(x, axes)
+            mean, variance = _moments(x, broadcast_axes(params["gamma"], x))
             batch = {"mean": mean, "variance": variance}
         std = jnp.sqrt(variance + EPSILON)
         n = (x - mean) / std
         return _scaled_and_shifted(params, n), batch | {"n": n, "std": std}
 
     def backward(params: Params, cache: Cache, dy: Tensor) -> tuple[Params, Tensor]:
-        n, axes = cache["n"], tuple(range(dy.ndim - 1))
-        dparams = jax.tree.map(jnp.zeros_like, params) | _dgamma_and_dbeta(dy, n)
-        dx = _through_moments(dy, n, axes) if "mean" in cache else dy
-        return dparams, jnp.expand_dims(params["gamma"], axes) / cache["std"] * dx
+        n, gamma = cache["n"], params["gamma"]
+        dparams = jax.tree.map(jnp.zeros_like, params) | _dgamma_and_dbeta(params, dy, n)
+        dx = _through_moments(dy, n, broadcast_axes(gamma, dy)) if "mean" in cache else dy
+        return dparams, jnp.broadcast_to(gamma, dy.shape) / cache["std"] * dx
 
     return Layer(init, forward, backward, "batch_norm")
 
@@ -164,6 +165,5 @@ def _scaled_and_shifted(params: Params, n: Tensor) -> Tensor:
     return gamma * n + beta
 
 
-def _dgamma_and_dbeta(dy: Tensor, n: Tensor) -> Params:
-    axes = tuple(range(dy.ndim - 1))
-    return {"gamma": jnp.sum(dy * n, axes), "beta": jnp.sum(dy, axes)}
+def _dgamma_and_dbeta(params: Params, dy: Tensor, n: Tensor) -> Params:
+    return {"gamma": sum_like(params["gamma"], dy * n), "beta": sum_like(params["beta"], dy)}

@@ -4,8 +4,6 @@
 it multiplies the inputs of all steps at once. That leaves only the gates to each cell.
 """
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 from jax.nn import sigmoid
@@ -67,7 +65,7 @@ def recurrent(cell: Layer, hidden: int, *, gates: int = 1, states: int = 1) -> L
         dfeedback, _ = feedback.backward(params[0], caches[0], dus)
         return [dfeedback, dcell], dxs.swapaxes(0, 1)
 
-    return Layer(partial(init_each, (feedback, cell)), forward, backward, "recurrent")
+    return Layer(init_each((feedback, cell)), forward, backward, "recurrent")
 
 
 def rnn(inputs: int, hidden: int) -> Layer:

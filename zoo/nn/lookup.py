@@ -40,9 +40,6 @@ class SparseInputs:
     def __sub__(self, centre: Float[Array, "n0 1"]) -> SparseInputs:
         return replace(self, centre=centre if self.centre is None else self.centre + centre)
 
-    def __matmul__(self, dy: Float[Array, "m n"]) -> Float[Array, "n0 n"]:
-        return (dy.T @ self.T).T
-
     def __rmatmul__(self, W: Float[Array, "n n0"]) -> Float[Array, "n m"]:
         looked_up = jnp.take(W, self.hot_rows, axis=1, mode="fill", fill_value=0)
         Z = W[:, self.dense_rows] @ self.dense + looked_up.sum(axis=1)
@@ -51,21 +48,10 @@ class SparseInputs:
 
 @dataclass(frozen=True)
 class _Transposed:
-    """Behaves like Xᵀ, which is also the input of a layer that takes examples as rows."""
-
-    T: SparseInputs
-
-    ndim = 2
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.T.shape[::-1]
-
-    def __matmul__(self, W: Float[Array, "n0 n"]) -> Float[Array, "m n"]:
-        return (W.T @ self.T).T
+    X: SparseInputs
 
     def __rmatmul__(self, dZ: Float[Array, "n m"]) -> Float[Array, "n n0"]:
-        X = self.T
+        X = self.X
         dW = jnp.zeros((len(dZ), X.n0), dZ.dtype).at[:, X.dense_rows].set(dZ @ X.dense.T)
         dW = dW.at[:, X.hot_rows].add(dZ[:, None], mode="drop")
         return dW if X.centre is None else dW - dZ.sum(axis=1, keepdims=True) * X.centre.T

@@ -70,12 +70,10 @@ def forward(
     key = jax.random.key(0) if key is None else key  # a key puts the layers in training mode
     values, caches = {"X": checked_inputs(params, net, X)}, []
     for number, stage in enumerate(net.stack):
-        x, stage_key = stage.converted(values[stage.input]), jax.random.fold_in(key, number)
+        x, stage_key = values[stage.input], jax.random.fold_in(key, number)
         y, cache = stage.layer.forward(_layer_params(params, net, stage), x, stage_key)
-        computed = map(stage.converted, (*stage.intermediates(cache), y))
-        values |= zip(stage.equations, computed, strict=True)
-        if added:
-            values[stage.output] += added[stage.output]
+        y = y + added[stage.output] if added else y
+        values |= zip(stage.equations, (*stage.intermediates(cache), y), strict=True)
         caches.append(cache)
     return Pass(values, caches)
 
@@ -109,11 +107,10 @@ def backward(
     """
     d, m = {f"dZ{net.L}": dZL}, dZL.shape[1]
     for stage, cache in zip(net.stack[::-1], caches[::-1], strict=True):
-        dy = stage.converted(d[f"d{stage.output}"])
-        sums, dx = stage.layer.backward(_layer_params(params, net, stage), cache, dy)
-        d[f"d{stage.input}"] = stage.converted(dx)
+        own, dy = _layer_params(params, net, stage), d[f"d{stage.output}"]
+        sums, d[f"d{stage.input}"] = stage.layer.backward(own, cache, dy)
         for name, parameter in stage.parameters.items():
-            mean = parameter.from_layer(sums[parameter.key]) / m
+            mean = sums[parameter.key] / m
             d[f"d{name}"] = mean + l2 * params[name] if parameter.fan_in else mean
     return d | {"dW1": only_wired(d["dW1"], net)}
 
@@ -137,9 +134,8 @@ def inference(params: Params, net: Architecture, X: Inputs) -> Values:
     """
     values = {"X": checked_inputs(params, net, X)}
     for stage in net.stack:
-        x = stage.converted(values[stage.input])
-        y, _ = stage.layer.forward(_layer_params(params, net, stage), x, None)
-        values[stage.output] = stage.converted(y)
+        own = _layer_params(params, net, stage)
+        values[stage.output], _ = stage.layer.forward(own, values[stage.input], None)
     return values
 
 
@@ -173,6 +169,6 @@ def running_averages(
 
 def _layer_params(params: Params, net: Architecture, stage: Stage) -> Params:
     return {
-        parameter.key: parameter.to_layer(only_wired(params[n], net) if n == "W1" else params[n])
+        parameter.key: only_wired(params[n], net) if n == "W1" else params[n]
         for n, parameter in {**stage.parameters, **stage.running}.items()
     }

@@ -6,12 +6,14 @@ and `W1`, and gives the shapes in which a network stores them.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from jaxtyping import Array
 
 from zoo import layers
+from zoo.layers.base import no_params
 from zoo.layers.images import SIDE
 from zoo.nn.activations import Activation
 
@@ -26,12 +28,6 @@ class Parameter(NamedTuple):
     """Positive for weights, which are initialised randomly and penalised. Otherwise 0."""
     start: float = 0.0
     """The initial value of a parameter that is not a weight."""
-
-    def to_layer(self, value: Array) -> Array:
-        return transposed(value) if self.fan_in else value.ravel()
-
-    def from_layer(self, value: Array) -> Array:
-        return transposed(value) if self.fan_in else value.reshape(self.shape)
 
 
 @dataclass(frozen=True)
@@ -49,16 +45,6 @@ class Stage:
     """Running averages over batches. `running_x` is the average of the intermediate value `x`."""
     intermediates: Callable[[Any], tuple[Array, ...]] = lambda cache: ()
     """Extracts the value of every equation but the last from the cache."""
-    is_elementwise: bool = False
-
-    def converted(self, value: Array) -> Array:
-        """Converts a value between the equations' columns and the layer's rows, in either way."""
-        return value if self.is_elementwise else transposed(value)
-
-
-def transposed(value: Array) -> Array:
-    """Transposes a matrix. Images and kernels have the same layout in layers and in equations."""
-    return value.T if value.ndim == 2 else value
 
 
 def dense(A: str, Z: str, l: int, k: int, n: int, has_bias: bool, is_wired: bool) -> Stage:
@@ -72,7 +58,8 @@ def dense(A: str, Z: str, l: int, k: int, n: int, has_bias: bool, is_wired: bool
     equations = {Z: f"{product} + {b}" if has_bias else product}
     derivatives = {f"d{W}": dW, **db, f"d{A}": f"{W}ᵀ · d{Z}"}
     parameters = {W: Parameter("W", (n, k), fan_in=k), **bias}
-    return Stage(layers.dense(k, n, bias=has_bias), A, Z, equations, derivatives, parameters)
+    layer = layers.dense(k, n, bias=has_bias, columns=True)
+    return Stage(layer, A, Z, equations, derivatives, parameters)
 
 
 def convolution(P: str, C: str, l: int, k: int, n: int, has_bias: bool) -> Stage:
@@ -89,7 +76,7 @@ def convolution(P: str, C: str, l: int, k: int, n: int, has_bias: bool) -> Stage
 def activation(Z: str, A: str, unit: Activation) -> Stage:
     equations = {A: unit.formula.format(Z=Z)}
     derivatives = {f"d{Z}": f"d{A} * {unit.prime_formula.format(Z=Z)}"}
-    return Stage(layers.activation(unit), Z, A, equations, derivatives, is_elementwise=True)
+    return Stage(layers.activation(unit), Z, A, equations, derivatives)
 
 
 def batch_norm(U: str, Z: str, number: str, shape: Shape) -> Stage:
@@ -97,7 +84,7 @@ def batch_norm(U: str, Z: str, number: str, shape: Shape) -> Stage:
     gamma, beta, mean, variance, N = (f"{name}{number}" for name in names)
     root = f"√({variance} + ε)"
     return Stage(
-        layers.batch_norm(max(shape)),
+        layers.batch_norm(math.prod(shape), columns=len(shape) == 2),
         U,
         Z,
         equations={
@@ -124,8 +111,7 @@ def dropout(H: str, A: str, l: int, rate: float) -> Stage:
     D, kept = f"D{l}", f"{1 - rate:g}"
     equations = {D: f"1 with probability {kept}, else 0", A: f"{D} * {H} / {kept}"}
     derivatives = {f"d{H}": f"{D} * d{A} / {kept}"}
-    stage = Stage(layers.dropout(rate), H, A, equations, derivatives)
-    return replace(stage, intermediates=lambda mask: (mask,), is_elementwise=True)
+    return Stage(layers.dropout(rate), H, A, equations, derivatives, intermediates=lambda D: (D,))
 
 
 def pooling(R: str, P: str) -> Stage:
@@ -136,9 +122,26 @@ def pooling(R: str, P: str) -> Stage:
 
 def to_images(X: str, P: str, shape: Shape) -> Stage:
     equations = {P: f"{X} as {'×'.join(map(str, shape))} images"}
-    return Stage(layers.reshape(*shape), X, P, equations, {f"d{X}": f"d{P} as columns"})
+    layer = _rearranging(partial(_images, shape), _columns)
+    return Stage(layer, X, P, equations, {f"d{X}": f"d{P} as columns"})
 
 
 def to_columns(P: str, A: str, shape: Shape) -> Stage:
     derivatives = {f"d{P}": f"d{A} as {'×'.join(map(str, shape))} images"}
-    return Stage(layers.reshape(math.prod(shape)), P, A, {A: f"{P} as columns"}, derivatives)
+    layer = _rearranging(_columns, partial(_images, shape))
+    return Stage(layer, P, A, {A: f"{P} as columns"}, derivatives)
+
+
+def _rearranging(there: Callable[[Array], Array], back: Callable[[Array], Array]) -> layers.Layer:
+    """The backward pass of moving values is to move their derivatives back."""
+    return layers.Layer(
+        no_params, lambda params, x, key: (there(x), None), lambda params, _, dy: ({}, back(dy))
+    )
+
+
+def _images(shape: Shape, X: Array) -> Array:
+    return X.T.reshape(X.shape[1], *shape)
+
+
+def _columns(P: Array) -> Array:
+    return P.reshape(len(P), math.prod(P.shape[1:])).T
