@@ -12,6 +12,7 @@ nav:
   - User guide:
       - gradient-check.md
       - backprop.md
+      - layers.md
       - experiments.md
       - training.md
       - scores.md
@@ -30,6 +31,8 @@ nav:
       - reference/sweeps.md
       - reference/check.md
       - reference/nn.md
+      - reference/layers.md
+      - reference/experiments.md
       - reference/plots.md
       - reference/flax.md
       - reference/sklearn.md

@@ -88,7 +88,9 @@ def compare_learning_rates(lab: Lab, data: zoo.Dataset, recipe: dict, ax: plots.
     for lr, line in zip(LEARNING_RATES, plots.LINES[::-1], strict=True):
         cost = zoo.train(data, **recipe | {"lr": lr}).history["cost"]
         ax.plot(cost, line, label=f"α = {lr}", zorder=-lr)
-        rows.append({"rate": lr, "last cost": cost[-1], "rises": np.sum(np.diff(cost) > 0)})
+        rows.append(
+            {"learning rate": lr, "last cost": cost[-1], "rises": np.sum(np.diff(cost) > 0)}
+        )
     ax.set(xlabel="step", ylabel="training cost", title="Learning rate (logistic)")
     plots.log_scale(ax, "y")
     ax.legend(loc="upper right")

@@ -56,7 +56,9 @@ def experiment(lab: Lab) -> None:
             below.plot(range(1, steps + 1), cost, line, label=f"α = {lr:g}")
             near = np.flatnonzero(cost < 1.1 * surface.min())
             arrival = near[0] if near.size else np.inf
-            descents.append({"loss": loss, "rate": lr, "last cost": cost[-1], "steps": arrival})
+            descents.append(
+                {"loss": loss, "learning rate": lr, "last cost": cost[-1], "steps": arrival}
+            )
         above.plot(*START, "k*", markersize=12, zorder=20)
         above.plot(*grid[surface.argmin()], "k+", markersize=16, zorder=20)
         below.axhline(surface.min(), color="black", linewidth=1, label="lowest", zorder=0)
@@ -75,7 +77,7 @@ def experiment(lab: Lab) -> None:
         f"for cross-entropy, and on {non_convex['squared']:.0%} for the squared loss.",
     )
     table = lab.table("Steps to come within 10% of the lowest cost", descents)
-    needed = table[table.rate == 1].steps
+    needed = table[table["learning rate"] == 1].steps
     lab.claim(
         "From a confident mistake, gradient descent is slower on the squared loss.",
         needed["squared"] > needed["cross-entropy"],

@@ -1,9 +1,9 @@
 """How do the optimizers cross a narrow valley?
 
-The surface is the squared loss of two weights whose inputs differ tenfold in scale. Gradient descent,
-RMSprop and Adam each use whichever of 200 constant learning rates converges soonest. Momentum keeps
-the learning rate of gradient descent, so that only β differs between their paths. The valley is
-aligned with an axis, which is the best case for RMSprop and Adam.
+The surface is the squared loss of two weights whose inputs differ tenfold in scale. Gradient
+descent, RMSprop and Adam each use whichever of 200 constant learning rates converges soonest.
+Momentum keeps the learning rate of gradient descent, so that only β differs between their paths.
+The valley is aligned with an axis, which is the best case for RMSprop and Adam.
 """
 
 from functools import partial
@@ -97,7 +97,7 @@ def experiment(lab: Lab) -> None:
                 "first_step": across[0] / along[0],
             }
         )
-    curves.set(xlabel="step", ylabel="cost", yscale="log", ylim=(1e-4, 50))
+    curves.set(xlabel="step", ylabel="cost", yscale="log", ylim=(1e-4, 50), title="Costs")
     lab.save(figure)
 
     table = lab.table(f"Steps until the cost stays under {TOLERANCE:g} of its start", rows)
@@ -111,7 +111,7 @@ def experiment(lab: Lab) -> None:
         f"and {adam.steps} of Adam.",
     )
     lab.claim(
-        "More momentum is always better.",
+        "More momentum is better still.",
         heavy.steps < momentum.steps,
         f"With β = 0.9, the distance is {heavy.zigzag:.0f} and it takes {heavy.steps} steps.",
     )

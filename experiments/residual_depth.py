@@ -26,7 +26,7 @@ def experiment(lab: Lab) -> None:
     digits = zoo.read("digits")
     lab.uses("digits, built in; 20% is held out for validation")
     data = (digits.x / 8 - 1).astype(np.float32), digits.y.astype(int)
-    depths = lab.size([2, 24], [2, 8, 32], [2, 8, 32, 64])
+    depths = lab.size([2, 20], [2, 8, 24], [2, 8, 24, 64])
     over = {"kind": KINDS, "depth": depths, "lr": [0.0003, 0.001, 0.003]}
     options = {"steps": lab.size(150, 500, 3000), "batch_size": 32, "validation": 0.2}
     sweep = zoo.sweep_task(zoo.as_task(model), data, over, **options)
@@ -37,7 +37,7 @@ def experiment(lab: Lab) -> None:
     for kind, ax in zip(KINDS, axes, strict=True):
         for trial, line in zip(best[best.kind == kind].itertuples(), plots.LINES, strict=False):
             label = f"{trial.depth} blocks: {trial.validation_accuracy:.0%} accuracy"
-            ax.plot(*sweep.curve(trial.trial).T, line, label=label)
+            ax.plot(*sweep.curve(trial.Index).T, line, label=label)
         plots.log_scale(ax, "y")
         ax.set(xlabel="step", title=kind.capitalize())
         ax.legend(loc="lower left")

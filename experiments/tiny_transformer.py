@@ -1,6 +1,6 @@
 """Can a transformer learn to write with hand-derived gradients only?
 
-Two causal blocks predict the next character of Python's language reference, which comes with Python.
+Two causal blocks predict the next character of the language reference that comes with Python.
 The model is trained twice in float32 from the same weights and batches: once with each layer's own
 `backward`, and once with `jax.grad`.
 """
@@ -60,7 +60,7 @@ def experiment(lab: Lab) -> None:
     train, validation = np.split(tokens, [-len(tokens) // 10])
     lab.uses(f"{len(tokens):,} characters of Python's reference; the last 10% are for validation")
 
-    options = {"steps": lab.size(300, 1000, 10_000), "batch_size": 16}
+    options = {"steps": lab.size(400, 1000, 10_000), "batch_size": 16}
     sweeps = {
         gradients: zoo.sweep_task(
             zoo.as_task(MODEL, gradients=gradients),

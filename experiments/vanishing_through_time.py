@@ -8,6 +8,7 @@ forget gate, which starts half open with a bias of 0, and almost fully open with
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import zoo
@@ -33,10 +34,10 @@ def recall_task(examples: int, length: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def input_gradients(network: layers.Layer, x: np.ndarray, key: jax.Array) -> jax.Array:
-    """The largest gradient of an untrained network's output at each step, from the last back."""
+    """The size of an untrained network's gradient at each step, from the last to the first."""
     params = network.init(key)
     y, cache = network.forward(params, x, None)
-    _, dx = network.backward(params, cache, jax.numpy.ones_like(y))
+    _, dx = network.backward(params, cache, jnp.ones_like(y))
     return abs(dx).max(axis=-1).mean(axis=0)[::-1]
 
 
@@ -58,13 +59,11 @@ def experiment(lab: Lab) -> None:
 
         own = trials[trials.layer == name]
         best = own[own.lr == own.groupby("lr").validation_cost.mean().idxmin()]
-        for trial in best.trial:
+        for trial in best.index:
             curves.plot(*sweep.curve(trial).T, line, color=colour)
         accuracy = best.validation_accuracy.mean()
         rows.append({"layer": name, "ratio": float(sizes[-1] / sizes[0]), "accuracy": accuracy})
-    gradients.set(
-        xlabel="steps back in time", ylabel="size of the gradient, relative to the last step"
-    )
+    gradients.set(xlabel="steps back in time", ylabel="relative size of the gradient")
     gradients.set_title("Before training")
     gradients.legend()
     curves.set(xlabel="training step", ylabel="cost", title="Learning to recall (a curve per seed)")

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -19,6 +21,18 @@ def test_a_step_that_can_be_done_on_paper():
     assert result.cost_after == pytest.approx((2.98 * 1.9325 - 1.01 - 4) ** 2 / 2)
     assert "1/1 · [3] · [1 0.5] = [3 1.5]   jax.grad: [3 1.5]" in repr(result)
     assert "data:image/png" in result._repr_html_()
+
+
+@pytest.mark.slow
+def test_in_the_figure_arrows_meet_their_boxes_and_each_unit_has_its_own_labels():
+    for ax in zoo.trace(nn.deep((4, 4, 2))).plot().axes:
+        boxes = [patch.get_bbox() for patch in ax.patches]
+        ends = [end for text in ax.texts if hasattr(text, "xy") for end in (text.xy, text.xyann)]
+        assert len(ends) == 2 * (16 + 8)
+        for end in ends:
+            assert sum(box.padded(1e-9).contains(*end) for box in boxes) == 1
+        symbols = re.findall(r"\$.*?\$", " ".join(text.get_text() for text in ax.texts))
+        assert len(symbols) == len(set(symbols)) > len(boxes)
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,12 @@ def zoo_step(name: str, gradients: str) -> Step:
         layers.embedding(VOCABULARY, WIDTH), *body, layers.dense(WIDTH, VOCABULARY)
     )
     task, optimizer, key = zoo.as_task(model), optax.adam(1e-3), jax.random.key(0)
-    cost_and_gradients = task.gradients if gradients == "manual" else jax.value_and_grad(task.loss)
+
+    def loss(params: list, batch: tuple, key: jax.Array, h: dict) -> jax.Array:
+        logits, _ = model.forward(params, batch[0], key)
+        return optax.softmax_cross_entropy_with_integer_labels(logits, batch[1]).mean()
+
+    cost_and_gradients = task.gradients if gradients == "manual" else jax.value_and_grad(loss)
 
     @jax.jit
     def update(params: list, state: optax.OptState, batch: tuple) -> tuple:

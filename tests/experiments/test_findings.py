@@ -167,9 +167,29 @@ def test_batch_norm(experiment):
 
 def test_optimizers(experiment):
     result = experiment("optimizers")
-    steps = result.tables[0].steps
-    assert steps.idxmax() == "gd" and steps.max() < 600
-    assert result.holds == [True] * 2
+    (table,) = result.tables
+    assert table.steps.idxmax() == table.zigzag.idxmax() == "gradient descent"
+    assert table.steps.max() < 600
+    assert result.holds == [True, False, True]
+
+
+def test_vanishing_through_time(experiment):
+    result = experiment("vanishing_through_time")
+    assert result.tables[0].ratio.idxmax() == "LSTM, forget bias 5"
+    assert result.holds == [True, True, False]
+
+
+def test_residual_depth(experiment):
+    result = experiment("residual_depth")
+    assert result.tables[0].validation_accuracy["residual"].min() > 0.9
+    assert result.holds == [True, True]
+
+
+def test_tiny_transformer(experiment):
+    result = experiment("tiny_transformer")
+    cost = result.tables[0].cost
+    assert cost.manual == pytest.approx(cost.autodiff, rel=1e-4)
+    assert result.holds == [True, True]
 
 
 def test_image_models(experiment):

@@ -72,7 +72,8 @@ def compare_gradients(
         ...     backward=lambda params, x, dy: ({}, x * dy),  # forgets the 2
         ...     name="square",
         ... )
-        >>> result = zoo.compare_gradients(layers.chain(layers.dense(3, 2), square), np.ones((4, 3)))
+        >>> model = layers.chain(layers.dense(3, 2), square)
+        >>> result = zoo.compare_gradients(model, np.ones((4, 3)))
         >>> [(row.name, row.verdict) for row in result.gradients]
         [('chain', 'inherited'), ('[0] dense', 'correct'), ('[1] square', 'wrong')]
         >>> result.findings[0].message

@@ -117,7 +117,8 @@ def drop_mask() -> Layer:
         A layer from `(x, mask)` to `x`.
 
     Examples:
-        >>> layers.drop_mask().forward({}, (np.ones((1, 2, 4)), np.ones((1, 2), bool)), None)[0].shape
+        >>> x, mask = np.ones((1, 2, 4)), np.array([[True, False]])
+        >>> layers.drop_mask().forward({}, (x, mask), None)[0].shape
         (1, 2, 4)
     """
     return Layer(

@@ -49,7 +49,7 @@ def as_task(
 
     Examples:
         >>> x = np.random.default_rng(0).normal(size=(200, 2))
-        >>> model = layers.chain(layers.dense(2, 16), layers.activation("tanh"), layers.dense(16, 2))
+        >>> model = layers.chain(layers.dense(2, 8), layers.activation("tanh"), layers.dense(8, 2))
         >>> data = x, (x[:, 0] * x[:, 1] > 0).astype(int)
         >>> result = zoo.sweep_task(zoo.as_task(model), data, {"lr": [0.05]}, steps=200)
         >>> result.best["train_accuracy"] > 0.9

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _MAX_LAYERS = 5
 _BOX_WIDTH, _LINE_HEIGHT = 0.36, 0.2
-"""In data coordinates, where layers and units are 1 apart, so that the arrows can meet the boxes."""
+"""In data coordinates, so that the arrows can meet the boxes. Layers and units are 1 apart."""
 
 
 def draw(step: Trace) -> Figure:
@@ -50,7 +50,7 @@ def _draw_pass(ax: Axes, step: Trace, layers: range, sizes: list[int], is_forwar
     heights = [(count - 1) / 2 - np.arange(count) for count in places]
 
     def write(x: float, y: float, text: str, **style: Any) -> None:
-        ax.text(x, y, text, ha="center", va="center", **style)
+        ax.text(x, y, text, ha="center", va="center", zorder=4, **style)
 
     def unit(column: int, row: int, names: Sequence[str], title: str = "") -> None:
         known = [name for name in names if name in numbers]
@@ -76,8 +76,8 @@ def _draw_pass(ax: Axes, step: Trace, layers: range, sizes: list[int], is_forwar
                 continue
             # Each end moves a little towards the other, so that the arrowheads do not overlap.
             y0, y1 = heights[column - 1][source], heights[column][row]
-            start = np.array([column - 1 + _BOX_WIDTH / 2, y0 + 0.05 * (y1 - y0)])
-            end = np.array([column - _BOX_WIDTH / 2, y1 - 0.05 * (y1 - y0)])
+            start = np.array([column - 1 + _BOX_WIDTH / 2, y0 + 0.04 * (y1 - y0)])
+            end = np.array([column - _BOX_WIDTH / 2, y1 - 0.04 * (y1 - y0)])
             head = "->" if is_forward else "<-"
             arrow = {"arrowstyle": head, "color": colour, "alpha": 0.7, "shrinkA": 0, "shrinkB": 0}
             ax.annotate("", tuple(end), tuple(start), arrowprops=arrow)
