@@ -9,7 +9,7 @@ import numpy as np
 import zoo
 from zoo import Lab, layers, plots, run_experiment
 
-WIDTH = 32
+WIDTH, WINDOW = 32, 25
 KINDS = ("plain", "residual")
 
 
@@ -36,12 +36,13 @@ def experiment(lab: Lab) -> None:
     figure, axes = plots.figure(1, 2, (10, 3.9), sharey=True)
     for kind, ax in zip(KINDS, axes, strict=True):
         for trial, line in zip(best[best.kind == kind].itertuples(), plots.LINES, strict=False):
-            label = f"{trial.depth} blocks: {trial.validation_accuracy:.0%} accuracy"
-            ax.plot(*sweep.curve(trial.Index).T, line, label=label)
+            label = f"{trial.depth} blocks: {trial.validation_accuracy:.0%}"
+            costs = sweep.history(trial.Index)["cost"].reshape(-1, WINDOW).mean(axis=1)
+            ax.plot(WINDOW * np.arange(1, len(costs) + 1), costs, line, label=label)
         plots.log_scale(ax, "y")
         ax.set(xlabel="step", title=kind.capitalize())
-        ax.legend(loc="lower left")
-    axes[0].set_ylabel("cost")
+        ax.legend(title="Validation accuracy")
+    axes[0].set_ylabel(f"training cost, averaged over {WINDOW} steps")
     lab.save(figure)
 
     columns = ["kind", "depth", "lr", "train_cost", "validation_accuracy"]

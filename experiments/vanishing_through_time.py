@@ -14,7 +14,7 @@ import numpy as np
 import zoo
 from zoo import Lab, layers, plots, run_experiment
 
-CLASSES, WIDTH = 4, 24
+CLASSES, WIDTH, DRAWS = 4, 24, 9
 RECURRENT = {
     "RNN": layers.rnn(2 * CLASSES, WIDTH),
     "LSTM, forget bias 0": layers.lstm(2 * CLASSES, WIDTH, forget_bias=0),
@@ -27,10 +27,11 @@ def model(h: dict) -> layers.Layer:
 
 
 def recall_task(examples: int, length: int) -> tuple[np.ndarray, np.ndarray]:
-    """One-hot tokens. The first is the label, and the others come from a separate alphabet."""
+    """Standardised one-hot tokens. The first is the label, and the rest use another alphabet."""
     tokens = np.random.default_rng(0).integers(CLASSES, size=(examples, length))
     tokens[:, 1:] += CLASSES
-    return np.eye(2 * CLASSES, dtype=np.float32)[tokens], tokens[:, 0]
+    x = np.eye(2 * CLASSES, dtype=np.float32)[tokens]
+    return (x - x.mean(axis=(0, 1))) / x.std(), tokens[:, 0]  # initialisation assumes unit variance
 
 
 def input_gradients(network: layers.Layer, x: np.ndarray, key: jax.Array) -> jax.Array:
@@ -42,31 +43,38 @@ def input_gradients(network: layers.Layer, x: np.ndarray, key: jax.Array) -> jax
 
 
 def experiment(lab: Lab) -> None:
-    length, seeds = lab.size(60, 100, 200), lab.size(1, 3, 5)
+    length, seeds = lab.size(40, 50, 100), lab.size(1, 3, 5)
     x, y = recall_task(1000, length)
     lab.uses(f"1,000 synthetic sequences of {length} tokens; 20% are held out for validation")
     over = {"layer": list(RECURRENT), "lr": lab.size([0.01], [0.003, 0.01], [0.001, 0.003, 0.01])}
-    options = {"steps": lab.size(200, 300, 2000), "batch_size": 16, "validation": 0.2}
+    options = {"steps": lab.size(300, 500, 2000), "batch_size": 32, "validation": 0.2}
     sweep = zoo.sweep_task(zoo.as_task(model), (x, y), over, seeds=seeds, **options)
     trials = sweep.to_frame()
 
     figure, (gradients, curves) = plots.figure(1, 2, (10, 3.9))
     rows = []
     for name, colour, line in zip(RECURRENT, plots.COLOURS, plots.LINES, strict=False):
-        measure = jax.jit(partial(input_gradients, model({"layer": name})))
-        sizes = np.asarray(measure(x[:64], jax.random.key(0)))
-        gradients.semilogy(sizes / sizes[0], line, color=colour, label=name)
+        measure = jax.jit(jax.vmap(partial(input_gradients, model({"layer": name}), x[:32])))
+        sizes = np.asarray(measure(jax.random.split(jax.random.key(0), DRAWS)))
+        sizes = sizes / sizes[:, :1]
+        median = np.median(sizes, axis=0)
+        gradients.semilogy(median, line, color=colour, label=name)
+        gradients.fill_between(range(length), sizes.min(0), sizes.max(0), fc=colour, alpha=0.15)
 
         own = trials[trials.layer == name]
         best = own[own.lr == own.groupby("lr").validation_cost.mean().idxmin()]
         for trial in best.index:
             curves.plot(*sweep.curve(trial).T, line, color=colour)
         accuracy = best.validation_accuracy.mean()
-        rows.append({"layer": name, "ratio": float(sizes[-1] / sizes[0]), "accuracy": accuracy})
+        rows.append({"layer": name, "ratio": float(median[-1]), "accuracy": accuracy})
     gradients.set(xlabel="steps back in time", ylabel="relative size of the gradient")
-    gradients.set_title("Before training")
+    gradients.set_title(f"Before training (median and range of {DRAWS} seeds)")
     gradients.legend()
-    curves.set(xlabel="training step", ylabel="cost", title="Learning to recall (a curve per seed)")
+    curves.set(
+        xlabel="training step",
+        ylabel="validation cost",
+        title="Learning to recall (a curve per seed)",
+    )
     lab.save(figure)
 
     rnn, half_open, fully_open = lab.table(

@@ -88,7 +88,8 @@ def compare_gradients(
     with jax.enable_x64(True), jax.default_device(float64_device()), jax.disable_jit():
         key = jax.random.key(seed)
         params = _map_floats(perturbed, layer.init(key)) if params is None else params
-        return _judge(_record(layer, *_map_floats(jnp.asarray, (params, x)), key), seed)
+        params, x = _map_floats(jnp.asarray, (params, x))
+        return _judge(_record(layer, params, x, key), seed)
 
 
 def _record(model: Layer, params: Params, x: Tree, key: Key) -> list[_Part]:
@@ -121,7 +122,7 @@ def _record(model: Layer, params: Params, x: Tree, key: Key) -> list[_Part]:
 
 def _judge(parts: list[_Part], seed: int) -> GradientCheck:
     findings: dict[Layer, Finding] = {}
-    inexact: set[Layer] = set()
+    inexact: set[Layer] = set()  # even errors within the tolerance can add up to more
     rows: list[GradientRow] = []
     coverage: list[Checked | Unchecked] = []
     for part in reversed(parts):
@@ -129,7 +130,7 @@ def _judge(parts: list[_Part], seed: int) -> GradientCheck:
         try:
             error, finding = _worst_mismatch(part, seed)
             own_error = error
-            if error > _ROUNDING and part.inner:
+            if error > TOLERANCE and part.inner:
                 with intercepted(_autodiff_for(inexact - {part.layer})):
                     own_error, finding = _worst_mismatch(part, seed)
         except _NoReference as reason:

@@ -1,7 +1,5 @@
 """Dense layers, activations, dropout, embeddings and reshaping."""
 
-import operator
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -35,8 +33,10 @@ def dense(
         >>> layers.dense(2, 1).forward(params, np.array([[3.0, 4.0]]), None)[0].tolist()
         [[11.5]]
     """
-    # With columns, the same equations hold in reverse order, because (A·B)ᵀ = Bᵀ·Aᵀ.
-    dot = (lambda a, b: b @ a) if columns else operator.matmul
+
+    def dot(a: Tensor, b: Tensor) -> Tensor:
+        """With columns, each product is in reverse order, because (A·B)ᵀ = Bᵀ·Aᵀ."""
+        return b @ a if columns else a @ b
 
     def init(key: PRNGKeyArray) -> Params:
         W = normal(key, (inputs, outputs), inputs**-0.5 if std is None else std)

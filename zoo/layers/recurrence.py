@@ -4,6 +4,8 @@
 it multiplies the inputs of all steps at once. That leaves only the gates to each cell.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax.nn import sigmoid
@@ -58,7 +60,8 @@ def recurrent(cell: Layer, hidden: int, *, gates: int = 1, states: int = 1) -> L
             _, dh_through_u = feedback.backward(params[0], feedback_cache, du)
             return (total(dcell, dstep), dh + dh_through_u, *dstate), (dx, du)
 
-        start = jax.tree.map(jnp.zeros_like, (params[1], *[dys[:, 0]] * states))
+        zeros_like = partial(jnp.zeros_like, dtype=jnp.result_type(dys, caches[0]))
+        start = jax.tree.map(zeros_like, (params[1], *[dys[:, 0]] * states))
         steps = caches, dys.swapaxes(0, 1)
         (dcell, *_), (dxs, dus) = jax.lax.scan(step, start, steps, reverse=True)
         # One large product after the loop is faster than a small one in each step.

@@ -86,7 +86,7 @@ def _scaled_dot_product(width: int, heads: int, causal: bool) -> Layer:
     def forward(params: Params, inputs: Tree, key: Key) -> tuple[Tree, Cache]:
         x, mask = unpacked(inputs)
         q, k, v = map(by_head, jnp.split(x, 3, axis=-1))
-        p = jax.nn.softmax(scale * q @ k.mT, where=_visible(*x.shape[:2], causal, mask))
+        p = jax.nn.softmax(scale * q @ k.mT, where=_visible(x, causal, mask))
         y = joined(p @ v)
         return y if mask is None else (y, mask), (q, k, v, p)
 
@@ -101,8 +101,9 @@ def _scaled_dot_product(width: int, heads: int, causal: bool) -> Layer:
     return Layer(no_params, forward, backward, "scaled_dot_product")
 
 
-def _visible(m: int, time: int, causal: bool, mask: Mask | None) -> Mask | None:
+def _visible(x: Sequences, causal: bool, mask: Mask | None) -> Mask | None:
     """Which steps each step may see, broadcastable to (m, heads, time, time). None means all."""
+    m, time, _ = x.shape
     visible = jnp.tri(time, dtype=bool)[None, None] if causal else None
     if mask is None:
         return visible

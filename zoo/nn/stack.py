@@ -109,8 +109,8 @@ def backward(
     for stage, cache in zip(net.stack[::-1], caches[::-1], strict=True):
         own, dy = _layer_params(params, net, stage), d[f"d{stage.output}"]
         sums, d[f"d{stage.input}"] = stage.layer.backward(own, cache, dy)
-        for name, parameter in stage.parameters.items():
-            mean = sums[parameter.key] / m
+        for key, (name, parameter) in zip(stage.keys, stage.parameters.items(), strict=False):
+            mean = sums[key] / m
             d[f"d{name}"] = mean + l2 * params[name] if parameter.fan_in else mean
     return d | {"dW1": only_wired(d["dW1"], net)}
 
@@ -168,7 +168,5 @@ def running_averages(
 
 
 def _layer_params(params: Params, net: Architecture, stage: Stage) -> Params:
-    return {
-        parameter.key: only_wired(params[n], net) if n == "W1" else params[n]
-        for n, parameter in {**stage.parameters, **stage.running}.items()
-    }
+    names = zip(stage.keys, [*stage.parameters, *stage.running], strict=False)
+    return {key: only_wired(params[n], net) if n == "W1" else params[n] for key, n in names}

@@ -21,8 +21,6 @@ Shape = tuple[int, ...]
 
 
 class Parameter(NamedTuple):
-    key: str
-    """Its name in the layer's own parameters."""
     shape: Shape
     fan_in: int = 0
     """Positive for weights, which are initialised randomly and penalised. Otherwise 0."""
@@ -43,6 +41,8 @@ class Stage:
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     running: Mapping[str, Parameter] = field(default_factory=dict)
     """Running averages over batches. `running_x` is the average of the intermediate value `x`."""
+    keys: tuple[str, ...] = ("W", "b")
+    """What the layer calls the parameters and then the running averages, in the same order."""
     intermediates: Callable[[Any], tuple[Array, ...]] = lambda cache: ()
     """Extracts the value of every equation but the last from the cache."""
 
@@ -54,10 +54,10 @@ def dense(A: str, Z: str, l: int, k: int, n: int, has_bias: bool, is_wired: bool
     if is_wired:
         product, dW = f"(M * {W}) · {A}", f"M * ({dW})"
     db = {f"d{b}": f"1/m · sum(d{Z}, axis=1)"} if has_bias else {}
-    bias = {b: Parameter("b", (n, 1))} if has_bias else {}
+    bias = {b: Parameter((n, 1))} if has_bias else {}
     equations = {Z: f"{product} + {b}" if has_bias else product}
     derivatives = {f"d{W}": dW, **db, f"d{A}": f"{W}ᵀ · d{Z}"}
-    parameters = {W: Parameter("W", (n, k), fan_in=k), **bias}
+    parameters = {W: Parameter((n, k), fan_in=k), **bias}
     layer = layers.dense(k, n, bias=has_bias, columns=True)
     return Stage(layer, A, Z, equations, derivatives, parameters)
 
@@ -66,10 +66,10 @@ def convolution(P: str, C: str, l: int, k: int, n: int, has_bias: bool) -> Stage
     """Maps k channels to n channels."""
     K, c = f"K{l}", f"c{l}"
     dc = {f"d{c}": f"1/m · sum(d{C})"} if has_bias else {}
-    bias = {c: Parameter("b", (1, 1, 1, n))} if has_bias else {}
+    bias = {c: Parameter((1, 1, 1, n))} if has_bias else {}
     equations = {C: f"{P} ⋆ {K} + {c}" if has_bias else f"{P} ⋆ {K}"}
     derivatives = {f"d{K}": f"1/m · {P} ⋆ d{C} + λ · {K}", **dc, f"d{P}": f"d{C} ⋆ rot180({K})"}
-    parameters = {K: Parameter("W", (SIDE, SIDE, k, n), fan_in=SIDE * SIDE * k), **bias}
+    parameters = {K: Parameter((SIDE, SIDE, k, n), fan_in=SIDE * SIDE * k), **bias}
     return Stage(layers.convolution(k, n, bias=has_bias), P, C, equations, derivatives, parameters)
 
 
@@ -98,11 +98,12 @@ def batch_norm(U: str, Z: str, number: str, shape: Shape) -> Stage:
             f"d{beta}": f"1/m · sum(d{Z})",
             f"d{U}": f"{gamma} / {root} * (d{Z} − mean(d{Z}) − {N} * mean(d{Z} * {N}))",
         },
-        parameters={gamma: Parameter("gamma", shape, start=1), beta: Parameter("beta", shape)},
+        parameters={gamma: Parameter(shape, start=1), beta: Parameter(shape)},
         running={
-            f"running_{mean}": Parameter("running_mean", shape),
-            f"running_{variance}": Parameter("running_variance", shape, start=1),
+            f"running_{mean}": Parameter(shape),
+            f"running_{variance}": Parameter(shape, start=1),
         },
+        keys=("gamma", "beta", "running_mean", "running_variance"),
         intermediates=lambda cache: (cache["mean"], cache["variance"], cache["n"]),
     )
 
