@@ -157,6 +157,19 @@ def test_a_kink_and_a_gradient_of_zero_are_not_mistakes():
 
 
 @pytest.mark.slow
+def test_layers_that_cannot_be_compiled_are_checked():
+    in_numpy = sine("in_numpy", derivative=np.cos)
+    branching = own("branching", lambda x: x if x.sum() > -99 else -x, lambda p, x, dy: ({}, -dy))
+    assert blamed(zoo.compare_gradients(L.chain(in_numpy, branching), X)) == ["branching"]
+
+
+@pytest.mark.slow
+def test_the_inputs_of_inner_layers_keep_their_precision():
+    fine = own("fine", lambda x: jnp.log(x - 1), lambda p, x, dy: ({}, dy / (x - 1)))
+    assert zoo.compare_gradients(L.chain(fine), 1e60 * np.abs(X)).verdict == "correct"
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("function", [np.sin, jnp.sqrt], ids=["NumPy", "NaN"])
 def test_without_a_reference_there_is_no_verdict(function):
     result = zoo.compare_gradients(L.chain(DENSE, own("mine", function, sine().backward)), X)

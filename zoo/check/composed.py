@@ -8,8 +8,10 @@ in place of the inexact layers found so far, and it is blamed only if it fails a
 
 import inspect
 import linecache
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -50,8 +52,7 @@ def compare_gradients(
     """Compares the manual gradients of a model, and of every layer in it, with autodiff.
 
     The comparison is in float64 and in training mode, with random upstream gradients. It finds
-    the layers inside any combinator, including your own. It runs without `jit`, so use a small
-    batch and a short sequence.
+    the layers inside any combinator, including your own.
 
     Args:
         layer: A single layer or a composed model.
@@ -83,12 +84,12 @@ def compare_gradients(
 
     def perturbed(parameter: Tree) -> Tree:
         noise = random.normal(0, 0.2, parameter.shape)
-        return jnp.where(parameter == 0, noise, parameter * np.exp(noise))  # keeps any sign
+        return np.where(parameter == 0, noise, parameter * np.exp(noise))  # keeps any sign
 
-    with jax.enable_x64(True), jax.default_device(float64_device()), jax.disable_jit():
+    with jax.enable_x64(True), jax.default_device(float64_device()):
         key = jax.random.key(seed)
-        params = _map_floats(perturbed, layer.init(key)) if params is None else params
-        params, x = _map_floats(jnp.asarray, (params, x))
+        params = _map_floats(perturbed, _compiled(layer.init)(key)) if params is None else params
+        params, x = _map_floats(np.asarray, (params, x))
         return _judge(_record(layer, params, x, key), seed)
 
 
@@ -106,7 +107,8 @@ def _record(model: Layer, params: Params, x: Tree, key: Key) -> list[_Part]:
                 part = _Part(layer, position, params)
                 siblings.append(part)
                 parts.append(part)
-            jax.debug.callback(lambda *call: part.calls.append(call), params, x)  # even under vmap
+            # The callback gets the values of every call, also inside `scan` and `vmap`.
+            jax.debug.callback(lambda *call: part.calls.append(call), params, x)
             callers.append(part)
             y, cache = function(params, x, key)
             callers.pop()
@@ -115,8 +117,13 @@ def _record(model: Layer, params: Params, x: Tree, key: Key) -> list[_Part]:
 
         return forward if method == "forward" else function
 
-    with intercepted(interceptor):
-        model.forward(params, x, key)
+    def run(params: Params, x: Tree) -> None:
+        parts[:] = callers[:] = []  # left over if the model could not be compiled
+        with intercepted(interceptor):
+            model.forward(params, x, key)
+
+    _compiled(run)(params, x)
+    jax.effects_barrier()
     return parts
 
 
@@ -153,33 +160,36 @@ def _judge(parts: list[_Part], seed: int) -> GradientCheck:
 
 
 def _worst_mismatch(part: _Part, seed: int) -> _Mismatch:
-    random, key = np.random.default_rng(seed), jax.random.key(seed)
-    mismatches = [each for call in part.calls for each in _compare(part.layer, *call, key, random)]
-    nothing = 0.0, Finding(kind="unknown", message="")
-    return max(mismatches, key=lambda mismatch: mismatch[0], default=nothing)
+    random = np.random.default_rng(seed)
+    both_ways = _compiled(partial(_both_ways, part.layer, random, jax.random.key(seed)))
+    mismatches = [(0.0, Finding(kind="unknown", message=""))]
+    for params, x in _map_floats(np.asarray, part.calls):
+        # Step off any kink or tie, where the derivative is a matter of convention.
+        x = _map_floats(lambda array: array + random.uniform(0, 1e-8, array.shape), x)
+        try:
+            expected, actual, dy = jax.device_get(both_ways(params, x))
+        except _NoReference:
+            raise
+        except Exception as error:  # any failure of the user's backward pass is a finding
+            return np.inf, Finding(kind="unknown", message=f"it raises {_first_line(error)}")
+        if not all(np.isfinite(truth).all() for truth in expected.values()):
+            raise _NoReference("Autodiff gives NaN or infinity on this input.")
+        size = max(map(norm, jax.tree.leaves((expected, dy))), default=0)
+        mismatches += [_mismatch(name, actual.get(name), expected[name], size) for name in expected]
+    return max(mismatches, key=lambda mismatch: mismatch[0])
 
 
-def _compare(
-    layer: Layer, params: Params, x: Tree, key: Key, random: np.random.Generator
-) -> Iterator[_Mismatch]:
-    # Step off any kink or tie, where the derivative is a matter of convention.
-    x = _map_floats(lambda array: array + random.uniform(0, 1e-8, array.shape), x)
-    y, cache = layer.forward(params, x, key)
-    dy = jax.tree.map(lambda a: jnp.asarray(random.normal(size=a.shape), a.dtype), _only_floats(y))
+def _both_ways(layer: Layer, random: np.random.Generator, key: Key, params: Params, x: Tree) -> Any:
+    """Draws an upstream gradient. Returns the true gradients, the manual ones, and that draw."""
     try:
-        expected = _by_name(_autodiff(layer, params, x, key, dy))
+        y, cache = layer.forward(params, x, key)
+        dy = jax.tree.map(
+            lambda a: jnp.array(random.normal(size=a.shape), a.dtype), _only_floats(y)
+        )
+        expected = _autodiff(layer, params, x, key, dy)
     except (TypeError, ValueError, NotImplementedError) as error:
         raise _NoReference(f"JAX cannot differentiate it: {_first_line(error)}") from error
-    if not all(np.isfinite(truth).all() for truth in expected.values()):
-        raise _NoReference("Autodiff gives NaN or infinity on this input.")
-    try:
-        actual = _by_name(layer.backward(params, cache, dy))
-    except Exception as error:  # any failure of the user's code is a finding
-        yield np.inf, Finding(kind="unknown", message=f"it raises {_first_line(error)}")
-        return
-    size = max(map(norm, [*expected.values(), *jax.tree.leaves(dy)]), default=0)
-    for name, truth in expected.items():
-        yield _mismatch(name, actual.get(name), truth, size)
+    return _by_name(expected), _by_name(layer.backward(params, cache, dy)), dy
 
 
 def _mismatch(name: str, gradient: Tensor | None, truth: Tensor, size: float) -> _Mismatch:
@@ -231,6 +241,19 @@ def _autodiff_for(layers: Collection[Layer]) -> Interceptor:
     return interceptor
 
 
+def _compiled(function: Function) -> Function:
+    """One unoptimised program compiles several times faster than its operations one by one."""
+    compiled = jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+
+    def run(*arguments: Tree) -> Any:
+        with suppress(Exception):  # a user's layer may need concrete values, as NumPy does
+            return compiled(*arguments)
+        with jax.disable_jit():
+            return function(*jax.tree.map(jnp.asarray, arguments))
+
+    return run
+
+
 def _is_float(array: Any) -> bool:
     return bool(jnp.issubdtype(getattr(array, "dtype", type(array)), jnp.floating))
 
@@ -241,15 +264,13 @@ def _only_floats(tree: Tree) -> Tree:
 
 def _map_floats(function: Function, tree: Tree) -> Tree:
     """Applies a function to the floating-point arrays, in float64."""
-    return jax.tree.map(
-        lambda a: function(jnp.asarray(a, jnp.float64)) if _is_float(a) else jnp.asarray(a), tree
-    )
+    return jax.tree.map(lambda a: function(np.asarray(a, float)) if _is_float(a) else a, tree)
 
 
-def _by_name(gradients: tuple[Params, Tree]) -> dict[str, Tensor]:
+def _by_name(gradients: tuple[Params, Tree]) -> dict[str, jax.Array]:
     dparams, dx = gradients
     return {
-        name + jax.tree_util.keystr(path): np.asarray(leaf)
+        name + jax.tree_util.keystr(path): jnp.asarray(leaf)
         for name, tree in (("dparams", dparams), ("dx", dx))
         for path, leaf in jax.tree.leaves_with_path(tree)
     }

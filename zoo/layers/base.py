@@ -1,8 +1,6 @@
 """The contract that every layer follows: `init`, `forward` and `backward`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -94,17 +92,8 @@ Function: TypeAlias = Callable[..., Any]
 Interceptor: TypeAlias = Callable[[Layer, str, Function], Function]
 """Given a layer, a method's name and its function, returns the function to call instead."""
 
-_interceptor = ContextVar[Interceptor]("interceptor", default=lambda _, __, function: function)
-
-
-@contextmanager
-def intercepted(interceptor: Interceptor) -> Iterator[None]:
-    """Sends every call of a layer's `forward` or `backward` through `interceptor`."""
-    token = _interceptor.set(interceptor)
-    try:
-        yield
-    finally:
-        _interceptor.reset(token)
+intercepted = jax.make_user_context(lambda layer, method, function: function)
+"""`with intercepted(interceptor)` applies to every layer. `jit` does not reuse traces across it."""
 
 
 class _Interceptable:
@@ -115,4 +104,4 @@ class _Interceptable:
         self.__wrapped__: Function = function.__wrapped__ if is_borrowed else function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return _interceptor.get()(self.layer, self.__name__, self.__wrapped__)(*args, **kwargs)
+        return intercepted.value(self.layer, self.__name__, self.__wrapped__)(*args, **kwargs)
