@@ -26,7 +26,7 @@ def experiment(lab: Lab) -> None:
     digits = zoo.read("digits")
     lab.uses("digits, built in; 20% is held out for validation")
     data = (digits.x / 8 - 1).astype(np.float32), digits.y.astype(int)
-    depths = lab.size([2, 20], [2, 8, 24], [2, 8, 24, 64])
+    depths = lab.size([2, 14], [2, 8, 24], [2, 8, 24, 64])
     over = {"kind": KINDS, "depth": depths, "lr": [0.0003, 0.001, 0.003]}
     options = {"steps": lab.size(150, 500, 3000), "batch_size": 32, "validation": 0.2}
     sweep = zoo.sweep_task(zoo.as_task(model), data, over, **options)
