@@ -178,6 +178,18 @@ def test_without_a_reference_there_is_no_verdict(function):
 
 
 @pytest.mark.slow
+def test_a_layer_that_never_runs_is_not_called_correct():
+    inner = bad()
+
+    def forward(params, x, key):
+        return jax.lax.cond(x.sum() > 99, lambda: inner.forward({}, x, key), lambda: (x, x))
+
+    skipping = L.Layer(inner.init, forward, lambda params, cache, dy: ({}, dy))
+    result = zoo.compare_gradients(skipping, X)
+    assert result.verdict == "inconclusive" and result.unchecked[0].name == "[0] bad"
+
+
+@pytest.mark.slow
 def test_the_built_in_layers_pass():
     embed = L.keep_mask(L.chain(L.embedding(3, 4), L.lstm(4, 4)))
     model = L.chain(embed, L.transformer_block(4, 2, masked=True), L.mean_over_time())

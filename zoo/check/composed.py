@@ -160,6 +160,8 @@ def _judge(parts: list[_Part], seed: int) -> GradientCheck:
 
 
 def _worst_mismatch(part: _Part, seed: int) -> _Mismatch:
+    if not part.calls:
+        raise _NoReference("This input does not reach it.")
     random = np.random.default_rng(seed)
     both_ways = _compiled(partial(_both_ways, part.layer, random, jax.random.key(seed)))
     mismatches = [(0.0, Finding(kind="unknown", message=""))]
