@@ -13,6 +13,7 @@ nav:
       - gradient-check.md
       - checking-many-files.md
       - backprop.md
+      - layers.md
       - experiments.md
       - training.md
       - scores.md
@@ -31,6 +32,8 @@ nav:
       - reference/sweeps.md
       - reference/check.md
       - reference/nn.md
+      - reference/layers.md
+      - reference/experiments.md
       - reference/plots.md
       - reference/flax.md
       - reference/sklearn.md

@@ -5,10 +5,9 @@ The course's three models are trained by gradient descent. A second figure shows
 
 import _data
 import numpy as np
-from _lab import Lab, run
 
 import zoo
-from zoo import plots
+from zoo import Lab, plots, run_experiment
 
 TEXTBOOK = {"recipe": "textbook", "dtype": "float64", "seed": 1}
 MODELS = {
@@ -89,7 +88,9 @@ def compare_learning_rates(lab: Lab, data: zoo.Dataset, recipe: dict, ax: plots.
     for lr, line in zip(LEARNING_RATES, plots.LINES[::-1], strict=True):
         cost = zoo.train(data, **recipe | {"lr": lr}).history["cost"]
         ax.plot(cost, line, label=f"α = {lr}", zorder=-lr)
-        rows.append({"rate": lr, "last cost": cost[-1], "rises": np.sum(np.diff(cost) > 0)})
+        rows.append(
+            {"learning rate": lr, "last cost": cost[-1], "rises": np.sum(np.diff(cost) > 0)}
+        )
     ax.set(xlabel="step", ylabel="training cost", title="Learning rate (logistic)")
     plots.log_scale(ax, "y")
     ax.legend(loc="upper right")
@@ -117,4 +118,4 @@ def show_mistakes(lab: Lab, model: zoo.Predictor, test: zoo.Dataset) -> None:
 
 
 if __name__ == "__main__":
-    run(experiment, __doc__, takes_data=True)
+    run_experiment(experiment, __doc__, _data.OPTIONS)

@@ -17,10 +17,10 @@ from jaxtyping import Array, ArrayLike, Float
 
 from zoo import nn
 from zoo.errors import InputError
+from zoo.layers.images import SIDE
+from zoo.layers.normalization import EPSILON, MOMENTUM
 from zoo.nn.activations import Matrix, activation
 from zoo.nn.heads import default_loss, head
-from zoo.nn.layers import batch_norm
-from zoo.nn.layers.convolution import SIDE
 from zoo.nn.propagation import only_wired
 
 Variables = Mapping[str, Any]
@@ -28,7 +28,7 @@ Variables = Mapping[str, Any]
 _FLAX_NAMES = {
     "dense": ("Dense", ("kernel", "bias")),
     "convolution": ("Conv", ("kernel", "bias")),
-    "batch norm": ("BatchNorm", ("scale", "bias", "mean", "var")),
+    "batch_norm": ("BatchNorm", ("scale", "bias", "mean", "var")),
 }
 
 
@@ -60,8 +60,8 @@ class ZooModule(linen.Module):
                 return x
             layer = linen.BatchNorm(
                 use_running_average=not train,
-                momentum=batch_norm.MOMENTUM,
-                epsilon=batch_norm.EPSILON,
+                momentum=MOMENTUM,
+                epsilon=EPSILON,
                 param_dtype=x.dtype,
                 use_fast_variance=False,
                 force_float32_reductions=False,
@@ -115,10 +115,10 @@ def to_flax(params: Mapping[str, Any], net: nn.Architecture) -> tuple[ZooModule,
 def _flax_paths(net: nn.Architecture) -> dict[str, tuple[str, str, str]]:
     """Maps each parameter to its flax collection, layer and name."""
     paths, counts = {}, Counter[str]()
-    for layer in (layer for layer in net.stack if layer.parameters):
-        kind, names = _FLAX_NAMES[layer.kind]
-        for name, flax_name in zip([*layer.parameters, *layer.running], names, strict=False):
-            collection = "batch_stats" if name in layer.running else "params"
+    for stage in (stage for stage in net.stack if stage.parameters):
+        kind, names = _FLAX_NAMES[stage.layer.name]
+        for name, flax_name in zip([*stage.parameters, *stage.running], names, strict=False):
+            collection = "batch_stats" if name in stage.running else "params"
             paths[name] = collection, f"{kind}_{counts[kind]}", flax_name
         counts[kind] += 1
     return paths
