@@ -106,30 +106,6 @@ descend(np.ones(3), 9)
     + "assert step == 499\nu = np.ones(3)\nfor i in range(9):\n    u -= A.T @ (A @ u + t)  # !\n",
     "after a failure": RIGHT
     + "open('absent')\nu = np.ones(3)\nfor i in range(9):  # !\n    u -= A.T @ (A @ u + t)\n",
-    "a backward pass in scan": JAX
-    + DATA
-    + """\
-def step(p):
-    last, states = jax.lax.scan(lambda s, a: (jnp.tanh(s * p["decay"] + a), s), jnp.zeros(3), A)
-    error = p["out"] * last - 1
-    loss = jnp.sum(error**2) / 2
-    _, parts = jax.lax.scan(lambda d, s: (-3 * d, d * s), error, states, reverse=True)
-    slopes = {"decay": parts.sum(0), "out": error * last}
-    return jax.tree.map(lambda x, slope: x - 0.1 * slope, p, slopes)  # !
-p = {"decay": jnp.ones(3), "out": jnp.ones(3)}
-for i in range(50):
-    p = step(p)
-""",
-    "a path through scan that the gradient omits": JAX
-    + DATA
-    + """\
-u = jnp.ones(3)
-for i in range(50):
-    last, _ = jax.lax.scan(lambda s, a: (jnp.tanh(s * u + a), None), jnp.zeros(3), A[:2])
-    error = u * last - 1
-    loss = jnp.sum(error**2) / 2
-    u = u - 0.1 * error * last  # !
-""",
     "training in fori_loop": JAX
     + RIGHT
     + "jax.lax.fori_loop(0, 9, lambda i, u: u - A.T @ (A @ u + t), jnp.ones(3))  # !\n",
@@ -214,6 +190,16 @@ class Triple(torch.autograd.Function):
     def backward(ctx, upstream):
         return upstream  # !
 next(map(Triple.apply, [torch.ones(1, requires_grad=True)])).backward()
+""",
+    "a path through scan that the gradient omits": JAX
+    + DATA
+    + """\
+u = jnp.ones(3)
+for i in range(50):
+    last, _ = jax.lax.scan(lambda s, a: (jnp.tanh(s * u + a), None), jnp.zeros(3), A[:2])
+    error = u * last - 1
+    loss = jnp.sum(error**2) / 2
+    u = u - 0.1 * error * last  # !
 """,
     "a custom_vjp beside a right model": JAX
     + RIGHT

@@ -20,7 +20,7 @@ UPDATES = (
 GRADIENTS = {"dW": "X.T @ dz", "db": "dz.sum(0)", "dV": "h.T @ error"}
 
 
-class Runnable:
+class Program:
     """Draws a network with one hidden layer. The gradient with the index `wrong` is spoilt."""
 
     def __init__(self, seed, wrong):
@@ -112,7 +112,8 @@ def block(text):
 
 
 FOLLOWED = ("loop", "functions", "classes", "two_models", "minimize", "hessian", "jit")
-NOT_FOLLOWED = ("beside_one_with_no_cost", "beside_a_scan")
+FOLLOWED += ("beside_a_scan",)
+NOT_FOLLOWED = ("beside_one_with_no_cost",)
 
 
 @pytest.mark.slow
@@ -126,9 +127,9 @@ NOT_FOLLOWED = ("beside_one_with_no_cost", "beside_a_scan")
 )
 def test_a_planted_mistake_is_never_correct(check, monkeypatch, style, seed):
     monkeypatch.setattr("zoo.check.repair.diagnosis._SECONDS_OF_SEARCH", 0)
-    right = Runnable(f"{style} {seed}", wrong=None)
+    right = Program(f"{style} {seed}", wrong=None)
     result = check(getattr(right, style)())
     assert result.verdict == ("correct" if style in FOLLOWED else "inconclusive"), result
     for wrong in range(right.gradients):
-        text = getattr(Runnable(f"{style} {seed}", wrong), style)()
+        text = getattr(Program(f"{style} {seed}", wrong), style)()
         assert check(text).verdict in ("wrong", "inconclusive"), text

@@ -124,10 +124,10 @@ def test_steps_that_raise_a_number_of_no_known_kind_give_no_verdict(check):
     assert result.verdict == "inconclusive" and "raises the cost" in result.summary
 
 
-def test_a_weighted_residual_with_no_cost_gives_no_verdict(check):
+def test_a_weighted_residual_with_no_cost_is_that_of_a_weighted_loss(check):
     edits = "d = error / 30", "d = error * X[:, :2] ** 2", "loss = np.sum(error**2) / 2", "loss = 0"
     result = check(edited("masks", *edits, "+ reg * np.sum(W1**2)", ""))
-    assert result.verdict == "inconclusive" and "Compute the cost" in result.summary
+    assert result.verdict == "correct" and "with constant weights" in result.summary
 
 
 def test_a_cost_is_known_by_the_name_that_its_caller_gives_it(check, monkeypatch):

@@ -147,11 +147,17 @@ def _parameter_sites(loop: Loop, step: list[Node]) -> dict[int, int]:
         # `m += 0.1 * (g - m)` feeds itself and no more. Nesterov's velocity feeds the forward
         # pass, but is itself another update's change.
         is_average = previous in [y for x in (change, *change.inputs) for y in x.inputs]
-        is_velocity = any(node in (each, *carried(each)) for each in others if each.size > 1)
+        is_velocity = any(_is_multiple(each, node, previous) for each in others if each.size > 1)
         fed = others if is_average and others else [change]
         if not is_velocity and _feeds(previous, fed, node, loop):
             sites[site] = position
     return sites
+
+
+def _is_multiple(change: Node, node: Node, previous: Node) -> bool:
+    factors = (each for each in change.inputs if each is not node)
+    is_scaled = node in carried(change) and not any(depends(each, previous) for each in factors)
+    return change is node or is_scaled
 
 
 def _feeds(previous: Node, changes: list[Node], update: Node, loop: Loop) -> bool:

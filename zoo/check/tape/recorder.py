@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from types import BuiltinFunctionType, FunctionType, GeneratorType, MethodType
+from types import BuiltinFunctionType, FrameType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
 import numpy as np
@@ -186,8 +186,7 @@ class Recorder(OperationRecorder):
                 if len(loop.starts) == length or (plan.lengths is None and self._may_end(loop)):
                     self.run.lengths[loop.key] = len(loop.starts)
                     if loop.key == plan.last_loop:
-                        frame = sys._getframe(1)
-                        self.run.variables = {**frame.f_globals, **frame.f_locals}
+                        self.run.variables = _variables(sys._getframe(1))
                     break
                 loop.starts.append(len(nodes))
         finally:
@@ -306,6 +305,13 @@ class Recorder(OperationRecorder):
                 fields = self._node_fields((site, -1), Operation("copy", function), (original,), {})
                 self._record(copies[id(original)], fields)
         return result
+
+
+def _variables(frame: FrameType) -> dict[str, Any]:
+    """Returns the variables of the program's own frame, even if a substitute runs its loop."""
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("zoo.check"):
+        frame = frame.f_back
+    return {**frame.f_globals, **frame.f_locals}
 
 
 def _identity(function: Any) -> object:
