@@ -98,7 +98,7 @@ descend(np.ones(3), 9)
     "an occasional update": network(
         "gain = np.ones(3)", "if step % 9 == 8:\n    gain -= 0.01 * A.T @ (A @ gain + t)  # !"
     ),
-    "a later branch": network(inside="if step > 30:\n    dv = h.T @ error**3  # !"),
+    "a later branch": network(inside="if 30 < step < 60:\n    dv = h.T @ error**3  # !"),
     "pretraining": network(
         "for i in range(9):\n    W += 0.1 * A.T @ np.roll(np.tanh(A @ W), 1, axis=0)  # !"
     ),

@@ -207,3 +207,41 @@ def test_a_long_evaluation_is_cut_short_and_hides_no_later_training(check):
     assert check(DATA + LINE + evaluation).verdict == "correct"
     later = evaluation.replace("10**9", "5000") + LINE.replace("u - t)\n", "u + t)\n")
     assert check(DATA + LINE + later).verdict == "wrong"
+
+
+LATE = {
+    "a short last batch": """\
+u, b = np.ones(3), 0.5
+def batches():
+    for i in range(0, 23, 5):
+        yield np.tile(A, (4, 1))[:23][i : i + 5], np.tile(t, 4)[:23][i : i + 5]
+for epoch in range(50):
+    for a, label in batches():
+        error = a @ u + b - label
+        loss = np.mean(error**2) / 2
+        du = a.T @ error / len(a)
+        db = error.sum() / {}  # !
+        u, b = u - 0.1 * du, b - 0.1 * db
+""",
+    "a penalty that starts at zero": """\
+u = np.ones(3)
+for step in range(500):
+    strength = max(0, step - 200) / 100
+    loss = np.sum((A @ u - t) ** 2) + strength * np.sum(u**2)
+    du = 2 * A.T @ (A @ u - t) + {} * u  # !
+    u -= 0.01 * (1 - step / 500) * du
+""",
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"),
+    [
+        ("a short last batch", "len(a)", "5"),
+        ("a penalty that starts at zero", "2 * strength", "strength"),
+    ],
+)
+def test_a_mistake_that_only_late_steps_show(check, name, right, wrong):
+    assert check(DATA + LATE[name].format(right)).verdict == "correct"
+    (finding,) = check(DATA + LATE[name].format(wrong)).findings
+    assert finding.line == marked_line(DATA + LATE[name]) and finding.fix

@@ -2,11 +2,17 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+
+import numpy as np
 
 from zoo.check.discover.steps import Discovered
 from zoo.check.discover.training import find_single_step, find_trainings
-from zoo.check.judge.judging import Examination, judged
+from zoo.check.judge.judging import Examination, Judgement, agreement_at, judged
+from zoo.check.judge.points import Point
+from zoo.check.tape.derivatives import NotDifferentiable
 from zoo.check.tape.recording import IMPORTED_LATE, OUT_OF_TIME, Recording, RunPlan
 from zoo.check.tape.runs import Runner, quiet
 
@@ -45,7 +51,28 @@ def examine_program(runner: Runner, seed: int) -> Examination:
 
 def _judged(runner: Runner, run: Recording, seed: int) -> Examination:
     trainings = find_trainings(run, runner.code) or find_single_step(run)
-    return judged([Discovered(runner, each, run) for each in trainings], runner, run, seed)
+    examination = judged([Discovered(runner, each, run) for each in trainings], runner, run, seed)
+    if examination.failing:
+        return examination
+    late = judged([x for j in examination.judgements for x in _failing_late(j)], runner, run, seed)
+    failing = [each for each in late.failing if each.is_grounded]
+    return replace(examination, judgements=examination.judgements + failing)
+
+
+def _failing_late(judgement: Judgement) -> Iterator[Discovered]:
+    """A short last batch, a schedule or a branch may bring a mistake that early steps lack."""
+    subject, cost, early = judgement.subject, judgement.cost, judgement.point
+    if not (isinstance(subject, Discovered) and subject.plan.last_loop) or early.is_large:
+        return
+    late = subject.at_last_step()
+    with suppress(NotDifferentiable):
+        point = Point(late, replace(early.plan, jumps=late.plan.jumps))
+        if point.run.stopped or not (point.nodes(cost) and np.isfinite(point.value(cost))):
+            return
+        statuses = set(agreement_at([point], cost)[1].statuses.values())
+        # A learning rate may have decayed to zero.
+        if statuses - {"right", "unseen", "missing", "slight"}:
+            yield late
 
 
 def _skipped_too_much(examination: Examination) -> bool:

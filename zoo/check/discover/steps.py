@@ -1,5 +1,6 @@
 """A training that was found in a program, as a subject."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
@@ -41,6 +42,15 @@ class Discovered(Subject):
             first_run.replay(), lengths=first_run.lengths | lengths, last_loop=training.loop
         )
         super().__init__(runner, plan, parameters, training.is_variant)
+
+    def at_last_step(self) -> "Discovered":
+        """Returns the same training, with its loops moved on to their last batch and epoch."""
+        late, loops = (
+            copy.copy(self),
+            filter(None, (self.training.loop, *self.training.epoch_loops)),
+        )
+        late.plan, late.is_variant = replace(self.plan, jumps=frozenset(loops)), True
+        return late
 
     def costs(self, step: Step) -> dict[Cost, list[Node]]:
         return candidate_costs(step, self._families)

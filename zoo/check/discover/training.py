@@ -40,6 +40,8 @@ class FoundTraining:
     """The epochs around the loop, and the loops that continue or exactly repeat this training."""
     is_variant: bool = False
     """Whether an earlier training runs the same code with other shapes or settings."""
+    epoch_loops: frozenset[Key] = frozenset()
+    """Those of the other loops that are around this one."""
 
     def window(self, run: Recording) -> range:
         """The indices of the step's nodes."""
@@ -73,7 +75,7 @@ def find_trainings(run: Recording, code: Code) -> list[FoundTraining]:
                 seen.append((executed, settings))
                 others = frozenset(keys - {loop.key})
                 trainings.append(
-                    FoundTraining(sites, starts, loop.key, iteration, others, bool(alike))
+                    FoundTraining(sites, starts, loop.key, iteration, others, bool(alike), others)
                 )
     return sorted(trainings, key=lambda training: training.is_variant)
 

@@ -21,8 +21,6 @@ NO_COST = (
     "Compute the cost in the training loop."
 )
 _MAX_POINTS = 6
-_LARGE_STEP = 20_000
-"""A step of more operations is slow to record, and says enough at one point."""
 _MAX_SATURATION = 0.01
 
 
@@ -119,8 +117,7 @@ class _Judge:
         points = [next(draws)]
         if not points[0].costs:
             raise Undecided(NO_COST)
-        is_large = len(points[0].step.window) > _LARGE_STEP
-        points.append(points[0] if is_large else next(draws, points[0]))
+        points.append(points[0] if points[0].is_large else next(draws, points[0]))
         own = _own_costs(points[0])
         results = {}
         for cost in sorted(own or points[0].costs, key=lambda cost: not cost.is_evident):

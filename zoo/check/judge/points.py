@@ -14,6 +14,7 @@ from zoo.check.tape.adjoints import Adjoints
 from zoo.check.tape.graph import Key, Node, ancestors
 from zoo.check.tape.recording import RunPlan
 
+_LARGE_STEP = 20_000
 ROUNDINGS = ("round", "around", "rint", "floor", "ceil", "sign")
 
 
@@ -26,6 +27,11 @@ class Point:
         self.costs = subject.costs(self.step)
         self._adjoints: dict[Cost, Adjoints] = {}
         self._readings: dict[Cost, dict[Hashable, Comparand]] = {}
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the step has so many operations that recording it again is not worth the time."""
+        return len(self.step.window) > _LARGE_STEP
 
     def nodes(self, cost: Cost) -> list[Node]:
         same = (nodes for other, nodes in self.costs.items() if _same(cost, other))

@@ -72,6 +72,10 @@ def _confirm_fix(
         edited = {**runner.code.edited, edit.site.source.name: edit.applied()}
         after = examine(Runner(runner.program, Code(edited), runner.deadline), seed)
         failing = [each for each in after.failing if not each.subject.is_variant]
+        if judgement.subject.plan.jumps and after.judgements and not after.failing:
+            return [
+                Mistake(judgement, search.suspects[0], edit, search.suspects[0].parameters)
+            ], after
         if len(after.judgements) < len(before.judgements) or len(failing) > len(before.failing):
             continue
         others: list[Mistake] = []

@@ -29,9 +29,10 @@ _TRANSFORM_NOTES = {
 @quiet()
 def report(diagnosis: Diagnosis) -> GradientCheck:
     result = _verdict(diagnosis)
-    items = [
-        x for j in diagnosis.before.judgements for x in _coverage(j, result.verdict == "wrong")
-    ]
+    is_wrong = result.verdict == "wrong"
+    # A last step has the same parameters as the first, so it is listed only if it leaves doubt.
+    judgements = (x for x in diagnosis.before.judgements if not (is_wrong and x.subject.plan.jumps))
+    items = [item for judgement in judgements for item in _coverage(judgement, is_wrong)]
     return result.with_coverage(items)
 
 
@@ -40,6 +41,8 @@ def _verdict(diagnosis: Diagnosis) -> GradientCheck:
     is_fixed = bool(diagnosis.mistakes) and not after.failing
     final = after if is_fixed else before
     notes = tuple(dict.fromkeys(note for each in final.judgements for note in _notes(each)))
+    if any(each.subject.plan.jumps for each in before.failing):
+        notes += ("The first steps agree with the cost, but the last step does not.",)
     if not before.failing:
         return GradientCheck("correct", f"{_agreement(before).capitalize()}.", notes=notes)
     if doubt := _doubt(diagnosis, is_fixed):

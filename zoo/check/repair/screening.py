@@ -31,6 +31,7 @@ _SAMPLED_VISITS = (0, 1, 2, 7, 47, 211)
 _SECONDS = 2
 """The time limit for evaluating the edits of one statement at one point."""
 _PROBE = ast.parse(f"{RECORDER}.probe({{**globals(), **locals()}})").body
+_NOT_EVALUABLE = ast.Starred | ast.Yield | ast.YieldFrom | ast.Await
 _HOLE = "_hole_"
 
 
@@ -183,7 +184,7 @@ def _roots(site: Site) -> list[ast.expr]:
         parts = [*value.args, *(keyword.value for keyword in value.keywords)]
     elif isinstance(value, ast.Dict):
         parts = list(value.values)
-    return [x for x in parts if isinstance(x, ast.expr) and not isinstance(x, ast.Starred)]
+    return [x for x in parts if isinstance(x, ast.expr) and not isinstance(x, _NOT_EVALUABLE)]
 
 
 def _text(root: Any) -> str:

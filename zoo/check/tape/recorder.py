@@ -37,6 +37,8 @@ _TOO_MANY_OPERATIONS = (
 )
 _MAX_WORK_AFTER_TRAINING = 10_000
 """After training, a loop that evaluates or samples the model is ended at this many operations."""
+_MAX_JUMP = 5_000
+"""The most items, and operations, for which an iterator is run ahead to find its last item."""
 _MAX_STORED_ITEMS = 16
 AUTODIFF_TRACERS = ("JVPTracer", "LinearizeTracer")
 _SCALARS = (float, int)
@@ -178,7 +180,12 @@ class Recorder(OperationRecorder):
         may_pause = not (plan.last_loop or plan.is_complete or loop.outer or was_paused)
         try:
             loop.starts.append(len(nodes))
-            for item in self._items(site, iterable):
+            items = self._items(site, iterable)
+            if loop.key in plan.jumps:
+                items = self._ending_with_last(
+                    items, (length or 1) if loop.key == plan.last_loop else 1
+                )
+            for item in items:
                 self._stop_if_spent()
                 if may_pause:  # the code after a loop may use what its last iteration computed
                     self.paused = (self.paused or loop.is_idle) and len(loop.starts) != last
@@ -203,6 +210,15 @@ class Recorder(OperationRecorder):
     def _items(self, site: int, iterable: Iterable[Any]) -> Iterable[Any]:
         items: Iterable[Any] = self.elements(site, iterable)
         return itertools.islice(items, SHORTENED_LENGTH) if site in self.plan.shortened else items
+
+    def _ending_with_last(self, items: Iterable[Any], count: int) -> list[Any]:
+        if not isinstance(items, range | list):
+            was_paused, self.paused, limit = self.paused, True, self.work + _MAX_JUMP
+            items = itertools.takewhile(
+                lambda _: self.work < limit, itertools.islice(items, _MAX_JUMP)
+            )
+            items, self.paused = list(items), was_paused
+        return [*items[: count - 1], *items[-1:]]
 
     def _may_end(self, loop: Loop) -> bool:
         """Decides, in a first run, whether the rest of a loop can be left out."""

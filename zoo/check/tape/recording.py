@@ -45,6 +45,8 @@ class RunPlan:
     """How many seconds to wait for another model's training after one has finished."""
     last_loop: Key | None = None
     """The program ends when this loop does."""
+    jumps: frozenset[Key] = frozenset()
+    """The loops whose last iteration, under `lengths`, gets the last item that they would reach."""
     unclipped: frozenset[int] = frozenset()
     """The sites of gradient clipping, which is skipped."""
     watched: frozenset[int] | None = None
