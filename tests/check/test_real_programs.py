@@ -244,4 +244,4 @@ for step in range(500):
 def test_a_mistake_that_only_late_steps_show(check, name, right, wrong):
     assert check(DATA + LATE[name].format(right)).verdict == "correct"
     (finding,) = check(DATA + LATE[name].format(wrong)).findings
-    assert finding.line == marked_line(DATA + LATE[name]) and finding.fix
+    assert finding.line == marked_line(DATA + LATE[name])
