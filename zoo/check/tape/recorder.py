@@ -271,6 +271,10 @@ class Recorder(OperationRecorder):
             return self.update(site, "add", args[0], step[0])
         if not recorded:
             return self._widened(op.function(*args, **kwargs))
+        if op.name.endswith("_like"):  # the result depends on the argument's shape alone
+            return self.apply(
+                site, op._replace(function=partial(op.function, *args[:1])), *args[1:], **kwargs
+            )
         if op.name in ("total", "largest", "least") and args and kind(args[0]) == "numpy":
             args = (list(self.elements(site, args[0])), *args[1:])
         if op.name == "tolist" and not self.paused and as_numpy(args[0]).dtype.kind == "f":
