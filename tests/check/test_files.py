@@ -93,11 +93,11 @@ def test_a_folder_gives_a_row_for_every_file(cli):
 def test_an_existing_table_is_replaced_only_with_overwrite(cli, monkeypatch, out):
     checked = []
 
-    def check(*args):
+    def check(*args, **options):
         checked.append(args)
         return zoo.check.GradientCheck("correct", "")
 
-    monkeypatch.setattr("zoo.check.files.processes._check", check)
+    monkeypatch.setattr("zoo.check.files.processes.check_program", check)
     Path("mine.py").touch()
     (table := Path(out[-1] if out else "zoo-check.csv")).write_text("marks")
     outcome = cli("check", ".", *out)

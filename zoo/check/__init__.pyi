@@ -1,8 +1,8 @@
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare
 from .dense.report import check_backprop as check_backprop
+from .files.folders import check_folder as check_folder
 from .files.processes import check_file as check_file
-from .files.processes import check_folder as check_folder
 from .files.processes import check_notebook as check_notebook
 from .function.layers import check_layer as check_layer
 from .function.report import assert_gradient as assert_gradient

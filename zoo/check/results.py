@@ -5,11 +5,11 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 from zoo.support.display import Displayed, Row, join_with_and
 
-Verdict = Literal["correct", "wrong", "inconclusive", "error"]
+Verdict = Literal["correct", "wrong", "inconclusive", "error", "skipped", "not attempted"]
 Kind = Literal[
     "scale",
     "sign",
@@ -25,7 +25,14 @@ Kind = Literal[
     "order",
     "unknown",
 ]
-_WORST_FIRST: tuple[Verdict, ...] = ("wrong", "error", "inconclusive", "correct")
+_WORST_FIRST: tuple[Verdict, ...] = (
+    "wrong",
+    "error",
+    "inconclusive",
+    "not attempted",
+    "correct",
+    "skipped",
+)
 _MAX_NAMES = 12
 
 
@@ -139,6 +146,7 @@ class GradientCheck(Displayed):
 
     Attributes:
         verdict: `"correct"`, `"wrong"`, `"inconclusive"`, or `"error"` if the program failed.
+            In a `FolderCheck`, a file may be `"skipped"` and a submission `"not attempted"`.
         summary: What was compared, or why there is no verdict.
         findings: One `Finding` per independent mistake.
         notes: Observations that are not mistakes, such as gradient clipping.
@@ -147,6 +155,7 @@ class GradientCheck(Displayed):
         unchecked: Those that were not, each with a `reason`. If there are any, the verdict is
             not `"correct"`.
         gradients: The error of each gradient, for a function, a layer or a network.
+        imported: The user's other files that the program ran, if a whole file was checked.
 
     Examples:
         >>> def gradient(p):
@@ -165,6 +174,7 @@ class GradientCheck(Displayed):
     checked: list[Checked] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
     gradients: tuple[GradientRow, ...] = ()
+    imported: tuple[str, ...] = ()
 
     def with_coverage(self, items: Iterable[Checked | Unchecked]) -> "GradientCheck":
         """Adds to `checked` and `unchecked`. Anything unchecked rules out `"correct"`."""
@@ -198,10 +208,12 @@ class FolderCheck(Displayed):
 
     Attributes:
         verdict: The worst verdict of any file, in the order `"wrong"`, `"error"`,
-            `"inconclusive"`, `"correct"`.
+            `"inconclusive"`, `"not attempted"`, `"correct"`, `"skipped"`. For a class, it is the
+            worst of any submission.
         files: The result of each file, by its path relative to the folder.
         checked: The parameters and derivatives that were compared, in all files.
         unchecked: Those that were not, each with a `reason`.
+        submissions: For a class, the result of each subfolder and loose file, by its name.
 
     Examples:
         >>> from pathlib import Path
@@ -215,52 +227,83 @@ class FolderCheck(Displayed):
     files: dict[str, GradientCheck]
     checked: list[Checked]
     unchecked: list[Unchecked]
+    submissions: dict[str, GradientCheck] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, files: dict[str, GradientCheck]) -> "FolderCheck":
+    def of(
+        cls, files: dict[str, GradientCheck], submissions: dict[str, GradientCheck] | None = None
+    ) -> "FolderCheck":
+        verdicts = (each.verdict for each in (submissions or files).values())
         return cls(
-            min((each.verdict for each in files.values()), key=_WORST_FIRST.index),
+            min(verdicts, key=_WORST_FIRST.index, default="skipped"),
             files,
             [item for each in files.values() for item in each.checked],
             [item for each in files.values() for item in each.unchecked],
+            submissions or {},
+        )
+
+    def merged(self) -> GradientCheck:
+        """Returns one result for all the files, in which each mistake appears once."""
+        results = {name: each for name, each in self.files.items() if each.verdict != "skipped"}
+        findings = {(f.file, f.cell, f.line or f): f for x in results.values() for f in x.findings}
+        worst_first = sorted(results.items(), key=lambda x: _WORST_FIRST.index(x[1].verdict))
+        return GradientCheck(
+            self.verdict,
+            "\n".join(f"{name}: {each.summary or each.verdict}" for name, each in worst_first),
+            tuple(findings.values()),
+            tuple(dict.fromkeys(note for each in results.values() for note in each.notes)),
+            checked=list(dict.fromkeys(self.checked)),
+            unchecked=list(dict.fromkeys(self.unchecked)),
         )
 
     def rows(self) -> list[Row]:
         """Returns the rows of the CSV: one per mistake, and one per file without a mistake.
 
-        The worst verdicts come first, and within them the most common kinds of mistake.
+        The worst verdicts come first, and within them the most common kinds of mistake. A class
+        has one row per submission instead, by name, with its first mistake and their number.
         """
+        if self.submissions:
+            return [
+                {"submission": name, "verdict": each.verdict, "mistakes": len(each.findings)}
+                | _row(first.file if first else None, each, first)
+                for name, each in self.submissions.items()
+                for first in each.findings[:1] or [None]
+            ]
         kinds = Counter(finding.kind for each in self.files.values() for finding in each.findings)
-        rows: list[dict[str, Any]] = [
-            {
-                "mistake": f and f.kind,
-                "file": name,
-                "verdict": result.verdict,
-                "cell": f and f.cell,
-                "line": f and f.line,
-                "message": f.message if f else result.summary,
-                "source": f and f.source,
-                "fix": f and f.fix,
-                "notes": " ".join([*_describe_coverage([], result.unchecked, name), *result.notes]),
-            }
-            for name, result in self.files.items()
-            for f in result.findings or [None]
-        ]
+        rows = [_row(name, x, f) for name, x in self.files.items() for f in x.findings or [None]]
         rows.sort(key=lambda row: (-kinds[row["mistake"]], row["mistake"] or "", row["file"]))
         return sorted(rows, key=lambda row: _WORST_FIRST.index(row["verdict"]))
 
     def _rows(self) -> list[Row]:
         def brief(row: Row) -> Row:
             detail = str(row["fix"] or row["source"] or row["message"]).strip().partition("\n")[0]
-            shown = {name: row[name] for name in ("mistake", "file", "verdict", "cell", "line")}
+            shown = {k: x for k, x in row.items() if k not in ("message", "source", "fix", "notes")}
             label = "fix: " if row["fix"] else ""
             return shown | {"detail": "" if row["verdict"] == "correct" else label + detail}
 
-        return [brief(row) for row in self.rows()]
+        return [brief(row) for row in self.rows() if row["verdict"] != "skipped"]
 
     def _paragraphs(self) -> list[str]:
-        counts = Counter(each.verdict for each in self.files.values())
-        return [", ".join(f"{counts[each]} {each}" for each in _WORST_FIRST if counts[each]) + "."]
+        counts = Counter(each.verdict for each in (self.submissions or self.files).values())
+        totals = ", ".join(f"{counts[each]} {each}" for each in _WORST_FIRST if counts[each])
+        return [f"{totals or 'Every file is excluded'}."]
+
+
+def _row(file: str | None, result: GradientCheck, finding: Finding | None) -> Row:
+    notes = [*_describe_coverage([], result.unchecked, file), *result.notes]
+    if finding and finding.file not in (None, file):
+        notes.insert(0, f"The line is in {finding.file}.")
+    return {
+        "mistake": finding and finding.kind,
+        "file": file,
+        "verdict": result.verdict,
+        "cell": finding and finding.cell,
+        "line": finding and finding.line,
+        "message": finding.message if finding else result.summary,
+        "source": finding and finding.source,
+        "fix": finding and finding.fix,
+        "notes": " ".join(notes),
+    }
 
 
 def number(x: float) -> str:

@@ -1,4 +1,4 @@
-"""Checks of files, folders and running notebooks. Each program gets a process and a time limit."""
+"""Checks of files, modules and running notebooks. Each program gets a process and a time limit."""
 
 import difflib
 import importlib.util
@@ -7,20 +7,20 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.machinery import PathFinder
-from itertools import filterfalse
 from pathlib import Path
 from threading import Event
 
 from zoo.check.files.isolation import project_of
 from zoo.check.files.jobs import script_job
 from zoo.check.files.launcher import WorkerError, run_isolated
-from zoo.check.files.scripts import Script, read_script, without_magics
-from zoo.check.results import FolderCheck, GradientCheck
+from zoo.check.files.magics import as_python
+from zoo.check.files.scripts import Script, read_script
+from zoo.check.files.unjudged import has_nothing_to_check
+from zoo.check.results import GradientCheck
 from zoo.check.tape.sources import Source
 from zoo.errors import InputError
 
@@ -69,22 +69,26 @@ def check_file(
         >>> result.verdict, result.findings[0].line
         ('wrong', 5)
     """
-    _validate(timeout, seed)
+    validate(timeout, seed)
+    return check_program(program_at(path), os.fspath(path), arguments, timeout, seed)
+
+
+def program_at(path: str | os.PathLike[str]) -> Path:
     name, file = os.fspath(path), Path(path).expanduser()
     if not file.is_file():
         raise InputError(f"There is no file {name!r}. The working directory is {Path.cwd()}.")
     if file.suffix not in SUFFIXES:
         raise InputError(f"{name} is neither a .py file nor an .ipynb file.")
-    return _check(file, name, arguments, timeout, seed)
+    return file
 
 
 def check_module(
     name: str, arguments: Sequence[str] = (), *, timeout: float = TIMEOUT, seed: int = 0
 ) -> GradientCheck:
     """Like `check_file`, for the program that `python -m NAME` runs from the current folder."""
-    _validate(timeout, seed)
+    validate(timeout, seed)
     file, package = _find_module(name)
-    return _check(file, os.path.relpath(file), arguments, timeout, seed, package=package)
+    return check_program(file, os.path.relpath(file), arguments, timeout, seed, package=package)
 
 
 def _find_module(name: str) -> tuple[Path, str]:
@@ -101,51 +105,6 @@ def _find_module(name: str) -> tuple[Path, str]:
     if not (spec and spec.origin and spec.origin.endswith(".py")):
         raise InputError(f"There is no module {name!r} that `python -m` can run from {Path.cwd()}.")
     return Path(spec.origin), package
-
-
-def check_folder(
-    path: str | os.PathLike[str],
-    arguments: Sequence[str] = (),
-    *,
-    timeout: float = TIMEOUT,
-    seed: int = 0,
-) -> FolderCheck:
-    """Runs `check_file` on every script and notebook in a folder and its subfolders.
-
-    Args:
-        path: The folder. Hidden folders and installed packages are skipped.
-        arguments: The command-line arguments of every program.
-        timeout: The time limit for each file, in seconds.
-        seed: Selects the parameter values at which the gradients are compared.
-
-    Returns:
-        The result of each file, and the worst of their verdicts.
-
-    Raises:
-        InputError: If the folder has no `.py` or `.ipynb` file, or if an option is out of range.
-
-    Examples:
-        >>> from pathlib import Path
-        >>> Path("submissions").mkdir()
-        >>> _ = Path("submissions/ada.py").write_text("print('no training yet')")
-        >>> zoo.check_folder("submissions").files["ada.py"].verdict
-        'inconclusive'
-    """
-    _validate(timeout, seed)
-    folder = Path(path).expanduser()
-    names = [file.relative_to(folder).as_posix() for file in sorted(_programs_in(folder))]
-    if not names:
-        raise InputError(f"There is no .py or .ipynb file in {os.fspath(path)!r}.")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pool, cancelled = ThreadPoolExecutor(min(cores or 1, 8)), Event()
-    try:
-        results = pool.map(
-            lambda name: _check(folder / name, name, arguments, timeout, seed, cancelled), names
-        )
-        return FolderCheck.of(dict(zip(names, results, strict=True)))
-    finally:
-        cancelled.set()  # Ctrl-C reaches only this thread
-        pool.shutdown(cancel_futures=True)
 
 
 def check_notebook(*, timeout: float = TIMEOUT, seed: int = 0) -> GradientCheck:
@@ -171,14 +130,14 @@ def check_notebook(*, timeout: float = TIMEOUT, seed: int = 0) -> GradientCheck:
         Traceback (most recent call last):
         zoo.errors.InputError: This is not a notebook. Use zoo.check_file(path) for a file.
     """
-    _validate(timeout, seed)
+    validate(timeout, seed)
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     if shell is None:
         raise InputError("This is not a notebook. Use zoo.check_file(path) for a file.")
     cells: list[Source] = []
     for count, text in enumerate(shell.history_manager.input_hist_raw):
         lines = [line if "check_notebook(" not in line else "" for line in text.split("\n")]
-        cell = Source("notebook", without_magics("\n".join(lines)), count)
+        cell = Source("notebook", as_python("\n".join(lines)), count)
         earlier = [i for i, old in enumerate(cells) if _is_rerun(old.text, cell.text)][-1:]
         if earlier:
             cells[earlier[0]] = cell
@@ -200,14 +159,14 @@ def _is_rerun(old: str, new: str) -> bool:
     return heads[0] == heads[1] and (alike or bool(heads[0]))
 
 
-def _validate(timeout: float, seed: int) -> None:
+def validate(timeout: float, seed: int) -> None:
     if not (math.isfinite(timeout) and timeout > 0):
         raise InputError(f"The timeout is {timeout}. Give a number of seconds above 0.")
     if seed < 0:
         raise InputError(f"The seed is {seed}. Give an integer of 0 or more.")
 
 
-def _check(
+def check_program(
     file: Path,
     name: str,
     arguments: Sequence[str],
@@ -215,6 +174,8 @@ def _check(
     seed: int,
     cancelled: Event | None = None,
     package: str | None = None,
+    shared: Path | None = None,
+    may_skip: bool = False,
 ) -> GradientCheck:
     """Starts the program in each way that its owner might, until one does not fail."""
     try:
@@ -232,8 +193,11 @@ def _check(
         moved = cwd != Path.cwd()
         given = (str(Path(x).resolve()) if moved and os.path.lexists(x) else x for x in arguments)
         started = replace(started, arguments=tuple(given))
-        results.append(_check_in_worker(started, cwd, left, seed, cancelled))
-    return replace(min(results, key=_failure_rank), file=name)
+        results.append(_check_in_worker(started, cwd, left, seed, cancelled, shared))
+    result = replace(min(results, key=_failure_rank), file=name)
+    if may_skip and has_nothing_to_check(result, (source.text for source in script.sources)):
+        return replace(result, verdict="skipped", summary="It has no hand-written gradient.")
+    return result
 
 
 def _ways_to_start(script: Script) -> list[tuple[Script, Path]]:
@@ -256,28 +220,21 @@ def _failure_rank(result: GradientCheck) -> int:
 
 
 def _check_in_worker(
-    script: Script, cwd: Path, timeout: float, seed: int, cancelled: Event | None = None
+    script: Script,
+    cwd: Path,
+    timeout: float,
+    seed: int,
+    cancelled: Event | None = None,
+    shared: Path | None = None,
 ) -> GradientCheck:
     sources = [source.text for source in script.sources]
     project = project_of(script.path, cwd, sources, script.arguments)
-    if script.package:
-        project = replace(
-            project, given=(*project.given, script.root / script.package.split(".")[0])
-        )
-    job = partial(script_job, script, time.time() + 0.9 * timeout, seed)
+    package = script.root / script.package.split(".")[0]
+    project = replace(project, given=(*project.given, package, shared or package))
+    if "matplotlib" in project.names:  # its font cache would be rebuilt and discarded every time
+        importlib.import_module("matplotlib.font_manager")
+    job = partial(script_job, script, shared, time.time() + 0.9 * timeout, seed)
     try:
         return run_isolated(job, project, timeout, cancelled)
     except WorkerError as error:
         return GradientCheck("error", str(error))
-
-
-def _programs_in(folder: Path) -> Iterator[Path]:
-    """Installed packages and hidden folders, which may be huge, are not entered."""
-
-    def is_skipped(name: str) -> bool:
-        return name.startswith((".", "__")) or name == "site-packages"
-
-    for parent, folders, names in os.walk(folder):
-        folders[:] = filterfalse(is_skipped, folders)
-        files = (Path(parent, name) for name in filterfalse(is_skipped, names))
-        yield from (file for file in files if file.suffix in SUFFIXES and file.is_file())

@@ -1,19 +1,18 @@
 """A script or a notebook, and the modules of its own that it imports."""
 
-import ast
 import builtins
 import importlib.abc
 import importlib.util
 import json
-import opcode
 import os
 import re
 import sys
 import tokenize
+import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -21,16 +20,13 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from zoo.check.calls import is_users
+from zoo.check.files.magics import Shell, as_python
+from zoo.check.files.plotting import PLOTTING, REPLACED, Inert, Plots, plotting_once
 from zoo.check.tape.recorder import Recorder
 from zoo.check.tape.runs import Compile
 from zoo.check.tape.sources import Source
 from zoo.errors import InputError
 
-_DISPLAY_PACKAGES = {"matplotlib", "mpl_toolkits", "pylab", "seaborn", "plotly", "bokeh"}
-_DISPLAY_PACKAGES |= {"IPython", "ipywidgets", "graphviz", "wandb"}
-_TIMED = re.compile(r"^(\s*)%(?:time|timeit|prun) +")
-_MAGIC = re.compile(r"^(\s*)(?:[%!?]|[\w, ]+= *[%!]|[\w.]+\?+\s*$|pip install).*")
-_PYTHON_CELL_MAGICS = ("%%time", "%%capture", "%%prun")
 _RELATIVE_IMPORT = re.compile(r"^\s*from +(\.+)[\w. ]*import\b", re.MULTILINE)
 _MAX_PROMPTS = 200
 
@@ -44,6 +40,7 @@ class Script:
     """The dotted name of the package that the file is in, if any."""
     is_module: bool = False
     """Whether it runs as with `python -m`, and not as with `python FILE`."""
+    plots: Plots = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def root(self) -> Path:
@@ -53,11 +50,14 @@ class Script:
     def execute(self, compile: Compile, recorder: Recorder) -> None:
         module, failures = ModuleType("__main__"), recorder.run.failures
         vars(module).update(__file__=str(self.path), __package__=self.package or None)
-        vars(module).update(display=_NoOp(), get_ipython=_NoOp())
+        self._add_shell(vars(module), compile, failures)
         recorder.run.modules.append(module)
         pending: deque[CodeType] = deque()
         on_import = partial(_run_until_main_block, pending, module)
-        with self.as_main(recorder.run.modules, compile, on_import):
+        with (
+            self.as_main(recorder.run.modules, compile, on_import),
+            plotting_once(recorder, self.plots),
+        ):
             for source in self.sources:
                 with _collecting_failures(failures):
                     pending.clear()
@@ -83,8 +83,9 @@ class Script:
         importer = _Importer(self, compile, modules, on_import)
         saved = sys.modules["__main__"], sys.argv, sys.path, builtins.input
         sys.modules.update({module.__name__: module for module in modules})
-        first, last = (self.root, self.path.parent)[:: 1 if self.is_module else -1]
-        sys.path = [str(first), *sys.path, str(Path.cwd()), str(last)]
+        folder = self.path.parent
+        first, last = (self.root, folder) if self.is_module else (folder, self.root)
+        sys.path = [str(first), *sys.path, "", str(last)]  # "" is the working directory
         sys.argv, builtins.input = [str(self.path), *self.arguments], _pressing_enter()
         sys.meta_path.insert(0, importer)
         try:
@@ -95,6 +96,32 @@ class Script:
                 sys.modules.pop(name, None)
             sys.modules["__main__"], sys.argv, sys.path, builtins.input = saved
 
+    def _add_shell(
+        self, variables: dict[str, Any], compile: Compile, failures: list[BaseException]
+    ) -> None:
+        def run_file(path: Path, arguments: Sequence[str], namespace: dict[str, Any]) -> None:
+            self._add_shell(namespace, compile, failures)
+            saved = sys.argv, sys.path
+            sys.argv, sys.path = [str(path), *arguments], [str(path.resolve().parent), *sys.path]
+            for source in read_script(path, self.name_of(str(path))).sources:
+                with _collecting_failures(failures):
+                    _run_source(source, compile, namespace)
+            sys.argv, sys.path = saved
+
+        def run_cell(text: str) -> None:
+            """An exported cell is a string on one line, so its lines are numbered apart."""
+            caller = next(x for x in reversed(traceback.extract_stack()) if is_users(x.filename))
+            name = f"the cell in {caller.filename}, line {caller.lineno}"
+            _run_source(Source(name, as_python(text)), compile, variables)
+
+        shell = Shell(variables, run_file, run_cell)
+        variables.update(display=Inert(), get_ipython=lambda: shell)
+
+    def name_of(self, file: str) -> str:
+        """What the report calls another of the user's files."""
+        relative = self.relative_path(os.path.realpath(file))
+        return os.path.normpath(Path(self.sources[0].file).parent / relative)
+
     def relative_path(self, file: str) -> str:
         return os.path.relpath(file, self.path.parent)
 
@@ -104,7 +131,7 @@ def read_script(path: Path, name: str, arguments: Sequence[str] = ()) -> Script:
     try:
         if path.suffix != ".ipynb":
             with tokenize.open(path) as file:
-                source = Source(name, without_magics(file.read()))
+                source = Source(name, as_python(file.read()))
             levels = max(map(len, _RELATIVE_IMPORT.findall(source.text)), default=0)
             package = _package_of(path, levels)
             return Script(path, (source,), tuple(arguments), package, is_module=levels > 0)
@@ -113,18 +140,13 @@ def read_script(path: Path, name: str, arguments: Sequence[str] = ()) -> Script:
     except (ValueError, SyntaxError, LookupError, TypeError) as error:
         what = "a notebook" if path.suffix == ".ipynb" else "Python source"
         raise InputError(f"{name} cannot be read as {what}: {error!r}.") from error
-    sources = (Source(name, without_magics(text), n) for n, text in texts.items())
+    sources = (Source(name, as_python(text), n) for n, text in texts.items())
     return Script(path, tuple(sources), tuple(arguments))
 
 
-def without_magics(cell: str) -> str:
-    """A cell, or a script exported from a notebook, as Python, line for line."""
-    with suppress(SyntaxError, ValueError):
-        ast.parse(cell)
-        return cell
-    if cell.lstrip().startswith("%%") and not cell.lstrip().startswith(_PYTHON_CELL_MAGICS):
-        return ""
-    return "\n".join(_MAGIC.sub(r"\1pass", _TIMED.sub(r"\1", line)) for line in cell.split("\n"))
+def _run_source(source: Source, compile: Compile, variables: dict[str, Any]) -> None:
+    for statement in compile(source):
+        exec(statement, variables)
 
 
 def _package_of(file: Path, levels: int) -> str:
@@ -178,7 +200,7 @@ def _holds_installed_packages(folder: Path) -> bool:
 
 
 class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Rewrites the user's own modules, wherever they are, and replaces plotting packages."""
+    """Rewrites the user's own modules, wherever they are, and replaces display packages."""
 
     def __init__(
         self,
@@ -192,10 +214,10 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self.names: list[str] = []
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        if name.partition(".")[0] in _DISPLAY_PACKAGES:
-            return importlib.util.spec_from_loader(name, self, is_package=True)
         finders = (each for each in sys.meta_path if not isinstance(each, _Importer))
         spec = next(filter(None, (each.find_spec(name, path, target) for each in finders)), None)
+        if f"{name}.".startswith(REPLACED) or (not spec and f"{name}.".startswith(PLOTTING)):
+            return ModuleSpec(name, self, is_package=True)
         if spec and self._is_own(spec):
             spec.loader = self
             self.names.append(name)
@@ -219,36 +241,9 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             self._on_import()
             return
         self._loaded.append(module)
-        if module.__name__.partition(".")[0] in _DISPLAY_PACKAGES:
-            vars(module).update(__getattr__=_NoOp().__getattr__, __all__=[])
-        if not (origin := getattr(module, "__file__", None)):
-            return
-        folder = Path(self._script.sources[0].file).parent
-        name = os.path.normpath(folder / self._script.relative_path(origin))
-        with tokenize.open(origin) as file:
-            source = Source(name, file.read())
-        for statement in self._compile(source):
-            exec(statement, vars(module))
-
-
-class _NoOp:
-    """Replaces any figure, axis or widget. Every operation on it does nothing."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return self
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self
-
-    def __iter__(self) -> Iterator[Any]:
-        """Yields as many items as the caller unpacks, as in `fig, (a, b) = plt.subplots(1, 2)`."""
-        frame = sys._getframe(1)
-        operation, count = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
-        return iter([self] * (count if operation == opcode.opmap["UNPACK_SEQUENCE"] else 0))
-
-    __getitem__ = __setitem__ = __enter__ = __call__
-
-    def __exit__(self, *details: object) -> None:
-        return None
+        if origin := getattr(module, "__file__", None):
+            with tokenize.open(origin) as file:
+                source = Source(self._script.name_of(origin), file.read())
+            _run_source(source, self._compile, vars(module))
+        elif f"{module.__name__}.".startswith(REPLACED + PLOTTING):
+            vars(module).update(__getattr__=Inert().__getattr__, __all__=[])

@@ -3,6 +3,7 @@
 import ast
 import re
 import traceback
+from collections.abc import Iterable
 
 from zoo.check.calls import describe_failure
 from zoo.check.files.scripts import Script
@@ -14,6 +15,10 @@ _SHAPE_ERROR = re.compile(r"not aligned|core dimension|broadcast|cannot be multi
 _AUTODIFF = re.compile(
     r"\.backward\(\s*\)|\b(jax\.grad|value_and_grad|autograd\.grad|GradientTape)\b"
 )
+_GRADIENT_NAME = re.compile(r"(?i:back|grad|deriv|delta|prime|slope|jac|vjp|jvp)|\bd[A-Z_wb]")
+_UNFINISHED = re.compile(r"NotImplementedError|NoneType")
+_BY_AUTODIFF = "Its gradients come from autodiff. To check a custom rule, use zoo.check_layer."
+_NO_UPDATE = "It ran to completion without updating any parameter by gradient descent."
 _HOW_TO_CALL = """\
 It defines functions but has no training loop. Add lines like these at its end, with your own names:
 
@@ -56,12 +61,40 @@ def without_verdict(examination: Examination, script: Script) -> GradientCheck:
     if examination.undecided or run.stopped:
         reason = next((why for _, why in examination.undecided), run.stopped)
     elif _AUTODIFF.search(text) and ("torch" in text or "jax" in text or "tensorflow" in text):
-        reason = "Its gradients come from autodiff. To check a custom rule, use zoo.check_layer."
+        reason = _BY_AUTODIFF
     elif defines and len(run.tape.nodes) < 50:
         reason = _HOW_TO_CALL
     else:
-        reason = "It ran to completion without updating any parameter by gradient descent."
+        reason = _NO_UPDATE
     return GradientCheck("inconclusive", reason)
+
+
+def has_nothing_to_check(result: GradientCheck, texts: Iterable[str]) -> bool:
+    """Whether the check found no gradient, and the code shows no sign of one that it missed."""
+    if result.verdict != "inconclusive" or result.checked or result.unchecked:
+        return False
+    is_idle = result.summary in (_NO_UPDATE, _HOW_TO_CALL)
+    return result.summary == _BY_AUTODIFF or (is_idle and not any(map(_names_a_gradient, texts)))
+
+
+def is_unattempted(result: GradientCheck, texts: Iterable[str] | None) -> bool:
+    """Whether a file has nothing to check, or fails at a blank that was left for a gradient."""
+    if result.verdict == "error" and _UNFINISHED.search(result.summary):
+        return texts is not None and not any(map(_names_a_gradient, texts))
+    return result.verdict == "skipped"
+
+
+def _names_a_gradient(text: str) -> bool:
+    """Whether a variable or a function with a name such as dW or backward holds arithmetic."""
+    try:
+        nodes = list(ast.walk(ast.parse(text)))
+    except (SyntaxError, ValueError):
+        return True
+    named: list[tuple[str, ast.AST]]
+    named = [(x.name, x) for x in nodes if isinstance(x, ast.FunctionDef)]
+    named += [(ast.unparse(x.targets[0]), x) for x in nodes if isinstance(x, ast.Assign)]
+    code = (x for name, node in named if _GRADIENT_NAME.search(name) for x in ast.walk(node))
+    return any(isinstance(x, ast.BinOp) for x in code)
 
 
 def _is_unused_import(error: BaseException, failures: list[BaseException]) -> bool:
