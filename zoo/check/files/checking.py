@@ -1,7 +1,6 @@
 """Checks one script or notebook, in this process."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 from zoo.check.calls import describe_failure
@@ -9,13 +8,13 @@ from zoo.check.discover.examination import examine_program
 from zoo.check.discover.unused import WithPairedGradients, examine_unused
 from zoo.check.files.courses import course_derivatives
 from zoo.check.files.scripts import Script
-from zoo.check.files.separate import check_derivatives
+from zoo.check.files.separate import Separately, combined
 from zoo.check.files.survey.coverage import survey
 from zoo.check.files.unjudged import is_in_training, without_verdict
 from zoo.check.judge.judging import NO_COST, Examination
 from zoo.check.repair.diagnosis import diagnose
 from zoo.check.repair.report import report
-from zoo.check.results import Finding, GradientCheck
+from zoo.check.results import GradientCheck
 from zoo.check.tape.runs import Runner
 from zoo.check.tape.sources import Code
 
@@ -33,10 +32,11 @@ def check_script(script: Script, deadline: float, seed: int = 0) -> GradientChec
     results = [] if is_broken or not is_grounded else [_training_result(examination, seed)]
     is_settled = any(result.verdict == "wrong" for result in results)
     surveyed = survey(examination, _BRIEF_SURVEY_SECONDS if is_settled else math.inf)
-    derivatives, modules = surveyed.derivatives, surveyed.run.modules
-    if not (run.stopped or (has_loop and is_grounded)):
-        derivatives += course_derivatives(vars(modules[0]))
-    results += check_derivatives(derivatives, script, examination.runner, modules, seed)
+    modules, is_judged = surveyed.run.modules, bool(judgements)
+    separately = Separately(script, examination.runner, modules, surveyed.calls, seed)
+    is_trained = run.stopped or (has_loop and is_grounded)
+    exercises = [] if is_trained else course_derivatives(vars(modules[0]))
+    results += separately.given_to_libraries(exercises)
 
     if results and judgements and not is_grounded:  # the loop may be a simulation
         undecided = [*examination.undecided, *((each.subject, NO_COST) for each in judgements)]
@@ -46,8 +46,13 @@ def check_script(script: Script, deadline: float, seed: int = 0) -> GradientChec
     elif not (results or is_broken or run.stopped):
         unused = examine_unused(Runner(WithPairedGradients(script), Code(), deadline), seed)
         results = [report(diagnose(unused, examine_unused, seed))] if unused.judgements else []
+        is_judged = bool(results)
+    if not (is_judged or is_broken or run.stopped):
+        # Right helpers say nothing about a training loop that could not be judged.
+        rules = separately.defined(may_guess=not examination.undecided)
+        results += [x for x in rules if x.verdict == "wrong" or not examination.undecided]
 
-    result = _combined(results) if results else without_verdict(examination, script)
+    result = combined(results) if results else without_verdict(examination, script)
     crash = next((x for x in run.failures if is_in_training(x, examination)), None)
     if crash and result.verdict == "correct":  # the model that passed was a different one
         return GradientCheck("error", f"It failed in a loop: {describe_failure(crash)}")
@@ -62,21 +67,3 @@ def _training_result(examination: Examination, seed: int) -> GradientCheck:
         note = f"A statement failed and was skipped ({describe_failure(failures[0])}).{more}"
         return replace(result, notes=(*result.notes, note))
     return result
-
-
-def _combined(results: Sequence[GradientCheck]) -> GradientCheck:
-    """Merges the results for a program's training and for each of its derivatives."""
-    checked = [item for each in results for item in each.checked]
-    notes = tuple(dict.fromkeys(note for each in results for note in each.notes))
-    result = GradientCheck("correct", f"All {len(checked)} gradients are right.", notes=notes)
-    if wrong := [each for each in results if each.verdict == "wrong"]:
-        findings: dict[object, Finding] = {}
-        for finding in (finding for each in wrong for finding in each.findings):
-            findings.setdefault((finding.file, finding.cell, finding.line or finding), finding)
-        summary = wrong[0].summary if len(wrong) == 1 else ""
-        result = replace(
-            result, verdict="wrong", summary=summary, findings=tuple(findings.values())
-        )
-    elif len(results) == 1 and results[0].summary:
-        result = replace(result, verdict=results[0].verdict, summary=results[0].summary)
-    return result.with_coverage([*checked, *(item for each in results for item in each.unchecked)])

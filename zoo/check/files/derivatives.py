@@ -1,10 +1,13 @@
-"""Finds and checks the hand-written derivatives that a program gives to a library."""
+"""Logs the calls that show a program's hand-written derivatives, and the inputs that they get."""
 
+import copy
 import inspect
+import math
 import sys
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import suppress
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -14,8 +17,10 @@ from zoo.check.calls import is_users
 from zoo.check.declared import declare_cost, declare_outputs
 from zoo.check.function.supplied import check_supplied
 from zoo.check.results import GradientCheck
-from zoo.check.tape.arrays import kind
+from zoo.check.tape.arrays import kind, values_in
 from zoo.check.tape.recorder import Recorder
+from zoo.check.tape.recording import RunPlan
+from zoo.check.tape.runs import same_random_numbers
 from zoo.check.tape.substitutes import MINIMIZERS
 
 SOLVERS = ("scipy.optimize", "scipy.integrate")
@@ -29,6 +34,8 @@ _NOT_DERIVATIVES = ("fun", "args", "kwargs", "callback", "loss", "method", "take
 """SciPy's names for the other functions that a solver takes, after its first argument."""
 _MAX_SETTINGS = 6
 """The most calls of one derivative that are checked, each with other shapes or settings."""
+_MAX_CALLS, _MAX_SIZE = 200, 200_000
+"""How many calls of each function are looked at, and the most numbers that are copied from one."""
 
 
 class Derivative(NamedTuple):
@@ -39,29 +46,102 @@ class Derivative(NamedTuple):
     """Checks it with a seed. It is None if there is no way to."""
 
 
-class CallLog:
-    """A trace function that collects the derivatives in library calls, with their arguments."""
+class CustomCall(NamedTuple):
+    rule: Any
+    arguments: list[Any]
+    needs_gradient: set[int]
+    """The identities of the arguments that were being differentiated."""
 
-    def __init__(self) -> None:
+
+class CallLog:
+    """Collects the derivatives in library calls, and optionally every call of the user's code."""
+
+    def __init__(self, logs_own_calls: bool = False) -> None:
+        self.custom_calls: list[CustomCall] = []
+        self.classes: dict[type, None] = {}
+        self._logs_own_calls, self._is_users = logs_own_calls, cache(is_users)
         self._settings: dict[tuple[CodeType, str], dict[Hashable, Derivative]] = {}
+        self._seen: dict[Hashable, set[tuple[Hashable, ...]]] = {}
+        self._arguments: dict[Hashable, list[dict[str, Any]]] = {}
+        self._namespaces: dict[int, dict[str, Any]] = {}
+        self._counts: Counter[CodeType] = Counter()
+
+    @contextmanager
+    def logging(self) -> Iterator[None]:
+        """A trace function that is already set, such as coverage.py's, goes on working."""
+        tracer = sys.gettrace()
+
+        def trace(frame: FrameType, event: str, argument: object) -> Any:
+            self._log(frame)
+            if tracer:
+                local = tracer(frame, event, argument)
+                sys.settrace(trace)
+                return local
+            return None
+
+        sys.settrace(trace)
+        try:
+            yield
+        finally:
+            sys.settrace(tracer)
+
+    def arguments(self, code: CodeType) -> list[dict[str, Any]]:
+        """Copies of what a function was called with, whether or not it was rewritten then."""
+        return self._arguments.get(_place(code), [])
+
+    @property
+    def namespaces(self) -> list[dict[str, Any]]:
+        """The globals of the user's functions that were called."""
+        return list(self._namespaces.values())
 
     @property
     def derivatives(self) -> list[Derivative]:
         return [x for settings in self._settings.values() for x in settings.values()]
 
-    def __call__(self, frame: FrameType, event: str, _: object) -> None:
-        if event != "call":
-            return
+    def _log(self, frame: FrameType) -> None:
         if frame.f_code.co_qualname in _RULE_CALLS:
             given = frame.f_locals
-            rule, arguments = (
-                given.get(_RULE_CALLS[frame.f_code.co_qualname]),
-                given.get("args", ()),
-            )
-            for code, role in _rule_code(rule):
-                self._add(code, role, arguments, partial(_rule_check, rule, arguments))
+            rule = given.get(_RULE_CALLS[frame.f_code.co_qualname])
+            self._add_custom_call(rule, given.get("args", ()))
+        elif self._logs_own_calls and self._is_users(frame.f_code.co_filename):
+            self._add_own_call(frame)
         elif _is_solver(frame) and frame.f_back and not _is_solver(frame.f_back):
             self._add_solver_call(frame.f_code, dict(frame.f_locals))
+
+    def _add_custom_call(self, rule: Any, arguments: Sequence[Any]) -> None:
+        if (code := rule_code(rule)) and self._is_new(code, arguments):
+            copies = [_snapshot(x) for x in arguments]
+            pairs = (
+                pair
+                for x, y in zip(arguments, copies, strict=True)
+                for pair in zip(values_in(x), values_in(y), strict=False)
+            )
+            needed = {
+                id(y) for x, y in pairs if _is_tracer(x) or getattr(x, "requires_grad", False)
+            }
+            self.custom_calls.append(CustomCall(rule, copies, needed))
+
+    def _add_own_call(self, frame: FrameType) -> None:
+        code = frame.f_code
+        self._counts[code] += 1
+        if self._counts[code] > _MAX_CALLS or not code.co_flags & inspect.CO_OPTIMIZED:
+            return
+        self._namespaces[id(frame.f_globals)] = frame.f_globals
+        with suppress(Exception):  # an argument cannot be copied
+            listed = inspect.getargs(code)
+            given = {x: frame.f_locals[x] for x in [*listed.args, listed.varargs] if x}
+            if "self" in given:
+                self.classes[type(given["self"])] = None
+            if code.co_name != "__init__" and self._is_new(_place(code), given.values()):
+                copies = self._arguments.setdefault(_place(code), [])
+                copies.append({name: _snapshot(x, is_deep=True) for name, x in given.items()})
+
+    def _is_new(self, key: Hashable, arguments: Iterable[Any]) -> bool:
+        seen, setting = self._seen.setdefault(key, set()), _setting(arguments)
+        is_new = setting not in seen and sum(x[0] == setting[0] for x in seen) < _MAX_SETTINGS
+        if is_new:
+            seen.add(setting)
+        return is_new
 
     def _add_solver_call(self, solver: CodeType, given: dict[str, Any]) -> None:
         objective = given.pop(next(iter(solver.co_varnames), ""), None)
@@ -82,9 +162,7 @@ class CallLog:
         self, code: CodeType, role: str, arguments: Any, prepare: Callable[[], Any] | None
     ) -> None:
         settings = self._settings.setdefault((code, role), {})
-        setting = tuple(
-            x if kind(x) in ("int", "float") else getattr(x, "shape", 0) for x in arguments
-        )
+        setting = _setting(arguments)
         if setting not in settings and len(settings) < _MAX_SETTINGS:
             settings[setting] = Derivative(code, role, prepare and prepare())
 
@@ -93,40 +171,71 @@ def _is_solver(frame: FrameType) -> bool:
     return "scipy" in frame.f_code.co_filename and frame.f_globals["__name__"].startswith(SOLVERS)
 
 
-def _rule_code(rule: Any) -> list[tuple[CodeType, str]]:
-    if isinstance(rule, type):
-        return [
-            (x, f"the backward of {rule.__name__}") for x in _own_code(vars(rule).get("backward"))
-        ]
-    derivative = getattr(rule, "bwd", None) or getattr(rule, "jvp", None)
-    # `jax.custom_gradient` keeps the derivative within the function itself.
-    codes = _own_code(derivative) or _own_code(derivative and rule.fun)
-    return [(code, f"a {type(rule).__name__} rule") for code in codes[:1]]
+def rule_code(rule: Any) -> CodeType | None:
+    """The user's derivative in a `torch.autograd.Function`, a `custom_vjp` or a `custom_jvp`."""
+    codes = []
+    if isinstance(rule, type) and hasattr(rule, "setup_context"):
+        codes = _own_code(getattr(rule.backward, "__func__", rule.backward))
+    elif type(rule).__name__ in ("custom_vjp", "custom_jvp"):
+        derivative = getattr(rule, "bwd", None) or getattr(rule, "jvp", None)
+        # `jax.custom_gradient` keeps the derivative within the function itself.
+        codes = _own_code(derivative) or _own_code(derivative and rule.fun)
+    return next(iter(codes), None)
 
 
-def _rule_check(rule: Any, arguments: tuple[Any, ...]) -> Callable[[int], GradientCheck]:
-    inputs = [_snapshot(x) for x in arguments]
+@cache
+def is_engine(cls: type) -> bool:
+    """Whether it is a value of a home-made autodiff engine: the user's, and not a layer."""
+    constructor = getattr(inspect.getattr_static(cls, "__init__"), "__code__", None)
+    if not (constructor and is_users(constructor.co_filename)) or hasattr(cls, "forward"):
+        return False
+    has_gradient = any("grad" in name for name in constructor.co_names)
+    return (
+        hasattr(cls, "__mul__") or (hasattr(cls, "backward") and "grad" in constructor.co_names)
+        if has_gradient
+        else False
+    )
 
-    def check(seed: int) -> GradientCheck:
-        from zoo.check.function.layers import check_layer  # only now is JAX needed
 
-        return check_layer(rule, None, *inputs, seed=seed)
-
-    return check
+def _place(code: CodeType) -> Hashable:
+    return code.co_filename, code.co_qualname, code.co_firstlineno
 
 
-def _snapshot(x: Any) -> Any:
+def _setting(arguments: Iterable[Any]) -> tuple[Hashable, ...]:
+    """What tells two calls apart: the class of the first argument, then shapes and plain values."""
+    arguments = list(arguments)
+    plain = (
+        x if kind(x) in ("int", "float") or type(x) is str else getattr(x, "shape", 0)
+        for x in arguments
+    )
+    return (
+        type(arguments[0]) if arguments else None,
+        *(x if isinstance(x, Hashable) else 0 for x in plain),
+    )
+
+
+def _is_tracer(x: Any) -> bool:
+    return "jax" in sys.modules and isinstance(x, sys.modules["jax"].core.Tracer)
+
+
+def _snapshot(x: Any, is_deep: bool = False) -> Any:
     """Copies an argument, since the program may go on to change it."""
     if kind(x) == "torch":
-        return x.detach().clone().requires_grad_(x.requires_grad)
-    if "jax" in sys.modules and isinstance(x, sys.modules["jax"].core.Tracer):
+        return x.detach().clone()
+    if _is_tracer(x):
         concrete = x.to_concrete_value()
-        return (
-            np.random.uniform(0.1, 0.9, x.shape).astype(x.dtype) if concrete is None else concrete
-        )
+        guess = np.random.default_rng(0).uniform(0.1, 0.9, x.shape).astype(x.dtype)
+        return sys.modules["jax.numpy"].asarray(guess if concrete is None else concrete)
     if type(x) in (list, tuple):
-        return type(x)(map(_snapshot, x))
-    return {key: _snapshot(item) for key, item in x.items()} if type(x) is dict else x
+        return type(x)(_snapshot(item, is_deep) for item in x)
+    if type(x) is dict:
+        return {key: _snapshot(item, is_deep) for key, item in x.items()}
+    if is_engine(type(x)) or not is_deep:  # an engine's value leads to its whole graph
+        return copy.copy(x) if is_deep or kind(x) == "numpy" else x
+    arrays = values_in(x)
+    if sum(math.prod(np.shape(each)) for each in arrays) > _MAX_SIZE:
+        raise MemoryError
+    return copy.deepcopy(x, {id(each): _snapshot(each) for each in arrays})
 
 
 def _minimizer_check(name: str, fun: Any, given: dict[str, Any]) -> Callable[[int], GradientCheck]:
@@ -145,7 +254,23 @@ def _minimizer_check(name: str, fun: Any, given: dict[str, Any]) -> Callable[[in
             return {"x": ravel(given[name](x, v, *args))}
         return {"x": ravel(recorder.binary(-1, "matmul", given[name](x, *args), v))}
 
-    return partial(check_supplied, evaluate, {"x": np.array(given["x0"], float).ravel()})
+    def check(seed: int) -> GradientCheck:
+        with suppress(Exception):
+            if (result := check_supplied(evaluate, {"x": start}, seed)).verdict != "inconclusive":
+                return result
+        from zoo.check.function.report import check_function  # only now is JAX needed
+
+        # The tape cannot follow it. Without the tape, `evaluate` records only what it declares.
+        def evaluated(values: dict[str, Any]) -> tuple[float, dict[str, Any]]:
+            with same_random_numbers():
+                gradients = evaluate(recorder := Recorder(RunPlan(), math.inf), values)
+            return sum(x.value.sum() for x in recorder.tape.nodes if x.site < -1), gradients
+
+        cost, gradient = (lambda x: evaluated(x)[0]), (lambda x: evaluated(x)[1])
+        return check_function(cost, gradient, {"x": start}, seed=seed, lines=False)
+
+    start = np.array(given["x0"], float).ravel()
+    return check
 
 
 def _as_tuple(args: Any) -> tuple[Any, ...]:

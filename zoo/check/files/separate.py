@@ -1,76 +1,151 @@
 """Checks a program's derivatives one by one, after the program has run."""
 
-import dis
+import inspect
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from types import CodeType, ModuleType
-from typing import TypeVar
+from typing import Any
 
-from zoo.check.calls import describe_failure
-from zoo.check.files.derivatives import Derivative
+from zoo.check.calls import describe_failure, is_users
+from zoo.check.files.derivatives import CallLog, Derivative
 from zoo.check.files.scripts import Script
-from zoo.check.function.live import restore_plain_code
-from zoo.check.results import Checked, Finding, GradientCheck, Unchecked
+from zoo.check.function.live import at_last_return, restore_plain_code
+from zoo.check.libraries.callers import run_tests, unreached_gradients
+from zoo.check.repair.report import place_of
+from zoo.check.results import Finding, GradientCheck, Unchecked
 from zoo.check.tape.recording import Stop
 from zoo.check.tape.runs import Runner, in_float64, interrupted_after, quiet, same_random_numbers
-from zoo.check.tape.sources import Source
 
-Item = TypeVar("Item", Checked, Unchecked)
+_NOT_REACHED = "It computes a gradient in code that nothing calls. Add a short training run."
 
 
-def check_derivatives(
-    derivatives: Sequence[Derivative],
-    script: Script,
-    runner: Runner,
-    modules: list[ModuleType],
-    seed: int,
-) -> Iterator[GradientCheck]:
-    """`modules` are those of the run in which the derivatives were found."""
-    if not derivatives:
-        return
-    sources = runner.code.sources
-    restore_plain_code(list(sources.values()), runner.rewriter().compile)
-    with script.as_main(modules, lambda source: [compile(source.text, source.name, "exec")]):
+@dataclass
+class Separately:
+    """`modules` and `calls` are those of one run. The rules' modules import JAX, and load late."""
+
+    script: Script
+    runner: Runner
+    modules: list[ModuleType]
+    calls: CallLog
+    seed: int
+    covered: set[CodeType] = field(default_factory=set)
+
+    def given_to_libraries(self, exercises: Iterable[Derivative]) -> list[GradientCheck]:
+        """Checks what the program gave to SciPy, PyTorch or JAX, and its course exercises."""
+        derivatives, results = [*self.calls.derivatives, *exercises], []
+        if not (derivatives or self.calls.custom_calls):
+            return []
+        with self._as_main():
+            if self.calls.custom_calls:
+                from zoo.check.libraries.checking import check_rules, custom_jobs
+
+                jobs = custom_jobs(self.calls)
+                results = check_rules(jobs, self.runner.deadline, self.seed, self.covered)
+            results += [_result(each, self.runner.deadline, self.seed) for each in derivatives]
         for derivative in derivatives:
-            result, code = _result(derivative, runner.deadline, seed), derivative.code
-            yield replace(
-                result,
-                findings=tuple(_placed(each, code, sources) for each in result.findings),
-                checked=[_named(each, code, sources) for each in result.checked],
-                unchecked=[_named(each, code, sources) for each in result.unchecked],
-            )
+            self._cover(derivative.code)
+        return list(map(self._placed, results))
+
+    def defined(self, may_guess: bool) -> list[GradientCheck]:
+        """Checks the other rules that the program defines, or that it or its tests call."""
+        from zoo.check.libraries.checking import check_rules, custom_jobs, library_jobs
+
+        main = vars(self.modules[0])
+        with self._as_main():
+            with self.calls.logging():
+                run_tests(main)
+            files = {source.name for source in self.script.sources}
+            jobs = [*custom_jobs(self.calls), *library_jobs(self.calls, main, files)]
+            jobs = [(rule, inputs, guesses and may_guess) for rule, inputs, guesses in jobs]
+            results = check_rules(jobs, self.runner.deadline, self.seed, self.covered)
+        if results:
+            sites = unreached_gradients(self.runner.code, self.script.sources[0].file, self.covered)
+            unchecked = [Unchecked(**place_of(site), reason=_NOT_REACHED) for site in sites]
+            results.append(GradientCheck("inconclusive", unchecked=unchecked))
+        return list(map(self._placed, results))
+
+    @contextmanager
+    def _as_main(self) -> Iterator[None]:
+        restore_plain_code(list(self.runner.code.sources.values()), self.runner.rewriter().compile)
+        with self.script.as_main(self.modules, lambda x: [compile(x.text, x.name, "exec")]):
+            yield
+
+    def _cover(self, code: CodeType) -> None:
+        """Adds a function, and those of the main module that it refers to."""
+        main = vars(self.modules[0])
+        functions = (x for x in main.values() if inspect.isfunction(x))
+        codes = {(x.__code__.co_qualname, x.__code__.co_firstlineno): x.__code__ for x in functions}
+        code = codes.get((code.co_qualname, code.co_firstlineno), code)
+        if code not in self.covered:
+            self.covered.add(code)
+            for function in filter(inspect.isfunction, map(main.get, code.co_names)):
+                self._cover(function.__code__)
+
+    def _placed(self, result: GradientCheck) -> GradientCheck:
+        sources = self.runner.code.sources
+
+        def placed(item: Any) -> Any:
+            source = sources.get(item.file or "")
+            return replace(item, file=source.file, cell=source.cell) if source else item
+
+        return with_places(result, placed)
+
+
+def with_places(result: GradientCheck, placed: Callable[[Any], Any]) -> GradientCheck:
+    return replace(
+        result,
+        findings=tuple(map(placed, result.findings)),
+        checked=list(map(placed, result.checked)),
+        unchecked=list(map(placed, result.unchecked)),
+    )
+
+
+def combined(results: Sequence[GradientCheck]) -> GradientCheck:
+    """Merges the results for a program's training and for each of its derivatives."""
+    checked = [item for each in results for item in each.checked]
+    notes = tuple(dict.fromkeys(note for each in results for note in each.notes))
+    summary = (
+        f"All {len(checked)} gradients are right." if checked[1:] else "The gradient is right."
+    )
+    result = GradientCheck("correct", summary, notes=notes)
+    if wrong := [each for each in results if each.verdict == "wrong"]:
+        findings: dict[object, Finding] = {}
+        for finding in (finding for each in wrong for finding in each.findings):
+            findings.setdefault((finding.file, finding.cell, finding.line or finding), finding)
+        summary = wrong[0].summary if len(wrong) == 1 else ""
+        result = replace(
+            result, verdict="wrong", summary=summary, findings=tuple(findings.values())
+        )
+    elif len(results) == 1 and results[0].summary:
+        result = replace(result, verdict=results[0].verdict, summary=results[0].summary)
+    return result.with_coverage([*checked, *(item for each in results for item in each.unchecked)])
 
 
 def _result(derivative: Derivative, deadline: float, seed: int) -> GradientCheck:
     code, role, check = derivative
+    function = code.co_qualname.rpartition("<locals>.")[2]
     reason, seconds = f"It is {role}, which could not be compared.", deadline - time.monotonic()
+
+    def named(item: Any) -> Any:
+        if isinstance(item, Finding):
+            return at_last_return(item, code)
+        place = {"file": code.co_filename, "line": code.co_firstlineno}
+        return replace(
+            item,
+            name=f"{item.name} in {function}",
+            **({} if is_users(item.file or __file__) else place),
+        )
+
     try:
         with quiet(), same_random_numbers(), in_float64(), interrupted_after(seconds):
             if check and ((result := check(seed)).checked or result.unchecked):
-                return result
+                return with_places(result, named)
             reason += f" {result.summary}" if check else ""
     except Stop as stop:
         reason += f" {stop}"
     except Exception as error:  # the user's code may raise anything
         reason = f"It failed when the check called it: {describe_failure(error)}"
-    place = Unchecked(name="", file=code.co_filename, line=code.co_firstlineno, reason=reason)
+    place = Unchecked(name=function, file=code.co_filename, line=code.co_firstlineno, reason=reason)
     return GradientCheck("inconclusive", unchecked=[place])
-
-
-def _named(item: Item, code: CodeType, sources: Mapping[str, Source]) -> Item:
-    function = code.co_qualname.rpartition("<locals>.")[2]
-    item = replace(item, name=f"{item.name} in {function}" if item.name else function)
-    source = sources.get(item.file or "")
-    return replace(item, file=source.file, cell=source.cell) if source else item
-
-
-def _placed(finding: Finding, code: CodeType, sources: Mapping[str, Source]) -> Finding:
-    """A mistake that was not traced to a statement is shown at the rule's last `return`."""
-    if finding.line is None and code.co_filename in sources:
-        returns = [x for x in dis.get_instructions(code) if x.opname.startswith("RETURN")]
-        line = (returns[-1].positions and returns[-1].positions.lineno) or code.co_firstlineno
-        text = sources[code.co_filename].text.split("\n")[line - 1]
-        finding = replace(finding, file=code.co_filename, line=line, source=text)
-    source = sources.get(finding.file or "")
-    return replace(finding, file=source.file, cell=source.cell) if source else finding

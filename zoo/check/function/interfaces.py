@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from zoo.check.function.objective import follow, path_name
 from zoo.check.function.state import snapshot, unpaired_parameters
@@ -121,8 +122,16 @@ class LayerAdapter:
                 )
 
             return floats(output), backward
+        if self._backward is None and hasattr(rule, "defjvp") and _is_elementwise(rule, inputs):
+            # Where each output depends on one entry of each input, the two modes are the same.
+
+            def pushed(i: int, upstream: Any) -> Any:
+                tangents = (upstream if k == i else jnp.zeros_like(x) for k, x in enumerate(inputs))
+                return rule.jvp(inputs, tuple(tangents))[1]
+
+            return [rule.fun(*inputs)], lambda ups: [pushed(i, ups[0]) for i in self._paths]
         if self._backward is None and hasattr(rule, "setup_context"):
-            context = _Context([hasattr(x, "new_tensor") for x in inputs])
+            context = Context([hasattr(x, "new_tensor") for x in inputs])
             if "setup_context" in vars(rule):
                 rule.setup_context(context, inputs, output := rule.forward(*inputs))
             else:
@@ -203,7 +212,7 @@ class LayerAdapter:
             raise InputError("None of the inputs holds floats. Give at least one array of them.")
 
 
-class _Context:
+class Context:
     """What PyTorch passes between a Function's two halves."""
 
     def __init__(self, needs_input_grad: list[bool]):
@@ -211,6 +220,15 @@ class _Context:
 
     def save_for_backward(self, *tensors: Any) -> None:
         self.saved_tensors = tensors
+
+
+def _is_elementwise(rule: Any, inputs: Sequence[Any]) -> bool:
+    """Whether changing the first entry of each input changes only the first of the output."""
+    arrays = [jnp.asarray(np.asarray(x)) for x in inputs]
+    changed = [x.at[(0,) * x.ndim].multiply(1.01) for x in arrays]
+    before, after = np.asarray(rule.fun(*arrays)), np.asarray(rule.fun(*changed))
+    is_aligned = all(x.shape == before.shape for x in arrays) and not rule.nondiff_argnums
+    return is_aligned and not (before != after).ravel()[1:].any()
 
 
 def floats(tree: Any) -> list[Any]:

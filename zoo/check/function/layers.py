@@ -69,8 +69,7 @@ def check_layer(
 
     def cost(values: dict[str, Any]) -> Any:
         with same_random_numbers():  # for a dropout mask
-            pairs = zip(layer.outputs(list(values.values())), first, strict=True)
-        return sum((_wide(x) * up).sum() for x, up in pairs)
+            return weighted_sum(layer.outputs(list(values.values())), first)
 
     def gradient(values: dict[str, Any], upstreams: list[Tensor] = first) -> dict[str, Any]:
         with same_random_numbers():
@@ -92,6 +91,10 @@ def check_layer(
     if result.findings and lines:
         result = with_lines(result, objective, evaluate, seed)
     return with_coverage(result, layer.rule, left_out)
+
+
+def weighted_sum(outputs: list[Any], upstreams: list[Tensor]) -> Any:
+    return sum((_wide(x) * up).sum() for x, up in zip(outputs, upstreams, strict=True))
 
 
 def _upstream(shape: tuple[int, ...], random: np.random.Generator) -> Tensor:

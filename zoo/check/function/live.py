@@ -3,6 +3,7 @@
 Their code is exchanged for rewritten code while a run lasts, and is then put back.
 """
 
+import dis
 import gc
 import inspect
 import itertools
@@ -11,13 +12,14 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from zoo.check.calls import is_users
+from zoo.check.results import Finding
 from zoo.check.tape.arrays import as_numpy, kind
 from zoo.check.tape.runs import Compile
 from zoo.check.tape.sources import Source
@@ -93,6 +95,16 @@ def restore_plain_code(sources: list[Source], rewritten: Compile) -> None:
     for function in gc.get_objects():
         if type(function) is FunctionType and (old := function.__code__).co_filename in names:
             function.__code__ = plain.get((old.co_filename, old), old)
+
+
+def at_last_return(finding: Finding, code: CodeType) -> Finding:
+    """A mistake that was not traced to a statement is shown at the end of its function."""
+    if finding.line is not None:
+        return finding
+    returns = [x for x in dis.get_instructions(code) if x.opname.startswith("RETURN")]
+    line = max((x.positions and x.positions.lineno) or code.co_firstlineno for x in returns)
+    source = linecache.getline(code.co_filename, line).rstrip("\n")
+    return replace(finding, file=code.co_filename, line=line, source=source)
 
 
 def frames_of(call: Callable[[], object]) -> list[FrameType]:

@@ -41,11 +41,11 @@ def unpaired_parameters(
     A parameter is an array that the forward pass leaves alone, and for which the backward pass
     writes an array of the same shape: its gradient, or its own next value.
     """
-    written = [path for path in end if path not in paired and _differs(after_forward, end, path)]
+    written = [path for path in end if path not in paired and differs(after_forward, end, path)]
     shapes = {end[path].contents.squeeze().shape for path in written}
     reasons = {}
     for path, held in start.items():
-        is_kept = path not in paired and not _differs(start, after_forward, path)
+        is_kept = path not in paired and not differs(start, after_forward, path)
         if not (is_kept and held.contents.squeeze().shape in shapes):
             continue
         if path not in written:
@@ -55,7 +55,7 @@ def unpaired_parameters(
     return reasons
 
 
-def _differs(before: Snapshot, after: Snapshot, path: str) -> bool:
+def differs(before: Snapshot, after: Snapshot, path: str) -> bool:
     if path not in before or path not in after or before[path].array is not after[path].array:
         return True
     return not np.array_equal(before[path].contents, after[path].contents, equal_nan=True)

@@ -1,7 +1,6 @@
 """Runs the survey, and lists what the judge did not compare."""
 
 import ast
-import sys
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from typing import NamedTuple
 from zoo.check.calls import describe_failure
 from zoo.check.discover.steps import Discovered
 from zoo.check.discover.training import single_updates
-from zoo.check.files.derivatives import CallLog, Derivative
+from zoo.check.files.derivatives import CallLog
 from zoo.check.files.survey.branches import unjudged_branches
 from zoo.check.files.survey.unreached import unreached_training
 from zoo.check.files.survey.updates import Compared
@@ -29,29 +28,26 @@ _NOT_FOLLOWED = "It is updated from its own value, by steps that could not be tr
 class Survey(NamedTuple):
     run: Recording
     unchecked: list[Unchecked]
-    derivatives: list[Derivative]
+    calls: CallLog
 
 
 @quiet()
 def survey(examination: Examination, seconds: float) -> Survey:
-    code, compared, calls = examination.runner.code, _compared(examination), CallLog()
+    code, compared = examination.runner.code, _compared(examination)
+    calls = CallLog(logs_own_calls=not examination.judgements)
     deadline = min(examination.runner.deadline, time.monotonic() + seconds)
     watcher = Watcher(RunPlan(lengths=examination.first_run.lengths), deadline, code, compared)
     # Assertions about the trained model would fail, since training is cut short.
     asserts = [site.node for site in code.sites if isinstance(site.node, ast.Assert)]
     skipped = {number(node): [ast.copy_location(ast.Pass(), node)] for node in asserts}
-    tracer = sys.gettrace()
-    sys.settrace(calls)
-    try:
+    with calls.logging():
         run = examination.runner.execute(watcher, skipped)
-    finally:
-        sys.settrace(tracer)
     unchecked = [*_updates(examination, watcher, compared)]
     unchecked += _failures(run, examination.first_run, compared, code)
     if run.stopped:
         place = place_of(code.sites[watcher.last_site], "the rest of the program")
         unchecked += [Unchecked(**place, reason="Time ran out here, so later training was missed.")]
-    return Survey(run, unchecked, calls.derivatives)
+    return Survey(run, unchecked, calls)
 
 
 def _update_sites(subject: Subject) -> set[int]:

@@ -1,0 +1,186 @@
+"""Finds the custom rules of PyTorch and JAX, and the operations of home-made autodiff engines."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
+
+from zoo.check.calls import as_tensor
+from zoo.check.files.derivatives import is_engine, rule_code
+from zoo.check.function.interfaces import LayerAdapter
+from zoo.check.libraries import names
+from zoo.check.libraries.pairs import Member, members
+from zoo.check.libraries.rules import (
+    Arguments,
+    Passes,
+    Reading,
+    Rule,
+    call,
+    code_of,
+    floats_by_path,
+    nested,
+    parameters_of,
+    required,
+)
+from zoo.check.tape.arrays import is_value, kind
+from zoo.check.tape.recorder import Recorder
+
+REUSED = "reused"
+"""An argument that makes an operation's input and result each feed two others."""
+_OPERATORS = re.compile(r"__(r?(add|sub|mul|truediv|pow|matmul)|neg|abs|getitem)__")
+_DEFINES_A_RULE = {"Function", "defvjp", "defjvp", "defjvps", "custom_gradient"}
+
+
+def custom_rule(rule: Any, name: str = "") -> Iterator[Rule]:
+    """Yields a rule for a `Function`, a `custom_vjp`, a `custom_jvp`, or a function with one."""
+    code, is_torch = rule_code(rule), isinstance(rule, type)
+    if not code and (entry := code_of(rule)) and _DEFINES_A_RULE & {*entry.co_names}:
+        code, is_torch = next(reversed(nested(entry)), None), "Function" in entry.co_names
+    if not code:
+        return
+    forward, skipped = getattr(rule, "fun", rule), 0
+    if isinstance(rule, type):
+        forward, skipped = cast(Any, rule).forward, "setup_context" not in vars(rule)
+    parameters = parameters_of(forward, skipped)
+
+    def run(arguments: Arguments, recorder: Recorder | None) -> Passes:
+        last = max(i for i, x in enumerate(parameters) if x in arguments)
+        inputs: list[Any] = []
+        for each in list(parameters.values())[: last + 1]:
+            value = arguments.get(each.name, each.default)
+            inputs += value if each.kind is each.VAR_POSITIONAL else [value]
+        layer = LayerAdapter(rule, None, tuple(inputs))
+        paths = {id(x): path for path, x in floats_by_path(arguments).items()}
+        values = layer.values
+
+        def by_path(gradients: Sequence[Any]) -> dict[str, Any]:
+            return {paths[id(x)]: g for x, g in zip(values, gradients, strict=True)}
+
+        if recorder:
+            outputs, pull = layer.run_directly(values)
+            return outputs, lambda upstreams: by_path(pull(upstreams))
+        outputs = layer.outputs([x * 1 for x in values])
+        return outputs, lambda upstreams: by_path(layer.run(values)[1](upstreams))
+
+    def readings(arguments: Arguments) -> Iterator[Reading]:
+        yield Reading(arguments, run)
+
+    if code.co_name != "<lambda>" or not name:
+        name = code.co_qualname.rpartition("<locals>.")[2]
+    library = "torch" if is_torch else "jax"
+    yield Rule(name, code, code, parameters, readings, "custom", library)
+
+
+def operation_rules(cls: type, namespace: Mapping[str, Any]) -> Iterator[Rule]:
+    """The methods of an engine's class, and the functions of a module, that may be operations."""
+    functions = members(namespace)
+    gradients = [
+        x for x in functions.values() if names.order(x.name) and len(required(x.parameters)) == 1
+    ]
+    if not (hasattr(cls, "backward") or gradients):
+        return
+    engine, seen = _Engine(cls, None if hasattr(cls, "backward") else gradients[0].function), set()
+    methods = {x: m._replace(parameters=parameters_of(m.function)) for x, m in members(cls).items()}
+    for member in (*functions.values(), *methods.values()):
+        name, code = member.name, member.code
+        is_public = _OPERATORS.fullmatch(name) or not name.startswith("_")
+        if is_public and not (names.order(name) or names.has(name, names.UTILITY) or code in seen):
+            seen.add(code)
+            readings = partial(engine.readings, member)
+            is_optional = not (nested(code) and cls.__name__ in code.co_names)
+            yield Rule(
+                code.co_qualname,
+                code,
+                code,
+                member.parameters,
+                readings,
+                "operation",
+                is_optional=is_optional,
+            )
+
+
+@dataclass(frozen=True)
+class _Engine:
+    cls: type
+    gradients_of: Callable[[Any], Any] | None
+    """The function that returns a mapping of gradients, if the class has no `backward`."""
+
+    def readings(self, operation: Member, arguments: Arguments) -> Iterator[Reading]:
+        given = [
+            x for x, value in arguments.items() if any(map(is_engine, map(type, _items(value))))
+        ]
+        arguments = {x: _mapped(self._data, value) for x, value in arguments.items()}
+        floats = [x for x, value in arguments.items() if floats_by_path({x: value})]
+        # An exponent or a slope may have to stay a plain number.
+        arrays = [x for x in floats if x == floats[0] or kind(arguments[x]) != "float"]
+        for operands in [given] if given else [floats, arrays, floats[:1]]:
+            with suppress(Exception):
+                self._run(operation, operands, None, deepcopy(arguments), None)
+                break
+        self._run(operation, operands, None, deepcopy(arguments), None)
+        for seed in self._seeds():
+            yield Reading(arguments, partial(self._run, operation, operands, seed))
+
+    def _seeds(self) -> list[Callable[[Any, Any], Any]]:
+        """The ways to start a backward pass from an output, with a given upstream gradient."""
+        backward = self.gradients_of or cast(Any, self.cls).backward
+        seeds: list[Callable[[Any, Any], Any]] = [
+            lambda y, up: backward(y * self.cls(up)),
+            lambda y, up: backward((y * self.cls(up)).sum()),
+        ]
+        if any(map(names.is_upstream, list(parameters_of(backward))[1:2])):
+            return [backward, lambda y, up: backward(y, self.cls(up)), *seeds]
+        return seeds
+
+    def _run(
+        self, operation: Member, operands: list[str], seed: Any, arguments: Arguments, _: object
+    ) -> Passes:
+        paths = {id(x): path for path, x in floats_by_path(arguments).items()}
+        leaves: dict[str, Any] = {}
+
+        def tracked(x: Any) -> Any:
+            if id(x) not in paths:
+                return x
+            flags = {name: True for name in parameters_of(self.cls) if _is_tracking_flag(name)}
+            return leaves.setdefault(paths[id(x)], self.cls(x, **flags))
+
+        inputs = arguments | {x: _mapped(tracked, arguments[x]) for x in operands}
+        output = call(operation.function, inputs)
+        if not (is_engine(type(output)) and leaves):
+            raise TypeError("It is not an operation on the engine's values.")
+        if arguments.get(REUSED):
+            output = output + (output + call(operation.function, inputs))
+
+        def pull(upstreams: Sequence[Any]) -> dict[str, Any]:
+            table = seed(output, upstreams[0])
+            gradients = {k: table[x] if self.gradients_of else x.grad for k, x in leaves.items()}
+            return {path: self._data(gradient) for path, gradient in gradients.items()}
+
+        return [self._data(output)], pull
+
+    def _data(self, x: Any) -> Any:
+        """The numbers in one of the engine's values: its first attribute that holds any."""
+        if not is_engine(type(x)):
+            return x
+        held = (getattr(x, name, None) for name in getattr(x, "__dict__", None) or x.__slots__)
+        value = next(v for v in held if is_value(v) or type(v) is int)
+        if type(value) is int:
+            return float(value)
+        return value if floats_by_path({"": value}) else as_tensor(value, "A value")
+
+
+def _is_tracking_flag(name: str) -> bool:
+    return name == "autograd" or (
+        names.order(name) > 0 and names.has(name, {"requires", "require", "needs"})
+    )
+
+
+def _items(x: Any) -> Sequence[Any]:
+    return x if type(x) in (list, tuple) else [x]
+
+
+def _mapped(function: Callable[[Any], Any], x: Any) -> Any:
+    return type(x)(map(function, x)) if type(x) in (list, tuple) else function(x)

@@ -1,0 +1,88 @@
+"""Runs a file's own tests, and finds the gradient code that no check has reached."""
+
+import ast
+import inspect
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import chain, islice, product
+from types import CodeType
+from typing import Any
+
+from zoo.check.libraries import names
+from zoo.check.tape.runs import in_float64, interrupted_after, quiet, same_random_numbers
+from zoo.check.tape.sources import Code, Site
+
+_SECONDS_PER_TEST, _SECONDS_OF_TESTS, _MAX_CASES = 2, 12, 4
+_PRODUCTS = {"dot", "matmul", "mm", "outer", "einsum"}
+
+
+def run_tests(namespace: Mapping[str, Any]) -> None:
+    """Only their calls matter. A test that fails, or that needs a fixture, is passed over."""
+    end = time.process_time() + _SECONDS_OF_TESTS
+    for test in _tests(namespace):
+        seconds = min(_SECONDS_PER_TEST, end - time.process_time())
+        # pytest's own outcomes are not Exceptions.
+        with (
+            suppress(BaseException),
+            quiet(),
+            same_random_numbers(),
+            in_float64(),
+            interrupted_after(seconds),
+        ):
+            test()
+
+
+def _tests(namespace: Mapping[str, Any]) -> Iterator[Callable[[], object]]:
+    def run_method(cls: type, name: str, case: dict[str, Any]) -> None:
+        instance = cls()
+        for hook in ("setUpClass", "setUp", "setup_method"):
+            getattr(instance, hook, lambda: None)()
+        getattr(instance, name)(**case)
+
+    for name, x in list(namespace.items()):
+        if inspect.isfunction(x) and name.startswith("test"):
+            yield from (partial(x, **case) for case in _cases(x))
+        elif isinstance(x, type) and x.__module__ == "__main__":
+            for method, function in inspect.getmembers(x, inspect.isfunction):
+                if method.startswith("test") and (name.startswith("Test") or hasattr(x, "setUp")):
+                    yield from (partial(run_method, x, method, case) for case in _cases(function))
+
+
+def _cases(test: Any) -> Iterator[dict[str, Any]]:
+    """The first arguments that `pytest.mark.parametrize` gives a test."""
+    tables = []
+    for mark in getattr(test, "pytestmark", ()):
+        if mark.name == "parametrize" and mark.args[1:]:
+            keys, rows = mark.args[:2]
+            keys = keys.replace(",", " ").split() if isinstance(keys, str) else keys
+            rows = (x.values if hasattr(x, "marks") else x if keys[1:] else [x] for x in rows)
+            tables.append([list(zip(keys, row, strict=False)) for row in rows])
+    return (dict(chain(*case)) for case in islice(product(*tables), _MAX_CASES))
+
+
+def unreached_gradients(code: Code, file: str, covered: Iterable[CodeType]) -> Iterator[Site]:
+    """A statement of each function that applies the chain rule, but that no check has run."""
+    lines = {(x.co_filename, line) for x in covered for _, _, line in x.co_lines()}
+    scopes = set()
+    for site in code.sites:
+        is_new = site.source.file == file and (site.source.name, site.line) not in lines
+        if is_new and _is_chain_rule(site) and site.scope not in scopes:
+            scopes.add(site.scope)
+            if not getattr(site.scope.node, "name", "").startswith("test"):
+                yield site
+
+
+def _is_chain_rule(site: Site) -> bool:
+    """Whether a gradient or an update is computed from a matrix product or a derivative."""
+    if not isinstance(site.node, ast.Assign | ast.AugAssign):
+        return False
+    nodes = list(ast.walk(site.node.value))
+    called = [ast.unparse(x.func).rpartition(".")[2] for x in nodes if isinstance(x, ast.Call)]
+    is_product = any(isinstance(x, ast.MatMult) for x in nodes) or not _PRODUCTS.isdisjoint(called)
+    is_scaled = any(isinstance(x, ast.Mult) for x in nodes) and any(map(names.order, called))
+    target = ast.unparse(site.targets[0]).partition("[")[0].rpartition(".")[2]
+    is_gradient = names.order(target) or names.has(target, {"delta", "deltas"})
+    is_update = site.updates_its_target and names.has(ast.unparse(site.node.value), names.RATE)
+    return (is_product or is_scaled) and bool(is_gradient or is_update)

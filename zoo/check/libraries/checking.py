@@ -1,0 +1,184 @@
+"""Checks every rule of a file or a test suite: all the verdicts first, and then the lines."""
+
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from types import CodeType
+from typing import Any
+
+from zoo.check.files.derivatives import CallLog, is_engine
+from zoo.check.function.live import at_last_return, frames_of
+from zoo.check.libraries.autodiff import custom_rule, operation_rules
+from zoo.check.libraries.pairs import pair_rules
+from zoo.check.libraries.rules import Rule, floats_by_path, nested
+from zoo.check.libraries.verdicts import Inputs, RuleCheck
+from zoo.check.results import Checked, GradientCheck, Unchecked
+from zoo.check.tape.recording import Stop
+from zoo.check.tape.runs import in_float64, interrupted_after, quiet, same_random_numbers
+from zoo.support.display import join_with_and
+
+_SECONDS_PER_RULE = 15
+"""A guess may start something that never ends."""
+Job = tuple[Rule, list[Inputs], bool]
+"""A rule, the inputs that its callers gave it, and whether others may be guessed."""
+
+
+def custom_jobs(calls: CallLog) -> Iterator[Job]:
+    """The custom rules of PyTorch and JAX that were applied."""
+    for applied, arguments, needs_gradient in calls.custom_calls:
+        for rule in custom_rule(applied):
+            listed = list(rule.parameters.values())
+            named = dict(zip(rule.parameters, arguments, strict=False))
+            if listed and listed[-1].kind is listed[-1].VAR_POSITIONAL:
+                named[listed[-1].name] = tuple(arguments[len(listed) - 1 :])
+            wanted = [path for path, x in floats_by_path(named).items() if id(x) in needs_gradient]
+            yield rule, [Inputs(named, wanted)], False
+
+
+def library_jobs(
+    calls: CallLog, main: Mapping[str, Any] = {}, files: Collection[str] = ()
+) -> Iterator[Job]:
+    """The rules that the module `main` defines in `files`, and any others that were called."""
+    namespaces = {id(x): x for x in (main, *calls.namespaces)}.values()
+    values = {id(x): x for each in namespaces for x in each.values()}.values()
+    classes = dict.fromkeys([*(x for x in values if isinstance(x, type)), *calls.classes])
+    engines = list(filter(is_engine, classes))
+
+    applied = {rule.code for rule, _, _ in custom_jobs(calls)}
+    for name, x in list(main.items()):
+        for rule in custom_rule(x, name):
+            if rule.code not in applied and rule.code.co_filename in files:
+                yield rule, [], True
+    rules = [x for cls in engines for each in namespaces for x in operation_rules(cls, each)]
+    plain = [x for x in classes if x not in engines and not hasattr(x, "setup_context")]
+    rules += [rule for scope in (*plain, *namespaces) for rule in pair_rules(scope)]
+    for rule in {(x.name, x.code, x.entry): x for x in rules}.values():
+        observed = [
+            Inputs({x: y for x, y in each.items() if x in rule.parameters or x == "self"})
+            for each in calls.arguments(rule.entry)
+            if not rule.owner or type(each.get("self")) is rule.owner or "self" not in each
+        ]
+        if rule.owner.__module__ == "__main__" if rule.owner else rule.code.co_filename in files:
+            yield rule, observed, True
+        elif observed:
+            is_unused = not calls.arguments(rule.code)
+            yield replace(rule, is_optional=rule.is_optional or is_unused), observed, False
+
+
+def check_rules(
+    jobs: Iterable[Job], deadline: float, seed: int, covered: set[CodeType]
+) -> list[GradientCheck]:
+    """Rules whose code is `covered` are left out, and the code that is checked here is added."""
+    groups: dict[object, list[Job]] = {}
+    for job in (job for job in jobs if job[0].code not in covered):
+        rule = job[0]
+        groups.setdefault(id(job) if rule.form == "custom" else (rule.name, rule.code), []).append(
+            job
+        )
+    checks, ran = [], []
+    for group in groups.values():
+        # A helper of a rule that was checked may make no sense by itself.
+        is_helper = group[0][0].code in covered
+        check = _best_of(group, deadline, seed)
+        if not check.reason or not (
+            is_helper or (check.rule.is_optional and not _is_judged(check))
+        ):
+            checks.append(check)
+            ran.append(_code_behind(check))
+            covered.update([check.rule.code, *ran[-1]])
+    pairs = list(zip(checks, ran, strict=True))
+    cleared = {code for x, codes in pairs if not (x.mistakes or x.reason) for code in codes}
+    compared = {code for x, codes in pairs if not x.reason for code in codes}
+    shared = Counter(code for x, codes in pairs if x.mistakes for code in codes)
+    results, blamed = [], set()
+    for check, codes in pairs:
+        if check.reason and not _is_judged(check) and check.rule.code in compared:
+            continue
+        suspect = check.rule.code
+        if check.rule.form == "operation":  # its rule is whatever no right operation also runs
+            own = [x for x in codes if x in nested(suspect) or x.co_name == "backward"]
+            suspects = [x for x in codes if x not in cleared and not x.co_name.endswith("comp>")]
+            suspect = max(suspects or own[:1], key=shared.__getitem__, default=suspect)
+        if check.mistakes and not (check.rule.form == "operation" and suspect in blamed):
+            with _guarded(deadline - time.monotonic()):
+                check.mistakes = check.with_lines()
+            blamed.add(suspect)
+        elif check.mistakes:
+            check.mistakes = replace(check.mistakes, findings=())
+        results.append(_result(check, suspect))
+    return [*results, GradientCheck("correct", notes=_input_notes(checks))] if results else []
+
+
+@contextmanager
+def _guarded(seconds: float) -> Iterator[None]:
+    with suppress(Stop), quiet(), same_random_numbers(), in_float64(), interrupted_after(seconds):
+        yield
+
+
+def _best_of(group: Sequence[Job], deadline: float, seed: int) -> RuleCheck:
+    """A derivative is right if it is that of any function that it may belong to."""
+    checks = []
+    for rule, observed, may_guess in group:
+        checks.append(check := RuleCheck(rule, seed))
+        failure = "It took too long."
+        with _guarded(min(_SECONDS_PER_RULE, deadline - time.monotonic())):
+            check.run(observed, may_guess)
+            failure = check.failure
+        check.failure = failure
+        if not (check.reason or check.mistakes):
+            return check
+    return min(
+        checks, key=lambda x: (not (x.outcome and x.outcome.excuse), not x.mistakes, not x.outcome)
+    )
+
+
+def _is_judged(check: RuleCheck) -> bool:
+    return bool(check.outcome and check.outcome.excuse and check.outcome.trial.reading.is_sure)
+
+
+def _code_behind(check: RuleCheck) -> list[CodeType]:
+    """The user's functions that the rule runs. For a wrong one, those of its backward pass."""
+    if not check.outcome:
+        return []
+    trial = check.outcome.trial
+    with _guarded(_SECONDS_PER_RULE):
+        passes: list[Any] = []
+        frames = frames_of(lambda: passes.extend(trial.run({})))
+        frames = [] if check.mistakes and check.rule.form == "operation" else frames
+        frames += frames_of(lambda: passes[1](trial.like_outputs(passes[0])))
+        return [frame.f_code for frame in frames]
+    return []
+
+
+def _result(check: RuleCheck, suspect: CodeType) -> GradientCheck:
+    name, code = check.rule.name, check.rule.code
+    place: dict[str, Any] = {"file": code.co_filename, "line": code.co_firstlineno}
+    if check.reason or not check.outcome:
+        unchecked = Unchecked(name=name, reason=check.reason, **place)
+        return GradientCheck("inconclusive", unchecked=[unchecked])
+    matches, note = check.outcome.right + check.outcome.wrong, check.outcome.trial.reading.note
+    checked = [Checked(name=f"{x.value} in {name}", **place) for x in matches]
+    if not check.mistakes:
+        scaled = [x for x in matches if abs(x.factor - 1) > 1e-3]
+        notes = [f"{name} {note}."] if note else []
+        notes += [f"{name} scales its parameters' gradients by {x.factor:.3g}." for x in scaled[:1]]
+        return GradientCheck("correct", notes=tuple(notes), checked=checked)
+    findings = (
+        at_last_return(
+            replace(x, message=f"In {name}, {x.message[0].lower()}{x.message[1:]}"), suspect
+        )
+        for x in check.mistakes.findings
+    )
+    return GradientCheck("wrong", findings=tuple(findings), checked=checked)
+
+
+def _input_notes(checks: Sequence[RuleCheck]) -> tuple[str, ...]:
+    by_inputs: dict[str, list[str]] = {}
+    for check in (x for x in checks if x.guessed and not x.reason):
+        by_inputs.setdefault(check.guessed, []).append(check.rule.name)
+    return tuple(
+        f"The inputs of {join_with_and(names)} were guessed: {inputs}."
+        for inputs, names in by_inputs.items()
+    )

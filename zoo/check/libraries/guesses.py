@@ -1,0 +1,227 @@
+"""Searches for inputs on which a rule runs, starting from what its arguments' names suggest."""
+
+import heapq
+import math
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from types import FrameType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo.check.calls import is_users
+from zoo.check.function.interfaces import Context
+from zoo.check.libraries import names
+from zoo.check.libraries.autodiff import REUSED
+from zoo.check.libraries.rules import NEW, Arguments, Attribute, Rule, required
+from zoo.check.tape.arrays import in_library
+
+N = 4
+"""The length of every axis, so that sizes fit together whatever the convention."""
+_MAX_TRIES, _MAX_TRIES_IF_OPTIONAL = 600, 80
+
+
+class Guess(NamedTuple):
+    text: str
+    make: Callable[[np.random.Generator], Any]
+    family: str = "setting"
+
+
+def _real(*shape: int) -> Guess:
+    text = "×".join(map(str, shape))
+    return Guess(f"{text} random numbers", lambda random: random.normal(size=shape), "real")
+
+
+def _fixed(value: Any, text: str = "", family: str = "setting") -> Guess:
+    return Guess(text or repr(value), lambda _: value * 1 if family != "setting" else value, family)
+
+
+def _probabilities(*shape: int) -> Guess:
+    def make(random: np.random.Generator) -> Any:
+        p = random.uniform(0.2, 1, shape)
+        for axis in list(range(p.ndim)) * 30:  # they sum to 1 along either axis
+            p /= p.sum(axis, keepdims=True)
+        return p
+
+    return Guess(f"{'×'.join(map(str, shape))} probabilities", make, "positive")
+
+
+def _positive_definite(random: np.random.Generator) -> Any:
+    return np.cov(random.normal(size=(N, 3 * N)))
+
+
+def _dataset(_: object) -> Any:
+    """What XGBoost and LightGBM pass to an objective."""
+    return SimpleNamespace(get_label=_BITS.copy, get_weight=np.linspace(0.5, 2, N).copy)
+
+
+_BITS = np.array([1.0, 0, 0, 1])
+_MATRIX, _VECTOR, _ROW = _real(N, N), _real(N), _real(1, N)
+_NUMBER, _SIZE, _ONE, _TWO = _fixed(0.6, family="number"), _fixed(N), _fixed(1), _fixed(2)
+_ONE_HOT = _fixed(np.eye(N)[[2, 0, 3, 1]], "one-hot labels", "label")
+_CLASSES = _fixed(np.array([2, 0, 3, 1]), "class indices", "label")
+_REPEATED = _fixed(np.array([2, 0, 2, 1]), "class indices with a repeat", "label")
+_BINARY = _fixed(_BITS, "labels of 0 and 1", "label")
+_MASK = _fixed(np.eye(N) < 1, "a mask", "label")
+_SIZES, _SHAPE, _AXIS = _fixed((N, N, N)), _fixed((2, 2 * N)), _fixed(-1)
+_DATASET, _CONTEXT = Guess("a data set", _dataset), Guess("a context", lambda _: Context([]))
+_LINEAR, _SLOPE = _fixed(lambda x: 3 * x, "x ↦ 3x"), _fixed(lambda x: 0 * x + 3, "x ↦ 3")
+_GENERAL = (
+    *(_MATRIX, _VECTOR, _SIZE, _NUMBER, _real(N, N, N, N), _real(N, N, N), _real(N, 1)),
+    *(_probabilities(N, N), _probabilities(N), _ONE, _TWO, _SIZES, _fixed((2, 2)), _fixed((N, N))),
+    *(_CLASSES, _BINARY, _ONE_HOT, _fixed(_BITS[:, None], "a column of 0 and 1", "label")),
+    *(_fixed(2 * _BITS - 1, "labels of ±1", "label"), _real(2), _fixed(None), _DATASET),
+    Guess("a positive definite matrix", _positive_definite, "positive"),
+    Guess("two random matrices", lambda random: list(random.normal(size=(2, N, N)))),
+    _fixed(((1, 0), (2, 1))),
+    *(_fixed(Attribute(i), f"its own array {i + 1}") for i in range(3)),
+)
+_BY_NAME = {
+    "ctx context": [_CONTEXT],
+    "dtrain dmatrix dataset train": [_DATASET],
+    "stride strides pad padding dilation groups": [_ONE],
+    "axis axes": [_AXIS],
+    "kernel filter pool window k degree power": [_TWO],
+    "shape": [_SIZES, _SHAPE],
+    "sizes dims layers": [_SIZES],
+    "n num size dim features channels units bits": [_SIZE],
+    "index indices idx idxs ids key": [_CLASSES],
+    "mask condition cond": [_MASK],
+    "alpha beta gamma delta eps epsilon lam lambd lambda reg rate lr prob ratio scale": [_NUMBER],
+    "prime derivative deriv grad df": [_SLOPE],
+    "activation fn func f": [_LINEAR],
+    "bias": [_VECTOR],
+    "x a w data inputs weights": [_MATRIX],
+}
+Choice = Mapping[str, Guess]
+
+
+def arguments_of(choice: Choice, library: str, seed: int) -> Arguments:
+    arguments = {}
+    for i, (name, guess) in enumerate(choice.items()):
+        value = guess.make(np.random.default_rng([seed, i]))
+        if library != "numpy" and type(value) is float and name == main_input(choice):
+            value = np.asarray(value)
+        arguments[name] = in_library(library, value) if type(value) is np.ndarray else value
+    return arguments
+
+
+def describe(choice: Choice) -> str:
+    return ", ".join(f"{name.removeprefix(NEW)} = {guess.text}" for name, guess in choice.items())
+
+
+def first_that_works(rule: Rule, works: Callable[[Choice], bool]) -> Choice:
+    """Changes one argument at a time, and goes on from the guess that ran the most lines.
+
+    If none works, that guess is returned.
+    """
+    options = _options(rule)
+    start = (0,) * len(options)
+    queue, seen = [(0, 0.0, start)], {start}
+    furthest: tuple[int, Choice] = -1, {}
+    is_doubtful = rule.is_optional and rule.form == "operation"
+    for _ in range(_MAX_TRIES_IF_OPTIONAL if is_doubtful else _MAX_TRIES):
+        if not queue:
+            break
+        ranks = heapq.heappop(queue)[2]
+        choice = {name: options[name][i] for name, i in zip(options, ranks, strict=True)}
+        has_worked, progress = _with_progress(works, choice)
+        if has_worked:
+            return choice
+        furthest = max(furthest, (progress, choice), key=lambda pair: pair[0])
+        for slot, guesses in enumerate(options.values()):
+            for other in ((*ranks[:slot], i, *ranks[slot + 1 :]) for i in range(len(guesses))):
+                if other not in seen:
+                    seen.add(other)
+                    cost = sum(math.log(2 + 2 * rank) for rank in other if rank)
+                    heapq.heappush(queue, (-progress, cost, other))
+    return furthest[1]
+
+
+def alternatives(rule: Rule, choice: Choice, mentions: set[str]) -> Iterator[Choice]:
+    """Other inputs that a rule may be meant for, if it disagrees on these.
+
+    Positive inputs hide the lack of a ReLU's mask, and a vector hides a wrong axis. So they count
+    only for code that `mentions` a function with a limited domain, or no axis.
+    """
+    main = main_input(choice)
+    is_limited = bool(mentions & {"log", "log2", "log1p", "sqrt", "xlogy", "cholesky", "linalg"})
+    is_batched = rule.form == "operation" or bool(mentions & {"axis", "dim"})
+
+    def changed(choice: Choice, name: str) -> Iterator[Choice]:
+        families = {"real"} if name == main else {"real", "number", "label", "positive"}
+        families |= {"positive"} if is_limited else set()
+        families -= {"real", "number"} if rule.form == "operation" else set()
+        for guess in (x for x in _GENERAL if x.family in families and x is not choice[name]):
+            is_flat = np.squeeze(guess.make(np.random.default_rng(0))).ndim < 2
+            if not (name == main and is_batched and is_flat):
+                yield {**choice, name: guess}
+
+    numeric = [name for name, guess in choice.items() if guess.family != "setting"]
+    yield from (other for name in numeric for other in changed(choice, name))
+    for other in changed(choice, main) if main in numeric else ():
+        yield from (x for name in numeric if name != main for x in changed(other, name))
+
+
+def variations(rule: Rule, choice: Choice) -> Iterator[Choice]:
+    """Inputs on which a rule must agree too, since the first ones may hide a term or a branch."""
+    for name, parameter in rule.parameters.items():
+        default = parameter.default
+        if name not in choice and type(default) in (int, float) and default in (0, 1):
+            yield {**choice, name: _NUMBER if type(default) is float else _fixed(default + 1)}
+        elif default is None and name == "bias":
+            yield {**choice, name: _VECTOR}
+    arrays = [name for name, guess in choice.items() if guess.family in ("real", "number")]
+    if arrays == [main := main_input(choice)] and not names.targets(list(choice)):
+        make = choice[main].make
+        yield {**choice, main: Guess(f"−4 × {choice[main].text}", lambda r: -4 * make(r))}
+    if rule.form == "operation":
+        yield {**choice, REUSED: _fixed(True)}
+        yield from ({**choice, name: _ROW} for name in arrays[1:2] if choice[name] is _MATRIX)
+    if len(arrays) < 2:
+        yield from ({**choice, x: _REPEATED} for x, guess in choice.items() if guess is _CLASSES)
+
+
+def main_input(arguments: Mapping[str, object]) -> str:
+    inputs = [x for x in arguments if not x.startswith(NEW) and x != "ctx"]
+    inputs = [x for x in inputs if x != "self"] if next(iter(arguments), "") != "self" else inputs
+    return next((x for x in inputs if x not in names.targets(inputs)), "")
+
+
+def _options(rule: Rule) -> dict[str, list[Guess]]:
+    """The guesses for each argument that needs one, the most likely first."""
+    options, labels = {}, names.targets(required(rule.parameters))
+    for name, parameter in rule.parameters.items():
+        own = name.removeprefix(NEW)
+        likely = [x for key, each in _BY_NAME.items() if names.has(own, key.split()) for x in each]
+        if name in labels:
+            likely = [_ONE_HOT, _CLASSES, _BINARY]
+        elif name.startswith(NEW):
+            likely.append(_SIZE)
+        if parameter.default is False and names.has(own, {"train", "training"}):
+            options[name] = [_fixed(True)]
+        elif name != own and likely[0] is _SIZE and likely[1:] and type(parameter.default) is int:
+            options[name] = [_SIZE, _fixed(parameter.default)]
+        elif name in required(rule.parameters):
+            options[name] = list(dict.fromkeys([*likely, *_GENERAL]))
+        elif parameter.kind is parameter.VAR_POSITIONAL and own != "args":
+            options[name] = [_SHAPE, _fixed((1, 0)), _fixed(())]
+    return options
+
+
+def _with_progress(works: Callable[[Choice], bool], choice: Choice) -> tuple[bool, int]:
+    lines, is_own = set(), cache(is_users)
+
+    def trace(frame: FrameType, event: str, _: object) -> Any:
+        if not is_own(frame.f_code.co_filename):
+            return None
+        lines.add((frame.f_code.co_name, frame.f_lineno))
+        return trace
+
+    tracer = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        return works(choice), len(lines)
+    finally:
+        sys.settrace(tracer)

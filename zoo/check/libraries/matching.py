@@ -1,0 +1,339 @@
+"""Matches whatever a backward pass returns or writes with the true gradient of each input."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo.check.calls import as_tensor
+from zoo.check.function.live import frames_of
+from zoo.check.function.state import differs, snapshot
+from zoo.check.libraries import names
+from zoo.check.libraries.rules import Reading, Rule, binary, floats_by_path, size
+from zoo.check.numeric.measures import Tensor, fit, is_round, norm, relative_error, rms
+from zoo.check.results import number
+from zoo.check.tape.arrays import in_library, kind, values_by_path
+from zoo.check.tape.recorder import Recorder
+from zoo.check.tape.runs import same_random_numbers
+
+TOLERANCE = 1e-4
+"""The relative error that passes, as for the gradients of a training loop."""
+_DIRECTIONS = 5
+_UPDATE = "the change in "
+Claims = dict[str, Any]
+
+
+class Match(NamedTuple):
+    """The array `claim` is meant to be `factor` times the gradient of `value`."""
+
+    value: str
+    claim: str
+    error: float
+    factor: float = 1
+
+
+@dataclass
+class Outcome:
+    trial: "Trial"
+    right: list[Match] = field(default_factory=list)
+    wrong: list[Match] = field(default_factory=list)
+    excuse: str = ""
+    """Why a disagreement may be intended."""
+    leftover: str = ""
+    """Why the arrays did not pair up, which suggests that the inputs were unsuitable."""
+
+    @property
+    def passes(self) -> bool:
+        return bool(self.right) and not (self.wrong or self.excuse or self.leftover)
+
+    @property
+    def is_blameable(self) -> bool:
+        reading = self.trial.reading
+        is_confirmed = bool(self.right) or not reading.assumes_loss
+        return bool(self.wrong) and reading.is_sure and is_confirmed and not self.leftover
+
+    @property
+    def rank(self) -> tuple[float, ...]:
+        """The lowest is the best account of what the code is meant to do."""
+        error = max((x.error for x in self.wrong), default=0)
+        state = self.passes, bool(self.excuse), self.is_blameable, len(self.right)
+        return *(-x for x in state), round(error, 1)
+
+
+class Trial:
+    """One reading at one point. `values` are the floats in its arguments, by path."""
+
+    def __init__(self, rule: Rule, reading: Reading, seed: int, moved: Mapping[str, Any] = {}):
+        self.rule, self.reading, self.seed = rule, reading, seed
+        self._given, self._random = floats_by_path(reading.arguments), np.random.default_rng(seed)
+        self.values = {path: self.like(path, as_tensor(x, path)) for path, x in self._given.items()}
+        for path in filter(_is_stored_gradient, self.values):  # a backward pass may add to it
+            self.values[path] = self.values[path] * 0
+        self.values |= moved
+        self._slopes: dict[str, tuple[Tensor, Tensor]] = {}
+        outputs, pull = self.run({})
+        self.output = _flat(outputs)
+        if not (self.output.size and np.isfinite(self.output).all()):
+            raise ValueError("Its output is empty or not finite.")
+        is_weighted = reading.takes_upstream and (self.output.size > 1 or rule.form != "pair")
+        draw = self._random.uniform if is_weighted else lambda _, __, shape: np.ones(shape)
+        upstreams = [draw(-1.5, 1, np.shape(x)) for x in outputs]
+        self.upstreams = [np.where(abs(up) < 0.2, -0.7, up) for up in upstreams]
+        claims = pull(self.like_outputs(outputs))
+        self.claims = {label: as_tensor(x, label) for label, x in claims.items()}
+
+    def like(self, path: str, x: Tensor) -> Any:
+        given = self._given[path]
+        return float(x) if type(given) is float else in_library(kind(given), np.asarray(x))
+
+    def like_outputs(self, outputs: Sequence[Any]) -> list[Any]:
+        return [
+            float(up) if kind(x) == "float" else in_library(kind(x), up.copy())
+            for x, up in zip(outputs, self.upstreams, strict=True)
+        ]
+
+    def run(
+        self, changed: Mapping[str, Any], recorder: Recorder | None = None
+    ) -> tuple[list[Any], Callable[[Sequence[Any]], Claims]]:
+        """Runs the forward pass on a copy of the arguments, with some values changed."""
+        values = self.values | dict(changed)
+        copies = {id(x): binary(recorder, "mul", values[k], 1) for k, x in self._given.items()}
+        arguments = deepcopy(self.reading.arguments, copies)
+        with same_random_numbers():  # for a dropout mask
+            outputs, pull = self.reading.run(arguments, recorder)
+
+        def claims(upstreams: Sequence[Any]) -> Claims:
+            owner = arguments.get("self") if self.rule.form == "pair" else None
+            before = snapshot(owner)
+            with same_random_numbers():
+                found = {
+                    path: x
+                    for name, tree in pull(upstreams).items()
+                    for path, x in values_by_path(float(tree) if type(tree) is int else tree, name)
+                }
+            after = snapshot(owner)
+            for path in (path for path in after if differs(before, after, path)):
+                if _is_stored_gradient(path) or path not in values:
+                    found[path] = after[path].array
+                elif np.shape(values[path]) == np.shape(after[path].array):
+                    found[_UPDATE + path] = binary(recorder, "sub", values[path], after[path].array)
+            return found
+
+        return outputs, claims
+
+    @cached_property
+    def mentions(self) -> set[str]:
+        """The names and keywords in the code that the forward pass runs."""
+        codes = [frame.f_code for frame in frames_of(lambda: self.run({}))]
+        keywords = (
+            x for code in codes for each in code.co_consts if type(each) is tuple for x in each
+        )
+        return {x for code in codes for x in code.co_names} | set(map(str, keywords))
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The values that are not the object's own, with labels last."""
+        paths = [x for x in self.values if not _is_held(x)]
+        return sorted(paths, key=self.is_label)
+
+    def is_label(self, path: str) -> bool:
+        return path in names.targets([x for x in self.reading.arguments if x != "self"])
+
+    def slopes(self, path: str) -> tuple[Tensor, Tensor]:
+        """Some directions in which a value can move, and the output's slope along each."""
+        if path not in self._slopes:
+            x = as_tensor(self.values[path], path)
+            h = (1e-4 if is_round(self.output, 24) else 1e-6) * (rms(x) or 1)
+            directions = [self._direction(x) for _ in range(_DIRECTIONS)]
+
+            def output(step: Tensor) -> Tensor:
+                return _flat(self.run({path: self.like(path, x + step)})[0])
+
+            slopes = [(output(h * d) - output(-h * d)) / (2 * h) for d in directions]
+            self._slopes[path] = np.reshape(directions, (_DIRECTIONS, -1)), np.array(slopes)
+        return self._slopes[path]
+
+    def is_flat(self, path: str) -> bool:
+        return not self.slopes(path)[1].any()
+
+    def match(self, path: str, label: str) -> Match:
+        directions, slopes = self.slopes(path)
+        claimed, true = directions @ self.claims[label].ravel(), slopes @ _flat(self.upstreams)
+        floor = 1e-4 * norm(self.output) / (rms(as_tensor(self.values[path], path)) or 1)
+        error = norm(claimed - true) / (max(norm(claimed), norm(true), floor) or 1)
+        if error > TOLERANCE and (_is_held(path) or self._is_loss) and self.rule.form == "pair":
+            is_layer = self.reading.takes_upstream and directions.shape[1] > 2
+            decay = directions @ _flat([self.values[path]]) if is_layer and _is_held(path) else None
+            factor, _, _, rest = fit(claimed, true, decay)
+            if rest < TOLERANCE and factor > 0 and self._may_scale(label, factor):
+                return Match(path, label, rest, factor)
+        return Match(path, label, error if np.isfinite(error) else np.inf)
+
+    def moved(self, paths: Sequence[str]) -> "Trial":
+        """The same trial away from the zeros, ones and small weights that hide mistakes."""
+        moved = {}
+        for path in paths:
+            x = as_tensor(self.values[path], path)
+            step = 0.3 if _is_held(path) else 0.02 * (rms(x) or 1) * is_round(x)
+            moved[path] = self.like(path, x + step * self._random.uniform(-1, 1, x.shape))
+        return Trial(self.rule, self.reading, self.seed, moved)
+
+    @property
+    def _is_loss(self) -> bool:
+        is_supervised = any(map(self.is_label, self.reading.arguments))
+        is_named = names.has(self.rule.name, names.LOSS) or is_supervised
+        return (
+            is_named
+            and self.rule.order == 1
+            and (self.output.size == 1 or not self.reading.takes_upstream)
+        )
+
+    def _may_scale(self, label: str, factor: float) -> bool:
+        """A layer may average its gradients over the batch, or apply a learning rate."""
+        lengths = [1, *self.upstreams[0].shape]
+        is_mean = any(abs(factor * n - 1) < TOLERANCE for n in lengths)
+        return is_mean or self._is_loss or self.reading.assumes_loss or label.startswith(_UPDATE)
+
+    def _direction(self, x: Tensor) -> Tensor:
+        """A symmetric matrix stays so, since code such as a Cholesky factorization relies on it."""
+        direction = np.asarray(self._random.normal(size=x.shape))
+        is_symmetric = x.ndim == 2 and np.array_equal(x, x.T) and not is_round(x)
+        return direction + direction.T if is_symmetric else direction
+
+
+def compare(rule: Rule, reading: Reading, seed: int, wanted: Sequence[str] = ()) -> Outcome:
+    """`wanted` are the inputs whose gradients a caller needed, even if the rule returns none."""
+    outcome = _matched(Trial(rule, reading, seed), wanted)
+    paths, values = [x.value for x in outcome.right + outcome.wrong], outcome.trial.values
+    if any(_is_held(x) or is_round(as_tensor(values[x], x)) for x in paths):
+        try:
+            return _matched(outcome.trial.moved(paths), wanted)
+        except ValueError:  # the step left the function's domain
+            pass
+    return outcome
+
+
+def _matched(trial: Trial, wanted: Sequence[str]) -> Outcome:
+    outcome, free = Outcome(trial), list(trial.values)
+    claims = {k: x for k, x in trial.claims.items() if k in wanted or not wanted}
+    if len(claims) > 1:  # a gradient may come with its loss
+        claims = {
+            k: x
+            for k, x in claims.items()
+            if x.size > 1 or not np.array_equal(x.ravel(), trial.output)
+        }
+    for is_exact in (True, False):  # what agrees is paired first
+        for label in list(claims):
+            matches = [trial.match(x, label) for x in _owners(trial, label, free, is_exact, wanted)]
+            best = min(matches, key=lambda x: x.error, default=None)
+            if best and (best.error < TOLERANCE or not is_exact):
+                (outcome.right if best.error < TOLERANCE else outcome.wrong).append(best)
+                free.remove(best.value)
+                del claims[label]
+    outcome.wrong += [Match(x, x, 1) for x in wanted if x in free and not trial.is_flat(x)]
+    for label, claim in claims.items():
+        unpaired = (x for x in free if _is_held(x) and size(trial.values[x]) == claim.size > 1)
+        is_returned = not _is_held(label) and not label.startswith(_UPDATE)
+        if (is_returned and claim.any()) or any(not trial.is_flat(x) for x in unpaired):
+            outcome.leftover = (
+                f"No input was found for the gradient `{label}`, of shape {claim.shape}."
+            )
+    if not outcome.right + outcome.wrong:
+        outcome.leftover = outcome.leftover or "It gave no gradient."
+    outcome.excuse = _scaling(outcome) or next(
+        filter(None, (_intent(trial, x) for x in outcome.wrong)), ""
+    )
+    return outcome
+
+
+def _owners(
+    trial: Trial, label: str, free: list[str], is_exact: bool, wanted: Sequence[str]
+) -> list[str]:
+    """The values whose gradient a claim may be. To be blamed, it must be meant as that."""
+    claim, main = trial.claims[label], trial.inputs[:1]
+    shape = claim.squeeze().shape
+    fitting = [x for x in free if np.shape(np.squeeze(as_tensor(trial.values[x], x))) == shape]
+    if trial.rule.form != "pair":
+        is_operand = trial.rule.form == "operation" and not trial.is_label(label)
+        is_declined = not (claim.any() or label in (*main, *wanted) or is_operand)
+        is_inert = trial.rule.is_optional and not any(x.any() for x in trial.claims.values())
+        return [label] if label in fitting and not (is_declined or is_inert) else []
+    if is_exact:
+        fitting = [x for x in free if size(trial.values[x]) == claim.size]
+    if label.startswith(_UPDATE):
+        fitting = [x for x in fitting if _UPDATE + x == label]
+    elif _is_held(label):
+        is_input = _leaf(label) in ("x", "input", "inputs")
+        named = [x for x in fitting if _leaf(x) == _leaf(label) or (is_input and x in main)]
+        fitting = named if named or not is_exact else fitting
+    # The gradient of a loss with the wrong sign is that of its labels.
+    labels = [x for x in fitting if trial.is_label(x) and len(trial.claims) == 1]
+    return [x for x in fitting if x not in labels and (x in main or not trial.is_flat(x))]
+
+
+def _scaling(outcome: Outcome) -> str:
+    scaled = [x for x in outcome.right if abs(x.factor - 1) > TOLERANCE]
+    if not scaled or outcome.wrong:
+        return ""
+    factors = [x.factor for x in outcome.right if _is_held(x.value)]
+    if all(_is_held(x.value) for x in scaled) and np.allclose(factors, factors[0], TOLERANCE * 10):
+        return ""
+    return (
+        f"It gives {number(scaled[0].factor)} times the gradient of {scaled[0].value}, "
+        "which is right only if its caller allows for that."
+    )
+
+
+def _intent(trial: Trial, match: Match) -> str:
+    """Says what a gradient that disagrees is instead, if that is a known and deliberate choice."""
+    if match.claim not in trial.claims:
+        return ""
+    claim, x = trial.claims[match.claim].ravel(), _flat([trial.values[match.value]])
+    if match.claim.startswith(_UPDATE) and np.ptp(abs(claim)) < 0.01 * rms(claim):
+        return "It updates its parameters with an optimizer that hides the gradient."
+    if claim.size != trial.output.size and trial.output.size > 1:
+        return ""
+    directions, slopes = trial.slopes(match.value)
+    is_passed_on = np.array_equal(claim, _flat(trial.upstreams))
+    is_rounded = is_passed_on and trial.mentions & {"round", "sign", "floor"}
+    if claim.any() and (trial.is_flat(match.value) or is_rounded):
+        of = "the identity (a straight-through estimator)" if is_passed_on else "a surrogate"
+        return f"The forward pass is a step function, and this is the gradient of {of}."
+    if trial.rule.form == "operation":
+        return ""
+    if np.array_equal(x, trial.output) and trial.reading.takes_upstream and x.size > 1:
+        return "The forward pass is the identity, so the gradient is changed on purpose."
+    if is_passed_on and x.size > 1 and np.allclose(slopes.sum(1), 0, atol=1e-6):
+        return "It is the gradient of the identity, so the loss must include the softmax's."
+    labels = x - claim / np.max(claim / x)
+    if "log" in trial.mentions and x.size > 1 and np.allclose(labels * (1 - labels), 0):
+        return "It is the gradient with respect to the logits, and not to the probabilities."
+    is_diagonal = (
+        trial.rule.order == 2 and not trial.reading.takes_upstream and x.size == claim.size
+    )
+    if is_diagonal and relative_error(slopes[0] * directions[1], slopes[1] * directions[0]) > 0.01:
+        return "It is only a diagonal of a Hessian that has other entries too."
+    return ""
+
+
+def _is_held(path: str) -> bool:
+    return path.startswith("self.")
+
+
+def _is_stored_gradient(path: str) -> bool:
+    steps = re.findall(r"\w+", path)[1:]
+    return _is_held(path) and any(names.order(x) or names.has(x, {"update"}) for x in steps)
+
+
+def _leaf(path: str) -> str:
+    """The last name in a path, without any mark of a gradient: `w`, for `self.grads['dW']`."""
+    name = re.findall(r"\w+", path)[-1]
+    return names.stem(name, [name[1:]])
+
+
+def _flat(arrays: Sequence[Any]) -> Tensor:
+    return np.concatenate([as_tensor(x, "An output").ravel() for x in arrays])

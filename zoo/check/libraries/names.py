@@ -1,0 +1,72 @@
+"""What the name of a function or a variable says about its role."""
+
+import re
+from collections.abc import Collection, Sequence
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+BACKWARD = _set("backward backwards bwd back backprop backpropagation backpropagate bprop vjp")
+_FIRST = BACKWARD | _set(
+    "grad grads gradient gradients der deriv derivative derivatives derivate prime fprime d df "
+    "diff jac jacobian slope nabla"
+)
+_SECOND = _set("hess hessian hessp hvp hp curvature second double dd ddf d2")
+LOSS = _set("loss cost objective obj nll j")
+_FILLER = LOSS | _set(
+    "forward fwd fprop feedforward feed call f fn fun func function value compute calc calculate "
+    "eval evaluate get apply activation activate pass prop propagate propagation mv product first"
+)
+UTILITY = _set(
+    "zero clip check checking descent ascent update numerical numeric approx finite set reset "
+    "clear no requires step test plot train fit main init"
+)
+"""Words that mark a function which handles gradients, but does not derive them."""
+_TARGET = _set("t target targets label labels true truth actual expected gt")
+_UPSTREAM = _FIRST | _set("up upstream delta deltas error err g gy gz cotangent incoming")
+_ARRAY = _set("x z a h s y w input inputs output outputs out pred activation theta")
+CACHE = _set("cache caches memory saved res residuals")
+RATE = _set("lr rate eta alpha")
+_WORD = r"(?:[A-Z]+(?![a-z])|[A-Z]?[a-z]+)(?:\d+(?:[dD](?![a-z]))?)?|\d+"
+
+
+def words(name: str) -> list[str]:
+    """Splits snake case and camel case. Digits stay with the word before them."""
+    return [x.lower() for x in re.findall(_WORD, name)]
+
+
+def has(name: str, vocabulary: Collection[str]) -> bool:
+    return any(word in vocabulary for word in words(name))
+
+
+def order(name: str, others: Collection[str] = ()) -> int:
+    """1 or 2 for a derivative, and otherwise 0. `dtanh` counts if `tanh` is among the others."""
+    parts = words(name)
+    if has(name, _SECOND) or any(x[-1] == "2" and x[:-1] in _FIRST for x in parts):
+        return 2
+    is_prefixed = name[:1] == "d" and (name[1:] in others or 1 < len(name.rstrip("0123")) < 3)
+    return int(has(name, _FIRST) or is_prefixed)
+
+
+def stem(name: str, others: Collection[str] = ()) -> str:
+    """What a function and its derivative have in common: `relu`, for `relu_forward`."""
+    name = name[1:] if name[:1] == "d" and order(name, others) and len(words(name)) == 1 else name
+    ignored = _FIRST | _SECOND | _FILLER
+    is_whole_word = f"d{name}" in ignored
+    return "" if is_whole_word else "".join(x for x in words(name) if x.rstrip("2") not in ignored)
+
+
+def is_upstream(name: str) -> bool:
+    return has(name, _UPSTREAM) or bool(re.fullmatch(r"d(out\w*|values|\w\w?)", name))
+
+
+def is_array(name: str) -> bool:
+    return has(name, _ARRAY)
+
+
+def targets(names: Sequence[str]) -> list[str]:
+    """The arguments that hold labels. `y` does so only if no other argument has a better claim."""
+    named = [name for name in names if has(name, _TARGET)]
+    return (named or [name for name in names if words(name)[-1:] == ["y"]]) if names[1:] else []

@@ -1,0 +1,316 @@
+"""Finds functions and methods that are meant to be the derivative of another, or of themselves."""
+
+import ast
+import dis
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from inspect import Parameter
+from itertools import islice, product
+from types import CodeType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo.check.calls import as_tensor
+from zoo.check.libraries import names
+from zoo.check.libraries.rules import (
+    NEW,
+    Arguments,
+    Attribute,
+    Passes,
+    Reading,
+    Rule,
+    binary,
+    call,
+    code_of,
+    floats_by_path,
+    parameters_of,
+    required,
+    size,
+)
+from zoo.check.subject import STANDARD_LOSSES
+from zoo.check.tape.arrays import in_library, is_value, kind
+from zoo.check.tape.recorder import Recorder
+
+_OUTPUT, _CACHE, _UPSTREAM, _TARGET, _RATE, _DEFAULT = (f"<{i}>" for i in range(6))
+"""What an argument of a derivative may be, besides an input of the function."""
+_MAX_BINDINGS = 24
+
+
+class Member(NamedTuple):
+    """A function of a module, or a method of a class."""
+
+    name: str
+    function: Any
+    code: CodeType
+    parameters: dict[str, Parameter]
+
+    def of(self, arguments: Arguments) -> Any:
+        return getattr(arguments["self"], self.name) if "self" in arguments else self.function
+
+
+def members(scope: type | Mapping[str, Any]) -> dict[str, Member]:
+    """Leaves out placeholders, such as the abstract methods of a base class."""
+    found = {}
+    for name in dir(scope) if isinstance(scope, type) else list(scope):
+        function = getattr(scope, name, None) if isinstance(scope, type) else scope[name]
+        if (code := code_of(function)) and not _is_placeholder(code):
+            is_method = isinstance(scope, type) and not isinstance(
+                inspect.getattr_static(scope, name), staticmethod | classmethod
+            )
+            found[name] = Member(name, function, code, parameters_of(function, is_method))
+    if "__call__" in found and "forward" in found and not required(found["__call__"].parameters):
+        found["__call__"] = found["__call__"]._replace(parameters=found["forward"].parameters)
+    return found
+
+
+def pair_rules(scope: type | Mapping[str, Any]) -> Iterator[Rule]:
+    owner, known = scope if isinstance(scope, type) else None, members(scope)
+    created = {NEW + x: p for x, p in getattr(known.get("__init__"), "parameters", {}).items()}
+    known = {x: member for x, member in known.items() if not names.has(x, names.UTILITY)}
+    for member in known.values():
+        for pair in _pairs(member, known, owner):
+            name = f"{owner.__name__}.{member.name}" if owner else member.name
+            yield Rule(
+                name if pair.claim is None else f"{name}()[{pair.claim}]",
+                member.code,
+                pair.forward.code,
+                created | pair.forward.parameters,
+                pair.readings,
+                library=_library(member),
+                order=pair.order,
+                is_optional=pair.is_optional or not _has_arithmetic(member.code),
+                owner=owner,
+            )
+
+
+@dataclass(frozen=True)
+class _Pair:
+    forward: Member
+    backward: Member
+    owner: type | None
+    order: int = 1
+    is_sure: bool = True
+    is_optional: bool = False
+    output: int | None = None
+    claim: int | None = None
+    """Where a function returns both a value and its derivative, their positions."""
+    flag: Arguments = field(default_factory=dict)
+    """The argument that makes a function return its derivative."""
+
+    def readings(self, arguments: Arguments) -> Iterator[Reading]:
+        if self.forward is self.backward and self.output is None and not self.flag:
+            raise LookupError("No function was found that it is the derivative of.")
+        arguments = {x: value for x, value in arguments.items() if x not in self.flag}
+        if self.owner and "self" not in arguments:
+            settings = {x.removeprefix(NEW): y for x, y in arguments.items() if x.startswith(NEW)}
+            arguments = {x: y for x, y in arguments.items() if not x.startswith(NEW)}
+            arguments["self"] = call(self.owner, settings)
+            held = [x for x in floats_by_path({"self": arguments["self"]}).values() if np.shape(x)]
+            arguments |= {
+                x: held[y.position] * 1 for x, y in arguments.items() if type(y) is Attribute
+            }
+            if not held:
+                self._forward(deepcopy(arguments) | {"self": arguments["self"]})  # lazy weights
+        result = self._forward(deepcopy(arguments))
+        positions = [i for i, x in enumerate(result) if is_value(x)]
+        if self.output is not None:
+            positions = [self.output]
+        sources, is_sure = self._sources([x for x in arguments if x != "self"])
+        bindings = (x for x in product(*sources) if _is_distinct(x))
+        for binding, i in product(islice(bindings, _MAX_BINDINGS), positions):
+            # A loss is a number, whereas `return weights, gradient` makes no claim.
+            is_claim = self.output is None or self.order == 2 or size(result[i]) == 1
+            is_first = i == positions[-1 if self.order == 2 else 0]
+            note = "takes the function's output" if _OUTPUT in binding[:1] else ""
+            run = _Run(self, binding, i)
+            reading = Reading(arguments, run, True, is_sure and is_claim and is_first, note=note)
+            if _TARGET in binding:
+                reading = reading._replace(takes_upstream=False, assumes_loss=True)
+                for loss in STANDARD_LOSSES:
+                    note = f"is the gradient of the {loss}"
+                    yield reading._replace(run=replace(run, loss=loss), note=note)
+            elif _UPSTREAM in binding:
+                yield reading
+            else:
+                yield reading._replace(takes_upstream=False)
+                yield reading._replace(run=replace(run, is_jacobian=True))
+
+    def _forward(self, arguments: Arguments) -> Sequence[Any]:
+        function = self.forward.of(arguments)
+        inputs = {x: arguments[x] for x in self.forward.parameters if x in arguments}
+        is_variadic = self.forward.parameters.keys() - parameters_of(function).keys()
+        result = function(*inputs.values()) if is_variadic else call(function, inputs)
+        if result is None:  # a layer may keep its output instead
+            held = vars(arguments["self"])
+            result = next(held[x] for x in ("output", "out", "y", "a", "A") if x in held)
+        return result if isinstance(result, tuple) else [result]
+
+    def _sources(self, inputs: list[str]) -> tuple[list[list[str]], bool]:
+        """What each argument of the derivative may be, and whether the names make that certain."""
+        taken, needed = self.backward.parameters, required(self.backward.parameters)
+        unused = [x for x in inputs if x not in taken]
+        is_backward = names.has(self.backward.name, names.BACKWARD)
+        is_positional = len(needed) == len(inputs) + (self.order == 2 and len(needed) > len(inputs))
+        sources, is_sure = [], self.is_sure
+        for i, name in enumerate(taken):
+            is_first = i == 0 and self.output is None
+            if name in inputs:
+                options = [name, *[_OUTPUT, _UPSTREAM][: is_first + (is_first and is_backward)]]
+            elif names.is_upstream(name):
+                options = [_UPSTREAM] if name in needed else [_DEFAULT, _UPSTREAM]
+            elif name not in needed:
+                options = [_DEFAULT]
+            elif name in self.forward.parameters:
+                options = [name]
+            elif names.has(name, names.RATE):
+                options = [_RATE]
+            elif names.has(name, names.CACHE):
+                options = [_CACHE, *unused, _OUTPUT]
+            elif names.targets([name, ""]) and not names.targets(inputs):
+                options = [_TARGET, *unused, _OUTPUT, _UPSTREAM]
+            else:
+                options = [*unused, _OUTPUT, _CACHE]
+                options.insert(0 if is_backward and is_first else len(unused), _UPSTREAM)
+                is_sure &= is_positional or len(needed) == 1 or names.is_array(name)
+                is_sure &= bool(unused) or self.order == 2 or is_backward
+            sources.append(options)
+        return sources, is_sure
+
+
+@dataclass(frozen=True)
+class _Run:
+    pair: _Pair
+    binding: tuple[str, ...]
+    output: int
+    is_jacobian: bool = False
+    loss: str = ""
+
+    def __call__(self, arguments: Arguments, recorder: Recorder | None) -> Passes:
+        pair, result = self.pair, self.pair._forward(arguments)
+        output = result[self.output]
+        known = {x: p.default for x, p in pair.forward.parameters.items()} | arguments
+        known |= {_OUTPUT: output, _CACHE: result[-1], _RATE: 1.0}
+        if self.loss:
+            labels = (
+                np.eye(*np.shape(output)[:2]) if np.ndim(output) > 1 else np.eye(len(output))[0]
+            )
+            known[_TARGET] = in_library(kind(output), labels)
+            output = STANDARD_LOSSES[self.loss][0](as_tensor(output, "The output"), labels)
+
+        def pull(upstreams: Sequence[Any]) -> Mapping[str, Any]:
+            (up,) = upstreams
+            bound = zip(pair.backward.parameters, self.binding, strict=True)
+            given = {x: (known | {_UPSTREAM: up})[y] for x, y in bound if y != _DEFAULT}
+            is_known = pair.output is not None
+            claims = result if is_known else call(pair.backward.of(arguments), given | pair.flag)
+            claims = claims if pair.claim is None else claims[pair.claim]
+            if self.is_jacobian and callable(claims):
+                claims = claims(up)
+            elif self.is_jacobian:
+                if np.shape(claims)[:-1] != np.shape(up) or size(up) == 1:
+                    raise ValueError("It does not return a Jacobian.")
+                claims = binary(recorder, "matmul", up if up.ndim == 1 else up[:, None], claims)
+            return {"result": claims}
+
+        return [output], pull
+
+
+def _pairs(member: Member, known: Mapping[str, Member], owner: type | None) -> Iterator[_Pair]:
+    alone = _Pair(member, member, owner)
+    for name, parameter in member.parameters.items():
+        if parameter.default is False and names.order(name):
+            yield replace(alone, flag={name: True})
+            return
+    returned = list(_within_result(alone))
+    yield from returned
+    order = names.order(member.name, known)
+    if returned:  # a gradient that comes with its Hessian may also have a function beside it
+        first = returned[0]
+        if not (first.order == 2 or (order and not names.has(member.name, names.LOSS | {"f"}))):
+            return
+        alone, order = replace(alone, claim=first.output, is_sure=False), 1
+    if not order:
+        return
+    lower = [x for x in known.values() if names.order(x.name, known) == order - 1 and x != member]
+    stem, taken = names.stem(member.name, known), set(member.parameters)
+    named = [x for x in lower if names.stem(x.name, known) == stem]
+    alike = [x for x in lower if set() < set(required(x.parameters)) <= taken and x not in named]
+    for other in named + alike:
+        is_only = bool(owner) and named + alike == [other] and set(other.parameters) == taken
+        is_sure = alone.is_sure and (other in named or is_only)
+        yield replace(alone, forward=other, order=order, is_sure=is_sure)
+    if not (named or alike or returned):
+        yield alone
+
+
+def _within_result(alone: _Pair) -> Iterator[_Pair]:
+    """Pairs the items of a result such as `loss, gradient` or `gradient, hessian`."""
+    member = alone.forward
+    items, variables = _returned_names(member.code), member.code.co_varnames
+    orders = [max((names.order(x, variables) for x in item), default=0) for item in items]
+    is_loss = [any(names.has(x, names.LOSS) for x in item) for item in items]
+    orders = [
+        0 if loss and not names.order(x[0], variables) else n
+        for x, n, loss in zip(items, orders, is_loss, strict=True)
+    ]
+    if [x[:1] for x in items] == [["g"], ["h"]]:
+        orders = [1, 2]
+    if len(items) == 2 and not any(orders):
+        is_sure = names.order(member.name) > 0 and names.has(member.name, {"and"})
+        if is_sure or is_loss[0] or names.has(member.name, names.LOSS):
+            order = 2 if is_sure else 1
+            yield replace(
+                alone, output=0, claim=1, order=order, is_sure=is_sure, is_optional=not is_sure
+            )
+    elif any(is_loss) or not names.has(member.name, names.BACKWARD):
+        for claim, order in enumerate(orders):
+            lower = [i for i, each in enumerate(orders) if each == order - 1]
+            if lower:
+                output = max(lower, key=is_loss.__getitem__)
+                yield replace(alone, output=output, claim=claim, order=order)
+
+
+def _returned_names(code: CodeType) -> list[list[str]]:
+    """The variables in each item of the last tuple that a function returns."""
+    with suppress(OSError, SyntaxError):
+        source = inspect.getsource(code)
+        nodes = ast.walk(ast.parse(f"if True:\n{source}" if source[0].isspace() else source))
+        results = (x.value for x in nodes if isinstance(x, ast.Return))
+        tuples = sorted((x for x in results if isinstance(x, ast.Tuple)), key=lambda x: x.lineno)
+        items = tuples[-1].elts if tuples else []
+        variables = ([x for x in ast.walk(item) if isinstance(x, ast.Name)] for item in items)
+        return [[x.id for x in each] for each in variables]
+    return []
+
+
+def _is_distinct(binding: Sequence[str]) -> bool:
+    values = [x for x in binding if x not in (_DEFAULT, _RATE)]
+    return len(set(values)) == len(values)
+
+
+def _is_placeholder(code: CodeType) -> bool:
+    steps = {x.opname for x in dis.get_instructions(code)}
+    return not any("FAST" in x or "DEREF" in x for x in steps) or (
+        "NotImplementedError" in code.co_names and not any("RETURN" in x for x in steps)
+    )
+
+
+def _has_arithmetic(code: CodeType) -> bool:
+    """Whether it computes anything itself, unlike a getter or a container of layers."""
+    steps = {x.opname for x in dis.get_instructions(code)}
+    return bool(steps & {"BINARY_OP", "COMPARE_OP"} or {"np", "jnp", "torch"} & {*code.co_names})
+
+
+def _library(member: Member) -> str:
+    """The library whose arrays it expects: the one that it uses, or else that its module does."""
+    namespace = inspect.unwrap(member.function).__globals__
+    for used in (member.code.co_names, namespace):
+        modules = (namespace[x] for x in used if inspect.ismodule(namespace.get(x)))
+        packages = {module.__name__.partition(".")[0] for module in modules}
+        if library := next((x for x in ("jax", "numpy", "torch") if x in packages), None):
+            return library
+    return "numpy"

@@ -1,0 +1,133 @@
+"""A hand-written derivative, and the ways in which it may be meant to be called."""
+
+import inspect
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from inspect import Parameter
+from types import CodeType
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from zoo.check.calls import is_users
+from zoo.check.tape.arrays import kind, values_by_path
+from zoo.check.tape.recorder import Recorder
+
+Arguments = dict[str, Any]
+"""By name. An object is under `self`, or else its constructor's arguments start with `NEW`."""
+Pull = Callable[[Sequence[Any]], Mapping[str, Any]]
+"""From a gradient for each output to the gradients, by their input's name if that is known."""
+Passes = tuple[list[Any], Pull]
+NEW = "__init__."
+
+
+class Attribute(NamedTuple):
+    """An argument that stands for one of the arrays that the object itself holds."""
+
+    position: int
+
+
+class Reading(NamedTuple):
+    """One way to call a rule.
+
+    Attributes:
+        arguments: What `run` gets a copy of.
+        run: Runs the forward pass. It gets a recorder if the tape is to follow it.
+        takes_upstream: If not, the derivative is that of the sum of the outputs.
+        is_sure: Whether the names leave no doubt about it, so that a disagreement is a mistake.
+        assumes_loss: Whether the output is a standard loss that the code does not compute.
+        note: What the user should know if this is the reading that agrees.
+    """
+
+    arguments: Arguments
+    run: Callable[[Arguments, Recorder | None], Passes]
+    takes_upstream: bool = True
+    is_sure: bool = True
+    assumes_loss: bool = False
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A derivative with one function that it may belong to. Rules of one name are alternatives.
+
+    Attributes:
+        name: What the report calls it.
+        code: The function that computes the derivative.
+        entry: The function whose calls show real inputs.
+        parameters: Those of `entry`, after those of its class's constructor.
+        readings: The ways to call it with some arguments, the most likely first.
+        form: Two functions, a custom rule of PyTorch or JAX, or an operation of an engine.
+        order: 2 for a Hessian.
+        is_optional: Whether it may be no derivative at all, and so is listed only if compared.
+        owner: The class of a method.
+    """
+
+    name: str
+    code: CodeType
+    entry: CodeType
+    parameters: Mapping[str, Parameter]
+    readings: Callable[[Arguments], Iterator[Reading]]
+    form: Literal["pair", "custom", "operation"] = "pair"
+    library: str = "numpy"
+    order: int = 1
+    is_optional: bool = False
+    owner: type | None = None
+
+
+def code_of(function: Any) -> CodeType | None:
+    """The user's code behind a function, even if a decorator such as `jit` has wrapped it."""
+    if isinstance(function, type) or not callable(function):
+        return None
+    function = function.__func__ if inspect.ismethod(function) else function
+    function = inspect.unwrap(function) if "__wrapped__" in dir(function) else function
+    code = function.__code__ if inspect.isfunction(function) else None
+    return code if code and is_users(code.co_filename) else None
+
+
+def parameters_of(function: Any, skipped: int = 0) -> dict[str, Parameter]:
+    listed = list(inspect.signature(function).parameters.values())[skipped:]
+    return {each.name: each for each in listed if each.kind is not each.VAR_KEYWORD}
+
+
+def required(parameters: Mapping[str, Parameter]) -> list[str]:
+    return [
+        name
+        for name, each in parameters.items()
+        if each.default is each.empty and each.kind is not each.VAR_POSITIONAL
+    ]
+
+
+def call(function: Any, arguments: Arguments) -> Any:
+    """Calls it with those of the arguments that it takes."""
+    bound = inspect.signature(function).bind_partial()
+    bound.arguments.update({x: arguments[x] for x in bound.signature.parameters if x in arguments})
+    return function(*bound.args, **bound.kwargs)
+
+
+def floats_by_path(named: Mapping[str, Any]) -> dict[str, Any]:
+    """Every float and array of floats, under the first path that leads to it."""
+    found: dict[int, tuple[str, Any]] = {}
+    for path, x in (pair for name, tree in named.items() for pair in values_by_path(tree, name)):
+        if kind(x) == "float" or (kind(x) in ("numpy", "torch", "jax") and "float" in str(x.dtype)):
+            found.setdefault(id(x), (path, x))
+    return dict(found.values())
+
+
+def binary(recorder: Recorder | None, name: str, left: Any, right: Any) -> Any:
+    """Arithmetic of the check's own, which the tape sees only if it is told."""
+    return (
+        recorder.binary(-1, name, left, right) if recorder else getattr(operator, name)(left, right)
+    )
+
+
+def nested(code: CodeType) -> list[CodeType]:
+    """The functions that are defined within a function, but not its comprehensions."""
+    inner = (x for x in code.co_consts if inspect.iscode(x))
+    return [x for x in inner if x.co_name == "<lambda>" or x.co_name.isidentifier()]
+
+
+def size(x: Any) -> int:
+    return math.prod(np.shape(x))

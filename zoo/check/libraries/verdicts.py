@@ -1,0 +1,180 @@
+"""Chooses the inputs and the reading that explain a rule best, and gives its verdict."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo.check.calls import describe_failure
+from zoo.check.declared import declare_cost, declare_outputs
+from zoo.check.function.layers import weighted_sum
+from zoo.check.function.objective import Objective
+from zoo.check.function.report import check_objective, with_lines
+from zoo.check.libraries import guesses
+from zoo.check.libraries.guesses import Choice
+from zoo.check.libraries.matching import Outcome, compare
+from zoo.check.libraries.rules import Arguments, Rule, binary, size
+from zoo.check.numeric.measures import RESOLUTION
+from zoo.check.results import GradientCheck
+from zoo.check.tape.recorder import Recorder
+
+_MAX_ALTERNATIVES, _MAX_MISFITS = 150, 30
+_NEAR = 0.05
+"""A disagreement below this may come from a kink or from float32, and is looked at closely."""
+
+
+class Inputs(NamedTuple):
+    arguments: Arguments
+    wanted: Sequence[str] = ()
+
+
+@dataclass
+class RuleCheck:
+    """Finds the `outcome` that decides a rule, and `mistakes` if it is confirmed to be wrong."""
+
+    rule: Rule
+    seed: int
+    outcome: Outcome | None = None
+    mistakes: GradientCheck | None = None
+    guessed: str = ""
+    """The inputs, if they were guessed."""
+    failure: str = ""
+
+    def run(self, observed: Sequence[Inputs], may_guess: bool) -> None:
+        outcomes = [x for inputs in observed if (x := self._best(*inputs))]
+        if outcomes := [x for x in outcomes if x.passes or x.excuse or x.is_blameable]:
+            # The code's own callers passed all of these, so the worst decides.
+            self.outcome = next(filter(self._is_wrong, outcomes), None)
+            self.outcome = self.outcome or max(outcomes, key=lambda x: x.rank)
+        elif may_guess:
+            self._guess()
+
+    @property
+    def reason(self) -> str:
+        """Why there is no verdict, or nothing if there is one."""
+        if not self.outcome:
+            return f"No way was found to call it. {self.failure}".strip()
+        if self.mistakes:
+            return ""
+        if self.guessed and {"conj", "conjugate"} & {*self.rule.code.co_names}:
+            return "It handles complex numbers, and only real ones were tried."
+        unsure = "It matches none of the ways to call it that were tried."
+        return "" if self.outcome.passes else self.outcome.excuse or self.outcome.leftover or unsure
+
+    def with_lines(self) -> GradientCheck:
+        assert self.outcome and self.mistakes
+        gradients = _Gradients(self.outcome)
+        if self.outcome.trial.reading.assumes_loss:  # the tape does not see that loss
+            return self.mistakes
+        return with_lines(self.mistakes, gradients.objective, gradients.evaluate, self.seed)
+
+    def _guess(self) -> None:
+        seen: list[tuple[Outcome, Choice]] = []
+
+        def works(choice: Choice) -> bool:
+            if outcome := self._best(guesses.arguments_of(choice, self.rule.library, self.seed)):
+                seen.append((outcome, choice))
+            return bool(outcome and (not outcome.leftover or len(seen) > _MAX_MISFITS))
+
+        first = guesses.first_that_works(self.rule, works)
+        if not seen:
+            self.failure = ""
+            works(first)  # for the reason
+            return
+        if not (seen[-1][0].passes or seen[-1][0].leftover):
+            others = guesses.alternatives(self.rule, first, seen[-1][0].trial.mentions)
+            for choice in islice(others, _MAX_ALTERNATIVES):
+                if works(choice) and all(map(seen[-1][0].trial.is_flat, _paths(seen[-1][0]))):
+                    seen.pop()  # anything agrees where there is no slope
+                if seen[-1][0].passes:
+                    break
+        outcome, choice = min(seen, key=lambda pair: pair[0].rank)
+        if not self._is_wrong(outcome) and outcome.passes:
+            for other in guesses.variations(self.rule, choice):
+                if works(other) and self._is_wrong(seen[-1][0]):
+                    outcome, choice = seen[-1]
+                    break
+        self.outcome, self.guessed = outcome, guesses.describe(choice)
+
+    def _best(self, arguments: Arguments, wanted: Sequence[str] = ()) -> Outcome | None:
+        outcomes = []
+        try:
+            for reading in self.rule.readings(arguments):
+                try:
+                    outcomes.append(outcome := compare(self.rule, reading, self.seed, wanted))
+                except Exception as error:  # another reading may work
+                    self._note(error)
+                    continue
+                if 0 < max((x.error for x in outcome.wrong), default=0) < _NEAR:
+                    self._confirmed(outcome)
+                if outcome.passes:
+                    break
+        except (Exception, SystemExit) as error:  # other inputs may work
+            self._note(error)
+        return min(outcomes, key=lambda x: x.rank, default=None)
+
+    def _note(self, error: BaseException) -> None:
+        is_ours = type(error) is LookupError
+        failure = str(error) if is_ours else f"It failed: {describe_failure(error)}"
+        self.failure = self.failure or failure
+
+    def _is_wrong(self, outcome: Outcome) -> bool:
+        if outcome.is_blameable and not outcome.excuse:
+            self.mistakes = self._confirmed(outcome)
+        return self.mistakes is not None
+
+    def _confirmed(self, outcome: Outcome) -> GradientCheck | None:
+        """Checks the disagreements as `check_function` does, and corrects the outcome."""
+        result = check_objective(_Gradients(outcome).objective, self.seed)
+        errors = [x.relative_error or np.inf for x in result.gradients if x.verdict == "wrong"]
+        if result.verdict == "correct":
+            outcome.right, outcome.wrong = outcome.right + outcome.wrong, []
+        elif max(errors, default=0) < RESOLUTION:
+            outcome.excuse = "It is too close to the true gradient, or too noisy, to be judged."
+        else:
+            return result
+        return None
+
+
+class _Gradients:
+    """The gradients that disagree, as functions of their values."""
+
+    def __init__(self, outcome: Outcome):
+        self._trial, self._wrong = outcome.trial, outcome.wrong
+        factors = (x.factor for x in outcome.right if x.value.startswith("self."))
+        self._factor = next(factors, 1)
+        values = OrderedDict((x.value, self._trial.values[x.value]) for x in outcome.wrong)
+        self.objective = Objective(self._cost, self._gradient, values, role="The rule")
+
+    def evaluate(self, recorder: Recorder, values: dict[str, Any]) -> dict[str, Any]:
+        outputs, pull = self._trial.run(values, recorder)
+        if self._trial.reading.takes_upstream and (self._trial.upstreams[0] != 1).any():
+            return self._picked(pull(declare_outputs(recorder, outputs)), recorder)
+        declare_cost(recorder, outputs[0])
+        return self._picked(pull(self._trial.like_outputs(outputs)), recorder)
+
+    def _cost(self, values: dict[str, Any]) -> Any:
+        return weighted_sum(self._trial.run(values)[0], self._trial.upstreams)
+
+    def _gradient(self, values: dict[str, Any]) -> dict[str, Any]:
+        outputs, pull = self._trial.run(values)
+        gradients = self._picked(pull(self._trial.like_outputs(outputs)), None)
+        return {
+            path: g.reshape(np.shape(values[path]))
+            if hasattr(g, "reshape") and size(g) == size(values[path])
+            else g
+            for path, g in gradients.items()
+        }
+
+    def _picked(self, claims: dict[str, Any], recorder: Recorder | None) -> dict[str, Any]:
+        gradients = {x.value: claims.get(x.claim) for x in self._wrong}
+        for path in (x for x in gradients if x.startswith("self.") and self._factor != 1):
+            gradients[path] = binary(recorder, "truediv", gradients[path], self._factor)
+        return gradients
+
+
+def _paths(outcome: Outcome) -> list[str]:
+    return [x.value for x in outcome.right + outcome.wrong]
