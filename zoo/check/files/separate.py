@@ -104,7 +104,7 @@ def with_places(result: GradientCheck, placed: Callable[[Any], Any]) -> Gradient
 
 def combined(results: Sequence[GradientCheck]) -> GradientCheck:
     """Merges the results for a program's training and for each of its derivatives."""
-    checked = [item for each in results for item in each.checked]
+    checked = [x for each in results for x in each.checked]
     notes = tuple(dict.fromkeys(note for each in results for note in each.notes))
     summary = (
         f"All {len(checked)} gradients are right." if checked[1:] else "The gradient is right."

@@ -1,5 +1,6 @@
 """Checks every rule of a file or a test suite: all the verdicts first, and then the lines."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -47,14 +48,14 @@ def library_jobs(
     engines = list(filter(is_engine, classes))
 
     applied = {rule.code for rule, _, _ in custom_jobs(calls)}
-    for name, x in list(main.items()):
-        for rule in custom_rule(x, name):
-            if rule.code not in applied and rule.code.co_filename in files:
-                yield rule, [], True
+    for rule in [rule for name, x in main.items() for rule in custom_rule(x, name)]:
+        if rule.code not in applied and rule.code.co_filename in files:
+            yield rule, [], True
+        applied.add(rule.code)
     rules = [x for cls in engines for each in namespaces for x in operation_rules(cls, each)]
     plain = [x for x in classes if x not in engines and not hasattr(x, "setup_context")]
     rules += [rule for scope in (*plain, *namespaces) for rule in pair_rules(scope)]
-    for rule in {(x.name, x.code, x.entry): x for x in rules}.values():
+    for rule in {(x.name, x.code, x.entry): x for x in rules if x.code not in applied}.values():
         observed = [
             Inputs({x: y for x, y in each.items() if x in rule.parameters or x == "self"})
             for each in calls.arguments(rule.entry)
@@ -102,17 +103,21 @@ def check_rules(
             suspects = [x for x in codes if x not in cleared and not x.co_name.endswith("comp>")]
             suspect = max(suspects or own[:1], key=shared.__getitem__, default=suspect)
         if check.mistakes and not (check.rule.form == "operation" and suspect in blamed):
-            with _guarded(deadline - time.monotonic()):
-                check.mistakes = check.with_lines()
+            with _guarded(deadline):
+                check.find_lines(
+                    cleared if check.rule.form == "operation" and suspect not in cleared else ()
+                )
             blamed.add(suspect)
         elif check.mistakes:
             check.mistakes = replace(check.mistakes, findings=())
-        results.append(_result(check, suspect))
+        if (result := _result(check, suspect)) not in results:
+            results.append(result)
     return [*results, GradientCheck("correct", notes=_input_notes(checks))] if results else []
 
 
 @contextmanager
-def _guarded(seconds: float) -> Iterator[None]:
+def _guarded(deadline: float) -> Iterator[None]:
+    seconds = min(_SECONDS_PER_RULE, deadline - time.monotonic())
     with suppress(Stop), quiet(), same_random_numbers(), in_float64(), interrupted_after(seconds):
         yield
 
@@ -123,7 +128,7 @@ def _best_of(group: Sequence[Job], deadline: float, seed: int) -> RuleCheck:
     for rule, observed, may_guess in group:
         checks.append(check := RuleCheck(rule, seed))
         failure = "It took too long."
-        with _guarded(min(_SECONDS_PER_RULE, deadline - time.monotonic())):
+        with _guarded(deadline):
             check.run(observed, may_guess)
             failure = check.failure
         check.failure = failure
@@ -143,7 +148,7 @@ def _code_behind(check: RuleCheck) -> list[CodeType]:
     if not check.outcome:
         return []
     trial = check.outcome.trial
-    with _guarded(_SECONDS_PER_RULE):
+    with _guarded(math.inf):
         passes: list[Any] = []
         frames = frames_of(lambda: passes.extend(trial.run({})))
         frames = [] if check.mistakes and check.rule.form == "operation" else frames

@@ -3,7 +3,7 @@
 import heapq
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache
 from types import FrameType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from zoo.check.tape.arrays import in_library
 
 N = 4
 """The length of every axis, so that sizes fit together whatever the convention."""
+_REDRAWS = 3
 _MAX_TRIES, _MAX_TRIES_IF_OPTIONAL = 600, 80
 
 
@@ -67,15 +68,30 @@ _MASK = _fixed(np.eye(N) < 1, "a mask", "label")
 _SIZES, _SHAPE, _AXIS = _fixed((N, N, N)), _fixed((2, 2 * N)), _fixed(-1)
 _DATASET, _CONTEXT = Guess("a data set", _dataset), Guess("a context", lambda _: Context([]))
 _LINEAR, _SLOPE = _fixed(lambda x: 3 * x, "x ↦ 3x"), _fixed(lambda x: 0 * x + 3, "x ↦ 3")
+_OWN = [_fixed(Attribute(i), f"the object's array {i + 1}") for i in range(3)]
 _GENERAL = (
-    *(_MATRIX, _VECTOR, _SIZE, _NUMBER, _real(N, N, N, N), _real(N, N, N), _real(N, 1)),
-    *(_probabilities(N, N), _probabilities(N), _ONE, _TWO, _SIZES, _fixed((2, 2)), _fixed((N, N))),
+    *(_MATRIX, _VECTOR, _SIZE, _real(N, N, N, N), _real(N, N, N), _real(N, 1)),
+    *(
+        _probabilities(N, N),
+        _probabilities(N),
+        _NUMBER,
+        _ONE,
+        _TWO,
+        _SIZES,
+        _fixed((2, 2)),
+        _fixed((N, N)),
+    ),
     *(_CLASSES, _BINARY, _ONE_HOT, _fixed(_BITS[:, None], "a column of 0 and 1", "label")),
-    *(_fixed(2 * _BITS - 1, "labels of ±1", "label"), _real(2), _fixed(None), _DATASET),
-    Guess("a positive definite matrix", _positive_definite, "positive"),
+    *(
+        _fixed(2 * _BITS - 1, "labels of ±1", "label"),
+        _real(2)._replace(family="setting"),
+        _fixed(None),
+        _DATASET,
+    ),
+    Guess("a positive definite matrix", _positive_definite, "symmetric"),
     Guess("two random matrices", lambda random: list(random.normal(size=(2, N, N)))),
     _fixed(((1, 0), (2, 1))),
-    *(_fixed(Attribute(i), f"its own array {i + 1}") for i in range(3)),
+    *_OWN,
 )
 _BY_NAME = {
     "ctx context": [_CONTEXT],
@@ -92,15 +108,21 @@ _BY_NAME = {
     "prime derivative deriv grad df": [_SLOPE],
     "activation fn func f": [_LINEAR],
     "bias": [_VECTOR],
+    "wrt pars params theta": [_VECTOR, _OWN[0]],
     "x a w data inputs weights": [_MATRIX],
 }
+_LIMITED = {
+    "positive": {"log", "log2", "log10", "log1p", "sqrt", "xlogy"},
+    "symmetric": {"cholesky", "cho_factor", "eigh", "sqrtm", "slogdet", "logdet"},
+}
+"""The families of guesses that are the domain of some functions."""
 Choice = Mapping[str, Guess]
 
 
-def arguments_of(choice: Choice, library: str, seed: int) -> Arguments:
+def arguments_of(choice: Choice, library: str, seed: tuple[int, int]) -> Arguments:
     arguments = {}
     for i, (name, guess) in enumerate(choice.items()):
-        value = guess.make(np.random.default_rng([seed, i]))
+        value = guess.make(np.random.default_rng([*seed, i]))
         if library != "numpy" and type(value) is float and name == main_input(choice):
             value = np.asarray(value)
         arguments[name] = in_library(library, value) if type(value) is np.ndarray else value
@@ -112,50 +134,50 @@ def describe(choice: Choice) -> str:
 
 
 def first_that_works(rule: Rule, works: Callable[[Choice], bool]) -> Choice:
-    """Changes one argument at a time, and goes on from the guess that ran the most lines.
+    """Changes one argument at a time. If no guess works, returns the one that ran the most lines.
 
-    If none works, that guess is returned.
+    Every other try goes on from that one. The rest take the most likely guess that is left, so
+    that the search cannot be trapped.
     """
     options = _options(rule)
     start = (0,) * len(options)
-    queue, seen = [(0, 0.0, start)], {start}
-    furthest: tuple[int, Choice] = -1, {}
+    queues: list[list[tuple[int, float, tuple[int, ...]]]] = [[(0, 0, start)], []]
+    tried: dict[tuple[int, ...], tuple[int, Choice]] = {}
     is_doubtful = rule.is_optional and rule.form == "operation"
-    for _ in range(_MAX_TRIES_IF_OPTIONAL if is_doubtful else _MAX_TRIES):
-        if not queue:
-            break
-        ranks = heapq.heappop(queue)[2]
+    while queues[0] and len(tried) < (_MAX_TRIES_IF_OPTIONAL if is_doubtful else _MAX_TRIES):
+        if (ranks := heapq.heappop(queues[len(tried) % 2] or queues[0])[2]) in tried:
+            continue
         choice = {name: options[name][i] for name, i in zip(options, ranks, strict=True)}
         has_worked, progress = _with_progress(works, choice)
         if has_worked:
             return choice
-        furthest = max(furthest, (progress, choice), key=lambda pair: pair[0])
+        tried[ranks] = progress, choice
         for slot, guesses in enumerate(options.values()):
             for other in ((*ranks[:slot], i, *ranks[slot + 1 :]) for i in range(len(guesses))):
-                if other not in seen:
-                    seen.add(other)
-                    cost = sum(math.log(2 + 2 * rank) for rank in other if rank)
-                    heapq.heappush(queue, (-progress, cost, other))
-    return furthest[1]
+                cost = sum(math.log(2 + 2 * rank) for rank in other if rank)
+                heapq.heappush(queues[0], (-progress, cost, other))
+                heapq.heappush(queues[1], (0, cost, other))
+    return max(tried.values(), key=lambda pair: pair[0])[1]
 
 
-def alternatives(rule: Rule, choice: Choice, mentions: set[str]) -> Iterator[Choice]:
+def alternatives(
+    rule: Rule, choice: Choice, mentions: set[str], differentiated: Collection[str]
+) -> Iterator[Choice]:
     """Other inputs that a rule may be meant for, if it disagrees on these.
 
     Positive inputs hide the lack of a ReLU's mask, and a vector hides a wrong axis. So they count
     only for code that `mentions` a function with a limited domain, or no axis.
     """
     main = main_input(choice)
-    is_limited = bool(mentions & {"log", "log2", "log1p", "sqrt", "xlogy", "cholesky", "linalg"})
-    is_batched = rule.form == "operation" or bool(mentions & {"axis", "dim"})
+    is_batched = bool(mentions & {"axis", "dim"})
+    domains = {family for family, functions in _LIMITED.items() if mentions & functions}
 
     def changed(choice: Choice, name: str) -> Iterator[Choice]:
-        families = {"real"} if name == main else {"real", "number", "label", "positive"}
-        families |= {"positive"} if is_limited else set()
-        families -= {"real", "number"} if rule.form == "operation" else set()
+        families = domains | ({"real"} if rule.form != "operation" else set())
+        families |= set() if name == main or name in differentiated else {"number", "label"}
         for guess in (x for x in _GENERAL if x.family in families and x is not choice[name]):
-            is_flat = np.squeeze(guess.make(np.random.default_rng(0))).ndim < 2
-            if not (name == main and is_batched and is_flat):
+            is_vector = np.squeeze(guess.make(np.random.default_rng(0))).ndim < 2
+            if not (name == main and is_batched and is_vector):
                 yield {**choice, name: guess}
 
     numeric = [name for name, guess in choice.items() if guess.family != "setting"]
@@ -166,6 +188,7 @@ def alternatives(rule: Rule, choice: Choice, mentions: set[str]) -> Iterator[Cho
 
 def variations(rule: Rule, choice: Choice) -> Iterator[Choice]:
     """Inputs on which a rule must agree too, since the first ones may hide a term or a branch."""
+    yield from [choice] * _REDRAWS
     for name, parameter in rule.parameters.items():
         default = parameter.default
         if name not in choice and type(default) in (int, float) and default in (0, 1):

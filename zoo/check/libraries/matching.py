@@ -47,6 +47,14 @@ class Outcome:
     """Why the arrays did not pair up, which suggests that the inputs were unsuitable."""
 
     @property
+    def paths(self) -> list[str]:
+        return [x.value for x in self.right + self.wrong]
+
+    @property
+    def is_flat(self) -> bool:
+        return all(map(self.trial.is_flat, self.paths))
+
+    @property
     def passes(self) -> bool:
         return bool(self.right) and not (self.wrong or self.excuse or self.leftover)
 
@@ -208,7 +216,7 @@ class Trial:
 def compare(rule: Rule, reading: Reading, seed: int, wanted: Sequence[str] = ()) -> Outcome:
     """`wanted` are the inputs whose gradients a caller needed, even if the rule returns none."""
     outcome = _matched(Trial(rule, reading, seed), wanted)
-    paths, values = [x.value for x in outcome.right + outcome.wrong], outcome.trial.values
+    paths, values = outcome.paths, outcome.trial.values
     if any(_is_held(x) or is_round(as_tensor(values[x], x)) for x in paths):
         try:
             return _matched(outcome.trial.moved(paths), wanted)
@@ -236,7 +244,10 @@ def _matched(trial: Trial, wanted: Sequence[str]) -> Outcome:
                 del claims[label]
     outcome.wrong += [Match(x, x, 1) for x in wanted if x in free and not trial.is_flat(x)]
     for label, claim in claims.items():
-        unpaired = (x for x in free if _is_held(x) and size(trial.values[x]) == claim.size > 1)
+        held = (x for x in free if _is_held(x) and not _is_stored_gradient(x))
+        unpaired = (
+            x for x in held if size(trial.values[x]) == claim.size > 1 or _leaf(x) == _leaf(label)
+        )
         is_returned = not _is_held(label) and not label.startswith(_UPDATE)
         if (is_returned and claim.any()) or any(not trial.is_flat(x) for x in unpaired):
             outcome.leftover = (
@@ -299,8 +310,9 @@ def _intent(trial: Trial, match: Match) -> str:
         return ""
     directions, slopes = trial.slopes(match.value)
     is_passed_on = np.array_equal(claim, _flat(trial.upstreams))
-    is_rounded = is_passed_on and trial.mentions & {"round", "sign", "floor"}
-    if claim.any() and (trial.is_flat(match.value) or is_rounded):
+    is_rounded = bool(trial.mentions & {"round", "sign", "floor"})
+    is_step = trial.is_flat(match.value) and (x.size > 3 or is_rounded)
+    if claim.any() and (is_step or (is_rounded and is_passed_on)):
         of = "the identity (a straight-through estimator)" if is_passed_on else "a surrogate"
         return f"The forward pass is a step function, and this is the gradient of {of}."
     if trial.rule.form == "operation":
@@ -310,7 +322,7 @@ def _intent(trial: Trial, match: Match) -> str:
     if is_passed_on and x.size > 1 and np.allclose(slopes.sum(1), 0, atol=1e-6):
         return "It is the gradient of the identity, so the loss must include the softmax's."
     labels = x - claim / np.max(claim / x)
-    if "log" in trial.mentions and x.size > 1 and np.allclose(labels * (1 - labels), 0):
+    if "log" in trial.mentions and x.size > 1 and set(labels.round(6)) == {0, 1}:
         return "It is the gradient with respect to the logits, and not to the probabilities."
     is_diagonal = (
         trial.rule.order == 2 and not trial.reading.takes_upstream and x.size == claim.size

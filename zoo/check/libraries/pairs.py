@@ -173,7 +173,7 @@ class _Pair:
             elif names.targets([name, ""]) and not names.targets(inputs):
                 options = [_TARGET, *unused, _OUTPUT, _UPSTREAM]
             else:
-                options = [*unused, _OUTPUT, _CACHE]
+                options = [*unused, _OUTPUT, _CACHE] if self.order == 1 else [*unused]
                 options.insert(0 if is_backward and is_first else len(unused), _UPSTREAM)
                 is_sure &= is_positional or len(needed) == 1 or names.is_array(name)
                 is_sure &= bool(unused) or self.order == 2 or is_backward

@@ -1,9 +1,10 @@
 """Chooses the inputs and the reading that explain a rule best, and gives its verdict."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
+from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,18 +65,29 @@ class RuleCheck:
         unsure = "It matches none of the ways to call it that were tried."
         return "" if self.outcome.passes else self.outcome.excuse or self.outcome.leftover or unsure
 
-    def with_lines(self) -> GradientCheck:
+    def find_lines(self, cleared: Iterable[CodeType]) -> None:
+        """No line of the `cleared` functions is blamed, since they are right in other rules."""
         assert self.outcome and self.mistakes
-        gradients = _Gradients(self.outcome)
         if self.outcome.trial.reading.assumes_loss:  # the tape does not see that loss
-            return self.mistakes
-        return with_lines(self.mistakes, gradients.objective, gradients.evaluate, self.seed)
+            return
+        gradients = _Gradients(self.outcome)
+        placed = with_lines(self.mistakes, gradients.objective, gradients.evaluate, self.seed)
+        lines = {(code.co_filename, line) for code in cleared for _, _, line in code.co_lines()}
+        if any((x.file, x.line) in lines for x in placed.findings):
+            return
+        # Guessed matrices are square, so they cannot confirm a transposition.
+        fixes = [x for x in placed.findings if x.fix and self.guessed]
+        if any(str(x.fix).count(".T") != str(x.source).count(".T") for x in fixes):
+            unfixed = (replace(x, fix=None, fix_lines=None) for x in placed.findings)
+            placed = replace(placed, findings=tuple(unfixed))
+        self.mistakes = placed
 
     def _guess(self) -> None:
         seen: list[tuple[Outcome, Choice]] = []
 
-        def works(choice: Choice) -> bool:
-            if outcome := self._best(guesses.arguments_of(choice, self.rule.library, self.seed)):
+        def works(choice: Choice, draw: int = 0) -> bool:
+            arguments = guesses.arguments_of(choice, self.rule.library, (self.seed, draw))
+            if outcome := self._best(arguments):
                 seen.append((outcome, choice))
             return bool(outcome and (not outcome.leftover or len(seen) > _MAX_MISFITS))
 
@@ -84,17 +96,22 @@ class RuleCheck:
             self.failure = ""
             works(first)  # for the reason
             return
-        if not (seen[-1][0].passes or seen[-1][0].leftover):
-            others = guesses.alternatives(self.rule, first, seen[-1][0].trial.mentions)
-            for choice in islice(others, _MAX_ALTERNATIVES):
-                if works(choice) and all(map(seen[-1][0].trial.is_flat, _paths(seen[-1][0]))):
-                    seen.pop()  # anything agrees where there is no slope
-                if seen[-1][0].passes:
+        if (outcome := seen[-1][0]).wrong and not outcome.leftover:
+            others = guesses.alternatives(self.rule, first, outcome.trial.mentions, outcome.paths)
+            for choice in filter(works, islice(others, _MAX_ALTERNATIVES)):
+                if len(seen[-1][0].paths) < len(outcome.paths):  # it evades a gradient
+                    seen.pop()
+                elif seen[-1][0].passes and not seen[-1][0].is_flat:
                     break
-        outcome, choice = min(seen, key=lambda pair: pair[0].rank)
+        # Where there is no slope, there is little to learn.
+        outcome, choice = min(
+            seen, key=lambda pair: (bool(pair[0].leftover), pair[0].is_flat, pair[0].rank)
+        )
         if not self._is_wrong(outcome) and outcome.passes:
-            for other in guesses.variations(self.rule, choice):
-                if works(other) and self._is_wrong(seen[-1][0]):
+            for draw, other in enumerate(guesses.variations(self.rule, choice), 1):
+                if works(other, draw) and (
+                    self._is_wrong(last := seen[-1][0]) or (last.excuse and not last.wrong)
+                ):
                     outcome, choice = seen[-1]
                     break
         self.outcome, self.guessed = outcome, guesses.describe(choice)
@@ -174,7 +191,3 @@ class _Gradients:
         for path in (x for x in gradients if x.startswith("self.") and self._factor != 1):
             gradients[path] = binary(recorder, "truediv", gradients[path], self._factor)
         return gradients
-
-
-def _paths(outcome: Outcome) -> list[str]:
-    return [x.value for x in outcome.right + outcome.wrong]

@@ -1,0 +1,472 @@
+"""Files that only define derivatives. Each is right as written, and `# ! a -> b` plants a mistake."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+NUMPY = "import numpy as np\n"
+JAX = "import jax\nimport jax.numpy as jnp\n"
+SCALAR_ENGINE = """\
+import math
+class Scalar:
+    def __init__(self, value, parents=()):
+        self.value, self.parents, self.grad = value, parents, 0.0
+        self.push = lambda: None
+    def __add__(self, other):
+        out = Scalar(self.value + other.value, (self, other))
+        def push():
+            self.grad += out.grad
+            other.grad += out.grad
+        out.push = push
+        return out
+    def __mul__(self, other):
+        out = Scalar(self.value * other.value, (self, other))
+        def push():
+            self.grad += other.value * out.grad  # ! other.value -> self.value
+            other.grad += self.value * out.grad
+        out.push = push
+        return out
+    def sin(self):
+        out = Scalar(math.sin(self.value), (self,))
+        def push():
+            self.grad += math.cos(self.value) * out.grad  # ! += -> =
+        out.push = push
+        return out
+    def relu(self):
+        out = Scalar(max(self.value, 0.0), (self,))
+        def push():
+            self.grad += out.grad * (self.value > 0)  # ! (self.value > 0) -> 1
+        out.push = push
+        return out
+    def detach(self):
+        return Scalar(self.value)
+    def backward(self):
+        ordered = []
+        def visit(node):
+            if node not in ordered:
+                for parent in node.parents:
+                    visit(parent)
+                ordered.append(node)
+        visit(self)
+        self.grad = 1.0
+        for node in reversed(ordered):
+            node.push()
+"""
+LIBRARIES = {
+    "activations": NUMPY
+    + """\
+def logistic(z):
+    return 1 / (1 + np.exp(-z))
+def logistic_derivative(z):
+    return z * (1 - z)  # ! 1 - z -> 1 + z
+def ramp(z):
+    return np.maximum(z, 0)
+def dramp(z):
+    return 1.0 * (z > 0)  # ! z > 0 -> z == z
+def squash(z, deriv=False):
+    if deriv:
+        return 1 / np.cosh(z) ** 2  # ! ** 2 -> ** 1
+    return np.tanh(z)
+class Capped:
+    def fn(self, z):
+        return np.clip(z, 0, 6) ** 2
+    def grad(self, z):
+        return 2 * z * (z > 0) * (z < 6)  # ! (z < 6) -> 1
+""",
+    "a second derivative": NUMPY
+    + """\
+class Wave:
+    def __init__(self, speed=1.0):
+        self.speed = speed
+    def __call__(self, z):
+        return np.sin(self.speed * z)
+    def grad(self, z):
+        return self.speed * np.cos(self.speed * z)
+    def grad2(self, z):
+        return -self.speed**2 * self(z)  # ! **2 -> **1
+""",
+    "losses": NUMPY
+    + """\
+def entropy(y_true, y_pred):
+    return -np.sum(y_true * np.log(np.clip(y_pred, 1e-9, 1)))
+def entropy_prime(y_true, y_pred):
+    return -y_true / y_pred  # ! / y_pred -> * y_pred
+class Squared:
+    def forward(self, prediction, target):
+        self.gap = prediction - target
+        return np.mean(self.gap**2)
+    def backward(self):
+        return 2 * self.gap / self.gap.size  # ! 2 * -> -2 *
+class Hinge:
+    def loss(self, scores, y):
+        return np.maximum(0, 1 - y * scores)
+    def gradient(self, scores, y):
+        return -y * (y * scores < 1)  # ! < 1 -> < 0
+def classify(scores, labels):
+    p = np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)
+    loss = -np.log(p[np.arange(len(p)), labels]).sum()
+    dscores = p - np.eye(p.shape[1])[labels]  # ! p - -> p +
+    return loss, dscores
+""",
+    "layers that store their gradients": NUMPY
+    + """\
+class Dense:
+    def __init__(self, n_inputs, n_units, decay=0):
+        self.weights, self.biases = 0.01 * np.random.randn(n_inputs, n_units), np.zeros((1, n_units))
+        self.decay = decay
+    def forward(self, inputs):
+        self.inputs, self.output = inputs, inputs @ self.weights + self.biases
+    def backward(self, dvalues):
+        self.dweights = self.inputs.T @ dvalues + self.decay * self.weights
+        self.dbiases = dvalues.sum(axis=0, keepdims=True)  # ! sum -> max
+        self.dinputs = dvalues @ self.weights.T  # ! weights.T -> weights
+class Scale:
+    def __init__(self, width):
+        self.params, self.grads = {"gain": np.ones(width)}, {}
+    def forward(self, x, training=False):
+        self.x, self.mask = x, np.random.rand(*x.shape) < 0.7 if training else 1
+        return x * self.params["gain"] * self.mask
+    def backward(self, upstream):
+        self.grads["gain"] = (upstream * self.mask * self.x).mean(axis=0)
+        return upstream * self.mask * self.params["gain"]  # ! self.params["gain"] -> 1
+class Chain:
+    def __init__(self, layers):
+        self.layers = layers
+    def forward(self, x):
+        for layer in self.layers:
+            x = layer.forward(x)
+        return x
+    def backward(self, upstream):
+        for layer in reversed(self.layers):
+            upstream = layer.backward(upstream)
+        return upstream
+""",
+    "layers for one column, which update in place": NUMPY
+    + """\
+class Dense:
+    def __init__(self, fan_in, fan_out):
+        self.w, self.b = np.random.randn(fan_out, fan_in), np.random.randn(fan_out, 1)
+    def forward(self, x):
+        self.x = x
+        return self.w @ x + self.b
+    def backward(self, error, learning_rate):
+        below = self.w.T @ error
+        self.w -= learning_rate * error @ self.x.T  # ! -= -> +=
+        self.b -= learning_rate * error
+        return below
+class Softmax:
+    def forward(self, x):
+        self.p = np.exp(x) / np.exp(x).sum()
+        return self.p
+    def backward(self, error, learning_rate):
+        return ((np.eye(len(self.p)) - self.p.T) * self.p) @ error  # ! - self.p.T -> + self.p.T
+""",
+    "functions with a cache": NUMPY
+    + """\
+def gate_fwd(a, b):
+    return a * np.tanh(b), (a, np.tanh(b))
+def gate_bwd(dout, cache):
+    a, t = cache
+    da = dout * t
+    db = dout * a * (1 - t**2)  # ! t**2 -> t
+    return da, db
+""",
+    "a Jacobian, a Hessian and its product": NUMPY
+    + """\
+def softmax(v):
+    return np.exp(v) / np.exp(v).sum()
+def softmax_jacobian(v):
+    return np.diag(softmax(v)) - np.outer(softmax(v), softmax(v))  # ! ) - np -> ) + np
+class Fit:
+    def __init__(self, X, y, ridge=0.0):
+        self.X, self.y, self.ridge = X, y, ridge
+    def value(self, w):
+        return np.cosh(self.X @ w - self.y).sum() + self.ridge * (w @ w) / 2
+    def gradient(self, w):
+        return self.X.T @ np.sinh(self.X @ w - self.y) + self.ridge * w
+    def hessian(self, w):
+        data = self.X.T * np.cosh(self.X @ w - self.y) @ self.X
+        return data + self.ridge * np.eye(len(w))  # ! self.ridge -> 2 * self.ridge
+    def hessp(self, w, v):
+        return self.X.T @ (np.cosh(self.X @ w - self.y) * (self.X @ v)) + self.ridge * v  # ! cosh -> sinh
+""",
+    "a boosting objective": NUMPY
+    + """\
+def smooth_l1(preds, dtrain):
+    gap = preds - dtrain.get_label()
+    grad = gap / np.sqrt(1 + gap**2)
+    hess = (1 + gap**2) ** -1.5  # ! -1.5 -> -0.5
+    return grad, hess
+""",
+    "a network with no cost": NUMPY
+    + """\
+class Net:
+    def __init__(self, sizes):
+        self.ws = [np.random.randn(b, a) for a, b in zip(sizes, sizes[1:])]
+    def feedforward(self, a):
+        return np.tanh(self.ws[1] @ np.tanh(self.ws[0] @ a))
+    def backprop(self, x, y):
+        h, out = np.tanh(self.ws[0] @ x), self.feedforward(x)
+        top = (out - y) * (1 - out**2)
+        return [(self.ws[1].T @ top * (1 - h**2)) @ x.T, top @ h.T]  # ! h**2 -> h
+""",
+    "a scalar engine": SCALAR_ENGINE,
+    "an array engine": NUMPY
+    + """\
+class Array:
+    def __init__(self, data, requires_grad=False, rules=()):
+        self.data, self.rules, self.grad = np.asarray(data), rules, None
+    def backward(self, upstream):
+        self.grad = upstream if self.grad is None else self.grad + upstream
+        for parent, rule in self.rules:
+            parent.backward(rule(upstream))
+    def __add__(self, other):
+        def fit(up, like):
+            return up.sum(axis=0, keepdims=True) if len(like.data) == 1 else up  # ! sum -> mean
+        rules = (self, lambda up: fit(up, self)), (other, lambda up: fit(up, other))
+        return Array(self.data + other.data, rules=rules)
+    def __getitem__(self, index):
+        def scatter(up):
+            return np.eye(len(self.data))[index].T @ up
+        return Array(self.data[index], rules=[(self, scatter)])
+def log(a):
+    def rule(up):
+        return up / a.data  # ! up / -> 1 /
+    return Array(np.log(a.data), rules=[(a, rule)])
+""",
+    "torch": """\
+import torch
+class Affine(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, weight, bias=None):
+        ctx.save_for_backward(x, weight)
+        return x @ weight.T + (0 if bias is None else bias)
+    @staticmethod
+    def backward(ctx, up):
+        x, weight = ctx.saved_tensors
+        dx = up @ weight  # ! weight -> weight.T
+        db = up.sum(0) if len(ctx.needs_input_grad) > 2 else None  # ! sum -> mean
+        return dx, up.T @ x, db
+class Stretch(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, scale):
+        ctx.scale = scale
+        return x * scale
+    @staticmethod
+    def backward(ctx, up):
+        return up * ctx.scale, None  # ! up * ctx.scale -> up
+""",
+    "jax": JAX
+    + """\
+@jax.custom_vjp
+def root(x):
+    return jnp.sqrt(x)
+def root_bwd(y, up):
+    return (up / (2 * y),)  # ! 2 * y -> y
+root.defvjp(lambda x: (root(x), root(x)), root_bwd)
+@jax.custom_jvp
+def bump(x):
+    return jnp.exp(-(x**2))
+@bump.defjvp
+def bump_jvp(primals, tangents):
+    slope = -2 * primals[0] * bump(primals[0])  # ! -2 * primals[0] -> -2 * primals[0] ** 2
+    return bump(primals[0]), slope * tangents[0]
+""",
+}
+MARK = re.compile(r"(.*)  # ! (.*) -> (.*)")
+MISTAKES = [
+    pytest.param(text, number, id=f"{name}, line {number}")
+    for name, text in LIBRARIES.items()
+    for number, line in enumerate(text.splitlines(), 1)
+    if MARK.match(line)
+]
+
+
+def with_mistake(text, number):
+    lines = text.splitlines()
+    code, right, wrong = MARK.match(lines[number - 1]).groups()
+    assert right in code
+    return "\n".join([*lines[: number - 1], code.replace(right, wrong, 1), *lines[number:], ""])
+
+
+def line_of(text, fragment):
+    return text[: text.index(fragment)].count("\n") + 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", LIBRARIES)
+def test_a_right_library_is_correct_and_says_which_inputs_were_used(check, name):
+    result = check(LIBRARIES[name])
+    assert result.verdict == "correct", result
+    assert any("were guessed" in note for note in result.notes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("text", "number"), MISTAKES)
+def test_a_mistake_is_found_at_its_line(check, monkeypatch, text, number):
+    monkeypatch.setattr("zoo.check.repair.diagnosis._SECONDS_OF_SEARCH", 1)
+    result = check(with_mistake(text, number))
+    assert result.verdict == "wrong", result
+    assert {finding.line for finding in result.findings} == {number}, result
+
+
+NOT_MISTAKES = {
+    "straight-through": """\
+class Binarize:
+    def forward(self, x):
+        return np.sign(x)
+    def backward(self, up):
+        return up
+""",
+    "changed on purpose": """\
+class Reverse:
+    def forward(self, x):
+        return x
+    def backward(self, up):
+        return -0.1 * up
+""",
+    "softmax": """\
+class Output:
+    def forward(self, x):
+        return np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
+    def backward(self, up):
+        return up
+""",
+    "logits": """\
+def entropy(p, y):
+    return -np.sum(y * np.log(p))
+def entropy_grad(p, y):
+    return p - y
+""",
+    "8 times": """\
+def mse(prediction, y):
+    return np.mean((prediction - y) ** 2)
+def mse_grad(prediction, y):
+    return prediction - y
+""",
+    "diagonal": """\
+def objective(preds, labels):
+    p = np.exp(preds) / np.exp(preds).sum(axis=1, keepdims=True)
+    grad, hess = p - labels, 2 * p * (1 - p)
+    return grad, hess
+""",
+    "No function was found": """\
+def lonely_gradient(w, data):
+    return data @ w
+""",
+    "nothing calls": """\
+def sigmoid(z):
+    return 1 / (1 + np.exp(-z))
+def sigmoid_prime(z):
+    return sigmoid(z) * (1 - sigmoid(z))
+def learn(w, X, y):
+    dw = X.T @ (sigmoid(X @ w) + y)
+    return w - dw
+""",
+}
+
+
+@pytest.mark.parametrize("reason", NOT_MISTAKES)
+def test_what_may_be_intended_is_neither_wrong_nor_correct(check, reason):
+    result = check(NUMPY + NOT_MISTAKES[reason])
+    assert result.verdict == "inconclusive", result
+    assert [reason in each.reason for each in result.unchecked] == [True], result
+
+
+POOL = """\
+import numpy as np
+class Pool:
+    def forward(self, x):
+        return x.reshape(7, 3).mean(axis=1)
+    def backward(self, up):
+        return np.repeat(up, 3) / 3
+"""
+POOL_TEST = """\
+import pytest
+@pytest.mark.parametrize("size", [21])
+def test_pool(size):
+    pool = Pool()
+    assert pool.backward(pool.forward(np.ones(size))).shape == (size,)
+"""
+
+
+@pytest.mark.slow
+def test_inputs_that_cannot_be_guessed_come_from_the_tests(check):
+    assert check(POOL).verdict == "inconclusive"
+    result = check(POOL + POOL_TEST)
+    assert (result.verdict, result.notes) == ("correct", ())
+    assert check(POOL.replace("/ 3", "/ 7") + POOL_TEST).findings[0].line == 6
+
+
+@pytest.mark.slow
+def test_the_tests_of_an_engine_check_the_operations_that_they_call(check, tmp_path):
+    mistake = line_of(SCALAR_ENGINE, "(self.value > 0)")
+    (tmp_path / "scalars.py").write_text(with_mistake(SCALAR_ENGINE, mistake))
+    text = "from scalars import Scalar\ndef test_it():\n    (Scalar(-2) * Scalar(3)).sin().backward()\n"
+    assert check(text).verdict == "correct"
+    (finding,) = check(text.replace("sin", "relu")).findings
+    assert (finding.file, finding.line) == ("scalars.py", mistake)
+
+
+@pytest.mark.slow
+def test_the_verdicts_do_not_wait_for_the_lines(check, monkeypatch):
+    monkeypatch.setattr("zoo.check.function.supplied._SECONDS", 0)
+    pair = "def f{0}(x):\n    return x**{0}\ndef f{0}_prime(x):\n    return x**{0}\n"
+    result = check("".join(map(pair.format, range(2, 12))))
+    assert [finding.line for finding in result.findings] == list(range(4, 44, 4))
+
+
+def test_the_unused_helpers_of_a_training_are_left_alone(check):
+    result = check(f"""{NUMPY}
+def cube(x):
+    return x**3
+def cube_prime(x):
+    return x
+w = np.random.randn(3)
+for step in range(9):
+    loss = np.sum(np.sin(w))
+    w -= 0.1 * np.cos(w)
+""")
+    assert (result.verdict, [each.name for each in result.checked]) == ("correct", ["w"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("scale", "verdict"), [("1", "correct"), ("x", "wrong")])
+def test_a_hessian_that_the_tape_cannot_follow(check, monkeypatch, scale, verdict):
+    monkeypatch.setattr("zoo.check.files.derivatives.check_supplied", None)
+    result = check(f"""{NUMPY}from scipy.optimize import minimize
+def curvature(x):
+    return np.diag({scale} * np.cosh(x))
+minimize(lambda x: np.cosh(x).sum(), [0.5, 2], jac=lambda x: np.sinh(x), hess=curvature, method="dogleg")
+""")
+    assert (result.verdict, [x.line for x in result.findings]) == (verdict, [4][: scale == "x"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("divisor", "options", "status", "shown"),
+    [
+        (7, [], 0, "1 passed"),
+        (3, ["--check-gradients"], 0, "Checked: x in Pool.backward"),
+        (7, ["--check-gradients"], 1, "Line 6 of pool.py"),
+        (7, ["--check-gradients", "-n1"], 1, "Line 6 of pool.py"),
+    ],
+)
+def test_pytest_checks_what_the_tests_call(tmp_path, monkeypatch, divisor, options, status, shown):
+    (tmp_path / "pool.py").write_text(POOL.replace("/ 3", f"/ {divisor}"))
+    (tmp_path / "test_pool.py").write_text(f"{NUMPY}from pool import Pool\n{POOL_TEST}")
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-pxdist.plugin",
+        "-pzoo.check.pytest_plugin",
+        *options,
+    ]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == status and shown in run.stdout, run.stdout + run.stderr
