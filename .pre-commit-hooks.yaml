@@ -4,6 +4,6 @@
   entry: zoo check --table
   # The programs need the project's own packages, so the hook runs in the project's environment.
   language: system
-  types_or: [python, jupyter]
   files: \.(py|ipynb)$
+  exclude: (^|/)setup\.py$
   require_serial: true

@@ -156,10 +156,12 @@ def test_timed_code_keeps_its_lines(cell, python):
 @pytest.mark.parametrize("call", ["w = %time train(w)", "%timeit train(w)", "%%time\ntrain(w)"])
 def test_a_notebook_with_magics(call):
     write({"sub dir/data.py": DATA + "import sys\nassert sys.argv[1:] == ['7']"})
+    write({"first.py": ""})
     cells = [
         "%pylab inline\n%matplotlib inline\n%pip install x\npip install x\n!touch ran\nsin?",
         "%%bash\ntouch ran",
-        "folder = 'sub dir'\nfiles = !ls\n%cd $folder\n%run data.py 7\nassert sin(pi) < 1",
+        "import os\nassert sin(pi) < 1 and not os.path.exists('ran')",
+        "folder = 'sub dir'\nfiles = !ls\n%cd $folder\n%run ../first\n%run data.py 7",
         "%%writefile written.py\n" + WRONG_SLOPE,
         "from written import slope\n" + TRAIN,
         call,

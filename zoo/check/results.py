@@ -246,10 +246,12 @@ class FolderCheck(Displayed):
         """Returns one result for all the files, in which each mistake appears once."""
         results = {name: each for name, each in self.files.items() if each.verdict != "skipped"}
         findings = {(f.file, f.cell, f.line or f): f for x in results.values() for f in x.findings}
-        worst_first = sorted(results.items(), key=lambda x: _WORST_FIRST.index(x[1].verdict))
+        summaries: dict[str, list[str]] = {}
+        for name, each in sorted(results.items(), key=lambda x: _WORST_FIRST.index(x[1].verdict)):
+            summaries.setdefault(each.summary or f"It is {each.verdict}.", []).append(name)
         return GradientCheck(
             self.verdict,
-            "\n".join(f"{name}: {each.summary or each.verdict}" for name, each in worst_first),
+            "\n".join(f"{join_with_and(names)}: {text}" for text, names in summaries.items()),
             tuple(findings.values()),
             tuple(dict.fromkeys(note for each in results.values() for note in each.notes)),
             checked=list(dict.fromkeys(self.checked)),

@@ -32,8 +32,7 @@ def as_python(text: str) -> str:
     with suppress(SyntaxError, ValueError):
         ast.parse(text)
         return _without_timers(text)
-    from IPython.core import inputtransformer2 as ipython
-
+    ipython = importlib.import_module("IPython.core.inputtransformer2")  # slow, and seldom needed
     blank = "\n" * text[: len(text) - len(text.lstrip())].count("\n")
     if text.lstrip().startswith("%%"):
         header, _, body = text.lstrip().partition("\n")
@@ -87,7 +86,8 @@ class Shell(Inert):
             is_shared = "-i" in options or path.suffix != ".py"
             own = self.variables if is_shared else {"__name__": "__main__", "__file__": str(path)}
             self.run_file(path, arguments, own)
-            self.variables.update({key: x for key, x in own.items() if not key.startswith("__")})
+            hidden = ("__", "get_ipython")
+            self.variables.update({key: x for key, x in own.items() if not key.startswith(hidden)})
 
     def run_cell_magic(self, name: str, line: str, cell: str) -> None:
         if name in (*_TIMERS, "capture"):

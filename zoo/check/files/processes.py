@@ -229,9 +229,11 @@ def _check_in_worker(
 ) -> GradientCheck:
     sources = [source.text for source in script.sources]
     project = project_of(script.path, cwd, sources, script.arguments)
-    package = script.root / script.package.split(".")[0]
-    project = replace(project, given=(*project.given, package, shared or package))
-    if "matplotlib" in project.names:  # its font cache would be rebuilt and discarded every time
+    packages = script.path.parents[1 : script.path.parents.index(script.root)]
+    needed = [*(entry for each in packages for entry in each.iterdir()), *filter(None, [shared])]
+    project = replace(project, given=(*project.given, *needed))
+    if project.names & {"matplotlib", "pylab", "seaborn"}:
+        # This builds the font cache, which a worker would build and discard for every program.
         importlib.import_module("matplotlib.font_manager")
     job = partial(script_job, script, shared, time.time() + 0.9 * timeout, seed)
     try:

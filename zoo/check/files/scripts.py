@@ -1,8 +1,7 @@
 """A script or a notebook, and the modules of its own that it imports."""
 
 import builtins
-import importlib.abc
-import importlib.util
+import importlib
 import json
 import os
 import re
@@ -13,15 +12,15 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import cache, partial
-from importlib.machinery import ModuleSpec
+from functools import partial
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
 from zoo.check.calls import is_users
+from zoo.check.files.importing import Importer
 from zoo.check.files.magics import Shell, as_python
-from zoo.check.files.plotting import PLOTTING, REPLACED, Inert, Plots, plotting_once
+from zoo.check.files.plotting import Inert, Plots, plotting_once
 from zoo.check.tape.recorder import Recorder
 from zoo.check.tape.runs import Compile
 from zoo.check.tape.sources import Source
@@ -80,12 +79,22 @@ class Script:
 
         Importing the program's own file calls `on_import`, and gives the main module.
         """
-        importer = _Importer(self, compile, modules, on_import)
+
+        def run(module: ModuleType) -> None:
+            if module.__name__ == "__main__":
+                on_import()
+                return
+            with tokenize.open(path := str(module.__file__)) as file:
+                source = Source(self.name_of(path), file.read())
+            _run_source(source, compile, vars(module))
+
+        importer = Importer(self.path, self.root, modules, run)
         saved = sys.modules["__main__"], sys.argv, sys.path, builtins.input
         sys.modules.update({module.__name__: module for module in modules})
-        folder = self.path.parent
-        first, last = (self.root, folder) if self.is_module else (folder, self.root)
-        sys.path = [str(first), *sys.path, "", str(last)]  # "" is the working directory
+        folder, root, cwd = str(self.path.parent), str(self.root), ""
+        sys.path = (
+            [root, *sys.path, cwd, folder] if self.is_module else [folder, root, *sys.path, cwd]
+        )
         sys.argv, builtins.input = [str(self.path), *self.arguments], _pressing_enter()
         sys.meta_path.insert(0, importer)
         try:
@@ -191,59 +200,3 @@ def _collecting_failures(failures: list[BaseException]) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         if not (isinstance(error, SystemExit) and error.code in (None, 0)):
             failures.append(error)
-
-
-@cache
-def _holds_installed_packages(folder: Path) -> bool:
-    """As after `pip install --target`. An editable install leaves no such record by its source."""
-    return any(folder.glob("*.dist-info"))
-
-
-class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Rewrites the user's own modules, wherever they are, and replaces display packages."""
-
-    def __init__(
-        self,
-        script: Script,
-        compile: Compile,
-        loaded: list[ModuleType],
-        on_import: Callable[[], None],
-    ):
-        self._script, self._compile, self._loaded = script, compile, loaded
-        self._on_import = on_import
-        self.names: list[str] = []
-
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        finders = (each for each in sys.meta_path if not isinstance(each, _Importer))
-        spec = next(filter(None, (each.find_spec(name, path, target) for each in finders)), None)
-        if f"{name}.".startswith(REPLACED) or (not spec and f"{name}.".startswith(PLOTTING)):
-            return ModuleSpec(name, self, is_package=True)
-        if spec and self._is_own(spec):
-            spec.loader = self
-            self.names.append(name)
-        return spec
-
-    def _is_own(self, spec: ModuleSpec) -> bool:
-        folders = list(spec.submodule_search_locations or ())
-        if spec.origin and not spec.origin.endswith(".py"):
-            return False
-        places = folders or ([spec.origin] if spec.origin else [])
-        roots = (Path(x).absolute().parents[: spec.name.count(".") + 1][-1] for x in places)
-        is_installed = any(x != self._script.root and _holds_installed_packages(x) for x in roots)
-        return bool(places) and all(map(is_users, places)) and not is_installed
-
-    def create_module(self, spec: ModuleSpec) -> ModuleType | None:
-        is_main = spec.origin and Path(spec.origin).resolve() == self._script.path
-        return self._loaded[0] if is_main else None
-
-    def exec_module(self, module: ModuleType) -> None:
-        if module is self._loaded[0]:
-            self._on_import()
-            return
-        self._loaded.append(module)
-        if origin := getattr(module, "__file__", None):
-            with tokenize.open(origin) as file:
-                source = Source(self._script.name_of(origin), file.read())
-            _run_source(source, self._compile, vars(module))
-        elif f"{module.__name__}.".startswith(REPLACED + PLOTTING):
-            vars(module).update(__getattr__=Inert().__getattr__, __all__=[])
