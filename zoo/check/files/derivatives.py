@@ -134,7 +134,8 @@ class CallLog:
                 self.classes[type(given["self"])] = None
             if code.co_name != "__init__" and self._is_new(_place(code), given.values()):
                 copies = self._arguments.setdefault(_place(code), [])
-                copies.append({name: _snapshot(x, is_deep=True) for name, x in given.items()})
+                copies.append({})  # it was called, even if the next line fails
+                copies[-1] = {name: _snapshot(x, is_deep=True) for name, x in given.items()}
 
     def _is_new(self, key: Hashable, arguments: Iterable[Any]) -> bool:
         seen, setting = self._seen.setdefault(key, set()), _setting(arguments)
@@ -219,13 +220,16 @@ def _is_tracer(x: Any) -> bool:
 
 
 def _snapshot(x: Any, is_deep: bool = False) -> Any:
-    """Copies an argument, since the program may go on to change it."""
+    """Copies an argument, since the program may go on to change it. Objects only if `is_deep`."""
     if kind(x) == "torch":
         return x.detach().clone()
     if _is_tracer(x):
         concrete = x.to_concrete_value()
         guess = np.random.default_rng(0).uniform(0.1, 0.9, x.shape).astype(x.dtype)
-        return sys.modules["jax.numpy"].asarray(guess if concrete is None else concrete)
+        if concrete is None and is_deep:
+            raise ValueError("It has no value while it is compiled.")
+        with sys.modules["jax"].ensure_compile_time_eval():
+            return sys.modules["jax.numpy"].asarray(guess if concrete is None else concrete)
     if type(x) in (list, tuple):
         return type(x)(_snapshot(item, is_deep) for item in x)
     if type(x) is dict:
@@ -234,7 +238,7 @@ def _snapshot(x: Any, is_deep: bool = False) -> Any:
         return copy.copy(x) if is_deep or kind(x) == "numpy" else x
     arrays = values_in(x)
     if sum(math.prod(np.shape(each)) for each in arrays) > _MAX_SIZE:
-        raise MemoryError
+        raise ValueError("It is too large to copy.")
     return copy.deepcopy(x, {id(each): _snapshot(each) for each in arrays})
 
 

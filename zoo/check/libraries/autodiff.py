@@ -46,10 +46,9 @@ def custom_rule(rule: Any, name: str = "") -> Iterator[Rule]:
         forward, skipped = cast(Any, rule).forward, "setup_context" not in vars(rule)
     parameters = parameters_of(forward, skipped)
 
-    def run(arguments: Arguments, recorder: Recorder | None) -> Passes:
-        last = max(i for i, x in enumerate(parameters) if x in arguments)
+    def run(count: int, arguments: Arguments, recorder: Recorder | None) -> Passes:
         inputs: list[Any] = []
-        for each in list(parameters.values())[: last + 1]:
+        for each in list(parameters.values())[:count]:
             value = arguments.get(each.name, each.default)
             inputs += value if each.kind is each.VAR_POSITIONAL else [value]
         layer = LayerAdapter(rule, None, tuple(inputs))
@@ -66,10 +65,15 @@ def custom_rule(rule: Any, name: str = "") -> Iterator[Rule]:
         return outputs, lambda upstreams: by_path(layer.run(values)[1](upstreams))
 
     def readings(arguments: Arguments) -> Iterator[Reading]:
-        yield Reading(arguments, run)
+        # PyTorch wants a gradient for each argument that is passed, so defaults may matter.
+        given = 1 + max(i for i, x in enumerate(parameters) if x in arguments)
+        for count in dict.fromkeys([given, len(parameters)]):
+            yield Reading(arguments, partial(run, count))
 
-    if code.co_name != "<lambda>" or not name:
-        name = code.co_qualname.rpartition("<locals>.")[2]
+    if isinstance(rule, type):
+        name = f"{rule.__name__}.backward"
+    elif code.co_name != "<lambda>" or not name:
+        name = code.co_name
     library = "torch" if is_torch else "jax"
     yield Rule(name, code, code, parameters, readings, "custom", library)
 
@@ -162,10 +166,12 @@ class _Engine:
         return [self._data(output)], pull
 
     def _data(self, x: Any) -> Any:
-        """The numbers in one of the engine's values: its first attribute that holds any."""
+        """The numbers in one of the engine's values: its data, or else its first array."""
         if not is_engine(type(x)):
             return x
-        held = (getattr(x, name, None) for name in getattr(x, "__dict__", None) or x.__slots__)
+        attributes = [k for k in getattr(x, "__dict__", None) or x.__slots__ if "grad" not in k]
+        attributes.sort(key=lambda name: not names.has(name, {"data", "value", "val", "array"}))
+        held = (getattr(x, name, None) for name in attributes)
         value = next(v for v in held if is_value(v) or type(v) is int)
         if type(value) is int:
             return float(value)

@@ -47,15 +47,17 @@ def library_jobs(
     classes = dict.fromkeys([*(x for x in values if isinstance(x, type)), *calls.classes])
     engines = list(filter(is_engine, classes))
 
-    applied = {rule.code for rule, _, _ in custom_jobs(calls)}
-    for rule in [rule for name, x in main.items() for rule in custom_rule(x, name)]:
-        if rule.code not in applied and rule.code.co_filename in files:
+    applied = [rule for rule, _, _ in custom_jobs(calls)]
+    defined = [rule for name, x in main.items() for rule in custom_rule(x, name)]
+    custom = {rule.code for rule in applied + defined}
+    for rule in defined:
+        is_applied = any(x.code == rule.code and x.name in (rule.name, "<lambda>") for x in applied)
+        if rule.code.co_filename in files and not is_applied:
             yield rule, [], True
-        applied.add(rule.code)
     rules = [x for cls in engines for each in namespaces for x in operation_rules(cls, each)]
     plain = [x for x in classes if x not in engines and not hasattr(x, "setup_context")]
     rules += [rule for scope in (*plain, *namespaces) for rule in pair_rules(scope)]
-    for rule in {(x.name, x.code, x.entry): x for x in rules if x.code not in applied}.values():
+    for rule in {(x.name, x.code, x.entry): x for x in rules if x.code not in custom}.values():
         observed = [
             Inputs({x: y for x, y in each.items() if x in rule.parameters or x == "self"})
             for each in calls.arguments(rule.entry)
@@ -118,7 +120,13 @@ def check_rules(
 @contextmanager
 def _guarded(deadline: float) -> Iterator[None]:
     seconds = min(_SECONDS_PER_RULE, deadline - time.monotonic())
-    with suppress(Stop), quiet(), same_random_numbers(), in_float64(), interrupted_after(seconds):
+    with (
+        suppress(Stop, Exception),
+        quiet(),
+        same_random_numbers(),
+        in_float64(),
+        interrupted_after(seconds),
+    ):
         yield
 
 
@@ -127,7 +135,7 @@ def _best_of(group: Sequence[Job], deadline: float, seed: int) -> RuleCheck:
     checks = []
     for rule, observed, may_guess in group:
         checks.append(check := RuleCheck(rule, seed))
-        failure = "It took too long."
+        failure = "It took too long, or failed during the comparison."
         with _guarded(deadline):
             check.run(observed, may_guess)
             failure = check.failure

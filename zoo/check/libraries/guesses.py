@@ -1,7 +1,9 @@
 """Searches for inputs on which a rule runs, starting from what its arguments' names suggest."""
 
 import heapq
+import linecache
 import math
+import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache
@@ -20,7 +22,7 @@ from zoo.check.tape.arrays import in_library
 N = 4
 """The length of every axis, so that sizes fit together whatever the convention."""
 _REDRAWS = 3
-_MAX_TRIES, _MAX_TRIES_IF_OPTIONAL = 600, 80
+_MAX_TRIES = {"pair": 800, "custom": 250, "operation": 400}
 
 
 class Guess(NamedTuple):
@@ -63,36 +65,28 @@ _NUMBER, _SIZE, _ONE, _TWO = _fixed(0.6, family="number"), _fixed(N), _fixed(1),
 _ONE_HOT = _fixed(np.eye(N)[[2, 0, 3, 1]], "one-hot labels", "label")
 _CLASSES = _fixed(np.array([2, 0, 3, 1]), "class indices", "label")
 _REPEATED = _fixed(np.array([2, 0, 2, 1]), "class indices with a repeat", "label")
-_BINARY = _fixed(_BITS, "labels of 0 and 1", "label")
+_BINARY = _fixed(_BITS, "labels of 0.0 and 1.0", "label")
+_INTEGER_BITS = _fixed(_BITS.astype(int), "labels of 0 and 1", "label")
 _MASK = _fixed(np.eye(N) < 1, "a mask", "label")
 _SIZES, _SHAPE, _AXIS = _fixed((N, N, N)), _fixed((2, 2 * N)), _fixed(-1)
 _DATASET, _CONTEXT = Guess("a data set", _dataset), Guess("a context", lambda _: Context([]))
 _LINEAR, _SLOPE = _fixed(lambda x: 3 * x, "x ↦ 3x"), _fixed(lambda x: 0 * x + 3, "x ↦ 3")
 _OWN = [_fixed(Attribute(i), f"the object's array {i + 1}") for i in range(3)]
-_GENERAL = (
-    *(_MATRIX, _VECTOR, _SIZE, _real(N, N, N, N), _real(N, N, N), _real(N, 1)),
-    *(
-        _probabilities(N, N),
-        _probabilities(N),
-        _NUMBER,
-        _ONE,
-        _TWO,
-        _SIZES,
-        _fixed((2, 2)),
-        _fixed((N, N)),
-    ),
-    *(_CLASSES, _BINARY, _ONE_HOT, _fixed(_BITS[:, None], "a column of 0 and 1", "label")),
-    *(
-        _fixed(2 * _BITS - 1, "labels of ±1", "label"),
-        _real(2)._replace(family="setting"),
-        _fixed(None),
-        _DATASET,
-    ),
+_GENERAL = [_MATRIX, _VECTOR, _SIZE, _real(N, N, N, N), _real(N, N, N), _real(N, 1)]
+_GENERAL += [_probabilities(N, N), _probabilities(N), _CLASSES, _NUMBER, _ONE, _TWO, _SIZES]
+_GENERAL += [_fixed((2, 2)), _fixed((N, N)), _BINARY, _INTEGER_BITS, _ONE_HOT]
+_GENERAL += [
+    _fixed(_BITS[:, None], "a column of 0 and 1", "label"),
+    _fixed(2 * _BITS - 1, "labels of ±1", "label"),
+    _fixed(np.arange(N * N).reshape(N, N) % 3, "a matrix of class indices", "label"),
+    _real(2)._replace(family="setting"),
+    _fixed(None),
+    _DATASET,
     Guess("a positive definite matrix", _positive_definite, "symmetric"),
     Guess("two random matrices", lambda random: list(random.normal(size=(2, N, N)))),
     _fixed(((1, 0), (2, 1))),
     *_OWN,
-)
+]
 _BY_NAME = {
     "ctx context": [_CONTEXT],
     "dtrain dmatrix dataset train": [_DATASET],
@@ -143,8 +137,8 @@ def first_that_works(rule: Rule, works: Callable[[Choice], bool]) -> Choice:
     start = (0,) * len(options)
     queues: list[list[tuple[int, float, tuple[int, ...]]]] = [[(0, 0, start)], []]
     tried: dict[tuple[int, ...], tuple[int, Choice]] = {}
-    is_doubtful = rule.is_optional and rule.form == "operation"
-    while queues[0] and len(tried) < (_MAX_TRIES_IF_OPTIONAL if is_doubtful else _MAX_TRIES):
+    limit = _MAX_TRIES[rule.form] // (4 if rule.is_optional else 1)
+    while queues[0] and len(tried) < limit:
         if (ranks := heapq.heappop(queues[len(tried) % 2] or queues[0])[2]) in tried:
             continue
         choice = {name: options[name][i] for name, i in zip(options, ranks, strict=True)}
@@ -169,7 +163,8 @@ def alternatives(
     only for code that `mentions` a function with a limited domain, or no axis.
     """
     main = main_input(choice)
-    is_batched = bool(mentions & {"axis", "dim"})
+    is_batched = choice.get(main) is _MATRIX and bool(mentions & {"axis", "dim"})
+    is_batched &= not names.targets(list(choice))  # a loss may have one score per example
     domains = {family for family, functions in _LIMITED.items() if mentions & functions}
 
     def changed(choice: Choice, name: str) -> Iterator[Choice]:
@@ -195,6 +190,9 @@ def variations(rule: Rule, choice: Choice) -> Iterator[Choice]:
             yield {**choice, name: _NUMBER if type(default) is float else _fixed(default + 1)}
         elif default is None and name == "bias":
             yield {**choice, name: _VECTOR}
+        elif type(default) is bool and rule.form == "operation":
+            yield {**choice, name: _fixed(not default)}
+        yield from ({**choice, name: guess} for guess in _named_options(rule, name))
     arrays = [name for name, guess in choice.items() if guess.family in ("real", "number")]
     if arrays == [main := main_input(choice)] and not names.targets(list(choice)):
         make = choice[main].make
@@ -218,10 +216,13 @@ def _options(rule: Rule) -> dict[str, list[Guess]]:
     for name, parameter in rule.parameters.items():
         own = name.removeprefix(NEW)
         likely = [x for key, each in _BY_NAME.items() if names.has(own, key.split()) for x in each]
+        likely = [*_named_options(rule, name), *likely]
         if name in labels:
             likely = [_ONE_HOT, _CLASSES, _BINARY]
         elif name.startswith(NEW):
-            likely.append(_SIZE)
+            likely.append(
+                {"b": _VECTOR, "p": _NUMBER}.get(own, _MATRIX if own[0] == "W" else _SIZE)
+            )
         if parameter.default is False and names.has(own, {"train", "training"}):
             options[name] = [_fixed(True)]
         elif name != own and likely[0] is _SIZE and likely[1:] and type(parameter.default) is int:
@@ -231,6 +232,23 @@ def _options(rule: Rule) -> dict[str, list[Guess]]:
         elif parameter.kind is parameter.VAR_POSITIONAL and own != "args":
             options[name] = [_SHAPE, _fixed((1, 0)), _fixed(())]
     return options
+
+
+def _named_options(rule: Rule, name: str) -> list[Guess]:
+    """The strings that the rule's file compares an argument with, such as `"mean"` and `"sum"`.
+
+    No backward pass is meant to follow an evaluation, and a softmax's may be left to the loss.
+    """
+    text = "".join(linecache.getlines(rule.entry.co_filename))
+    tests = re.findall(
+        rf"\b{name.removeprefix(NEW)} *(?:[=!]= *|(?:not )?in [(\[])(['\"][^:)]*)", text
+    )
+    found = re.findall(
+        r"['\"](\w+)['\"]", " ".join(x.split(" and ")[0].split(" or ")[0] for x in tests)
+    )
+    return [
+        _fixed(x) for x in dict.fromkeys(found) if x not in ("test", "eval", "inference", "softmax")
+    ]
 
 
 def _with_progress(works: Callable[[Choice], bool], choice: Choice) -> tuple[bool, int]:

@@ -79,14 +79,14 @@ class Trial:
         self.rule, self.reading, self.seed = rule, reading, seed
         self._given, self._random = floats_by_path(reading.arguments), np.random.default_rng(seed)
         self.values = {path: self.like(path, as_tensor(x, path)) for path, x in self._given.items()}
-        for path in filter(_is_stored_gradient, self.values):  # a backward pass may add to it
+        for path in filter(self.is_stored_gradient, self.values):  # a backward pass may add to it
             self.values[path] = self.values[path] * 0
         self.values |= moved
         self._slopes: dict[str, tuple[Tensor, Tensor]] = {}
         outputs, pull = self.run({})
         self.output = _flat(outputs)
-        if not (self.output.size and np.isfinite(self.output).all()):
-            raise ValueError("Its output is empty or not finite.")
+        if not (self.output.any() and np.isfinite(self.output).all()):
+            raise ValueError("Its output is zero or not finite.")
         is_weighted = reading.takes_upstream and (self.output.size > 1 or rule.form != "pair")
         draw = self._random.uniform if is_weighted else lambda _, __, shape: np.ones(shape)
         upstreams = [draw(-1.5, 1, np.shape(x)) for x in outputs]
@@ -125,7 +125,7 @@ class Trial:
                 }
             after = snapshot(owner)
             for path in (path for path in after if differs(before, after, path)):
-                if _is_stored_gradient(path) or path not in values:
+                if self.is_stored_gradient(path) or path not in values:
                     found[path] = after[path].array
                 elif np.shape(values[path]) == np.shape(after[path].array):
                     found[_UPDATE + path] = binary(recorder, "sub", values[path], after[path].array)
@@ -147,6 +147,11 @@ class Trial:
         """The values that are not the object's own, with labels last."""
         paths = [x for x in self.values if not _is_held(x)]
         return sorted(paths, key=self.is_label)
+
+    def is_stored_gradient(self, path: str) -> bool:
+        steps, others = re.findall(r"\w+", path), re.findall(r"\w+", " ".join(self._given))
+        is_named = any(names.order(x, others) or names.has(x, {"update"}) for x in steps)
+        return _is_held(path) and is_named
 
     def is_label(self, path: str) -> bool:
         return path in names.targets([x for x in self.reading.arguments if x != "self"])
@@ -173,11 +178,20 @@ class Trial:
         claimed, true = directions @ self.claims[label].ravel(), slopes @ _flat(self.upstreams)
         floor = 1e-4 * norm(self.output) / (rms(as_tensor(self.values[path], path)) or 1)
         error = norm(claimed - true) / (max(norm(claimed), norm(true), floor) or 1)
-        if error > TOLERANCE and (_is_held(path) or self._is_loss) and self.rule.form == "pair":
+        if (
+            error > TOLERANCE
+            and (_is_held(path) or self._is_loss or self.reading.assumes_loss)
+            and self.rule.form == "pair"
+        ):
             is_layer = self.reading.takes_upstream and directions.shape[1] > 2
             decay = directions @ _flat([self.values[path]]) if is_layer and _is_held(path) else None
             factor, _, _, rest = fit(claimed, true, decay)
-            if rest < TOLERANCE and factor > 0 and self._may_scale(label, factor):
+            if (
+                rest < TOLERANCE
+                and factor > 0
+                and not self.is_label(path)
+                and self._may_scale(label, factor)
+            ):
                 return Match(path, label, rest, factor)
         return Match(path, label, error if np.isfinite(error) else np.inf)
 
@@ -244,7 +258,7 @@ def _matched(trial: Trial, wanted: Sequence[str]) -> Outcome:
                 del claims[label]
     outcome.wrong += [Match(x, x, 1) for x in wanted if x in free and not trial.is_flat(x)]
     for label, claim in claims.items():
-        held = (x for x in free if _is_held(x) and not _is_stored_gradient(x))
+        held = (x for x in free if _is_held(x) and not trial.is_stored_gradient(x))
         unpaired = (
             x for x in held if size(trial.values[x]) == claim.size > 1 or _leaf(x) == _leaf(label)
         )
@@ -255,6 +269,10 @@ def _matched(trial: Trial, wanted: Sequence[str]) -> Outcome:
             )
     if not outcome.right + outcome.wrong:
         outcome.leftover = outcome.leftover or "It gave no gradient."
+    elif not outcome.wrong and all(norm(trial.claims[x.claim]) < 1e-10 for x in outcome.right):
+        # Zeros are right for a step function. Otherwise they come from a degenerate reading.
+        is_plain = outcome.is_flat and trial.reading.is_sure
+        outcome.leftover = outcome.leftover or ("" if is_plain else "It gave only zeros.")
     outcome.excuse = _scaling(outcome) or next(
         filter(None, (_intent(trial, x) for x in outcome.wrong)), ""
     )
@@ -290,8 +308,11 @@ def _scaling(outcome: Outcome) -> str:
     scaled = [x for x in outcome.right if abs(x.factor - 1) > TOLERANCE]
     if not scaled or outcome.wrong:
         return ""
-    factors = [x.factor for x in outcome.right if _is_held(x.value)]
-    if all(_is_held(x.value) for x in scaled) and np.allclose(factors, factors[0], TOLERANCE * 10):
+    is_assumed = outcome.trial.reading.assumes_loss
+    factors = [x.factor for x in outcome.right if _is_held(x.value)] or [1]
+    if all(_is_held(x.value) or is_assumed for x in scaled) and np.allclose(
+        factors, factors[0], TOLERANCE * 10
+    ):
         return ""
     return (
         f"It gives {number(scaled[0].factor)} times the gradient of {scaled[0].value}, "
@@ -336,15 +357,10 @@ def _is_held(path: str) -> bool:
     return path.startswith("self.")
 
 
-def _is_stored_gradient(path: str) -> bool:
-    steps = re.findall(r"\w+", path)[1:]
-    return _is_held(path) and any(names.order(x) or names.has(x, {"update"}) for x in steps)
-
-
 def _leaf(path: str) -> str:
     """The last name in a path, without any mark of a gradient: `w`, for `self.grads['dW']`."""
-    name = re.findall(r"\w+", path)[-1]
-    return names.stem(name, [name[1:]])
+    steps = (x for x in reversed(re.findall(r"\w+", path)) if x != "data")
+    return next(filter(None, (names.stem(x, [x[1:]]) for x in steps)), "")
 
 
 def _flat(arrays: Sequence[Any]) -> Tensor:

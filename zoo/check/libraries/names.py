@@ -21,7 +21,7 @@ _FILLER = LOSS | _set(
 )
 UTILITY = _set(
     "zero clip check checking descent ascent update numerical numeric approx finite set reset "
-    "clear no requires step test plot train fit main init"
+    "clear no requires step test tests plot train fit main init"
 )
 """Words that mark a function which handles gradients, but does not derive them."""
 _TARGET = _set("t target targets label labels true truth actual expected gt")
@@ -29,6 +29,7 @@ _UPSTREAM = _FIRST | _set("up upstream delta deltas error err g gy gz cotangent 
 _ARRAY = _set("x z a h s y w input inputs output outputs out pred activation theta")
 CACHE = _set("cache caches memory saved res residuals")
 RATE = _set("lr rate eta alpha")
+_LEIBNIZ = re.compile(r"d([A-Za-z]+)_d[A-Za-z]\d?")
 _WORD = r"(?:[A-Z]+(?![a-z])|[A-Z]?[a-z]+)(?:\d+(?:[dD](?![a-z]))?)?|\d+"
 
 
@@ -46,12 +47,15 @@ def order(name: str, others: Collection[str] = ()) -> int:
     parts = words(name)
     if has(name, _SECOND) or any(x[-1] == "2" and x[:-1] in _FIRST for x in parts):
         return 2
+    if _LEIBNIZ.fullmatch(name):
+        return 1
     is_prefixed = name[:1] == "d" and (name[1:] in others or 1 < len(name.rstrip("0123")) < 3)
     return int(has(name, _FIRST) or is_prefixed)
 
 
 def stem(name: str, others: Collection[str] = ()) -> str:
     """What a function and its derivative have in common: `relu`, for `relu_forward`."""
+    name = _LEIBNIZ.sub(r"\1", name)
     name = name[1:] if name[:1] == "d" and order(name, others) and len(words(name)) == 1 else name
     ignored = _FIRST | _SECOND | _FILLER
     is_whole_word = f"d{name}" in ignored

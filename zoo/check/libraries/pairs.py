@@ -126,6 +126,7 @@ class _Pair:
             is_claim = self.output is None or self.order == 2 or size(result[i]) == 1
             is_first = i == positions[-1 if self.order == 2 else 0]
             note = "takes the function's output" if _OUTPUT in binding[:1] else ""
+            is_first &= _TARGET in binding or not any(_TARGET in each for each in sources)
             run = _Run(self, binding, i)
             reading = Reading(arguments, run, True, is_sure and is_claim and is_first, note=note)
             if _TARGET in binding:
@@ -171,7 +172,11 @@ class _Pair:
             elif names.has(name, names.CACHE):
                 options = [_CACHE, *unused, _OUTPUT]
             elif names.targets([name, ""]) and not names.targets(inputs):
-                options = [_TARGET, *unused, _OUTPUT, _UPSTREAM]
+                options = [_TARGET] * (is_backward or len(needed) > 1) + [
+                    *unused,
+                    _OUTPUT,
+                    _UPSTREAM,
+                ]
             else:
                 options = [*unused, _OUTPUT, _CACHE] if self.order == 1 else [*unused]
                 options.insert(0 if is_backward and is_first else len(unused), _UPSTREAM)
@@ -193,6 +198,9 @@ class _Run:
         pair, result = self.pair, self.pair._forward(arguments)
         output = result[self.output]
         known = {x: p.default for x, p in pair.forward.parameters.items()} | arguments
+        inputs = [
+            x for x in arguments if is_value(arguments[x]) and size(arguments[x]) == size(output)
+        ]
         known |= {_OUTPUT: output, _CACHE: result[-1], _RATE: 1.0}
         if self.loss:
             labels = (
@@ -214,6 +222,8 @@ class _Run:
                 if np.shape(claims)[:-1] != np.shape(up) or size(up) == 1:
                     raise ValueError("It does not return a Jacobian.")
                 claims = binary(recorder, "matmul", up if up.ndim == 1 else up[:, None], claims)
+            elif is_value(claims) and np.shape(claims) == (len(inputs), *np.shape(output)):
+                claims = list(claims) if len(inputs) > 1 else claims  # one for each input
             return {"result": claims}
 
         return [output], pull

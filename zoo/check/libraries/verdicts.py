@@ -46,12 +46,13 @@ class RuleCheck:
 
     def run(self, observed: Sequence[Inputs], may_guess: bool) -> None:
         outcomes = [x for inputs in observed if (x := self._best(*inputs))]
-        if outcomes := [x for x in outcomes if x.passes or x.excuse or x.is_blameable]:
+        if clear := [x for x in outcomes if x.passes or x.excuse or x.is_blameable]:
             # The code's own callers passed all of these, so the worst decides.
-            self.outcome = next(filter(self._is_wrong, outcomes), None)
-            self.outcome = self.outcome or max(outcomes, key=lambda x: x.rank)
+            self.outcome = next(filter(self._is_wrong, clear), max(clear, key=lambda x: x.rank))
         elif may_guess:
             self._guess()
+        else:
+            self.outcome = next(iter(outcomes), None)
 
     @property
     def reason(self) -> str:
