@@ -1,4 +1,4 @@
-"""Files that only define derivatives. Each is right as written, and `# ! a -> b` plants a mistake."""
+"""Files that only define derivatives. Each is right, and `# ! a -> b` plants a mistake."""
 
 import re
 import subprocess
@@ -115,8 +115,8 @@ def classify(scores, labels):
     + """\
 class Dense:
     def __init__(self, n_inputs, n_units, decay=0):
-        self.weights, self.biases = 0.01 * np.random.randn(n_inputs, n_units), np.zeros((1, n_units))
-        self.decay = decay
+        self.weights = 0.01 * np.random.randn(n_inputs, n_units)
+        self.biases, self.decay = np.zeros((1, n_units)), decay
     def forward(self, inputs):
         self.inputs, self.output = inputs, inputs @ self.weights + self.biases
     def backward(self, dvalues):
@@ -191,7 +191,8 @@ class Fit:
         data = self.X.T * np.cosh(self.X @ w - self.y) @ self.X
         return data + self.ridge * np.eye(len(w))  # ! self.ridge -> 2 * self.ridge
     def hessp(self, w, v):
-        return self.X.T @ (np.cosh(self.X @ w - self.y) * (self.X @ v)) + self.ridge * v  # ! cosh -> sinh
+        bend = np.cosh(self.X @ w - self.y)
+        return self.X.T @ (bend * (self.X @ v)) + self.ridge * v  # ! bend * -> bend +
 """,
     "a boosting objective": NUMPY
     + """\
@@ -272,8 +273,9 @@ def bump(x):
     return jnp.exp(-(x**2))
 @bump.defjvp
 def bump_jvp(primals, tangents):
-    slope = -2 * primals[0] * bump(primals[0])  # ! -2 * primals[0] -> -2 * primals[0] ** 2
-    return bump(primals[0]), slope * tangents[0]
+    slope = -2 * primals[0] * bump(primals[0])
+    pushed = slope * tangents[0]  # ! slope * -> 2 * slope *
+    return bump(primals[0]), pushed
 """,
 }
 MARK = re.compile(r"(.*)  # ! (.*) -> (.*)")
@@ -405,7 +407,7 @@ def test_inputs_that_cannot_be_guessed_come_from_the_tests(check):
 def test_the_tests_of_an_engine_check_the_operations_that_they_call(check, tmp_path):
     mistake = line_of(SCALAR_ENGINE, "(self.value > 0)")
     (tmp_path / "scalars.py").write_text(with_mistake(SCALAR_ENGINE, mistake))
-    text = "from scalars import Scalar\ndef test_it():\n    (Scalar(-2) * Scalar(3)).sin().backward()\n"
+    text = "from scalars import Scalar as S\ndef test_it():\n    (S(-2) * S(3)).sin().backward()\n"
     assert check(text).verdict == "correct"
     (finding,) = check(text.replace("sin", "relu")).findings
     assert (finding.file, finding.line) == ("scalars.py", mistake)
@@ -440,7 +442,8 @@ def test_a_hessian_that_the_tape_cannot_follow(check, monkeypatch, scale, verdic
     result = check(f"""{NUMPY}from scipy.optimize import minimize
 def curvature(x):
     return np.diag({scale} * np.cosh(x))
-minimize(lambda x: np.cosh(x).sum(), [0.5, 2], jac=lambda x: np.sinh(x), hess=curvature, method="dogleg")
+cost, slope = lambda x: np.cosh(x).sum(), lambda x: np.sinh(x)
+minimize(cost, [0.5, 2], jac=slope, hess=curvature, method="dogleg")
 """)
     assert (result.verdict, [x.line for x in result.findings]) == (verdict, [4][: scale == "x"])
 
@@ -470,3 +473,8 @@ def test_pytest_checks_what_the_tests_call(tmp_path, monkeypatch, divisor, optio
     ]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == status and shown in run.stdout, run.stdout + run.stderr
+
+
+def test_the_plugin_imports_no_arrays_until_it_is_asked_for():
+    code = "import sys, zoo.check.pytest_plugin; assert not {'numpy', 'jax'} & {*sys.modules}"
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])

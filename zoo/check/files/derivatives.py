@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -61,7 +61,7 @@ class CallLog:
         self.classes: dict[type, None] = {}
         self._logs_own_calls, self._is_users = logs_own_calls, cache(is_users)
         self._settings: dict[tuple[CodeType, str], dict[Hashable, Derivative]] = {}
-        self._seen: dict[Hashable, set[tuple[Hashable, ...]]] = {}
+        self._seen: dict[Hashable, set[tuple[Any, ...]]] = {}
         self._arguments: dict[Hashable, list[dict[str, Any]]] = {}
         self._namespaces: dict[int, dict[str, Any]] = {}
         self._counts: Counter[CodeType] = Counter()
@@ -71,7 +71,7 @@ class CallLog:
         """A trace function that is already set, such as coverage.py's, goes on working."""
         tracer = sys.gettrace()
 
-        def trace(frame: FrameType, event: str, argument: object) -> Any:
+        def trace(frame: FrameType, event: Any, argument: object) -> Any:
             self._log(frame)
             if tracer:
                 local = tracer(frame, event, argument)
@@ -175,8 +175,9 @@ def _is_solver(frame: FrameType) -> bool:
 def rule_code(rule: Any) -> CodeType | None:
     """The user's derivative in a `torch.autograd.Function`, a `custom_vjp` or a `custom_jvp`."""
     codes = []
-    if isinstance(rule, type) and hasattr(rule, "setup_context"):
-        codes = _own_code(getattr(rule.backward, "__func__", rule.backward))
+    if inspect.isclass(rule) and hasattr(rule, "setup_context"):
+        backward = cast(Any, rule).backward
+        codes = _own_code(getattr(backward, "__func__", backward))
     elif type(rule).__name__ in ("custom_vjp", "custom_jvp"):
         derivative = getattr(rule, "bwd", None) or getattr(rule, "jvp", None)
         # `jax.custom_gradient` keeps the derivative within the function itself.
@@ -184,35 +185,31 @@ def rule_code(rule: Any) -> CodeType | None:
     return next(iter(codes), None)
 
 
-@cache
 def is_engine(cls: type) -> bool:
     """Whether it is a value of a home-made autodiff engine: the user's, and not a layer."""
     constructor = getattr(inspect.getattr_static(cls, "__init__"), "__code__", None)
     if not (constructor and is_users(constructor.co_filename)) or hasattr(cls, "forward"):
         return False
-    has_gradient = any("grad" in name for name in constructor.co_names)
-    return (
-        hasattr(cls, "__mul__") or (hasattr(cls, "backward") and "grad" in constructor.co_names)
-        if has_gradient
-        else False
-    )
+    if hasattr(cls, "__mul__"):
+        return any("grad" in name for name in constructor.co_names)
+    return hasattr(cls, "backward") and "grad" in constructor.co_names
 
 
 def _place(code: CodeType) -> Hashable:
     return code.co_filename, code.co_qualname, code.co_firstlineno
 
 
-def _setting(arguments: Iterable[Any]) -> tuple[Hashable, ...]:
+def _setting(arguments: Iterable[Any]) -> tuple[Any, ...]:
     """What tells two calls apart: the class of the first argument, then shapes and plain values."""
+
+    def summary(x: Any) -> Any:
+        if kind(x) in ("int", "float") or type(x) is str:
+            return x
+        shape = getattr(x, "shape", id(x) if is_engine(type(x)) else 0)
+        return shape if isinstance(shape, Hashable) else 0
+
     arguments = list(arguments)
-    plain = (
-        x if kind(x) in ("int", "float") or type(x) is str else getattr(x, "shape", 0)
-        for x in arguments
-    )
-    return (
-        type(arguments[0]) if arguments else None,
-        *(x if isinstance(x, Hashable) else 0 for x in plain),
-    )
+    return (type(next(iter(arguments), None)), *map(summary, arguments))
 
 
 def _is_tracer(x: Any) -> bool:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
+from types import CodeType
 from typing import Any, cast
 
 from zoo.check.calls import as_tensor
@@ -74,8 +75,11 @@ def custom_rule(rule: Any, name: str = "") -> Iterator[Rule]:
         name = f"{rule.__name__}.backward"
     elif code.co_name != "<lambda>" or not name:
         name = code.co_name
+    owner = rule if isinstance(rule, type) else None
     library = "torch" if is_torch else "jax"
-    yield Rule(name, code, code, parameters, readings, "custom", library)
+    yield Rule(
+        name, code, code_of(forward) or code, parameters, readings, "custom", library, owner=owner
+    )
 
 
 def operation_rules(cls: type, namespace: Mapping[str, Any]) -> Iterator[Rule]:
@@ -88,7 +92,8 @@ def operation_rules(cls: type, namespace: Mapping[str, Any]) -> Iterator[Rule]:
         return
     engine, seen = _Engine(cls, None if hasattr(cls, "backward") else gradients[0].function), set()
     methods = {x: m._replace(parameters=parameters_of(m.function)) for x, m in members(cls).items()}
-    for member in (*functions.values(), *methods.values()):
+    operations = [x for x in functions.values() if _may_be_an_operation(x.code, cls, namespace)]
+    for member in (*operations, *methods.values()):
         name, code = member.name, member.code
         is_public = _OPERATORS.fullmatch(name) or not name.startswith("_")
         if is_public and not (names.order(name) or names.has(name, names.UTILITY) or code in seen):
@@ -104,6 +109,15 @@ def operation_rules(cls: type, namespace: Mapping[str, Any]) -> Iterator[Rule]:
                 "operation",
                 is_optional=is_optional,
             )
+
+
+def _may_be_an_operation(code: CodeType, cls: type, namespace: Mapping[str, Any]) -> bool:
+    """Other functions are not called: they have no rule of their own, and may do anything."""
+    classes = (namespace.get(name) for name in code.co_names)
+    if any(isinstance(x, type) and x is not cls and hasattr(x, "backward") for x in classes):
+        return True
+    has_rule = nested(code) or any(map(names.order, code.co_names + code.co_varnames))
+    return cls.__name__ in code.co_names and bool(has_rule)
 
 
 @dataclass(frozen=True)
@@ -130,7 +144,7 @@ class _Engine:
 
     def _seeds(self) -> list[Callable[[Any, Any], Any]]:
         """The ways to start a backward pass from an output, with a given upstream gradient."""
-        backward = self.gradients_of or cast(Any, self.cls).backward
+        backward: Any = self.gradients_of or cast(Any, self.cls).backward
         seeds: list[Callable[[Any, Any], Any]] = [
             lambda y, up: backward(y * self.cls(up)),
             lambda y, up: backward((y * self.cls(up)).sum()),

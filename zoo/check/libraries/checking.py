@@ -12,7 +12,7 @@ from typing import Any
 from zoo.check.files.derivatives import CallLog, is_engine
 from zoo.check.function.live import at_last_return, frames_of
 from zoo.check.libraries.autodiff import custom_rule, operation_rules
-from zoo.check.libraries.pairs import pair_rules
+from zoo.check.libraries.pairs import has_arithmetic, pair_rules
 from zoo.check.libraries.rules import Rule, floats_by_path, nested
 from zoo.check.libraries.verdicts import Inputs, RuleCheck
 from zoo.check.results import Checked, GradientCheck, Unchecked
@@ -56,7 +56,8 @@ def library_jobs(
             yield rule, [], True
     rules = [x for cls in engines for each in namespaces for x in operation_rules(cls, each)]
     plain = [x for x in classes if x not in engines and not hasattr(x, "setup_context")]
-    rules += [rule for scope in (*plain, *namespaces) for rule in pair_rules(scope)]
+    scopes: list[type | Mapping[str, Any]] = [*plain, *namespaces]
+    rules += [rule for scope in scopes for rule in pair_rules(scope)]
     for rule in {(x.name, x.code, x.entry): x for x in rules if x.code not in custom}.values():
         observed = [
             Inputs({x: y for x, y in each.items() if x in rule.parameters or x == "self"})
@@ -75,43 +76,33 @@ def check_rules(
 ) -> list[GradientCheck]:
     """Rules whose code is `covered` are left out, and the code that is checked here is added."""
     groups: dict[object, list[Job]] = {}
-    for job in (job for job in jobs if job[0].code not in covered):
-        rule = job[0]
-        groups.setdefault(id(job) if rule.form == "custom" else (rule.name, rule.code), []).append(
-            job
-        )
-    checks, ran = [], []
-    for group in groups.values():
-        # A helper of a rule that was checked may make no sense by itself.
-        is_helper = group[0][0].code in covered
-        check = _best_of(group, deadline, seed)
-        if not check.reason or not (
-            is_helper or (check.rule.is_optional and not _is_judged(check))
-        ):
-            checks.append(check)
-            ran.append(_code_behind(check))
-            covered.update([check.rule.code, *ran[-1]])
-    pairs = list(zip(checks, ran, strict=True))
-    cleared = {code for x, codes in pairs if not (x.mistakes or x.reason) for code in codes}
-    compared = {code for x, codes in pairs if not x.reason for code in codes}
-    shared = Counter(code for x, codes in pairs if x.mistakes for code in codes)
+    for i, job in enumerate(job for job in jobs if job[0].code not in covered):
+        key = i if job[0].form == "custom" else (job[0].name, job[0].code)
+        groups.setdefault(key, []).append(job)
+    checks = [_best_of(group, deadline, seed) for group in groups.values()]
+    ran = {check: _code_behind(check) for check in checks}
+    checks = [check for check in checks if _is_listed(check, ran)]
+    covered.update(code for check in checks for code in (check.rule.code, *ran[check]))
+
+    cleared = {code for x in checks if not (x.mistakes or x.reason) for code in ran[x]}
+    shared = Counter(code for x in checks if x.mistakes for code in ran[x])
     results, blamed = [], set()
-    for check, codes in pairs:
-        if check.reason and not _is_judged(check) and check.rule.code in compared:
-            continue
+    for check in checks:
         suspect = check.rule.code
+        innocent = {check.rule.entry} - {suspect} if check.rule.form == "custom" else set()
         if check.rule.form == "operation":  # its rule is whatever no right operation also runs
-            own = [x for x in codes if x in nested(suspect) or x.co_name == "backward"]
-            suspects = [x for x in codes if x not in cleared and not x.co_name.endswith("comp>")]
-            suspect = max(suspects or own[:1], key=shared.__getitem__, default=suspect)
-        if check.mistakes and not (check.rule.form == "operation" and suspect in blamed):
-            with _guarded(deadline):
-                check.find_lines(
-                    cleared if check.rule.form == "operation" and suspect not in cleared else ()
-                )
-            blamed.add(suspect)
-        elif check.mistakes:
+            own = [x for x in ran[check] if x in nested(suspect) or x.co_name == "backward"]
+            others = [x for x in ran[check] if x not in cleared and "comp>" not in x.co_name]
+            suspect = max(
+                others or own[:1], key=lambda x: (has_arithmetic(x), shared[x]), default=suspect
+            )
+            innocent = cleared if others else set()
+        if check.mistakes and check.rule.form == "operation" and innocent and suspect in blamed:
             check.mistakes = replace(check.mistakes, findings=())
+        elif check.mistakes:
+            blamed.add(suspect)
+            with _guarded(deadline):
+                check.find_lines(innocent)
         if (result := _result(check, suspect)) not in results:
             results.append(result)
     return [*results, GradientCheck("correct", notes=_input_notes(checks))] if results else []
@@ -147,8 +138,15 @@ def _best_of(group: Sequence[Job], deadline: float, seed: int) -> RuleCheck:
     )
 
 
-def _is_judged(check: RuleCheck) -> bool:
-    return bool(check.outcome and check.outcome.excuse and check.outcome.trial.reading.is_sure)
+def _is_listed(check: RuleCheck, ran: Mapping[RuleCheck, list[CodeType]]) -> bool:
+    """A helper or a base class may make no sense by itself, but is checked with its users."""
+    rule, outcome = check.rule, check.outcome
+    if not check.reason or (outcome and outcome.excuse and outcome.trial.reading.is_sure):
+        return True
+    users = [x.rule for x, codes in ran.items() if not x.reason and rule.code in codes]
+    if rule.owner and not rule.owner.__subclasses__():  # a sibling that shares a method is no user
+        users = [x for x in users if x.code != rule.code]
+    return not (users or rule.is_optional)
 
 
 def _code_behind(check: RuleCheck) -> list[CodeType]:

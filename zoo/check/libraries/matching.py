@@ -85,8 +85,8 @@ class Trial:
         self._slopes: dict[str, tuple[Tensor, Tensor]] = {}
         outputs, pull = self.run({})
         self.output = _flat(outputs)
-        if not (self.output.any() and np.isfinite(self.output).all()):
-            raise ValueError("Its output is zero or not finite.")
+        if not (self.output.size and np.isfinite(self.output).all()):
+            raise ValueError("Its output is empty or not finite.")
         is_weighted = reading.takes_upstream and (self.output.size > 1 or rule.form != "pair")
         draw = self._random.uniform if is_weighted else lambda _, __, shape: np.ones(shape)
         upstreams = [draw(-1.5, 1, np.shape(x)) for x in outputs]

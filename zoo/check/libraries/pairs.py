@@ -82,7 +82,7 @@ def pair_rules(scope: type | Mapping[str, Any]) -> Iterator[Rule]:
                 pair.readings,
                 library=_library(member),
                 order=pair.order,
-                is_optional=pair.is_optional or not _has_arithmetic(member.code),
+                is_optional=pair.is_optional or not has_arithmetic(member.code),
                 owner=owner,
             )
 
@@ -309,7 +309,7 @@ def _is_placeholder(code: CodeType) -> bool:
     )
 
 
-def _has_arithmetic(code: CodeType) -> bool:
+def has_arithmetic(code: CodeType) -> bool:
     """Whether it computes anything itself, unlike a getter or a container of layers."""
     steps = {x.opname for x in dis.get_instructions(code)}
     return bool(steps & {"BINARY_OP", "COMPARE_OP"} or {"np", "jnp", "torch"} & {*code.co_names})

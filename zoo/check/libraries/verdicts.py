@@ -32,7 +32,7 @@ class Inputs(NamedTuple):
     wanted: Sequence[str] = ()
 
 
-@dataclass
+@dataclass(eq=False)
 class RuleCheck:
     """Finds the `outcome` that decides a rule, and `mistakes` if it is confirmed to be wrong."""
 
@@ -67,7 +67,7 @@ class RuleCheck:
         return "" if self.outcome.passes else self.outcome.excuse or self.outcome.leftover or unsure
 
     def find_lines(self, cleared: Iterable[CodeType]) -> None:
-        """No line of the `cleared` functions is blamed, since they are right in other rules."""
+        """No line of the `cleared` functions is blamed."""
         assert self.outcome and self.mistakes
         if self.outcome.trial.reading.assumes_loss:  # the tape does not see that loss
             return
@@ -92,14 +92,17 @@ class RuleCheck:
                 seen.append((outcome, choice))
             return bool(outcome and (not outcome.leftover or len(seen) > _MAX_MISFITS))
 
-        first = guesses.first_that_works(self.rule, works)
+        # An output of zeros, as from a dropout rate of 1, shows nothing.
+        first = guesses.first_that_works(
+            self.rule, lambda choice: works(choice) and bool(seen[-1][0].trial.output.any())
+        )
         if not seen:
             self.failure = ""
             works(first)  # for the reason
             return
         if (outcome := seen[-1][0]).wrong and not outcome.leftover:
             others = guesses.alternatives(self.rule, first, outcome.trial.mentions, outcome.paths)
-            for choice in filter(works, islice(others, _MAX_ALTERNATIVES)):
+            for _ in filter(works, islice(others, _MAX_ALTERNATIVES)):
                 if len(seen[-1][0].paths) < len(outcome.paths):  # it evades a gradient
                     seen.pop()
                 elif seen[-1][0].passes and not seen[-1][0].is_flat:
