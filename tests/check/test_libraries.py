@@ -356,6 +356,10 @@ def objective(preds, labels):
     return grad, hess
 """,
     "No function was found": """\
+def cube(x):
+    return x**3
+def cube_prime(x):
+    return 3 * x**2
 def lonely_gradient(w, data):
     return data @ w
 """,

@@ -13,6 +13,7 @@ from zoo.check.files.derivatives import CallLog, Derivative
 from zoo.check.files.scripts import Script
 from zoo.check.function.live import at_last_return, restore_plain_code
 from zoo.check.libraries.callers import run_tests, unreached_gradients
+from zoo.check.libraries.rules import NO_FUNCTION
 from zoo.check.repair.report import place_of
 from zoo.check.results import Finding, GradientCheck, Unchecked
 from zoo.check.tape.recording import Stop
@@ -60,10 +61,14 @@ class Separately:
             jobs = [*custom_jobs(self.calls), *library_jobs(self.calls, main, files)]
             jobs = [(rule, inputs, guesses and may_guess) for rule, inputs, guesses in jobs]
             results = check_rules(jobs, self.runner.deadline, self.seed, self.covered)
-        if results:
-            sites = unreached_gradients(self.runner.code, self.script.sources[0].file, self.covered)
-            unchecked = [Unchecked(**place_of(site), reason=_NOT_REACHED) for site in sites]
-            results.append(GradientCheck("inconclusive", unchecked=unchecked))
+        # A gradient with no cost beside it needs a training loop, which the summary will say.
+        if not any(
+            x.checked or any(NO_FUNCTION not in y.reason for y in x.unchecked) for x in results
+        ):
+            return []
+        sites = unreached_gradients(self.runner.code, self.script.sources[0].file, self.covered)
+        unchecked = [Unchecked(**place_of(site), reason=_NOT_REACHED) for site in sites]
+        results.append(GradientCheck("inconclusive", unchecked=unchecked))
         return list(map(self._placed, results))
 
     @contextmanager
@@ -75,7 +80,8 @@ class Separately:
     def _cover(self, code: CodeType) -> None:
         """Adds a function, and those of the main module that it refers to."""
         main = vars(self.modules[0])
-        functions = (x for x in main.values() if inspect.isfunction(x))
+        methods = (x for cls in main.values() if inspect.isclass(cls) for x in vars(cls).values())
+        functions = filter(inspect.isfunction, [*main.values(), *methods])
         codes = {(x.__code__.co_qualname, x.__code__.co_firstlineno): x.__code__ for x in functions}
         code = codes.get((code.co_qualname, code.co_firstlineno), code)
         if code not in self.covered:

@@ -18,6 +18,7 @@ from zoo.check.calls import as_tensor
 from zoo.check.libraries import names
 from zoo.check.libraries.rules import (
     NEW,
+    NO_FUNCTION,
     Arguments,
     Attribute,
     Passes,
@@ -103,7 +104,7 @@ class _Pair:
 
     def readings(self, arguments: Arguments) -> Iterator[Reading]:
         if self.forward is self.backward and self.output is None and not self.flag:
-            raise LookupError("No function was found that it is the derivative of.")
+            raise LookupError(NO_FUNCTION)
         arguments = {x: value for x, value in arguments.items() if x not in self.flag}
         if self.owner and "self" not in arguments:
             settings = {x.removeprefix(NEW): y for x, y in arguments.items() if x.startswith(NEW)}

@@ -21,6 +21,7 @@ Pull = Callable[[Sequence[Any]], Mapping[str, Any]]
 """From a gradient for each output to the gradients, by their input's name if that is known."""
 Passes = tuple[list[Any], Pull]
 NEW = "__init__."
+NO_FUNCTION = "No function was found that it is the derivative of."
 
 
 class Attribute(NamedTuple):
