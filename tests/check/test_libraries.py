@@ -194,6 +194,13 @@ class Fit:
         bend = np.cosh(self.X @ w - self.y)
         return self.X.T @ (bend * (self.X @ v)) + self.ridge * v  # ! bend * -> bend +
 """,
+    "a guarded domain": NUMPY
+    + """\
+def angle(c):
+    return np.arccos(np.clip(c, -1, 1))
+def angle_grad(c):
+    return -1 / np.sqrt(np.maximum(1 - c**2, 1e-9))  # ! -1 -> 1
+""",
     "a boosting objective": NUMPY
     + """\
 def smooth_l1(preds, dtrain):

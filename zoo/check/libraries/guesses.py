@@ -106,7 +106,8 @@ _BY_NAME = {
     "x a w data inputs weights": [_MATRIX],
 }
 _LIMITED = {
-    "positive": {"log", "log2", "log10", "log1p", "sqrt", "xlogy"},
+    "positive": {"log", "log2", "log10", "log1p", "sqrt", "rsqrt", "xlogy", "logit"}
+    | {f"{arc}{name}" for arc in ("a", "arc") for name in ("sin", "cos", "tanh")},
     "symmetric": {"cholesky", "cho_factor", "eigh", "sqrtm", "slogdet", "logdet"},
 }
 """The families of guesses that are the domain of some functions."""

@@ -198,7 +198,7 @@ class Trial:
     def moved(self, paths: Sequence[str]) -> "Trial":
         """The same trial away from the zeros, ones and small weights that hide mistakes."""
         moved = {}
-        for path in paths:
+        for path in (x for x in paths if x == "y" or not self.is_label(x)):  # labels sum to 1
             x = as_tensor(self.values[path], path)
             step = 0.3 if _is_held(path) else 0.02 * (rms(x) or 1) * is_round(x)
             moved[path] = self.like(path, x + step * self._random.uniform(-1, 1, x.shape))
