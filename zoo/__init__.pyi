@@ -1,5 +1,6 @@
 from . import check as check
 from . import data as data
+from . import layers as layers
 from . import nn as nn
 from . import plots as plots
 from .check import assert_gradient as assert_gradient
@@ -10,6 +11,7 @@ from .check import check_function as check_function
 from .check import check_layer as check_layer
 from .check import check_models as check_models
 from .check import check_notebook as check_notebook
+from .check import compare_gradients as compare_gradients
 from .data import Dataset as Dataset
 from .data import read as read
 from .data import split as split
@@ -20,6 +22,9 @@ from .errors import ZooWarning as ZooWarning
 from .model.predictor import Predictor as Predictor
 from .model.store import load as load
 from .nn import describe as describe
+from .nn.task import as_task as as_task
+from .plots.experiment import Lab as Lab
+from .plots.experiment import run_experiment as run_experiment
 from .sweeps import Sweep as Sweep
 from .sweeps import log_range as log_range
 from .sweeps import sweep_task as sweep_task
