@@ -102,11 +102,14 @@ class RuleCheck:
             return
         if (outcome := seen[-1][0]).wrong and not outcome.leftover:
             others = guesses.alternatives(self.rule, first, outcome.trial.mentions, outcome.paths)
-            for _ in filter(works, islice(others, _MAX_ALTERNATIVES)):
+            for choice in filter(works, islice(others, _MAX_ALTERNATIVES)):
                 if len(seen[-1][0].paths) < len(outcome.paths):  # it evades a gradient
                     seen.pop()
                 elif seen[-1][0].passes and not seen[-1][0].is_flat:
-                    break
+                    count = len(seen)
+                    if all(works(choice, x) and seen[-1][0].passes for x in (1, 2, 3)):
+                        break
+                    del seen[count - 1 : -1]  # a few numbers fell within the domain by chance
         # Where there is no slope, there is little to learn.
         outcome, choice = min(
             seen, key=lambda pair: (bool(pair[0].leftover), pair[0].is_flat, pair[0].rank)
