@@ -86,13 +86,16 @@ def check_rules(
 
     cleared = {code for x in checks if not (x.mistakes or x.reason) for code in ran[x]}
     shared = Counter(code for x in checks if x.mistakes for code in ran[x])
+    operations = {x.rule.code for x in checks if x.rule.form == "operation"}
     results, blamed = [], set()
     for check in checks:
         suspect = check.rule.code
         innocent = {check.rule.entry} - {suspect} if check.rule.form == "custom" else set()
         if check.rule.form == "operation":  # its rule is whatever no right operation also runs
             own = [x for x in ran[check] if x in nested(suspect) or x.co_name == "backward"]
-            others = [x for x in ran[check] if x not in cleared and "comp>" not in x.co_name]
+            others = [
+                x for x in ran[check] if x not in cleared | operations and "comp>" not in x.co_name
+            ]
             suspect = max(
                 others or own[:1], key=lambda x: (has_arithmetic(x), shared[x]), default=suspect
             )
