@@ -1,0 +1,269 @@
+"""Searches for inputs on which a rule runs, starting from what its arguments' names suggest."""
+
+import heapq
+import linecache
+import math
+import re
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache
+from types import FrameType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo.check.calls import is_users
+from zoo.check.function.interfaces import Context
+from zoo.check.libraries import names
+from zoo.check.libraries.autodiff import REUSED
+from zoo.check.libraries.rules import NEW, Arguments, Attribute, Rule, required
+from zoo.check.tape.arrays import in_library
+
+N = 4
+"""The length of every axis, so that sizes fit together whatever the convention."""
+_REDRAWS = 3
+_MAX_TRIES = {"pair": 800, "custom": 250, "operation": 400}
+
+
+class Guess(NamedTuple):
+    text: str
+    make: Callable[[np.random.Generator], Any]
+    family: str = "setting"
+
+
+def _real(*shape: int) -> Guess:
+    text = "×".join(map(str, shape))
+    return Guess(f"{text} random numbers", lambda random: random.normal(size=shape), "real")
+
+
+def _fixed(value: Any, text: str = "", family: str = "setting") -> Guess:
+    return Guess(text or repr(value), lambda _: value * 1 if family != "setting" else value, family)
+
+
+def _probabilities(*shape: int) -> Guess:
+    def make(random: np.random.Generator) -> Any:
+        p = random.uniform(0.2, 1, shape)
+        for axis in list(range(p.ndim)) * 30:  # they sum to 1 along either axis
+            p /= p.sum(axis, keepdims=True)
+        return p
+
+    return Guess(f"{'×'.join(map(str, shape))} probabilities", make, "positive")
+
+
+def _positive_definite(random: np.random.Generator) -> Any:
+    return np.cov(random.normal(size=(N, 3 * N)))
+
+
+def _dataset(_: object) -> Any:
+    """What XGBoost and LightGBM pass to an objective."""
+    return SimpleNamespace(get_label=_BITS.copy, get_weight=np.linspace(0.5, 2, N).copy)
+
+
+_BITS = np.array([1.0, 0, 0, 1])
+_MATRIX, _VECTOR, _ROW = _real(N, N), _real(N), _real(1, N)
+_NUMBER, _SIZE, _ONE, _TWO = _fixed(0.6, family="number"), _fixed(N), _fixed(1), _fixed(2)
+_ONE_HOT = _fixed(np.eye(N)[[2, 0, 3, 1]], "one-hot labels", "label")
+_CLASSES = _fixed(np.array([2, 0, 3, 1]), "class indices", "label")
+_REPEATED = _fixed(np.array([2, 0, 2, 1]), "class indices with a repeat", "label")
+_BINARY = _fixed(_BITS, "labels of 0.0 and 1.0", "label")
+_INTEGER_BITS = _fixed(_BITS.astype(int), "labels of 0 and 1", "label")
+_MASK = _fixed(np.eye(N) < 1, "a mask", "label")
+_SIZES, _SHAPE, _AXIS = _fixed((N, N, N)), _fixed((2, 2 * N)), _fixed(-1)
+_DATASET, _CONTEXT = Guess("a data set", _dataset), Guess("a context", lambda _: Context([]))
+_LINEAR, _SLOPE = _fixed(lambda x: 3 * x, "x ↦ 3x"), _fixed(lambda x: 0 * x + 3, "x ↦ 3")
+_OWN = [_fixed(Attribute(i), f"the object's array {i + 1}") for i in range(3)]
+_GENERAL = [_MATRIX, _VECTOR, _SIZE, _real(N, N, N, N), _real(N, N, N), _real(N, 1)]
+_GENERAL += [_probabilities(N, N), _probabilities(N), _CLASSES, _NUMBER, _ONE, _TWO, _SIZES]
+_GENERAL += [_fixed((2, 2)), _fixed((N, N)), _BINARY, _INTEGER_BITS, _ONE_HOT]
+_GENERAL += [
+    _fixed(_BITS[:, None], "a column of 0 and 1", "label"),
+    _fixed(2 * _BITS - 1, "labels of ±1", "label"),
+    _fixed(np.arange(N * N).reshape(N, N) % 3, "a matrix of class indices", "label"),
+    _real(2)._replace(family="setting"),
+    _fixed(None),
+    _DATASET,
+    Guess("a positive definite matrix", _positive_definite, "symmetric"),
+    Guess("two random matrices", lambda random: list(random.normal(size=(2, N, N)))),
+    _fixed(((1, 0), (2, 1))),
+    *_OWN,
+]
+_BY_NAME = {
+    "ctx context": [_CONTEXT],
+    "dtrain dmatrix dataset train": [_DATASET],
+    "stride strides pad padding dilation groups": [_ONE],
+    "axis axes": [_AXIS],
+    "kernel filter pool window k degree power": [_TWO],
+    "shape": [_SIZES, _SHAPE],
+    "sizes dims layers": [_SIZES],
+    "n num size dim features channels units bits": [_SIZE],
+    "index indices idx idxs ids key": [_CLASSES],
+    "mask condition cond": [_MASK],
+    "alpha beta gamma delta eps epsilon lam lambd lambda reg rate lr prob ratio scale": [_NUMBER],
+    "prime derivative deriv grad df": [_SLOPE],
+    "activation fn func f": [_LINEAR],
+    "bias": [_VECTOR],
+    "wrt pars params theta": [_VECTOR, _OWN[0]],
+    "x a w data inputs weights": [_MATRIX],
+}
+_LIMITED = {
+    "positive": {"log", "log2", "log10", "log1p", "sqrt", "rsqrt", "xlogy", "logit"}
+    | {f"{arc}{name}" for arc in ("a", "arc") for name in ("sin", "cos", "tanh")},
+    "symmetric": {"cholesky", "cho_factor", "eigh", "sqrtm", "slogdet", "logdet"},
+}
+"""The families of guesses that are the domain of some functions."""
+Choice = Mapping[str, Guess]
+
+
+def arguments_of(choice: Choice, library: str, seed: tuple[int, int]) -> Arguments:
+    arguments = {}
+    for i, (name, guess) in enumerate(choice.items()):
+        value = guess.make(np.random.default_rng([*seed, i]))
+        if library != "numpy" and type(value) is float and name == main_input(choice):
+            value = np.asarray(value)
+        arguments[name] = in_library(library, value) if type(value) is np.ndarray else value
+    return arguments
+
+
+def describe(choice: Choice) -> str:
+    return ", ".join(f"{name.removeprefix(NEW)} = {guess.text}" for name, guess in choice.items())
+
+
+def first_that_works(rule: Rule, works: Callable[[Choice], bool]) -> Choice:
+    """Changes one argument at a time. If no guess works, returns the one that ran the most lines.
+
+    Every other try goes on from that one. The rest take the most likely guess that is left, so
+    that the search cannot be trapped.
+    """
+    options = _options(rule)
+    start = (0,) * len(options)
+    queues: list[list[tuple[int, float, tuple[int, ...]]]] = [[(0, 0, start)], []]
+    tried: dict[tuple[int, ...], tuple[int, Choice]] = {}
+    limit = _MAX_TRIES[rule.form] // (4 if rule.is_optional else 1)
+    while queues[0] and len(tried) < limit:
+        if (ranks := heapq.heappop(queues[len(tried) % 2] or queues[0])[2]) in tried:
+            continue
+        choice = {name: options[name][i] for name, i in zip(options, ranks, strict=True)}
+        has_worked, progress = _with_progress(works, choice)
+        if has_worked:
+            return choice
+        tried[ranks] = progress, choice
+        for slot, guesses in enumerate(options.values()):
+            for other in ((*ranks[:slot], i, *ranks[slot + 1 :]) for i in range(len(guesses))):
+                cost = sum(math.log(2 + 2 * rank) for rank in other if rank)
+                heapq.heappush(queues[0], (-progress, cost, other))
+                heapq.heappush(queues[1], (0, cost, other))
+    return max(tried.values(), key=lambda pair: pair[0])[1]
+
+
+def alternatives(
+    rule: Rule, choice: Choice, mentions: set[str], differentiated: Collection[str]
+) -> Iterator[Choice]:
+    """Other inputs that a rule may be meant for, if it disagrees on these.
+
+    Positive inputs hide the lack of a ReLU's mask, and a vector hides a wrong axis. So they count
+    only for code that `mentions` a function with a limited domain, or no axis.
+    """
+    main = main_input(choice)
+    is_batched = choice.get(main) is _MATRIX and bool(mentions & {"axis", "dim"})
+    is_batched &= not names.targets(list(choice))  # a loss may have one score per example
+    domains = {family for family, functions in _LIMITED.items() if mentions & functions}
+
+    def changed(choice: Choice, name: str) -> Iterator[Choice]:
+        families = domains | ({"real"} if rule.form != "operation" else set())
+        families |= set() if name == main or name in differentiated else {"number", "label"}
+        for guess in (x for x in _GENERAL if x.family in families and x is not choice[name]):
+            is_vector = np.squeeze(guess.make(np.random.default_rng(0))).ndim < 2
+            if not (name == main and is_batched and is_vector):
+                yield {**choice, name: guess}
+
+    numeric = [name for name, guess in choice.items() if guess.family != "setting"]
+    yield from (other for name in numeric for other in changed(choice, name))
+    for other in changed(choice, main) if main in numeric else ():
+        yield from (x for name in numeric if name != main for x in changed(other, name))
+
+
+def variations(rule: Rule, choice: Choice) -> Iterator[Choice]:
+    """Inputs on which a rule must agree too, since the first ones may hide a term or a branch."""
+    yield from [choice] * _REDRAWS
+    for name, parameter in rule.parameters.items():
+        default = parameter.default
+        if name not in choice and type(default) in (int, float) and default in (0, 1):
+            yield {**choice, name: _NUMBER if type(default) is float else _fixed(default + 1)}
+        elif default is None and name == "bias":
+            yield {**choice, name: _VECTOR}
+        elif type(default) is bool and rule.form == "operation":
+            yield {**choice, name: _fixed(not default)}
+        yield from ({**choice, name: guess} for guess in _named_options(rule, name))
+    arrays = [name for name, guess in choice.items() if guess.family in ("real", "number")]
+    if arrays == [main := main_input(choice)] and not names.targets(list(choice)):
+        make = choice[main].make
+        yield {**choice, main: Guess(f"−4 × {choice[main].text}", lambda r: -4 * make(r))}
+    if rule.form == "operation":
+        yield {**choice, REUSED: _fixed(True)}
+        yield from ({**choice, name: _ROW} for name in arrays[1:2] if choice[name] is _MATRIX)
+    if len(arrays) < 2:
+        yield from ({**choice, x: _REPEATED} for x, guess in choice.items() if guess is _CLASSES)
+
+
+def main_input(arguments: Mapping[str, object]) -> str:
+    inputs = [x for x in arguments if not x.startswith(NEW) and x != "ctx"]
+    inputs = [x for x in inputs if x != "self"] if next(iter(arguments), "") != "self" else inputs
+    return next((x for x in inputs if x not in names.targets(inputs)), "")
+
+
+def _options(rule: Rule) -> dict[str, list[Guess]]:
+    """The guesses for each argument that needs one, the most likely first."""
+    options, labels = {}, names.targets(required(rule.parameters))
+    for name, parameter in rule.parameters.items():
+        own = name.removeprefix(NEW)
+        likely = [x for key, each in _BY_NAME.items() if names.has(own, key.split()) for x in each]
+        likely = [*_named_options(rule, name), *likely]
+        if name in labels:
+            likely = [_ONE_HOT, _CLASSES, _BINARY]
+        elif name.startswith(NEW):
+            likely.append(
+                {"b": _VECTOR, "p": _NUMBER}.get(own, _MATRIX if own[0] == "W" else _SIZE)
+            )
+        if parameter.default is False and names.has(own, {"train", "training"}):
+            options[name] = [_fixed(True)]
+        elif name != own and likely[0] is _SIZE and likely[1:] and type(parameter.default) is int:
+            options[name] = [_SIZE, _fixed(parameter.default)]
+        elif name in required(rule.parameters):
+            options[name] = list(dict.fromkeys([*likely, *_GENERAL]))
+        elif parameter.kind is parameter.VAR_POSITIONAL and own != "args":
+            options[name] = [_SHAPE, _fixed((1, 0)), _fixed(())]
+    return options
+
+
+def _named_options(rule: Rule, name: str) -> list[Guess]:
+    """The strings that the rule's file compares an argument with, such as `"mean"` and `"sum"`.
+
+    No backward pass is meant to follow an evaluation, and a softmax's may be left to the loss.
+    """
+    text = "".join(linecache.getlines(rule.entry.co_filename))
+    tests = re.findall(
+        rf"\b{name.removeprefix(NEW)} *(?:[=!]= *|(?:not )?in [(\[])(['\"][^:)]*)", text
+    )
+    found = re.findall(
+        r"['\"](\w+)['\"]", " ".join(x.split(" and ")[0].split(" or ")[0] for x in tests)
+    )
+    return [
+        _fixed(x) for x in dict.fromkeys(found) if x not in ("test", "eval", "inference", "softmax")
+    ]
+
+
+def _with_progress(works: Callable[[Choice], bool], choice: Choice) -> tuple[bool, int]:
+    lines, is_own = set(), cache(is_users)
+
+    def trace(frame: FrameType, event: str, _: object) -> Any:
+        if not is_own(frame.f_code.co_filename):
+            return None
+        lines.add((frame.f_code.co_name, frame.f_lineno))
+        return trace
+
+    tracer = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        return works(choice), len(lines)
+    finally:
+        sys.settrace(tracer)
