@@ -11,6 +11,7 @@ nav:
   - Home: index.md # the README, added by the hook
   - User guide:
       - gradient-check.md
+      - checking-libraries.md
       - checking-many-files.md
       - backprop.md
       - layers.md

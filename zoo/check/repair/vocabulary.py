@@ -109,7 +109,7 @@ def _mentioned(statement: Site) -> list[str]:
                 texts += [node.name, f"self.{node.name}"]
             elif _is_a_variable(node):
                 text = node.arg if isinstance(node, ast.arg) else ast.unparse(node)
-                texts += [text] if text.startswith("self.") or not is_shared else []
+                texts += [text] if text.startswith(("self.", "ctx.")) or not is_shared else []
     return list(dict.fromkeys(texts))
 
 
