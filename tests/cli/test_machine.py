@@ -10,6 +10,7 @@ import pytest
 from zoo.cli import hosts
 
 SLURM = {"SLURM_JOB_ID": "7", "SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "4"}
+PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 OPEN_MPI = {"OMPI_COMM_WORLD_RANK": "1", "OMPI_COMM_WORLD_SIZE": "2", "PMIX_NAMESPACE": "a@1"}
 
 
@@ -26,13 +27,31 @@ def test_launchers():
     [
         ("abc", {"CUDA_VISIBLE_DEVICES": "0,1,2,3"}, None),  # alone on its node: all of them
         ("aab", {"CUDA_VISIBLE_DEVICES": "4,5,6,7"}, [1, 3]),
-        ("abb", {}, [0]),
+        ("abb", {}, [0, 2, 4]),
+        ("abb", {"CUDA_VISIBLE_DEVICES": ""}, None),
         ("aab", {"CUDA_VISIBLE_DEVICES": "5"}, None),
         ("aab", {"CUDA_VISIBLE_DEVICES": "2,3", "SLURM_GPUS_PER_TASK": "2"}, None),
     ],
 )
-def test_the_gpus_of_host_1(nodes, env, expected):
+def test_the_gpus_of_host_1(nodes, env, expected, tmp_path, monkeypatch):
+    listing = "".join(f"GPU {n}: NVIDIA H100\n  MIG 1g.10gb Device 0\n" for n in range(6))
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{listing}'")
+    (tmp_path / "nvidia-smi").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
     assert hosts.own_gpus(list(nodes), 1, env) == expected
+
+
+def test_no_gpus_are_assumed_without_a_driver(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert hosts.own_gpus(list("abb"), 1, {}) is None
+
+
+@pytest.mark.parametrize(("given", "expected"), [({}, "false"), ({PREALLOCATE: "true"}, "true")])
+def test_prediction_does_not_reserve_a_gpus_memory(cli, tmp_path, monkeypatch, given, expected):
+    others = {name: value for name, value in os.environ.items() if name != PREALLOCATE}
+    monkeypatch.setattr(os, "environ", others | given)
+    cli("predict", tmp_path, "iris")
+    assert os.environ[PREALLOCATE] == expected
 
 
 def test_the_coordinator_listens_where_the_other_hosts_can_reach_it(monkeypatch):

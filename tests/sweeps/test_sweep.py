@@ -162,8 +162,16 @@ def test_chunks_hold_each_unfinished_trial_and_have_one_shape(seeds, limit, devi
     ((lanes, width),) = {np.shape(chunk.lanes) for chunk in chunks}
     assert lanes <= devices and width <= limit
     for chunk in chunks:
-        if chunk.shared_batches:
-            assert all(len({seeds[trial] for trial in lane}) == 1 for lane in chunk.lanes)
+        assert width % chunk.run == 0
+        runs = np.reshape([seeds[trial] for trial in chunk.slots], (-1, chunk.run))
+        assert (runs == runs[:, :1]).all()
+
+
+@pytest.mark.parametrize("counts", [(2048, 2048), (1023, 1025), (500,) * 5])
+def test_a_wide_lane_with_several_seeds_has_one_batch_order_per_seed(counts):
+    seeds = dict(enumerate(np.repeat(range(len(counts)), counts).tolist()))
+    (chunk,) = placement.chunks(seeds, True, limit=60_000, devices=1)
+    assert (chunk.run, len(chunk.slots)) == (max(counts), max(counts) * len(counts))
 
 
 def test_a_stored_sweep_opens_whole_without_its_data(tmp_path):

@@ -2,7 +2,9 @@
 
 import ipaddress
 import os
+import shutil
 import socket
+import subprocess
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -85,10 +87,18 @@ def own_gpus(nodes: list[str], index: int, env: Mapping[str, str]) -> list[int] 
     if len(on_same_node) == 1 or "SLURM_GPUS_PER_TASK" in env:
         return None
     listed = env.get("CUDA_VISIBLE_DEVICES")
-    visible = len(listed.split(",")) if listed else len(on_same_node)
+    visible = _gpu_count() if listed is None else len(listed.split(","))
     if visible < len(on_same_node):  # the launcher has already assigned the GPUs
         return None
     return list(range(on_same_node.index(index), visible, len(on_same_node)))
+
+
+def _gpu_count() -> int:
+    """Asks the driver, because JAX cannot be started until the hosts have joined."""
+    if not shutil.which("nvidia-smi"):
+        return 0
+    listing = subprocess.run(["nvidia-smi", "--list-gpus"], capture_output=True, text=True).stdout
+    return sum(line.startswith("GPU ") for line in listing.splitlines())
 
 
 def bind_address(address: str) -> str:

@@ -42,6 +42,11 @@ def clear_cache_if_corrupt(warning: str) -> bool:
     return True
 
 
+def allocate_on_demand() -> None:
+    """Stops JAX from taking 75% of a GPU's memory when it starts."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
 def use_every_core() -> None:
     """Creates one CPU device per core, because a device runs a small program on one core."""
     import jax

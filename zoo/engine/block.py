@@ -1,45 +1,37 @@
 """Advances a lane of trials by a block of steps, by looping over the `vmap` of one step.
 
-The loop bounds are traced, so one compilation serves blocks of any length without padding.
+The block's loop counts may be traced, so that one compilation serves every block. They may also be
+Python integers, which a GPU needs: the host waits for it at each turn of a loop of unknown length.
 """
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from zoo.engine import batches, step
 from zoo.engine.program import Program
+from zoo.engine.schedule import Block
 from zoo.engine.step import Count, State, Traced
 from zoo.engine.task import Batch, Data
 
-
-class Block(NamedTuple):
-    """The steps from `first` up to `stop`, which run without returning to Python."""
-
-    first: Count
-    stop: Count
-    steps: Count
-    """The total number of training steps."""
-    validate_every: Count
+T = TypeVar("T")
 
 
 class Costs(NamedTuple):
-    """The costs of each step of a block. Unused entries are NaN."""
+    """The costs that a block measures. Unused entries are NaN."""
 
     train: Float[Array, "lane capacity"]
-    """The cost on the step's batch, before the update."""
-    validation: Float[Array, "lane capacity 2"]
-    """The cost on the validation rows and on training rows after the update, if measured."""
+    """The cost on each step's batch, before the update."""
+    validation: Float[Array, "lane rounds 2"]
+    """The cost on the validation rows and on training rows after each round, if measured."""
 
 
-class _Carry(NamedTuple):
-    t: Count
-    state: State
-    costs: Costs
+_Carry = tuple[State, Costs]
 
 
 def advance(
@@ -48,14 +40,17 @@ def advance(
     traced: Traced,
     state: State,
     block: Block,
+    first: Count,
     rows: Int[Array, "orders capacity size"],
 ) -> tuple[State, Costs]:
-    """Runs one block. `rows` holds one batch order per trial, or one that they all share.
+    """Runs one block, from step `first`. Each batch order serves an equal run of adjacent trials.
 
-    Shared batches are gathered once, and the trials' first layers become one matrix product.
+    A shared batch is gathered once, and its trials' first layers become one matrix product.
     """
     m = batches.count(data.train)
-    size = program.batch_size or m
+    size, width = program.batch_size or m, len(traced.seed)
+    has_short_batches = not program.masked and m % size > 0
+    epoch_steps = block.full_batches + block.short_batches
 
     def batch_of(rows: Int[Array, " size"]) -> Batch:
         if size == m:
@@ -63,53 +58,60 @@ def advance(
         batch = batches.take(data.train, jnp.maximum(rows, 0))
         return program.masked(batch, rows >= 0) if program.masked and m % size else batch
 
-    def take_step(size: int, carry: _Carry) -> _Carry:
-        t, state, costs = carry
+    def take_step(size: int, offset: Count | int, i: Count, carry: _Carry) -> _Carry:
+        (state, costs), position = carry, offset + i
 
         def one(traced: Traced, state: State, rows: Array) -> tuple[State, Array]:
-            return step.step(program, data, t, traced, state, batch_of(rows))
+            return step.step(program, data, first + position, traced, state, batch_of(rows))
 
-        now = jax.lax.dynamic_index_in_dim(rows, t - block.first, 1, keepdims=False)[:, :size]
-        now, axis = (now[0], None) if len(now) == 1 else (now, 0)
-        state, cost = jax.vmap(one, (0, 0, axis))(traced, state, now)
-        return _Carry(t + 1, state, costs._replace(train=written(costs.train, t, cost)))
+        now = jax.lax.dynamic_index_in_dim(rows, position, 1, keepdims=False)
+        with jax.named_scope("training_step"):
+            state, cost = _map_trials(one, traced, state, now[:, :size])
+        return state, costs._replace(train=_written(costs.train, position, cost))
 
-    def train_until(stop: Count, carry: _Carry) -> _Carry:
-        if program.masked or m % size == 0:
-            return _until(stop, partial(take_step, size), carry)
+    def train_epoch(earlier: Count | int, i: Count | int, carry: _Carry) -> _Carry:
+        offset = (earlier + i) * epoch_steps
+        carry = _repeat(block.full_batches, partial(take_step, size, offset), carry)
+        short_step = partial(take_step, m % size, offset + block.full_batches)
+        return _repeat(block.short_batches if has_short_batches else 0, short_step, carry)
 
-        def epoch(carry: _Carry) -> _Carry:  # the last batch is short, so it has its own shape
-            end = _next_multiple(carry.t, m // size + 1)
-            carry = _until(jnp.minimum(stop, end - 1), partial(take_step, size), carry)
-            return _until(jnp.minimum(stop, end), partial(take_step, m % size), carry)
-
-        return _until(stop, epoch, carry)
-
-    def train_and_validate(carry: _Carry) -> _Carry:
-        due = jnp.minimum(_next_multiple(carry.t, block.validate_every), block.steps)
-        t, state, costs = train_until(jnp.minimum(due, block.stop), carry)
-        measured = jax.lax.cond(
-            t == due,
-            lambda: jax.vmap(partial(step.validate, program, data))(traced, state.params),
-            lambda: jnp.full((len(traced.seed), 3), jnp.nan, float),
-        )
+    def validate(number: Count | int, _: Count, carry: _Carry) -> _Carry:
+        (state, costs), t = carry, first + (number + 1) * block.epochs * epoch_steps
+        measured = jax.vmap(partial(step.validate, program, data))(traced, state.params)
         state = jax.vmap(partial(step.keep_if_best, t))(state, measured[:, 2])
-        validation = written(costs.validation, t - 1, measured[:, :2])
-        return _Carry(t, state, costs._replace(validation=validation))
+        return state, costs._replace(validation=_written(costs.validation, number, measured[:, :2]))
 
-    def written(costs: Array, t: Count, cost: Float[Array, "lane ..."]) -> Array:
-        return jax.lax.dynamic_update_slice_in_dim(costs, cost[:, None], t - block.first, 1)
+    def train_round(number: Count | int, carry: _Carry) -> _Carry:
+        epochs = block.epochs if has_short_batches else 1
+        carry = _repeat(epochs, partial(train_epoch, number * block.epochs), carry)
+        return _repeat(block.validations if validates else 0, partial(validate, number), carry)
 
-    blank = jnp.full((len(traced.seed), rows.shape[1]), jnp.nan, float)
-    carry = _Carry(block.first, state, Costs(blank, jnp.stack([blank, blank], axis=2)))
-    if data.validation is None:
-        return train_until(block.stop, carry)[1:]
-    return _until(block.stop, train_and_validate, carry)[1:]
-
-
-def _until(stop: Count, body: Callable[[_Carry], _Carry], carry: _Carry) -> _Carry:
-    return jax.lax.while_loop(lambda carry: carry.t < stop, body, carry)
+    validates, capacity = data.validation is not None, rows.shape[1]
+    rounds = block.rounds if validates else 1
+    shapes = (width, capacity), (width, rounds if isinstance(rounds, int) else capacity, 2)
+    blank = Costs(*(jnp.full(shape, jnp.nan, float) for shape in shapes))
+    return _repeat(rounds, train_round, (state, blank))
 
 
-def _next_multiple(t: Count, period: Count | int) -> Count:
-    return (t // period + 1) * period
+def _map_trials(
+    one: Callable[..., T], traced: Traced, state: State, rows: Int[Array, "orders size"]
+) -> T:
+    """Maps `one` over a lane's trials. Those that share an order do not map over the rows."""
+    orders, width = len(rows), len(traced.seed)
+    if orders == 1:
+        return jax.vmap(one, (0, 0, None))(traced, state, rows[0])
+    if orders == width:
+        return jax.vmap(one)(traced, state, rows)
+    runs = jax.tree.map(lambda a: a.reshape(orders, width // orders, *a.shape[1:]), (traced, state))
+    results = jax.vmap(jax.vmap(one, (0, 0, None)))(*runs, rows)
+    return jax.tree.map(lambda a: a.reshape(width, *a.shape[2:]), results)  # type: ignore[no-any-return]
+
+
+def _repeat(count: Count | int, body: Callable[[Any, _Carry], _Carry], carry: _Carry) -> _Carry:
+    if (is_fixed := isinstance(count, int)) and count < 2:
+        return body(0, carry) if count else carry
+    return jax.lax.fori_loop(np.int32(0), np.int32(count) if is_fixed else count, body, carry)  # type: ignore[no-any-return]
+
+
+def _written(costs: Array, position: Count | int, cost: Float[Array, "lane ..."]) -> Array:
+    return jax.lax.dynamic_update_slice_in_dim(costs, cost[:, None], position, 1)

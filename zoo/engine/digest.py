@@ -30,9 +30,11 @@ def digest_of_arrays(tree: Any) -> str:
 
 def digest_of_code(function: Callable[..., Any], *arguments: Any) -> str:
     """Hashes the function's lowered program, including the constants that it closes over."""
-    lowered = (
-        jax.jit(function, keep_unused=True).trace(*arguments).lower(lowering_platforms=("cpu",))
-    )
+    traced = jax.jit(function, keep_unused=True).trace(*arguments)
+    try:  # one platform gives the same digest on every machine
+        lowered = traced.lower(lowering_platforms=("cpu",))
+    except (ValueError, NotImplementedError):  # such as a Pallas kernel for an accelerator
+        lowered = traced.lower(lowering_platforms=(jax.export.default_export_platform(),))
     return digest(lowered.as_text())
 
 

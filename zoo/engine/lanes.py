@@ -3,8 +3,9 @@
 Each device has its own lane and a full copy of the data. Devices never communicate.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,10 +15,11 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.stages import Compiled
 from jaxtyping import Array, Int
 
-from zoo.engine import cpu, step
-from zoo.engine.block import Block, Costs, advance
+from zoo.engine import cpu, memory, step
+from zoo.engine.block import Costs, advance
 from zoo.engine.program import Program
-from zoo.engine.step import State, Traced
+from zoo.engine.schedule import Block
+from zoo.engine.step import Count, State, Traced
 from zoo.engine.task import Data, Init, Params
 
 T = TypeVar("T")
@@ -28,8 +30,13 @@ _COMPILER_OPTIONS: dict[str, Any] = {
     # At level 3, LLVM unrolls a loop over 32 examples and vectorises across units, with gathers.
     "cpu": {"xla_backend_optimization_level": 2},
     # Atomic sums and kernels that are chosen by timing would make one seed give different models.
-    "gpu": {"xla_gpu_exclude_nondeterministic_ops": True},
+    # Excluding them leaves matrix products to cuBLAS. Saying so lets XLA compile with no device.
+    "gpu": {"xla_gpu_exclude_nondeterministic_ops": True, "xla_gpu_enable_triton_gemm": False},
 }
+
+
+def on_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
 
 
 def start_all(
@@ -53,11 +60,14 @@ def advance_all(
     traced: Traced,
     state: State,
     block: Block,
+    first: Count,
     rows: Int[Array, "orders capacity size"],
 ) -> tuple[State, Costs]:
+    def lane(data: Data, traced: Traced, state: State, *inputs: Array) -> tuple[State, Costs]:
+        return advance(program, data, traced, state, block, *inputs)
+
     specs = SHARED, BY_TRIAL, BY_TRIAL, SHARED, BY_TRIAL
-    spread = _on_devices(partial(advance, program), program, mesh, *specs)
-    return spread(data, traced, state, block, rows)
+    return _on_devices(lane, program, mesh, *specs)(data, traced, state, first, rows)
 
 
 def score_all(
@@ -67,28 +77,39 @@ def score_all(
     return _on_devices(lane, program, mesh, SHARED, BY_TRIAL, BY_TRIAL)(data, traced, params)
 
 
+@dataclass
+class FixedBlocks:
+    """`advance_all`, with a program for each block, whose loop counts are compiled in."""
+
+    programs: dict[Block, Compiled]
+    compile_other: Callable[[Block], Compiled]
+    """For a run that resumes from a checkpoint which was written with other blocks."""
+
+    def __call__(self, data: Data, traced: Traced, state: State, block: Block, *inputs: Any) -> Any:
+        if block not in self.programs:
+            self.programs[block] = self.compile_other(block)
+        return self.programs[block](data, traced, state, *inputs)
+
+    def memory_analysis(self) -> Any:
+        needs = (program.memory_analysis() for program in self.programs.values())
+        return max(needs, key=_peak_bytes)
+
+
 class Executables(NamedTuple):
     """The compiled functions for one chunk shape."""
 
     start: Compiled
-    advance: Compiled
+    advance: Compiled | FixedBlocks
     score: Compiled
     state: State
     """The shapes and dtypes of the state."""
 
     @property
     def bytes_per_device(self) -> int:
-        """The peak memory use, according to the compiler's analysis."""
-        needs: list[Any] = [compiled.memory_analysis() for compiled in self[:3]]
-        start, advance, score = (
-            need.argument_size_in_bytes
-            + need.output_size_in_bytes
-            + need.temp_size_in_bytes
-            - need.alias_size_in_bytes
-            for need in needs
-        )
-        unused_in_scoring = needs[0].output_size_in_bytes
-        return int(max(start, advance, score + unused_in_scoring))
+        """The peak memory use by the compiler's analysis, and at least that of the state."""
+        start, advance, score = (_peak_bytes(compiled.memory_analysis()) for compiled in self[:3])
+        devices = jax.tree.leaves(self.state)[0].sharding.num_devices
+        return max(start, advance, score + memory.nbytes(self.state) // devices)
 
 
 class Compiler:
@@ -109,36 +130,58 @@ class Compiler:
         params: Params,
         slots: int,
         rows: tuple[int, int, int],
+        fixed_blocks: Collection[Block] = (),
     ) -> Executables:
         """Compiles from shapes alone, so that nothing is allocated before it is known to fit.
 
         `params` has the shapes of one trial's parameters, and `rows` is the shape of a block's row
-        indices.
+        indices. Each of `fixed_blocks` gets its own program. With none, one serves every block.
         """
         shared, by_trial = (partial(_shapes, NamedSharding(mesh, s)) for s in (SHARED, BY_TRIAL))
-        data, block = shared(data), shared(Block(*np.zeros(4, np.int32)))
+        data, count = shared(data), shared(np.int32(0))
         traced = Traced(np.uint32(0), dict.fromkeys(program.traced, np.float64(0)))
         traced, params = by_trial((traced, None if init else params), slots)
         orders = by_trial(jax.ShapeDtypeStruct(rows, np.int32))
-        starting, advancing, scoring = self._jitted(program, init, mesh)
+        starting, advancing, scoring = self._jitted(program, init, mesh, bool(fixed_blocks))
         options = _COMPILER_OPTIONS.get(jax.default_backend())
         with ThreadPoolExecutor() as threads:  # XLA compiles one while Python traces the next
             lowered = starting.lower(data, traced, params)
             start, state = threads.submit(lowered.compile, options), by_trial(lowered.out_info)
             lowered = scoring.lower(data, traced, state.kept)
             score = threads.submit(lowered.compile, options)
-            lowered = advancing.lower(data, traced, state, block, orders)
-            advance = lowered.compile(options)
+
+            def lower(block: Block) -> Any:
+                return advancing.lower(data, traced, state, block, count, orders)
+
+            advance: Compiled | FixedBlocks
+            if fixed_blocks:
+                pending = {b: threads.submit(lower(b).compile, options) for b in fixed_blocks}
+                programs = {block: future.result() for block, future in pending.items()}
+                advance = FixedBlocks(programs, lambda block: lower(block).compile(options))
+            else:
+                advance = lower(Block(*[count] * len(Block._fields))).compile(options)
             return Executables(start.result(), advance, score.result(), state)
 
 
-def _jitted(program: Program, init: Init | None, mesh: Mesh) -> tuple[Any, Any, Any]:
+def _jitted(
+    program: Program, init: Init | None, mesh: Mesh, is_fixed: bool
+) -> tuple[Any, Any, Any]:
     """Uses closures, because JAX would keep static arguments alive indefinitely."""
+    static = "block" if is_fixed else ()
     return (
         jax.jit(partial(start_all, program, init, mesh), donate_argnames="params"),
-        jax.jit(partial(advance_all, program, mesh), donate_argnames="state"),
+        jax.jit(
+            partial(advance_all, program, mesh), donate_argnames="state", static_argnames=static
+        ),
         jax.jit(partial(score_all, program, mesh)),
     )
+
+
+def _peak_bytes(need: Any) -> int:
+    if need is None:  # some backends have no memory analysis
+        return 0
+    held = need.argument_size_in_bytes + need.output_size_in_bytes - need.alias_size_in_bytes
+    return int(held + need.temp_size_in_bytes)
 
 
 def _shapes(sharding: NamedSharding, tree: Any, *stacked: int) -> Any:

@@ -6,7 +6,7 @@ from functools import partial
 
 import jax
 
-from zoo.engine import memory, placement
+from zoo.engine import lanes, memory, placement
 from zoo.engine.checkpoint import Checkpoint
 from zoo.engine.group import Group
 from zoo.engine.lanes import Compiler
@@ -17,8 +17,8 @@ from zoo.engine.tracking import Tracker
 from zoo.errors import InputError
 from zoo.support.display import format_bytes
 
-_MAX_CPU_LANE_WIDTH = 16
-"""Wide enough to amortise the overhead of each operation. Wider lanes overflow the cache."""
+_CPU_LANE_WIDTH, _CPU_CACHE_BYTES = 16, 2 << 20
+"""That width amortises the overhead of each operation. A wider lane must fit in the cache."""
 _HOST_MEMORY_FRACTION, _DEVICE_MEMORY_FRACTION = 0.5, 0.8
 """The fraction of memory to use. The remainder allows for other uses and for fragmentation."""
 _MEMORY_HINT = "Use a smaller model, a smaller --batch-size or less data."
@@ -38,10 +38,12 @@ def train_all(
         candidates = pending.popleft()
         if all(index in finished for index in candidates):
             continue
+        first = next(iter(candidates.values()))
         with tracker.timings.timed("compile"):
-            program, shapes = program_for(task, data, next(iter(candidates.values())))
+            program, shapes = program_for(task, data, first)
         # Trials that differ in a float that cannot be traced need separate programs.
-        members, *others = _grouped(candidates, program.traced)
+        is_split = program.traced != floats_of(first.settings)
+        members, *others = _grouped(candidates, program.traced) if is_split else [candidates]
         pending.extend(others)
         if any(index not in finished for index in members):
             group = partial(
@@ -76,14 +78,19 @@ def _train_group(
     fraction = _HOST_MEMORY_FRACTION if on_cpu else _DEVICE_MEMORY_FRACTION
     budget = fraction * total - memory.nbytes(data)
     limit = max(1, int(budget / (4 * memory.nbytes(shapes) + 1)))
-    if on_cpu:  # vmap turns a convolution into a grouped one, which is much slower on a CPU
-        limit = min(limit, 1 if program.convolves_on_cpu else _MAX_CPU_LANE_WIDTH)
+    # The host holds the cost of every step, in at most 8 bytes.
+    history = 8 * devices * next(iter(trials.values())).steps
+    limit = min(limit, max(1, int(_HOST_MEMORY_FRACTION * memory.host_bytes() / history)))
+    if program.convolves_on_cpu:  # vmap would make it a grouped convolution, which is much slower
+        limit = 1
+    elif not lanes.on_accelerator():
+        limit = min(limit, max(_CPU_LANE_WIDTH, _CPU_CACHE_BYTES // program.step_bytes))
 
     seeds, done = {index: trial.seed for index, trial in trials.items()}, set(finished)
     while True:
         chunks = placement.chunks_left(seeds, done, bool(program.batch_size), limit, devices)
-        lanes, width = len(chunks[0].lanes), len(chunks[0].lanes[0])
-        sharing = lanes if on_cpu else 1  # the number of lanes that share one memory
+        width = len(chunks[0].lanes[0])
+        sharing = len(chunks[0].lanes) if on_cpu else 1  # the lanes that share one memory
         try:
             group = group_for(chunks[0])
             needed = sharing * group.bytes_per_lane

@@ -1,5 +1,7 @@
 """The result of one trial, and whether it diverged."""
 
+import math
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -48,8 +50,8 @@ class Outcome:
         """Whether the final cost exceeds `max_cost_growth` times the initial cost (at least 1)."""
         if self.max_cost_growth is None:
             return False
-        first = np.nanmax([abs(self.costs[0]), self.start_cost, 1])
-        return self._is_finite and bool(self._final_cost > self.max_cost_growth * first)
+        first = max(1, abs(float(self.costs[0])), self.start_cost)  # ignores NaN, since 1 is first
+        return self._final_cost > self.max_cost_growth * first and self._is_finite
 
     @property
     def divergence(self) -> str:
@@ -63,13 +65,14 @@ class Outcome:
     @property
     def _is_finite(self) -> bool:
         evaluated = self.validation_cost or self.scores.get(f"train_{EVALUATION_COST}", 0)
-        return bool(np.isfinite([self.train_cost, evaluated, self._final_cost]).all())
+        return all(map(math.isfinite, (self.train_cost, evaluated, self._final_cost)))
 
     @cached_property
     def _final_cost(self) -> float:
         """Includes the last steps, because the kept parameters may be from an early one."""
-        last = self.costs[-1 - len(self.costs) // 20 :]
-        return max(self.train_cost, float(np.median(np.where(np.isfinite(last), last, np.inf))))
+        last = self.costs[-1 - len(self.costs) // 20 :].tolist()
+        median: float = statistics.median(c if math.isfinite(c) else math.inf for c in last)
+        return max(self.train_cost, median)
 
     def history(self) -> dict[str, np.ndarray]:
         """Returns one row per step. A validation cost is in the row of the preceding update."""

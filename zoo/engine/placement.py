@@ -1,14 +1,16 @@
 """Which trials train together, and on which devices."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from typing import TypeVar
 
 T = TypeVar("T")
 
-_MIN_TRIALS_TO_SHARE_BATCHES = 4
+_LANE_OVERHEAD, _BATCH_OVERHEAD = 1, 0.5
+"""The rough cost of running a lane, and of each separate batch in it, in trials."""
 
 
 @dataclass(frozen=True)
@@ -16,8 +18,8 @@ class Chunk:
     """Trials that train at once: one lane per device, all padded to the same width."""
 
     lanes: tuple[tuple[int, ...], ...]
-    shared_batches: bool
-    """Whether the trials in a lane see the same rows at each step."""
+    run: int
+    """A lane consists of runs of this many trials, which see the same rows at each step."""
 
     @property
     def slots(self) -> list[int]:
@@ -41,25 +43,26 @@ def chunks(seeds: dict[int, int], mini_batches: bool, limit: int, devices: int) 
     # The lowest seed goes last, when a setting's other seeds have shown whether it can win.
     order = sorted(seeds, key=lambda trial: -seeds[trial])
     by_seed = [list(trials) for _, trials in groupby(order, seeds.__getitem__)]
-    # Sharing batches saves work, unless it makes lanes too narrow to keep the device busy.
-    enough = max(_MIN_TRIALS_TO_SHARE_BATCHES, limit // 4)
-    shared = mini_batches and (len(by_seed) <= devices or len(order) >= enough * len(by_seed))
-    pools = by_seed if shared else [order]
-
-    def time(width: int) -> int:
-        lanes = sum(math.ceil(len(pool) / width) for pool in pools)
-        return math.ceil(lanes / devices) * (width + 1)  # the overhead costs about one trial
-
-    width = min(range(1, min(limit, max(map(len, pools))) + 1), key=time)
-    lanes = [
-        _padded(pool[i : i + width], width) for pool in pools for i in range(0, len(pool), width)
-    ]
-    devices = min(devices, len(lanes))
-    return [
-        Chunk(_padded(lanes[i : i + devices], devices), shared or not mini_batches)
-        for i in range(0, len(lanes), devices)
-    ]
+    pools = by_seed if mini_batches else [order]
+    run, runs_per_lane = _fastest_layout(Counter(map(len, pools)), limit, devices)
+    runs = [piece for pool in pools for piece in _split(pool, run)]
+    lanes = [tuple(chain.from_iterable(lane)) for lane in _split(runs, runs_per_lane)]
+    return [Chunk(chunk, run) for chunk in _split(lanes, min(devices, len(lanes)))]
 
 
-def _padded(items: Sequence[T], length: int) -> tuple[T, ...]:
-    return (*items, *[items[-1]] * (length - len(items)))
+def _fastest_layout(pool_sizes: Counter[int], limit: int, devices: int) -> tuple[int, int]:
+    """Returns the length of a run, and the number of runs in a lane."""
+    times = {}
+    for run in range(1, min(limit, max(pool_sizes)) + 1):
+        runs = sum(count * math.ceil(size / run) for size, count in pool_sizes.items())
+        fewest_chunks = math.ceil(runs / (devices * (limit // run)))
+        for per_lane in (1, math.ceil(runs / (devices * fewest_chunks))):
+            lane_time = per_lane * (run + _BATCH_OVERHEAD) + _LANE_OVERHEAD
+            times[run, per_lane] = math.ceil(runs / (devices * per_lane)) * lane_time
+    return min(times, key=times.__getitem__)
+
+
+def _split(items: Sequence[T], length: int) -> list[tuple[T, ...]]:
+    """Splits into pieces of one length. The last item is repeated to fill the last piece."""
+    padded = (*items, *[items[-1]] * (-len(items) % length))
+    return [padded[i : i + length] for i in range(0, len(padded), length)]

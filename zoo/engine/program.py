@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.extend import core
 
-from zoo.engine import batches, cpu, modules
+from zoo.engine import batches, cpu, memory, modules
 from zoo.engine.task import (
     Data,
     Evaluate,
@@ -63,6 +64,8 @@ class Program:
     is_random: bool = True
     """Whether a step uses its random key."""
     convolves_on_cpu: bool = False
+    step_bytes: int = 1
+    """A rough measure of the work in one trial's step: the size of all its traced values."""
 
     def settings(self, floats: Settings, data: Data) -> Settings:
         # Weakly typed, as Python's floats are, so that they do not widen a model's own dtype.
@@ -161,8 +164,18 @@ def _traced(
             (name, getattr(value, "shape", None) == ()) for name, value in metrics.items()
         ),
         is_random=any(used is jaxpr.invars[0] for eqn in jaxpr.eqns for used in eqn.invars),
+        step_bytes=max(1, _traced_bytes(jaxpr)),
         convolves_on_cpu=jax.default_backend() == "cpu" and cpu.has_convolution(jaxpr),
     ), params
+
+
+def _traced_bytes(jaxpr: core.Jaxpr) -> int:
+    values = [value.aval for eqn in jaxpr.eqns for value in eqn.outvars]
+    return memory.nbytes([value for value in values if hasattr(value, "dtype")]) + sum(
+        eqn.params.get("length", 1) * _traced_bytes(inner)  # a scan has a length
+        for eqn in jaxpr.eqns
+        for inner in core.jaxprs_in_params(eqn.params)
+    )
 
 
 def _with_state(program: Program, params: Params, result: Any) -> Program:

@@ -28,6 +28,8 @@ BATCH_SIZE = 256
 @contextmanager
 def numerics(dtype: str, precision: str = "full") -> Iterator[None]:
     """Sets JAX's precision for this thread only. By default a GPU or TPU rounds matrix products."""
+    if dtype == "float64" and jax.default_backend() == "tpu":
+        raise InputError("A TPU has no float64. Use --dtype float32, or set JAX_PLATFORMS=cpu.")
     products = "highest" if precision == "full" else "default"
     with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision(products):
         yield
@@ -320,8 +322,8 @@ def _in_batches(function: Callable[..., Array], *arrays: np.ndarray) -> np.ndarr
     m, batches = len(arrays[0]), []
     for first in range(0, m, BATCH_SIZE):
         rows = np.minimum(np.arange(first, first + BATCH_SIZE), m - 1)
-        batches.append(np.asarray(function(*(array[rows] for array in arrays))))
-    return np.concatenate(batches)[:m]
+        batches.append(function(*(array[rows] for array in arrays)))
+    return np.concatenate(jax.device_get(batches))[:m]  # the only wait for the device
 
 
 @jax.jit

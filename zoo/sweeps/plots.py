@@ -42,10 +42,11 @@ def leaderboard(sweep: Sweep) -> Figure:
 
 
 def curves(sweep: Sweep) -> Figure:
-    by_setting = {row["setting"]: sweep.curve(row) for row in sweep.leaderboard}
     highlighted = _leaders(sweep)[: len(LINES)]
-    leaders = [by_setting.pop(row["setting"]) for row in highlighted]
-    sample = list(by_setting.values())[:: len(by_setting) // _MAX_CURVES + 1]
+    leaders = [sweep.curve(row) for row in highlighted]
+    settings = {row["setting"] for row in highlighted}
+    rest = [row for row in sweep.leaderboard if row["setting"] not in settings]
+    sample = map(sweep.curve, rest[:: len(rest) // _MAX_CURVES + 1])
     others = [curve for curve in sample if len(curve)]  # a trial may diverge on its first step
 
     fig, ax = figure(size=(7.5, 5))

@@ -49,11 +49,17 @@ def standing(
         # mean training cost would add this much, so a lower cost does not show a better model.
         train_cost = statistics.fmean(r.scores["train_cost"] or 0 for r in records if r.scores)
         objective = max(objective, train_cost / manifest.validation_rows)
-    spread = statistics.stdev(scores) if len(scores) > 1 else None
+    spread = _standard_deviation(scores) if len(scores) > 1 else None
     diverged = sum(r.diverged for r in records)
     all_diverged = diverged == len(records)
     missing = len(scores) < len(records) or any(r.unstable for r in records)
     return Standing(all_diverged, shortened_by, diverged, missing, objective, setting, mean, spread)
+
+
+def _standard_deviation(scores: list[float]) -> float:
+    """Many times faster than `statistics.stdev`. The shift makes it exactly 0 for equal scores."""
+    shifted, root = [score - scores[0] for score in scores], math.sqrt(len(scores) - 1)
+    return math.dist(shifted, [statistics.fmean(shifted)] * len(scores)) / root
 
 
 def edge_advice(best: Row, trials: Sequence[Row], swept: Sequence[str]) -> Iterator[Advice]:

@@ -147,6 +147,7 @@ class SweepRunner:
             if self.callback:
                 for row in (trial_row(self.manifest, t, records[ids[t], by]) for t in outcomes):
                     self.callback(row | {"status": "partial"} if row["status"] == "pruned" else row)
+            del outcomes, kept  # they hold the chunk's parameters on the device
 
     def _host_trials(self, settings: Iterable[int]) -> list[int]:
         """Returns this host's trials. Trials with the same id are trained only once."""

@@ -64,16 +64,15 @@ def summarise(identity: str, shortened_by: int, outcome: Outcome) -> Record:
     steps, costs = outcome.validation_steps, outcome.validation_costs
     if not len(steps):
         steps, costs = np.arange(len(outcome.costs)), outcome.costs
-    known = np.flatnonzero(np.isfinite(costs))
-    points = known[::-1][:: math.ceil(len(known) / _CURVE_POINTS) or 1][::-1]
-    if len(known):
-        points = np.union1d(points, known[[np.argmin(costs[known])]])
+    (known,) = np.isfinite(costs).nonzero()
+    sample = known[:: -math.ceil(len(known) / _CURVE_POINTS) or -1].tolist()
+    points = np.array(sorted({*sample, known[costs[known].argmin()]}) if sample else [], int)
     curve = tuple(zip(steps[points].tolist(), costs[points].tolist(), strict=True))
-    scores = {
-        "_".join([name, *map(str, index)]): float(value) if np.isfinite(value) else None
-        for name, values in ({} if outcome.diverged else outcome.scores).items()
-        for index, value in np.ndenumerate(values)
-    }
+    scores: dict[str, float | None] = {}
+    for name, values in () if outcome.diverged else outcome.scores.items():
+        for index, value in np.ndenumerate(values) if np.ndim(values) else [((), values)]:
+            column = "_".join([name, *map(str, index)]) if index else name
+            scores[column] = float(value) if math.isfinite(value) else None
     return Record(identity, shortened_by, len(outcome.costs), scores, curve)
 
 

@@ -58,7 +58,7 @@ class PlainForm:
     @staticmethod
     def loss(trained: nn.Params, batch: Examples, key: PRNGKeyArray, h: Settings) -> Result:
         params, (X, Y, weights), key = shaped(trained, h), *_training_batch(batch, key, h)
-        J = nn.cost(params, h["net"], X, Y, 0.0, weights, key)
+        J = nn.mean_loss(h["net"], _training_logits(params, h["net"], X, key), Y, weights)
         J = J if h["l2"] is None else J + nn.penalty(params, h["net"], h["l2"])
         return J, _running_averages(trained, X, key, h)
 
@@ -115,6 +115,15 @@ def _training_batch(
         x = augmented(batch.x, h["net"].conv.image, augmentation_key, h["flip"], h["shift"])
         batch = batch._replace(x=x)
     return ColumnBatch.of(batch, h), key
+
+
+def _training_logits(
+    params: nn.Params, net: nn.Architecture, X: Matrix, key: PRNGKeyArray
+) -> Matrix:
+    """Replaces `nn.cost`, which would read every weight twice more for a penalty of 0."""
+    if net.is_plain:
+        return nn.forward(params, net, X).Z[net.L]
+    return nn.stack.forward(params, net, X, key).values[f"Z{net.L}"]
 
 
 def augmentation_settings(augment: str) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from zoo.engine.digest import digest
 from zoo.engine.task import Params
 from zoo.errors import Advice, InputError, warn
 from zoo.support.display import Row
+from zoo.support.keywords import checked_value
 from zoo.sweeps import halving
 from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.search import Point, Space, json_label
@@ -103,6 +104,8 @@ class NetworkPlan:
     manifest: Manifest
     cache: DataCache
     settings: list[TrialConfig]
+    data_keys: list[str]
+    """One per setting."""
     hyperparameters: list[Hyperparameters]
     """One per trial."""
 
@@ -115,9 +118,11 @@ class NetworkPlan:
         by_data: dict[tuple[str, int], Trials] = defaultdict(dict)
         for trial in trials:
             hyper = self.hyperparameters[trial]
-            hyper = replace(hyper, steps=halving.shortened(hyper.steps, shortened_by))
-            setting, k = self._setting_and_fold(trial)
-            by_data[setting.data_key, k][trial] = self.manifest.ids[trial], hyper
+            if shortened_by > 1:
+                hyper = replace(hyper, steps=halving.shortened(hyper.steps, shortened_by))
+            row = self.manifest.trials[trial]
+            key = self.data_keys[row["setting"]], row.get("fold", 0)
+            by_data[key][trial] = self.manifest.ids[trial], hyper
         for group in by_data.values():
             if any(trial not in finished for trial in group):
                 yield from train_networks(self.data(min(group)), group, tracker, finished)
@@ -126,25 +131,23 @@ class NetworkPlan:
         return dict.fromkeys(self.hyperparameters[trial].net.shapes, 0)
 
     def data(self, trial: int) -> EncodedData:
-        return self.cache.encoded(*self._setting_and_fold(trial))
-
-    def _setting_and_fold(self, trial: int) -> tuple[TrialConfig, int]:
         row = self.manifest.trials[trial]
-        return self.settings[row["setting"]], row.get("fold", 0)
+        return self.cache.encoded(self.settings[row["setting"]], row.get("fold", 0))
 
 
 def make_plan(
     cache: DataCache, keywords: Mapping[str, Any], space: Space, points: Sequence[Point]
 ) -> NetworkPlan:
-    settings = [TrialConfig(*split_keywords({**keywords, **space.settings(p)})) for p in points]
+    configs = list(_configs(keywords, space, points))
+    settings, data_keys = [setting for setting, _ in configs], [key for _, key in configs]
     # An option such as `beta1` applies only to those swept optimizers that use it.
     if {"optimizer", "loss", "recipe"} & set(space.swept):
         for setting in settings:
             for name in unused_options(setting.options):
                 del setting.options[name]  # type: ignore[misc]
     by_data: dict[str, list[int]] = defaultdict(list)
-    for number, setting in enumerate(settings):
-        by_data[setting.data_key].append(number)
+    for number, data_key in enumerate(data_keys):
+        by_data[data_key].append(number)
 
     resolved: dict[tuple[int, int], tuple[Hyperparameters, str, Row]] = {}
     tasks, data_digests, scored_rows = set(), [], set()
@@ -179,7 +182,7 @@ def make_plan(
         row = {"trial": len(rows), "setting": number, **columns, "seed": seed}
         rows.append(row | {"fold": k} if space.folds else row)
         ids.append(trial_id(identity, hyper, seed))
-        hyperparameters.append(replace(hyper, seed=seed))
+        hyperparameters.append(hyper if seed == hyper.seed else replace(hyper, seed=seed))
 
     part = "validation" if encoded.validation else "train"
     metric = _ranking_metric(space, tasks.pop())
@@ -198,7 +201,23 @@ def make_plan(
         ids=tuple(ids),
         columns=tuple(dict.fromkeys(("train_cost", f"{part}_cost"))),
     )
-    return NetworkPlan(manifest, cache, settings, hyperparameters)
+    return NetworkPlan(manifest, cache, settings, data_keys, hyperparameters)
+
+
+def _configs(
+    keywords: Mapping[str, Any], space: Space, points: Sequence[Point]
+) -> Iterator[tuple[TrialConfig, str]]:
+    """Yields each setting and its data key. Only the continuous options are checked every time."""
+    checked: dict[tuple[Any, ...], tuple[TrialConfig, str]] = {}
+    for point in points:
+        values = space.settings(point)
+        floats = {name: values.pop(name) for name in CONTINUOUS if name in values}
+        if (key := tuple(point[name] for name in values)) not in checked:
+            config = TrialConfig(*split_keywords({**keywords, **values}))
+            checked[key] = config, config.data_key
+        (options, reading), data_key = checked[key]
+        given: Any = {n: checked_value(n, v) for n, v in floats.items() if v is not None}
+        yield TrialConfig(options | given, reading), data_key
 
 
 def _ranking_metric(space: Space, task: str) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
 
-import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
@@ -62,19 +61,19 @@ def _train_group(
     with tracker.timings.timed("prepare"):
         data = form.data()
 
-    @lru_cache(1)
-    def initial(seed: int) -> tuple[HostParams, HostParams]:
-        """The network's initial parameters, and the variables that are trained in their place."""
-        params = common.initializer.params(common.net, encoded, seed)
-        return params, form.to_trained(params)
-
     # Flattened parameters are faster to update. That is exact only for an elementwise optimizer,
     # and only the built-in ones are known to be elementwise.
     is_built_in = isinstance(common.optimizer, str)
 
+    @lru_cache(1)
+    def initial(seed: int) -> tuple[HostParams, HostParams]:
+        """The network's initial parameters, and the variables that are trained in their place."""
+        params = common.initializer.params(common.net, encoded, seed)
+        trained = form.to_trained(params)
+        return params, {name: a.ravel() if is_built_in else a for name, a in trained.items()}
+
     def init(key: PRNGKeyArray, h: Settings) -> HostParams:
-        seed = int(np.asarray(jax.random.key_data(key))[-1])  # the values are drawn by NumPy
-        return {name: a.ravel() if is_built_in else a for name, a in initial(seed)[1].items()}
+        return initial(int(h["seed"]))[1]  # reading the seed from the key would wait for the device
 
     gradients = form.manual if common.gradients == "manual" else form.autodiff
     masked = None if common.net.batch_norm else objective.masked  # padding would skew its averages
@@ -87,6 +86,7 @@ def _train_group(
 
     def trial(identity: str, hyper: Hyperparameters) -> Trial:
         h = shared | hyper.continuous | {"l2": hyper.l2 if has_penalty else None}
+        h["seed"] = float(hyper.seed)  # as an integer, each seed would get its own program
         return Trial(identity, h, hyper.seed, hyper.steps, hyper.batch_size, hyper.keep_best)
 
     def network_params(outcome: Outcome, seed: int) -> HostParams:
@@ -101,4 +101,4 @@ def _train_group(
     trials = {number: trial(*entry) for number, entry in group.items()}
     compiler = _COMPILER if is_built_in else None
     for chunk in train_all(task, data, trials, tracker, finished, compiler):
-        yield {number: converted(outcome, trials[number].seed) for number, outcome in chunk.items()}
+        yield {number: converted(chunk.pop(number), trials[number].seed) for number in list(chunk)}

@@ -11,6 +11,7 @@ import os
 import platform
 import tempfile
 import timeit
+from dataclasses import replace
 from importlib import metadata, util
 from pathlib import Path
 
@@ -31,6 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--work", nargs="+", choices=WORKLOADS, default=list(WORKLOADS)[:-1])
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--rounds", type=int, default=3, help="the best round is reported")
+    parser.add_argument("--synthetic", action="store_true", help="use random images, not --data")
+    parser.add_argument("--steps", type=int, help="replaces each workload's number of steps")
     parser.add_argument(
         "--options", nargs=argparse.REMAINDER, default=[], help="extra options for zoo"
     )
@@ -48,13 +51,15 @@ def run(args: argparse.Namespace) -> None:
     print(f"{jax.devices()[0].device_kind}, {os.cpu_count()} {platform.machine()} cores; ", end="")
     print(", ".join(f"{name} {metadata.version(name)}" for name in packages))
     print(f"Large float32 matrix products run at {peak / 1e9:,.0f} GFLOP/s.\n")
-    print_header("Network", "Work", "zoo", "Fastest peer", "Ratio", "Of peak FLOP/s", "Start-up, s")
+    speeds = ["zoo", *(PEERS[name] for name in args.peers)]
+    print_header("Network", "Work", *speeds, "zoo / fastest peer", "Of peak FLOP/s", "Start-up, s")
     for work in (WORKLOADS[name] for name in args.work):
+        work = replace(work, steps=args.steps or work.steps)
         with tempfile.TemporaryDirectory() as folder:
             data = Path(folder, "data.npz")
-            write_data(work, args.data, data)
+            write_data(work, args.data, data, args.synthetic)
             job = make_job(work, data)
-            report(work, job, timings_of(work, job, data, args), peak)
+            report(work, job, timings_of(work, job, data, args), args.peers, peak)
 
 
 def timings_of(work: Workload, job: Job, data: Path, args: argparse.Namespace) -> dict[str, Timing]:
@@ -79,15 +84,16 @@ def timings_of(work: Workload, job: Job, data: Path, args: argparse.Namespace) -
     }
 
 
-def report(work: Workload, job: Job, timings: dict[str, Timing], peak: float) -> None:
+def report(
+    work: Workload, job: Job, timings: dict[str, Timing], peers: list[str], peak: float
+) -> None:
     ours = timings.pop("zoo")
-    fastest = max(timings, key=lambda name: timings[name].steps_per_second)
-    peer_speed = timings[fastest].steps_per_second
+    peer_speed = max(timing.steps_per_second for timing in timings.values())
     print_row(
         "-".join(map(str, work.sizes)),
         work.title,
         f"{ours.steps_per_second:,.0f}",
-        f"{PEERS[fastest]}: {peer_speed:,.0f}",
+        *(f"{timings[name].steps_per_second:,.0f}" if name in timings else "" for name in peers),
         f"{ours.steps_per_second / peer_speed:.3g}×",
         f"{ours.steps_per_second * work.flops(len(job.y), ours.gram) / peak:.0%}",
         f"{ours.seconds_before:.1f}",

@@ -85,7 +85,7 @@ class Job:
         return float(np.mean(total - (self.y.T * Z).sum(axis=0)))
 
 
-def write_data(work: Workload, folder: Path | None, file: Path) -> None:
+def write_data(work: Workload, folder: Path | None, file: Path, is_synthetic: bool) -> None:
     """Whole batches only, which the batched peers need."""
     import zoo
 
@@ -94,6 +94,12 @@ def write_data(work: Workload, folder: Path | None, file: Path) -> None:
 
         x, y = (values[:512] for values in load_breast_cancer(return_X_y=True))
         x = ((x - x.mean(axis=0)) / x.std(axis=0)).astype(np.float32)
+    elif is_synthetic:
+        shape = (209, 64, 64, 3) if work.data == "cats" else (10_000, 28, 28)
+        rows, random = shape[0] - shape[0] % (work.batch_size or 1), np.random.default_rng(0)
+        y = np.arange(rows) % max(2, work.sizes[-1])
+        patterns = random.integers(128, size=(y.max() + 1, *shape[1:]), dtype=np.uint8)
+        x = patterns[y] + random.integers(128, size=(rows, *shape[1:]), dtype=np.uint8)
     else:
         name = "train_catvnoncat.h5" if work.data == "cats" else MNIST
         data = zoo.read(data_file(folder, name))

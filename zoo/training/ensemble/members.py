@@ -4,6 +4,7 @@ All members get the same batches, and each gives its own fold's rows a weight of
 expands each batch only once, and computes all their first layers in one matrix product.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from itertools import product
@@ -15,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int, Num, PRNGKeyArray
 
 from zoo import nn
 from zoo.data.dataset import sample_rows
-from zoo.engine import Compiler, Data, Outcome, Tracker, Trial, train_all
+from zoo.engine import Compiler, Data, Outcome, Tracker, Trial, lanes, train_all
 from zoo.engine.digest import digest
 from zoo.engine.task import Settings
 from zoo.model.predictor import HostParams, batch_expansion, numerics
@@ -30,7 +31,7 @@ from zoo.training.objective import network_task
 from zoo.training.preparation import EncodedData
 
 _COMPILER = Compiler()
-_LEARNING_CURVE_ROWS, _LEARNING_CURVE_POINTS = 1024, 8
+_LEARNING_CURVE_ROWS, _LEARNING_CURVE_POINTS, _JOINT_LEARNING_CURVE_POINTS = 1024, 8, 32
 _W1_INIT_SCALE = 0.4
 """Relative to Xavier initialisation. The lasso would need many steps to undo larger weights."""
 
@@ -64,7 +65,8 @@ class Member(NamedTuple):
 
 def _data_loss(params: nn.Params, batch: MemberBatch, h: Settings) -> Scalar:
     X, Y, weights = _columns(batch, h)
-    return nn.cost(_with_gain(params, h), h["net"], X, Y, 0.0, weights)
+    ZL = nn.forward(_with_gain(params, h), h["net"], X).Z[h["net"].L]
+    return nn.mean_loss(h["net"], ZL, Y, weights)
 
 
 def _loss(params: nn.Params, batch: MemberBatch, key: PRNGKeyArray, h: Settings) -> Scalar:
@@ -144,8 +146,9 @@ def train_members(
         candidate = ensemble.candidates[c]
         numbers = asdict(candidate) | {"length": candidate.steps, "candidate": c, "fold": k}
         h = shared | {name: float(value) for name, value in numbers.items()}
-        args = ensemble.seed, candidate.steps, ensemble.batch_size
-        return Trial(digest(identity, ensemble, c, k), h, *args, validations=_LEARNING_CURVE_POINTS)
+        steps, validations = _duration(ensemble, candidate.steps, encoded.m)
+        args = ensemble.seed, steps, ensemble.batch_size
+        return Trial(digest(identity, ensemble, c, k), h, *args, validations=validations)
 
     def init(key: PRNGKeyArray, h: Settings) -> HostParams:
         k = int(h["fold"])
@@ -168,6 +171,21 @@ def train_members(
             for number, outcome in chunk.items()
             if not outcome.diverged
         }
+
+
+def _duration(ensemble: Ensemble, steps: int, m: int) -> tuple[int, int]:
+    """Returns the steps and the validations to run for a candidate that trains for `steps`.
+
+    On an accelerator all members run together for as long as the longest. That changes no member,
+    because its learning rate is 0 after its own last step.
+    """
+    if not lanes.on_accelerator():
+        return steps, _LEARNING_CURVE_POINTS
+    longest = max(candidate.steps for candidate in ensemble.candidates)
+    epoch = math.ceil(m / (ensemble.batch_size or m))
+    interval = epoch * math.ceil(longest / epoch / _JOINT_LEARNING_CURVE_POINTS)
+    validations = math.ceil(longest / interval)
+    return validations * interval, validations
 
 
 def _data(encoded: EncodedData, row_folds: RowLabels, baselines: Baselines) -> Data:
@@ -194,5 +212,9 @@ def _member(outcome: Outcome, h: Settings) -> Member:
     params = {name: W.astype(np.float64) for name, W in _with_gain(outcome.params(), h).items()}
     params["b1"] -= params["W1"] @ h["centre"]
     params |= {"W3": residual_std * params["W3"], "b3": residual_std * params["b3"]}
-    history = {n: v if n == "step" else residual_std**2 * v for n, v in outcome.history().items()}
+    history, steps = outcome.history(), int(h["length"])
+    for name in ("validation_cost", "training_loss"):  # see `_duration`
+        history[name][steps - 1] = history[name][-1]
+    history = {name: values[:steps] for name, values in history.items()}
+    history = {n: v if n == "step" else residual_std**2 * v for n, v in history.items()}
     return Member(params, history)

@@ -6,7 +6,7 @@ The weights need not sum to 1, so the same fit also calibrates: it shrinks overc
 predictions, and on pure noise it leaves only the constant.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,6 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from zoo import nn
-from zoo.model.predictor import numerics
 
 _MAX_CANDIDATES_KEPT = 4
 """The model's size and its prediction time grow with the square of this."""
@@ -69,10 +68,18 @@ class Stacker(NamedTuple):
             "constraints": LinearConstraint(np.ones(len(allowed)), min_total, max_total),
         }
         uniform = allowed / allowed.sum()
-        with numerics("float64"):
+        with jax.enable_x64(True), jax.default_device(_cpu()):
             args = jax.device_put((uniform, self._replace(times=None), rows))
             fit = minimize(_objective, uniform, args, "SLSQP", jac=True, tol=1e-10, **limits)
         return np.where(fit.x > 1e-6, fit.x, 0) if np.isfinite(fit.x).all() else uniform
+
+
+def _cpu() -> Any:
+    """The fit makes many small float64 calls. Returns None if `JAX_PLATFORMS` excludes the CPU."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return None
 
 
 @jax.jit
