@@ -170,8 +170,8 @@ def _traced(
 
 
 def _traced_bytes(jaxpr: core.Jaxpr) -> int:
-    values = [value.aval for eqn in jaxpr.eqns for value in eqn.outvars]
-    return memory.nbytes([value for value in values if hasattr(value, "dtype")]) + sum(
+    values = (value.aval for eqn in jaxpr.eqns for value in eqn.outvars)
+    return memory.nbytes([a for a in values if isinstance(a, jax.core.ShapedArray)]) + sum(
         eqn.params.get("length", 1) * _traced_bytes(inner)  # a scan has a length
         for eqn in jaxpr.eqns
         for inner in core.jaxprs_in_params(eqn.params)

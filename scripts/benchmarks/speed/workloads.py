@@ -98,8 +98,9 @@ def write_data(work: Workload, folder: Path | None, file: Path, is_synthetic: bo
         shape = (209, 64, 64, 3) if work.data == "cats" else (10_000, 28, 28)
         rows, random = shape[0] - shape[0] % (work.batch_size or 1), np.random.default_rng(0)
         y = np.arange(rows) % max(2, work.sizes[-1])
-        patterns = random.integers(128, size=(y.max() + 1, *shape[1:]), dtype=np.uint8)
-        x = patterns[y] + random.integers(128, size=(rows, *shape[1:]), dtype=np.uint8)
+        # Dense noise would make all images alike, and could switch off every unit of a layer.
+        density = 0.1 + 0.2 * (random.random((y.max() + 1, *shape[1:])) < 0.5)
+        x = (random.random((rows, *shape[1:])) < density[y]) * np.uint8(255)
     else:
         name = "train_catvnoncat.h5" if work.data == "cats" else MNIST
         data = zoo.read(data_file(folder, name))
@@ -117,10 +118,11 @@ def make_job(work: Workload, data: Path) -> Job:
         x, y = arrays["x"].reshape(len(arrays["y"]), -1), arrays["y"]
     net = nn.deep(work.sizes)
     start = {name: np.array(value) for name, value in nn.init(net, 0, "xavier").items()}
+    steps = max(work.steps, len(y) // (work.batch_size or 1))  # peers are compared after an epoch
     return Job(
         x=(x / 255 if x.dtype == np.uint8 else x).astype(np.float32),
         y=(y[:, None] if net.sizes[-1] == 1 else np.eye(net.sizes[-1])[y]).astype(np.float32),
         start=[(start[f"W{l}"], start[f"b{l}"]) for l in net.layers],
         learning_rates=work.learning_rates,
-        batches=work.batch_size and Shuffle(0, len(y), work.batch_size).rows(0, work.steps),
+        batches=work.batch_size and Shuffle(0, len(y), work.batch_size).rows(0, steps),
     )
