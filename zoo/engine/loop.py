@@ -17,7 +17,7 @@ from zoo.engine.tracking import Tracker
 from zoo.errors import InputError
 from zoo.support.display import format_bytes
 
-_CPU_LANE_WIDTH, _CPU_CACHE_BYTES = 16, 2 << 20
+_CPU_LANE_WIDTH, _CPU_CACHE_BYTES = 16, 4 << 20
 """That width amortises the overhead of each operation. A wider lane must fit in the cache."""
 _HOST_MEMORY_FRACTION, _DEVICE_MEMORY_FRACTION = 0.5, 0.8
 """The fraction of memory to use. The remainder allows for other uses and for fragmentation."""
