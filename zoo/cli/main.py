@@ -20,7 +20,17 @@ from zoo.config.spelling import from_command_line
 from zoo.errors import DivergedError, InputError
 from zoo.support.keywords import unknown_option
 
-COMMANDS = ("demo", "train", "predict", "evaluate", "sweep", "check", "describe", "trace")
+COMMANDS = (
+    "demo",
+    "train",
+    "predict",
+    "evaluate",
+    "sweep",
+    "check",
+    "describe",
+    "trace",
+    "playground",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,0 +1,1 @@
+"""The page that `zoo playground` serves. Only `plots`, `page` and `server` need Bokeh."""
