@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
                 first = time.perf_counter() - began
                 page.get_by_role("button", name="Play").click()
                 early = page.evaluate(_COUNT_FRAMES, _SECONDS) / _SECONDS
-                page.get_by_text("Correct. ").wait_for()
+                page.get_by_text("Gradient check: correct").wait_for()
                 late = page.evaluate(_COUNT_FRAMES, _SECONDS) / _SECONDS
                 page.close()
             print_row(f"{name} ({hidden})", f"{first:.1f} s", f"{early:.0f}", f"{late:.0f}")

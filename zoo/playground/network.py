@@ -71,7 +71,8 @@ def manual_gradients(model: Layer, params: Any, x: Inputs, y: Labels) -> Any:
     return model.backward(params, cache, dlogits)[0]
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+# This runs once, so compiling it quickly matters more than running it quickly.
+@partial(jax.jit, static_argnums=(0, 1), compiler_options={"xla_backend_optimization_level": 0})
 def initial_state(network: Network, optimizer: str, seed: int) -> Any:
     params = build_model(network).init(jax.random.key(seed))
     return params, OPTIMIZERS[optimizer](0.0).init(params)
@@ -82,9 +83,7 @@ def train_step(
     network: Network, optimizer: str, learning_rate: float, state: Any, x: Inputs, y: Labels
 ) -> Any:
     """The learning rate is traced, so a new value compiles nothing."""
-    params, optimizer_state = state
+    params, moments = state
     gradients = manual_gradients(build_model(network), params, x, y)
-    updates, optimizer_state = OPTIMIZERS[optimizer](learning_rate).update(
-        gradients, optimizer_state
-    )
-    return optax.apply_updates(params, updates), optimizer_state
+    updates, moments = OPTIMIZERS[optimizer](learning_rate).update(gradients, moments)
+    return optax.apply_updates(params, updates), moments

@@ -3,8 +3,7 @@
 import base64
 import math
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -12,30 +11,19 @@ from urllib.parse import urlencode
 from bokeh import models
 from bokeh.themes import Theme
 
-import zoo
 from zoo.errors import InputError
-from zoo.playground import plots
-from zoo.playground.network import Network, build_model
+from zoo.playground import plots, training
 from zoo.playground.points import BUILT_IN, load_points
-from zoo.playground.settings import CHOICES, UPLOADED, Settings, parse_settings
-from zoo.playground.training import Training, advance, as_script, start, take_snapshot
+from zoo.playground.settings import CHOICES, LIVE_SETTINGS, UPLOADED, Settings, parse_settings
 
 _FRAME_MILLISECONDS = 50
-_LIVE_SETTINGS = ("learning_rate", "mistake", "speed")  # the others restart the training
 _checker = ThreadPoolExecutor(max_workers=1)  # a check takes seconds, and must not stall the frames
-
-
-@cache
-def _check(network: Network) -> str:
-    x, _ = load_points(BUILT_IN[0]).train
-    result = zoo.compare_gradients(build_model(network), x)
-    messages = " ".join(finding.message for finding in result.findings)
-    return f"{result.verdict.capitalize()}. {messages or result.summary}"
 
 
 class Page:
     def __init__(self, document: Any) -> None:
-        self.frame, self.checked = 0, {}
+        self.frame = 0
+        self.checks: dict[Any, Future[Any]] = {}
         self.points = {name: load_points(name) for name in BUILT_IN}
         self.boundary, self.loss = plots.BoundaryPlot(), plots.LossPlot()
         self.network = plots.NetworkPlot()
@@ -47,14 +35,13 @@ class Page:
             "hidden": models.TextInput(placeholder="none"),
             "upload": models.FileInput(accept=".csv,.tsv,.txt"),
             "play": models.Toggle(label="Play", button_type="primary"),
-            "edges": models.RadioButtonGroup(labels=["weights", "gradients"], active=0),
         }
         for name, options in CHOICES.items():
             self.widgets[name] = models.Select(options=list(map(str, options)))
         for name in ("step", "reset", "python"):
             self.widgets[name] = models.Button(label=name.capitalize())
         for name in ("message", "steps", "train", "test", "rows", "verdict", "script", "query"):
-            self.widgets[name] = models.Div(render_as_text=True)
+            self.widgets[name] = models.Div(render_as_text=True, css_classes=[name])
         for name, widget in self.widgets.items():
             widget.name = name
             document.add_root(widget)
@@ -65,7 +52,7 @@ class Page:
         except InputError as error:
             settings = Settings()
             self.show(message=f"The link's settings were ignored. {error}")
-        self.training = Training(settings, self.points[BUILT_IN[0]])
+        self.run = training.Training(settings, self.points[BUILT_IN[0]])
         for name, text in settings.as_text().items():
             self.widgets[name].value = text
 
@@ -85,12 +72,12 @@ class Page:
         # The file's name arrives after its contents.
         widgets["upload"].on_change("value", lambda attr, old, new: later(self.read_upload))
         widgets["play"].on_click(lambda on: widgets["play"].update(label="Pause" if on else "Play"))
-        widgets["step"].on_click(lambda: self.draw(advance(self.training, 1)))
-        widgets["reset"].on_click(self.restart)
-        widgets["python"].on_click(self.show_script)
-        for model, name in ((widgets["edges"], "active"), (self.network.figure, "inner_width")):
-            model.on_change(name, lambda attr, old, new: self.draw(self.training))
-        self.restart()
+        widgets["step"].on_click(lambda: self.draw(training.advance(self.run, 1)))
+        widgets["reset"].on_click(lambda: self.restart())
+        widgets["python"].on_click(lambda: self.pause(script=training.as_script(self.run)))
+        for size in ("inner_width", "inner_height"):
+            self.network.figure.on_change(size, lambda attr, old, new: self.draw(self.run))
+        self.restart(message=widgets["message"].text)
         document.add_periodic_callback(self.tick, _FRAME_MILLISECONDS)
 
     def show(self, **texts: str) -> None:
@@ -101,19 +88,17 @@ class Page:
         self.widgets["play"].active = False
         self.show(**texts)
 
-    def show_script(self) -> None:
-        self.pause(script=as_script(self.training))
-
     def apply_settings(self) -> None:
         try:
             settings = parse_settings({name: self.widgets[name].value for name in Settings._fields})
         except InputError as error:
             return self.pause(message=str(error))
+        changed = dict(settings.as_text().items() - self.run.settings.as_text().items())
+        self.run = self.run._replace(settings=settings)
+        if changed.keys() - LIVE_SETTINGS:
+            return self.restart()
         self.show(message="")
-        old, self.training = self.training.settings, self.training._replace(settings=settings)
-        if settings == old._replace(**{name: getattr(settings, name) for name in _LIVE_SETTINGS}):
-            return self.draw(self.training)
-        return self.restart()
+        return self.draw(self.run)
 
     def read_upload(self) -> None:
         name = Path(self.widgets["upload"].filename).name
@@ -124,43 +109,47 @@ class Page:
                 self.points[UPLOADED] = load_points(str(path))._replace(source=f"./{name}")
             except (InputError, OSError) as error:
                 return self.show(message=str(error).replace(str(path), name))
-        self.show(message="")
         self.widgets["data"].value = UPLOADED
         return self.restart()
 
-    def restart(self) -> None:
-        settings = self.training.settings
+    def restart(self, message: str = "") -> None:
+        settings = self.run.settings
         if settings.data not in self.points:
-            self.show(message="Choose a CSV file. Until then, the data stays as it is.")
-        points = self.points.get(settings.data, self.training.points)
+            message = "Choose a CSV file. Until then, the page shows other data."
+        points = self.points.get(settings.data, self.run.points)
         train, test = len(points.train[1]), len(points.test[1])
-        self.show(rows=f"● {train:,} training and ○ {test:,} test, of {points.source_rows:,} rows")
+        rows = f"● {train:,} training and ○ {test:,} test points, from {points.source_rows:,} rows"
+        self.show(message=message, rows=rows)
         self.boundary.reset(points)
-        self.draw(start(settings, points))
+        self.draw(training.start(settings, points))
+
+    def show_check(self) -> None:
+        network, verdict, text = self.run.network, "checking", "Checking the gradients…"
+        # Waiting for the running check keeps abandoned networks out of the queue.
+        if network not in self.checks and all(map(Future.done, self.checks.values())):
+            self.checks = {network: _checker.submit(training.check_gradients, self.run)}
+        if network in self.checks and self.checks[network].done():
+            result = self.checks[network].result()
+            details = " ".join(finding.message for finding in result.findings) or result.summary
+            verdict, text = result.verdict, f"Gradient check: {result.verdict}. {details}"
+        self.widgets["verdict"].update(text=text, css_classes=[verdict])
 
     def tick(self) -> None:
-        network = self.training.network
-        if network not in self.checked:
-            for waiting in self.checked.values():
-                waiting.cancel()
-            self.checked = {network: _checker.submit(_check, network)}
-        check = self.checked[network]
-        self.show(verdict=check.result() if check.done() else "Checking…")
-        self.widgets["verdict"].css_classes = [self.widgets["verdict"].text.partition(".")[0]]
+        self.show_check()
         # The browser reports each frame that it paints, so frames never queue up in a slow tab.
         if self.widgets["play"].active and self.frame - max([0, *self.boundary.regions.tags]) < 2:
-            self.draw(advance(self.training, self.training.settings.speed))
+            self.draw(training.advance(self.run, self.run.settings.speed))
 
-    def draw(self, training: Training) -> None:
-        self.training, self.frame = training, self.frame + 1
-        snapshot = take_snapshot(training, self.boundary.grid)
-        step = sum(steps for _, _, steps in training.phases)
+    def draw(self, run: training.Training) -> None:
+        self.run, self.frame = run, self.frame + 1
+        snapshot = training.take_snapshot(run, self.boundary.grid)
+        step = sum(steps for _, _, steps in run.phases)
         self.loss.draw(snapshot, step)
         self.gradients.draw(snapshot)
-        self.network.draw(snapshot, ("weight", "manual")[self.widgets["edges"].active])
+        self.network.draw(snapshot, run.settings.lines)
         self.boundary.draw(snapshot, self.frame)
         train, test = (f"{loss:.4f} · {accuracy:.0%} correct" for loss, accuracy in snapshot.scores)
-        query = urlencode(training.settings.as_text(), safe=",")
-        self.show(steps=f"{step:,}", train=train, test=test, query=f"?{query}")
+        query = urlencode(run.settings.as_text(), safe=",")
+        self.show(steps=f"step {step:,}", train=train, test=test, query=f"?{query}")
         if not math.isfinite(snapshot.scores[0][0]):
             self.pause(message="Training diverged. Lower the learning rate, and press Reset.")

@@ -16,6 +16,7 @@ CLASS_COLOURS = np.array(["#0072B2", "#E68200", "#009E73", "#CC79A7", "#56B4E9",
 _CLASS_RGB = np.array([list(bytes.fromhex(colour[1:])) for colour in CLASS_COLOURS])
 _SIGNED_COLOURS = interp_palette(PRGn11[-2:0:-1], 255)  # from purple to green
 _GRID_SIZE, _UNIT_STRIDE = 160, 4
+_AXIS_PIXELS = 56  # the same margin keeps the bars under their layers
 
 
 def _source(name: str, columns: str) -> Any:
@@ -85,7 +86,7 @@ class NetworkPlot:
 
     def __init__(self) -> None:
         self.figure: Any = figure(name="network", x_range=(0, 1), y_range=(-0.5, 0.5), tools="")
-        self.figure.axis.visible = False
+        self.figure.axis.visible, self.figure.min_border_left = False, _AXIS_PIXELS
         self.edges = _source("edges", "x0 y0 x1 y1 width value")
         self.units = _source("units", "image x y dw dh")
         sign = linear_cmap("value", _SIGNED_COLOURS[::254], -1, 1)
@@ -94,7 +95,7 @@ class NetworkPlot:
         self.figure.add_tools(models.HoverTool(renderers=[edges], tooltips=tooltips))
         colours = models.LinearColorMapper(_SIGNED_COLOURS, low=-1, high=1)
         self.figure.image(source=self.units, anchor="center", color_mapper=colours)
-        self.figure.rect("x", "y", "dw", "dh", source=self.units, fill_color=None, line_color="gray")
+        self.figure.rect("x", "y", "dw", "dh", source=self.units, fill_alpha=0, color="gray")
 
     def draw(self, snapshot: Snapshot, shown: str) -> None:
         layers = [_scaled(each[::_UNIT_STRIDE, ::_UNIT_STRIDE]) for each in snapshot.responses]
@@ -116,7 +117,7 @@ class NetworkPlot:
             ends = np.meshgrid(*heights[l : l + 2], l + width / 2, l + 1 - width / 2, indexing="ij")
             bundles.append(matrices | dict(zip(("y0", "y1", "x0", "x1"), ends, strict=True)))
         edges = {key: np.concatenate([each[key] for each in bundles], None) for key in bundles[0]}
-        value = _scaled(edges[shown])
+        value = _scaled(edges["weight" if shown == "weights" else "manual"])
         self.edges.data = edges | {"value": value, "width": 0.15 + 5 * abs(value)}
 
 
@@ -124,21 +125,23 @@ class GradientPlot:
     """A pair of bars under each layer's weights, with their values written above them."""
 
     def __init__(self, x_range: Any) -> None:
-        self.figure: Any = figure(name="gradients", x_range=x_range, y_range=(-8, 6.5), tools="")
-        self.figure.axis.visible = False
+        self.figure: Any = figure(name="gradients", x_range=x_range, y_range=(-7, 4.5), tools="")
+        self.figure.xaxis.visible, self.figure.min_border_left = False, _AXIS_PIXELS
+        powers = {-6: "10⁻⁶", -4: "10⁻⁴", -2: "10⁻²", 0: "1"}
+        self.figure.yaxis.update(ticker=list(powers), major_label_overrides=powers)
         self.bars = _source("bars", "x manual autodiff manual_text autodiff_text gap gap_colour")
         for i, (name, colour) in enumerate([("manual", "#0072B2"), ("autodiff", "#64748B")]):
             x = dodge("x", 0.22 * i - 0.11)
-            self.figure.vbar(x, 0.2, top=name, bottom=-8, color=colour, source=self.bars)
-            self.figure.text("x", 5.5 - 1.8 * i, f"{name}_text", color=colour, source=self.bars)
-        self.figure.text("x", 1.9, "gap", color="gap_colour", source=self.bars)
+            self.figure.vbar(x, 0.2, top=name, bottom=-7, color=colour, source=self.bars)
+            self.figure.text("x", 3.8 - 1.2 * i, f"{name}_text", color=colour, source=self.bars)
+        self.figure.text("x", 1.4, "gap", color="gap_colour", source=self.bars)
 
     def draw(self, snapshot: Snapshot) -> None:
         data: Any = {"x": np.arange(len(snapshot.matrices)) + 0.5}
         for name in ("manual", "autodiff"):
             norms = np.array([np.linalg.norm(each[name]) for each in snapshot.matrices])
-            data[name] = np.log10(norms.clip(1e-8, 10))
-            data[f"{name}_text"] = [f"{norm:.2g}" for norm in norms]
+            data[name] = np.log10(norms.clip(1e-7, 5))
+            data[f"{name}_text"] = [f"{norm:#.2g}" for norm in norms]
         gaps = [relative_error(each["manual"], each["autodiff"]) for each in snapshot.matrices]
         data["gap"] = [f"{gap:.0%} apart" for gap in gaps]
         data["gap_colour"] = ["#15803D" if gap < 0.005 else "#DC2626" for gap in gaps]

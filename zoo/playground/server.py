@@ -47,10 +47,13 @@ async def serve(port: int, announce: Callable[[str], None]) -> None:
     application = _Application(Page, extra_websocket_origins=_HOSTS, include_cookies=[])
     http = httpserver.HTTPServer(application)
     http.add_sockets(sockets)
-    BaseServer(ioloop.IOLoop.current(), application, http).start()
+    server = BaseServer(ioloop.IOLoop.current(), application, http)
+    server.start()
     # An exception raised in the middle of a frame would print a traceback.
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
     announce(f"http://{_HOSTS[0]}:{sockets[0].getsockname()[1]}/")
     await stop.wait()
+    for session in server.get_sessions():
+        await session.with_document_locked(session.document.clear)  # lets its frame finish

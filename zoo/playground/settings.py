@@ -20,7 +20,10 @@ CHOICES: dict[str, list[Any]] = {
     "mistake": ["none", *ACTIVATION_MISTAKES, *DENSE_MISTAKES],
     "seed": [*range(10)],
     "speed": [1, 3, 10, 30, 100],
+    "lines": ["weights", "gradients"],
 }
+LIVE_SETTINGS = {"learning_rate", "mistake", "speed", "lines"}
+"""Changing any other setting restarts the training."""
 
 
 class Settings(NamedTuple):
@@ -34,6 +37,8 @@ class Settings(NamedTuple):
     seed: int = 0
     speed: int = 3
     """Training steps per frame."""
+    lines: str = "weights"
+    """What the lines between the units show."""
 
     def as_text(self) -> dict[str, str]:
         texts = {name: str(value) for name, value in self._asdict().items()}

@@ -36,9 +36,14 @@ attrs:
     stylesheets:
       - |
         :host { font: inherit; --font-size: 1rem; }
-        :host(.Correct) { color: #15803D; }
-        :host(.Wrong) { color: #DC2626; font-weight: 600; }
-        .bk-input, .bk-btn { font: inherit; height: 2.2rem; min-height: 0; }
-        .bk-input[type=file] { padding: 0.25rem; }
-        select.bk-input { padding-left: 0.5rem; text-overflow: ellipsis; }
+        :host(.message) .bk-clearfix:not(:empty) {
+          padding: 0.6rem 1rem; border-radius: 0.4rem; background: #B91C1C; color: white;
+          max-height: 8rem; overflow: auto; overflow-wrap: anywhere;
+        }
+        :host(.correct) { color: #15803D; }
+        :host(.wrong) { color: #DC2626; font-weight: 600; }
+        .bk-input, .bk-btn { font: inherit; height: 2.2rem; min-height: 2.2rem; }
+        .bk-input[type=file] { padding: 0; border: 0; }
+        .bk-input::file-selector-button { font: inherit; height: 2.2rem; }
+        select.bk-input:not([multiple]):not([size]) { padding-left: 0.5rem; text-overflow: ellipsis; }
         .bk-btn { padding: 0 0.7rem; }

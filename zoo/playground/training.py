@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
+from zoo.check import GradientCheck, compare_gradients
 from zoo.playground import network as net
 from zoo.playground.points import Points
 from zoo.playground.settings import Settings
@@ -92,6 +93,13 @@ def _snapshot(network: net.Network, params: Any, parts: Any, grid: Any) -> Snaps
     logits, caches = model.forward(params, grid, None)
     responses = [*caches[::2], jax.nn.softmax(logits)]  # a dense layer caches its input
     return Snapshot([score(params, *part) for part in parts], responses, matrices)
+
+
+def check_gradients(training: Training) -> GradientCheck:
+    """Uses random parameters, because the run's own could hide a mistake: they may all be 0."""
+    random = np.random.default_rng(0)
+    params = jax.tree.map(lambda array: random.normal(size=array.shape), training.state[0])
+    return compare_gradients(net.build_model(training.network), training.points.train[0], params)
 
 
 def as_script(training: Training) -> str:
