@@ -1,11 +1,10 @@
 """The time to the playground's first boundary, and its frame rate in headless Chromium.
 
-    scripts/run scripts/benchmark playground
+    scripts/run python scripts/benchmarks/playground.py
 
 The browser is already open when the command starts, and the compilation cache starts empty.
 """
 
-import argparse
 import json
 import os
 import shutil
@@ -29,7 +28,7 @@ _COUNT_FRAMES = f"""seconds => new Promise(resolve => {{
     look()
 }})"""
 _SECONDS = 4
-_NETWORKS = {"default": "8,8", "largest": "12,12,12,12,12,12"}
+_DEFAULT_AND_LARGEST = ("8,8", "12,12,12,12,12,12")
 
 
 @contextmanager
@@ -52,18 +51,13 @@ def playground(**env: str) -> Iterator[str]:
             process.terminate()
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """There are no options."""
-
-
-def run(args: argparse.Namespace) -> None:
-    from benchmarks.common import print_header, print_row
-
+def main() -> None:
     if not shutil.which("chromium"):
         raise SystemExit("This needs chromium on PATH.")
-    print_header("Network", "First boundary", "Frames a second, first 4 s", "After the check")
+    print("| Hidden layers | First boundary | Frames a second, at once | After the check |")
+    print("| --- | --- | --- | --- |")
     with browser() as chromium:
-        for name, hidden in _NETWORKS.items():
+        for hidden in _DEFAULT_AND_LARGEST:
             page = chromium.new_page(viewport={"width": 1366, "height": 768})
             began = time.perf_counter()
             with tempfile.TemporaryDirectory() as cache, playground(XDG_CACHE_HOME=cache) as url:
@@ -75,4 +69,8 @@ def run(args: argparse.Namespace) -> None:
                 page.get_by_text("Gradient check: correct").wait_for()
                 late = page.evaluate(_COUNT_FRAMES, _SECONDS) / _SECONDS
                 page.close()
-            print_row(f"{name} ({hidden})", f"{first:.1f} s", f"{early:.0f}", f"{late:.0f}")
+            print(f"| {hidden} | {first:.1f} s | {early:.0f} | {late:.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -44,7 +44,7 @@ class Network(NamedTuple):
     mistake: str = "none"
 
 
-def build_layers(network: Network) -> list[Layer]:
+def build_model(network: Network) -> Layer:
     """Dense layers with activations between them. The last layer of its kind has the mistake."""
     layers = []
     for inputs, outputs in pairwise(network.sizes):
@@ -53,12 +53,9 @@ def build_layers(network: Network) -> list[Layer]:
     layers.pop()  # the loss applies the softmax
     for index, mistakes in ((-1, DENSE_MISTAKES), (-2, ACTIVATION_MISTAKES)):
         if wrong := mistakes.get(network.mistake):
-            layers[index] = replace(layers[index], backward=partial(wrong, layers[index].backward))
-    return layers
-
-
-def build_model(network: Network) -> Layer:
-    return chain(*build_layers(network))
+            backward, name = partial(wrong, layers[index].backward), layers[index].name
+            layers[index] = replace(layers[index], backward=backward, name=f"the last {name} layer")
+    return chain(*layers)
 
 
 def cross_entropy(logits: Float[Array, "m classes"], y: Labels) -> Any:

@@ -38,8 +38,9 @@ class Page:
         }
         for name, options in CHOICES.items():
             self.widgets[name] = models.Select(options=list(map(str, options)))
-        for name in ("step", "reset", "python"):
+        for name, action in (("step", self.step), ("reset", self.restart), ("python", self.export)):
             self.widgets[name] = models.Button(label=name.capitalize())
+            self.widgets[name].on_click(action)  # Bokeh ignores a handler added after `add_root`
         for name in ("message", "steps", "train", "test", "rows", "verdict", "script", "query"):
             self.widgets[name] = models.Div(render_as_text=True, css_classes=[name])
         for name, widget in self.widgets.items():
@@ -72,9 +73,6 @@ class Page:
         # The file's name arrives after its contents.
         widgets["upload"].on_change("value", lambda attr, old, new: later(self.read_upload))
         widgets["play"].on_click(lambda on: widgets["play"].update(label="Pause" if on else "Play"))
-        widgets["step"].on_click(lambda: self.draw(training.advance(self.run, 1)))
-        widgets["reset"].on_click(lambda: self.restart())
-        widgets["python"].on_click(lambda: self.pause(script=training.as_script(self.run)))
         for size in ("inner_width", "inner_height"):
             self.network.figure.on_change(size, lambda attr, old, new: self.draw(self.run))
         self.restart(message=widgets["message"].text)
@@ -87,6 +85,12 @@ class Page:
     def pause(self, **texts: str) -> None:
         self.widgets["play"].active = False
         self.show(**texts)
+
+    def step(self, steps: int = 1) -> None:
+        self.draw(training.advance(self.run, steps))
+
+    def export(self) -> None:
+        self.pause(script=training.as_script(self.run))
 
     def apply_settings(self) -> None:
         try:
@@ -138,7 +142,7 @@ class Page:
         self.show_check()
         # The browser reports each frame that it paints, so frames never queue up in a slow tab.
         if self.widgets["play"].active and self.frame - max([0, *self.boundary.regions.tags]) < 2:
-            self.draw(training.advance(self.run, self.run.settings.speed))
+            self.step(self.run.settings.speed)
 
     def draw(self, run: training.Training) -> None:
         self.run, self.frame = run, self.frame + 1

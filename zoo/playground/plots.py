@@ -7,8 +7,8 @@ from bokeh import models
 from bokeh.palettes import PRGn11, interp_palette
 from bokeh.plotting import figure
 from bokeh.transform import dodge, linear_cmap
+from numpy.linalg import norm
 
-from zoo.check.numeric.measures import relative_error
 from zoo.playground.points import Points
 from zoo.playground.training import Snapshot
 
@@ -16,6 +16,7 @@ CLASS_COLOURS = np.array(["#0072B2", "#E68200", "#009E73", "#CC79A7", "#56B4E9",
 _CLASS_RGB = np.array([list(bytes.fromhex(colour[1:])) for colour in CLASS_COLOURS])
 _SIGNED_COLOURS = interp_palette(PRGn11[-2:0:-1], 255)  # from purple to green
 _GRID_SIZE, _UNIT_STRIDE = 160, 4
+_ROUNDING = 1e-10  # gradients below this size may be nothing but rounding error
 _AXIS_PIXELS = 56  # the same margin keeps the bars under their layers
 
 
@@ -67,7 +68,7 @@ class BoundaryPlot:
 
 class LossPlot:
     def __init__(self) -> None:
-        self.figure: Any = figure(name="loss", y_axis_type="log", tools="")
+        self.figure: Any = figure(name="loss", y_range=models.DataRange1d(start=0), tools="")
         self.losses = _source("losses", "step train test")
         self.figure.line("step", "train", source=self.losses, color="#1F2937", line_width=2)
         self.figure.line("step", "test", source=self.losses, color="#C2410C", line_width=2)
@@ -98,7 +99,8 @@ class NetworkPlot:
         self.figure.rect("x", "y", "dw", "dh", source=self.units, fill_alpha=0, color="gray")
 
     def draw(self, snapshot: Snapshot, shown: str) -> None:
-        layers = [_scaled(each[::_UNIT_STRIDE, ::_UNIT_STRIDE]) for each in snapshot.responses]
+        *layers, outputs = (each[::_UNIT_STRIDE, ::_UNIT_STRIDE] for each in snapshot.responses)
+        layers = [*map(_scaled, layers), outputs]
         sizes = [layer.shape[-1] for layer in layers]
         self.figure.x_range.update(start=-0.3, end=len(sizes) - 0.7)
         aspect = (len(sizes) - 0.4) * self.figure.inner_height / max(self.figure.inner_width, 1)
@@ -137,12 +139,13 @@ class GradientPlot:
         self.figure.text("x", 1.4, "gap", color="gap_colour", source=self.bars)
 
     def draw(self, snapshot: Snapshot) -> None:
-        data: Any = {"x": np.arange(len(snapshot.matrices)) + 0.5}
-        for name in ("manual", "autodiff"):
-            norms = np.array([np.linalg.norm(each[name]) for each in snapshot.matrices])
+        pairs = [(each["manual"], each["autodiff"]) for each in snapshot.matrices]
+        manual, autodiff, errors = np.array([(norm(a), norm(b), norm(a - b)) for a, b in pairs]).T
+        gaps = errors / np.maximum(manual, autodiff).clip(_ROUNDING)
+        data: Any = {"x": np.arange(len(gaps)) + 0.5}
+        for name, norms in (("manual", manual), ("autodiff", autodiff)):
             data[name] = np.log10(norms.clip(1e-7, 5))
-            data[f"{name}_text"] = [f"{norm:#.2g}" for norm in norms]
-        gaps = [relative_error(each["manual"], each["autodiff"]) for each in snapshot.matrices]
+            data[f"{name}_text"] = [f"{size:#.2g}" for size in norms]
         data["gap"] = [f"{gap:.0%} apart" for gap in gaps]
         data["gap_colour"] = ["#15803D" if gap < 0.005 else "#DC2626" for gap in gaps]
         self.bars.data = data

@@ -14,6 +14,7 @@ from zoo.errors import InputError
 from zoo.playground.page import Page
 
 _HOSTS = ["127.0.0.1", "localhost"]
+_MAX_MESSAGE_BYTES = 100_000_000  # an uploaded file is one message, in base64
 
 
 def is_trusted(request: Any) -> bool:
@@ -44,7 +45,9 @@ async def serve(port: int, announce: Callable[[str], None]) -> None:
         sockets = netutil.bind_sockets(port, _HOSTS[0])
     except OSError as error:
         raise InputError(f"Cannot use port {port}: {error.strerror}. Try --port 0.") from error
-    application = _Application(Page, extra_websocket_origins=_HOSTS, include_cookies=[])
+    application = _Application(
+        Page, extra_websocket_origins=_HOSTS, websocket_max_message_size_bytes=_MAX_MESSAGE_BYTES
+    )
     http = httpserver.HTTPServer(application)
     http.add_sockets(sockets)
     server = BaseServer(ioloop.IOLoop.current(), application, http)

@@ -40,10 +40,11 @@ attrs:
           padding: 0.6rem 1rem; border-radius: 0.4rem; background: #B91C1C; color: white;
           max-height: 8rem; overflow: auto; overflow-wrap: anywhere;
         }
+        :host(.script) .bk-clearfix { white-space: pre; }
         :host(.correct) { color: #15803D; }
         :host(.wrong) { color: #DC2626; font-weight: 600; }
         .bk-input, .bk-btn { font: inherit; height: 2.2rem; min-height: 2.2rem; }
-        .bk-input[type=file] { padding: 0; border: 0; }
-        .bk-input::file-selector-button { font: inherit; height: 2.2rem; }
+        .bk-input[type=file] { padding: 0; border: 0; color: transparent; }
+        .bk-input::file-selector-button { font: inherit; height: 2.2rem; width: 100%; }
         select.bk-input:not([multiple]):not([size]) { padding-left: 0.5rem; text-overflow: ellipsis; }
         .bk-btn { padding: 0 0.7rem; }

@@ -73,7 +73,8 @@ def advance(training: Training, steps: int) -> Training:
 
 def take_snapshot(training: Training, grid: Float[np.ndarray, "rows columns 2"]) -> Any:
     parts = training.points.train, training.points.test
-    return jax.device_get(_snapshot(training.network, training.state[0], parts, grid))
+    with jax.enable_x64(True):
+        return jax.device_get(_snapshot(training.network, training.state[0], parts, grid))
 
 
 @partial(jax.jit, static_argnums=0)
@@ -84,8 +85,10 @@ def _snapshot(network: net.Network, params: Any, parts: Any, grid: Any) -> Snaps
         logits, _ = model.forward(params, x, None)
         return net.cross_entropy(logits, y), (logits.argmax(axis=1) == y).mean()
 
-    manual = net.manual_gradients(model, params, *parts[0])
-    autodiff, _ = jax.grad(score, has_aux=True)(params, *parts[0])
+    # In float32, rounding alone would set two tiny gradients apart.
+    precise = jax.tree.map(lambda array: array.astype("float64"), params)
+    manual = net.manual_gradients(model, precise, *parts[0])
+    autodiff, _ = jax.grad(score, has_aux=True)(precise, *parts[0])
     matrices = [
         {"weight": params[i]["W"], "manual": manual[i]["W"], "autodiff": autodiff[i]["W"]}
         for i in range(0, len(params), 2)
