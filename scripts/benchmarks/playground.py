@@ -28,7 +28,7 @@ _COUNT_FRAMES = f"""seconds => new Promise(resolve => {{
     look()
 }})"""
 _SECONDS = 4
-_DEFAULT_AND_LARGEST = ("8,8", "12,12,12,12,12,12")
+_DEFAULT_AND_LARGEST = ("8,8", "8,8,8,8,8,8")
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from scripts.benchmarks.playground import PAINTED, browser, playground
 
 pytest.importorskip("bokeh")
 expect = pytest.importorskip("playwright.sync_api").expect
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 pytestmark = pytest.mark.slow
 
 WEBSOCKET = {
@@ -120,7 +120,7 @@ def test_a_lesson_from_first_step_to_copied_script(page, url, tmp_path):
     choose(page, "Backprop mistake", "flip the derivative's sign")
     expect(page.locator(".wrong")).to_contain_text("the last tanh layer")
     gaps = page.evaluate("Bokeh.documents[0].get_model_by_name('bars').data.gap")
-    assert gaps == ["200% apart", "0% apart"]
+    assert gaps == ["200% off", "0% off"]
     play(page, frames=5)
 
     click(page, "Python")

@@ -10,7 +10,7 @@ from zoo.playground.settings import CHOICES, Settings, parse_settings
 
 def test_every_choice_survives_the_url():
     changes = [{name: value} for name, values in CHOICES.items() for value in values]
-    for change in [*changes, {"hidden": ()}, {"hidden": (12, 1, 2, 3, 4, 5)}]:
+    for change in [*changes, {"hidden": ()}, {"hidden": (8, 1, 2, 3, 4, 5)}]:
         settings = Settings(**change)
         assert parse_settings(settings.as_text()) == settings
 
@@ -22,8 +22,8 @@ def test_widths_may_be_separated_by_spaces():
 @pytest.mark.parametrize(
     ("texts", "message"),
     [
-        *(({"hidden": text}, "1 to 12 units") for text in ("13", "0", "-1", "2.5", "²", "1," * 7)),
-        ({"hidden": "9" * 10_000}, "1 to 12 units"),
+        *(({"hidden": text}, "1 to 8 units") for text in ("9", "0", "-1", "2.5", "²", "1," * 7)),
+        ({"hidden": "9" * 10_000}, "1 to 8 units"),
         ({"learning_rate": "nan"}, "Unknown learning_rate 'nan'"),
         ({"speed": "1000000"}, "Unknown speed"),
         ({"data": "points.csv"}, "Unknown data"),  # a link must never name a file

@@ -92,4 +92,4 @@ def test_rounding_alone_does_not_set_the_gradients_apart():
     plot = GradientPlot(NetworkPlot().figure.x_range)
     # With balanced classes and all weights 0, the true gradient is 0.
     plot.draw(snapshot(start(data="circles", hidden=(3,), init="zeros", activation="sigmoid")))
-    assert plot.bars.data["gap"] == ["0% apart"] * 2
+    assert plot.bars.data["gap"] == ["0% off"] * 2

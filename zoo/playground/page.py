@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from bokeh import models
+from bokeh.models import CustomJS
+from bokeh.models.widgets import Button, Div, FileInput, Select, TextInput, Toggle
 from bokeh.themes import Theme
 
 from zoo.errors import InputError
@@ -32,17 +33,17 @@ class Page:
             document.add_root(plot.figure)
 
         self.widgets: dict[str, Any] = {
-            "hidden": models.TextInput(placeholder="none"),
-            "upload": models.FileInput(accept=".csv,.tsv,.txt"),
-            "play": models.Toggle(label="Play", button_type="primary"),
+            "hidden": TextInput(placeholder="none"),
+            "upload": FileInput(accept=".csv,.tsv,.txt"),
+            "play": Toggle(label="Play", button_type="primary"),
         }
         for name, options in CHOICES.items():
-            self.widgets[name] = models.Select(options=list(map(str, options)))
+            self.widgets[name] = Select(options=[*map(str, options)])
         for name, action in (("step", self.step), ("reset", self.restart), ("python", self.export)):
-            self.widgets[name] = models.Button(label=name.capitalize())
+            self.widgets[name] = Button(label=name.capitalize())
             self.widgets[name].on_click(action)  # Bokeh ignores a handler added after `add_root`
         for name in ("message", "steps", "train", "test", "rows", "verdict", "script", "query"):
-            self.widgets[name] = models.Div(render_as_text=True, css_classes=[name])
+            self.widgets[name] = Div(render_as_text=True, css_classes=[name])
         for name, widget in self.widgets.items():
             widget.name = name
             document.add_root(widget)
@@ -58,9 +59,9 @@ class Page:
             self.widgets[name].value = text
 
         replace_url = "history.replaceState(null, '', cb_obj.text)"
-        self.widgets["query"].js_on_change("text", models.CustomJS(code=replace_url))
+        self.widgets["query"].js_on_change("text", CustomJS(code=replace_url))
         report_painted = "requestAnimationFrame(() => cb_obj.tags = [...cb_obj.data.frame])"
-        self.boundary.regions.js_on_change("data", models.CustomJS(code=report_painted))
+        self.boundary.regions.js_on_change("data", CustomJS(code=report_painted))
         document.template = Path(__file__).with_name("page.html").read_text("utf-8")
         document.theme = Theme(Path(__file__).with_name("theme.yaml"))
         document.on_event("document_ready", lambda event: self.connect(document))

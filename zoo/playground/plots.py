@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from bokeh import models
-from bokeh.palettes import PRGn11, interp_palette
+from bokeh.palettes import interp_palette
 from bokeh.plotting import figure
 from bokeh.transform import dodge, linear_cmap
 from numpy.linalg import norm
@@ -14,24 +14,29 @@ from zoo.playground.training import Snapshot
 
 CLASS_COLOURS = np.array(["#0072B2", "#E68200", "#009E73", "#CC79A7", "#56B4E9", "#333333"])
 _CLASS_RGB = np.array([list(bytes.fromhex(colour[1:])) for colour in CLASS_COLOURS])
-_SIGNED_COLOURS = interp_palette(PRGn11[-2:0:-1], 255)  # from purple to green
+_SIGNED_COLOURS = interp_palette(["#762A83", "#FFFFFF", "#1B7837"], 255)
 _GRID_SIZE, _UNIT_STRIDE = 160, 4
+_TILE_GAPS = (0, 0), (2, 2), (0, 0)  # a tenth of a unit's 40 rows
 _ROUNDING = 1e-10  # gradients below this size may be nothing but rounding error
 _AXIS_PIXELS = 56  # the same margin keeps the bars under their layers
+
+
+def _figure(name: str, **options: Any) -> Any:
+    return figure(name=name, tools="", **options)
 
 
 def _source(name: str, columns: str) -> Any:
     return models.ColumnDataSource({column: [] for column in columns.split()}, name=name)
 
 
-def _scaled(values: Any) -> Any:
+def _scaled(values: Any, axis: Any = None) -> Any:
     """Scales to between -1 and 1, keeping 0 at 0."""
-    return np.nan_to_num(values / (abs(values).max() or 1))
+    return np.nan_to_num(values / abs(values).max(axis, keepdims=True).clip(1e-30))
 
 
 class BoundaryPlot:
     def __init__(self) -> None:
-        self.figure: Any = figure(name="boundary", x_range=(0, 1), y_range=(0, 1), tools="")
+        self.figure = _figure("boundary", x_range=(0, 1), y_range=(0, 1))
         self.regions = _source("regions", "image frame")
         self.points = _source("points", "x y colour fill label")
         self.image = self.figure.image_rgba("image", 0, 0, 1, 1, source=self.regions).glyph
@@ -50,7 +55,7 @@ class BoundaryPlot:
         self.figure.y_range.update(start=bottom, end=top)
         self.image.update(x=left, y=bottom, dw=right - left, dh=top - bottom)
         for axis, name in zip(self.figure.axis, points.axes, strict=True):
-            axis.axis_label = models.PlainText(name)  # a string in dollar signs would be TeX
+            axis.axis_label = models.PlainText(text=name)  # or $$x$$ would be read as TeX
         self.points.data = dict(
             zip("xy", (x * points.std + points.mean).T, strict=True),
             colour=CLASS_COLOURS[y],
@@ -68,7 +73,7 @@ class BoundaryPlot:
 
 class LossPlot:
     def __init__(self) -> None:
-        self.figure: Any = figure(name="loss", y_range=models.DataRange1d(start=0), tools="")
+        self.figure = _figure("loss", y_range=models.DataRange1d(start=0))
         self.losses = _source("losses", "step train test")
         self.figure.line("step", "train", source=self.losses, color="#1F2937", line_width=2)
         self.figure.line("step", "test", source=self.losses, color="#C2410C", line_width=2)
@@ -86,34 +91,38 @@ class NetworkPlot:
     """Layer l is a column of units at x = l."""
 
     def __init__(self) -> None:
-        self.figure: Any = figure(name="network", x_range=(0, 1), y_range=(-0.5, 0.5), tools="")
+        self.figure = _figure("network", x_range=(0, 1), y_range=(-0.5, 0.5))
         self.figure.axis.visible, self.figure.min_border_left = False, _AXIS_PIXELS
         self.edges = _source("edges", "x0 y0 x1 y1 width value")
-        self.units = _source("units", "image x y dw dh")
+        self.columns = _source("columns", "image x dw dh")
+        self.units = _source("units", "x y width height")
         sign = linear_cmap("value", _SIGNED_COLOURS[::254], -1, 1)
         edges = self.figure.segment(source=self.edges, line_width="width", color=sign, alpha=0.6)
         tooltips = [(name, f"@{name}") for name in ("weight", "manual", "autodiff")]
         self.figure.add_tools(models.HoverTool(renderers=[edges], tooltips=tooltips))
-        colours = models.LinearColorMapper(_SIGNED_COLOURS, low=-1, high=1)
-        self.figure.image(source=self.units, anchor="center", color_mapper=colours)
-        self.figure.rect("x", "y", "dw", "dh", source=self.units, fill_alpha=0, color="gray")
+        colours = models.LinearColorMapper(palette=_SIGNED_COLOURS, low=-1, high=1)
+        self.figure.image(y=0, source=self.columns, anchor="center", color_mapper=colours)
+        self.figure.rect(source=self.units, fill_alpha=0, color="#64748B")
 
     def draw(self, snapshot: Snapshot, shown: str) -> None:
-        *layers, outputs = (each[::_UNIT_STRIDE, ::_UNIT_STRIDE] for each in snapshot.responses)
-        layers = [*map(_scaled, layers), outputs]
-        sizes = [layer.shape[-1] for layer in layers]
+        *layers, outputs = (each[::_UNIT_STRIDE, ::_UNIT_STRIDE].T for each in snapshot.responses)
+        tiles = [*(_scaled(layer, axis=(1, 2)) for layer in layers), outputs]
+        sizes = list(map(len, tiles))
         self.figure.x_range.update(start=-0.3, end=len(sizes) - 0.7)
         aspect = (len(sizes) - 0.4) * self.figure.inner_height / max(self.figure.inner_width, 1)
-        spacing = 1 / max(*sizes, 4)
-        width = min(0.9 * spacing * aspect, 0.55)  # of a square unit
+        spacing = 1 / max(*sizes, 4, aspect / 0.55)
+        height = spacing / 1.1
+        width = height * aspect  # so that a unit is square
         heights = [spacing * ((size - 1) / 2 - np.arange(size)) for size in sizes]
-        self.units.data = {
-            "image": [image for layer in layers for image in np.moveaxis(layer, -1, 0)],
-            "x": np.repeat(np.arange(len(sizes)), sizes),
-            "y": np.concatenate(heights),
-            "dw": [width] * sum(sizes),
-            "dh": [width / aspect] * sum(sizes),
+        self.columns.data = {
+            # One image per layer is much quicker to send and draw than one per unit.
+            "image": [np.concatenate(np.pad(each[::-1].mT, _TILE_GAPS)) for each in tiles],
+            "x": [*range(len(sizes))],
+            "dw": [width] * len(sizes),
+            "dh": [spacing * size for size in sizes],
         }
+        x, y = np.repeat(np.arange(len(sizes)), sizes), np.concatenate(heights)
+        self.units.data = {"x": x, "y": y, "width": [width] * len(x), "height": [height] * len(x)}
         bundles = []
         for l, matrices in enumerate(snapshot.matrices):
             ends = np.meshgrid(*heights[l : l + 2], l + width / 2, l + 1 - width / 2, indexing="ij")
@@ -127,7 +136,7 @@ class GradientPlot:
     """A pair of bars under each layer's weights, with their values written above them."""
 
     def __init__(self, x_range: Any) -> None:
-        self.figure: Any = figure(name="gradients", x_range=x_range, y_range=(-7, 4.5), tools="")
+        self.figure = _figure("gradients", x_range=x_range, y_range=(-7, 4.5))
         self.figure.xaxis.visible, self.figure.min_border_left = False, _AXIS_PIXELS
         powers = {-6: "10⁻⁶", -4: "10⁻⁴", -2: "10⁻²", 0: "1"}
         self.figure.yaxis.update(ticker=list(powers), major_label_overrides=powers)
@@ -146,6 +155,6 @@ class GradientPlot:
         for name, norms in (("manual", manual), ("autodiff", autodiff)):
             data[name] = np.log10(norms.clip(1e-7, 5))
             data[f"{name}_text"] = [f"{size:#.2g}" for size in norms]
-        data["gap"] = [f"{gap:.0%} apart" for gap in gaps]
+        data["gap"] = [f"{gap:.0%} off" for gap in gaps]
         data["gap_colour"] = ["#15803D" if gap < 0.005 else "#DC2626" for gap in gaps]
         self.bars.data = data

@@ -45,12 +45,13 @@ async def serve(port: int, announce: Callable[[str], None]) -> None:
         sockets = netutil.bind_sockets(port, _HOSTS[0])
     except OSError as error:
         raise InputError(f"Cannot use port {port}: {error.strerror}. Try --port 0.") from error
+    page: Any = Page
     application = _Application(
-        Page, extra_websocket_origins=_HOSTS, websocket_max_message_size_bytes=_MAX_MESSAGE_BYTES
+        page, extra_websocket_origins=_HOSTS, websocket_max_message_size_bytes=_MAX_MESSAGE_BYTES
     )
     http = httpserver.HTTPServer(application)
     http.add_sockets(sockets)
-    server = BaseServer(ioloop.IOLoop.current(), application, http)
+    server: Any = BaseServer(ioloop.IOLoop.current(), application, http)
     server.start()
     # An exception raised in the middle of a frame would print a traceback.
     stop, loop = asyncio.Event(), asyncio.get_running_loop()

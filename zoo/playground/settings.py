@@ -10,7 +10,7 @@ from zoo.playground.network import ACTIVATION_MISTAKES, DENSE_MISTAKES, OPTIMIZE
 from zoo.playground.points import BUILT_IN
 
 UPLOADED = "your CSV"
-MAX_LAYERS, MAX_UNITS = 6, 12
+MAX_LAYERS, MAX_UNITS = 6, 8
 CHOICES: dict[str, list[Any]] = {
     "data": [*BUILT_IN, UPLOADED],
     "activation": [*ACTIVATIONS],

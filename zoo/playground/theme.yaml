@@ -15,6 +15,8 @@ attrs:
     axis_label_text_font_size: 0.9rem
     axis_label_text_font_style: normal
     axis_label_standoff: 0
+  BasicTicker:
+    desired_num_ticks: 4
   Legend:
     orientation: horizontal
     border_line_color: null
