@@ -3,6 +3,7 @@
     scripts/run python scripts/benchmarks/playground.py
 
 The browser is already open when the command starts, and the compilation cache starts empty.
+The first seconds after Play include compiling the training step.
 """
 
 import json
@@ -54,7 +55,7 @@ def playground(**env: str) -> Iterator[str]:
 def main() -> None:
     if not shutil.which("chromium"):
         raise SystemExit("This needs chromium on PATH.")
-    print("| Hidden layers | First boundary | Frames a second, at once | After the check |")
+    print("| Hidden layers | First boundary | Frames a second, first 4 s | Next 4 s |")
     print("| --- | --- | --- | --- |")
     with browser() as chromium:
         for hidden in _DEFAULT_AND_LARGEST:
@@ -66,7 +67,6 @@ def main() -> None:
                 first = time.perf_counter() - began
                 page.get_by_role("button", name="Play").click()
                 early = page.evaluate(_COUNT_FRAMES, _SECONDS) / _SECONDS
-                page.get_by_text("Gradient check: correct").wait_for()
                 late = page.evaluate(_COUNT_FRAMES, _SECONDS) / _SECONDS
                 page.close()
             print(f"| {hidden} | {first:.1f} s | {early:.0f} | {late:.0f} |", flush=True)

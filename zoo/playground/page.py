@@ -18,7 +18,7 @@ from zoo.playground.points import BUILT_IN, load_points
 from zoo.playground.settings import CHOICES, LIVE_SETTINGS, UPLOADED, Settings, parse_settings
 
 _FRAME_MILLISECONDS = 50
-_checker = ThreadPoolExecutor(max_workers=1)  # a check takes seconds, and must not stall the frames
+_checker = ThreadPoolExecutor(max_workers=1)  # a check compiles, and must not stall the frames
 
 
 class Page:
