@@ -37,8 +37,9 @@ class Page:
             "upload": FileInput(accept=".csv,.tsv,.txt"),
             "play": Toggle(label="Play", button_type="primary"),
         }
-        for name, options in CHOICES.items():
-            self.widgets[name] = Select(options=[*map(str, options)])
+        for name, choices in CHOICES.items():
+            options: Any = list(map(str, choices))
+            self.widgets[name] = Select(options=options)
         for name, action in (("step", self.step), ("reset", self.restart), ("python", self.export)):
             self.widgets[name] = Button(label=name.capitalize())
             self.widgets[name].on_click(action)  # Bokeh ignores a handler added after `add_root`

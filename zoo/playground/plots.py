@@ -14,7 +14,7 @@ from zoo.playground.training import Snapshot
 
 CLASS_COLOURS = np.array(["#0072B2", "#E68200", "#009E73", "#CC79A7", "#56B4E9", "#333333"])
 _CLASS_RGB = np.array([list(bytes.fromhex(colour[1:])) for colour in CLASS_COLOURS])
-_SIGNED_COLOURS = interp_palette(["#762A83", "#FFFFFF", "#1B7837"], 255)
+_SIGNED_COLOURS = interp_palette(("#762A83", "#FFFFFF", "#1B7837"), 255)
 _GRID_SIZE, _UNIT_STRIDE = 160, 4
 _TILE_GAPS = (0, 0), (2, 2), (0, 0)  # a tenth of a unit's 40 rows
 _ROUNDING = 1e-10  # gradients below this size may be nothing but rounding error

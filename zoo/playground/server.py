@@ -1,6 +1,7 @@
 """Serves the page on loopback, and only to requests that come from the page itself."""
 
 import asyncio
+import logging
 import signal
 from collections.abc import Callable
 from typing import Any
@@ -53,6 +54,8 @@ async def serve(port: int, announce: Callable[[str], None]) -> None:
     http.add_sockets(sockets)
     server: Any = BaseServer(ioloop.IOLoop.current(), application, http)
     server.start()
+    # Bokeh would warn about every part of a frame that a closing tab did not receive.
+    logging.getLogger("bokeh.server.views.ws").setLevel(logging.ERROR)
     # An exception raised in the middle of a frame would print a traceback.
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):
