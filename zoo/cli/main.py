@@ -76,6 +76,8 @@ def _run(argv: Sequence[str] | None) -> int:
 
 
 def _run_command(args: argparse.Namespace) -> int:
+    if args.command != "sweep":  # only a sweep plans to fill the device
+        machine.allocate_on_demand()
     try:
         return int(args.run(args))
     except DivergedError as error:

@@ -32,7 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    machine.allocate_on_demand()
     machine.cache_compilations()
     given = options.keywords(options.given(args))
     model = zoo.load(args.model).with_threshold(given.pop("threshold", None))

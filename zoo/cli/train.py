@@ -23,7 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     data, given = options.with_config_file(args, sweep_lists=False)
     keywords = options.keywords(given)
-    machine.allocate_on_demand()
     machine.cache_compilations()
     machine.use_every_core()
     with progress_bar("Training") as progress:
