@@ -114,7 +114,7 @@ def _is_hidden(name: str) -> bool:
 
 
 def _with_helpers_skipped(files: Mapping[str, GradientCheck]) -> dict[str, GradientCheck]:
-    """A module that has no verdict of its own, even on its rules, is covered by the program that imports it."""
+    """A module that has no verdict of its own is covered by the program that imports it."""
     users = {x: name for name, r in files.items() if r.verdict in _VERDICTS for x in r.imported}
     return {
         name: GradientCheck("skipped", f"It was checked as part of {users[name]}.", file=name)
