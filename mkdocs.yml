@@ -13,6 +13,7 @@ nav:
       - gradient-check.md
       - backprop.md
       - layers.md
+      - playground.md
       - experiments.md
       - training.md
       - scores.md
