@@ -15,6 +15,7 @@ nav:
       - checking-many-files.md
       - backprop.md
       - layers.md
+      - playground.md
       - experiments.md
       - training.md
       - scores.md
