@@ -1,11 +1,12 @@
 """The time to the playground's first boundary, and its frame rate in headless Chromium.
 
-    scripts/run python scripts/benchmarks/playground.py
+    scripts/run scripts/benchmark playground
 
 The browser is already open when the command starts, and the compilation cache starts empty.
 The first seconds after Play include compiling the training step.
 """
 
+import argparse
 import json
 import os
 import shutil
@@ -52,7 +53,11 @@ def playground(**env: str) -> Iterator[str]:
             process.terminate()
 
 
-def main() -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It has no options."""
+
+
+def run(args: argparse.Namespace) -> None:
     if not shutil.which("chromium"):
         raise SystemExit("This needs chromium on PATH.")
     print("| Hidden layers | First boundary | Frames a second, first 4 s | Next 4 s |")
@@ -70,7 +75,3 @@ def main() -> None:
                 late = page.evaluate(_COUNT_FRAMES, _SECONDS) / _SECONDS
                 page.close()
             print(f"| {hidden} | {first:.1f} s | {early:.0f} | {late:.0f} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()

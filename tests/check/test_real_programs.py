@@ -223,6 +223,14 @@ for epoch in range(50):
         db = error.sum() / {}  # !
         u, b = u - 0.1 * du, b - 0.1 * db
 """,
+    "a schedule with its own state": """\
+u, strength = np.ones(3), 0.0
+for step in range(101):
+    loss = np.sum((A @ u - t) ** 2) + strength * np.sum(u**2)
+    du = 2 * A.T @ (A @ u - t) + {} * u  # !
+    u -= 0.01 * (1 - step / 100) * du
+    strength = 0.3 if step == 50 else strength
+""",
     "a penalty that starts at zero": """\
 u = np.ones(3)
 for step in range(500):
@@ -238,6 +246,7 @@ for step in range(500):
     ("name", "right", "wrong"),
     [
         ("a short last batch", "len(a)", "5"),
+        ("a schedule with its own state", "2 * strength", "strength"),
         ("a penalty that starts at zero", "2 * strength", "strength"),
     ],
 )
@@ -245,3 +254,61 @@ def test_a_mistake_that_only_late_steps_show(check, name, right, wrong):
     assert check(DATA + LATE[name].format(right)).verdict == "correct"
     (finding,) = check(DATA + LATE[name].format(wrong)).findings
     assert finding.line == marked_line(DATA + LATE[name])
+
+
+def test_a_later_phase_may_minimize_another_cost(check):
+    text = """\
+u = np.ones(3)
+for step in range(50):
+    error = A @ u - t
+    mse, mae = np.mean(error**2), np.mean(np.abs(error))
+    u -= 0.01 * A.T @ (error if step < 25 else np.sign(error))
+"""
+    assert check(DATA + text).verdict != "wrong"
+
+
+@pytest.mark.parametrize(
+    ("delta", "verdict"),
+    [("-Y / p * p * (1 - p) + (1 - Y) * p", "correct"), ("(p - Y) * Y * (1 - Y)", "inconclusive")],
+)
+def test_a_target_is_neither_negated_nor_a_weight(check, delta, verdict):
+    text = f"""\
+u, Y = np.ones(3), rng.random(6)
+for step in range(50):
+    p = 1 / (1 + np.exp(-A @ u))
+    u -= 0.1 * A.T @ ({delta})
+"""
+    assert check(DATA + text).verdict == verdict
+
+
+HIDDEN_BY_A_GUESS = {
+    "a missing penalty": """\
+def cost(w, X, y, reg):
+    return np.sum((X @ w - y) ** 2) + reg * np.sum(w * w)
+def gradient(w, X, y, reg):
+    return 2 * X.T @ (X @ w - y)  # !
+""",
+    "swapped gradients": """\
+class Difference:
+    def forward(self, a, b):
+        return a - b
+    def backward(self, upstream):
+        da, db = -upstream, upstream
+        return da, db  # !
+""",
+    "a sum over the whole batch": """\
+class Center:
+    def forward(self, x):
+        return x - x.mean(-1, keepdims=True)
+    def backward(self, upstream):
+        return upstream - upstream.mean()  # !
+""",
+}
+
+
+@slow
+@pytest.mark.parametrize("name", HIDDEN_BY_A_GUESS)
+def test_no_guess_excuses_a_mistake(check, name):
+    text = "import numpy as np\n" + HIDDEN_BY_A_GUESS[name]
+    result = check(text)
+    assert result.verdict == "wrong" and abs(result.findings[0].line - marked_line(text)) <= 1

@@ -40,6 +40,10 @@ _FAMILIES = {
 }
 _IN_THE_NETWORK = ("exp", "tanh", "sigmoid", "matmul", "dot", "einsum", "tensordot", "inner")
 _NONLINEAR = (*_IN_THE_NETWORK, "square", "norm", "maximum", "where", "largest")
+_FROM_TARGET = (
+    "Its loss would be weighted by a function of the target, which may be a mistake. "
+    "Compute the cost in the training loop."
+)
 _SQUASHING = ("exp", "sigmoid", "expit", "softmax")
 _MAX_CANDIDATES = 6
 
@@ -162,13 +166,22 @@ def _standard(step: Step) -> dict[Cost, list[Node]]:
         if not squashed.isdisjoint(outputs):
             continue
         values = np.concatenate([np.ravel(output.value) for output in outputs])
-        has_weights = _find_weights(nodes, step)
+        factors = _find_weights(nodes, step)
+        targets = {x for node in nodes for x in node.inputs if x not in outputs}
+        is_suspect = not targets.isdisjoint(ancestors(factors, lambda node: True))
         for loss in STANDARD_LOSSES if values.min() > 0 and values.max() < 1 else [SQUARED]:
             cost = Cost(site, loss.removeprefix("binary "), standard=loss, position=position)
             plain[replace(cost, description=f"the {loss} of the output")] = nodes
-            if has_weights:
+            if factors:
                 description = f"the {loss} of the output, with constant weights"
-                weighted[replace(cost, is_weighted=True, description=description)] = nodes
+                weighted[
+                    replace(
+                        cost,
+                        is_weighted=True,
+                        doubt=_FROM_TARGET if is_suspect else "",
+                        description=description,
+                    )
+                ] = nodes
     return plain | weighted
 
 
@@ -189,22 +202,22 @@ def _is_comparison(node: Node, position: int, step: Step) -> bool:
     return size_of(target) == output.size and not (is_literal or is_decay)
 
 
-def _find_weights(residuals: list[Node], step: Step) -> bool:
-    """Records the constants that multiply the residuals, and returns whether they vary."""
+def _find_weights(residuals: list[Node], step: Step) -> set[Node]:
+    """Records the constants that multiply the residuals, and returns their nodes if they vary."""
     chain, ends = set(residuals), set[Node]()
-    targets = {x for node in residuals for x in node.inputs}
     for node in in_order(step.behind_updates):
         live = [x for x in node.inputs if x in step.live]
         is_scaled = node.name in SCALINGS and len(live) == 1 and node.size == live[0].size
         if live and chain.issuperset(live) and (is_scaled or node.name in MOVES):
             chain.add(node)
-            if node.name == "mul" and targets.isdisjoint(node.inputs):
+            if node.name == "mul":
                 ends = ends - ancestors([node], chain.__contains__) | {node}
     seeds = [(node, np.ones(node.shape)) for node in ends]
     adjoints = Adjoints(step.tape, seeds, chain, set(residuals))
     step.weights |= {node: np.asarray(adjoints.of(node)) for node in residuals}
     weights = np.concatenate([step.weights[node].ravel() for node in residuals])
-    return bool(np.ptp(weights)) and all(x.size == x.inputs[0].size for x in residuals)
+    factors = {x for node in chain - {*residuals} for x in node.inputs} - step.live
+    return factors if np.ptp(weights) else set()
 
 
 def _naming(site: Site) -> int:

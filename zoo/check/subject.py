@@ -160,6 +160,8 @@ class Cost:
     """-1 for a likelihood or a reward, which training raises."""
     is_a_loss: bool = field(default=True, compare=False)
     """Whether its name or its form shows that it is meant to fall."""
+    doubt: str = field(default="", compare=False)
+    """Why agreeing with it would not show that the gradients are right."""
     description: str = field(default="the cost", compare=False)
 
     @property
@@ -178,6 +180,7 @@ class Cost:
         A = np.asarray(filled(output), float)
         Y = np.asarray(as_numpy(filled(own.args[1 - self.position])), float)
         Y = Y.reshape(A.shape) if Y.size == A.size else Y
+        Y = np.abs(Y) if own.name == "truediv" else Y  # the sign may be written as `-Y / A`
         weights = step.weights[own].reshape(A.shape) if self.is_weighted else 1
         loss, slope = STANDARD_LOSSES[self.standard]
         return output, float(np.sum(weights * loss(A, Y))), weights * slope(A, Y)

@@ -17,6 +17,8 @@ from zoo.check.tape.recording import IMPORTED_LATE, OUT_OF_TIME, Recording, RunP
 from zoo.check.tape.runs import Runner, quiet
 
 _MAX_RETRIES, _SECONDS_OF_RETRY = 2, 6
+_MAX_WORK_BETWEEN = 20_000
+"""How many operations of training are run on the way to the last step."""
 
 
 @quiet()
@@ -64,15 +66,23 @@ def _failing_late(judgement: Judgement) -> Iterator[Discovered]:
     subject, cost, early = judgement.subject, judgement.cost, judgement.point
     if not (isinstance(subject, Discovered) and subject.plan.last_loop) or early.is_large:
         return
-    late = subject.at_last_step()
-    with suppress(NotDifferentiable):
-        point = Point(late, replace(early.plan, jumps=late.plan.jumps))
+    work = sum(1 + early.run.tape.nodes[i].size / 2_000 for i in early.step.window)
+    for steps_after in (0, 1):  # a learning rate may have decayed to zero in the very last step
+        late = subject.at_last_step(int(_MAX_WORK_BETWEEN / work), steps_after)
+        point = Point(
+            late, replace(late.plan, values=early.plan.values, unclipped=early.plan.unclipped)
+        )
         if point.run.stopped or not (point.nodes(cost) and np.isfinite(point.value(cost))):
             return
-        statuses = set(agreement_at([point], cost)[1].statuses.values())
-        # A learning rate may have decayed to zero.
-        if statuses - {"right", "unseen", "missing", "slight"}:
-            yield late
+        with suppress(NotDifferentiable):
+            statuses = set(agreement_at([point], cost)[1].statuses.values())
+            # A later phase of training may minimize another of the program's costs.
+            others = (agreement_at([point], x)[1] for x in point.costs if not x.standard)
+            if statuses & {"wrong", "scale", "sign"} and not any(x.passes for x in others):
+                yield late
+            elif "missing" in statuses:
+                continue
+        return
 
 
 def _skipped_too_much(examination: Examination) -> bool:

@@ -43,13 +43,21 @@ class Discovered(Subject):
         )
         super().__init__(runner, plan, parameters, training.is_variant)
 
-    def at_last_step(self) -> "Discovered":
+    def at_last_step(self, steps_before: int, steps_after: int) -> "Discovered":
         """Returns the same training, with its loops moved on to their last batch and epoch."""
         late, loops = (
             copy.copy(self),
             filter(None, (self.training.loop, *self.training.epoch_loops)),
         )
-        late.plan, late.is_variant = replace(self.plan, jumps=frozenset(loops)), True
+        late.plan, late.is_variant = (
+            replace(
+                self.plan,
+                jumps=frozenset(loops),
+                steps_before=steps_before,
+                steps_after=steps_after,
+            ),
+            True,
+        )
         return late
 
     def costs(self, step: Step) -> dict[Cost, list[Node]]:

@@ -112,9 +112,8 @@ def combined(results: Sequence[GradientCheck]) -> GradientCheck:
     """Merges the results for a program's training and for each of its derivatives."""
     checked = [x for each in results for x in each.checked]
     notes = tuple(dict.fromkeys(note for each in results for note in each.notes))
-    summary = (
-        f"All {len(checked)} gradients are right." if checked[1:] else "The gradient is right."
-    )
+    few = {1: "The gradient is right.", 2: "Both gradients are right."}
+    summary = few.get(len(checked), f"All {len(checked)} gradients are right.")
     result = GradientCheck("correct", summary, notes=notes)
     if wrong := [each for each in results if each.verdict == "wrong"]:
         findings: dict[object, Finding] = {}

@@ -18,6 +18,7 @@ _AUTODIFF = re.compile(
 )
 _GRADIENT_NAME = re.compile(r"(?i:back|grad|deriv|delta|prime|slope|jac|vjp|jvp)|\bd[A-Z_wb]")
 _UNFINISHED = re.compile(r"NotImplementedError|NoneType")
+_SCALED_PRODUCT = re.compile(r" \* .*( @ |dot\(|outer\()")
 _BY_AUTODIFF = "Its gradients come from autodiff. To check a custom rule, use zoo.check_layer."
 _NO_UPDATE = "It ran to completion without updating any parameter by gradient descent."
 _HOW_TO_CALL = """\
@@ -90,7 +91,10 @@ def is_unattempted(result: GradientCheck, texts: Iterable[str] | None) -> bool:
 
 
 def _names_a_gradient(text: str) -> bool:
-    """Whether a variable or a function with a name such as dW or backward holds arithmetic."""
+    """Whether a variable or a function with a name such as dW or backward holds arithmetic.
+
+    A step such as `W -= rate * X.T @ error` counts too, whatever its names.
+    """
     try:
         nodes = list(ast.walk(ast.parse(text)))
     except (SyntaxError, ValueError):
@@ -99,7 +103,8 @@ def _names_a_gradient(text: str) -> bool:
     named = [(x.name, x) for x in nodes if isinstance(x, ast.FunctionDef)]
     named += [(ast.unparse(x.targets[0]), x) for x in nodes if isinstance(x, ast.Assign)]
     code = (x for name, node in named if _GRADIENT_NAME.search(name) for x in ast.walk(node))
-    return any(isinstance(x, ast.BinOp) for x in code)
+    steps = (ast.unparse(x.value) for x in nodes if isinstance(x, ast.AugAssign))
+    return any(isinstance(x, ast.BinOp) for x in code) or any(map(_SCALED_PRODUCT.search, steps))
 
 
 def _is_unused_import(error: BaseException, failures: list[BaseException]) -> bool:

@@ -70,7 +70,7 @@ def name_mistake(i: int, here: Evidence, elsewhere: Evidence | None) -> LeafMist
         return LeafMistake("penalty", description)
     error = 100 * relative_error(claimed, reference.value)
     return LeafMistake(
-        "unknown", f"is off by about {error:.2g}%. {_worst_entry(i, here, gradient)}"
+        "unknown", f"is off by about {error:.3g}%. {_worst_entry(i, here, gradient)}"
     )
 
 

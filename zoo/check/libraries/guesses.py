@@ -164,7 +164,9 @@ def alternatives(
     only for code that `mentions` a function with a limited domain, or no axis.
     """
     main = main_input(choice)
-    is_batched = choice.get(main) is _MATRIX and bool(mentions & {"axis", "dim"})
+    is_batched = choice.get(main) is _MATRIX and bool(
+        mentions & {"axis", "dim", "keepdims", "keepdim"}
+    )
     is_batched &= not names.targets(list(choice))  # a loss may have one score per example
     domains = {family for family, functions in _LIMITED.items() if mentions & functions}
 
@@ -177,6 +179,7 @@ def alternatives(
                 yield {**choice, name: guess}
 
     numeric = [name for name, guess in choice.items() if guess.family != "setting"]
+    numeric = [name for name in numeric if name == main or choice[name].family != "number"]
     yield from (other for name in numeric for other in changed(choice, name))
     for other in changed(choice, main) if main in numeric else ():
         yield from (x for name in numeric if name != main for x in changed(other, name))
@@ -195,7 +198,8 @@ def variations(rule: Rule, choice: Choice) -> Iterator[Choice]:
             yield {**choice, name: _fixed(not default)}
         yield from ({**choice, name: guess} for guess in _named_options(rule, name))
     arrays = [name for name, guess in choice.items() if guess.family in ("real", "number")]
-    if arrays == [main := main_input(choice)] and not names.targets(list(choice)):
+    may_saturate = names.targets(list(choice)) and _LIMITED["positive"] & {*rule.entry.co_names}
+    if arrays == [main := main_input(choice)] and not may_saturate:
         make = choice[main].make
         yield {**choice, main: Guess(f"−4 × {choice[main].text}", lambda r: -4 * make(r))}
     if rule.form == "operation":

@@ -13,7 +13,7 @@ from zoo.check.calls import as_tensor
 from zoo.check.function.live import frames_of
 from zoo.check.function.state import differs, snapshot
 from zoo.check.libraries import names
-from zoo.check.libraries.rules import Reading, Rule, binary, floats_by_path, size
+from zoo.check.libraries.rules import NAMED, Reading, Rule, binary, floats_by_path, size
 from zoo.check.numeric.measures import Tensor, fit, is_round, norm, relative_error, rms
 from zoo.check.results import number
 from zoo.check.tape.arrays import in_library, kind, values_by_path
@@ -293,8 +293,10 @@ def _owners(
         return [label] if label in fitting and not (is_declined or is_inert) else []
     if is_exact:
         fitting = [x for x in free if size(trial.values[x]) == claim.size]
-    if label.startswith(_UPDATE):
-        fitting = [x for x in fitting if _UPDATE + x == label]
+    if label.startswith((_UPDATE, NAMED)):
+        fitting = [x for x in fitting if label in (_UPDATE + x, NAMED + x)]
+    elif not is_exact and len(trial.claims) == 1 and not _is_held(label):
+        fitting = [x for x in fitting if x in main] or fitting
     elif _is_held(label):
         is_input = _leaf(label) in ("x", "input", "inputs")
         named = [x for x in fitting if _leaf(x) == _leaf(label) or (is_input and x in main)]
@@ -345,6 +347,8 @@ def _intent(trial: Trial, match: Match) -> str:
     labels = x - claim / np.max(claim / x)
     if "log" in trial.mentions and x.size > 1 and set(labels.round(6)) == {0, 1}:
         return "It is the gradient with respect to the logits, and not to the probabilities."
+    if trial.rule.order == 2 and x.size == claim.size and np.allclose(claim, x * (1 - x)):
+        return "It is the Hessian with respect to the logits, and not to the probabilities."
     is_diagonal = (
         trial.rule.order == 2 and not trial.reading.takes_upstream and x.size == claim.size
     )

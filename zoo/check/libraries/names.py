@@ -21,7 +21,7 @@ _FILLER = LOSS | _set(
 )
 UTILITY = _set(
     "zero clip check checking descent ascent update numerical numeric approx finite set reset "
-    "clear no requires step test tests plot train fit main init save load"
+    "clear no requires step test tests plot train fit main negative init save load"
 )
 """Words that mark a function which handles gradients, but does not derive them."""
 _TARGET = _set("t target targets label labels true truth actual expected gt")

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from inspect import Parameter
 from itertools import islice, product
 from types import CodeType
@@ -17,6 +18,7 @@ import numpy as np
 from zoo.check.calls import as_tensor
 from zoo.check.libraries import names
 from zoo.check.libraries.rules import (
+    NAMED,
     NEW,
     NO_FUNCTION,
     Arguments,
@@ -225,7 +227,11 @@ class _Run:
                 claims = binary(recorder, "matmul", up if up.ndim == 1 else up[:, None], claims)
             elif is_value(claims) and np.shape(claims) == (len(inputs), *np.shape(output)):
                 claims = list(claims) if len(inputs) > 1 else claims  # one for each input
-            return {"result": claims}
+            return (
+                _by_input(claims, pair.backward.code, list(arguments))
+                if pair.claim is None
+                else {"result": claims}
+            )
 
         return [output], pull
 
@@ -287,15 +293,33 @@ def _within_result(alone: _Pair) -> Iterator[_Pair]:
 
 def _returned_names(code: CodeType) -> list[list[str]]:
     """The variables in each item of the last tuple that a function returns."""
+    items = next((x.elts for x in _results(code)[::-1] if isinstance(x, ast.Tuple)), [])
+    return [[x.id for x in ast.walk(item) if isinstance(x, ast.Name)] for item in items]
+
+
+@lru_cache(256)
+def _results(code: CodeType) -> list[ast.expr]:
+    """The expressions that a function returns, in the order of their lines."""
     with suppress(OSError, SyntaxError):
         source = inspect.getsource(code)
         nodes = ast.walk(ast.parse(f"if True:\n{source}" if source[0].isspace() else source))
-        results = (x.value for x in nodes if isinstance(x, ast.Return))
-        tuples = sorted((x for x in results if isinstance(x, ast.Tuple)), key=lambda x: x.lineno)
-        items = tuples[-1].elts if tuples else []
-        variables = ([x for x in ast.walk(item) if isinstance(x, ast.Name)] for item in items)
-        return [[x.id for x in each] for each in variables]
+        results = (x.value for x in nodes if isinstance(x, ast.Return) and x.value)
+        return sorted(results, key=lambda x: x.lineno)
     return []
+
+
+def _by_input(claims: Any, code: CodeType, inputs: list[str]) -> dict[str, Any]:
+    """A gradient that is returned as `dx` is meant to be that of `x`, whatever else it matches."""
+    returned = [
+        getattr(x, "id", "") for last in _results(code)[-1:] for x in getattr(last, "elts", [last])
+    ]
+    stems = [names.stem(x, inputs) if names.order(x, inputs) else "" for x in returned]
+    owners = [next((x for x in inputs if x.lower() == stem), "") for stem in stems]
+    parts = claims if type(claims) is tuple else [claims]
+    is_label = len(owners) == 1 and owners[0] in names.targets(inputs)  # `dy` is the prediction's
+    if is_label or not all(owners) or len(parts) != len(set(owners)):
+        return {"result": claims}
+    return {NAMED + owner: part for owner, part in zip(owners, parts, strict=True)}
 
 
 def _is_distinct(binding: Sequence[str]) -> bool:

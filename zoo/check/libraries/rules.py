@@ -20,6 +20,7 @@ Arguments = dict[str, Any]
 Pull = Callable[[Sequence[Any]], Mapping[str, Any]]
 """From a gradient for each output to the gradients, by their input's name if that is known."""
 Passes = tuple[list[Any], Pull]
+NAMED = "the gradient named after "
 NEW = "__init__."
 NO_FUNCTION = "No function was found that it is the derivative of."
 

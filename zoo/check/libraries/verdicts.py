@@ -1,5 +1,6 @@
 """Chooses the inputs and the reading that explain a rule best, and gives its verdict."""
 
+import re
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ import numpy as np
 from zoo.check.calls import describe_failure
 from zoo.check.declared import declare_cost, declare_outputs
 from zoo.check.function.layers import weighted_sum
+from zoo.check.function.live import frames_of
 from zoo.check.function.objective import Objective
 from zoo.check.function.report import check_objective, with_lines
 from zoo.check.libraries import guesses
@@ -23,6 +25,7 @@ from zoo.check.results import GradientCheck
 from zoo.check.tape.recorder import Recorder
 
 _MAX_ALTERNATIVES, _MAX_MISFITS = 150, 30
+_LAYOUT = re.compile(r"\.T\b|axis=[2-9]")
 _NEAR = 0.05
 """A disagreement below this may come from a kink or from float32, and is looked at closely."""
 
@@ -76,9 +79,14 @@ class RuleCheck:
         lines = {(code.co_filename, line) for code in cleared for _, _, line in code.co_lines()}
         if any((x.file, x.line) in lines for x in placed.findings):
             return
-        # Guessed matrices are square, so they cannot confirm a transposition.
+        # Without a fix, a line that the forward pass runs too is unlikely to be the mistake.
+        forward = {x.f_code for x in frames_of(lambda: gradients.trial.run({}))} - {self.rule.code}
+        lines = {(code.co_filename, line) for code in forward for _, _, line in code.co_lines()}
+        if any((x.file, x.line) in lines and not x.fix for x in placed.findings):
+            return
+        # Guessed arrays are square and of one rank, so they cannot confirm every fix.
         fixes = [x for x in placed.findings if x.fix and self.guessed]
-        if any(str(x.fix).count(".T") != str(x.source).count(".T") for x in fixes):
+        if any(_LAYOUT.findall(str(x.fix)) != _LAYOUT.findall(str(x.source)) for x in fixes):
             unfixed = (replace(x, fix=None, fix_lines=None) for x in placed.findings)
             placed = replace(placed, findings=tuple(unfixed))
         self.mistakes = placed
@@ -167,25 +175,25 @@ class _Gradients:
     """The gradients that disagree, as functions of their values."""
 
     def __init__(self, outcome: Outcome):
-        self._trial, self._wrong = outcome.trial, outcome.wrong
+        self.trial, self._wrong = outcome.trial, outcome.wrong
         factors = (x.factor for x in outcome.right if x.value.startswith("self."))
         self._factor = next(factors, 1)
-        values = OrderedDict((x.value, self._trial.values[x.value]) for x in outcome.wrong)
+        values = OrderedDict((x.value, self.trial.values[x.value]) for x in outcome.wrong)
         self.objective = Objective(self._cost, self._gradient, values, role="The rule")
 
     def evaluate(self, recorder: Recorder, values: dict[str, Any]) -> dict[str, Any]:
-        outputs, pull = self._trial.run(values, recorder)
-        if self._trial.reading.takes_upstream and (self._trial.upstreams[0] != 1).any():
+        outputs, pull = self.trial.run(values, recorder)
+        if self.trial.reading.takes_upstream and (self.trial.upstreams[0] != 1).any():
             return self._picked(pull(declare_outputs(recorder, outputs)), recorder)
         declare_cost(recorder, outputs[0])
-        return self._picked(pull(self._trial.like_outputs(outputs)), recorder)
+        return self._picked(pull(self.trial.like_outputs(outputs)), recorder)
 
     def _cost(self, values: dict[str, Any]) -> Any:
-        return weighted_sum(self._trial.run(values)[0], self._trial.upstreams)
+        return weighted_sum(self.trial.run(values)[0], self.trial.upstreams)
 
     def _gradient(self, values: dict[str, Any]) -> dict[str, Any]:
-        outputs, pull = self._trial.run(values)
-        gradients = self._picked(pull(self._trial.like_outputs(outputs)), None)
+        outputs, pull = self.trial.run(values)
+        gradients = self._picked(pull(self.trial.like_outputs(outputs)), None)
         return {
             path: g.reshape(np.shape(values[path]))
             if hasattr(g, "reshape") and size(g) == size(values[path])

@@ -83,7 +83,7 @@ def place_of(site: Site, name: str | None = None) -> dict[str, Any]:
 
 
 def _coverage(judgement: Judgement, is_wrong: bool) -> Iterator[Checked | Unchecked]:
-    point, reason = judgement.points[0], ""
+    point, reason = judgement.points[0], "" if is_wrong else judgement.cost.doubt
     if not (is_wrong or judgement.agreement.passes):
         reason = "The comparison was inconclusive."
     elif not (is_wrong or is_confirmed(judgement)):

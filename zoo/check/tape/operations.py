@@ -39,6 +39,7 @@ class OperationRecorder:
         self._libraries = autodiff_libraries()
         self._runs: Counter[int] = Counter()
         self._loop: Loop | None = None
+        self._is_fast_forwarding, self._steps_taken = False, 0
         self._within_training: set[int] = set()
         """The sites of the loops inside the training steps that have ended."""
         self._plain: dict[int, object] = {}

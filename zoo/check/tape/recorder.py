@@ -6,7 +6,7 @@ import itertools
 import operator
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from types import BuiltinFunctionType, FrameType, FunctionType, GeneratorType, MethodType
@@ -24,7 +24,7 @@ from zoo.check.tape.arrays import (
     widened_dtype,
 )
 from zoo.check.tape.calls import Operation, operation
-from zoo.check.tape.graph import nodes_in
+from zoo.check.tape.graph import Key, nodes_in
 from zoo.check.tape.loops import SHORTENED_LENGTH, Loop
 from zoo.check.tape.operations import OperationRecorder
 from zoo.check.tape.recording import IMPORTED_LATE, OUT_OF_TIME, Stop, table_key
@@ -168,10 +168,17 @@ class Recorder(OperationRecorder):
         return self.loop(site, itertools.count())
 
     def loop(self, site: int, iterable: Iterable[Any]) -> Iterator[Any]:
+        if self._is_fast_forwarding:
+            lengths = (n for key, n in (self.plan.lengths or {}).items() if key[0] == site)
+            is_evaluation = all(key[0] != site for key in self.plan.jumps)
+            length = next(lengths, None) if is_evaluation else None
+            items = itertools.islice(self._items(site, iterable), length)
+            yield from self._unrecorded(site, items)
+            return
+        if (key := self._key(site)) in self.plan.jumps:
+            iterable = yield from self._fast_forward(key, iterable)
         may_train = site not in self.plan.whole
-        loop = self._loop = Loop(
-            self._key(site), self._loop, may_train=may_train, work_before=self.work
-        )
+        loop = self._loop = Loop(key, self._loop, may_train=may_train, work_before=self.work)
         plan, nodes, was_paused = self.plan, self.tape.nodes, self.paused
         if loop.key == plan.last_loop:
             self.paused = was_paused = False
@@ -180,12 +187,7 @@ class Recorder(OperationRecorder):
         may_pause = not (plan.last_loop or plan.is_complete or loop.outer or was_paused)
         try:
             loop.starts.append(len(nodes))
-            items = self._items(site, iterable)
-            if loop.key in plan.jumps:
-                items = self._ending_with_last(
-                    items, (length or 1) if loop.key == plan.last_loop else 1
-                )
-            for item in items:
+            for item in self._items(site, iterable):
                 self._stop_if_spent()
                 if may_pause:  # the code after a loop may use what its last iteration computed
                     self.paused = (self.paused or loop.is_idle) and len(loop.starts) != last
@@ -211,14 +213,29 @@ class Recorder(OperationRecorder):
         items: Iterable[Any] = self.elements(site, iterable)
         return itertools.islice(items, SHORTENED_LENGTH) if site in self.plan.shortened else items
 
-    def _ending_with_last(self, items: Iterable[Any], count: int) -> list[Any]:
-        if not isinstance(items, range | list):
-            was_paused, self.paused, limit = self.paused, True, self.work + _MAX_JUMP
-            items = itertools.takewhile(
-                lambda _: self.work < limit, itertools.islice(items, _MAX_JUMP)
-            )
-            items, self.paused = list(items), was_paused
-        return [*items[: count - 1], *items[-1:]]
+    def _fast_forward(self, key: Key, items: Iterable[Any]) -> Generator[Any, None, Iterable[Any]]:
+        """Yields a loop's early items unrecorded, and returns the items that are to be recorded."""
+        plan, counts, was_paused, self.paused = self.plan, self._runs.copy(), self.paused, True
+        self._is_fast_forwarding = True
+        try:
+            if not isinstance(items, range | list):
+                limit, items = self.work + _MAX_JUMP, itertools.islice(items, _MAX_JUMP)
+                items = list(itertools.takewhile(lambda _: self.work < limit, items))
+            items = items[: max(len(items) - plan.steps_after, 1)]
+            count = (plan.lengths or {})[key] if key == plan.last_loop else 1
+            yield from self._unrecorded(key[0], items[:-count])
+            return items[-count:]
+        finally:
+            self._runs, self.paused, self._is_fast_forwarding = counts, was_paused, False
+
+    def _unrecorded(self, site: int, items: Iterable[Any]) -> Iterator[Any]:
+        trains = any(key[0] == site for key in self.plan.jumps)
+        for item in items:
+            if trains and self._steps_taken >= self.plan.steps_before:
+                return
+            self._steps_taken += trains
+            self._stop_if_spent()
+            yield item
 
     def _may_end(self, loop: Loop) -> bool:
         """Decides, in a first run, whether the rest of a loop can be left out."""

@@ -46,7 +46,11 @@ class RunPlan:
     last_loop: Key | None = None
     """The program ends when this loop does."""
     jumps: frozenset[Key] = frozenset()
-    """The loops whose last iteration, under `lengths`, gets the last item that they would reach."""
+    """The loops that are recorded at their last items, and not at their first."""
+    steps_before: int = 0
+    """How many of the earlier steps are run first, unrecorded. The rest are left out."""
+    steps_after: int = 0
+    """How many items at the end of those loops are left out."""
     unclipped: frozenset[int] = frozenset()
     """The sites of gradient clipping, which is skipped."""
     watched: frozenset[int] | None = None
