@@ -78,7 +78,7 @@ class Separately:
             yield
 
     def _cover(self, code: CodeType) -> None:
-        """Adds a function, and those of the main module that it refers to."""
+        """Adds a function, and the functions and methods of the main module that it names."""
         main = vars(self.modules[0])
         methods = (x for cls in main.values() if inspect.isclass(cls) for x in vars(cls).values())
         functions = filter(inspect.isfunction, [*main.values(), *methods])
@@ -86,8 +86,8 @@ class Separately:
         code = codes.get((code.co_qualname, code.co_firstlineno), code)
         if code not in self.covered:
             self.covered.add(code)
-            for function in filter(inspect.isfunction, map(main.get, code.co_names)):
-                self._cover(function.__code__)
+            for other in (x for x in codes.values() if x.co_name in code.co_names):
+                self._cover(other)
 
     def _placed(self, result: GradientCheck) -> GradientCheck:
         sources = self.runner.code.sources
