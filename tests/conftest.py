@@ -21,6 +21,14 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True, scope="module")
+def few_compiled_programs():
+    """Each compiled program maps memory, and Linux aborts a process at 65,530 mappings."""
+    yield
+    if len(jax.local_devices()[0].client.live_executables()) > 500:
+        jax.clear_caches()
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:

@@ -1,10 +1,13 @@
 """What the experiments draw with."""
 
+import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import zoo
 from zoo import nn, plots
+from zoo.plots.style import LINES
 
 
 def test_pictures_keep_their_order_and_zero_is_grey():
@@ -41,6 +44,10 @@ def test_a_number_is_the_scale_of_the_starting_weights():
 
 
 def test_a_trial_that_diverged_at_once_is_left_out_of_the_curves():
-    curve = np.array([[10, 0.5], [20, 0.2]])
-    figure = plots.sweep_curves([np.empty((0, 2)), 2 * curve], {"lr 0.1": curve}, "cost")
+    def loss(w, batch, key, h):
+        return (w - 1) ** 2 * jnp.log(h["scale"])  # NaN from the start for a negative scale
+
+    task = zoo.Task(lambda key, h: jnp.zeros(()), loss, lambda h: optax.sgd(0.1))
+    scales = [-1.0, *np.linspace(2, 3, len(LINES) + 1).tolist()]
+    figure = zoo.sweep_task(task, None, {"scale": scales}, steps=20).plot_curves()
     assert len(figure.axes[0].collections[0].get_segments()) == 1

@@ -157,7 +157,7 @@ def reshape(*shape: int) -> Layer:
     """
     return Layer(
         no_params,
-        forward=lambda params, x, key: (x.reshape(len(x), *shape), x),
+        forward=lambda params, x, key: (x.reshape(x.shape[0], *shape), x),
         backward=lambda params, x, dy: ({}, dy.reshape(x.shape)),
         name="reshape",
     )

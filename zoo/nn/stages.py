@@ -145,4 +145,4 @@ def _images(shape: Shape, X: Array) -> Array:
 
 
 def _columns(P: Array) -> Array:
-    return P.reshape(len(P), math.prod(P.shape[1:])).T
+    return P.reshape(P.shape[0], math.prod(P.shape[1:])).T
