@@ -312,3 +312,18 @@ def test_no_guess_excuses_a_mistake(check, name):
     text = "import numpy as np\n" + HIDDEN_BY_A_GUESS[name]
     result = check(text)
     assert result.verdict == "wrong" and abs(result.findings[0].line - marked_line(text)) <= 1
+
+
+@slow
+def test_too_few_guessed_iterations_do_not_make_an_implicit_gradient_wrong(check):
+    text = """\
+import numpy as np
+def fixed_point(x, n_iter):
+    z = np.zeros_like(x)
+    for _ in range(n_iter):
+        z = z / 2 + np.tanh(x)
+    return z
+def fixed_point_grad(x, n_iter):
+    return 2 * (1 - np.tanh(x) ** 2)
+"""
+    assert check(text).verdict == "correct"

@@ -62,6 +62,7 @@ def _dataset(_: object) -> Any:
 _BITS = np.array([1.0, 0, 0, 1])
 _MATRIX, _VECTOR, _ROW = _real(N, N), _real(N), _real(1, N)
 _NUMBER, _SIZE, _ONE, _TWO = _fixed(0.6, family="number"), _fixed(N), _fixed(1), _fixed(2)
+_LARGER = {_NUMBER: _fixed(1.5, family="number"), _SIZE: _fixed(50)}
 _ONE_HOT = _fixed(np.eye(N)[[2, 0, 3, 1]], "one-hot labels", "label")
 _CLASSES = _fixed(np.array([2, 0, 3, 1]), "class indices", "label")
 _REPEATED = _fixed(np.array([2, 0, 2, 1]), "class indices with a repeat", "label")
@@ -178,6 +179,10 @@ def alternatives(
             if not (name == main and is_batched and is_vector):
                 yield {**choice, name: guess}
 
+    # A guessed exponent may have to exceed 1, and a solver may need more iterations.
+    larger = {x: _LARGER[guess] for x, guess in choice.items() if guess in _LARGER and x != main}
+    yield from ({**choice, name: guess} for name, guess in larger.items())
+    yield from [{**choice, **larger}] if larger else []
     numeric = [name for name, guess in choice.items() if guess.family != "setting"]
     numeric = [name for name in numeric if name == main or choice[name].family != "number"]
     yield from (other for name in numeric for other in changed(choice, name))
