@@ -105,3 +105,37 @@ def test_a_stored_sweep_with_batch_norm_and_dropout(gradients, random, tmp_path)
     np.testing.assert_allclose(params[0]["running_variance"], x.var(axis=0), 1e-4)
     logits, _ = model({"width": 8}).forward(params, x, None)
     assert np.mean(logits.argmax(axis=1) == y) == pytest.approx(result.best["train_accuracy"])
+
+
+def test_padding_is_left_out_of_a_mean_over_several_batches():
+    X = np.random.default_rng(0).integers(5, size=(128, 4))
+    Y = X.copy()
+    Y[:64, 0], Y[:64, 1:] = (X[:64, 0] + 1) % 5, -1
+    task = zoo.as_task(L.embedding(5, 5), padding=-1)
+    sweep = zoo.sweep_task(task, (X, Y), {"lr": [0.3]}, steps=30, batch_size=2, validation=(X, Y))
+    whole = task.evaluate(sweep.params(sweep.best), (X, Y), {})
+    assert "validation_mean_weight" not in sweep.best
+    assert sweep.best["validation_cost"] == pytest.approx(float(whole["cost"]), rel=1e-5)
+
+
+def test_an_output_vector_has_one_output_for_each_example():
+    X, y, key = np.eye(3, dtype=np.float32), np.array([0, 1, 1]), jax.random.key(0)
+    models = L.chain(L.dense(3, 1), L.reshape()), L.chain(L.dense(3, 1), L.reshape(1))
+    flat, column = (zoo.as_task(x).loss(x.init(key), (X, y), key, {}) for x in models)
+    assert flat == pytest.approx(float(column))
+
+
+def test_bytes_can_be_classes():
+    model, y = L.embedding(2, 256), np.array([0, 255], np.uint8)
+    params = {"table": np.zeros((2, 256), np.float32)}
+    cost = zoo.as_task(model).loss(params, (np.arange(2), y), None, {})
+    assert cost == pytest.approx(np.log(256))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("token", [-1, 9])
+def test_a_token_outside_the_vocabulary_gets_no_layer_blamed(token):
+    wrong = replace(L.activation("tanh"), backward=lambda params, cache, dy: ({}, dy))
+    result = zoo.compare_gradients(L.chain(L.embedding(4, 2), wrong), np.array([[1, token]]))
+    assert result.verdict != "correct"
+    assert not any("embedding" in x.message or "chain" in x.message for x in result.findings)

@@ -143,6 +143,7 @@ def _judge(parts: list[_Part], seed: int) -> GradientCheck:
         except _NoReference as reason:
             rows.append(GradientRow(name, part.output_shape, "inconclusive"))
             coverage.append(Unchecked(name=name, reason=str(reason)))
+            inexact.add(part.layer)  # it may be wrong, and the layers around it may inherit that
             continue
         verdict: Any = "inherited" if error > TOLERANCE else "correct"
         if own_error > _ROUNDING:

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from zoo.engine import batches, modules
 from zoo.engine.program import Program
-from zoo.engine.task import Batch, Data, Params, Scalar, Settings
+from zoo.engine.task import MEAN_WEIGHT, Batch, Data, Params, Scalar, Settings
 
 Count = Int[Any, ""]
 
@@ -126,7 +126,17 @@ def _measure(
             metrics["cost"] = program.cost_and_state(params, result)[0]
         return {name: jnp.asarray(value, float) for name, value in metrics.items()}
 
-    return batches.mean(on, examples, program.batch_size) if program.batch_size else on(examples)
+    def weighted(batch: Batch) -> dict[str, Array]:
+        metrics = on(batch)
+        if (weight := metrics.pop(MEAN_WEIGHT, None)) is None:
+            return metrics
+        return {name: weight * value for name, value in metrics.items()} | {MEAN_WEIGHT: weight}
+
+    size = program.batch_size
+    means = batches.mean(weighted, examples, size) if size else weighted(examples)
+    if (weight := means.pop(MEAN_WEIGHT, None)) is None:
+        return means
+    return {name: value / weight for name, value in means.items()}
 
 
 def _sample(program: Program, data: Data) -> Batch:

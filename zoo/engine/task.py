@@ -24,6 +24,7 @@ Optimizer: TypeAlias = Callable[[Settings], optax.GradientTransformation]
 
 EVALUATION_COST = "evaluation_cost"
 """The score name of `evaluate`'s cost on the training data, as distinct from the loss."""
+MEAN_WEIGHT = "mean_weight"
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Task:
             mode. An entry named `cost` ranks the settings, on the validation data if there is
             any and otherwise on the training data. Without that entry, `loss` ranks them. If
             there is also an entry named `penalty`, the final training cost is the sum of the two.
+            If the means are weighted, as over the real steps of padded sequences, give the mean
+            weight of an example as `mean_weight`, so that batches are combined correctly.
         gradients: A manual replacement for `jax.value_and_grad(loss)`.
         masked: `(batch, is_real) -> batch`, where only the examples marked in `is_real` contribute
             to the loss. An epoch's short last batch is then padded, which saves a compilation.

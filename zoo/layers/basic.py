@@ -137,7 +137,8 @@ def embedding(vocabulary: int, width: int) -> Layer:
 
     def backward(params: Params, tokens: Tokens, dy: Tensor) -> tuple[Params, None]:
         # A token that occurs several times receives the sum of its gradients.
-        return {"table": jnp.zeros((vocabulary, width), dy.dtype).at[tokens].add(dy)}, None
+        rows = jnp.zeros((vocabulary, width), dy.dtype).at[tokens]
+        return {"table": rows.add(dy, wrap_negative_indices=False)}, None
 
     return Layer(init, forward, backward, "embedding")
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
-from zoo.engine.task import Batch, Optimizer, Settings, Task
+from zoo.engine.task import MEAN_WEIGHT, Batch, Optimizer, Settings, Task
 from zoo.errors import InputError, unknown
 from zoo.layers.base import Cache, Key, Layer, Params, Tensor
 from zoo.layers.basic import rows
@@ -90,6 +90,8 @@ def _metrics_and_gradient(
     z: Tensor, y: Array, loss: str, output: str | None, padding: int | None
 ) -> tuple[dict[str, Scalar], Tensor]:
     """Returns the mean loss and any accuracy, and the gradient of that loss with respect to z."""
+    shape, z = z.shape, z[:, None] if z.ndim == 1 else z  # one output for each example
+    y = y.astype(int) if jnp.issubdtype(y.dtype, jnp.integer) else y  # 256 overflows a byte
     n = z.shape[-1]
     default = "linear" if loss != "cross-entropy" else "softmax" if n > 1 else "sigmoid"
     net = Architecture((n, n), (), output or default, loss)
@@ -98,18 +100,21 @@ def _metrics_and_gradient(
     is_real = is_real.reshape(Z.shape[1], -1).any(axis=1)[None]
     Y, weights = jnp.where(is_real, Y, 0), is_real.astype(z.dtype) / is_real.sum().clip(1)
     metrics = {"cost": jnp.sum(weights * net.head.loss(Z, Y))}
+    if padding is not None:
+        metrics[MEAN_WEIGHT] = is_real.sum() / z.shape[0]
     if net.output == "softmax":
         metrics["accuracy"] = jnp.sum(weights[0] * (Z.argmax(axis=0) == Y.argmax(axis=0)))
     elif net.output == "sigmoid":
         metrics["accuracy"] = jnp.sum(weights * ((Z > 0) == (Y > 0.5))) / n
-    return metrics, (weights * net.head.dZ(Z, Y)).T.reshape(z.shape)
+    return metrics, (weights * net.head.dZ(Z, Y)).T.reshape(shape)
 
 
 def _targets(y: Array, z: Tensor, output: str) -> Tensor:
     """Returns y in the shape of z, with class numbers as one-hot vectors."""
     n, is_classifier = z.shape[-1], output in ("softmax", "sigmoid")
     if y.shape == z.shape[:-1] and is_classifier and n > 1:
-        y = jnp.where(((y >= 0) & (y < n))[..., None], jax.nn.one_hot(y.astype(int), n), jnp.nan)
+        is_class = (y >= 0) & (y < n) & (y == y.astype(int))
+        y = jnp.where(is_class[..., None], jax.nn.one_hot(y.astype(int), n), jnp.nan)
     if y.shape != z.shape and (*y.shape, 1) != z.shape:
         raise InputError(f"y has shape {y.shape}, which does not fit outputs of shape {z.shape}.")
     y = y.reshape(z.shape).astype(z.dtype)
