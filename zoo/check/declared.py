@@ -8,7 +8,15 @@ import numpy as np
 
 from zoo.check.conditioning import distributions
 from zoo.check.costs import candidate_costs
-from zoo.check.subject import Candidate, Cost, RecordedParameter, Stage, Step, Subject, Update
+from zoo.check.subject import (
+    Candidate,
+    Cost,
+    OptimizerStage,
+    RecordedParameter,
+    Step,
+    Subject,
+    Update,
+)
 from zoo.check.tape.arrays import as_numpy, in_library, kind
 from zoo.check.tape.calls import Operation, Primitive
 from zoo.check.tape.graph import Key, Node, Slots
@@ -66,7 +74,7 @@ class Declared(Subject):
         for name in (name for name in self.names if name in run.declared):
             node, gradient = run.declared[name]
             slots, change = slots_of(node, run), gradient.inputs[0]
-            stage = Stage(gradient.key, 0, -1, -1, variable=change)
+            stage = OptimizerStage(gradient.key, 0, -1, -1, variable=change)
             update = Update(gradient, change, slots, [stage], [change], is_decay=False)
             parameters[name] = _DeclaredParameter(
                 slots, run.tape.values(slots), [update], f"the gradient of {name}", True, node.shape

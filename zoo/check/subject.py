@@ -32,7 +32,7 @@ STANDARD_LOSSES: dict[str, tuple[Callable[[Any, Any], Any], Callable[[Any, Any],
 """Each loss, and its derivative with respect to the output A."""
 
 
-class Stage(NamedTuple):
+class OptimizerStage(NamedTuple):
     """A value on the way from a gradient to its update, which may be the gradient itself."""
 
     key: Key
@@ -55,7 +55,7 @@ class Update:
     node: Node
     change: Node | None
     slots: Slots
-    stages: list[Stage]
+    stages: list[OptimizerStage]
     path: list[Node]
     """The values from the change back through the optimizer."""
     is_decay: bool

@@ -55,7 +55,7 @@ class Page:
         except InputError as error:
             settings = Settings()
             self.show(message=f"The link's settings were ignored. {error}")
-        self.run = training.Training(settings, self.points[BUILT_IN[0]])
+        self.run = training.LiveTraining(settings, self.points[BUILT_IN[0]])
         for name, text in settings.as_text().items():
             self.widgets[name].value = text
 
@@ -146,7 +146,7 @@ class Page:
         if self.widgets["play"].active and self.frame - max([0, *self.boundary.regions.tags]) < 2:
             self.step(self.run.settings.speed)
 
-    def draw(self, run: training.Training) -> None:
+    def draw(self, run: training.LiveTraining) -> None:
         self.run, self.frame = run, self.frame + 1
         snapshot = training.take_snapshot(run, self.boundary.grid)
         step = sum(steps for _, _, steps in run.phases)

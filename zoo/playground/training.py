@@ -31,7 +31,7 @@ for name, (x, y) in ("Training", points.train), ("Test", points.test):
 """
 
 
-class Training(NamedTuple):
+class LiveTraining(NamedTuple):
     settings: Settings
     points: Points
     state: Any = None
@@ -55,13 +55,13 @@ class Snapshot(NamedTuple):
     """Each dense layer's `weight`, and its `manual` and `autodiff` gradients."""
 
 
-def start(settings: Settings, points: Points) -> Training:
-    training = Training(settings, points)
+def start(settings: Settings, points: Points) -> LiveTraining:
+    training = LiveTraining(settings, points)
     state = net.initial_state(training.network, settings.optimizer, settings.seed)
     return training._replace(state=state)
 
 
-def advance(training: Training, steps: int) -> Training:
+def advance(training: LiveTraining, steps: int) -> LiveTraining:
     settings, points, state, phases = training
     phase = float(settings.learning_rate), settings.mistake  # an integer would compile again
     for _ in range(steps):
@@ -71,7 +71,7 @@ def advance(training: Training, steps: int) -> Training:
     return training._replace(state=state, phases=(*phases, (*phase, steps)))
 
 
-def take_snapshot(training: Training, grid: Float[np.ndarray, "rows columns 2"]) -> Any:
+def take_snapshot(training: LiveTraining, grid: Float[np.ndarray, "rows columns 2"]) -> Any:
     parts = training.points.train, training.points.test
     with jax.enable_x64(True):
         return jax.device_get(_snapshot(training.network, training.state[0], parts, grid))
@@ -98,13 +98,13 @@ def _snapshot(network: net.Network, params: Any, parts: Any, grid: Any) -> Snaps
     return Snapshot([score(params, *part) for part in parts], responses, matrices)
 
 
-def check_gradients(training: Training) -> GradientCheck:
+def check_gradients(training: LiveTraining) -> GradientCheck:
     """Uses random parameters, because the run's own could hide a mistake: they may all be 0."""
     random = np.random.default_rng(0)
     params = jax.tree.map(lambda array: random.normal(size=array.shape), training.state[0])
     return compare_gradients(net.build_model(training.network), training.points.train[0], params)
 
 
-def as_script(training: Training) -> str:
+def as_script(training: LiveTraining) -> str:
     """Python that repeats the run. It starts with the very code that the page trains with."""
     return f"{inspect.getsource(net)}\n\n{_SCRIPT.format(run=training)}"

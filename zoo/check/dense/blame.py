@@ -11,7 +11,7 @@ from zoo.check.dense.factors import Factor, Hypothesis, simplest_hypothesis
 from zoo.check.dense.layers import ExplainedLayer, PerBatch, RuleFit, explain
 from zoo.check.dense.mistakes import EquationMistake
 from zoo.check.dense.observations import Observations
-from zoo.check.dense.rules import SUMS_EVERYTHING, TRANSPOSED, Rule, rules
+from zoo.check.dense.rules import SUMS_EVERYTHING, TRANSPOSED, EquationRule, rules
 from zoo.check.numeric.measures import relative_error
 from zoo.check.results import Kind, number
 
@@ -119,7 +119,7 @@ class _Blame:
             should = "Biases are not penalized."
         yield self._mistake(equation, "penalty", f"{name} {does}. {should}", *tags)
 
-    def _listed(self, equation: str, rule: Rule) -> EquationMistake:
+    def _listed(self, equation: str, rule: EquationRule) -> EquationMistake:
         assert rule.kind
         v = self.layer.batches[0]
         text = f"{equation}{self.l} {rule.description}.".replace("{rate}", number(v["rate"]))

@@ -14,7 +14,7 @@ from jaxtyping import Float
 
 from zoo.check.dense.exact import Values
 from zoo.check.dense.observations import Observations
-from zoo.check.dense.rules import Rule, rules
+from zoo.check.dense.rules import EquationRule, rules
 from zoo.check.numeric.measures import fit, least_squares, norm
 
 PerBatch = Float[np.ndarray, " batches"]
@@ -25,8 +25,8 @@ _REPEATED, _LISTED, _UNLISTED_DZ, _UNEXPLAINED = 0.1, 1, 1.4, 1.5
 class RuleFit(NamedTuple):
     """gradient = factor · rule + strength · penalty"""
 
-    rule: Rule
-    penalty: Rule
+    rule: EquationRule
+    penalty: EquationRule
     factor: PerBatch
     slack: PerBatch
     """How far the factor could move and still fit."""
@@ -42,7 +42,7 @@ class RuleFit(NamedTuple):
 @dataclass(frozen=True)
 class ExplainedLayer:
     l: int
-    rules: dict[str, Rule]
+    rules: dict[str, EquationRule]
     """For dA and dZ. It is empty if none fit."""
     fits: dict[str, RuleFit | None]
     """For each of dW and db that is there and finite."""
@@ -97,7 +97,7 @@ class _Search:
 
     def best(
         self, batches: list[Values]
-    ) -> tuple[dict[str, Rule], dict[str, RuleFit | None], list[Values]]:
+    ) -> tuple[dict[str, EquationRule], dict[str, RuleFit | None], list[Values]]:
         right = {equation: self.rules[equation][0] for equation in ("dA", "dZ")}
         batches = [v | self._apply(right, v) for v in batches]
         least, fits = self._fits(batches)
@@ -111,7 +111,9 @@ class _Search:
                     least, best = count + more, (used, fits, trial)
         return best
 
-    def _alternatives(self, right: dict[str, Rule]) -> Iterator[tuple[float, dict[str, Rule], str]]:
+    def _alternatives(
+        self, right: dict[str, EquationRule]
+    ) -> Iterator[tuple[float, dict[str, EquationRule], str]]:
         """Other ways to get dZ, most likely first: by another rule, or read from a result."""
         others = [(equation, rule) for equation in right for rule in self.rules[equation][1:]]
         for equation, rule in sorted(others, key=lambda pair: self._count(pair[1])):
@@ -122,7 +124,9 @@ class _Search:
         if len(self.names) == 2 and self.observed.repeatable:
             yield from ((_UNLISTED_DZ, {}, name) for name in reversed(self.names))
 
-    def _trial(self, used: dict[str, Rule], source: str, batches: list[Values]) -> list[Values]:
+    def _trial(
+        self, used: dict[str, EquationRule], source: str, batches: list[Values]
+    ) -> list[Values]:
         """The batches with this dZ, if a gradient that it was not read from confirms it."""
         trial = []
         for i, v in enumerate(batches):
@@ -139,7 +143,7 @@ class _Search:
             trial.append(v | new)
         return trial
 
-    def _apply(self, used: dict[str, Rule], v: Values, rate: float | None = None) -> Values:
+    def _apply(self, used: dict[str, EquationRule], v: Values, rate: float | None = None) -> Values:
         """dA and dZ by these rules, or nothing if they do not apply."""
         if rate is None and used["dA"].has_rate:
             rate = self._rate(used, v)
@@ -150,7 +154,7 @@ class _Search:
                 return {}
         return values
 
-    def _rate(self, used: dict[str, Rule], v: Values) -> float:
+    def _rate(self, used: dict[str, EquationRule], v: Values) -> float:
         """The gradient is linear in the learning rate, so it is a mix of those at 0 and at 1."""
         name, ends = self.names[0], [self._apply(used, v, rate) for rate in (0, 1)]
         terms = [self.rules[name[:2]][0].value(v | end, v[name]) for end in ends if end]
@@ -168,16 +172,16 @@ class _Search:
             chosen[name] = next(filter(None, fits), None)
         return sum(self._count(f.rule) if f else _UNEXPLAINED for f in chosen.values()), chosen
 
-    def _fit(self, name: str, rule: Rule, batches: Sequence[Values]) -> RuleFit | None:
+    def _fit(self, name: str, rule: EquationRule, batches: Sequence[Values]) -> RuleFit | None:
         P = name[1:]
-        other = Rule(lambda v: np.sign(v[P]), formula=f"sign({P})")
+        other = EquationRule(lambda v: np.sign(v[P]), formula=f"sign({P})")
         if rule.kind:  # the penalty may have been transposed along with the rest
-            other = Rule(lambda v: v[P].mT, formula=P)
-        penalties = Rule(lambda v: v[P], formula=P), other
+            other = EquationRule(lambda v: v[P].mT, formula=P)
+        penalties = EquationRule(lambda v: v[P], formula=P), other
         fits = (_fit(name, rule, each, batches, self.observed.tolerance) for each in penalties)
         return next(filter(None, fits), None)
 
-    def _count(self, rule: Rule) -> float:
+    def _count(self, rule: EquationRule) -> float:
         return (
             0
             if not rule.kind
@@ -188,7 +192,11 @@ class _Search:
 
 
 def _fit(
-    name: str, rule: Rule, penalty: Rule, batches: Sequence[Values], tolerance: float
+    name: str,
+    rule: EquationRule,
+    penalty: EquationRule,
+    batches: Sequence[Values],
+    tolerance: float,
 ) -> RuleFit | None:
     rows: list[tuple[float, ...]] = []
     for v in batches:

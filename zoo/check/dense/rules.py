@@ -27,7 +27,7 @@ _SOME_EXAMPLES = {
 
 
 @dataclass(frozen=True)
-class Rule:
+class EquationRule:
     compute: Compute
     """It may raise KeyError or ValueError where the names or the shapes do not allow it."""
     kind: Kind | None = None
@@ -50,18 +50,18 @@ class Rule:
             return None
 
 
-def rules(equation: str, net: nn.Architecture, l: int) -> list[Rule]:
+def rules(equation: str, net: nn.Architecture, l: int) -> list[EquationRule]:
     """The rules for dA, dZ, dW or db. The first is the correct one."""
     hidden = {"dA": _dA, "dZ": _dZ, "dW": _dW, "db": _db}
     top = hidden | {"dA": _top_dA, "dZ": _top_dZ}
     return list((top if l == net.L else hidden)[equation](net, l))
 
 
-def _top_dA(net: nn.Architecture, l: int) -> Iterator[Rule]:
-    yield Rule(lambda v: exact.loss_dA(net, v[f"A{l}"], v["Y"]), formula=f"∂loss/∂A{l}")
+def _top_dA(net: nn.Architecture, l: int) -> Iterator[EquationRule]:
+    yield EquationRule(lambda v: exact.loss_dA(net, v[f"A{l}"], v["Y"]), formula=f"∂loss/∂A{l}")
 
 
-def _top_dZ(net: nn.Architecture, l: int) -> Iterator[Rule]:
+def _top_dZ(net: nn.Architecture, l: int) -> Iterator[EquationRule]:
     Z, A, dA = f"Z{l}", f"A{l}", f"dA{l}"
 
     def of_head(output: str, loss: str) -> Compute:
@@ -71,12 +71,14 @@ def _top_dZ(net: nn.Architecture, l: int) -> Iterator[Rule]:
         return np.asarray(np.exp(v[Z]) / np.exp(v[Z]).sum(axis=2, keepdims=True) - v["Y"])
 
     formula = heads.head(net.output, net.loss).dZ_formula.format(Z=Z, A=A)
-    yield Rule(of_head(net.output, net.loss), formula=formula)
-    yield Rule(lambda v: v[dA], "loss-derivative", f"stops at {dA}, and leaves out {net.output}′")
+    yield EquationRule(of_head(net.output, net.loss), formula=formula)
+    yield EquationRule(
+        lambda v: v[dA], "loss-derivative", f"stops at {dA}, and leaves out {net.output}′"
+    )
     if net.output == "softmax":
         description = "uses only the diagonal of softmax's Jacobian"
-        yield Rule(lambda v: v[dA] * v[A] * (1 - v[A]), "loss-derivative", description)
-        yield Rule(across_examples, "loss-derivative", "takes the softmax across examples")
+        yield EquationRule(lambda v: v[dA] * v[A] * (1 - v[A]), "loss-derivative", description)
+        yield EquationRule(across_examples, "loss-derivative", "takes the softmax across examples")
     for output, loss in exact.heads_for(net)[1:]:
         description = (
             f"is right for --output {output} --loss {loss}, not for {net.output} and {net.loss}"
@@ -84,12 +86,12 @@ def _top_dZ(net: nn.Architecture, l: int) -> Iterator[Rule]:
         if output == net.output and {loss, net.loss} == {"cross-entropy", "squared"}:
             article = "an extra" if loss == "squared" else "no"
             description = f"has {article} factor of {output}′, as if the loss were {loss}"
-        yield Rule(of_head(output, loss), "loss-derivative", description)
+        yield EquationRule(of_head(output, loss), "loss-derivative", description)
     if net.output != "softmax":
         yield from _wrong_derivatives(net, l, net.output)
 
 
-def _dA(net: nn.Architecture, l: int) -> Iterator[Rule]:
+def _dA(net: nn.Architecture, l: int) -> Iterator[EquationRule]:
     W, dZ = f"W{l + 1}", f"dZ{l + 1}"
 
     def after_update(v: Values) -> Stack:
@@ -100,26 +102,28 @@ def _dA(net: nn.Architecture, l: int) -> Iterator[Rule]:
         squares = np.sum(v[dZ] ** 2, axis=1, keepdims=True)
         return np.asarray(v[W].mT @ v[dZ] - v["rate"] * v[f"A{l}"] * squares)
 
-    yield (right := Rule(lambda v: v[W].mT @ v[dZ], formula=f"{W}ᵀ · {dZ}"))
+    yield (right := EquationRule(lambda v: v[W].mT @ v[dZ], formula=f"{W}ᵀ · {dZ}"))
     # A mistake in the layer above need not have been passed down.
-    yield Rule(lambda v: v[W].mT @ v[f"right {dZ}"])
-    yield Rule(lambda v: v[W] @ v[dZ], "operand", f"uses {W} untransposed", tag="untransposed")
+    yield EquationRule(lambda v: v[W].mT @ v[f"right {dZ}"])
+    yield EquationRule(
+        lambda v: v[W] @ v[dZ], "operand", f"uses {W} untransposed", tag="untransposed"
+    )
     yield from _other_operands(right, net, "W", l + 1, ("W", "dW"))
     yield from _other_operands(right, net, "dZ", l + 1, ("dZ", "dA", "A", "Z"))
     for compute, how in ((after_update, ""), (after_own_update, " by the same example")):
         description = f"uses {W} after it has been updated{how}, with a learning rate of {{rate}}"
-        yield Rule(compute, "operand", description, tag=f"updated{how}", has_rate=True)
+        yield EquationRule(compute, "operand", description, tag=f"updated{how}", has_rate=True)
 
 
-def _dZ(net: nn.Architecture, l: int) -> Iterator[Rule]:
+def _dZ(net: nn.Architecture, l: int) -> Iterator[EquationRule]:
     name = net.activations[l - 1]
-    yield Rule(_chain_rule(l, name, f"Z{l}"), formula=_chain_formula(l, name, f"Z{l}"))
+    yield EquationRule(_chain_rule(l, name, f"Z{l}"), formula=_chain_formula(l, name, f"Z{l}"))
     description = f"leaves out {name}′"
-    yield Rule(lambda v: v[f"dA{l}"], "activation-derivative", description, tag="left out")
+    yield EquationRule(lambda v: v[f"dA{l}"], "activation-derivative", description, tag="left out")
     yield from _wrong_derivatives(net, l, name)
 
 
-def _wrong_derivatives(net: nn.Architecture, l: int, name: str) -> Iterator[Rule]:
+def _wrong_derivatives(net: nn.Architecture, l: int, name: str) -> Iterator[EquationRule]:
     """The right function at another value, or another function at the right value."""
     options = [
         (name, x, f"uses {name}′ evaluated at {x}, not at Z{l}", f"at {tag}")
@@ -142,7 +146,7 @@ def _wrong_derivatives(net: nn.Architecture, l: int, name: str) -> Iterator[Rule
         if other not in (name, "softmax")
     ]
     for g, x, description, tag in options:
-        yield Rule(
+        yield EquationRule(
             _chain_rule(l, g, x), "activation-derivative", description, _chain_formula(l, g, x), tag
         )
 
@@ -155,7 +159,7 @@ def _chain_formula(l: int, activation: str, at: str) -> str:
     return f"dA{l} * {nn.ACTIVATIONS[activation].prime_formula.format(Z=at)}"
 
 
-def _dW(net: nn.Architecture, l: int) -> Iterator[Rule]:
+def _dW(net: nn.Architecture, l: int) -> Iterator[EquationRule]:
     dZ, A = f"dZ{l}", f"A{l - 1}"
 
     def over(examples: slice) -> Compute:
@@ -164,39 +168,41 @@ def _dW(net: nn.Architecture, l: int) -> Iterator[Rule]:
     def of_means(v: Values) -> Stack:
         return np.asarray(v[dZ].mean(axis=2, keepdims=True) @ v[A].mean(axis=2, keepdims=True).mT)
 
-    yield (right := Rule(over(slice(None)), formula=f"1/m · {dZ} · {A}ᵀ"))
-    yield Rule(lambda v: right.compute(v).mT, "operand", TRANSPOSED)
+    yield (right := EquationRule(over(slice(None)), formula=f"1/m · {dZ} · {A}ᵀ"))
+    yield EquationRule(lambda v: right.compute(v).mT, "operand", TRANSPOSED)
     yield from _other_operands(right, net, "A", l - 1, ("Z", "A"))
     yield from _other_operands(right, net, "dZ", l, ("dA", "dZ", "A", "Z"))
     description = "reshapes its input where it should transpose it"
-    yield Rule(lambda v: v[dZ] @ v[A].reshape(v[A].mT.shape) / v["m"], "operand", description)
-    yield Rule(of_means, "reduction", "averages over the examples before it multiplies")
+    yield EquationRule(
+        lambda v: v[dZ] @ v[A].reshape(v[A].mT.shape) / v["m"], "operand", description
+    )
+    yield EquationRule(of_means, "reduction", "averages over the examples before it multiplies")
     yield from (
-        Rule(over(examples), "reduction", description)
+        EquationRule(over(examples), "reduction", description)
         for description, examples in _SOME_EXAMPLES.items()
     )
 
 
-def _db(net: nn.Architecture, l: int) -> Iterator[Rule]:
+def _db(net: nn.Architecture, l: int) -> Iterator[EquationRule]:
     dZ = f"dZ{l}"
 
     def over(axes: tuple[int, ...], examples: slice = slice(None)) -> Compute:
         return lambda v: v[dZ][..., examples].sum(axis=axes, keepdims=True) / v["m"]
 
-    yield (right := Rule(over((2,)), formula=f"1/m · sum({dZ}, axis=1, keepdims=True)"))
-    yield Rule(over((1,)), "reduction", "sums over the units, not the examples")
-    yield Rule(over((1, 2)), "reduction", SUMS_EVERYTHING)
-    yield Rule(over(()), "reduction", "is not summed over the examples")
+    yield (right := EquationRule(over((2,)), formula=f"1/m · sum({dZ}, axis=1, keepdims=True)"))
+    yield EquationRule(over((1,)), "reduction", "sums over the units, not the examples")
+    yield EquationRule(over((1, 2)), "reduction", SUMS_EVERYTHING)
+    yield EquationRule(over(()), "reduction", "is not summed over the examples")
     yield from (
-        Rule(over((2,), some), "reduction", description)
+        EquationRule(over((2,), some), "reduction", description)
         for description, some in _SOME_EXAMPLES.items()
     )
     yield from _other_operands(right, net, "dZ", l, ("dA", "dZ", "A", "Z"))
 
 
 def _other_operands(
-    right: Rule, net: nn.Architecture, name: str, l: int, names: tuple[str, ...]
-) -> Iterator[Rule]:
+    right: EquationRule, net: nn.Architecture, name: str, l: int, names: tuple[str, ...]
+) -> Iterator[EquationRule]:
     """The right rule, with another of the network's values in place of `name` of layer l."""
 
     def using(other: str) -> Compute:
@@ -204,7 +210,7 @@ def _other_operands(
 
     for other, tag in _neighbors(net, name, l, names):
         description = f"uses {other} in place of {name}{l}"
-        yield Rule(using(other), "operand", description, tag=f"{tag} for {name}")
+        yield EquationRule(using(other), "operand", description, tag=f"{tag} for {name}")
 
 
 def _neighbors(

@@ -13,6 +13,7 @@ from zoo.check.discover.training import find_single_step, find_trainings
 from zoo.check.judge.judging import Examination, Judgement, agreement_at, judged
 from zoo.check.judge.points import Point
 from zoo.check.tape.derivatives import NotDifferentiable
+from zoo.check.tape.loops import Loop
 from zoo.check.tape.recording import IMPORTED_LATE, OUT_OF_TIME, Recording, RunPlan
 from zoo.check.tape.runs import Runner, quiet
 
@@ -87,17 +88,13 @@ def _failing_late(judgement: Judgement) -> Iterator[Discovered]:
 
 def _skipped_too_much(examination: Examination) -> bool:
     """Whether a loop that was skipped after one training prepared the data of another."""
-    run = examination.first_run
-    trained = {j.subject.plan.last_loop for j in examination.judgements if j.is_grounded}
-    last = max((loop.starts[0] for loop in run.loops if loop.key in trained), default=0)
-    return any(nodes <= last for nodes in run.skipped.values())
+    last = max((loop.starts[0] for loop in _judged_loops(examination)), default=0)
+    return any(nodes <= last for nodes in examination.first_run.skipped.values())
 
 
 def _loops_ended_too_early(examination: Examination) -> frozenset[int]:
     """Returns the sites of loops that were ended early, though later code needed their results."""
-    run = examination.first_run
-    trained = {j.subject.plan.last_loop for j in examination.judgements if j.is_grounded}
-    loops = [loop for loop in run.loops if loop.key in trained]
+    run, loops = examination.first_run, _judged_loops(examination)
     kept = {outer.key[0] for loop in loops for outer in loop.outwards()}
     kept |= {
         loop.key[0] for loop in run.loops for each in loops if loop.feedback.keys() & each.feedback
@@ -109,3 +106,9 @@ def _loops_ended_too_early(examination: Examination) -> frozenset[int]:
     else:
         needed = (loop for loop in run.loops if run.failures or loop.outer)
     return frozenset(loop.key[0] for loop in needed if loop.key in run.lengths) - kept
+
+
+def _judged_loops(examination: Examination) -> list[Loop]:
+    """Returns the loops that were found to minimize a cost."""
+    keys = {j.subject.plan.last_loop for j in examination.judgements if j.is_grounded}
+    return [loop for loop in examination.first_run.loops if loop.key in keys]

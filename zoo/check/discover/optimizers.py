@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo.check.subject import Stage, is_decay
+from zoo.check.subject import OptimizerStage, is_decay
 from zoo.check.tape.graph import MOVES, SCALINGS, Node, ancestors, filled, is_root, size_of
 
 CLIPS = ("clip", "maximum", "minimum", "largest", "least", "sign", "nan_to_num")
@@ -35,10 +35,10 @@ class Optimizer:
     """What the last step's updates were computed from."""
     is_stored: Callable[[Node], bool]
 
-    def stages(self, update: Node, position: int) -> tuple[list[Stage], list[Node]]:
+    def stages(self, update: Node, position: int) -> tuple[list[OptimizerStage], list[Node]]:
         """Returns the stages, of which the first is the step itself, and the nodes on the way."""
         gain = -1.0 if update.name.startswith("sub") else 1.0
-        stages, path = [Stage(update.key, position, gain, gain)], []
+        stages, path = [OptimizerStage(update.key, position, gain, gain)], []
         node, stored = update.args[position], False
         for node, link in self._walk(update.args[position]):
             path.append(node)
@@ -51,7 +51,7 @@ class Optimizer:
                 break
             if link.role:
                 passed = stages[-1].passed | {link.role}
-                stages.append(Stage(node.key, link.position, gain, gain, passed))
+                stages.append(OptimizerStage(node.key, link.position, gain, gain, passed))
                 stored = False
             elif not stored:
                 stages[-1] = stages[-1]._replace(rate=gain)

@@ -13,11 +13,11 @@ from zoo.check.calls import as_tensor
 from zoo.check.files.derivatives import is_engine, rule_code
 from zoo.check.function.interfaces import LayerAdapter
 from zoo.check.libraries import names
-from zoo.check.libraries.pairs import Member, members
+from zoo.check.libraries.pairs import NamedFunction, members
 from zoo.check.libraries.rules import (
     Arguments,
+    Interpretation,
     Passes,
-    Reading,
     Rule,
     call,
     code_of,
@@ -65,11 +65,11 @@ def custom_rule(rule: Any, name: str = "") -> Iterator[Rule]:
         outputs = layer.outputs([x * 1 for x in values])
         return outputs, lambda upstreams: by_path(layer.run(values)[1](upstreams))
 
-    def readings(arguments: Arguments) -> Iterator[Reading]:
+    def readings(arguments: Arguments) -> Iterator[Interpretation]:
         # PyTorch wants a gradient for each argument that is passed, so defaults may matter.
         given = 1 + max(i for i, x in enumerate(parameters) if x in arguments)
         for count in dict.fromkeys([given, len(parameters)]):
-            yield Reading(arguments, partial(run, count))
+            yield Interpretation(arguments, partial(run, count))
 
     if isinstance(rule, type):
         name = f"{rule.__name__}.backward"
@@ -126,7 +126,7 @@ class _Engine:
     gradients_of: Callable[[Any], Any] | None
     """The function that returns a mapping of gradients, if the class has no `backward`."""
 
-    def readings(self, operation: Member, arguments: Arguments) -> Iterator[Reading]:
+    def readings(self, operation: NamedFunction, arguments: Arguments) -> Iterator[Interpretation]:
         given = [
             x for x, value in arguments.items() if any(map(is_engine, map(type, _items(value))))
         ]
@@ -140,7 +140,7 @@ class _Engine:
                 break
         self._run(operation, operands, None, deepcopy(arguments), None)
         for seed in self._seeds():
-            yield Reading(arguments, partial(self._run, operation, operands, seed))
+            yield Interpretation(arguments, partial(self._run, operation, operands, seed))
 
     def _seeds(self) -> list[Callable[[Any, Any], Any]]:
         """The ways to start a backward pass from an output, with a given upstream gradient."""
@@ -154,7 +154,12 @@ class _Engine:
         return seeds
 
     def _run(
-        self, operation: Member, operands: list[str], seed: Any, arguments: Arguments, _: object
+        self,
+        operation: NamedFunction,
+        operands: list[str],
+        seed: Any,
+        arguments: Arguments,
+        _: object,
     ) -> Passes:
         paths = {id(x): path for path, x in floats_by_path(arguments).items()}
         leaves: dict[str, Any] = {}

@@ -14,7 +14,7 @@ from zoo.check.function.live import at_last_return, frames_of
 from zoo.check.libraries.autodiff import custom_rule, operation_rules
 from zoo.check.libraries.pairs import has_arithmetic, pair_rules
 from zoo.check.libraries.rules import Rule, floats_by_path, nested
-from zoo.check.libraries.verdicts import Inputs, RuleCheck
+from zoo.check.libraries.verdicts import ObservedInputs, RuleCheck
 from zoo.check.results import Checked, GradientCheck, Unchecked
 from zoo.check.tape.recording import Stop
 from zoo.check.tape.runs import in_float64, interrupted_after, quiet, same_random_numbers
@@ -22,7 +22,7 @@ from zoo.support.display import join_with_and
 
 _SECONDS_PER_RULE = 15
 """A guess may start something that never ends."""
-Job = tuple[Rule, list[Inputs], bool]
+Job = tuple[Rule, list[ObservedInputs], bool]
 """A rule, the inputs that its callers gave it, and whether others may be guessed."""
 
 
@@ -35,7 +35,7 @@ def custom_jobs(calls: CallLog) -> Iterator[Job]:
             if listed and listed[-1].kind is listed[-1].VAR_POSITIONAL:
                 named[listed[-1].name] = tuple(arguments[len(listed) - 1 :])
             wanted = [path for path, x in floats_by_path(named).items() if id(x) in needs_gradient]
-            yield rule, [Inputs(named, wanted)], False
+            yield rule, [ObservedInputs(named, wanted)], False
 
 
 def library_jobs(
@@ -60,7 +60,7 @@ def library_jobs(
     rules += [rule for scope in scopes for rule in pair_rules(scope)]
     for rule in {(x.name, x.code, x.entry): x for x in rules if x.code not in custom}.values():
         observed = [
-            Inputs({x: y for x, y in each.items() if x in rule.parameters or x == "self"})
+            ObservedInputs({x: y for x, y in each.items() if x in rule.parameters or x == "self"})
             for each in calls.arguments(rule.entry)
             if not rule.owner or type(each.get("self")) is rule.owner or "self" not in each
         ]

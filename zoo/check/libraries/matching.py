@@ -12,22 +12,21 @@ import numpy as np
 from zoo.check.calls import as_tensor
 from zoo.check.function.live import frames_of
 from zoo.check.function.state import differs, snapshot
+from zoo.check.judge.agreement import TOLERANCE
 from zoo.check.libraries import names
-from zoo.check.libraries.rules import NAMED, Reading, Rule, binary, floats_by_path, size
+from zoo.check.libraries.rules import NAMED, Interpretation, Rule, binary, floats_by_path, size
 from zoo.check.numeric.measures import Tensor, fit, is_round, norm, relative_error, rms
 from zoo.check.results import number
 from zoo.check.tape.arrays import in_library, kind, values_by_path
 from zoo.check.tape.recorder import Recorder
 from zoo.check.tape.runs import same_random_numbers
 
-TOLERANCE = 1e-4
-"""The relative error that passes, as for the gradients of a training loop."""
 _DIRECTIONS = 5
 _UPDATE = "the change in "
 Claims = dict[str, Any]
 
 
-class Match(NamedTuple):
+class GradientMatch(NamedTuple):
     """The array `claim` is meant to be `factor` times the gradient of `value`."""
 
     value: str
@@ -37,10 +36,10 @@ class Match(NamedTuple):
 
 
 @dataclass
-class Outcome:
-    trial: "Trial"
-    right: list[Match] = field(default_factory=list)
-    wrong: list[Match] = field(default_factory=list)
+class Pairing:
+    trial: "RuleCall"
+    right: list[GradientMatch] = field(default_factory=list)
+    wrong: list[GradientMatch] = field(default_factory=list)
     excuse: str = ""
     """Why a disagreement may be intended."""
     leftover: str = ""
@@ -72,10 +71,12 @@ class Outcome:
         return *(-x for x in state), round(error, 1)
 
 
-class Trial:
+class RuleCall:
     """One reading at one point. `values` are the floats in its arguments, by path."""
 
-    def __init__(self, rule: Rule, reading: Reading, seed: int, moved: Mapping[str, Any] = {}):
+    def __init__(
+        self, rule: Rule, reading: Interpretation, seed: int, moved: Mapping[str, Any] = {}
+    ):
         self.rule, self.reading, self.seed = rule, reading, seed
         self._given, self._random = floats_by_path(reading.arguments), np.random.default_rng(seed)
         self.values = {path: self.like(path, as_tensor(x, path)) for path, x in self._given.items()}
@@ -173,7 +174,7 @@ class Trial:
     def is_flat(self, path: str) -> bool:
         return not self.slopes(path)[1].any()
 
-    def match(self, path: str, label: str) -> Match:
+    def match(self, path: str, label: str) -> GradientMatch:
         directions, slopes = self.slopes(path)
         claimed, true = directions @ self.claims[label].ravel(), slopes @ _flat(self.upstreams)
         floor = 1e-4 * norm(self.output) / (rms(as_tensor(self.values[path], path)) or 1)
@@ -192,17 +193,17 @@ class Trial:
                 and not self.is_label(path)
                 and self._may_scale(label, factor)
             ):
-                return Match(path, label, rest, factor)
-        return Match(path, label, error if np.isfinite(error) else np.inf)
+                return GradientMatch(path, label, rest, factor)
+        return GradientMatch(path, label, error if np.isfinite(error) else np.inf)
 
-    def moved(self, paths: Sequence[str]) -> "Trial":
+    def moved(self, paths: Sequence[str]) -> "RuleCall":
         """The same trial away from the zeros, ones and small weights that hide mistakes."""
         moved = {}
         for path in (x for x in paths if x == "y" or not self.is_label(x)):  # labels sum to 1
             x = as_tensor(self.values[path], path)
             step = 0.3 if _is_held(path) else 0.02 * (rms(x) or 1) * is_round(x)
             moved[path] = self.like(path, x + step * self._random.uniform(-1, 1, x.shape))
-        return Trial(self.rule, self.reading, self.seed, moved)
+        return RuleCall(self.rule, self.reading, self.seed, moved)
 
     @property
     def _is_loss(self) -> bool:
@@ -227,9 +228,9 @@ class Trial:
         return direction + direction.T if is_symmetric else direction
 
 
-def compare(rule: Rule, reading: Reading, seed: int, wanted: Sequence[str] = ()) -> Outcome:
+def compare(rule: Rule, reading: Interpretation, seed: int, wanted: Sequence[str] = ()) -> Pairing:
     """`wanted` are the inputs whose gradients a caller needed, even if the rule returns none."""
-    outcome = _matched(Trial(rule, reading, seed), wanted)
+    outcome = _matched(RuleCall(rule, reading, seed), wanted)
     paths, values = outcome.paths, outcome.trial.values
     if any(_is_held(x) or is_round(as_tensor(values[x], x)) for x in paths):
         try:
@@ -239,8 +240,8 @@ def compare(rule: Rule, reading: Reading, seed: int, wanted: Sequence[str] = ())
     return outcome
 
 
-def _matched(trial: Trial, wanted: Sequence[str]) -> Outcome:
-    outcome, free = Outcome(trial), list(trial.values)
+def _matched(trial: RuleCall, wanted: Sequence[str]) -> Pairing:
+    outcome, free = Pairing(trial), list(trial.values)
     claims = {k: x for k, x in trial.claims.items() if k in wanted or not wanted}
     if len(claims) > 1:  # a gradient may come with its loss
         claims = {
@@ -256,7 +257,7 @@ def _matched(trial: Trial, wanted: Sequence[str]) -> Outcome:
                 (outcome.right if best.error < TOLERANCE else outcome.wrong).append(best)
                 free.remove(best.value)
                 del claims[label]
-    outcome.wrong += [Match(x, x, 1) for x in wanted if x in free and not trial.is_flat(x)]
+    outcome.wrong += [GradientMatch(x, x, 1) for x in wanted if x in free and not trial.is_flat(x)]
     for label, claim in claims.items():
         held = (x for x in free if _is_held(x) and not trial.is_stored_gradient(x))
         unpaired = (
@@ -280,7 +281,7 @@ def _matched(trial: Trial, wanted: Sequence[str]) -> Outcome:
 
 
 def _owners(
-    trial: Trial, label: str, free: list[str], is_exact: bool, wanted: Sequence[str]
+    trial: RuleCall, label: str, free: list[str], is_exact: bool, wanted: Sequence[str]
 ) -> list[str]:
     """The values whose gradient a claim may be. To be blamed, it must be meant as that."""
     claim, main = trial.claims[label], trial.inputs[:1]
@@ -306,7 +307,7 @@ def _owners(
     return [x for x in fitting if x not in labels and (x in main or not trial.is_flat(x))]
 
 
-def _scaling(outcome: Outcome) -> str:
+def _scaling(outcome: Pairing) -> str:
     scaled = [x for x in outcome.right if abs(x.factor - 1) > TOLERANCE]
     if not scaled or outcome.wrong:
         return ""
@@ -322,7 +323,7 @@ def _scaling(outcome: Outcome) -> str:
     )
 
 
-def _intent(trial: Trial, match: Match) -> str:
+def _intent(trial: RuleCall, match: GradientMatch) -> str:
     """Says what a gradient that disagrees is instead, if that is a known and deliberate choice."""
     if match.claim not in trial.claims:
         return ""

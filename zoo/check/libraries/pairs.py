@@ -23,8 +23,8 @@ from zoo.check.libraries.rules import (
     NO_FUNCTION,
     Arguments,
     Attribute,
+    Interpretation,
     Passes,
-    Reading,
     Rule,
     binary,
     call,
@@ -43,7 +43,7 @@ _OUTPUT, _CACHE, _UPSTREAM, _TARGET, _RATE, _DEFAULT = (f"<{i}>" for i in range(
 _MAX_BINDINGS = 24
 
 
-class Member(NamedTuple):
+class NamedFunction(NamedTuple):
     """A function of a module, or a method of a class."""
 
     name: str
@@ -55,7 +55,7 @@ class Member(NamedTuple):
         return getattr(arguments["self"], self.name) if "self" in arguments else self.function
 
 
-def members(scope: type | Mapping[str, Any]) -> dict[str, Member]:
+def members(scope: type | Mapping[str, Any]) -> dict[str, NamedFunction]:
     """Leaves out placeholders, such as the abstract methods of a base class."""
     found = {}
     for name in dir(scope) if isinstance(scope, type) else list(scope):
@@ -64,7 +64,7 @@ def members(scope: type | Mapping[str, Any]) -> dict[str, Member]:
             is_method = isinstance(scope, type) and not isinstance(
                 inspect.getattr_static(scope, name), staticmethod | classmethod
             )
-            found[name] = Member(name, function, code, parameters_of(function, is_method))
+            found[name] = NamedFunction(name, function, code, parameters_of(function, is_method))
     if "__call__" in found and "forward" in found and not required(found["__call__"].parameters):
         found["__call__"] = found["__call__"]._replace(parameters=found["forward"].parameters)
     return found
@@ -92,8 +92,8 @@ def pair_rules(scope: type | Mapping[str, Any]) -> Iterator[Rule]:
 
 @dataclass(frozen=True)
 class _Pair:
-    forward: Member
-    backward: Member
+    forward: NamedFunction
+    backward: NamedFunction
     owner: type | None
     order: int = 1
     is_sure: bool = True
@@ -104,7 +104,7 @@ class _Pair:
     flag: Arguments = field(default_factory=dict)
     """The argument that makes a function return its derivative."""
 
-    def readings(self, arguments: Arguments) -> Iterator[Reading]:
+    def readings(self, arguments: Arguments) -> Iterator[Interpretation]:
         if self.forward is self.backward and self.output is None and not self.flag:
             raise LookupError(NO_FUNCTION)
         arguments = {x: value for x, value in arguments.items() if x not in self.flag}
@@ -131,7 +131,9 @@ class _Pair:
             note = "takes the function's output" if _OUTPUT in binding[:1] else ""
             is_first &= _TARGET in binding or not any(_TARGET in each for each in sources)
             run = _Run(self, binding, i)
-            reading = Reading(arguments, run, True, is_sure and is_claim and is_first, note=note)
+            reading = Interpretation(
+                arguments, run, True, is_sure and is_claim and is_first, note=note
+            )
             if _TARGET in binding:
                 reading = reading._replace(takes_upstream=False, assumes_loss=True)
                 for loss in STANDARD_LOSSES:
@@ -236,7 +238,9 @@ class _Run:
         return [output], pull
 
 
-def _pairs(member: Member, known: Mapping[str, Member], owner: type | None) -> Iterator[_Pair]:
+def _pairs(
+    member: NamedFunction, known: Mapping[str, NamedFunction], owner: type | None
+) -> Iterator[_Pair]:
     alone = _Pair(member, member, owner)
     for name, parameter in member.parameters.items():
         if parameter.default is False and names.order(name):
@@ -340,7 +344,7 @@ def has_arithmetic(code: CodeType) -> bool:
     return bool(steps & {"BINARY_OP", "COMPARE_OP"} or {"np", "jnp", "torch"} & {*code.co_names})
 
 
-def _library(member: Member) -> str:
+def _library(member: NamedFunction) -> str:
     """The library whose arrays it expects: the one that it uses, or else that its module does."""
     namespace = inspect.unwrap(member.function).__globals__
     for used in (member.code.co_names, namespace):

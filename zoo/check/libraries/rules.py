@@ -31,7 +31,7 @@ class Attribute(NamedTuple):
     position: int
 
 
-class Reading(NamedTuple):
+class Interpretation(NamedTuple):
     """One way to call a rule.
 
     Attributes:
@@ -71,7 +71,7 @@ class Rule:
     code: CodeType
     entry: CodeType
     parameters: Mapping[str, Parameter]
-    readings: Callable[[Arguments], Iterator[Reading]]
+    readings: Callable[[Arguments], Iterator[Interpretation]]
     form: Literal["pair", "custom", "operation"] = "pair"
     library: str = "numpy"
     order: int = 1

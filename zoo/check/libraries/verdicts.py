@@ -18,7 +18,7 @@ from zoo.check.function.objective import Objective
 from zoo.check.function.report import check_objective, with_lines
 from zoo.check.libraries import guesses
 from zoo.check.libraries.guesses import Choice
-from zoo.check.libraries.matching import Outcome, compare
+from zoo.check.libraries.matching import Pairing, compare
 from zoo.check.libraries.rules import Arguments, Rule, binary, size
 from zoo.check.numeric.measures import RESOLUTION
 from zoo.check.results import GradientCheck
@@ -30,7 +30,7 @@ _NEAR = 0.05
 """A disagreement below this may come from a kink or from float32, and is looked at closely."""
 
 
-class Inputs(NamedTuple):
+class ObservedInputs(NamedTuple):
     arguments: Arguments
     wanted: Sequence[str] = ()
 
@@ -41,13 +41,13 @@ class RuleCheck:
 
     rule: Rule
     seed: int
-    outcome: Outcome | None = None
+    outcome: Pairing | None = None
     mistakes: GradientCheck | None = None
     guessed: str = ""
     """The inputs, if they were guessed."""
     failure: str = ""
 
-    def run(self, observed: Sequence[Inputs], may_guess: bool) -> None:
+    def run(self, observed: Sequence[ObservedInputs], may_guess: bool) -> None:
         outcomes = [x for inputs in observed if (x := self._best(*inputs))]
         if clear := [x for x in outcomes if x.passes or x.excuse or x.is_blameable]:
             # The code's own callers passed all of these, so the worst decides.
@@ -92,7 +92,7 @@ class RuleCheck:
         self.mistakes = placed
 
     def _guess(self) -> None:
-        seen: list[tuple[Outcome, Choice]] = []
+        seen: list[tuple[Pairing, Choice]] = []
 
         def works(choice: Choice, draw: int = 0) -> bool:
             arguments = guesses.arguments_of(choice, self.rule.library, (self.seed, draw))
@@ -131,7 +131,7 @@ class RuleCheck:
                     break
         self.outcome, self.guessed = outcome, guesses.describe(choice)
 
-    def _best(self, arguments: Arguments, wanted: Sequence[str] = ()) -> Outcome | None:
+    def _best(self, arguments: Arguments, wanted: Sequence[str] = ()) -> Pairing | None:
         outcomes = []
         try:
             for reading in self.rule.readings(arguments):
@@ -153,12 +153,12 @@ class RuleCheck:
         failure = str(error) if is_ours else f"It failed: {describe_failure(error)}"
         self.failure = self.failure or failure
 
-    def _is_wrong(self, outcome: Outcome) -> bool:
+    def _is_wrong(self, outcome: Pairing) -> bool:
         if outcome.is_blameable and not outcome.excuse:
             self.mistakes = self._confirmed(outcome)
         return self.mistakes is not None
 
-    def _confirmed(self, outcome: Outcome) -> GradientCheck | None:
+    def _confirmed(self, outcome: Pairing) -> GradientCheck | None:
         """Checks the disagreements as `check_function` does, and corrects the outcome."""
         result = check_objective(_Gradients(outcome).objective, self.seed)
         errors = [x.relative_error or np.inf for x in result.gradients if x.verdict == "wrong"]
@@ -174,7 +174,7 @@ class RuleCheck:
 class _Gradients:
     """The gradients that disagree, as functions of their values."""
 
-    def __init__(self, outcome: Outcome):
+    def __init__(self, outcome: Pairing):
         self.trial, self._wrong = outcome.trial, outcome.wrong
         factors = (x.factor for x in outcome.right if x.value.startswith("self."))
         self._factor = next(factors, 1)

@@ -150,7 +150,7 @@ class Recorder(OperationRecorder):
 
     def update(self, site: int, name: str, x: Any, step: Any) -> Any:
         in_place = getattr(operator, f"i{name.rstrip('_')}")
-        if not isinstance(x, _SCALARS) and kind(x) in MUTABLE:
+        if kind(x) in MUTABLE:
             return self._overwrite(site, Operation(name, in_place), x, step)
         if kind(x) in ("float", "int", "jax"):
             return self.binary(site, name, x, step, in_place)
