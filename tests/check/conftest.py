@@ -44,3 +44,20 @@ def no_hurry(monkeypatch):
     monkeypatch.setattr("zoo.check.function.supplied._SECONDS", 300)
     monkeypatch.setattr("zoo.check.repair.diagnosis._SECONDS_OF_SEARCH", 200)
     monkeypatch.setattr("zoo.check.repair.screening._SECONDS", 20)
+
+
+@pytest.fixture
+def write():
+    """Writes `{path: text}` into the current folder, with line endings as given."""
+
+    def write_files(files):
+        for name, text in files.items():
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_bytes(text.encode())
+
+    return write_files
+
+
+@pytest.fixture
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

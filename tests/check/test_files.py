@@ -13,10 +13,7 @@ import zoo
 RIGHT = (Path(__file__).parent / "programs" / "course.py").read_text()
 WRONG = RIGHT.replace("np.tanh(Z1) ** 2", "np.tanh(A1) ** 2")
 
-
-@pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("own_folder")
 
 
 def test_the_report(cli, monkeypatch):

@@ -22,16 +22,7 @@ for step in range(100):
 """
 DRIVER = "from parts import gradient\n" + TRAIN
 
-
-@pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def write(files):
-    for name, text in files.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_bytes(text.encode())
+pytestmark = pytest.mark.usefixtures("own_folder")
 
 
 def verdicts(results):
@@ -43,7 +34,7 @@ def apply(patch):
 
 
 @pytest.mark.slow
-def test_files_with_nothing_to_check_do_not_fail(cli):
+def test_files_with_nothing_to_check_do_not_fail(write, cli):
     write({"src/fit.py": DRIVER, "src/parts.py": SLOPE, "src/old/x.py": "1 / 0"})
     write({"plain.py": "def add(a, b):\n    return a + b", "test_x.py": "1 / 0"})
     command = "src --exclude old plain.py ./plain.py test_x.py --exclude test_*.py --json"
@@ -56,7 +47,7 @@ def test_files_with_nothing_to_check_do_not_fail(cli):
 
 
 @pytest.mark.slow
-def test_the_hook_passes_one_plain_file_but_not_a_gradient_without_a_verdict(cli):
+def test_the_hook_passes_one_plain_file_but_not_a_gradient_without_a_verdict(write, cli):
     hooks = (Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_text()
     hook = shlex.split(hooks.partition("entry: zoo ")[2].partition("\n")[0])
     write({"plain.py": "x = 1", "lone.py": "def backward(graph):\n    return graph.unknown * 2"})
@@ -65,7 +56,7 @@ def test_the_hook_passes_one_plain_file_but_not_a_gradient_without_a_verdict(cli
 
 
 @pytest.mark.slow
-def test_the_patch_of_a_folder_fixes_it(cli):
+def test_the_patch_of_a_folder_fixes_it(write, cli):
     cells = [{"cell_type": "code", "source": x.splitlines(True)} for x in (WRONG_SLOPE, TRAIN)]
     write({"my src/a.py": DRIVER, "my src/b.py": DRIVER, "my src/parts.py": WRONG_SLOPE})
     write({"my src/c.ipynb": (notebook := json.dumps({"cells": cells}, indent=1) + "\n")})
@@ -78,7 +69,7 @@ def test_the_patch_of_a_folder_fixes_it(cli):
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 @pytest.mark.parametrize("start", ["", "\ufeff"])
-def test_a_patch_changes_only_the_fixed_lines(start, ending):
+def test_a_patch_changes_only_the_fixed_lines(write, start, ending):
     def fix(line, source, fix, file="a.py"):
         return Finding(
             kind="sign", message="", file=file, fix_lines=(line, line), source=source, fix=fix
@@ -94,7 +85,7 @@ def test_a_patch_changes_only_the_fixed_lines(start, ending):
 
 
 @pytest.mark.slow
-def test_a_class_has_a_row_and_a_page_for_each_submission(cli):
+def test_a_class_has_a_row_and_a_page_for_each_submission(write, cli):
     driver = "import course\nopen('data/rows.txt', 'r+').write('x')\n" + DRIVER
     blank = "def gradient(w, X, y):\n    raise NotImplementedError\n"
     write({"class/given/course.py": "", "class/given/data/rows.txt": "rows"})

@@ -31,16 +31,7 @@ WRONG_SLOPE = SLOPE.replace("- y", "+ y")
 MODEL = DATA + SLOPE + TRAIN
 RIGHT = MODEL + "train(w)\n"
 
-
-@pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def write(files):
-    for name, text in files.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text)
+pytestmark = pytest.mark.usefixtures("own_folder")
 
 
 def run(name):
@@ -57,7 +48,7 @@ def places(result):
 
 @pytest.mark.parametrize("init", [None, "", "from .deep.fit import train\nVERSION = 1"])
 @pytest.mark.parametrize("imports", ["from ..parts import slope", "from pack.parts import slope"])
-def test_a_file_in_a_package_imports_it_and_runs_once(init, imports):
+def test_a_file_in_a_package_imports_it_and_runs_once(write, init, imports):
     once = "import pack.parts\npack.parts.RUNS.append(1)\nassert pack.parts.RUNS == [1]\n"
     main = "if __name__ == '__main__':\n    train(w)\n"
     write({"pack/parts.py": WRONG_SLOPE + "RUNS = []"})
@@ -69,7 +60,7 @@ def test_a_file_in_a_package_imports_it_and_runs_once(init, imports):
 
 
 @pytest.mark.parametrize("is_installed", [False, True])
-def test_code_on_the_path_is_followed_unless_it_is_installed(monkeypatch, is_installed):
+def test_code_on_the_path_is_followed_unless_it_is_installed(write, monkeypatch, is_installed):
     write({"lib/on_path.py": WRONG_SLOPE, "lib/a-1.dist-info/RECORD" if is_installed else "x": ""})
     write({"bin/fit.py": f"from on_path import slope\n{DATA}{TRAIN}train(w)"})
     monkeypatch.syspath_prepend("lib")
@@ -93,7 +84,7 @@ def test_exits_and_prompts(check, program, verdict):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("data", ["rows.txt", "bin/rows.txt"])
-def test_data_is_found_from_the_programs_folder_or_the_current_one(data):
+def test_data_is_found_from_the_programs_folder_or_the_current_one(write, data):
     write({data: "", "bin/fit.py": "open('rows.txt')\n" + RIGHT})
     assert zoo.check_file("bin/fit.py").verdict == "correct"
     write({"bin/fit.py": "open('rows.txt')\n1 / 0"})
@@ -101,7 +92,7 @@ def test_data_is_found_from_the_programs_folder_or_the_current_one(data):
 
 
 @pytest.mark.slow
-def test_a_module_runs_from_the_current_folder_with_its_arguments(cli):
+def test_a_module_runs_from_the_current_folder_with_its_arguments(write, cli):
     start = "import sys\nopen(sys.argv[1])\nfrom .numpy import slope\n"
     write({"pack/__main__.py": f"{start}{DATA}{TRAIN}train(w)", "pack/numpy.py": WRONG_SLOPE})
     write({"pack/__init__.py": "open('ran', 'w')", "rows.txt": ""})
@@ -154,7 +145,7 @@ def test_timed_code_keeps_its_lines(cell, python):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("call", ["w = %time train(w)", "%timeit train(w)", "%%time\ntrain(w)"])
-def test_a_notebook_with_magics(call):
+def test_a_notebook_with_magics(write, call):
     write({"sub dir/data.py": DATA + "import sys\nassert sys.argv[1:] == ['7']"})
     write({"first.py": ""})
     cells = [
@@ -179,6 +170,6 @@ def test_a_notebook_with_magics(call):
         f"{MODEL}get_ipython().system('exit 1')\nget_ipython().run_line_magic('time', 'train(w)')",
     ],
 )
-def test_training_under_a_magic_of_an_exported_script_is_recorded(check, program):
+def test_training_under_a_magic_of_an_exported_script_is_recorded(write, check, program):
     write({"fit.py": RIGHT})
     assert check(program).verdict == "correct"
