@@ -18,15 +18,15 @@ class Scalar:
     def __add__(self, other):
         out = Scalar(self.value + other.value, (self, other))
         def push():
-            self.grad += out.grad
-            other.grad += out.grad
+            self.grad += out.grad  # ! += -> =
+            other.grad += out.grad  # ! += -> -=
         out.push = push
         return out
     def __mul__(self, other):
         out = Scalar(self.value * other.value, (self, other))
         def push():
             self.grad += other.value * out.grad  # ! other.value -> self.value
-            other.grad += self.value * out.grad
+            other.grad += self.value * out.grad  # ! += -> =
         out.push = push
         return out
     def sin(self):
@@ -315,11 +315,20 @@ def test_a_right_library_is_correct_and_says_which_inputs_were_used(check, name)
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("text", "number"), MISTAKES)
-def test_a_mistake_is_found_at_its_line(check, monkeypatch, text, number):
-    monkeypatch.setattr("zoo.check.repair.diagnosis._SECONDS_OF_SEARCH", 1)
+def test_a_mistake_is_found_at_its_line(check, text, number):
     result = check(with_mistake(text, number))
     assert result.verdict == "wrong", result
     assert {finding.line for finding in result.findings} == {number}, result
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("number", "operation"), [(10, "__add__"), (16, "__mul__")])
+def test_operations_that_are_checked_through_a_wrong_one_are_not_blamed(check, number, operation):
+    result = check(with_mistake(SCALAR_ENGINE, number))
+    (finding,) = result.findings
+    assert finding.message.startswith(f"In Scalar.{operation},")
+    assert len(result.unchecked) == 3
+    assert all(f"runs line {number}," in each.reason for each in result.unchecked)
 
 
 NOT_MISTAKES = {

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -84,31 +83,49 @@ def check_rules(
     checks = [check for check in checks if _is_listed(check, ran)]
     covered.update(code for check in checks for code in (check.rule.code, *ran[check]))
 
-    cleared = {code for x in checks if not (x.mistakes or x.reason) for code in ran[x]}
-    shared = Counter(code for x in checks if x.mistakes for code in ran[x])
-    operations = {x.rule.code for x in checks if x.rule.form == "operation"}
-    results, blamed = [], set()
-    for check in checks:
-        suspect = check.rule.code
-        innocent = {check.rule.entry} - {suspect} if check.rule.form == "custom" else set()
-        if check.rule.form == "operation":  # its rule is whatever no right operation also runs
+    results: list[GradientCheck] = []
+    for result in map(_with_lines(ran, deadline).get, checks):
+        if result and result not in results:
+            results.append(result)
+    return [*results, GradientCheck("correct", notes=_input_notes(checks))] if results else []
+
+
+def _with_lines(
+    ran: Mapping[RuleCheck, list[CodeType]], deadline: float
+) -> dict[RuleCheck, GradientCheck]:
+    """Finds the line of each mistake, and returns each rule's result.
+
+    An engine's operation is checked with the help of others, so one mistake can fail them all. The
+    failure that ran the least code goes first, and explains those that ran its wrong line.
+    """
+    cleared = {code for x in ran if not (x.mistakes or x.reason) for code in ran[x]}
+    operations = {x.rule.code for x in ran if x.rule.form == "operation"}
+    results: dict[RuleCheck, GradientCheck] = {}
+    blamed: set[tuple[str | None, int | None]] = set()
+    for check in sorted(ran, key=lambda x: (len({*ran[x]}), x.is_reused)):
+        rule, suspect = check.rule, check.rule.code
+        innocent = {rule.entry} - {suspect} if rule.form == "custom" else set()
+        if check.mistakes and rule.form == "operation":
+            lines = {(x.co_filename, line) for x in ran[check] for _, _, line in x.co_lines()}
+            if inherited := min(lines & blamed, default=None):
+                reason = f"Its check runs line {inherited[1]}, which has to be fixed first."
+                results[check] = _unchecked(rule, reason)
+                continue
+            # Its rule is whatever no right operation also runs.
             own = [x for x in ran[check] if x in nested(suspect) or x.co_name == "backward"]
             others = [
                 x for x in ran[check] if x not in cleared | operations and "comp>" not in x.co_name
             ]
             suspect = max(
-                others or own[:1], key=lambda x: (has_arithmetic(x), shared[x]), default=suspect
+                others or own[:1], key=lambda x: (has_arithmetic(x), x in own), default=suspect
             )
             innocent = cleared if others else set()
-        if check.mistakes and check.rule.form == "operation" and innocent and suspect in blamed:
-            check.mistakes = replace(check.mistakes, findings=())
-        elif check.mistakes:
-            blamed.add(suspect)
+        if check.mistakes:
             with _guarded(deadline):
                 check.find_lines(innocent)
-        if (result := _result(check, suspect)) not in results:
-            results.append(result)
-    return [*results, GradientCheck("correct", notes=_input_notes(checks))] if results else []
+        results[check] = result = _result(check, suspect)
+        blamed |= {(finding.file, finding.line) for finding in result.findings}
+    return results
 
 
 @contextmanager
@@ -166,12 +183,17 @@ def _code_behind(check: RuleCheck) -> list[CodeType]:
     return []
 
 
+def _unchecked(rule: Rule, reason: str) -> GradientCheck:
+    file, line = rule.code.co_filename, rule.code.co_firstlineno
+    unchecked = Unchecked(name=rule.name, file=file, line=line, reason=reason)
+    return GradientCheck("inconclusive", unchecked=[unchecked])
+
+
 def _result(check: RuleCheck, suspect: CodeType) -> GradientCheck:
+    if check.reason or not check.outcome:
+        return _unchecked(check.rule, check.reason)
     name, code = check.rule.name, check.rule.code
     place: dict[str, Any] = {"file": code.co_filename, "line": code.co_firstlineno}
-    if check.reason or not check.outcome:
-        unchecked = Unchecked(name=name, reason=check.reason, **place)
-        return GradientCheck("inconclusive", unchecked=[unchecked])
     matches, note = check.outcome.right + check.outcome.wrong, check.outcome.trial.reading.note
     checked = [Checked(name=f"{x.value} in {name}", **place) for x in matches]
     if not check.mistakes:

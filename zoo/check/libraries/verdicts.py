@@ -17,6 +17,7 @@ from zoo.check.function.live import frames_of
 from zoo.check.function.objective import Objective
 from zoo.check.function.report import check_objective, with_lines
 from zoo.check.libraries import guesses
+from zoo.check.libraries.autodiff import REUSED
 from zoo.check.libraries.guesses import Choice
 from zoo.check.libraries.matching import Pairing, compare
 from zoo.check.libraries.rules import Arguments, Rule, binary, size
@@ -68,6 +69,11 @@ class RuleCheck:
             return "It handles complex numbers, and only real ones were tried."
         unsure = "It matches none of the ways to call it that were tried."
         return "" if self.outcome.passes else self.outcome.excuse or self.outcome.leftover or unsure
+
+    @property
+    def is_reused(self) -> bool:
+        """Whether an operation's outcome came from a graph that uses its values twice."""
+        return bool(self.outcome and self.outcome.trial.reading.arguments.get(REUSED))
 
     def find_lines(self, cleared: Iterable[CodeType]) -> None:
         """No line of the `cleared` functions is blamed."""
