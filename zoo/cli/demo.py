@@ -55,7 +55,6 @@ def run(args: argparse.Namespace) -> int:
     from zoo.support.files import require_writable, write_bytes
 
     machine.cache_compilations()
-    machine.use_every_core()
     out = args.out or Path(tempfile.mkdtemp(prefix="zoo-demo-"))
     script, source = out / "mistake.py", (files("zoo.cli") / "demo_mistake.py").read_bytes()
     require_writable(out)
@@ -76,7 +75,8 @@ def run(args: argparse.Namespace) -> int:
             runs[name] = zoo.train(
                 data, test=test, out=out / name, overwrite=args.overwrite, **options
             )
-            progress(len(runs) / len(_MODELS))
+            if progress:
+                progress(len(runs) / len(_MODELS))
     note("4/4 Sweeping")
     over = {"lr": zoo.log_range(1e-4, 1, 8), "l2": zoo.log_range(1e-5, 1e-1, 4)}
     with progress_bar("Sweeping") as progress:

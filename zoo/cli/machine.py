@@ -47,14 +47,5 @@ def allocate_on_demand() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
-def use_every_core() -> None:
-    """Creates one CPU device per core, because a device runs a small program on one core."""
-    import jax
-    import joblib
-
-    if jax.config.values["jax_num_cpu_devices"] < 0:
-        jax.config.update("jax_num_cpu_devices", joblib.cpu_count())  # respects container limits
-
-
 def has_joined_hosts() -> bool:
     return "jax" in sys.modules and bool(sys.modules["jax"].distributed.is_initialized())

@@ -5,13 +5,14 @@ import math
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from zoo.cli import machine
 from zoo.errors import ZooWarning
 from zoo.support.display import format_value
+from zoo.support.progress import Progress, progress_callback
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -67,18 +68,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-@contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
-    """Yields a callback that takes the fraction completed. The bar appears only in a terminal."""
-    if not sys.stderr.isatty():
-        yield lambda done: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(description, total=1)
-        yield lambda done: bar.update(task, completed=done)
+def progress_bar(description: str) -> AbstractContextManager[Progress | None]:
+    """Yields a callback that takes the fraction completed, or None outside a terminal."""
+    return progress_callback(sys.stderr.isatty(), description)
 
 
 def _escaped(text: object) -> str:

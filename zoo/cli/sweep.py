@@ -47,7 +47,6 @@ def run(args: argparse.Namespace) -> int:
     launch: Any = {name: fixed.pop(name) for name in select_options(fixed, config.Hosts)}
     launch = checked(launch, config.Hosts)
     machine.cache_compilations()
-    machine.use_every_core()
     if launch not in ({}, {"distributed": False}):
         hosts.join(launch, Path(fixed["out"]))
 

@@ -24,7 +24,6 @@ def run(args: argparse.Namespace) -> int:
     data, given = options.with_config_file(args, sweep_lists=False)
     keywords = options.keywords(given)
     machine.cache_compilations()
-    machine.use_every_core()
     with progress_bar("Training") as progress:
         result = zoo.train(data, progress=progress, **keywords)
     if args.json:

@@ -15,6 +15,7 @@ from zoo.config.kinds import NAME, NAMES, PATH, SWITCH, Kind, choice, integer, n
 
 MAX_STEPS = 10_000_000
 MAX_TRIALS = 200_000
+MAX_ADAPTIVE = 20_000
 EARLY_STOPPING_FRACTION = 0.1
 """The fraction of the training rows that is held out to choose the best epoch."""
 PRETRAINED = ("resnet18", "resnet50")
@@ -217,8 +218,13 @@ class Search(TypedDict, total=False):
     seeds: Annotated[int, integer(1, MAX_TRIALS), "average each setting over N seeds"]
     folds: Annotated[int, integer(2, 100), "use N-fold cross-validation"]
     random: Annotated[int, integer(1, MAX_TRIALS), "try N random settings"]
-    adaptive: Annotated[int, integer(1, 2000), "try N settings chosen by Optuna"]
+    adaptive: Annotated[
+        int, integer(1, MAX_ADAPTIVE), "try N settings, each chosen from the results so far"
+    ]
     halving: Annotated[bool, SWITCH, "stop poor settings early by successive halving"]
+    timeout: Annotated[
+        float, number("above 0", lambda x: x > 0), "stop after X seconds; the same command resumes"
+    ]
 
 
 class Hosts(TypedDict, total=False):

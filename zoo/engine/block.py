@@ -25,10 +25,10 @@ T = TypeVar("T")
 class Costs(NamedTuple):
     """The costs that a block measures. Unused entries are NaN."""
 
-    train: Float[Array, "lane capacity"]
-    """The cost on each step's batch, before the update."""
-    validation: Float[Array, "lane rounds 2"]
-    """The cost on the validation rows and on training rows after each round, if measured."""
+    train: Float[Array, "lane capacity ..."]
+    """The cost on each step's batch before the update, with any values that the loss logs."""
+    validation: Float[Array, "lane rounds n"]
+    """The results of `step.validate` after each round, without the early-stopping cost."""
 
 
 _Carry = tuple[State, Costs]
@@ -78,17 +78,21 @@ def advance(
     def validate(number: Count | int, _: Count, carry: _Carry) -> _Carry:
         (state, costs), t = carry, first + (number + 1) * block.epochs * epoch_steps
         measured = jax.vmap(partial(step.validate, program, data))(traced, state.params)
-        state = jax.vmap(partial(step.keep_if_best, t))(state, measured[:, 2])
-        return state, costs._replace(validation=_written(costs.validation, number, measured[:, :2]))
+        state = jax.vmap(partial(step.keep_if_best, t))(state, measured[:, -1])
+        return state, costs._replace(
+            validation=_written(costs.validation, number, measured[:, :-1])
+        )
 
     def train_round(number: Count | int, carry: _Carry) -> _Carry:
         epochs = block.epochs if has_short_batches else 1
         carry = _repeat(epochs, partial(train_epoch, number * block.epochs), carry)
         return _repeat(block.validations if validates else 0, partial(validate, number), carry)
 
-    validates, capacity = data.validation is not None, rows.shape[1]
+    validates, capacity = program.validates, rows.shape[1]
     rounds = block.rounds if validates else 1
-    shapes = (width, capacity), (width, rounds if isinstance(rounds, int) else capacity, 2)
+    per_step = (1 + len(program.logged),) if program.logged else ()
+    per_round = rounds if isinstance(rounds, int) else capacity, 2 + len(program.tracked_metrics)
+    shapes = (width, capacity, *per_step), (width, *per_round)
     blank = Costs(*(jnp.full(shape, jnp.nan, float) for shape in shapes))
     return _repeat(rounds, train_round, (state, blank))
 

@@ -1,12 +1,8 @@
 """Periodic checkpoints, from which an interrupted training run resumes."""
 
 import shutil
-import signal
-import threading
 import time
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -101,21 +97,3 @@ def _read_rows(stream: IO[bytes], like: Any, count: int) -> Any:
         for columns, shape in zip(np.split(rows, ends[:-1], axis=1), shapes, strict=True)
     ]
     return jax.tree.unflatten(structure, leaves)
-
-
-@contextmanager
-def signals_deferred() -> Iterator[None]:
-    """Delays Ctrl-C and SIGTERM until the `with` block ends and the state is safe to save."""
-    is_main = threading.current_thread() is threading.main_thread()
-    handlers = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if is_main}
-    handlers = {number: handler for number, handler in handlers.items() if callable(handler)}
-    caught: list[int] = []
-    try:
-        for number in handlers:
-            signal.signal(number, lambda number, frame: caught.append(number))
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        if caught:
-            signal.raise_signal(caught[0])

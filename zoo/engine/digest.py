@@ -1,7 +1,7 @@
 """Digests of values, arrays, code and tasks, which identify stored results."""
 
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from zoo.engine import batches, step
-from zoo.engine.program import Program, Static, floats_of, program_for
+from zoo.engine.probe import Programs
+from zoo.engine.program import Program
 from zoo.engine.task import Data, Params, Task, Trial
 
 
@@ -41,29 +42,25 @@ def digest_of_code(function: Callable[..., Any], *arguments: Any) -> str:
 class TaskDigests:
     """Hashes what a task computes, so that edited code never reuses stale results.
 
-    Each program is traced once, however many trials share it.
+    Each program is lowered once, however many trials share it.
     """
 
-    def __init__(self, task: Task, data: Data) -> None:
-        self._task, self._data = task, data
-        self._traced: dict[Hashable, tuple[str, ...]] = {}
-        self._code: dict[Hashable, str] = {}
+    def __init__(self, programs: Programs) -> None:
+        self._programs = programs
+        self._code: dict[Program, str] = {}
 
     def of(self, trial: Trial) -> str:
-        task, data, h = self._task, self._data, trial.settings
-        kind = floats_of(h), Static.of(h, floats_of(h)), trial.batch_size
-        if kind not in self._traced or (kind, Static.of(h, self._traced[kind])) not in self._code:
-            program, shapes = program_for(task, data, trial)
+        task, data, h = self._programs.task, self._programs.data, trial.settings
+        h = data.with_constants(h)
+        program, shapes = self._programs.of(trial)
+        if (code := self._code.get(program)) is None:
             numbers = step.Traced(np.uint32(0), dict.fromkeys(program.traced, 0.0))
             code = digest_of_code(partial(_first_step, task, program), data, numbers, shapes)
-            self._traced[kind], self._code[kind, program.static] = program.traced, code
-
-        traced = self._traced[kind]
+            self._code[program] = code
         start = (
             None if task.jit_init else digest_of_arrays(task.init(jax.random.key(trial.seed), h))
         )
-        floats = sorted((name, float(h[name])) for name in traced)
-        return digest(self._code[kind, Static.of(h, traced)], floats, start)
+        return digest(code, sorted((name, float(h[name])) for name in program.traced), start)
 
 
 # The lowered text includes this name and the field names of its results. Renaming any of them

@@ -4,15 +4,15 @@ Each device has its own lane and a full copy of the data. Devices never communic
 """
 
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jax.stages import Compiled
+from jax.stages import Compiled, Lowered
 from jaxtyping import Array, Int
 
 from zoo.engine import cpu, memory, step
@@ -29,14 +29,30 @@ SHARED, BY_TRIAL = PartitionSpec(), PartitionSpec("trials")
 _COMPILER_OPTIONS: dict[str, Any] = {
     # At level 3, LLVM unrolls a loop over 32 examples and vectorises across units, with gathers.
     "cpu": {"xla_backend_optimization_level": 2},
+    "brief": {"xla_backend_optimization_level": 0},
     # Atomic sums and kernels that are chosen by timing would make one seed give different models.
     # Excluding them leaves matrix products to cuBLAS. Saying so lets XLA compile with no device.
     "gpu": {"xla_gpu_exclude_nondeterministic_ops": True, "xla_gpu_enable_triton_gemm": False},
 }
+_MIN_WORK_TO_OPTIMISE = 3e9
+"""On a CPU, unoptimised code compiles five times as fast and runs three times as slowly. At about
+this many bytes of `Work`, the two cost the same."""
 
 
 def on_accelerator() -> bool:
     return jax.default_backend() != "cpu"
+
+
+@cache
+def _core_count() -> int:
+    import joblib
+
+    return int(joblib.cpu_count())  # respects container limits
+
+
+def thread_count() -> int:
+    """The number of chunks to train at once. One CPU device runs a small program on one core."""
+    return 1 if on_accelerator() or jax.local_device_count() > 1 else _core_count()
 
 
 def start_all(
@@ -77,39 +93,41 @@ def score_all(
     return _on_devices(lane, program, mesh, SHARED, BY_TRIAL, BY_TRIAL)(data, traced, params)
 
 
+class Work(NamedTuple):
+    """How much each function will compute over all of its calls, in bytes of traced values."""
+
+    start: float
+    advance: float
+    score: float
+
+
 @dataclass
-class FixedBlocks:
-    """`advance_all`, with a program for each block, whose loop counts are compiled in."""
+class Executables:
+    """The functions for one chunk shape, which compile in the background."""
 
-    programs: dict[Block, Compiled]
-    compile_other: Callable[[Block], Compiled]
-    """For a run that resumes from a checkpoint which was written with other blocks."""
-
-    def __call__(self, data: Data, traced: Traced, state: State, block: Block, *inputs: Any) -> Any:
-        if block not in self.programs:
-            self.programs[block] = self.compile_other(block)
-        return self.programs[block](data, traced, state, *inputs)
-
-    def memory_analysis(self) -> Any:
-        needs = (program.memory_analysis() for program in self.programs.values())
-        return max(needs, key=_peak_bytes)
-
-
-class Executables(NamedTuple):
-    """The compiled functions for one chunk shape."""
-
-    start: Compiled
-    advance: Compiled | FixedBlocks
-    score: Compiled
+    start: Future[Compiled]
+    blocks: dict[Block | None, Future[Compiled]]
+    """`advance_all` for each block with fixed loop counts. The one for None serves any block."""
+    score: Future[Compiled]
     state: State
     """The shapes and dtypes of the state."""
+    compile_block: Callable[[Block | None], Future[Compiled]]
+
+    @property
+    def futures(self) -> list[Future[Compiled]]:
+        return [self.start, *self.blocks.values(), self.score]
+
+    def advance(self, block: Block | None) -> Future[Compiled]:
+        if block not in self.blocks:  # the run was resumed or paused within a planned block
+            self.blocks[block] = self.compile_block(block)
+        return self.blocks[block]
 
     @property
     def bytes_per_device(self) -> int:
         """The peak memory use by the compiler's analysis, and at least that of the state."""
-        start, advance, score = (_peak_bytes(compiled.memory_analysis()) for compiled in self[:3])
+        *others, score = (_peak_bytes(f.result().memory_analysis()) for f in self.futures)
         devices = jax.tree.leaves(self.state)[0].sharding.num_devices
-        return max(start, advance, score + memory.nbytes(self.state) // devices)
+        return max(*others, score + memory.nbytes(self.state) // devices)
 
 
 class Compiler:
@@ -130,6 +148,7 @@ class Compiler:
         params: Params,
         slots: int,
         rows: tuple[int, int, int],
+        work: Work,
         fixed_blocks: Collection[Block] = (),
     ) -> Executables:
         """Compiles from shapes alone, so that nothing is allocated before it is known to fit.
@@ -143,24 +162,27 @@ class Compiler:
         traced, params = by_trial((traced, None if init else params), slots)
         orders = by_trial(jax.ShapeDtypeStruct(rows, np.int32))
         starting, advancing, scoring = self._jitted(program, init, mesh, bool(fixed_blocks))
-        options = _COMPILER_OPTIONS.get(jax.default_backend())
-        with ThreadPoolExecutor() as threads:  # XLA compiles one while Python traces the next
-            lowered = starting.lower(data, traced, params)
-            start, state = threads.submit(lowered.compile, options), by_trial(lowered.out_info)
-            lowered = scoring.lower(data, traced, state.kept)
-            score = threads.submit(lowered.compile, options)
 
-            def lower(block: Block) -> Any:
-                return advancing.lower(data, traced, state, block, count, orders)
+        def compile_block(block: Block | None) -> Future[Compiled]:
+            counts = block or Block(*[count] * len(Block._fields))
+            lowered = advancing.lower(data, traced, state, counts, count, orders)
+            return _compile_in_background(lowered, work.advance)
 
-            advance: Compiled | FixedBlocks
-            if fixed_blocks:
-                pending = {b: threads.submit(lower(b).compile, options) for b in fixed_blocks}
-                programs = {block: future.result() for block, future in pending.items()}
-                advance = FixedBlocks(programs, lambda block: lower(block).compile(options))
-            else:
-                advance = lower(Block(*[count] * len(Block._fields))).compile(options)
-            return Executables(start.result(), advance, score.result(), state)
+        lowered = starting.lower(data, traced, params)
+        start, state = _compile_in_background(lowered, work.start), by_trial(lowered.out_info)
+        keys: list[Block | None] = [*fixed_blocks] or [None]
+        blocks = {block: compile_block(block) for block in keys}
+        score = _compile_in_background(scoring.lower(data, traced, state.kept), work.score)
+        return Executables(start, blocks, score, state, compile_block)
+
+
+def _compile_in_background(lowered: Lowered, work: float) -> Future[Compiled]:
+    backend = jax.default_backend()
+    is_brief = backend == "cpu" and work < _MIN_WORK_TO_OPTIMISE
+    thread = ThreadPoolExecutor(1)
+    future = thread.submit(lowered.compile, _COMPILER_OPTIONS.get("brief" if is_brief else backend))
+    thread.shutdown(wait=False)
+    return future
 
 
 def _jitted(

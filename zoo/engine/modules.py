@@ -23,22 +23,51 @@ def nnx_state(params: Params) -> Paths:
     nnx = sys.modules.get("flax.nnx")
     if nnx is None:
         return frozenset()
-    for node in jax.tree.leaves(params, is_leaf=lambda node: isinstance(node, nnx.Module)):
-        if isinstance(node, nnx.Module):
-            _refuse_static_arrays(nnx, node)
     state = _paths_within(params, (nnx.Module, nnx.Variable)) - _paths_within(params, nnx.Param)
     if state and len(state) == len(jax.tree.leaves(params)):
         raise InputError("The model has nothing to train. Declare its weights as `nnx.Param`.")
     return state
 
 
+def has_equinox(params: Params) -> bool:
+    return bool(_paths_within(params, _imported("equinox", "Module")))
+
+
+def equinox_buffers(traced: Params, concrete: Params) -> Paths:
+    """Returns the leaves of Equinox modules that `eqx.filter_grad` would not differentiate.
+
+    Those include a swept dropout rate, which is an array only because it is traced. `concrete` are
+    the parameters from the same settings as Python floats.
+    """
+    leaves = _leaves_by_path(concrete)
+    floats = {path for path, leaf in leaves.items() if jnp.issubdtype(leaf.dtype, jnp.inexact)}
+    return _paths_within(traced, _imported("equinox", "Module")) - floats
+
+
+def is_equinox_state(node: Any) -> bool:
+    return isinstance(node, _imported("equinox.nn", "State"))
+
+
+def equinox_state(params: Params) -> Paths:
+    """Returns the leaves of the one `eqx.nn.State` in `params`, which the loss replaces."""
+    if sum(map(is_equinox_state, jax.tree.leaves(params, is_leaf=is_equinox_state))) != 1:
+        raise InputError(
+            "The loss returns an `eqx.nn.State`, so `init` must return (model, state)."
+        )
+    return _paths_within(params, _imported("equinox.nn", "State"))
+
+
+def with_equinox_state(params: Params, state: Any) -> Params:
+    return jax.tree.map(
+        lambda node: state if is_equinox_state(node) else node, params, is_leaf=is_equinox_state
+    )
+
+
 def refuse_equinox_state(trained: Params) -> None:
-    layers = sys.modules.get("equinox.nn")
-    if layers and _paths_within(trained, layers.State):
+    if _paths_within(trained, _imported("equinox.nn", "State")):
         raise InputError(
             "The parameters have an `eqx.nn.State` that the loss does not return, so it would "
-            'never be updated. Return {"model": model, "state": state} from `init`, and '
-            '(cost, {"state": new_state}) from `loss`.'
+            "never be updated. Return (cost, new_state) from `loss`."
         )
 
 
@@ -81,16 +110,29 @@ def copied(params: Params) -> Params:
     return jax.tree.map(lambda leaf: leaf, params)
 
 
-def _refuse_static_arrays(nnx: Any, model: Any) -> None:
+def refuse_static_arrays(params: Params) -> None:
     """Under `jit`, NNX treats a bare array attribute as static, so it cannot be traced."""
-    leaves = set(map(id, jax.tree.leaves(model)))
-    for _, node in nnx.iter_graph(model):
-        for name, value in vars(node).items() if isinstance(node, nnx.Module) else ():
-            if isinstance(value, jax.core.Tracer) and id(value) not in leaves:
-                raise InputError(
-                    f"{type(node).__name__}.{name} is a bare array. Wrap it in `nnx.Param` to "
-                    "train it, or in `nnx.Variable` to keep it as it is."
-                )
+    module, leaves = _imported("flax.nnx", "Module"), set(map(id, jax.tree.leaves(params)))
+    for model in jax.tree.leaves(params, is_leaf=lambda node: isinstance(node, module)):
+        for _, node in (
+            sys.modules["flax.nnx"].iter_graph(model) if isinstance(model, module) else ()
+        ):
+            for name, value in vars(node).items() if isinstance(node, module) else ():
+                if isinstance(value, jax.core.Tracer) and id(value) not in leaves:
+                    raise InputError(
+                        f"{type(node).__name__}.{name} is a bare array. Wrap it in `nnx.Param` to "
+                        "train it, or in `nnx.Variable` to keep it as it is."
+                    )
+
+
+def module_types(library: str | None = None) -> tuple[type, ...]:
+    libraries = [library] if library else ["equinox", "flax.nnx"]
+    return tuple(kind for name in libraries for kind in _imported(name, "Module"))
+
+
+def _imported(library: str, name: str) -> tuple[type, ...]:
+    """Returns a class for `isinstance`, or none if its library has not been imported."""
+    return (getattr(sys.modules[library], name),) if library in sys.modules else ()
 
 
 def _replaced(params: Params, leaves: Mapping[str, Any]) -> Params:

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +28,10 @@ class Outcome:
     """Returns the kept parameters. It is a function because rebuilding them can be costly."""
     training_losses: Float[np.ndarray, " k"] | None = None
     """The validation metric on training rows, if the task sets `scores_training_rows`."""
+    metrics: dict[str, Float[np.ndarray, " k"]] = field(default_factory=dict)
+    """The other entries of `evaluate` at each validation, if they were tracked."""
+    logged: dict[str, Float[np.ndarray, " steps"]] = field(default_factory=dict)
+    """The values that the loss returned at each step."""
     start_cost: float = 0.0
     """The initial cost on all training rows. It is measured only if divergence is suspected."""
     max_cost_growth: float | None = None
@@ -39,7 +43,7 @@ class Outcome:
 
     @property
     def validation_cost(self) -> float | None:
-        return float(self.scores["validation_cost"]) if len(self.validation_steps) else None
+        return float(self.scores["validation_cost"]) if "validation_cost" in self.scores else None
 
     @property
     def diverged(self) -> bool:
@@ -76,8 +80,9 @@ class Outcome:
 
     def history(self) -> dict[str, np.ndarray]:
         """Returns one row per step. A validation cost is in the row of the preceding update."""
-        columns = {"step": np.arange(len(self.costs)), "cost": self.costs}
+        columns = {"step": np.arange(len(self.costs)), "cost": self.costs} | self.logged
         measured = {"validation_cost": self.validation_costs, "training_loss": self.training_losses}
+        measured |= {f"validation_{name}": values for name, values in self.metrics.items()}
         for name, values in measured.items():
             if values is not None and len(values):
                 columns[name] = np.full_like(self.costs, np.nan)

@@ -32,7 +32,7 @@ class Block(NamedTuple):
 class Schedule:
     steps: int
     validate_every: int | None
-    """A whole number of epochs, or `steps`. The last step is also followed by a validation."""
+    """At most `steps`. The last step is also followed by a validation."""
     short_batch_every: int | None
     """The steps in an epoch, if its last batch has a shape of its own."""
 
@@ -58,15 +58,15 @@ class Schedule:
             short = int((first + batches) % epoch == 0)
 
         rounds, validations = 1, int(self.validate_every is not None and epochs * batches == left)
-        if epochs * batches == interval:
+        if epochs * batches == interval and interval % (epoch or 1) == 0:
             rounds = _part(self.steps // interval, limit // interval)
             rounds = min(rounds, (self.steps - first) // interval)
         return Block(rounds, epochs, batches - short, short, validations)
 
-    def blocks(self, limit: int) -> Iterator[Block]:
-        first = 0
-        while first < self.steps:
-            yield (block := self.block(first, limit))
+    def blocks(self, limit: int, stop: int | None = None) -> Iterator[Block]:
+        first, stop = 0, stop or self.steps
+        while first < stop:
+            yield (block := self.block(first, min(limit, stop - first)))
             first += block.steps
 
 

@@ -52,28 +52,34 @@ def start(program: Program, data: Data, traced: Traced, params: Params) -> State
 
 def step(
     program: Program, data: Data, t: Count, traced: Traced, state: State, batch: Batch
-) -> tuple[State, Scalar]:
+) -> tuple[State, Float[Array, "..."]]:
+    """Returns the new state and the cost. If the loss logs values, they are stacked after it."""
     h, key = program.settings(traced.floats, data), _key(program, traced, t)
 
-    def loss(trained: Params) -> tuple[Scalar, Params]:
+    def unpacked(params: Params, result: Any) -> tuple[Scalar, Any]:
+        cost, model_state = program.cost_and_state(params, result)
+        return cost, (model_state, [result[1][name] for name in program.logged])
+
+    def loss(trained: Params) -> tuple[Scalar, Any]:
         params = program.merged(state.params, trained)
-        return program.cost_and_state(params, program.loss(params, batch, key, h))
+        return unpacked(params, program.loss(params, batch, key, h))
 
     trained = program.trained(state.params)
     if program.gradients:
         params = modules.copied(state.params)
         result, gradients = program.gradients(params, batch, key, h)
-        cost, model_state = program.cost_and_state(params, result)
+        cost, (model_state, logged) = unpacked(params, result)
         gradients = program.trained(gradients)
     else:
-        (cost, model_state), gradients = jax.value_and_grad(loss, has_aux=True)(trained)
+        (cost, (model_state, logged)), gradients = jax.value_and_grad(loss, has_aux=True)(trained)
 
     # Line searches and the Polyak step size need more than the gradients.
     optimizer = optax.with_extra_args_support(program.optimizer(h))
     extra = {"value": cost, "grad": gradients, "value_fn": lambda params: loss(params)[0]}
     updates, optimizer_state = optimizer.update(gradients, state.optimizer_state, trained, **extra)
     params = program.merged(model_state, optax.apply_updates(trained, updates))
-    return State(params, optimizer_state, state.best), jnp.asarray(cost, float)
+    values = jnp.asarray([cost, *logged] if logged else cost, float)
+    return State(params, optimizer_state, state.best), values
 
 
 def step_key(seed: UInt32[Any, ""] | int, t: Count | int) -> PRNGKeyArray:
@@ -81,14 +87,21 @@ def step_key(seed: UInt32[Any, ""] | int, t: Count | int) -> PRNGKeyArray:
     return jax.random.fold_in(jax.random.key(seed), ~jnp.uint32(t))
 
 
-def validate(program: Program, data: Data, traced: Traced, params: Params) -> Float[Array, "3"]:
-    """Returns the cost on the validation, sampled training and early-stopping rows, or NaN."""
+def validate(program: Program, data: Data, traced: Traced, params: Params) -> Float[Array, " n"]:
+    """Returns the validation cost and tracked metrics, followed by two costs that may be NaN.
+
+    Those are the costs on a sample of the training rows, and on the early-stopping rows.
+    """
+    rows = data.train if data.validation is None else data.validation
+    metrics = measure(program, data, traced, params, rows)
     sample = _sample(program, data) if program.scores_training_rows else None
     costs = [
-        jnp.nan if rows is None else _measure(program, data, traced, params, rows)["cost"]
-        for rows in (data.validation, sample, data.stopping if program.keep_best else None)
+        jnp.nan if rows is None else measure(program, data, traced, params, rows)["cost"]
+        for rows in (sample, data.stopping if program.keep_best else None)
     ]
-    return jnp.array(costs, float)
+    return jnp.array(
+        [*(metrics[name] for name in ("cost", *program.tracked_metrics)), *costs], float
+    )
 
 
 def keep_if_best(t: Count, state: State, stopping_cost: Scalar) -> State:
@@ -104,13 +117,14 @@ def score(program: Program, data: Data, traced: Traced, params: Params) -> dict[
         f"{part}_{name}": value
         for part, examples in (("train", data.train), ("validation", data.validation))
         if part == "train" or examples is not None
-        for name, value in _measure(program, data, traced, params, examples, part).items()
+        for name, value in measure(program, data, traced, params, examples, part).items()
     }
 
 
-def _measure(
+def measure(
     program: Program, data: Data, traced: Traced, params: Params, examples: Batch, part: str = ""
 ) -> dict[str, Array]:
+    """Returns the means of `evaluate`'s entries and a cost, which for "train" is the loss."""
     h = program.settings(traced.floats, data)
 
     def on(batch: Batch) -> dict[str, Array]:

@@ -34,12 +34,13 @@ class Task:
     Pass a task to `zoo.sweep_task` to train it. `h` is a dict with one value for each swept name.
 
     Args:
-        init: `(key, h) -> params`, any pytree of arrays. The key is `jax.random.key(seed)`.
+        init: `(key, h) -> params`: any pytree of arrays, or an Equinox or flax NNX module. The key
+            is `jax.random.key(seed)`.
         loss: `(params, batch, key, h) -> cost`, the mean over the batch. Each step has a new key.
-            A model with state returns `(cost, updates)`, where `updates` is a dict of new values
-            for some entries of the dict `params`. Those entries are replaced at each step and are
-            not trained. A flax NNX module updates its own state in place, and only its
-            `nnx.Param`s are trained.
+            It may return `(cost, extra)` with a dict. An entry that the dict `params` also has is
+            state: it is replaced at each step and is not trained. Any other is a scalar to record
+            in the history. `extra` may instead be a new `eqx.nn.State`. A flax NNX module updates
+            its own state in place, and only its `nnx.Param`s are trained.
         optimizer: A function from `h` to any optax gradient transformation.
         evaluate: `(params, batch, h) -> {name: mean over the batch}`, with the model in inference
             mode. An entry named `cost` ranks the settings, on the validation data if there is
@@ -90,6 +91,9 @@ class Data(NamedTuple):
     The minimum of a noisy curve is biased low, so the validation rows must not choose that step.
     """
 
+    def with_constants(self, h: Settings) -> Settings:
+        return h | dict(self.constants or {})
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:
@@ -106,3 +110,19 @@ class Trial:
     """Whether to keep the best parameters on the early-stopping rows instead of the last."""
     validations: int = 100
     """The maximum number of validations. They take place at the ends of epochs."""
+    eval_every: int | None = None
+    """Validates after every this many steps instead, on the training data if there is no other."""
+    tracks_metrics: bool = False
+    """Whether each validation records every scalar entry of `evaluate`, or only the cost."""
+    pause_at: int | None = None
+    """Stops after this many steps. Trained again with the same `Tracker`, it continues."""
+
+    @property
+    def schedule(self) -> tuple[Any, ...]:
+        """What the trials of a lane have in common, besides their program. `pause_at` is last."""
+        validation = self.keep_best, self.validations, self.eval_every, self.tracks_metrics
+        return self.steps, self.batch_size, *validation, self.pause_at
+
+    @property
+    def stop(self) -> int:
+        return self.pause_at or self.steps

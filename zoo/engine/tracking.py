@@ -1,23 +1,24 @@
-"""Tracks the timings, progress and checkpoints of training."""
+"""Tracks the timings, progress, deadline and saved state of training."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
 from zoo.engine.checkpoint import Checkpoint
-
-Progress = Callable[[float], None]
-"""A callback that receives the fraction completed, from 0 to 1."""
+from zoo.engine.paused import PausedTrials
+from zoo.support.progress import Progress
 
 
 @dataclass
 class Timings:
     devices: int = 0
+    """The most devices or CPU cores that were in use at once."""
     shortcuts: set[str] = field(default_factory=set)
     """The names of the speed-ups that the task used, such as `Gram`."""
     model_steps: int = 0
@@ -42,13 +43,22 @@ class Timings:
         device = jax.local_devices()[0]
         platform = device.platform.upper()
         kind = platform if platform == "CPU" else f"{platform} ({device.device_kind})"
-        where = f"{self.devices} {kind} devices" if self.devices > 1 else f"the {kind}"
+        units = "cores" if platform == "CPU" else "devices"
+        where = f"{self.devices} {kind} {units}" if self.devices > 1 else f"the {kind}"
         return (
             f"{self.model_steps:,} steps on {where} in {self.seconds['train']:.1f} s, "
             f"after {self.seconds['compile']:.1f} s compiling"
             + "".join(f", with the {name} shortcut" for name in sorted(self.shortcuts))
             + (f"; {self.resumed_steps:,} more from a checkpoint" if self.resumed_steps else "")
         )
+
+
+class SearchLanes(NamedTuple):
+    """A search trains a few trials at a time, so it compiles one shape for all of its calls."""
+
+    lane_width: int
+    trials: int
+    """The number of trials that the search is expected to train."""
 
 
 @dataclass
@@ -61,6 +71,25 @@ class Tracker:
     timings: Timings = field(default_factory=Timings)
     finished: list[Checkpoint] | None = None
     """Collects each chunk's last checkpoint, for a caller that saves only when all are done."""
+
+    deadline: float = math.inf
+    """The `time.monotonic` at which training stops, with checkpoints for the running trials."""
+    on_validation: Callable[[int, int, dict[str, float]], None] | None = None
+    """Receives a trial's number, the steps that it has taken, and its latest values."""
+    search: SearchLanes | None = None
+    paused: PausedTrials = field(default_factory=PausedTrials)
+
+    def limit_time(self, began: float, seconds: float) -> None:
+        """Sets the deadline. From now on, progress is at least the part of the time that is up."""
+        self.deadline = began + seconds
+        if report := self.progress:
+            self.progress = lambda done: report(
+                min(1, max(done, (time.monotonic() - began) / seconds))
+            )
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return time.monotonic() >= self.deadline
 
     def discard_finished(self) -> None:
         for checkpoint in self.finished or ():

@@ -39,7 +39,10 @@ def reader(tree: Any) -> Callable[[int], Any]:
     """Returns a function that gives a copy of one trial's arrays, and fetches only its piece."""
     piece_of = [slots for slots in pieces(tree) for _ in slots]
     structure = jax.tree.structure(tree)
-    leaves_of = lru_cache(1)(partial(fetch, jax.tree.leaves(tree)))
+    # The caller may have left the context that enabled float64.
+    leaves_of = lru_cache(1)(
+        jax.enable_x64(jax.enable_x64.value)(partial(fetch, jax.tree.leaves(tree)))
+    )
 
     def read(slot: int) -> Any:
         slots = piece_of[slot]
@@ -51,7 +54,8 @@ def reader(tree: Any) -> Callable[[int], Any]:
 
 def upload(like: Any, piece_for: Callable[[range], Any]) -> Any:
     """Builds arrays with the shapes and shardings of `like`, from each of its pieces in order."""
-    shapes, raw = jax.tree.leaves(like), jax.tree.leaves(jax.eval_shape(without_keys, like))
+    shapes = jax.tree.leaves(like)
+    raw = [jax.eval_shape(jax.random.key_data, a) if _is_key(a) else a for a in shapes]
     devices = list(shapes[0].sharding.mesh.devices)
     width, lanes = shapes[0].shape[0] // len(devices), {}
     for slots in pieces(like):

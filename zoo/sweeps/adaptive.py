@@ -1,98 +1,127 @@
-"""Adaptive search, which uses Optuna's ask-and-tell interface on batches of settings."""
+"""Adaptive search: each bracket of settings is chosen from the results of the earlier ones."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
+import jax
+import numpy as np
+
+from zoo.engine import lanes
+from zoo.engine.tracking import SearchLanes
 from zoo.errors import InputError
+from zoo.sweeps import surrogate
+from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.ranking import Standing
-from zoo.sweeps.search import LogRange, Point, Space
+from zoo.sweeps.search import LogRange, Point, Space, ordered_keys
+from zoo.sweeps.studies import StudySampler
 
-_SETTINGS_PER_BATCH = 16
-"""Enough to keep a small machine busy. It is fixed so that every machine gets the same results."""
+_MIN_BRACKET, _MIN_BRACKETS = 8, 4
+_SETTINGS_PER_CORE, _SETTINGS_PER_ACCELERATOR = 4, 64
+"""A quarter of a bracket runs to the end, which is then one trial for each core."""
+_CORES_PER_HOST = 4
+"""Hosts must agree on the size of a bracket, so they do not count their own cores."""
+_GROWTH = 8
+"""A bracket grows to this fraction of the settings so far, so that choosing them stays cheap."""
+
+
+class Sampler(Protocol):
+    def ask(self, count: int, chosen: Sequence[Point]) -> list[Point]:
+        """Returns up to `count` settings that are not among the `chosen`."""
+
+    def tell(self, point: Point, standings: Sequence[Standing]) -> None:
+        """Takes a setting's standing at each rung that it reached."""
+
+    def close(self) -> None: ...
 
 
 class AdaptiveSearch:
-    """Chooses settings in batches, starting with the `earlier` ones of a stored sweep."""
+    """Chooses settings in brackets, starting with those of an `earlier` stored sweep."""
 
-    def __init__(self, space: Space, study: Any, earlier: Sequence[Point]) -> None:
-        self.chosen: list[Point] = []
-        self._space, self._study, self._earlier = space, study, earlier
-        self._is_own_study = study is None
-        self._pending: dict[int, Any] = {}
-        """The Optuna trials that await their results, by setting number."""
-
-    def start(self) -> list[Point]:
-        """Returns the stored settings, or the first batch if there are none."""
-        try:
-            import optuna
-        except ImportError:
+    def __init__(self, space: Space, study: Any, earlier: Manifest | None) -> None:
+        self._space = space
+        self.sampler: Sampler = ModelSampler(space) if study is None else StudySampler(space, study)
+        self.chosen = list(earlier.chosen[: space.count] if earlier else ())
+        self.ends = sorted({min(end, space.count) for end in earlier.brackets} if earlier else ())
+        """The number of settings up to the end of each bracket."""
+        if outside := [point for point in self.chosen if not space.contains(point)]:
             raise InputError(
-                'An adaptive search needs Optuna. In the repository, run: pip install ".[optuna]"'
-            ) from None
-        if self._is_own_study:
-            verbosity = optuna.logging.get_verbosity()
-            optuna.logging.set_verbosity(optuna.logging.WARNING)
-            self._study = optuna.create_study()
-            optuna.logging.set_verbosity(verbosity)
-        elif self._study.directions != [optuna.study.StudyDirection.MINIMIZE]:
-            raise InputError("The study must minimise. Create it with direction='minimize'.")
-
-        known = [trial.params for trial in self._study.trials if trial.state.is_finished()]
-        for point in self._earlier[: self._space.count]:
-            if not self._is_in_space(point):
-                raise InputError(
-                    f"The output directory has an adaptive sweep that chose {point}, which is not "
-                    "among the values given. Choose another --out."
-                )
-            if point in known:
-                self.chosen.append(point)
-            else:
-                self._study.enqueue_trial(point)
-                self._ask(1)
+                f"The output directory has an adaptive sweep that chose {outside[0]}, which is not "
+                "among the values given. Choose another --out."
+            )
         if not self.chosen:
-            self._ask(_SETTINGS_PER_BATCH)
-        return self.chosen
+            self._ask()
 
-    def tell_and_ask(self, standings: Sequence[Standing]) -> bool:
-        """Reports the results to Optuna, and returns whether there are new settings to train."""
-        for entry in standings:
-            if trial := self._pending.pop(entry.setting, None):
-                # Optuna ignores failed trials, so report divergence as the worst possible value.
-                self._study.tell(trial, math.inf if entry.diverged else entry.objective)
-        return self._ask(_SETTINGS_PER_BATCH) > 0
+    @property
+    def lanes(self) -> SearchLanes:
+        """On a CPU a narrow lane wastes nothing when few trials continue or programs differ."""
+        trials = self._bracket_size(0) * len(self._space.seeds)
+        width = math.ceil(trials / jax.device_count()) if lanes.on_accelerator() else 1
+        return SearchLanes(width, self._space.count * self._space.repeats)
 
-    def _ask(self, limit: int) -> int:
-        from optuna import distributions, samplers
-        from optuna.trial import TrialState
+    def brackets(self) -> Iterator[range]:
+        """Yields each bracket's setting numbers. Call `tell` before asking for the next."""
+        number = 0
+        while number < len(self.ends) or self._ask():
+            yield range(self.ends[number - 1] if number else 0, self.ends[number])
+            number += 1
 
-        axes = {
-            name: distributions.FloatDistribution(*axis.bounds, log=True)
-            if isinstance(axis, LogRange)
-            else distributions.CategoricalDistribution(list(axis))
-            for name, axis in self._space.axes.items()
-        }
-        if self._is_own_study:
-            # The seed depends only on progress, so all hosts and resumed runs make the same choice.
-            self._study.sampler = samplers.TPESampler(seed=len(self.chosen))
-        count = min(limit, self._space.count - len(self.chosen))
-        for _ in range(count):
-            trial = self._study.ask(axes)
-            if trial.params in self.chosen:  # Optuna may repeat a categorical choice
-                self._study.tell(trial, state=TrialState.FAIL)
-                self._study.enqueue_trial(
-                    next(p for p in self._space.points() if p not in self.chosen)
-                )
-                trial = self._study.ask(axes)
-            self._pending[len(self.chosen)] = trial
-            self.chosen.append({name: trial.params[name] for name in axes})
-        return count
+    def tell(self, results: Mapping[int, Sequence[Standing]]) -> None:
+        for setting, standings in results.items():
+            self.sampler.tell(self.chosen[setting], standings)
 
-    def _is_in_space(self, point: Point) -> bool:
-        axes = self._space.axes
-        return point.keys() == axes.keys() and all(
-            isinstance(point[name], float) and a.bounds[0] <= point[name] <= a.bounds[1]
-            if isinstance(a, LogRange)
-            else point[name] in a
-            for name, a in axes.items()
+    def _ask(self) -> bool:
+        count = min(self._bracket_size(len(self.chosen)), self._space.count - len(self.chosen))
+        if points := count and self.sampler.ask(count, self.chosen):
+            self.chosen += points
+            self.ends.append(len(self.chosen))
+        return bool(points)
+
+    def _bracket_size(self, chosen: int) -> int:
+        cores = lanes.thread_count() if jax.process_count() == 1 else _CORES_PER_HOST
+        each = _SETTINGS_PER_ACCELERATOR if lanes.on_accelerator() else _SETTINGS_PER_CORE * cores
+        busy = min(
+            each * jax.device_count() // self._space.repeats, self._space.count // _MIN_BRACKETS
         )
+        unit = max(_MIN_BRACKET, busy)
+        return unit * max(1, chosen // _GROWTH // unit)
+
+
+class ModelSampler:
+    """Converts between settings and the coordinates of the surrogate model."""
+
+    def __init__(self, space: Space) -> None:
+        self._seed, self._rows = space.seeds[0], list[list[float]]()
+        self._axes = {
+            name: axis if isinstance(axis, LogRange) else ordered_keys(axis) or list(axis)
+            for name, axis in space.axes.items()
+        }
+        self._kinds = [
+            surrogate.Axis(None, True)
+            if isinstance(axis, LogRange)
+            else surrogate.Axis(len(axis), bool(ordered_keys(axis)))
+            for axis in space.axes.values()
+        ]
+
+    def ask(self, count: int, chosen: Sequence[Point]) -> list[Point]:
+        rows = np.array(self._rows).reshape(-1, len(self._axes) + 2)
+        seen = surrogate.Observations(rows[:, 2:], rows[:, 0], rows[:, 1])
+        # The seed depends only on progress, so all hosts and resumed runs make the same choice.
+        random = np.random.default_rng([self._seed, len(chosen)])
+        return [
+            {
+                name: axis.at(x) if isinstance(axis, LogRange) else axis[int(x)]
+                for (name, axis), x in zip(self._axes.items(), row, strict=True)
+            }
+            for row in surrogate.propose(self._kinds, seen, count, random)
+        ]
+
+    def tell(self, point: Point, standings: Sequence[Standing]) -> None:
+        coordinates = [
+            axis.position(point[name]) if isinstance(axis, LogRange) else axis.index(point[name])
+            for name, axis in self._axes.items()
+        ]
+        self._rows += [[1 / s.shortened_by, s.search_objective, *coordinates] for s in standings]
+
+    def close(self) -> None:
+        pass

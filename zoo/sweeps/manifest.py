@@ -42,6 +42,8 @@ class Manifest:
     """The cost columns that every row has, even if its trial diverged."""
     chosen: tuple[Point, ...] = ()
     """The settings that an adaptive search has chosen so far."""
+    brackets: tuple[int, ...] = ()
+    """The number of those settings up to the end of each bracket."""
     maximize: bool = False
     """Whether a higher `ranked_by` is better."""
     validation_rows: int | None = None

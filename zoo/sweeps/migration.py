@@ -34,7 +34,9 @@ def _manifest_1_to_2(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _manifest_2_to_3(old: dict[str, Any]) -> dict[str, Any]:
-    return old | {"maximize": not old["ranked_by"].endswith("_cost")}
+    # An adaptive search trained every setting in full, as a bracket of one does.
+    brackets = list(range(1, len(old.get("chosen", ())) + 1))
+    return old | {"maximize": not old["ranked_by"].endswith("_cost"), "brackets": brackets}
 
 
 FOR_MANIFEST = {1: _manifest_1_to_2, 2: _manifest_2_to_3}
@@ -47,13 +49,15 @@ def for_chunks(manifest_version: int, rungs: int) -> dict[int, Any]:
 
 
 def _chunk_for_resuming(old: dict[str, Any]) -> dict[str, Any]:
-    """Drops the trials that diverged with a finite cost, so that they are trained again.
+    """Drops the results that cannot be ranked with new ones, so that they are trained again.
 
-    Format 2 stored no scores for any cost that rose a hundredfold, which a user's loss may do.
+    Format 2 stored no scores for any cost that rose a hundredfold, which a user's loss may do. Its
+    shortened runs had a shortened learning rate schedule, and were not the start of a full run.
     """
 
     def is_final(record: dict[str, Any]) -> bool:
-        return bool(record["scores"]) or all(t < record["steps"] - 1 for t, _ in record["curve"])
+        overflowed = all(t < record["steps"] - 1 for t, _ in record["curve"])
+        return record["shortened_by"] == 1 and (bool(record["scores"]) or overflowed)
 
     return old | {"records": [r | {"unstable": False} for r in old["records"] if is_final(r)]}
 

@@ -32,6 +32,10 @@ class Standing(NamedTuple):
     spread: float | None
     """The standard deviation of the scores. None if there are fewer than two."""
 
+    @property
+    def search_objective(self) -> float:
+        return math.inf if self.diverged or self.has_missing_score else self.objective
+
 
 def standing(
     manifest: Manifest, stored: Mapping[Key, Record], setting: int, shortened_by: int

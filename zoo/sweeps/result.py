@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeAlias
@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, TypeAlias
 import numpy as np
 
 from zoo.engine import Outcome, Timings, Tracker
+from zoo.engine.loop import Chunks
 from zoo.engine.task import Params
 from zoo.errors import Advice, InputError, counted
 from zoo.support.display import Displayed, Row
-from zoo.sweeps import halving, migration
+from zoo.sweeps import halving, leaves, migration
 from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.ranking import edge_advice, standing
 from zoo.sweeps.store import Record, ResultStore
@@ -38,7 +39,7 @@ class SweepPlan(Protocol):
 
     def train(
         self, trials: Sequence[int], shortened_by: int, tracker: Tracker, finished: Collection[int]
-    ) -> Iterator[dict[int, Outcome]]:
+    ) -> Chunks:
         """Yields the outcomes of the trials that are not `finished`, one chunk at a time."""
 
     def structure(self, trial: int) -> Params:
@@ -58,6 +59,7 @@ class Sweep(Displayed):
         plan: Retrains a trial on request. None if the sweep was loaded without its data.
         reused: The number of trials whose results came from an earlier run.
         timings: The number of steps, and the time spent compiling and training.
+        timed_out: Whether the sweep stopped at its `timeout`.
 
     Examples:
         >>> import jax.numpy as jnp, optax, zoo
@@ -84,6 +86,7 @@ class Sweep(Displayed):
     plan: SweepPlan | None = None
     reused: int = 0
     timings: Timings = field(default_factory=Timings)
+    timed_out: bool = False
 
     @property
     def chosen_by(self) -> str:
@@ -148,32 +151,40 @@ class Sweep(Displayed):
 
     @cached_property
     def best(self) -> Row | None:
-        """The row of the best setting's first trial that did not diverge, or None if all did.
+        """The row of the best setting's first trial that did not diverge.
 
-        Taking the first seed and fold, rather than the best, avoids selecting a lucky one.
+        It is None if no setting ran to its end without diverging. Taking the first seed and fold,
+        rather than the best, avoids selecting a lucky one.
         """
         by_number = {row["trial"]: row for row in self.trials}
         ranked = (t for row in self.leaderboard for t in self.manifest.trials_of(row["setting"]))
-        return next((by_number[t] for t in ranked if not self.records[t].diverged), None)
+        return next((by_number[t] for t in ranked if by_number[t]["status"] == "done"), None)
 
     @cached_property
     def advice(self) -> tuple[Advice, ...]:
         """A note for each option whose best value is at an end of the values tried."""
         return tuple(edge_advice(self.best, self.trials, self.manifest.swept)) if self.best else ()
 
-    def params(self, row: TrialReference) -> Params:
+    def params(self, row: TrialReference, like: Params = None) -> Params:
         """Returns the parameters of one trial, retraining it if they were not stored.
 
         Args:
             row: A trial's number, or a row of `trials`, `leaderboard` or `to_frame()`.
+            like: A model of the same structure and shapes, such as a new Equinox or flax NNX
+                module. It is not changed.
 
         Returns:
-            A pytree of NumPy arrays. In a loaded sweep, its containers are dicts and lists.
+            What the task's `init` returns, with the trial's arrays. In a loaded sweep, its
+            containers are dicts and lists unless `like` is given.
 
         Raises:
-            InputError: If there is no such trial, or it was not stored and cannot be retrained.
+            InputError: If there is no such trial, it was not stored and cannot be retrained, or
+                its arrays do not match those of `like`.
         """
-        return self.outcome(row).params()
+        params = self.outcome(row).params()
+        if self.plan:
+            params = leaves.usable(params, self.plan.structure(self._trial_number(row)))
+        return params if like is None else leaves.restored(params, like)
 
     def history(self, row: TrialReference) -> dict[str, np.ndarray]:
         """Returns the cost at every step of one trial, retraining it if that was not stored.
@@ -182,8 +193,9 @@ class Sweep(Displayed):
             row: A trial's number, or a row of `trials`, `leaderboard` or `to_frame()`.
 
         Returns:
-            The arrays `step` and `cost`. With validation data there is also `validation_cost`,
-            which is NaN at the steps where it was not measured.
+            The arrays `step` and `cost`. With validation data or `eval_every` there is also
+            `validation_cost`, which is NaN at the steps where it was not measured. A task's sweep
+            has the same for each scalar from `evaluate`, and any values that its loss returns.
 
         Raises:
             InputError: If there is no such trial, or it was not stored and cannot be retrained.
@@ -224,7 +236,8 @@ class Sweep(Displayed):
                 "cannot retrain it. Run the sweep again, and use the result that it returns."
                 + migration.retraining_hint(self.manifest)
             )
-        return next(self.plan.train([trial], record.shortened_by, Tracker(), ()))[trial]
+        (outcomes,) = self.plan.train([trial], record.shortened_by, Tracker(), ())
+        return outcomes[trial]
 
     def to_frame(self) -> pd.DataFrame:
         """Converts `trials` to a table.

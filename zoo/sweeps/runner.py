@@ -1,21 +1,23 @@
 """Runs a sweep: trains a plan's trials rung by rung, stores them and builds the result."""
 
+import math
 import os
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
-from zoo.engine import Outcome, Tracker, memory
-from zoo.engine.tracking import Progress
-from zoo.errors import InputError
+from zoo.engine import Outcome, Tracker, lanes, memory
+from zoo.errors import Advice, InputError, warn
 from zoo.support.display import Row
 from zoo.support.files import to_csv, write_bytes
+from zoo.support.progress import Progress, progress_callback
 from zoo.sweeps import halving, hosts, manifest, migration
 from zoo.sweeps.adaptive import AdaptiveSearch
 from zoo.sweeps.manifest import Manifest
@@ -26,8 +28,18 @@ from zoo.sweeps.store import Key, Record, ResultStore, lock_directory, summarise
 
 MAX_KEPT_BYTES = 512 << 20
 """The storage limit for parameters and histories. Beyond it, only possible winners are kept."""
+_TRIALS_PER_WAVE = 64, 1024
+"""For a CPU and for each accelerator."""
 
 Callback = Callable[[Row], object]
+
+
+class Hooks(NamedTuple):
+    """The user's callbacks, as `sweep_task` describes them."""
+
+    progress: Progress | bool | None
+    callback: Callback | None
+    log: Callback | None = None
 
 
 @contextmanager
@@ -35,52 +47,83 @@ def run_sweep(
     plan_for: Callable[[Sequence[Point]], SweepPlan],
     space: Space,
     out: str | os.PathLike[str] | None,
-    progress: Progress | None,
-    callback: Callback | None,
+    hooks: Hooks,
     study: Any,
+    began: float,
 ) -> Iterator[tuple[Sweep, Path | None]]:
     """Runs a sweep, and yields its result and its directory while the directory is still locked.
 
-    The directory is None if there is none, or if this host must not write to it.
+    The directory is None if there is none, or if this host must not write to it. `began` is the
+    `time.monotonic` from which a timeout counts.
     """
     folder = None if out is None else Path(out)
     if folder is None and jax.process_count() > 1:
         raise InputError(hosts.SHARED_DIRECTORY_HINT)
     if study is not None and not space.adaptive:
         raise InputError("`study` needs --adaptive, set to fewer settings than the full grid has.")
-    earlier = manifest.stored_manifest(folder)
-    search = AdaptiveSearch(space, study, earlier.chosen if earlier else ())
-    plan = plan_for(search.start() if space.adaptive else space.points())
-    requested = replace(plan.manifest, chosen=tuple(search.chosen))
 
-    host = jax.process_index()
-    lock = lock_directory(folder, requested, host) if folder else nullcontext()
-    with lock as stored, hosts.stopping_together(folder) as wait_until:
-        tracker = Tracker(folder and folder / manifest.RESULTS, progress)
+    with ExitStack() as stack:
+        search = None
+        if space.adaptive:
+            search = AdaptiveSearch(space, study, manifest.stored_manifest(folder))
+            stack.callback(search.sampler.close)
+        plan = plan_for(search.chosen if search else space.points())
+        requested, host = _described(plan, search), jax.process_index()
+        stored = folder and stack.enter_context(lock_directory(folder, requested, host))
+        wait_until = stack.enter_context(hosts.stopping_together(folder))
         if stored and migration.is_read_only(stored):
             yield Sweep(stored, ResultStore(folder, stored), reused=len(stored.ids)), None
             return
 
-        # An extended sweep keeps its number of rungs, so that its stored trials stay usable.
-        requested = replace(requested, rungs=(stored or requested).rungs)
+        if stored and not search:  # keeps its rungs, so that its stored trials stay usable
+            requested = replace(requested, rungs=stored.rungs)
         store, output = ResultStore(folder, requested), folder if host == 0 else None
         already_stored = set(store.records)
-        while True:  # once, or once for each batch of an adaptive search
-            if output and requested != stored:
-                manifest.write_manifest(output, requested)
-            runner = SweepRunner(plan, requested, store, tracker, wait_until, callback)
-            runner.run(fraction=len(requested.settings) / space.count)
-            if not space.adaptive or not search.tell_and_ask(runner.standings(requested.settings)):
-                break
-            plan = plan_for(search.chosen)
-            requested = replace(plan.manifest, chosen=tuple(search.chosen))
+        with progress_callback(hooks.progress, "Sweeping") as progress:
+            tracker = Tracker(folder and folder / manifest.RESULTS, progress)
+            tracker.search = search.lanes if search else None
+            if space.timeout:
+                tracker.limit_time(began, space.timeout)
+            for settings in search.brackets() if search else _waves(space):
+                if settings.stop > len(requested.settings):
+                    requested = _described(
+                        plan := plan_for(search.chosen if search else ()), search
+                    )
+                if output and requested is not stored and requested != stored:
+                    manifest.write_manifest(output, stored := requested)
+                runner = SweepRunner(plan, requested, store, tracker, wait_until, hooks)
+                runner.run(settings, space.count)
+                if tracker.is_out_of_time:
+                    break
+                if search:
+                    search.tell({s: runner.standings_by_rung(s) for s in settings})
 
-        result = Sweep(requested, store, plan, timings=tracker.timings)
+        result = Sweep(
+            requested, store, plan, timings=tracker.timings, timed_out=tracker.is_out_of_time
+        )
         reused = sum((r.id, r.shortened_by) in already_stored for r in result.records.values())
-        if output:
+        result = replace(result, reused=reused)
+        if output and result.trials:
             table = to_csv(list(result.trials[0]), [list(row.values()) for row in result.trials])
             write_bytes(output / manifest.TRIALS, table.encode())
-        yield replace(result, reused=reused), output
+        if result.timed_out and not result.best:
+            hint = "Run the sweep again to continue" if folder else "Give it longer"
+            warn([Advice("timeout", f"No setting finished within {space.timeout:g} s. {hint}.")])
+        yield result, output
+
+
+def _described(plan: SweepPlan, search: AdaptiveSearch | None) -> Manifest:
+    if not search:
+        return plan.manifest
+    return replace(plan.manifest, chosen=tuple(search.chosen), brackets=tuple(search.ends))
+
+
+def _waves(space: Space) -> list[range]:
+    """With a timeout, settings are finished a few at a time, and not one seed or fold at a time."""
+    if not space.timeout or space.repeats == 1 or space.halving:
+        return [range(space.count)]
+    size = math.ceil(_TRIALS_PER_WAVE[lanes.on_accelerator()] * jax.device_count() / space.repeats)
+    return [range(i, min(i + size, space.count)) for i in range(0, space.count, size)]
 
 
 def write_plots(result: Sweep, folder: Path) -> None:
@@ -98,31 +141,39 @@ class SweepRunner:
     store: ResultStore
     tracker: Tracker
     wait_until: Callable[[Callable[[], bool]], None]
-    callback: Callback | None
+    hooks: Hooks
     _leader: Standing | None = None
 
-    def run(self, fraction: float) -> None:
-        """Trains every rung. `fraction` is this plan's part of the sweep, for the progress bar."""
-        settings, rung_count = self.manifest.settings, self.manifest.rungs
-        sizes = halving.settings_per_rung(len(settings), rung_count)
-        rungs = list(zip(sizes, halving.step_divisors(rung_count), strict=True))
+    def run(self, settings: range, total: int) -> None:
+        """Trains every rung of `settings`, which are part of `total` for the progress bar."""
+        tracker, ids = self.tracker, self.manifest.ids
+        rungs = halving.rungs_of(len(settings), self.manifest.rungs, bool(self.manifest.chosen))
         # This is an estimate, since it is not yet known which settings will survive.
-        steps_per_setting = sum(map(self.plan.steps, self._host_trials(settings))) / len(settings)
-        full_trainings = sum(size / shortened_by for size, shortened_by in rungs)
-        self.tracker.total_steps = max(1, round(steps_per_setting / fraction * full_trainings))
-        self.tracker.steps_done = 0
+        lengths = np.diff([0, *(1 / by for _, by in rungs)])
+        part = float(lengths @ [size for size, _ in rungs]) / len(settings)
+        steps_per_setting = (
+            part * sum(map(self.plan.steps, self._host_trials(settings))) / len(settings)
+        )
+        tracker.total_steps = max(1, round(steps_per_setting * total))
+        tracker.steps_done = round(steps_per_setting * settings.start)
+        tracker.on_validation = self._log if self.hooks.log else None
 
         queue = list(settings)  # the most promising first
-        for size, shortened_by in rungs:
+        for (size, shortened_by), length in zip(rungs, lengths, strict=True):
             survivors: list[int] = []
             # If all the leaders diverge with more steps, the next best settings are tried.
-            while queue and not survivors:
+            while queue and not survivors and not tracker.is_out_of_time:
                 entrants, queue = sorted(queue[:size]), queue[size:]
-                self._train(entrants, shortened_by)
+                tracker.paused.keep_only({ids[trial] for trial in self._host_trials(entrants)})
+                self._train(entrants, shortened_by, length)
                 self.wait_until(partial(self._are_finished, entrants, shortened_by))
                 ranked = sorted(self.standings(entrants, shortened_by))
                 survivors = [entry.setting for entry in ranked if not entry.all_diverged]
             queue = survivors + queue
+
+    def standings_by_rung(self, setting: int) -> list[Standing]:
+        divisors = halving.step_divisors(self.manifest.rungs)
+        return [entry for by in divisors for entry in self.standings([setting], by)]
 
     def standings(self, settings: Iterable[int], shortened_by: int = 1) -> list[Standing]:
         """Returns the standings of the settings whose trials have all been run."""
@@ -131,23 +182,34 @@ class SweepRunner:
 
     def _are_finished(self, settings: list[int], shortened_by: int) -> bool:
         self.store.refresh()
-        return len(self.standings(settings, shortened_by)) == len(settings)
+        is_whole = len(self.standings(settings, shortened_by)) == len(settings)
+        return is_whole or self.tracker.is_out_of_time
 
-    def _train(self, settings: list[int], by: int) -> None:
-        """Trains this host's trials of `settings`, with their steps divided by `by`."""
+    def _train(self, settings: list[int], by: int, length: float) -> None:
+        """Trains this host's trials of `settings` up to 1/`by` of their steps, `length` more."""
         ids, trials = self.manifest.ids, self._host_trials(settings)
         finished = {trial for trial in trials if (ids[trial], by) in self.store.records}
-        self.tracker.count(sum(halving.shortened(self.plan.steps(t), by) for t in finished))
+        self.tracker.count(round(length * sum(map(self.plan.steps, finished))))
         self._leader = min(self.standings(settings, by), default=None)
-        for outcomes in self.plan.train(trials, by, self.tracker, finished):
-            with self.tracker.timings.timed("train"):
-                records = {(ids[t], by): summarise(ids[t], by, outcomes[t]) for t in outcomes}
-                kept = {ids[t]: outcomes[t] for t in self._trials_to_keep(outcomes, records, by)}
-                self.store.add(list(records.values()), kept)
-            if self.callback:
-                for row in (trial_row(self.manifest, t, records[ids[t], by]) for t in outcomes):
-                    self.callback(row | {"status": "partial"} if row["status"] == "pruned" else row)
-            del outcomes, kept  # they hold the chunk's parameters on the device
+        with closing(self.plan.train(trials, by, self.tracker, finished)) as chunks:
+            for outcomes in chunks:
+                with self.tracker.timings.timed("train"):
+                    records = {(ids[t], by): summarise(ids[t], by, outcomes[t]) for t in outcomes}
+                    kept = {
+                        ids[t]: outcomes[t] for t in self._trials_to_keep(outcomes, records, by)
+                    }
+                    self.store.add(list(records.values()), kept)
+                for trial in outcomes if self.hooks.callback else ():
+                    self._announce(trial_row(self.manifest, trial, records[ids[trial], by]))
+                del outcomes, kept  # they hold the chunk's parameters on the device
+
+    def _announce(self, row: Row) -> None:
+        assert self.hooks.callback
+        self.hooks.callback(row | {"status": "partial"} if row["status"] == "pruned" else row)
+
+    def _log(self, trial: int, step: int, values: dict[str, float]) -> None:
+        assert self.hooks.log
+        self.hooks.log(self.manifest.trials[trial] | {"step": step} | values)
 
     def _host_trials(self, settings: Iterable[int]) -> list[int]:
         """Returns this host's trials. Trials with the same id are trained only once."""

@@ -9,17 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from zoo.config import MAX_TRIALS, Search, kinds
+from zoo.config import MAX_ADAPTIVE, MAX_TRIALS, Search, kinds
 from zoo.engine.task import Settings
 from zoo.errors import InputError
 from zoo.support.display import Row
 from zoo.support.keywords import checked, checked_value
+from zoo.sweeps.halving import BRACKET_REDUCTIONS, rung_count
 
 _MAX_LABEL_LENGTH = 60
 _COUNT = kinds.integer(1, MAX_TRIALS)
 
 Point = dict[str, Any]
 """A setting in storable form: for each option, a number from its range or a key of its axis."""
+Over = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
+"""The values to try for each name, or a list of settings."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,15 @@ class LogRange:
     def draw(self, random: np.random.RandomState) -> float:
         ends = math.log(self.low), math.log(self.high)
         return float(f"{math.exp(random.uniform(*ends)):.6g}")
+
+    def at(self, position: float) -> float:
+        """Returns the value at a position from 0 to 1 on the log scale."""
+        low, high = self.bounds
+        return min(max(float(f"{low * (high / low) ** position:.6g}"), low), high)
+
+    def position(self, value: float) -> float:
+        low, high = self.bounds
+        return math.log(value / low) / math.log(high / low)
 
 
 def log_range(low: float, high: float, count: int | None = None) -> LogRange:
@@ -85,6 +97,22 @@ class Space:
     random: int | None
     adaptive: int | None
     halving: bool
+    timeout: float | None = None
+    listed: tuple[Point, ...] = ()
+    """The settings, if they were given one by one and not as a grid."""
+
+    @property
+    def rungs(self) -> int:
+        if self.adaptive:
+            return len(BRACKET_REDUCTIONS)
+        return rung_count(self.count) if self.halving else 1
+
+    @property
+    def first_point(self) -> Point:
+        first = {
+            n: a.low if isinstance(a, LogRange) else next(iter(a)) for n, a in self.axes.items()
+        }
+        return self.listed[0] if self.listed else first
 
     @property
     def repeats(self) -> int:
@@ -93,12 +121,17 @@ class Space:
 
     @property
     def swept(self) -> tuple[str, ...]:
-        return tuple(n for n, axis in self.axes.items() if _size(axis) > 1)
+        return tuple(
+            n
+            for n, axis in self.axes.items()
+            if _size(axis) > 1 or any(n not in point for point in self.listed)
+        )
 
     @property
     def count(self) -> int:
         """The number of settings."""
-        grid = math.prod(map(_size, self.axes.values()))
+        sizes = [len(self.listed)] if self.listed else list(map(_size, self.axes.values()))
+        grid = math.prod(sizes)
         return int(min(grid, self.random or self.adaptive or grid))
 
     def values(self, name: str) -> list[Any]:
@@ -110,6 +143,8 @@ class Space:
 
     def points(self) -> list[Point]:
         """Returns the random samples, or the grid with the last option varying fastest."""
+        if self.listed:
+            return list(self.listed)
         is_sampled = self.random or self.adaptive
         chosen = self._draws() if is_sampled else itertools.product(*self.axes.values())
         return [dict(zip(self.axes, point, strict=True)) for point in chosen]
@@ -119,7 +154,15 @@ class Space:
 
     def labels(self, point: Point) -> Row:
         """Returns the setting's values as they are shown in tables."""
-        return {name: self._entry(name, key)[0] for name, key in point.items()}
+        return dict.fromkeys(self.axes) | {n: self._entry(n, key)[0] for n, key in point.items()}
+
+    def contains(self, point: Point) -> bool:
+        return point.keys() == self.axes.keys() and all(
+            isinstance(point[name], float) and a.bounds[0] <= point[name] <= a.bounds[1]
+            if isinstance(a, LogRange)
+            else point[name] in a
+            for name, a in self.axes.items()
+        )
 
     def _entry(self, name: str, key: Any) -> tuple[Any, Any]:
         axis = self.axes[name]
@@ -140,13 +183,25 @@ class Space:
         return drawn.values()
 
 
-def space_of(over: Mapping[str, Any], first_seed: int | None, **search: Any) -> Space:
+def space_of(over: Over, first_seed: int | None, **search: Any) -> Space:
     """Validates the swept values and the search options, and returns the search space."""
-    given, over = checked(search, Search), dict(over)
+    given = checked(search, Search)
+    settings = [] if isinstance(over, Mapping) else _checked_list(over, given)
+    names = dict.fromkeys(name for setting in settings for name in setting)
+    over = (
+        dict(over)
+        if isinstance(over, Mapping)
+        else {n: [s[n] for s in settings if n in s] for n in names}
+    )
+    is_continuous = any(isinstance(v, LogRange) and v.count is None for v in over.values())
+    if is_continuous and "timeout" in given and "random" not in given:
+        given.setdefault("adaptive", MAX_ADAPTIVE)
     if "random" in given and "adaptive" in given:
         raise InputError("Both --random and --adaptive were given. Give one of them.")
     if given.get("halving") and "adaptive" in given:
-        raise InputError("--adaptive needs full training runs. Leave out --halving.")
+        raise InputError(
+            "An adaptive search already stops poor settings early. Leave out --halving."
+        )
     if "seed" in over and ("seeds" in given or first_seed is not None):
         raise InputError("Give either a list of seeds, or --seed and --seeds, but not both.")
     first = checked_value("seed", first_seed or 0)
@@ -159,7 +214,13 @@ def space_of(over: Mapping[str, Any], first_seed: int | None, **search: Any) -> 
         random=given.get("random"),
         adaptive=given.get("adaptive"),
         halving=given.get("halving", False),
+        timeout=given.get("timeout"),
     )
+    if "adaptive" not in checked(search, Search) and space.adaptive:
+        space = replace(space, adaptive=min(MAX_ADAPTIVE, MAX_TRIALS // space.repeats))
+    axes: Any = space.axes
+    points = ({name: _key(axes[name], value) for name, value in s.items()} for s in settings)
+    space = replace(space, listed=tuple({frozenset(p.items()): p for p in points}.values()))
     if space.adaptive and space.adaptive >= math.prod(map(_size, space.axes.values())):
         space = replace(space, adaptive=None)  # the budget covers the whole grid
     if space.count * space.repeats > MAX_TRIALS:
@@ -168,6 +229,12 @@ def space_of(over: Mapping[str, Any], first_seed: int | None, **search: Any) -> 
             "Sweep fewer values, or sample some with --random."
         )
     return space
+
+
+def ordered_keys(axis: Mapping[str, tuple[Any, Any]]) -> list[str]:
+    """Returns the keys in increasing order of their values, or none unless all are numbers."""
+    is_numeric = all(type(label) in (int, float) for label, _ in axis.values())
+    return sorted(axis, key=lambda key: axis[key][0]) if is_numeric and len(axis) > 2 else []
 
 
 def json_label(value: Any) -> Any:
@@ -190,6 +257,19 @@ def json_label(value: Any) -> Any:
     return getattr(function, "__name__", text if is_readable else type(value).__name__)
 
 
+def _checked_list(over: Any, given: Mapping[str, Any]) -> list[Settings]:
+    settings = list(over) if isinstance(over, Iterable) else []
+    if not settings or not all(isinstance(setting, Mapping) for setting in settings):
+        raise InputError(
+            "`over` must be a dict of the values to try, or a list of settings as dicts."
+        )
+    if any("seed" in setting for setting in settings):
+        raise InputError("A list of settings cannot hold seeds. Give --seed and --seeds instead.")
+    if {"random", "adaptive"} & given.keys():
+        raise InputError("A list of settings is tried in full. Leave out --random and --adaptive.")
+    return settings
+
+
 def _axis(name: str, values: Any, is_sampled: bool) -> LogRange | dict[str, tuple[Any, Any]]:
     if isinstance(values, LogRange) and values.count is None and is_sampled:
         return values if values.low != values.high else _listed_axis(name, [values.low])
@@ -201,20 +281,29 @@ def _listed_axis(name: str, values: Any) -> dict[str, tuple[Any, Any]]:
         raise InputError(f"To sweep {name}, give a list of values, not {values!r}.")
     axis: dict[str, tuple[Any, Any]] = {}
     for value in values:
-        value = value.item() if getattr(value, "shape", None) == () else value
-        label = json_label(value)
-        # Different functions may have the same name, so number them.
-        if repr(label) in axis and not _is_same(axis[repr(label)][1], value):
-            label = f"{label} #{len(axis) + 1}"
-        axis.setdefault(repr(label), (label, value))
+        _key(axis, value)
     if not axis:
         raise InputError(f"There are no values of {name} to sweep. Give at least one.")
     return axis
 
 
+def _key(axis: dict[str, tuple[Any, Any]], value: Any) -> str:
+    """Returns the key of a value, and adds the value to the axis if it is new."""
+    value = value.item() if getattr(value, "shape", None) == () else value
+    label = json_label(value)
+    # Different functions may have the same name, so number them.
+    if repr(label) in axis and not _is_same(axis[repr(label)][1], value):
+        same = (known for known, other in axis.values() if _is_same(other, value))
+        label = next(same, f"{label} #{len(axis) + 1}")
+    axis.setdefault(repr(label), (label, value))
+    return repr(label)
+
+
 def _is_same(a: Any, b: Any) -> bool:
     if type(a) in (list, tuple) and type(b) in (list, tuple):
         return len(a) == len(b) and all(map(_is_same, a, b))
+    if isinstance(a, Mapping) and isinstance(b, Mapping):
+        return _is_same(list(a.items()), list(b.items()))
     return a is b or (isinstance(a, int | float | str | os.PathLike) and a == b)
 
 

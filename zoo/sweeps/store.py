@@ -7,6 +7,7 @@ results/N-….npz    the parameters and full histories of the trials that were k
 import itertools
 import math
 import os
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -37,6 +38,7 @@ Key = tuple[str, int]
 
 
 _CURVE_POINTS = 50
+_NAMED_ARRAYS = ("metrics", "logged")
 
 
 @dataclass(frozen=True)
@@ -68,12 +70,18 @@ def summarise(identity: str, shortened_by: int, outcome: Outcome) -> Record:
     sample = known[:: -math.ceil(len(known) / _CURVE_POINTS) or -1].tolist()
     points = np.array(sorted({*sample, known[costs[known].argmin()]}) if sample else [], int)
     curve = tuple(zip(steps[points].tolist(), costs[points].tolist(), strict=True))
-    scores: dict[str, float | None] = {}
-    for name, values in () if outcome.diverged else outcome.scores.items():
+    scores = {} if outcome.diverged else as_columns(outcome.scores)
+    return Record(identity, shortened_by, len(outcome.costs), scores, curve)
+
+
+def as_columns(scores: Mapping[str, Any]) -> dict[str, float | None]:
+    """Gives each entry of an array its own column. A score that is not finite becomes None."""
+    columns: dict[str, float | None] = {}
+    for name, values in scores.items():
         for index, value in np.ndenumerate(values) if np.ndim(values) else [((), values)]:
             column = "_".join([name, *map(str, index)]) if index else name
-            scores[column] = float(value) if math.isfinite(value) else None
-    return Record(identity, shortened_by, len(outcome.costs), scores, curve)
+            columns[column] = float(value) if math.isfinite(value) else None
+    return columns
 
 
 @dataclass(frozen=True)
@@ -115,9 +123,16 @@ class ResultStore:
         if self._results is None:
             self.records |= {(record.id, by): record for record in records}
             for (identity, outcome), tree in zip(kept.items(), params, strict=True):
-                costs, copy = outcome.costs.copy(), partial(jax.tree.map, np.copy, tree)
-                self._in_memory[identity, by] = replace(outcome, costs=costs, params=copy)
-                self.kept_bytes += memory.nbytes((costs, tree))
+                # Views would keep the histories of the whole chunk alive.
+                costs, logged = (
+                    outcome.costs.copy(),
+                    {n: a.copy() for n, a in outcome.logged.items()},
+                )
+                copy = partial(jax.tree.map, np.copy, tree)
+                self._in_memory[identity, by] = replace(
+                    outcome, costs=costs, logged=logged, params=copy
+                )
+                self.kept_bytes += memory.nbytes((costs, logged, tree))
             return
 
         path = self._results / f"{by}-{digest(FORMAT_VERSION, [r.id for r in records])}.json"
@@ -128,6 +143,9 @@ class ResultStore:
             if all(outcome.training_losses is not None for outcome in kept.values()):
                 names.append("training_losses")
             arrays: Any = {n: np.stack([getattr(o, n) for o in kept.values()]) for n in names}
+            for group in _NAMED_ARRAYS:
+                named = [getattr(outcome, group) for outcome in kept.values()]
+                arrays |= {f"{group}.{n}": np.stack([each[n] for each in named]) for n in named[0]}
             arrays |= {f"params_{n}": leaf for n, leaf in enumerate(leaves)}
             with atomically(path.with_suffix(".npz")) as file:
                 np.savez(file, **arrays)
@@ -154,9 +172,12 @@ class ResultStore:
         }
         leaves = [arrays.pop(f"params_{n}").view(jnp.dtype(d)) for n, d in enumerate(chunk.dtypes)]
         if like is None:
-            params = jax.tree.map(leaves.__getitem__, chunk.params)
+            params = _filled(chunk.params, leaves)
         else:
             params = jax.tree.unflatten(jax.tree.structure(like), leaves)
+        for name in [name for name in arrays if "." in name]:
+            group, _, entry = name.partition(".")
+            arrays.setdefault(group, {})[entry] = arrays.pop(name)
         kept_step = int(arrays.pop("kept_step"))
         return Outcome(**arrays, kept_step=kept_step, scores=scores, params=lambda: params)
 
@@ -181,6 +202,16 @@ def _numbered(node: Any, numbers: Iterator[int]) -> Any:
     return {
         jax.tree_util.keystr(p, simple=True): _numbered(child, numbers) for p, child in children
     }
+
+
+def _filled(node: Any, leaves: Sequence[np.ndarray]) -> Any:
+    """Reverses `_numbered`. JAX sorts the keys of a plain dict, which would reorder the leaves."""
+    if not isinstance(node, dict):
+        return (
+            leaves[node] if isinstance(node, int) else node and [_filled(x, leaves) for x in node]
+        )
+    filled = {name: _filled(child, leaves) for name, child in node.items()}
+    return filled if list(filled) == sorted(filled) else OrderedDict(filled)
 
 
 @contextmanager

@@ -1,45 +1,61 @@
 """`sweep_task`: a sweep of the user's own model, loss and optimizer."""
 
-import math
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import product
-from numbers import Real
-from typing import Any, Self
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
 
-import jax
-import numpy as np
-
-from zoo.config import EARLY_STOPPING_FRACTION, MAX_STEPS, Training
-from zoo.engine import Compiler, Data, Outcome, Task, Tracker, Trial, batches, train_all
-from zoo.engine.digest import TaskDigests, digest, digest_of_arrays
-from zoo.engine.program import program_for
-from zoo.engine.task import EVALUATION_COST, Batch, Params, Settings
-from zoo.engine.tracking import Progress
-from zoo.errors import InputError, unknown
-from zoo.support.keywords import checked, checked_value
-from zoo.sweeps.halving import rung_count, shortened
-from zoo.sweeps.manifest import Manifest
+from zoo.config import MAX_STEPS, Training, kinds
+from zoo.engine import Task
+from zoo.engine.task import Batch, Params
+from zoo.errors import InputError
+from zoo.support.keywords import checked
+from zoo.support.progress import Progress
+from zoo.sweeps import leaves
 from zoo.sweeps.result import Sweep
-from zoo.sweeps.runner import Callback, run_sweep, write_plots
-from zoo.sweeps.search import Point, Space, space_of
+from zoo.sweeps.runner import Callback, Hooks, run_sweep, write_plots
+from zoo.sweeps.search import Over, space_of
+from zoo.sweeps.splits import examples_like, splits_of
+from zoo.sweeps.store import as_columns
+from zoo.sweeps.task_plan import TaskPlan
 
-_ENGINE_OPTIONS = ("steps", "epochs", "batch_size")
-"""Engine options that can be swept like a task's own settings."""
 _COLUMNS = ("trial", "setting", "status", "spread", "steps_run", "train_cost", "validation_cost")
 """The columns of the results, whose names a setting cannot have."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TaskSweep(Sweep):
+    """A `Sweep` of your own task, as `zoo.sweep_task` returns it."""
+
+    @property
+    def best_params(self) -> Params:
+        """The winner's parameters. With `folds`, its setting is trained again on all the data."""
+        if not (self.best and self.plan):
+            raise InputError("No setting ran to its end without diverging, so there is no winner.")
+        return leaves.usable(self._winner, self.plan.structure(self.best["trial"]))
+
+    @cached_property
+    def _winner(self) -> Params:
+        assert self.best and isinstance(self.plan, TaskPlan)
+        trial = self.best["trial"]
+        return self.plan.retrain(trial) if self.plan.has_folds else self.outcome(trial).params()
 
 
 def sweep_task(
     task: Task,
     data: Batch | None,
-    over: Mapping[str, Iterable[Any]] | None = None,
+    over: Over | None = None,
     *,
     steps: int | None = None,
     epochs: int | None = None,
     batch_size: int | None = None,
     validation: float | Batch | None = None,
+    folds: int | None = None,
+    test: Batch | None = None,
+    constants: Mapping[str, Any] | None = None,
+    eval_every: int | None = None,
     keep: str | None = None,
     rank_by: str = "cost",
     maximize: bool = False,
@@ -49,10 +65,12 @@ def sweep_task(
     adaptive: int | None = None,
     study: Any = None,
     halving: bool = False,
+    timeout: float | None = None,
     out: str | os.PathLike[str] | None = None,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
     callback: Callback | None = None,
-) -> Sweep:
+    log: Callback | None = None,
+) -> TaskSweep:
     """Trains `task` with each combination of the values in `over`, or a sample of them.
 
     Trials that differ only in their seeds and float settings share one compilation and train
@@ -62,29 +80,40 @@ def sweep_task(
         task: The model, its loss and its optimizer.
         data: A pytree of arrays with examples along the first axis. If None, `batch` is None.
         over: The values to try for each name in `h`, as lists or `zoo.log_range`s. It may also
-            hold `steps`, `epochs`, `batch_size` and `seed`.
+            hold `steps`, `epochs`, `batch_size` and `seed`. Or a list of settings, each a dict.
         steps: The number of updates. Either this or `epochs` is required.
         epochs: The number of passes over the training data.
         batch_size: The batch size. By default, every step uses all of the training data.
         validation: A fraction of `data` to hold out, or separate data with the same structure.
+        folds: The number of cross-validation folds, instead of `validation`.
+        test: Data with the same structure, on which only the winner is scored. The row `best`
+            then has `test_cost`, and likewise for each entry of `task.evaluate`.
+        constants: Arrays that every trial reads from `h`. They are held once, not compiled in.
+        eval_every: The steps between evaluations. By default they are at the ends of epochs.
+            Without validation data, `task.evaluate` then gets `data`.
         keep: `"last"` (default) keeps the final parameters. `"best"` keeps those with the lowest
             cost on a held-out 10% of the training data, and requires `validation`.
         rank_by: The entry of `task.evaluate` that ranks the settings. It is measured on the
             validation data if there is any, and otherwise on `data`. If there is no entry named
             `cost`, the default ranks by the loss.
         maximize: Whether higher values of `rank_by` are better.
-        seed: The first seed. The default is 0.
+        seed: The first seed, which also seeds an adaptive search. The default is 0.
         seeds: The number of consecutive seeds over which to average each setting.
         random: The number of settings to sample, instead of trying the full grid.
-        adaptive: The number of settings for Optuna to choose, instead of trying the full grid.
-        study: An Optuna study that minimises, to use for the adaptive search.
+        adaptive: The number of settings to try, each chosen from the results so far. Poor ones
+            are stopped early.
+        study: An Optuna study that minimises, to choose the settings of the adaptive search.
         halving: Whether to stop poor settings early by successive halving.
+        timeout: The seconds after which to stop, including compiling. With a continuous range and
+            without `random`, the search is adaptive.
         out: The output directory. Repeating the call with the same directory resumes the sweep.
-        progress: Called with the fraction completed, from 0 to 1.
+        progress: Called with the fraction completed, from 0 to 1. True draws a progress bar.
         callback: Called with each trial's row as soon as it is stored.
+        log: Called at each evaluation with a dict of the trial's settings, its `step`, and the
+            latest value of each column of its history.
 
     Returns:
-        A `zoo.Sweep` with the trials, the leaderboard and each trial's parameters.
+        The trials, the leaderboard and each trial's parameters.
 
     Examples:
         >>> import jax.numpy as jnp, optax, zoo
@@ -97,170 +126,46 @@ def sweep_task(
         >>> result.best["lr"], float(result.params(result.best))
         (0.5, 2.0)
     """
-    over = dict(over or {})
+    began = time.monotonic()
     given = {"steps": steps, "epochs": epochs, "batch_size": batch_size, "keep": keep}
-    options = checked(given, Training)
-    if both := [name for name in over if name in options]:
-        raise InputError(f"{both[0]} is both swept and fixed. Give it once.")
-    if taken := [name for name in over if name in _COLUMNS]:
-        raise InputError(f"{taken[0]!r} is the name of a results column. Rename that setting.")
-    space = space_of(over, seed, seeds=seeds, random=random, adaptive=adaptive, halving=halving)
-    if data is None and (batch_size is not None or validation is not None):
-        raise InputError("`batch_size` and `validation` need `data`, which is None.")
-    parts = Data(None) if data is None else _split(_as_arrays(data, "data"), validation)
+    options = checked(given, Training) | _checked_interval(eval_every)
+    search = {"seeds": seeds, "folds": folds, "random": random, "adaptive": adaptive}
+    space = space_of({} if over is None else over, seed, **search, halving=halving, timeout=timeout)
+    for name in space.axes:
+        if name in options or name in (constants or {}):
+            raise InputError(f"{name} is both swept and fixed. Give it once.")
+        if name in _COLUMNS or (name == "fold" and folds):
+            raise InputError(f"{name!r} is the name of a results column. Rename that setting.")
+    if data is None and any(x is not None for x in (batch_size, validation, folds, test)):
+        raise InputError(
+            "`batch_size`, `validation`, `folds` and `test` need `data`, which is None."
+        )
     if keep == "best" and (maximize or rank_by != "cost"):
         raise InputError(
             'keep="best" always keeps the step with the lowest `cost`. '
             "Return your metric as the `cost` of `evaluate`, negated if higher is better, and "
             "leave out `rank_by` and `maximize`."
         )
-    if keep == "best":
-        if parts.validation is None:
-            raise InputError("Keeping the best epoch needs validation data. Add --validation 0.2.")
-        train, stopping = _hold_out(parts.train, EARLY_STOPPING_FRACTION, seed=1)
-        parts = parts._replace(train=train, stopping=stopping)
+    splits = splits_of(data, validation, space.folds, keep == "best", constants)
+    test = None if test is None else examples_like(splits.data, test, "test")
+    if log and splits.validation is None and not (folds or eval_every):
+        raise InputError("`log` is called at each evaluation. Give `validation` or `eval_every`.")
 
-    plan = _TaskPlan(task, parts, options, space, rank_by, maximize, is_stored=out is not None)
-    with run_sweep(plan.extend, space, out, progress, callback, study) as (result, folder):
-        if folder and result.best and result.best[result.chosen_by] is not None:
-            write_plots(result, folder)
+    plan = TaskPlan(task, splits, options, space, rank_by, maximize, is_stored=out is not None)
+    hooks = Hooks(progress, callback, log)
+    with run_sweep(plan.extend, space, out, hooks, study, began) as (trained, folder):
+        if folder and trained.best and trained.best[trained.chosen_by] is not None:
+            write_plots(trained, folder)
+    result = TaskSweep(*(getattr(trained, field.name) for field in fields(trained)))
+    if test is not None and result.best:
+        scores = plan.measure(result.best["trial"], result._winner, test)
+        result.best.update(as_columns({f"test_{name}": value for name, value in scores.items()}))
     return result
 
 
-class _TaskPlan:
-    """The trials of a task's sweep. An adaptive search adds to them after each batch."""
-
-    def __init__(
-        self,
-        task: Task,
-        data: Data,
-        options: dict[str, Any],
-        space: Space,
-        rank_by: str,
-        maximize: bool,
-        is_stored: bool,
-    ) -> None:
-        first = _trial(space.settings(space.points()[0]), options, 0, data)
-        column, needs_evaluation_cost = _ranking(task, data, first, rank_by)
-        tasks = [task, _with_evaluation_cost(task)] if needs_evaluation_cost else [task]
-        self._task, self._data, self._space = tasks[-1], data, space
-        self._digests = [TaskDigests(version, data) for version in tasks] if is_stored else []
-        self._compiler = Compiler()
-        self._trials: list[Trial] = []
-        self.manifest = Manifest(
-            data_sha256=digest_of_arrays(data) if is_stored else "",
-            options=options,
-            swept=space.swept,
-            repeats=space.repeats,
-            halving=space.halving,
-            rungs=rung_count(space.count) if space.halving else 1,
-            ranked_by=column,
-            maximize=maximize,
-            trials=(),
-            ids=(),
-            columns=tuple(dict.fromkeys(("train_cost", "validation_cost", column))),
-        )
-
-    def extend(self, points: Sequence[Point]) -> Self:
-        """Adds the trials of the new points. `points` must begin with the earlier ones."""
-        space, manifest, rows = self._space, self.manifest, list(self.manifest.trials)
-        for number, seed in product(range(len(manifest.settings), len(points)), space.seeds):
-            trial = _trial(space.settings(points[number]), manifest.options, seed, self._data)
-            codes: list[Any] = [digests.of(trial) for digests in self._digests] or [points[number]]
-            schedule = seed, trial.steps, trial.batch_size, trial.keep_best
-            identity = "+".join(digest(manifest.data_sha256, code, *schedule) for code in codes)
-            self._trials.append(replace(trial, id=identity))
-            labels = space.labels(points[number])
-            rows.append({"trial": len(rows), "setting": number, **labels, "seed": seed})
-        self.manifest = replace(manifest, trials=tuple(rows), ids=tuple(t.id for t in self._trials))
-        return self
-
-    def steps(self, trial: int) -> int:
-        return self._trials[trial].steps
-
-    def train(
-        self, trials: Sequence[int], shortened_by: int, tracker: Tracker, finished: Collection[int]
-    ) -> Iterator[dict[int, Outcome]]:
-        shorter = {t: _shortened_trial(self._trials[t], shortened_by) for t in trials}
-        return train_all(self._task, self._data, shorter, tracker, finished, self._compiler)
-
-    def structure(self, trial: int) -> Params:
-        return program_for(self._task, self._data, self._trials[trial])[1]
-
-
-def _ranking(task: Task, data: Data, trial: Trial, rank_by: str) -> tuple[str, bool]:
-    """Returns the column to rank by, and whether `evaluate`'s cost needs a training column.
-
-    Without validation data it does, because `train_cost` holds the loss.
-    """
-    is_scalar = dict(program_for(task, data, trial)[0].metrics) if task.evaluate else {}
-    choices = dict.fromkeys(["cost", *(name for name in is_scalar if name != "penalty")])
-    if rank_by not in choices:
-        raise unknown("metric", rank_by, choices)
-    if not is_scalar.get(rank_by, True):
-        raise InputError(f"`evaluate` must return {rank_by!r} as a scalar array to rank by it.")
-    if data.validation is not None:
-        return f"validation_{rank_by}", False
-    has_cost = is_scalar.get("cost", False)
-    return f"train_{EVALUATION_COST if has_cost and rank_by == 'cost' else rank_by}", has_cost
-
-
-def _with_evaluation_cost(task: Task) -> Task:
-    def evaluate(params: Params, batch: Batch, h: Settings) -> dict[str, Any]:
-        assert task.evaluate
-        metrics = task.evaluate(params, batch, h)
-        return {**metrics, EVALUATION_COST: metrics["cost"]}
-
-    return replace(task, evaluate=evaluate)
-
-
-def _shortened_trial(trial: Trial, by: int) -> Trial:
-    """Also shortens `h["steps"]`, from which a learning rate schedule may take its length."""
-    steps = shortened(trial.steps, by)
-    settings = trial.settings | {"steps": steps} if "steps" in trial.settings else trial.settings
-    return replace(trial, steps=steps, settings=settings)
-
-
-def _trial(h: Settings, fixed: dict[str, Any], seed: int, data: Data) -> Trial:
-    options = checked(fixed | {name: h[name] for name in _ENGINE_OPTIONS if name in h}, Training)
-    m = batches.count(data.train)
-    size = min(options.get("batch_size", m), m)
-    steps = options.get("steps") or options.get("epochs", 0) * math.ceil(m / size)
-    if not 0 < steps <= MAX_STEPS:
-        raise InputError(f"Give --steps or --epochs, for at most {MAX_STEPS:,} steps in total.")
-    return Trial("", h, seed, steps, size if size < m else None, options.get("keep") == "best")
-
-
-def _as_arrays(data: Batch, name: str) -> Batch:
-    is_frame = hasattr(data, "columns") and hasattr(data, "items")
-    arrays = jax.tree.map(np.asarray, dict(data.items()) if is_frame else data)
-    leaves = jax.tree.leaves(arrays)
-    if len({leaf.shape[:1] for leaf in leaves}) != 1 or leaves[0].shape[:1] in ((), (0,)):
-        raise InputError(
-            f"`{name}` must be a pytree of arrays with the same number of examples along the "
-            f"first axis. Its shapes are {[leaf.shape for leaf in leaves[:8]]}."
-        )
-    if wrong := [leaf.dtype for leaf in leaves if leaf.dtype.kind in "OSUMm"]:
-        raise InputError(f"`{name}` holds an array of {wrong[0]}. Encode it as numbers.")
-    return arrays
-
-
-def _split(data: Batch, validation: float | Batch | None) -> Data:
-    """The split ignores the seed, so that every trial is scored on the same rows."""
-    if validation is None or (isinstance(validation, Real) and validation == 0):
-        return Data(data)
-    if not isinstance(validation, Real):
-        held_out = _as_arrays(validation, "validation")
-        if len({jax.tree.structure(held_out), jax.tree.structure(data)}) > 1:
-            raise InputError("`validation` must be a fraction, or a pytree like `data`.")
-        return Data(data, held_out)
-    return Data(*_hold_out(data, checked_value("validation", validation), seed=0))
-
-
-def _hold_out(data: Batch, fraction: float, seed: int) -> tuple[Batch, Batch]:
-    m = batches.count(data)
-    if not 0 < round(fraction * m) < m:
-        raise InputError(f"Holding out {fraction} of {m:,} examples leaves an empty split.")
-    is_held_out = np.random.default_rng(seed).permutation(m) < round(fraction * m)
-    train = jax.tree.map(lambda a: a[~is_held_out], data)
-    return train, jax.tree.map(lambda a: a[is_held_out], data)
+def _checked_interval(eval_every: Any) -> dict[str, int]:
+    kind = kinds.integer(1, MAX_STEPS)
+    try:
+        return {} if eval_every is None else {"eval_every": kind.check(eval_every)}
+    except ValueError:
+        raise InputError(f"`eval_every` must be {kind.expected}, not {eval_every!r}.") from None

@@ -14,7 +14,7 @@ import numpy as np
 from zoo import nn
 from zoo.data import Dataset, Target
 from zoo.engine.digest import digest, digest_of_code
-from zoo.engine.program import first_update
+from zoo.engine.probe import first_update
 from zoo.training import optimizers
 from zoo.training.initializers import Initializer
 from zoo.training.recipes import Hyperparameters

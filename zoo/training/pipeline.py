@@ -13,11 +13,11 @@ from zoo.data import Dataset, Source, Target, read_like
 from zoo.data.dataset import sample_rows
 from zoo.engine import Timings, Tracker
 from zoo.engine.digest import digest
-from zoo.engine.tracking import Progress
 from zoo.errors import warn
 from zoo.metrics import Scores
 from zoo.model import store
 from zoo.model.intervals import Residuals, fit_residuals
+from zoo.support.progress import Progress, progress_callback
 from zoo.training.advice import groups, health, leaks
 from zoo.training.ensemble.fitting import ensemble_job
 from zoo.training.identity import digest_of_data
@@ -36,7 +36,7 @@ def train(
     test: Source | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
     **keywords: Unpack[Keywords],
 ) -> Run:
     """Trains one model on raw data, and scores it.
@@ -46,7 +46,7 @@ def train(
         test: Data of the same kind. It is scored once, at the end, and never affects the model.
         out: A directory to save the run in. An interrupted training resumes from its checkpoint.
         overwrite: Whether to replace a model that is already in `out`.
-        progress: Called with the fraction of the training that is done.
+        progress: Called with the fraction of the training that is done. True draws a progress bar.
         **keywords: The options of `zoo train`, such as `target`, `hidden` and `lr`.
 
     Returns:
@@ -72,10 +72,12 @@ def train(
     job = choose_job(dataset, target, options)
     test_data = None if test is None else read_like(test, job.data.inputs, target, **reading)
 
-    tracker, data_id = Tracker(folder, progress, finished=[]), ""
+    data_id = ""
     if folder:  # only checkpoints need it
         data_id = digest(digest_of_data(dataset, target), job.data.m, encoding_key(options))
-    run = conclude(job.train(tracker, data_id), test_data, tracker.timings, options)
+    with progress_callback(progress, "Training") as report:
+        trained = job.train(tracker := Tracker(folder, report, finished=[]), data_id)
+    run = conclude(trained, test_data, tracker.timings, options)
     if folder:
         run.save(folder, overwrite)
     tracker.discard_finished()

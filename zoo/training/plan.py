@@ -13,13 +13,13 @@ from zoo.config import Config, Reading
 from zoo.data import Dataset, Source, Target, folds, read
 from zoo.data.features.extremes import review_extremes
 from zoo.data.features.splitting import SplitMasks
-from zoo.engine import Outcome, Tracker
+from zoo.engine import Tracker
 from zoo.engine.digest import digest
+from zoo.engine.loop import Chunks
 from zoo.engine.task import Params
 from zoo.errors import Advice, InputError, warn
 from zoo.support.display import Row
 from zoo.support.keywords import checked_value
-from zoo.sweeps import halving
 from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.search import Point, Space, json_label
 from zoo.training import network, optimizers
@@ -114,18 +114,16 @@ class NetworkPlan:
 
     def train(
         self, trials: Sequence[int], shortened_by: int, tracker: Tracker, finished: Collection[int]
-    ) -> Iterator[dict[int, Outcome]]:
+    ) -> Chunks:
         by_data: dict[tuple[str, int], Trials] = defaultdict(dict)
         for trial in trials:
-            hyper = self.hyperparameters[trial]
-            if shortened_by > 1:
-                hyper = replace(hyper, steps=halving.shortened(hyper.steps, shortened_by))
             row = self.manifest.trials[trial]
             key = self.data_keys[row["setting"]], row.get("fold", 0)
-            by_data[key][trial] = self.manifest.ids[trial], hyper
+            by_data[key][trial] = self.manifest.ids[trial], self.hyperparameters[trial]
         for group in by_data.values():
-            if any(trial not in finished for trial in group):
-                yield from train_networks(self.data(min(group)), group, tracker, finished)
+            if any(trial not in finished for trial in group) and not tracker.is_out_of_time:
+                encoded = self.data(min(group))
+                yield from train_networks(encoded, group, tracker, finished, shortened_by)
 
     def structure(self, trial: int) -> Params:
         return dict.fromkeys(self.hyperparameters[trial].net.shapes, 0)
@@ -193,7 +191,7 @@ def make_plan(
         swept=space.swept,
         repeats=space.repeats,
         halving=space.halving,
-        rungs=halving.rung_count(len(points)) if space.halving else 1,
+        rungs=space.rungs,
         ranked_by=f"{part}_{metric}",
         maximize=metric != "cost",
         validation_rows=held_out if encoded.validation and metric == "cost" else None,

@@ -1,6 +1,7 @@
 """Hyperparameter sweeps of the zoo's networks, with the best trial as a trained model."""
 
 import os
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -9,16 +10,17 @@ from typing import Any, Unpack
 from zoo.config import OPTIONS, Keywords
 from zoo.config.spelling import flag
 from zoo.data import Source, read_like
-from zoo.engine.tracking import Progress, Timings, Tracker
+from zoo.engine.tracking import Timings, Tracker
 from zoo.errors import Advice, InputError, warn
 from zoo.model import store
 from zoo.model.predictor import Predictor
 from zoo.support.display import Displayed
 from zoo.support.files import write_bytes
 from zoo.support.keywords import checked, checked_value, unknown_option
+from zoo.support.progress import Progress
 from zoo.sweeps import Sweep
 from zoo.sweeps.manifest import BEST, RESULTS, read_manifest
-from zoo.sweeps.runner import Callback, run_sweep, write_plots
+from zoo.sweeps.runner import Callback, Hooks, run_sweep, write_plots
 from zoo.sweeps.search import LogRange, Point, Space, space_of
 from zoo.sweeps.store import ResultStore
 from zoo.training.pipeline import conclude
@@ -67,10 +69,11 @@ def sweep(
     adaptive: int | None = None,
     study: Any = None,
     halving: bool = False,
+    timeout: float | None = None,
     test: Source | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
-    progress: Progress | None = None,
+    progress: Progress | bool | None = None,
     callback: Callback | None = None,
     **keywords: Unpack[Keywords],
 ) -> NetworkSweep:
@@ -83,14 +86,17 @@ def sweep(
         folds: The number of cross-validation folds. The best setting is then trained again, as
             `zoo.train` would train it.
         random: Try this many random settings instead of the whole grid.
-        adaptive: Try this many settings, each chosen by Optuna from the earlier results.
-        study: An Optuna study to use for the adaptive search.
+        adaptive: Try this many settings, each chosen from the results so far. Poor ones are
+            stopped early.
+        study: An Optuna study to choose the settings of the adaptive search.
         halving: Whether to drop poor settings early, by successive halving.
+        timeout: Stop after this many seconds, including compiling. With a continuous range and
+            without `random`, the search is adaptive.
         test: Data on which only the best model is scored.
         out: A directory to store results in as they finish. The same call then resumes the sweep,
             and runs any values or seeds that have been added. Another sweep is never replaced.
         overwrite: Whether to replace a model in `out/best` that this sweep did not put there.
-        progress: Called with the fraction of the sweep that is done.
+        progress: Called with the fraction of the sweep that is done. True draws a progress bar.
         callback: Called with each trial's row of results as it finishes.
         **keywords: Options of `zoo.train` that are the same for every trial.
 
@@ -106,10 +112,10 @@ def sweep(
         >>> result.best["lr"]
         0.03
     """
-    fixed = checked(keywords, Keywords)
+    began, fixed = time.monotonic(), checked(keywords, Keywords)
     search = {"seeds": seeds, "folds": folds, "random": random, "adaptive": adaptive}
     axes = _ordered(over or {}, fixed)
-    space = space_of(axes, fixed.pop("seed", None), **search, halving=halving)
+    space = space_of(axes, fixed.pop("seed", None), **search, halving=halving, timeout=timeout)
     _check_values(space)
     cache = DataCache(data, space)
     fixed |= _shared_validation(fixed, space, cache)
@@ -121,7 +127,10 @@ def sweep(
             read_like(test, last.inputs, last.target, **reading)
         return plan
 
-    with run_sweep(plan_for, space, out, progress, callback, study) as (result, folder):
+    with run_sweep(plan_for, space, out, Hooks(progress, callback), study, began) as (
+        result,
+        folder,
+    ):
         if not isinstance(result.plan, NetworkPlan):  # a finished sweep of format 1
             return _as_network_sweep(result, model=load_sweep(out or "").model)
         if not result.best:
@@ -163,6 +172,8 @@ def _as_network_sweep(result: Sweep, **winner: Any) -> NetworkSweep:
 
 
 def _ordered(over: Mapping[str, Any], fixed: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(over, Mapping):
+        raise InputError("`over` must be a dict of the values to try for each option.")
     for name in over:
         if name not in Keywords.__annotations__:
             raise unknown_option(name, Keywords.__annotations__, " to sweep")

@@ -1,16 +1,20 @@
 """Runs the zoo's networks on the engine, as a `Task` with one `Trial` per training."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from zoo.engine import Compiler, Outcome, Tracker, Trial, train_all
+from zoo.engine import Compiler, Outcome, Tracker, Trainer, Trial, train_queues
+from zoo.engine.loop import Chunks
 from zoo.engine.task import Settings
+from zoo.engine.trainer import Queue
 from zoo.model.predictor import HostParams, numerics
+from zoo.sweeps.halving import pause_step
 from zoo.training import gram, objective, optimizers
 from zoo.training.preparation import EncodedData
 from zoo.training.recipes import Hyperparameters
@@ -21,6 +25,8 @@ calls, so it does not use this cache."""
 
 Trials = dict[int, tuple[str, Hyperparameters]]
 """Each trial's id and hyperparameters, by its number."""
+Converter = Callable[[Outcome, int], Outcome]
+"""Gives an outcome the network's own parameters and scores. It takes the trial's seed."""
 
 
 def train_network(
@@ -31,35 +37,44 @@ def train_network(
 
 
 def train_networks(
-    encoded: EncodedData, trials: Trials, tracker: Tracker, finished: Collection[int] = ()
-) -> Iterator[dict[int, Outcome]]:
+    encoded: EncodedData,
+    trials: Trials,
+    tracker: Tracker,
+    finished: Collection[int] = (),
+    shortened_by: int = 1,
+) -> Chunks:
     """Yields the outcomes of the trials that are not `finished`, one chunk at a time."""
     by_structure: dict[Hyperparameters, Trials] = defaultdict(dict)
     for number, (identity, hyper) in trials.items():
         by_structure[hyper.structure][number] = identity, hyper
 
-    for common, group in by_structure.items():
-        if all(number in finished for number in group):
-            continue
-        used, precision = encoded.for_training(common.keep_best), common.precision
-        form = objective.PlainForm(used, common)
-        if gram.applies(common, used):
-            # XᵀX has the square of X's condition number, so its products cannot be rounded.
-            form, precision = gram.GramForm(used, common), "full"
-            tracker.timings.shortcuts.add("Gram")
-        chunks = _train_group(form, group, tracker, finished)
-        # The precision applies while a chunk is computed, and not while the caller has control.
-        next_chunk = numerics(common.dtype, precision)(partial(next, chunks, None))
-        yield from iter(next_chunk, None)
+    converters: dict[int, Converter] = {}
+
+    def queues() -> Iterator[Queue]:
+        for common, group in by_structure.items():
+            if all(number in finished for number in group):
+                continue
+            used, precision = encoded.for_training(common.keep_best), common.precision
+            form = objective.PlainForm(used, common)
+            if gram.applies(common, used):
+                # XᵀX has the square of X's condition number, so its products cannot be rounded.
+                form, precision = gram.GramForm(used, common), "full"
+                tracker.timings.shortcuts.add("Gram")
+            with numerics(common.dtype, precision):
+                trainer, members, convert = _as_task(form, group, shortened_by)
+            converters.update(dict.fromkeys((n for n in group if n not in finished), convert))
+            yield from trainer.queues(members, tracker, finished)
+
+    with closing(train_queues(queues(), tracker)) as chunks:
+        for chunk in chunks:
+            yield {n: converters.pop(n)(chunk.pop(n), trials[n][1].seed) for n in list(chunk)}
 
 
-def _train_group(
-    form: objective.PlainForm, group: Trials, tracker: Tracker, finished: Collection[int]
-) -> Iterator[dict[int, Outcome]]:
-    """Trains trials that differ only in their seeds and continuous options, as one program."""
+def _as_task(
+    form: objective.PlainForm, group: Trials, shortened_by: int
+) -> tuple[Trainer, dict[int, Trial], Converter]:
+    """Describes trials that differ only in their seeds and continuous options, as one program."""
     encoded, common = form.encoded, form.hyper
-    with tracker.timings.timed("prepare"):
-        data = form.data()
 
     # Flattened parameters are faster to update. That is exact only for an elementwise optimizer,
     # and only the built-in ones are known to be elementwise.
@@ -87,7 +102,10 @@ def _train_group(
     def trial(identity: str, hyper: Hyperparameters) -> Trial:
         h = shared | hyper.continuous | {"l2": hyper.l2 if has_penalty else None}
         h["seed"] = float(hyper.seed)  # as an integer, each seed would get its own program
-        return Trial(identity, h, hyper.seed, hyper.steps, hyper.batch_size, hyper.keep_best)
+        schedule = hyper.steps, hyper.batch_size, hyper.keep_best
+        return Trial(
+            identity, h, hyper.seed, *schedule, pause_at=pause_step(hyper.steps, shortened_by)
+        )
 
     def network_params(outcome: Outcome, seed: int) -> HostParams:
         trained = objective.shaped(outcome.params(), shared)
@@ -99,6 +117,4 @@ def _train_group(
         return replace(outcome, scores=scores, params=partial(network_params, outcome, seed))
 
     trials = {number: trial(*entry) for number, entry in group.items()}
-    compiler = _COMPILER if is_built_in else None
-    for chunk in train_all(task, data, trials, tracker, finished, compiler):
-        yield {number: converted(chunk.pop(number), trials[number].seed) for number in list(chunk)}
+    return Trainer(task, form.data(), _COMPILER if is_built_in else None), trials, converted

@@ -165,12 +165,13 @@ def train_members(
     trials = {number: trial(*key) for number, key in enumerate(keys)}
     tracker.total_steps = sum(trial.steps for trial in trials.values())
     with numerics(ensemble.dtype, ensemble.precision):
-        return {
-            keys[number]: _member(outcome, trials[number].settings | dict(data.constants or {}))
+        members = {
+            keys[number]: _member(outcome, data.with_constants(trials[number].settings))
             for chunk in train_all(task, data, trials, tracker, (), _COMPILER)
             for number, outcome in chunk.items()
             if not outcome.diverged
         }
+    return {key: members[key] for key in keys if key in members}  # chunks finish in any order
 
 
 def _duration(ensemble: Ensemble, steps: int, m: int) -> tuple[int, int]:

@@ -1,0 +1,201 @@
+"""Traces a task once, to learn what its program has to do."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.extend import core
+
+from zoo.engine import batches, cpu, memory, modules
+from zoo.engine.guards import Guard
+from zoo.engine.program import Program, Static, floats_of
+from zoo.engine.task import (
+    EVALUATION_COST,
+    MEAN_WEIGHT,
+    Data,
+    Params,
+    Scalar,
+    Settings,
+    Task,
+    Trial,
+)
+from zoo.errors import Advice, InputError, warn
+from zoo.support.display import join_with_and
+
+_MANY_COMPILATIONS = 5
+_NOT_METRICS = ("cost", "penalty", EVALUATION_COST, MEAN_WEIGHT)
+
+
+class Probed(NamedTuple):
+    program: Program
+    shapes: Params
+    """The shapes and dtypes of one trial's parameters."""
+
+
+class Programs:
+    """Finds the program of each trial of a task, and traces each program only once."""
+
+    def __init__(self, task: Task, data: Data) -> None:
+        self.task, self.data = task, data
+        self._known: dict[Hashable, list[Probed]] = defaultdict(list)
+
+    def of(self, trial: Trial) -> Probed:
+        h, floats = trial.settings, floats_of(trial.settings)
+        options = trial.batch_size, trial.keep_best, trial.tracks_metrics, trial.eval_every is None
+        known = self._known[floats, Static.of(h, floats), options]
+        # Trials mostly come in runs of one program, so the latest is the most likely.
+        if not (probed := next((p for p in reversed(known) if p.program.serves(h)), None)):
+            known.append(probed := _probe(self.task, self.data, trial))
+            if len(known) == _MANY_COMPILATIONS:
+                _warn_of_compilations(
+                    [name for name in floats if name not in probed.program.traced]
+                )
+        return probed
+
+
+def _warn_of_compilations(names: list[str]) -> None:
+    if names:
+        message = (
+            f"The task needs the concrete value of {join_with_and(names)}, so each value is "
+            "compiled separately. To share one compilation, use such a setting only in JAX "
+            "operations: not in `float`, `int`, `math`, NumPy or a static field of a module."
+        )
+        warn([Advice("compilations", message)])
+
+
+def _probe(task: Task, data: Data, trial: Trial) -> Probed:
+    """Traces every float setting, unless the task needs its concrete value."""
+    floats, trace = floats_of(trial.settings), partial(_trace, task, data, trial)
+    if probed := _first_that_works(trace, [(floats, ()), (floats, floats)] if floats else []):
+        return probed
+    try:
+        probed = trace((), ())
+    except KeyError as error:
+        error.add_note(f"The trial has only the settings given in `over`: {list(trial.settings)}.")
+        raise
+    for name in floats:
+        traced, guarded = (*probed.program.traced, name), probed.program.guarded
+        probed = _first_that_works(trace, [(traced, guarded), (traced, (*guarded, name))]) or probed
+    return probed
+
+
+def first_update(optimizer: optax.GradientTransformation, params: Params) -> Any:
+    """Runs `init` and `update` so that they can be traced. The values are meaningless."""
+    optimizer = optax.with_extra_args_support(optimizer)
+    extra = {"value": jnp.zeros(()), "grad": params, "value_fn": lambda params: jnp.zeros(())}
+    return optimizer.update(params, optimizer.init(params), params, **extra)
+
+
+def _first_that_works(trace: Callable[..., Probed], attempts: Iterable[Any]) -> Probed | None:
+    for attempt in attempts:
+        with suppress(Exception):  # tracing can fail in many ways; a real bug raises again later
+            return trace(*attempt)
+    return None
+
+
+def _trace(
+    task: Task, data: Data, trial: Trial, traced: tuple[str, ...], guarded: tuple[str, ...]
+) -> Probed:
+    functions = task.loss, task.optimizer, task.evaluate, task.gradients, task.masked
+    options = trial.batch_size, trial.keep_best, task.scores_training_rows
+    program = Program(*functions, Static.of(trial.settings, traced), traced, guarded, *options)
+    floats = {name: float(trial.settings[name]) for name in traced}
+    key, answers = jax.eval_shape(jax.random.key, 0), dict[Guard, bool]()
+
+    def settings(tracers: Settings, data: Data) -> Settings:
+        return program.settings(
+            tracers, data, lambda g: answers.setdefault(g, g.answer(floats[g.name]))
+        )
+
+    def init(key: Any, tracers: Settings, data: Data) -> Params:
+        params = task.init(key, settings(tracers, data))
+        modules.refuse_static_arrays(params)
+        return jax.tree.map(jnp.asarray, params)
+
+    def once(key: Any, tracers: Settings, data: Data, params: Params) -> Any:
+        nonlocal program
+        h = settings(tracers, data)
+        batch = batches.window(data.train, 0, trial.batch_size or batches.count(data.train))
+        program = _with_state(program, params, task.loss(modules.copied(params), batch, key, h))
+        first_update(task.optimizer(h), program.trained(params))
+
+        def forward(params: Params) -> tuple[Scalar, Params]:
+            if task.gradients:
+                return program.cost_and_state(params, task.gradients(params, batch, key, h)[0])
+            return program.cost_and_state(params, task.loss(params, batch, key, h))
+
+        if nnx_state := modules.nnx_state(params) & program.module_state:
+            modules.refuse_discarded_updates(forward, params, nnx_state)
+        if task.gradients:
+            task.gradients(modules.copied(params), batch, key, h)
+        return dict(task.evaluate(modules.copied(params), batch, h)) if task.evaluate else {}
+
+    # With separate traces, a setting that `init` hides inside a module fails here and not later.
+    if not task.jit_init:
+        start = task.init(jax.random.key(trial.seed), data.with_constants(trial.settings))
+        shapes = jax.eval_shape(lambda params: params, start)
+    elif modules.has_equinox(shapes := jax.eval_shape(init, key, floats, data)):
+        h = data.with_constants(trial.settings)
+        concrete = jax.eval_shape(lambda key: task.init(key, h), key) if traced else shapes
+        program = replace(program, module_state=modules.equinox_buffers(shapes, concrete))
+    closed, metrics = jax.make_jaxpr(once, return_shape=True)(key, floats, data, shapes)
+
+    jaxpr = closed.jaxpr
+    is_scalar = {name: getattr(value, "shape", None) == () for name, value in metrics.items()}
+    tracked = [
+        n for n in metrics if is_scalar[n] and trial.tracks_metrics and n not in _NOT_METRICS
+    ]
+    program = replace(
+        program,
+        answers=tuple(answers.items()),
+        metrics=tuple(is_scalar.items()),
+        tracked_metrics=tuple(tracked),
+        validates=data.validation is not None or trial.eval_every is not None,
+        is_random=any(used is jaxpr.invars[0] for eqn in jaxpr.eqns for used in eqn.invars),
+        step_bytes=max(1, _traced_bytes(jaxpr)),
+        convolves_on_cpu=jax.default_backend() == "cpu" and cpu.has_convolution(jaxpr),
+    )
+    return Probed(program, shapes)
+
+
+def _traced_bytes(jaxpr: core.Jaxpr) -> int:
+    values = (value.aval for eqn in jaxpr.eqns for value in eqn.outvars)
+    return memory.nbytes([a for a in values if isinstance(a, jax.core.ShapedArray)]) + sum(
+        eqn.params.get("length", 1) * _traced_bytes(inner)  # a scan has a length
+        for eqn in jaxpr.eqns
+        for inner in core.jaxprs_in_params(eqn.params)
+    )
+
+
+def _with_state(program: Program, params: Params, result: Any) -> Program:
+    """Sorts what the loss returns besides the cost into new state and values to record."""
+    cost, extra = result if isinstance(result, tuple) and len(result) == 2 else (result, {})
+    if getattr(cost, "shape", None) != ():
+        raise InputError(
+            f"A task's loss must return one number, the mean over the batch, not {cost}."
+        )
+    if modules.is_equinox_state(extra):
+        return replace(program, module_state=program.module_state | modules.equinox_state(params))
+    entries = params if isinstance(params, dict) else {}
+    if not isinstance(extra, dict) or not all(
+        name in entries or (isinstance(name, str) and getattr(value, "shape", None) == ())
+        for name, value in extra.items()
+    ):
+        raise InputError(
+            "Besides the cost, a task's loss may return only a dict, of scalar arrays to record at "
+            "each step and of new values for entries of the dict `params`."
+        )
+    logged = tuple(name for name in extra if name not in entries)
+    if taken := [n for n in logged if n in ("step", "cost") or n.startswith("validation_")]:
+        raise InputError(f"The loss returns {taken[0]!r}, a name that the history uses. Rename it.")
+    model_state = tuple(name for name in extra if name in entries)
+    trained = replace(program, model_state=model_state).trained(params)
+    modules.refuse_equinox_state(trained)
+    module_state = program.module_state | modules.nnx_state(trained)
+    return replace(program, model_state=model_state, module_state=module_state, logged=logged)

@@ -1,0 +1,114 @@
+"""Parameters with leaves that are not arrays, such as the activation of an Equinox module.
+
+The engine trains only arrays, so other leaves are hidden in the pytree's structure, and revealed
+again whenever the user's code gets the parameters.
+"""
+
+from dataclasses import dataclass, replace
+from numbers import Number
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from zoo.engine import Task, modules
+from zoo.engine.task import Params
+from zoo.errors import InputError
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True, eq=False)
+class _Hidden:
+    value: Any
+
+
+def with_hidden_leaves(task: Task) -> Task:
+    def revealing(function: Any) -> Any:
+        return function and (lambda params, *rest: function(revealed(params), *rest))
+
+    def gradients(params: Params, *rest: Any) -> Any:
+        result, gradients = revealing(task.gradients)(params, *rest)
+        if not _has_hidden(params):
+            return result, gradients
+        # `eqx.filter_grad` gives None for each leaf that is not a float array.
+        by_path = dict(jax.tree.leaves_with_path(gradients))
+        return result, jax.tree.map_with_path(by_path.get, params)
+
+    return replace(
+        task,
+        init=lambda key, h: _hidden(task.init(key, h)),
+        loss=revealing(task.loss),
+        evaluate=revealing(task.evaluate),
+        gradients=task.gradients and gradients,
+    )
+
+
+def revealed(params: Params) -> Params:
+    if not _has_hidden(params):  # a copy would lose the updates that NNX makes in place
+        return params
+    return jax.tree.map(lambda x: x.value if _is_hidden(x) else x, params, is_leaf=_is_hidden)
+
+
+def usable(params: Params, shapes: Params) -> Params:
+    """Returns a trial's arrays as the user's code expects them. Modules need JAX arrays."""
+    nodes = jax.tree.leaves(shapes, is_leaf=lambda node: isinstance(node, modules.module_types()))
+    if any(isinstance(node, modules.module_types()) for node in nodes):
+        leaves = map(_as_jax_array, jax.tree.leaves(params), jax.tree.leaves(shapes))
+        params = jax.tree.unflatten(jax.tree.structure(shapes), leaves)
+    return revealed(params)
+
+
+def restored(params: Params, like: Params) -> Params:
+    """Returns `like`, with each of its arrays replaced by the one of that name in `params`."""
+    stored = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(params)}
+
+    def fill(path: Any, leaf: Any) -> Any:
+        value = stored.pop(name := _name(path), None)
+        if not hasattr(leaf, "shape"):  # such as a function, or a dropout rate that may be swept
+            return leaf if value is None else value.item() if np.shape(value) == () else value
+        if value is not None and not isinstance(leaf, np.ndarray):
+            value = _as_jax_array(value, leaf)
+        if value is None or value.shape != leaf.shape:
+            found = "no such array" if value is None else f"the shape {value.shape}"
+            raise InputError(f"`like` has {name} of shape {leaf.shape}, but the trial has {found}.")
+        return value
+
+    model = jax.tree.map_with_path(fill, like)
+    if unused := [name for name, leaf in stored.items() if hasattr(leaf, "shape")]:
+        raise InputError(f"The trial has the array {unused[0]}, but `like` has no place for it.")
+    return model
+
+
+def _hidden(params: Params) -> Params:
+    """A Python number is trained, except in an Equinox module, where it is a constant."""
+    equinox = modules.module_types("equinox")
+
+    def hide(leaf: Any) -> Any:
+        return leaf if hasattr(leaf, "shape") else _Hidden(leaf)
+
+    def convert(node: Any) -> Any:
+        return node if isinstance(node, Number) else jax.tree.map(hide, node)
+
+    return jax.tree.map(convert, params, is_leaf=lambda node: isinstance(node, equinox))
+
+
+def _is_hidden(node: Any) -> bool:
+    return isinstance(node, _Hidden)
+
+
+def _has_hidden(params: Params) -> bool:
+    return any(map(_is_hidden, jax.tree.leaves(params, is_leaf=_is_hidden)))
+
+
+def _as_jax_array(value: Any, like: Any) -> Any:
+    """Random keys are stored as their data."""
+    is_key = jnp.issubdtype(like.dtype, jax.dtypes.prng_key)
+    if is_key and not jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
+        return jax.random.wrap_key_data(value)
+    return jnp.asarray(value)
+
+
+def _name(path: Any) -> str:
+    """Ignores the kinds of containers, which a stored sweep does not keep."""
+    return jax.tree_util.keystr(path, simple=True, separator=".")
