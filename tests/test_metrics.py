@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn import metrics as reference
 
 import zoo
 from zoo import metrics
@@ -41,6 +42,43 @@ def test_the_rows_of_a_group_count_as_one(kind):
     once, repeated = scored(kind, 80, 0), scored(kind, 80, 0, repeats=5)
     for name in once:
         assert repeated.intervals[name] == pytest.approx(once.intervals[name])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("task", "width"),
+    [("quantity", 1), ("quantity", 3), ("labels", 3), ("classes", 2), ("classes", 5)],
+)
+def test_the_metrics_are_those_of_scikit_learn(task, width):
+    random = np.random.default_rng(0)
+    y = (
+        random.integers(width, size=60)
+        if task == "classes"
+        else random.integers(2, size=(60, width))
+    )
+    data = zoo.Dataset(np.zeros((60, 1)), y)
+    target = fit_target(data, task, False)
+    data = data.take(np.flatnonzero(y.reshape(60, -1)[:, 0] != 3))  # a class without rows
+    outputs = random.uniform(size=(len(data), target.width)).round(1)  # with ties
+    outputs[:, 2:3] = 0  # a class that is never predicted
+    true, predicted = target.values(data), target.decode(outputs)
+    answers = metrics.Predictions(predicted, outputs, np.ones(len(data)))
+    scores = metrics.score(target, data, answers, answers)
+    if task == "quantity":
+        assert scores["r2"] == pytest.approx(reference.r2_score(true, predicted))
+        assert scores["rmse"] == pytest.approx(reference.root_mean_squared_error(true, predicted))
+        assert scores["mae"] == pytest.approx(reference.mean_absolute_error(true, predicted))
+        return
+    columns = (values.reshape(len(data), -1).T for values in (true, predicted))
+    balanced = np.mean(list(map(reference.balanced_accuracy_score, *columns)))
+    assert scores["balanced_accuracy"] == pytest.approx(balanced)
+    one_hot, p = (metrics.by_class(target, values) for values in (target.encode(data), outputs))
+    expected = reference.precision_recall_fscore_support(
+        true, predicted, labels=range(width), zero_division=np.nan
+    )
+    expected += (list(map(reference.roc_auc_score, one_hot.T, p.T)),)
+    for name, values in zip(("precision", "recall", "f1", "rows", "auc"), expected, strict=True):
+        np.testing.assert_allclose([row[name] for row in scores.classes], values)
 
 
 def test_the_figures_of_a_small_case():

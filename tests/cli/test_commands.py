@@ -219,6 +219,21 @@ def test_help_loads_no_heavy_library():
     assert "examples:" in loaded and not {"jax", "numpy", "pandas", "matplotlib"} & set(loaded)
 
 
+def test_training_on_a_table_loads_no_library_that_it_does_not_need(tmp_path):
+    table = tmp_path / "table.csv"
+    table.write_text("x,y\n" + "".join(f"{i / 7},{'ab'[i % 2]}\n" for i in range(40)))
+    argv = [
+        "train",
+        str(table),
+        "--target=y",
+        "--hidden=2",
+        "--steps=2",
+        f"--out={tmp_path / 'run'}",
+    ]
+    code = f"import sys, zoo.cli.main as m; assert not m.main({argv}); print(*sys.modules)"
+    assert not {"sklearn", "scipy.stats", "flax"} & set(python(code).stdout.split())
+
+
 def test_the_library_leaves_jaxs_settings_alone():
     python(
         "import jax; before = dict(jax.config.values); import zoo;"

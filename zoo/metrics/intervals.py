@@ -44,17 +44,19 @@ def log_scale_interval(value: float, error: float) -> Interval:
     return value / factor, value * factor
 
 
+def fraction_below(others: Float[np.ndarray, " n"], score: Float[np.ndarray, " m"]) -> Influence:
+    """The fraction of `others` that is below each score. A tie counts as a half."""
+    ordered = np.sort(others)
+    ranks = [np.searchsorted(ordered, score, side) for side in ("left", "right")]
+    return np.asarray(np.mean(ranks, axis=0) / len(ordered))
+
+
 def influence_on_auc(
     is_positive: Bool[np.ndarray, " m"], score: Float[np.ndarray, " m"]
 ) -> Influence:
     """Based on the fraction of the other class that a row ranks correctly (DeLong et al. 1988)."""
-
-    def fraction_below(others: Bool[np.ndarray, " m"]) -> Influence:
-        ordered = np.sort(score[others])
-        ranks = [np.searchsorted(ordered, score, side) for side in ("left", "right")]
-        return np.asarray(np.mean(ranks, axis=0) / len(ordered))
-
-    correct = np.where(is_positive, fraction_below(~is_positive), 1 - fraction_below(is_positive))
+    negatives, positives = (fraction_below(score[c], score) for c in (~is_positive, is_positive))
+    correct = np.where(is_positive, negatives, 1 - positives)
     return influence_on_class_mean(is_positive.astype(np.intp), 2 * correct)
 
 

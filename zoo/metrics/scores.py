@@ -1,6 +1,6 @@
 """The metrics for each kind of target.
 
-scikit-learn computes them. It is slow to import, so each function imports it when called.
+They follow scikit-learn's definitions, but do not call it: its import is as slow as JAX's.
 """
 
 import math
@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 
 from zoo.data import Dataset, Target
 from zoo.metrics import intervals
@@ -130,26 +130,22 @@ def _metrics(target: Target, data: Dataset, answers: Predictions) -> Iterator[_M
 
 
 def _regression_metrics(true: Values, predicted: Values, data: Dataset) -> Iterator[_Metric]:
-    from sklearn import metrics
-
     true, predicted = (values.reshape(len(true), -1) for values in (true, predicted))
     squares, spread = (predicted - true) ** 2, (true - true.mean(axis=0)) ** 2
     mse, variance = squares.mean(axis=0), spread.mean(axis=0)
-    r2 = metrics.r2_score(true, predicted) if variance.all() else math.nan
+    r2 = np.mean(1 - mse / variance) if variance.all() else math.nan
     influence = np.mean((squares - mse / variance * spread) / variance, axis=1)
     _, _, (low, high) = _error_metric("unexplained", 1 - r2, influence, data)
     yield "r2", float(r2), (1 - high, 1 - low)
-    rmse, influence = metrics.root_mean_squared_error(true, predicted), squares / np.sqrt(4 * mse)
+    rmse, influence = np.sqrt(mse).mean(), squares / np.sqrt(4 * mse)
     yield _error_metric("rmse", rmse, influence.mean(axis=1), data)
-    mae, influence = metrics.mean_absolute_error(true, predicted), np.sqrt(squares)
-    yield _error_metric("mae", mae, influence.mean(axis=1), data)
+    errors = np.abs(predicted - true)
+    yield _error_metric("mae", errors.mean(axis=0).mean(), errors.mean(axis=1), data)
 
 
 def _classification_metrics(
     target: Target, data: Dataset, answers: Predictions
 ) -> Iterator[_Metric]:
-    from sklearn import metrics
-
     one_hot, p = by_class(target, target.encode(data)), by_class(target, answers.outputs)
     true = _class_indices(target, target.values(data))
     predicted = _class_indices(target, answers.predictions)
@@ -160,44 +156,50 @@ def _classification_metrics(
         error = intervals.standard_error(influence, data.groups)
         return name, float(value), intervals.proportion_interval(value, error, rows)
 
-    accuracy = metrics.accuracy_score(true.ravel(), predicted.ravel())
-    yield proportion("accuracy", accuracy, correct.mean(1))
+    yield proportion("accuracy", correct.mean(), correct.mean(1))
     if target.task == "labels":
         yield proportion("exact_match", correct.min(axis=1).mean(), correct.min(axis=1))
     elif len(target.classes) == 2 and not counts.all():
         yield "auc", math.nan, (math.nan, math.nan)
     elif len(target.classes) == 2:
         influence = intervals.influence_on_auc(one_hot[:, 1] > 0, p[:, 1])
-        yield proportion("auc", metrics.roc_auc_score(one_hot[:, 1], p[:, 1]), influence, rarest)
-    balanced = np.mean(list(map(metrics.balanced_accuracy_score, true.T, predicted.T)))
+        yield proportion("auc", _auc(one_hot[:, 1] > 0, p[:, 1]), influence, rarest)
+    balanced = np.mean(list(map(_class_mean, true.T, correct.T)))
     influence = np.mean(list(map(intervals.influence_on_class_mean, true.T, correct.T)), axis=0)
     yield proportion("balanced_accuracy", float(balanced), influence, 2 * rarest)
-    brier = metrics.mean_squared_error(one_hot, p) * one_hot.shape[1]  # summed over the classes
-    yield _error_metric("brier", brier, np.sum((p - one_hot) ** 2, axis=1), data)
+    squares = (p - one_hot) ** 2
+    brier = float(squares.mean(axis=0).mean()) * squares.shape[1]  # summed over the classes
+    yield _error_metric("brier", brier, squares.sum(axis=1), data)
 
 
 def _class_report(target: Target, data: Dataset, answers: Predictions) -> list[Row]:
-    from sklearn import metrics
-
     one_hot, p = by_class(target, target.encode(data)), by_class(target, answers.outputs)
-    true = _class_indices(target, target.values(data))
-    predicted = _class_indices(target, answers.predictions)
-    per_class = metrics.precision_recall_fscore_support(
-        true, predicted, labels=range(len(target.classes)), zero_division=np.nan
-    )
+    is_true, chosen = one_hot > 0, _class_indices(target, answers.predictions)
+    is_chosen = chosen == (1 if target.task == "labels" else np.arange(len(target.classes)))
+    counts = (np.sum(mask, axis=0) for mask in (is_true & is_chosen, is_true, is_chosen))
     return [
         {
             "class": label,
             "rows": int(rows),
-            "precision": float(precision),
-            "recall": float(recall),
-            "f1": float(f1),
-            "auc": float(metrics.roc_auc_score(y, probability)) if 0 < rows < len(y) else math.nan,
+            "precision": float(hits / guesses),
+            "recall": float(hits / rows),
+            "f1": float(2 * hits / (rows + guesses)),
+            "auc": _auc(y, probability) if 0 < rows < len(y) else math.nan,
         }
-        for label, y, probability, precision, recall, f1, rows in zip(
-            target.classes, one_hot.T, p.T, *per_class, strict=True
+        for label, y, probability, hits, rows, guesses in zip(
+            target.classes, is_true.T, p.T, *counts, strict=True
         )
     ]
+
+
+def _auc(is_positive: Bool[np.ndarray, " m"], score: Float[np.ndarray, " m"]) -> float:
+    """The probability that a positive row has a higher score than a negative one."""
+    return float(intervals.fraction_below(score[~is_positive], score[is_positive]).mean())
+
+
+def _class_mean(classes: Int[np.ndarray, " m"], values: Float[np.ndarray, " m"]) -> float:
+    """The mean of the per-class means of `values`, over the classes that have rows."""
+    return float(np.nanmean(np.bincount(classes, values) / np.bincount(classes)))
 
 
 def _class_indices(target: Target, values: Values) -> Int[np.ndarray, "m columns"]:
