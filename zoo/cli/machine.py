@@ -1,6 +1,8 @@
-"""Global JAX settings. Only the command line changes them; the library never does."""
+"""Global settings. Only the command line changes them; the library never does."""
 
+import atexit
 import contextlib
+import gc
 import os
 import platform
 import sys
@@ -40,6 +42,15 @@ def clear_cache_if_corrupt(warning: str) -> bool:
         with contextlib.suppress(OSError):
             entry.unlink()
     return True
+
+
+def reduce_overhead() -> None:
+    """Tunes the garbage collector and OpenBLAS. Call it before NumPy is imported."""
+    # A full collection visits every imported object, so make them rare and skip those at exit.
+    gc.set_threshold(*gc.get_threshold()[:2], 200)
+    atexit.register(gc.freeze)
+    # An idle thread spins for 2**n cycles. By default it keeps a core from XLA for 0.1 s.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 
 
 def allocate_on_demand() -> None:

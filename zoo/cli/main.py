@@ -34,6 +34,8 @@ COMMANDS = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # the process belongs to the command
+        machine.reduce_overhead()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a Windows pipe cannot encode every label
         if isinstance(sys.stdout.buffer, io.RawIOBase):
