@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import zoo
-from zoo.cli import options
+from zoo.cli import machine, options
 from zoo.cli.output import note, print_json, say
 from zoo.config import OPTIONS, Network, TableFormat
 from zoo.config.kinds import WIDTHS
@@ -50,6 +50,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"{args.source} is a saved model, which takes no network options.")
     if args.out:
         require_writable(args.out)
+    machine.cache_compilations()
     model: Any
     if args.source:
         model = zoo.load(args.source)
