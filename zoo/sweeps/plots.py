@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from zoo.errors import InputError
-from zoo.plots.style import COLOURS, LINES, figure, log_scale
-from zoo.support.display import Row, format_value
+from zoo.errors import InputError, unknown
+from zoo.plots.style import COLOURS, LINES, MARKERS, figure, log_scale, plain
+from zoo.support.display import Row, format_value, join_with_and
+from zoo.sweeps.summary import mean_curve, ranked_records
 
 if TYPE_CHECKING:
     from zoo.sweeps.result import Sweep
@@ -25,14 +27,25 @@ _MAX_CURVES = 300
 _MAX_CELLS = 64
 _RANDOM_SEARCH_BINS = 8
 _MAX_TICKS = 16
+_MAX_LINES = 16
+_LINE_BINS = 4
 _MAX_ANNOTATED_COLUMNS = 12
 _OUTLINE: dict[str, Any] = {"color": COLOURS[1], "linewidth": 3, "clip_on": False, "zorder": 3}
+_PRUNED = "pruned (fewer steps)"
+_ON_EDGE = {"clip_on": False, "in_layout": False}
+_APART: dict[str, tuple[str, dict[str, Any]]] = {
+    "pruned": (_PRUNED, {"marker": "o", "markerfacecolor": "none", "alpha": 0.6}),
+    "diverged": ("some trials diverged", {"marker": "+", "markersize": 10}),
+    "huge": ("above the axis", {"marker": "2", "markersize": 10, **_ON_EDGE}),
+    "missing": ("no finite score", {"marker": "x", **_ON_EDGE}),
+}
+"""The labels and styles of the settings that cannot be compared with finished ones."""
 
 
-def leaderboard(sweep: Sweep) -> Figure:
-    rows, metric = _leaders(sweep), sweep.chosen_by.replace("_", " ")
+def leaderboard(sweep: Sweep, given: Axes | None) -> Figure:
+    rows, metric = _leaders(sweep), _metric_label(sweep.chosen_by)
     means, spreads = [row[sweep.chosen_by] for row in rows], [row["spread"] or 0 for row in rows]
-    fig, ax = figure(size=(7.5, 1.4 + 0.3 * len(rows)))
+    fig, ax = _axes(given, height=1.4 + 0.3 * len(rows))
     ax.errorbar(means, range(len(rows)), xerr=spreads, fmt="o", capsize=3 if any(spreads) else 0)
     ax.set_yticks(range(len(rows)), [_setting_label(sweep, row) for row in rows], fontsize=9)
     ax.grid(axis="y", color="0.92")
@@ -41,62 +54,195 @@ def leaderboard(sweep: Sweep) -> Figure:
     return fig
 
 
-def curves(sweep: Sweep) -> Figure:
-    highlighted = _leaders(sweep)[: len(LINES)]
-    leaders = [sweep.curve(row) for row in highlighted]
+def curves(sweep: Sweep, metric: str | None, given: Axes | None) -> Figure:
+    highlighted, repeats = _leaders(sweep)[: len(LINES)], sweep.manifest.repeats
+    runs = [_trial_curves(sweep, row, metric) for row in highlighted]
+    leaders = [mean_curve(trials) for trials in runs]
+    if not any(map(len, leaders)):
+        raise InputError("There is nothing to draw: the best settings have no finite values.")
     settings = {row["setting"] for row in highlighted}
-    rest = [row for row in sweep.leaderboard if row["setting"] not in settings]
-    sample = map(sweep.curve, rest[:: len(rest) // _MAX_CURVES + 1])
-    others = [curve for curve in sample if len(curve)]  # a trial may diverge on its first step
+    # Only `curve` is sure to be stored. The histories of the rest might need retraining.
+    rest = [] if metric else [row for row in sweep.leaderboard if row["setting"] not in settings]
+    sample = (
+        mean_curve(_trial_curves(sweep, row)) for row in rest[:: len(rest) // _MAX_CURVES + 1]
+    )
+    others = [curve[:, :2] for curve in sample if len(curve)]  # it may diverge on its first step
 
-    fig, ax = figure(size=(7.5, 5))
+    fig, ax = _axes(given, height=5)
     if others:
         ax.add_collection(LineCollection(others, colors="0.8", lw=0.6, label="other settings"))
-    for rank, (row, curve) in enumerate(zip(highlighted, leaders, strict=True)):
-        label, marker = _setting_label(sweep, row), "." if len(curve) < 10 else ""
-        ax.plot(*curve.T, LINES[rank], label=label, zorder=9 - rank, marker=marker)
-    costs = np.concatenate(leaders)[:, 1]
-    if costs.min() > 0:
-        typical_start = float(np.median([curve[0, 1] for curve in others + leaders]))
+    for rank, (row, trials, curve) in enumerate(zip(highlighted, runs, leaders, strict=True)):
+        (steps, mean, spread), colour = curve.T, COLOURS[rank]
+        count = f", {len(trials)} of {repeats} trials" if len(trials) < repeats else ""
+        label, marker = _setting_label(sweep, row) + count, "." if len(curve) < 10 else ""
+        ax.plot(steps, mean, LINES[rank], color=colour, label=label, zorder=9 - rank, marker=marker)
+        if len(trials) > 1:
+            ax.fill_between(steps, mean - spread, mean + spread, color=colour, alpha=0.2, lw=0)
+    name = metric or f"{sweep.chosen_by.partition('_')[0]}_cost"
+    values, drawn = np.concatenate(leaders)[:, 1], [c for c in others + leaders if len(c)]
+    if values.min() > 0 and (name.endswith("cost") or values.max() > 100 * values.min()):
+        typical_start = float(np.median([curve[0, 1] for curve in drawn]))
         log_scale(ax, "y")
-        ax.set_ylim(costs.min() / 1.2, 1.5 * max(costs.max(), typical_start))
-    ends = [curve[-1, 0] for curve in others + leaders]
-    if max(ends) > 8 * np.median(ends):  # halving stops most trials early
+        ax.set_ylim(values.min() / 1.2, 1.5 * max(values.max(), typical_start))
+    ends = [curve[-1, 0] for curve in drawn]
+    if max(ends) > 8 * np.median(ends):  # most trials were stopped early
         log_scale(ax, "x")
-    split = sweep.chosen_by.partition("_")[0]
-    ax.set(xlabel="step", ylabel=f"{split} cost", title="Learning curves")
-    fig.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+    ax.set(xlabel="step", ylabel=_metric_label(name))
+    _annotate(sweep, ax, [])
+    _legend(ax, is_own=given is None, columns=2)
     return fig
 
 
-def heat_map(sweep: Sweep) -> Figure:
-    _leaders(sweep)  # raises if there is nothing to draw
-    rows = sorted(sweep.leaderboard, key=lambda row: row["setting"])
-    by_size = sorted(sweep.manifest.swept, key=lambda name: len({row[name] for row in rows}))
-    names = ["", "", *by_size][-2:]  # an axis without a name has a single cell
-    cells, labels = zip(*(_cells(rows, name, is_2d=all(names)) for name in names), strict=True)
-    scores = np.full([len(axis) for axis in labels], np.nan)
-    best = np.fmax if sweep.manifest.maximize else np.fmin
-    best.at(scores, cells, np.array([row[sweep.chosen_by] for row in rows], float))
+def _trial_curves(sweep: Sweep, row: Row, metric: str | None = None) -> list[np.ndarray]:
+    """Returns the curves of the trials that give a setting its score, or one if all diverged."""
+    records = ranked_records(sweep, row["setting"])
+    trials = [trial for trial in records if not records[trial].diverged] or [min(records)]
+    if not metric:
+        return [np.array(records[trial].curve).reshape(-1, 2) for trial in trials]
+    found = []
+    # `history` is that of a trial's longest run, which its other seeds may not have had yet.
+    for history in (sweep.history(t) for t in trials if sweep.records[t] is records[t]):
+        if metric not in history or metric == "step":
+            raise unknown("metric", metric, [name for name in history if name != "step"])
+        found.append(np.column_stack([history["step"], history[metric]]).astype(float))
+    return [curve[np.isfinite(curve[:, 1])] for curve in found]
 
-    metric = sweep.chosen_by.replace("_", " ")
-    if sweep.manifest.rungs > 1:
-        metric += "\n(pruned settings had fewer steps)"
-    fig, ax = figure(size=(7.5, min(6, 2.2 + 0.35 * len(scores))))
-    _draw_scores(fig, ax, scores, metric, sweep.manifest.maximize)
-    for axis, name, values in zip((ax.yaxis, ax.xaxis), names, labels, strict=True):
+
+def score_against(
+    sweep: Sweep, metric: str, against: str, by: str | None, given: Axes | None
+) -> Figure:
+    _leaders(sweep)  # raises if there is nothing to draw
+    rows, swept, table = sweep.leaderboard, sweep.manifest.swept, sweep.summary()
+    if f"{metric}_std" not in table:
+        raise unknown("metric", metric, [name for name in table if f"{name}_std" in table])
+    if not swept:
+        raise InputError("There is nothing to draw: the sweep has only one setting.")
+    for name in (against, by or against):
+        if name not in swept:
+            raise unknown("setting", name, swept)
+    if by == against:
+        raise InputError(f"`against` and `by` are both {by!r}. Give two different settings.")
+    means, spreads = table[metric].to_numpy(), table[f"{metric}_std"].to_numpy()
+    kinds = np.where(np.isnan(means), "missing", table["status"].to_numpy(str))
+    typical = np.median(np.abs(means[kinds != "missing"])) if any(kinds != "missing") else 0
+    kinds[means > 1000 * max(typical, 1)] = "huge"  # they would flatten the other points
+
+    fig, ax = _axes(given, height=4.8)
+    x = _place_values(ax, rows, against)
+    groups, labels = _lines(rows, by)
+    # In a random search the other settings change from point to point, so a line would mislead.
+    is_scattered = len(swept) > 1 and 2 * len(set(x)) > len(rows)
+    shown = []
+    for group, label in enumerate(labels):
+        (members,) = np.nonzero(groups == group)
+        best = members[np.unique(x[members], return_index=True)[1]]  # the rows are best first
+        colour, marker = COLOURS[group % len(COLOURS)], MARKERS[group % len(MARKERS)]
+        line = "none" if is_scattered else LINES[group // len(COLOURS) % len(LINES)]
+        finished = np.where(kinds[best] == "done", means[best], np.nan)  # NaN leaves a gap
+        ax.plot(x[best], finished, color=colour, marker=marker, ls=line, label=label, zorder=3)
+        if sweep.manifest.repeats > 1:
+            ax.errorbar(x[best], finished, spreads[best], fmt="none", color=colour, capsize=3, lw=1)
+        for kind, (_, mark) in _APART.items():
+            if len(apart := best[kinds[best] == kind]):
+                is_on_top = kind in ("huge", "missing")
+                y = np.ones(len(apart)) if is_on_top else means[apart]
+                transform = ax.get_xaxis_transform() if is_on_top else ax.transData
+                ax.plot(x[apart], y, color=colour, ls="", transform=transform, **mark)
+        shown += best.tolist()
+    for kind, (text, mark) in _APART.items():
+        if kind in kinds[shown]:
+            ax.plot([], [], color="0.3", ls="", label=text, **mark)
+
+    values = means[shown][~np.isin(kinds[shown], ("huge", "missing"))]
+    if len(values) and values.max() > (10 if metric.endswith("cost") else 100) * values.min() > 0:
+        log_scale(ax, "y")
+    notes = []
+    if others := [plain(name) for name in swept if name not in (against, by)]:
+        names, ranking = join_with_and(others), _metric_label(sweep.chosen_by)
+        is_reduced = len(shown) < len(rows)
+        notes += [f"Best {names} by {ranking}" if is_reduced else f"Points also differ in {names}"]
+    ax.set(xlabel=plain(against), ylabel=_metric_label(metric))
+    _annotate(sweep, ax, notes)
+    _legend(ax, is_own=given is None, columns=3)
+    return fig
+
+
+def _place_values(ax: Axes, rows: list[Row], name: str) -> Float[np.ndarray, " rows"]:
+    """Sets up the x axis for a setting, and returns each row's position on it."""
+    distinct = _distinct(rows, name)
+    positions, labels = np.arange(len(distinct), dtype=float), list(map(_value_label, distinct))
+    if is_numeric := _are_numbers(distinct):
+        positions = np.array(distinct, float)
+        positive = positions[positions > 0]
+        if positions[0] >= 0 and _is_log_spaced(positive):
+            log_scale(ax, "x")
+            if positions[0] == 0:
+                ax.set_xscale("symlog", linthresh=positive[0])
+    else:
+        ax.set_xlim(-0.5, len(distinct) - 0.5)
+    if not is_numeric or len(distinct) <= _RANDOM_SEARCH_BINS:
+        ax.set_xticks(positions, labels, rotation=45 if len("".join(labels)) > 50 else 0)
+        ax.set_xticks([], minor=True)
+    position_of = dict(zip(distinct, positions, strict=True))
+    return np.array([position_of[row[name]] for row in rows])
+
+
+def _is_log_spaced(values: Float[np.ndarray, " sorted"]) -> bool:
+    """Whether a wide range has more even gaps on a log scale than on a linear one."""
+    if len(values) < 2 or values[-1] < 4 * values[0]:
+        return False
+    log_gap, gap = (np.diff(v).max() / np.ptp(v) for v in (np.log(values), values))
+    return bool(log_gap < gap or values[-1] >= (10 if len(values) == 2 else 100) * values[0])
+
+
+def _lines(rows: list[Row], name: str | None) -> tuple[np.ndarray, list[str]]:
+    """Returns each row's line, and each line's label. Many numbers are binned."""
+    if not name:
+        return np.zeros(len(rows), int), [""]
+    distinct = _distinct(rows, name)
+    bins = [[value] for value in distinct]
+    is_many = len(distinct) > _MAX_LINES or len(distinct) == len(rows) > _LINE_BINS
+    if is_many and _are_numbers(distinct):
+        bins = [members.tolist() for members in np.array_split(distinct, _LINE_BINS)]
+    line_of = {value: line for line, members in enumerate(bins) for value in members}
+    ends = [dict.fromkeys(map(_value_label, (members[0], members[-1]))) for members in bins]
+    labels = [f"{plain(name)} {' to '.join(pair)}" for pair in ends]
+    return np.array([line_of[row[name]] for row in rows]), labels
+
+
+def heat_map(sweep: Sweep, given: Axes | None) -> Figure:
+    _leaders(sweep)  # raises if there is nothing to draw
+    rows = [row for row in sweep.leaderboard if row[sweep.chosen_by] is not None]
+    by_size = sorted(sweep.manifest.swept, key=lambda name: len(_distinct(sweep.leaderboard, name)))
+    names = ["", "", *by_size][-2:]  # an axis without a name has a single cell
+    axes = [_cells(sweep.leaderboard, name, is_2d=all(names)) for name in names]
+    best: dict[tuple[int, int], Row] = {}
+    for row in rows:
+        best.setdefault((axes[0][0][row.get(names[0])], axes[1][0][row.get(names[1])]), row)
+    scores = np.full([len(labels) for _, labels in axes], np.nan)
+    for cell, row in best.items():
+        scores[cell] = row[sweep.chosen_by]
+
+    fig, ax = _axes(given, height=min(6, 2.2 + 0.35 * len(scores)))
+    _draw_scores(ax, scores, _metric_label(sweep.chosen_by), sweep.manifest.maximize)
+    y, x = next(iter(best))
+    ax.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, fill=False, **_OUTLINE))
+    pruned = [cell for cell, row in best.items() if row["status"] == "pruned"]
+    for y, x in pruned:
+        ax.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, fill=False, hatch="//", ec="0.6", lw=0))
+    for axis, name, (_, values) in zip((ax.yaxis, ax.xaxis), names, axes, strict=True):
         every = (len(values) - 1) // _MAX_TICKS + 1
         axis.set_ticks(range(0, len(values), every), values[::every], fontsize=8)
-        axis.set_label_text(name)
+        axis.set_label_text(plain(name))
         axis.set_visible(bool(name))
     ax.tick_params(axis="x", rotation=45)
     blanks = " (grey: diverged or not tried)" if np.isnan(scores).any() else ""
-    ax.set_title(f"Best setting outlined{blanks}")
+    ax.set_title(f"Best setting outlined{blanks}" + (f"\nHatched: {_PRUNED}" if pruned else ""))
     return fig
 
 
 def _draw_scores(
-    fig: Figure, ax: Axes, scores: Float[np.ndarray, "rows columns"], metric: str, maximize: bool
+    ax: Axes, scores: Float[np.ndarray, "rows columns"], metric: str, maximize: bool
 ) -> None:
     low, high = np.nanmin(scores), np.nanmax(scores)
     # Clip the colour range, or a few trials that nearly diverged would dominate it.
@@ -110,30 +256,49 @@ def _draw_scores(
     image = ax.imshow(scores, cmap=colours, norm=scale, aspect="auto", origin="lower")
     ticks = np.geomspace(low, high, 5) if is_log else MaxNLocator(5)
     extend = "max" if np.nanmax(scores) > high else "neither"
-    fig.colorbar(image, label=metric, extend=extend, ticks=ticks, format="%.3g").minorticks_off()
-
-    row, column = np.unravel_index(np.nanargmax(scores if maximize else -scores), scores.shape)
-    ax.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, fill=False, **_OUTLINE))
+    bar = ax.figure.colorbar(image, ax=ax, label=metric, extend=extend, ticks=ticks, format="%.3g")
+    bar.minorticks_off()
     if scores.shape[1] <= _MAX_ANNOTATED_COLUMNS and len(scores) <= _MAX_TICKS:
         for y, x in np.argwhere(~np.isnan(scores)):
             colour = "black" if (scale(scores[y, x]) > 0.5) == maximize else "white"
             ax.text(x, y, f"{scores[y, x]:.3g}", ha="center", va="center", color=colour, size=8)
 
 
-def _cells(rows: list[Row], name: str, is_2d: bool) -> tuple[list[int], list[str]]:
-    """Returns each row's cell along one axis, and each cell's label. Many numbers are binned."""
-    values: list[Any] = [row.get(name, "") for row in rows]
-    distinct = list(dict.fromkeys(values))
-    is_numeric = all(isinstance(value, int | float) for value in distinct)
-    if is_numeric:
-        distinct.sort()
-    drawn_at_random = is_2d and len(distinct) == len(values) > _RANDOM_SEARCH_BINS
-    if is_numeric and (drawn_at_random or len(distinct) > _MAX_CELLS):
+def _cells(rows: list[Row], name: str, is_2d: bool) -> tuple[dict[Any, int], list[str]]:
+    """Returns each value's cell along one axis, and each cell's label. Many numbers are binned."""
+    distinct = _distinct(rows, name)
+    drawn_at_random = is_2d and len(distinct) == len(rows) > _RANDOM_SEARCH_BINS
+    if _are_numbers(distinct) and (drawn_at_random or len(distinct) > _MAX_CELLS):
         bins = np.array_split(distinct, _RANDOM_SEARCH_BINS if drawn_at_random else _MAX_CELLS)
         cell_of = {value: index for index, members in enumerate(bins) for value in members.tolist()}
-        return [cell_of[value] for value in values], [f"≥ {members[0]:.2g}" for members in bins]
-    cell_of = {value: index for index, value in enumerate(distinct)}
-    return [cell_of[value] for value in values], [_value_label(value) for value in distinct]
+        return cell_of, [f"≥ {members[0]:.2g}" for members in bins]
+    return {value: index for index, value in enumerate(distinct)}, list(map(_value_label, distinct))
+
+
+def _distinct(rows: list[Row], name: str) -> list[Any]:
+    """Returns a setting's values: numbers in ascending order, and others in the order tried."""
+    values: list[Any] = list({r.get(name): 0 for r in sorted(rows, key=lambda r: r["setting"])})
+    is_width = all(isinstance(value, str) and value.isdecimal() for value in values)
+    return sorted(values, key=float) if is_width or _are_numbers(values) else values
+
+
+def _are_numbers(values: Sequence[object]) -> bool:
+    return all(isinstance(value, int | float) for value in values)
+
+
+def _axes(given: Axes | None, height: float) -> tuple[Figure, Axes]:
+    # The figure of an axes may be a subfigure, whose own `figure` is the whole one.
+    return (given.figure.figure, given) if given else figure(size=(7.5, height))
+
+
+def _legend(ax: Axes, is_own: bool, columns: int) -> None:
+    """Puts the legend below the axes, or inside them if the figure is the user's."""
+    if not ax.get_legend_handles_labels()[0]:
+        return
+    if is_own:
+        ax.figure.legend(loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
+    else:
+        ax.legend(edgecolor="none", fontsize=8).set_zorder(10)
 
 
 def _leaders(sweep: Sweep) -> list[Row]:
@@ -144,10 +309,22 @@ def _leaders(sweep: Sweep) -> list[Row]:
     return [row for row in top if row["status"] == top[0]["status"]]
 
 
+def _annotate(sweep: Sweep, ax: Axes, notes: list[str]) -> None:
+    """Says in the title how the values were averaged and selected."""
+    repeats = sweep.manifest.repeats
+    averaged = [f"Mean ± standard deviation of {repeats:,} trials"] if repeats > 1 else []
+    ax.set_title("\n".join(averaged + notes), fontsize=9, pad=10)
+
+
 def _setting_label(sweep: Sweep, row: Row) -> str:
-    values = [f"{name} {_value_label(row[name])}" for name in sweep.manifest.swept]
-    return ", ".join(values) or "the only setting"
+    values = [f"{plain(name)} {_value_label(row[name])}" for name in sweep.manifest.swept]
+    status = {"pruned": " (pruned)", "diverged": " (some diverged)"}.get(row["status"], "")
+    return (", ".join(values) or "the only setting") + status
+
+
+def _metric_label(name: str) -> str:
+    return plain(name.replace("_", " "))
 
 
 def _value_label(value: object) -> str:
-    return format_value(value) or "none"
+    return plain(format_value(value)) or "none"

@@ -21,6 +21,7 @@ from zoo.sweeps.store import Record, ResultStore
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 TrialReference: TypeAlias = "SupportsIndex | Mapping[str, Any] | pd.Series"
@@ -250,37 +251,111 @@ class Sweep(Displayed):
         frame = pd.DataFrame(self.trials or {"trial": []}).set_index("trial")
         return frame.astype({name: float for name in frame.columns if name.endswith("_cost")})
 
-    def plot_leaderboard(self) -> Figure:
+    def summary(self) -> pd.DataFrame:
+        """Averages every score over the seeds and folds of each setting.
+
+        Returns:
+            A pandas DataFrame with the rows of `leaderboard`, best first. It has the swept values,
+            `status`, `trial_count`, `diverged_count`, and `steps_run` if trials may be pruned.
+            Each score has its mean, and its sample standard deviation as `NAME_std`. Both leave
+            out diverged trials, and the standard deviation of a single trial is NaN.
+
+        Examples:
+            >>> result = zoo.sweep("iris", {"lr": [1e-6, 0.03]}, hidden=8, steps=50, seeds=2)
+            >>> result.summary()[["lr", "status", "trial_count"]].values.tolist()
+            [[0.03, 'done', 2], [1e-06, 'done', 2]]
+        """
+        from zoo.sweeps import summary
+
+        return summary.table(self)
+
+    def plot_leaderboard(self, *, ax: Axes | None = None) -> Figure:
         """Plots the scores of the best settings, with their standard deviations.
 
+        Args:
+            ax: The axes to draw on. By default, a new figure is made.
+
         Returns:
-            A Matplotlib figure.
+            The Matplotlib figure.
+
+        Examples:
+            >>> result = zoo.sweep("iris", {"lr": [1e-6, 0.03]}, hidden=8, steps=50, seeds=2)
+            >>> result.plot_leaderboard().savefig("leaderboard.pdf")
         """
         from zoo.sweeps import plots
 
-        return plots.leaderboard(self)
+        return plots.leaderboard(self, ax)
 
-    def plot_curves(self) -> Figure:
-        """Plots each setting's learning curve, and highlights the best four.
+    def plot_curves(self, metric: str | None = None, *, ax: Axes | None = None) -> Figure:
+        """Plots the learning curves of the best four settings.
+
+        Each is the mean over seeds and folds, with a band of one standard deviation.
+
+        Args:
+            metric: A column of `history`, such as `"cost"` or `"validation_cost"`. By default,
+                `curve` is plotted, with the other settings in grey.
+            ax: The axes to draw on. By default, a new figure is made.
 
         Returns:
-            A Matplotlib figure.
+            The Matplotlib figure.
+
+        Raises:
+            InputError: If there is no such metric, or a history is not available.
+
+        Examples:
+            >>> result = zoo.sweep("iris", {"lr": [1e-6, 0.03]}, hidden=8, steps=50, seeds=2)
+            >>> result.plot_curves("cost").savefig("curves.pdf")
         """
         from zoo.sweeps import plots
 
-        return plots.curves(self)
+        return plots.curves(self, metric, ax)
 
-    def plot_heat_map(self) -> Figure:
+    def plot_metric(
+        self, metric: str, against: str, by: str | None = None, *, ax: Axes | None = None
+    ) -> Figure:
+        """Plots a score against a setting, with its standard deviation over seeds and folds.
+
+        If several settings share a point, the best on the leaderboard is shown. Pruned and diverged
+        settings have their own markers, and are not joined to the lines.
+
+        Args:
+            metric: A score in `summary()`, such as `"validation_accuracy"`.
+            against: The swept setting on the x axis.
+            by: Another swept setting, which gets one line for each of its values.
+            ax: The axes to draw on. By default, a new figure is made.
+
+        Returns:
+            The Matplotlib figure.
+
+        Raises:
+            InputError: If there is no such score or swept setting.
+
+        Examples:
+            >>> result = zoo.sweep("iris", {"lr": [1e-6, 0.03]}, hidden=8, steps=50, seeds=2)
+            >>> result.plot_metric("train_accuracy", against="lr").savefig("accuracy.pdf")
+        """
+        from zoo.sweeps import plots
+
+        return plots.score_against(self, metric, against, by, ax)
+
+    def plot_heat_map(self, *, ax: Axes | None = None) -> Figure:
         """Plots the score over the two options with the most values.
 
-        Each cell shows the best score over the other options.
+        Each cell shows its best setting on the leaderboard, and is hatched if that was pruned.
+
+        Args:
+            ax: The axes to draw on. By default, a new figure is made.
 
         Returns:
-            A Matplotlib figure.
+            The Matplotlib figure.
+
+        Examples:
+            >>> result = zoo.sweep("iris", {"lr": [1e-6, 0.03]}, hidden=8, steps=50, seeds=2)
+            >>> result.plot_heat_map().savefig("heat-map.pdf")
         """
         from zoo.sweeps import plots
 
-        return plots.heat_map(self)
+        return plots.heat_map(self, ax)
 
     def _rows(self) -> list[Row]:
         return self.leaders
