@@ -23,6 +23,7 @@ nav:
       - recipes.md
       - sweeps.md
       - tasks.md
+      - results.md
       - python.md
       - performance.md
       - formats.md
