@@ -72,6 +72,9 @@ def _holds_version_numbers(cells: Cells) -> bool:
     counts = cells.text.counts[cells.present]
     if len(counts) > max(MAX_DISCRETE_VALUES, counts.sum() / 3):
         return False
+    numbers = cells.numerals.parse("point")
+    if pd.Index(numbers[numbers > 0]).is_unique:  # much faster than comparing the spellings
+        return False
     keys = {value_key(text) for text in cells.text.values.filter(cells.present).to_pylist()}
     versions = {key for key in keys if re.fullmatch(r"\d+(\.\d+)?", key)}
     if len(set(map(float, versions))) == len(versions):
