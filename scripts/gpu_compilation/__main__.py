@@ -21,7 +21,7 @@ from benchmarks.common import print_header, print_row
 from gpu_compilation import hlo
 from gpu_compilation.cases import CASES, Case
 from gpu_compilation.target import h100
-from zoo.engine.group import Group
+from zoo.engine import trainer
 from zoo.engine.lanes import _COMPILER_OPTIONS
 
 MIN_STEPS_PER_SYNC = 32
@@ -32,16 +32,16 @@ class _Compiled(Exception):
 
 
 def measure(case: Case, dump: Path | None) -> dict[str, Any]:
-    stop = mock.patch.object(Group, "train", autospec=True, side_effect=_Compiled)
+    stop = mock.patch.object(trainer, "Training", side_effect=_Compiled)
     with h100() as device, stop as train:
         with suppress(_Compiled):
             case.train()
-        group, chunk, _ = train.call_args.args
-        plain = case.plain(device, group)
+        group, chunk, trials, *_ = train.call_args.args
+        plain = case.plain(device, group, list(trials.values()))
     plain_text, default_text = (
         plain.compile(o).as_text() for o in (_COMPILER_OPTIONS["gpu"], None)
     )
-    texts = {block: p.as_text() for block, p in group._compiled.advance.programs.items()}
+    texts = {block: p.result().as_text() for block, p in group.compiled.blocks.items()}
     if dump:
         dump.mkdir(parents=True, exist_ok=True)
         (dump / "plain.txt").write_text(plain_text)
@@ -57,7 +57,7 @@ def measure(case: Case, dump: Path | None) -> dict[str, Any]:
         "kernels_per_step": max(c.kernels_per_step for c in run),
         "plain_vmap_kernels_per_step": hlo.count(plain_text).kernels_per_step,
         "plain_vmap_kernels_with_default_options": hlo.count(default_text).kernels_per_step,
-        "memory_bytes": group._compiled.bytes_per_device,
+        "memory_bytes": group.compiled.bytes_per_device,
         "lane_width": len(chunk.lanes[0]),
         "programs": len(texts),
     }

@@ -12,13 +12,14 @@ from jax.stages import Lowered
 
 import zoo
 from gpu_compilation import plain
+from zoo.engine import Trial
 from zoo.engine.group import Group
 
 
 class Case(NamedTuple):
     title: str
     train: Callable[[], object]
-    plain: Callable[[jax.Device, Group], Lowered]
+    plain: Callable[[jax.Device, Group, list[Trial]], Lowered]
     """Lowers the same training as plain `vmap` over `scan`."""
 
 
@@ -42,7 +43,7 @@ def network(
         over = {"lr": zoo.log_range(1e-4, 1e-2, rates)}
         return zoo.sweep((x, labels), over, seeds=seeds, **options)
 
-    def lower_plain(device: jax.Device, group: Group) -> Lowered:
+    def lower_plain(device: jax.Device, group: Group, trials: list[Trial]) -> Lowered:
         params = plain.network_params(sizes, conv and (shape[-1], *conv))
         data = np.zeros(shape), np.zeros((shape[0], sizes[-1]))
         optimizer, lr = optax.adam if size else optax.sgd, np.zeros(rates)
@@ -65,9 +66,11 @@ def train_flax() -> object:
     return zoo.sweep_task(task_of(Dense(), x), data, over, **options)
 
 
-def lower_same_task(varying: tuple[str, ...], device: jax.Device, group: Group) -> Lowered:
+def lower_same_task(
+    varying: tuple[str, ...], device: jax.Device, group: Group, trials: list[Trial]
+) -> Lowered:
     """Uses the group's own loss and optimizer, and maps over the settings named in `varying`."""
-    task, data, trials = group._task, group._host_data, list(group._trials.values())
+    task, data = group.task, group._host_data
     shared = trials[0].settings | jax.tree.map(jax.numpy.asarray, dict(data.constants or {}))
     return plain.lower_sweep(
         device,

@@ -5,7 +5,8 @@ import optax
 import pytest
 
 import zoo
-from zoo.engine import group, memory
+from zoo.engine import memory
+from zoo.engine.training import Training
 
 X = np.random.default_rng(0).normal(size=(500, 4)).astype(np.float32)
 RATES = {"lr": zoo.log_range(1e-3, 1e-1, 12)}
@@ -20,13 +21,13 @@ TASK = zoo.Task(
 @pytest.fixture
 def chunks(monkeypatch):
     """The group and the size of each chunk that is trained."""
-    trained, train = [], group.Group.train
+    trained, train = [], Training.run
 
-    def spy(self, chunk, checkpoint):
-        trained.append((self, len(chunk.slots)))
-        return train(self, chunk, checkpoint)
+    def spy(self):
+        trained.append((self._group, len(self._chunk.slots)))
+        return train(self)
 
-    monkeypatch.setattr(group.Group, "train", spy)
+    monkeypatch.setattr(Training, "run", spy)
     return trained
 
 
@@ -41,15 +42,15 @@ def test_lanes_are_narrowed_to_what_the_compiled_program_needs(monkeypatch, chun
 
 
 def test_lanes_are_narrowed_when_memory_runs_out_all_the_same(monkeypatch):
-    tried, train = [], group.Group.train
+    tried, train = [], Training.run
 
-    def exhausted(self, chunk, checkpoint):
-        tried.append(len(chunk.slots))
-        if len(chunk.slots) > 6:
+    def exhausted(self):
+        tried.append(len(self._chunk.slots))
+        if tried[-1] > 6:
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
-        return train(self, chunk, checkpoint)
+        return train(self)
 
-    monkeypatch.setattr(group.Group, "train", exhausted)
+    monkeypatch.setattr(Training, "run", exhausted)
     assert len(zoo.sweep_task(TASK, X, RATES, steps=2).trials) == 12
     assert tried == [12, 6, 6]
 
@@ -59,8 +60,9 @@ def test_the_state_is_updated_in_place_and_cpu_devices_share_one_copy_of_the_dat
     zoo.sweep_task(TASK, unaligned, RATES, steps=2)
     ((trained, _),) = chunks
     state_of_a_lane = 6 * 3 * 4 * 2000 * 4
-    assert trained._compiled.advance.memory_analysis().alias_size_in_bytes >= state_of_a_lane
-    shards = trained._data.train.addressable_shards
+    advance = trained.compiled.advance(None).result()
+    assert advance.memory_analysis().alias_size_in_bytes >= state_of_a_lane
+    shards = trained.data.train.addressable_shards
     assert (len(shards), len({shard.data.unsafe_buffer_pointer() for shard in shards})) == (2, 1)
 
 

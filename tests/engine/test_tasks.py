@@ -2,6 +2,7 @@
 
 import gc
 import signal
+import threading
 import weakref
 from functools import partial
 from typing import NamedTuple
@@ -15,8 +16,9 @@ import pandas as pd
 import pytest
 
 import zoo
-from zoo.engine import Compiler, checkpoint
+from zoo.engine import checkpoint
 from zoo.engine.batches import Shuffle
+from zoo.engine.group import Group
 from zoo.engine.step import step_key
 
 RANDOM = np.random.default_rng(0)
@@ -252,7 +254,7 @@ def test_stored_trials_are_reused_only_by_the_code_and_the_data_that_made_them(t
     assert sweep(ROWS, {"lr": [0.1]}, out=None).best["train_cost"] > first.best["train_cost"]
 
 
-def test_halving_shortens_a_schedule_that_reads_its_length_from_the_settings(float64):
+def test_halving_pauses_a_trial_partway_through_its_full_schedule(float64):
     task = linear(None)
     task = zoo.Task(
         task.init, task.loss, lambda h: optax.sgd(optax.linear_schedule(h["lr"], 0, h["steps"]))
@@ -262,7 +264,8 @@ def test_halving_shortens_a_schedule_that_reads_its_length_from_the_settings(flo
     result = zoo.sweep_task(task, ROWS, over, halving=True, callback=heard.append)
     assert [row["status"] for row in heard] == ["partial"] * 4 + ["done"] * 2
     assert [row["status"] for row in result.trials] == ["pruned", "pruned", "done", "done"]
-    assert_close(result.params(0), plain_loop(task, ROWS, {"lr": 0.001, "steps": 3}, 0, 3))
+    assert_close(result.params(0), plain_loop(task, ROWS, {"lr": 0.001, "steps": 9}, 0, 3))
+    assert_close(result.params(3), plain_loop(task, ROWS, {"lr": 0.1, "steps": 9}, 0, 9))
 
 
 @pytest.mark.parametrize(
@@ -288,7 +291,11 @@ def test_requests_that_make_no_sense_are_refused(data, over, options, message):
     ("loss", "message"),
     [
         (lambda params, batch, key, h: batch[0] @ params["W"], "one number"),
-        (lambda params, batch, key, h: (params["b"].sum(), {"accuracy": 1.0}), "evaluate"),
+        (
+            lambda params, batch, key, h: (params["b"].sum(), {"stats": params["b"]}),
+            "scalar arrays",
+        ),
+        (lambda params, batch, key, h: (x := params["b"].sum(), {"step": x}), "Rename it"),
     ],
 )
 def test_a_loss_that_returns_the_wrong_thing_is_told_so(loss, message):
@@ -368,27 +375,26 @@ def test_a_finished_sweep_keeps_nothing_of_its_task_alive():
 
 
 def test_ctrl_c_while_the_state_is_donated_still_leaves_a_checkpoint(tmp_path, monkeypatch):
-    compile_all = Compiler.compile
+    inputs, interrupted = Group.inputs, threading.Event()
 
-    def interrupting(*args):
-        compiled = compile_all(*args)
+    def interrupting(self, block, first, shuffles):
+        if first == 1:  # this block has taken the state, and ends only after the signal
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            interrupted.wait(60)
+        return inputs(self, block, first, shuffles)
 
-        class Advance:
-            memory_analysis = compiled.advance.memory_analysis
-
-            def __call__(self, *inputs):
-                result = compiled.advance(*inputs)
-                signal.raise_signal(signal.SIGINT)
-                return result
-
-        return compiled._replace(advance=Advance())
+    def handler(*_):
+        interrupted.set()
+        raise KeyboardInterrupt
 
     sweep = partial(zoo.sweep_task, linear(optax.adam), ROWS, {"lr": [0.1]}, steps=9, out=tmp_path)
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    usual = signal.signal(signal.SIGINT, handler)
     try:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Compiler, "compile", interrupting)
+            patch.setattr(Group, "inputs", interrupting)
             sweep()
     finally:
         signal.signal(signal.SIGINT, usual)
-    assert sweep().timings.resumed_steps == 1
+    resumed = sweep()
+    assert resumed.timings.resumed_steps >= 2
+    assert resumed.trials == sweep(out=None).trials

@@ -116,9 +116,9 @@ def test_added_values_seeds_and_options_train_only_the_new_trials(tmp_path):
 def test_a_halving_sweep_is_extended_on_its_own_rungs(tmp_path):
     rates = list(zoo.log_range(1e-4, 0.1, 12))
     first = tiny(tmp_path, {"lr": rates[:6]}, hidden=3, halving=True)
-    assert first.timings.model_steps == 6 * 9 + 2 * 27
+    assert first.timings.model_steps == 6 * 9 + 2 * (27 - 9)
     more = tiny(tmp_path, {"lr": rates}, hidden=3, halving=True)
-    assert more.timings.model_steps == 6 * 9 + 4 * 27
+    assert more.timings.model_steps == 6 * 9 + 4 * (27 - 9)
     assert more.best["lr"] > first.best["lr"]
     assert [row["status"] for row in more.trials].count("done") == 6
 

@@ -11,7 +11,7 @@ import optax
 import pytest
 
 import zoo
-from zoo.sweeps import tasks
+from zoo.sweeps import task_plan
 from zoo.sweeps.store import Record
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -153,7 +153,7 @@ def test_resuming_format_2_trains_again_only_what_diverged_by_rising(tmp_path):
 def test_resuming_format_2_never_ranks_a_loss_among_evaluation_costs(tmp_path, monkeypatch):
     sweep = partial(zoo.sweep_task, data=ROWS, steps=90, out=tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr(tasks, "_ranking", lambda *_: ("train_cost", False))
+        patch.setattr(task_plan, "_with_evaluation_cost", lambda task: task)
         sweep(WEIGHTED, over=WEIGHTS)
     as_format_2(tmp_path)
     assert zoo.load_sweep(tmp_path).best["weight"] == 0.01

@@ -53,10 +53,11 @@ def test_every_trial_equals_the_same_run_done_alone(data, over, options):
 
 
 def test_each_architecture_is_compiled_once(caplog):
+    caplog.set_level("DEBUG", "jax._src.dispatch")  # `jax.log_compiles` covers only one thread
+
     def compilations(over):
         caplog.clear()
-        with jax.log_compiles():
-            zoo.sweep(DATA, {**over, "hidden": [(7,), (7, 3)]}, steps=11, batch_size=13)
+        zoo.sweep(DATA, {**over, "hidden": [(7,), (7, 3)]}, steps=11, batch_size=13)
         return sum("Finished XLA compilation of jit(advance_all)" in m for m in caplog.messages)
 
     assert compilations({"lr": zoo.log_range(1e-3, 0.1, 40), "l2": [0, 1], "seed": [0, 1]}) == 2
@@ -88,7 +89,7 @@ def test_halving_stops_poor_settings_and_finishes_the_rest_as_a_full_sweep_would
     options = {"hidden": 4, "steps": 180, "dtype": "float64"}
     full, halved = (zoo.sweep("iris", over, halving=on, **options) for on in (False, True))
     assert [row["status"] for row in halved.trials].count("done") == 2
-    assert halved.timings.model_steps == 18 * 20 + 6 * 60 + 2 * 180
+    assert halved.timings.model_steps == 18 * 20 + 6 * (60 - 20) + 2 * (180 - 60)
     for short, long in zip(halved.trials, full.trials, strict=True):
         assert (short["steps_run"] == 180) == (short["status"] == "done")
         if short["status"] == "done":
@@ -153,10 +154,14 @@ def test_random_search_is_repeatable_and_stays_in_its_ranges():
     seeds=st.lists(st.integers(0, 5), min_size=1, max_size=80),
     limit=st.integers(1, 40),
     devices=st.integers(1, 5),
+    threads=st.integers(1, 3),
     finished=st.sets(st.integers(1, 80)),
 )
-def test_chunks_hold_each_unfinished_trial_and_have_one_shape(seeds, limit, devices, finished):
-    chunks = placement.chunks_left(dict(enumerate(seeds)), finished, True, limit, devices)
+def test_chunks_hold_each_unfinished_trial_and_have_one_shape(
+    seeds, limit, devices, threads, finished
+):
+    capacity = placement.Capacity(limit, devices, threads)
+    chunks = placement.chunks_left(dict(enumerate(seeds)), finished, True, capacity)
     placed = [trial for chunk in chunks for trial in set(chunk.slots)]
     assert sorted(placed) == [trial for trial in range(len(seeds)) if trial not in finished]
     ((lanes, width),) = {np.shape(chunk.lanes) for chunk in chunks}
@@ -170,7 +175,7 @@ def test_chunks_hold_each_unfinished_trial_and_have_one_shape(seeds, limit, devi
 @pytest.mark.parametrize("counts", [(2048, 2048), (1023, 1025), (500,) * 5])
 def test_a_wide_lane_with_several_seeds_has_one_batch_order_per_seed(counts):
     seeds = dict(enumerate(np.repeat(range(len(counts)), counts).tolist()))
-    (chunk,) = placement.chunks(seeds, True, limit=60_000, devices=1)
+    (chunk,) = placement.chunks(seeds, True, placement.Capacity(60_000, devices=1))
     assert (chunk.run, len(chunk.slots)) == (max(counts), max(counts) * len(counts))
 
 

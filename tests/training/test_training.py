@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import zoo
 from zoo import nn
-from zoo.engine import checkpoint, group, lanes
+from zoo.engine import checkpoint, lanes, training
 from zoo.engine.batches import Shuffle
 from zoo.training import task
 
@@ -195,7 +195,7 @@ def test_running_out_of_memory_is_bad_input(monkeypatch):
     def exhausted(*args):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9 bytes.")
 
-    monkeypatch.setattr(group.Group, "train", exhausted)
+    monkeypatch.setattr(training.Training, "run", exhausted)
     with pytest.raises(zoo.InputError, match="ran out of memory"):
         zoo.train((X, CLASSES))
 

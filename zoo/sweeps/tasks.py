@@ -21,7 +21,17 @@ from zoo.sweeps.splits import examples_like, splits_of
 from zoo.sweeps.store import as_columns
 from zoo.sweeps.task_plan import TaskPlan
 
-_COLUMNS = ("trial", "setting", "status", "spread", "steps_run", "train_cost", "validation_cost")
+_COLUMNS = (
+    "trial",
+    "setting",
+    "status",
+    "spread",
+    "steps_run",
+    "trial_count",
+    "diverged_count",
+    "train_cost",
+    "validation_cost",
+)
 """The columns of the results, whose names a setting cannot have."""
 
 

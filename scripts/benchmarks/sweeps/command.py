@@ -1,7 +1,6 @@
 """Measures sweeps, for docs/performance.md. `flax`, `search` and `halving` need MNIST."""
 
 import argparse
-import os
 import subprocess
 import sys
 import timeit
@@ -18,8 +17,6 @@ from benchmarks.common import (
     run_module,
     run_zoo,
 )
-
-ALL_CORES = str(os.cpu_count())
 
 
 def halving(mnist: Path) -> None:
@@ -42,61 +39,86 @@ def memory() -> None:
 
 
 def flax(mnist: Path) -> None:
-    print_header("Model", "Devices", "Training, s", "With compiling, s", "Ratio", "With compiling")
-    contestants = [("vmap", "1"), ("zoo", "1"), ("zoo", ALL_CORES)]
+    print_header("Model", "Training, s", "With compiling, s", "Ratio", "With compiling")
     for model in ("dense", "convolutional"):
-        runs: dict[tuple[str, str], list[dict]] = {entry: [] for entry in contestants}
-        for name, devices in contestants * 2:
-            command = ["benchmarks.sweeps.flax_models", model, name, mnist]
-            runs[name, devices].append(run_module(*command, JAX_NUM_CPU_DEVICES=devices).output)
-        fastest = {entry: min(runs[entry], key=lambda run: run["train"]) for entry in runs}
-        peer = fastest["vmap", "1"]
-        for (name, devices), result in fastest.items():
+        runs: dict[str, list[dict]] = {"vmap": [], "zoo": []}
+        for name in [*runs] * 2:
+            runs[name].append(
+                run_module("benchmarks.sweeps.flax_models", model, name, mnist).output
+            )
+        fastest = {name: min(runs[name], key=lambda run: run["train"]) for name in runs}
+        peer = fastest["vmap"]
+        for name, result in fastest.items():
             np.testing.assert_allclose(result["costs"], peer["costs"], rtol=0.01, atol=0.01)
             total, peer_total = (times["train"] + times["compile"] for times in (result, peer))
             ratios = f"{peer['train'] / result['train']:.2f}×", f"{peer_total / total:.2f}×"
-            print_row(
-                f"{model}, {name}", devices, f"{result['train']:.1f}", f"{total:.1f}", *ratios
-            )
+            print_row(f"{model}, {name}", f"{result['train']:.1f}", f"{total:.1f}", *ratios)
 
 
-def search(mnist: Path) -> None:
-    def search_once(name: str, source: object, seed: int, target: float) -> dict:
-        command = ["benchmarks.sweeps.searches", name, source, seed, target]
-        devices = "1" if name == "optuna" else ALL_CORES
-        return run_module(*command, JAX_NUM_CPU_DEVICES=devices).output
+def widths() -> None:
+    seconds: dict[str, list[float]] = {"vmap": [], "zoo": []}
+    for _ in range(3):
+        results = {name: run_module("benchmarks.sweeps.widths", name).output for name in seconds}
+        np.testing.assert_allclose(*(r["costs"] for r in results.values()), rtol=0.01, atol=0.01)
+        for name, result in results.items():
+            seconds[name].append(result["seconds"])
+    peer, ours = map(np.median, seconds.values())
+    print(f"plain vmap: {peer:.1f} s; zoo: {ours:.1f} s; ratio {ours / peer:.2f}")
 
-    def time_to_target(result: dict, target: float) -> str:
-        note = " (not reached)" if result["lowest"] > target else ""
-        return f"{result['seconds']:.1f}{note}"
 
-    print_header("Data", "Target", "Search", "Seconds")
-    for data, source in {"digits": "digits", "MNIST": mnist}.items():
-        target = 1.01 * search_once("grid", source, 0, 0)["lowest"]
-        for name, seeds in {"optuna": 3, "adaptive": 3, "halving": 1}.items():
-            results = [search_once(name, source, seed, target) for seed in range(seeds)]
-            times = [time_to_target(result, target) for result in results]
-            print_row(data, f"{target:.4f}", name, ", ".join(times))
+def search(args: argparse.Namespace) -> None:
+    from benchmarks.sweeps.problems import PROBLEMS
+    from benchmarks.sweeps.searches import CONTESTANTS
+
+    times = np.linspace(0, args.seconds, 201)
+
+    def lowest_so_far(contestant: str, problem: str, seed: int) -> np.ndarray:
+        arguments = contestant, problem, seed, args.seconds, args.data.absolute()
+        results = run_module("benchmarks.sweeps.searches", *arguments).output
+        return np.array([min((c for t, c in results if t <= end), default=np.inf) for end in times])
+
+    print_header("Problem", "Search", "Cost at half time", "At the end", "Seconds to Optuna's cost")
+    for problem in args.problems or PROBLEMS:
+        seeds = range(args.first_seed, args.first_seed + args.seeds)
+        curves = [[lowest_so_far(name, problem, seed) for name in CONTESTANTS] for seed in seeds]
+        medians = dict(zip(CONTESTANTS, np.median(curves, axis=0), strict=True))
+        for name, curve in medians.items():
+            reached = times[curve <= medians["Optuna"][-1]]
+            seconds = f"{reached[0]:.1f}" if len(reached) else "not reached"
+            print_row(problem, name, f"{curve[len(times) // 2]:.4g}", f"{curve[-1]:.4g}", seconds)
 
 
 def start_up() -> None:
-    only_jax = [sys.executable, "-c", "import jax"]
-    ours = min(run_zoo("train", "iris", "--model", "deep").seconds for _ in range(6))
-    jax = min(timeit.repeat(lambda: subprocess.run(only_jax, check=True), number=1, repeat=6))
-    print(f"zoo train: {ours:.2f} s; import jax: {jax:.2f} s; ratio {ours / jax:.2f}")
+    def only_jax() -> None:
+        subprocess.run([sys.executable, "-c", "import jax"], check=True)
+
+    jax = min(timeit.repeat(only_jax, number=1, repeat=6))
+    for options in ([], ["--model", "deep"]):
+        ours = min(run_zoo("train", "iris", *options).seconds for _ in range(6))
+        command = " ".join(["zoo train iris", *options])
+        print(f"{command}: {ours:.2f} s; import jax: {jax:.2f} s; ratio {ours / jax:.2f}")
 
 
-WITH_MNIST = {"flax": flax, "search": search, "halving": halving}
-WITHOUT_DATA = {"memory": memory, "start-up": start_up}
+WITH_MNIST = {"flax": flax, "halving": halving}
+WITHOUT_DATA = {"memory": memory, "start-up": start_up, "widths": widths}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("measurement", choices=[*WITH_MNIST, *WITHOUT_DATA])
+    parser.add_argument("measurement", choices=["search", *WITH_MNIST, *WITHOUT_DATA])
     add_data_option(parser)
+    group = parser.add_argument_group("search")
+    group.add_argument("--problems", nargs="+", help="the problems to run (default: all)")
+    group.add_argument("--seconds", type=float, default=20, help="each search's time (default: 20)")
+    group.add_argument("--seeds", type=int, default=5, help="the number of seeds (default: 5)")
+    group.add_argument("--first-seed", type=int, default=0, help="the first seed (default: 0)")
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.measurement in WITH_MNIST:
-        WITH_MNIST[args.measurement](data_file(args.data, MNIST))
-    else:
+    if args.measurement in WITHOUT_DATA:
         WITHOUT_DATA[args.measurement]()
+        return
+    mnist = data_file(args.data, MNIST)
+    if args.measurement == "search":
+        search(args)
+    else:
+        WITH_MNIST[args.measurement](mnist)
