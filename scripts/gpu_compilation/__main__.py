@@ -22,7 +22,7 @@ from gpu_compilation import hlo
 from gpu_compilation.cases import CASES, Case
 from gpu_compilation.target import h100
 from zoo.engine import trainer
-from zoo.engine.lanes import _COMPILER_OPTIONS
+from zoo.engine.executables import _COMPILER_OPTIONS
 
 MIN_STEPS_PER_SYNC = 32
 
@@ -41,7 +41,7 @@ def measure(case: Case, dump: Path | None) -> dict[str, Any]:
     plain_text, default_text = (
         plain.compile(o).as_text() for o in (_COMPILER_OPTIONS["gpu"], None)
     )
-    texts = {block: p.result().as_text() for block, p in group.compiled.blocks.items()}
+    texts = {block: p.result().compiled.as_text() for block, p in group.compiled.blocks.items()}
     if dump:
         dump.mkdir(parents=True, exist_ok=True)
         (dump / "plain.txt").write_text(plain_text)

@@ -3,7 +3,7 @@
 import jax
 import pytest
 
-from zoo.engine.lanes import _COMPILER_OPTIONS
+from zoo.engine.executables import _COMPILER_OPTIONS
 
 
 @pytest.mark.parametrize("options", _COMPILER_OPTIONS.values(), ids=_COMPILER_OPTIONS)

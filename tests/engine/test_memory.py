@@ -60,10 +60,27 @@ def test_the_state_is_updated_in_place_and_cpu_devices_share_one_copy_of_the_dat
     zoo.sweep_task(TASK, unaligned, RATES, steps=2)
     ((trained, _),) = chunks
     state_of_a_lane = 6 * 3 * 4 * 2000 * 4
-    advance = trained.compiled.advance(None).result()
+    advance = trained.compiled.advance(None).result().compiled
     assert advance.memory_analysis().alias_size_in_bytes >= state_of_a_lane
     shards = trained.data.train.addressable_shards
     assert (len(shards), len({shard.data.unsafe_buffer_pointer() for shard in shards})) == (2, 1)
+
+
+@pytest.mark.parametrize("library", [np, jnp])
+def test_a_large_array_that_the_task_closes_over_is_not_compiled_in(chunks, library):
+    table = library.arange(2.0**19).astype(np.float32)
+    task = zoo.Task(
+        init=lambda key, h: jnp.zeros(()),
+        loss=lambda w, row, key, h: (w - jnp.take(table, row[0])) ** 2 / 2,
+        optimizer=lambda h: optax.sgd(h["lr"]),
+    )
+    result = zoo.sweep_task(task, np.array([400_000]), {"lr": [0.5, 1.0]}, steps=2)
+    assert [result.params(n) for n in (0, 1)] == [300_000, 400_000]
+    executables = chunks[0][0].compiled
+    (first,), (second,) = (
+        f.result().captured for f in (executables.advance(None), executables.score)
+    )
+    assert first is second and first.shape == table.shape
 
 
 @pytest.mark.parametrize(

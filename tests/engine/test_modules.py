@@ -1,9 +1,5 @@
 """The state inside a flax NNX module is updated as in NNX's own training loop, or refused."""
 
-import sys
-from types import SimpleNamespace
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -111,19 +107,12 @@ def test_a_random_key_that_is_drawn_and_not_used_is_no_lost_update(nnx):
     assert result.best["train_cost"] < result.history(0)["cost"][0]
 
 
-def test_equinox_state_must_be_returned_by_the_loss(monkeypatch):
-    class State(NamedTuple):
-        mean: jax.Array
-
-    def init(key, h):
-        return {"w": jnp.ones(()), "state": State(jnp.zeros(()))}
-
-    def returning(params, batch, key, h):
-        return params["w"] ** 2, {"state": State(batch.mean())}
-
-    monkeypatch.setitem(sys.modules, "equinox.nn", SimpleNamespace(State=State))
-    result = zoo.sweep_task(zoo.Task(init, returning, optimizer), X, {"lr": [0.1]}, steps=1)
-    assert result.params(0)["state"].mean == pytest.approx(X.mean())
-    dropping = zoo.Task(init, lambda *args: returning(*args)[0], optimizer)
-    with pytest.raises(zoo.InputError, match="would never be updated"):
-        zoo.sweep_task(dropping, X, {"lr": [0.1]}, steps=1)
+@pytest.mark.slow
+def test_a_stored_module_reloads_with_its_statistics_and_random_stream(nnx, tmp_path):
+    task = zoo.Task(lambda key, h: network(nnx, key), loss, optimizer)
+    live = zoo.sweep_task(task, X, {"lr": [0.1]}, steps=3, out=tmp_path).params(0)
+    reloaded = zoo.load_sweep(tmp_path).params(0, like=network(nnx, jax.random.key(5)))
+    assert reloaded.dropout.rngs.count[...] == 3
+    np.testing.assert_array_equal(
+        nnx.jit(lambda model: model(X))(reloaded), nnx.jit(lambda model: model(X))(live)
+    )

@@ -7,15 +7,18 @@ from zoo.engine.schedule import Schedule
 
 
 @st.composite
-def schedules(draw, max_steps):
+def schedules(draw, max_steps, any_interval=False):
     steps, epoch = draw(st.integers(1, max_steps)), draw(st.integers(2, max_steps // 4))
     interval = min(steps, epoch * math.ceil(steps / epoch / draw(st.integers(1, 100))))
+    interval = (
+        draw(st.sampled_from([interval, draw(st.integers(1, steps))])) if any_interval else interval
+    )
     return Schedule(
         steps, draw(st.sampled_from([None, interval])), draw(st.sampled_from([None, epoch]))
     )
 
 
-@given(schedules(200), st.lists(st.integers(1, 80), min_size=1))
+@given(schedules(200, any_interval=True), st.lists(st.integers(1, 80), min_size=1))
 def test_blocks_of_any_lengths_take_each_step_and_validation_in_turn(schedule, limits):
     is_short, validated = [], []
     while (first := len(is_short)) < schedule.steps:

@@ -257,7 +257,9 @@ def test_stored_trials_are_reused_only_by_the_code_and_the_data_that_made_them(t
 def test_halving_pauses_a_trial_partway_through_its_full_schedule(float64):
     task = linear(None)
     task = zoo.Task(
-        task.init, task.loss, lambda h: optax.sgd(optax.linear_schedule(h["lr"], 0, h["steps"]))
+        task.init,
+        task.loss,
+        lambda h: optax.sgd(lambda t: h["lr"] * (1 - t / jnp.float64(h["steps"]))),
     )
     heard = []
     over = {"lr": [0.001, 0.01, 0.03, 0.1], "steps": [9]}

@@ -1,65 +1,147 @@
+"""Adaptive search and timeouts."""
+
+import subprocess
 import sys
+import time
 from functools import partial
+from types import SimpleNamespace
 
 import jax.numpy as jnp
 import numpy as np
 import optax
 import optuna
 import pytest
+from optuna.trial import TrialState
 
 import zoo
+from zoo.engine import tracking
 
 # Its cost is least at a = 0.01 and b = "right", and it diverges above a = 10.
 TASK = zoo.Task(
-    init=lambda key, h: jnp.zeros(()),
+    init=lambda key, h: jnp.ones(()),
     loss=lambda w, batch, key, h: (
         w**2 + jnp.where(h["a"] > 10, jnp.nan, jnp.log10(h["a"] / 0.01) ** 2) + (h["b"] != "right")
     ),
-    optimizer=lambda h: optax.sgd(0.1),
+    optimizer=lambda h: optax.sgd(0.25),
 )
 OVER = {"a": zoo.log_range(1e-6, 1e3), "b": ["wrong", "right"]}
-sweep = partial(zoo.sweep_task, TASK, np.zeros(2), OVER, steps=1)
+sweep = partial(zoo.sweep_task, TASK, None, steps=9)
 
 
-def test_later_batches_learn_from_earlier_ones_and_the_study_is_told_each_cost():
+@pytest.fixture
+def time_is_up_after(monkeypatch):
+    """Returns a callback that moves the clock past any deadline after `count` results."""
+    clock = SimpleNamespace(offset=0)
+    shifted = SimpleNamespace(monotonic=lambda: time.monotonic() + clock.offset)
+    shifted.perf_counter = time.perf_counter
+    monkeypatch.setattr(tracking, "time", shifted)
+
+    def callback_for(count):
+        heard, clock.offset = [], 0
+
+        def callback(row):
+            heard.append(row)
+            clock.offset = 1e9 if len(heard) >= count else 0
+
+        return callback
+
+    return callback_for
+
+
+def test_the_search_finds_the_minimum_and_stops_most_trials_early():
+    result = sweep(OVER, adaptive=48)
+    assert (result.best["b"], result.best["steps_run"]) == ("right", 9)
+    assert 0.007 < result.best["a"] < 0.014
+    statuses = [row["status"] for row in result.trials]
+    assert len(statuses) == 48 and statuses.count("pruned") >= 24
+    assert result.timings.model_steps == sum(row["steps_run"] for row in result.trials)
+
+
+def test_the_seed_chooses_the_settings():
+    first, again, other = (sweep(OVER, adaptive=8, seed=seed).to_frame()["a"] for seed in (1, 1, 2))
+    assert first.equals(again) and not set(first) & set(other)
+
+
+def test_a_search_that_times_out_resumes_as_one_long_search(tmp_path, time_is_up_after):
+    stopped = sweep(OVER, timeout=1e6, out=tmp_path, callback=time_is_up_after(17))
+    assert stopped.timed_out and stopped.best["status"] == "done" and 8 < len(stopped.trials) < 16
+    longer = sweep(OVER, adaptive=24, out=tmp_path)
+    assert longer.reused >= 8 and not longer.timed_out
+    assert longer.trials == sweep(OVER, adaptive=24).trials == zoo.load_sweep(tmp_path).trials
+    with pytest.raises(zoo.InputError, match="different sweep"):
+        sweep(OVER, adaptive=20, out=tmp_path)
+
+
+def test_a_paused_trial_is_never_the_best(time_is_up_after):
+    with pytest.warns(zoo.ZooWarning, match="No setting finished within"):
+        result = sweep(OVER, timeout=1e6, callback=time_is_up_after(8))
+    assert len(result.trials) == 8 and result.best is None
+
+
+def test_a_grid_with_seeds_finishes_some_settings_before_a_timeout(time_is_up_after):
+    over = {"a": zoo.log_range(1e-3, 1, 200), "b": ["right"]}
+    result = sweep(over, seeds=2, timeout=1e6, callback=time_is_up_after(100))
+    assert result.best and 0 < len(result.leaderboard) < 200
+
+
+def test_a_timeout_that_ends_before_compiling_leaves_a_sweep_to_resume(tmp_path):
+    over = {"a": [0.01, 1.0], "b": ["right"]}
+    with pytest.warns(zoo.ZooWarning, match="Run the sweep again"):
+        assert sweep(over, timeout=1e-9, out=tmp_path).trials == []
+    assert sweep(over, out=tmp_path).best["a"] == 0.01
+
+
+@pytest.mark.parametrize("has_study", [False, True])
+@pytest.mark.parametrize("budget", [18, 99])
+def test_no_listed_setting_is_chosen_twice(budget, has_study):
+    study = optuna.create_study() if has_study and budget < 20 else None
+    result = sweep({"a": zoo.log_range(1e-3, 1, 20), "b": ["right"]}, adaptive=budget, study=study)
+    assert len({row["a"] for row in result.trials}) == len(result.trials) == min(budget, 20)
+    if study:
+        assert study.trials[0].distributions["a"].log  # so the sampler knows their order
+
+
+def test_a_study_is_told_each_result():
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
-    costs = sweep(adaptive=48, study=study).to_frame()["train_cost"].fillna(np.inf)
-    assert [trial.value for trial in study.trials] == costs.tolist()
-    assert costs[32:].median() < costs[:16].median() / 2
+    rows = sweep(OVER, adaptive=24, study=study).trials
+    for row, trial in zip(rows, study.trials, strict=True):
+        assert trial.params == {"a": row["a"], "b": row["b"]}
+        assert trial.value == (np.inf if row["status"] == "diverged" else row["train_cost"])
+        assert (trial.state == TrialState.PRUNED) == (row["status"] == "pruned")
 
 
-def test_a_search_that_is_stopped_and_extended_chooses_what_one_long_search_does(tmp_path):
-    heard = []
-
+def test_an_interrupted_search_leaves_no_trial_running_and_resumes(tmp_path):
     def stop(row):
-        heard.append(row)
-        if len(heard) == 17:
+        if row["setting"] >= 8:
             raise KeyboardInterrupt
 
+    run = partial(sweep, OVER, adaptive=16, study=(study := optuna.create_study()), out=tmp_path)
     with pytest.raises(KeyboardInterrupt):
-        sweep(adaptive=32, out=tmp_path, callback=stop)
-    finished = len(zoo.load_sweep(tmp_path).trials)
-    longer = sweep(adaptive=40, out=tmp_path)
-    assert (longer.reused, longer.timings.model_steps) == (finished, 40 - finished)
-    assert longer.trials == sweep(adaptive=40).trials == zoo.load_sweep(tmp_path).trials
-    with pytest.raises(zoo.InputError, match="different sweep"):
-        sweep(adaptive=20, out=tmp_path)
+        run(callback=stop)
+    assert [trial.state for trial in study.trials[8:]] == [TrialState.FAIL] * 8
+    rows = run().trials
+    told = [trial.params["a"] for trial in study.trials if trial.state != TrialState.FAIL]
+    assert told == [row["a"] for row in rows]
 
 
-def test_the_command(cli, tmp_path):
-    options = ["--lr", "1e-5..1e-1", "--hidden", "3", "--steps", "30", "--adaptive", "32"]
-    result = cli("sweep", "iris", *options, "--out", tmp_path, "--json").json
-    assert result["trials"] == 32 and result["best"]["lr"] > 0.01
+@pytest.mark.parametrize("count", [4, 5])
+def test_a_grid_sampler_ends_the_search_when_its_grid_is_done(count):
+    grid = {"a": [0.01 * 3**n for n in range(count)], "b": ["wrong", "right"]}
+    study = optuna.create_study(sampler=optuna.samplers.GridSampler(grid))
+    result = sweep(OVER, adaptive=30, study=study)
+    assert len(result.trials) == 2 * count and (result.best["a"], result.best["b"]) == (
+        0.01,
+        "right",
+    )
 
 
-def test_without_optuna_the_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "optuna", None)
-    with pytest.raises(zoo.InputError, match=r"pip install .*\[optuna\]"):
-        sweep(adaptive=4)
-
-
-@pytest.mark.parametrize("budget", [18, 99])
-def test_no_listed_setting_is_chosen_twice(budget):
-    over = {"a": zoo.log_range(1e-3, 1, 20), "b": ["right"]}
-    result = zoo.sweep_task(TASK, np.zeros(2), over, steps=1, adaptive=budget)
-    assert len({row["a"] for row in result.trials}) == len(result.trials) == min(budget, 20)
+@pytest.mark.slow
+def test_the_command_needs_no_optuna(tmp_path):
+    program = (
+        "import runpy, sys; sys.modules['optuna'] = None; runpy.run_module('zoo', {}, '__main__')"
+    )
+    options = ["--lr", "1e-5..1e-1", "--hidden", "3", "--steps", "30", "--adaptive", "24"]
+    command = [sys.executable, "-c", program, "sweep", "iris", *options, "--timeout", "1000"]
+    subprocess.run([*command, "--out", tmp_path], check=True, capture_output=True)
+    result = zoo.load_sweep(tmp_path)
+    assert len(result.trials) == 24 and result.best["lr"] > 0.01

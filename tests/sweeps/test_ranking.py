@@ -11,7 +11,7 @@ import optax
 import pytest
 
 import zoo
-from zoo.sweeps import task_plan
+from zoo.sweeps import halving, task_plan
 from zoo.sweeps.store import Record
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -49,8 +49,9 @@ def test_a_rising_loss_is_neither_divergence_nor_a_handicap(validation):
 def test_evaluate_ranks_without_validation_data(data, search):
     result = zoo.sweep_task(WEIGHTED, data, WEIGHTS, steps=90, **search)
     weight = max(row["weight"] for row in result.trials)
-    assert (result.best["weight"], result.best["validation_cost"]) == (weight, None)
-    assert result.best["train_evaluation_cost"] == pytest.approx((1 + weight) ** -2, 1e-2)
+    column = "validation_cost" if data is None else "train_evaluation_cost"
+    assert (result.best["weight"], result.chosen_by) == (weight, column)
+    assert result.best[column] == pytest.approx((1 + weight) ** -2, 1e-2)
     assert result.best["train_cost"] == pytest.approx(weight / (1 + weight), 1e-2)
 
 
@@ -124,12 +125,14 @@ def as_format_2(folder):
     """
     for path in [folder / "sweep.json", *folder.glob("results/*.json")]:
         content = json.loads(path.read_text()) | {"format_version": 2}
-        content = {k: v for k, v in content.items() if k not in ("maximize", "validation_rows")}
+        content = {
+            k: v for k, v in content.items() if k not in ("maximize", "validation_rows", "brackets")
+        }
         for record in content.get("records", ()):
             cost = record["scores"].get("train_cost", 0)
             record |= {"unstable": cost > 2, "scores": {} if cost > 100 else record["scores"]}
         path.unlink()
-        name = f"1-old{path.name}" if "records" in content else path.name
+        name = f"0-old{path.name}" if "records" in content else path.name
         path.with_name(name).write_text(json.dumps(content))
         if path.with_suffix(".npz").exists():
             path.with_suffix(".npz").rename(path.with_name(name).with_suffix(".npz"))
@@ -162,6 +165,29 @@ def test_resuming_format_2_never_ranks_a_loss_among_evaluation_costs(tmp_path, m
     result = sweep(WEIGHTED, over={"weight": [*WEIGHTS["weight"], 5.0]})
     assert [row["weight"] for row in result.leaderboard] == [10, 5, 1, 0.1, 0.01]
     assert result.reused == 0
+
+
+@pytest.mark.slow
+def test_resuming_format_2_repeats_the_shortened_runs_of_halving(tmp_path):
+    sweep = partial(zoo.sweep_task, WEIGHTED, ROWS, WEIGHTS, steps=90, halving=True, out=tmp_path)
+    expected = sweep().trials
+    as_format_2(tmp_path)
+    assert zoo.load_sweep(tmp_path).trials == expected
+    result = sweep()
+    assert (result.trials, result.timings.model_steps) == (expected, 4 * 30)
+
+
+@pytest.mark.slow
+def test_an_adaptive_sweep_of_format_2_extends_without_training_again(tmp_path, monkeypatch):
+    over = {"weight": zoo.log_range(0.1, 1)}
+    sweep = partial(zoo.sweep_task, WEIGHTED, ROWS, over, steps=9, out=tmp_path)
+    with monkeypatch.context() as patch:  # that release trained every setting in full
+        patch.setattr(halving, "rungs_of", lambda settings, *_: [(settings, 1)])
+        old = sweep(adaptive=8).trials
+    as_format_2(tmp_path)
+    result = sweep(adaptive=16)
+    assert (result.trials[:8], result.reused) == (old, 8)
+    assert result.timings.model_steps == sum(row["steps_run"] for row in result.trials[8:])
 
 
 def test_a_sweep_of_format_3():

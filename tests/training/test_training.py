@@ -165,11 +165,11 @@ def test_the_step_lowers_for_cuda_and_tpu(monkeypatch, wide):
     def jitted(*program):
         start, advance, score = lanes._jitted(*program)
 
-        def lower(*args):
+        def trace(*args):
             exported.append(jax.export.export(advance, platforms=("cuda", "tpu"))(*args))
-            return advance.lower(*args)
+            return advance.trace(*args)
 
-        return start, SimpleNamespace(lower=lower), score
+        return start, SimpleNamespace(trace=trace), score
 
     monkeypatch.setattr(task._COMPILER, "_jitted", jitted)
     data = (np.tile(X, 20), CLASSES) if wide else (X, CLASSES)

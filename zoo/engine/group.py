@@ -9,9 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
-from jax.stages import Compiled
 
 from zoo.engine import batches, lanes, memory, transfer
+from zoo.engine.executables import Executable
 from zoo.engine.placement import Chunk
 from zoo.engine.probe import Probed
 from zoo.engine.schedule import Block, Schedule
@@ -106,7 +106,7 @@ class Group:
         params = None if self.task.jit_init else transfer.upload(like, initial)
         return State(*self.compiled.start.result()(self.data, traced, params))
 
-    def next_block(self, first: int, stop: int) -> tuple[Block, Future[Compiled]]:
+    def next_block(self, first: int, stop: int) -> tuple[Block, Future[Executable]]:
         block = self.schedule.block(first, min(self.block_limit, stop - first))
         return block, self.compiled.advance(block if self._is_fixed else None)
 

@@ -4,7 +4,7 @@ Each device has its own lane and a full copy of the data. Devices never communic
 """
 
 from collections.abc import Callable, Collection
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jax.stages import Compiled, Lowered
 from jaxtyping import Array, Int
 
 from zoo.engine import cpu, memory, step
 from zoo.engine.block import Costs, advance
+from zoo.engine.executables import Executable, compile_in_background
 from zoo.engine.program import Program
 from zoo.engine.schedule import Block
 from zoo.engine.step import Count, State, Traced
@@ -25,18 +25,6 @@ from zoo.engine.task import Data, Init, Params
 T = TypeVar("T")
 
 SHARED, BY_TRIAL = PartitionSpec(), PartitionSpec("trials")
-
-_COMPILER_OPTIONS: dict[str, Any] = {
-    # At level 3, LLVM unrolls a loop over 32 examples and vectorises across units, with gathers.
-    "cpu": {"xla_backend_optimization_level": 2},
-    "brief": {"xla_backend_optimization_level": 0},
-    # Atomic sums and kernels that are chosen by timing would make one seed give different models.
-    # Excluding them leaves matrix products to cuBLAS. Saying so lets XLA compile with no device.
-    "gpu": {"xla_gpu_exclude_nondeterministic_ops": True, "xla_gpu_enable_triton_gemm": False},
-}
-_MIN_WORK_TO_OPTIMISE = 3e9
-"""On a CPU, unoptimised code compiles five times as fast and runs three times as slowly. At about
-this many bytes of `Work`, the two cost the same."""
 
 
 def on_accelerator() -> bool:
@@ -66,7 +54,7 @@ def start_all(
         return step.start(program, data, traced, params)
 
     lane = jax.vmap(one, (None, 0, 0))
-    return _on_devices(lane, program, mesh, SHARED, BY_TRIAL, BY_TRIAL)(data, traced, params)
+    return _for_each_lane(lane, program, mesh, SHARED, BY_TRIAL, BY_TRIAL)(data, traced, params)
 
 
 def advance_all(
@@ -83,14 +71,14 @@ def advance_all(
         return advance(program, data, traced, state, block, *inputs)
 
     specs = SHARED, BY_TRIAL, BY_TRIAL, SHARED, BY_TRIAL
-    return _on_devices(lane, program, mesh, *specs)(data, traced, state, first, rows)
+    return _for_each_lane(lane, program, mesh, *specs)(data, traced, state, first, rows)
 
 
 def score_all(
     program: Program, mesh: Mesh, data: Data, traced: Traced, params: Params
 ) -> dict[str, Array]:
     lane = jax.vmap(partial(step.score, program), (None, 0, 0))
-    return _on_devices(lane, program, mesh, SHARED, BY_TRIAL, BY_TRIAL)(data, traced, params)
+    return _for_each_lane(lane, program, mesh, SHARED, BY_TRIAL, BY_TRIAL)(data, traced, params)
 
 
 class Work(NamedTuple):
@@ -105,19 +93,19 @@ class Work(NamedTuple):
 class Executables:
     """The functions for one chunk shape, which compile in the background."""
 
-    start: Future[Compiled]
-    blocks: dict[Block | None, Future[Compiled]]
+    start: Future[Executable]
+    blocks: dict[Block | None, Future[Executable]]
     """`advance_all` for each block with fixed loop counts. The one for None serves any block."""
-    score: Future[Compiled]
+    score: Future[Executable]
     state: State
     """The shapes and dtypes of the state."""
-    compile_block: Callable[[Block | None], Future[Compiled]]
+    compile_block: Callable[[Block | None], Future[Executable]]
 
     @property
-    def futures(self) -> list[Future[Compiled]]:
+    def futures(self) -> list[Future[Executable]]:
         return [self.start, *self.blocks.values(), self.score]
 
-    def advance(self, block: Block | None) -> Future[Compiled]:
+    def advance(self, block: Block | None) -> Future[Executable]:
         if block not in self.blocks:  # the run was resumed or paused within a planned block
             self.blocks[block] = self.compile_block(block)
         return self.blocks[block]
@@ -125,7 +113,7 @@ class Executables:
     @property
     def bytes_per_device(self) -> int:
         """The peak memory use by the compiler's analysis, and at least that of the state."""
-        *others, score = (_peak_bytes(f.result().memory_analysis()) for f in self.futures)
+        *others, score = (f.result().peak_bytes for f in self.futures)
         devices = jax.tree.leaves(self.state)[0].sharding.num_devices
         return max(*others, score + memory.nbytes(self.state) // devices)
 
@@ -138,6 +126,7 @@ class Compiler:
 
     def __init__(self) -> None:
         self._jitted = lru_cache(256)(_jitted)
+        self._captured: dict[tuple[Mesh, int], tuple[Any, Array]] = {}
 
     def compile(
         self,
@@ -163,26 +152,35 @@ class Compiler:
         orders = by_trial(jax.ShapeDtypeStruct(rows, np.int32))
         starting, advancing, scoring = self._jitted(program, init, mesh, bool(fixed_blocks))
 
-        def compile_block(block: Block | None) -> Future[Compiled]:
-            counts = block or Block(*[count] * len(Block._fields))
-            lowered = advancing.lower(data, traced, state, counts, count, orders)
-            return _compile_in_background(lowered, work.advance)
+        def compile_one(
+            jitted: Any, work: float, *arguments: Any
+        ) -> tuple[Future[Executable], Any]:
+            return compile_in_background(jitted, arguments, work, partial(self._shared, mesh))
 
-        lowered = starting.lower(data, traced, params)
-        start, state = _compile_in_background(lowered, work.start), by_trial(lowered.out_info)
+        def compile_block(block: Block | None) -> Future[Executable]:
+            counts = block or Block(*[count] * len(Block._fields))
+            return compile_one(advancing, work.advance, data, traced, state, counts, count, orders)[
+                0
+            ]
+
+        start, state = compile_one(starting, work.start, data, traced, params)
+        state = by_trial(state)
         keys: list[Block | None] = [*fixed_blocks] or [None]
         blocks = {block: compile_block(block) for block in keys}
-        score = _compile_in_background(scoring.lower(data, traced, state.kept), work.score)
+        score, _ = compile_one(scoring, work.score, data, traced, state.kept)
         return Executables(start, blocks, score, state, compile_block)
 
+    def _shared(self, mesh: Mesh, array: Any) -> Array:
+        """Puts an array on the devices once. It is kept, so that its `id` is not reused."""
+        if (key := (mesh, id(array))) not in self._captured:
+            self._captured[key] = array, on_devices(array, mesh)
+        return self._captured[key][1]
 
-def _compile_in_background(lowered: Lowered, work: float) -> Future[Compiled]:
-    backend = jax.default_backend()
-    is_brief = backend == "cpu" and work < _MIN_WORK_TO_OPTIMISE
-    thread = ThreadPoolExecutor(1)
-    future = thread.submit(lowered.compile, _COMPILER_OPTIONS.get("brief" if is_brief else backend))
-    thread.shutdown(wait=False)
-    return future
+
+def on_devices(tree: T, mesh: Mesh) -> T:
+    """Gives each device the whole of each array. CPU devices share one copy."""
+    tree = jax.tree.map(memory.aligned, tree) if jax.default_backend() == "cpu" else tree
+    return jax.device_put(tree, NamedSharding(mesh, SHARED))  # type: ignore[no-any-return]
 
 
 def _jitted(
@@ -199,13 +197,6 @@ def _jitted(
     )
 
 
-def _peak_bytes(need: Any) -> int:
-    if need is None:  # some backends have no memory analysis
-        return 0
-    held = need.argument_size_in_bytes + need.output_size_in_bytes - need.alias_size_in_bytes
-    return int(held + need.temp_size_in_bytes)
-
-
 def _shapes(sharding: NamedSharding, tree: Any, *stacked: int) -> Any:
     def of(a: Any) -> jax.ShapeDtypeStruct:
         dtype = jax.dtypes.canonicalize_dtype(a.dtype, allow_extended_dtype=True)
@@ -214,7 +205,7 @@ def _shapes(sharding: NamedSharding, tree: Any, *stacked: int) -> Any:
     return jax.tree.map(of, tree)
 
 
-def _on_devices(
+def _for_each_lane(
     lane: Callable[..., T], program: Program, mesh: Mesh, *specs: PartitionSpec
 ) -> Callable[..., T]:
     lane = cpu.with_channels_last(lane) if program.convolves_on_cpu else lane

@@ -125,7 +125,7 @@ def measure(
     program: Program, data: Data, traced: Traced, params: Params, examples: Batch, part: str = ""
 ) -> dict[str, Array]:
     """Returns the means of `evaluate`'s entries and a cost, which for "train" is the loss."""
-    h = program.settings(traced.floats, data)
+    h, examples = program.settings(traced.floats, data), None if data.train is None else examples
 
     def on(batch: Batch) -> dict[str, Array]:
         metrics = (

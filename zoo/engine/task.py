@@ -25,6 +25,7 @@ Optimizer: TypeAlias = Callable[[Settings], optax.GradientTransformation]
 EVALUATION_COST = "evaluation_cost"
 """The score name of `evaluate`'s cost on the training data, as distinct from the loss."""
 MEAN_WEIGHT = "mean_weight"
+NO_ROWS: Batch = ()
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class Task:
 class Data(NamedTuple):
     train: Batch
     validation: Batch | None = None
+    """For a task without data, `NO_ROWS` turns validation on. Its `batch` is still None."""
     constants: Mapping[str, Any] | None = None
     """Arrays that are added to every trial's `h`, to avoid compiling them into the program."""
     stopping: Batch | None = None

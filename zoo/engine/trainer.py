@@ -9,7 +9,6 @@ from functools import cache, partial
 from typing import Any
 
 import jax
-from jax.sharding import Mesh, NamedSharding
 
 from zoo.engine import lanes, memory, placement
 from zoo.engine.checkpoint import Checkpoint
@@ -41,7 +40,7 @@ class Trainer:
         self.task, self.data, self.programs = task, data, Programs(task, data)
         self._compiler = compiler or lanes.Compiler()
         self._x64, self._precision = jax.enable_x64.value, jax.default_matmul_precision.value
-        self._data_on = cache(partial(_on_devices, data))
+        self._data_on = cache(partial(lanes.on_devices, data))
         self._groups: dict[Hashable, Group] = {}
 
         device = jax.local_devices()[0]
@@ -187,9 +186,3 @@ class Queue:
                 raise InputError(f"Training ran out of memory. {_MEMORY_HINT}") from error
             self._taken.difference_update(chunk.slots)
             self._narrow(size // 2)
-
-
-def _on_devices(data: Data, mesh: Mesh) -> Data:
-    is_shared = mesh.size > 1 and jax.default_backend() == "cpu"
-    data = jax.tree.map(memory.aligned, data) if is_shared else data
-    return jax.device_put(data, NamedSharding(mesh, lanes.SHARED))  # type: ignore[no-any-return]

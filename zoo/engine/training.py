@@ -14,10 +14,10 @@ from typing import Any, TypeAlias
 
 import jax
 import numpy as np
-from jax.stages import Compiled
 
 from zoo.engine import memory, transfer
 from zoo.engine.checkpoint import Checkpoint
+from zoo.engine.executables import Executable
 from zoo.engine.group import Group
 from zoo.engine.outcome import Outcome
 from zoo.engine.paused import Paused
@@ -103,7 +103,7 @@ class Training:
                 self._save()
                 is_due = False
 
-    def _advance(self, program: Future[Compiled], block: Block) -> bool:
+    def _advance(self, program: Future[Executable], block: Block) -> bool:
         """Runs a block and records its costs. Returns False if every trial has diverged."""
         advance, first, stop = program.result(), self._steps_done, self._steps_done + block.steps
         began, state, self._state = time.perf_counter(), self._state, None

@@ -159,7 +159,7 @@ class Sweep(Displayed):
         """
         by_number = {row["trial"]: row for row in self.trials}
         ranked = (t for row in self.leaderboard for t in self.manifest.trials_of(row["setting"]))
-        return next((by_number[t] for t in ranked if by_number[t]["status"] == "done"), None)
+        return next((dict(by_number[t]) for t in ranked if by_number[t]["status"] == "done"), None)
 
     @cached_property
     def advice(self) -> tuple[Advice, ...]:

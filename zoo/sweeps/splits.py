@@ -61,9 +61,11 @@ def splits_of(
 
 def examples_like(data: Batch, examples: Batch, name: str) -> Batch:
     arrays = _as_arrays(examples, name)
-    if len({jax.tree.structure(arrays), jax.tree.structure(data)}) > 1:
+    # Validation sequences may be longer, but an array of another rank would broadcast silently.
+    ranks = {tuple(a.ndim for a in jax.tree.leaves(tree)) for tree in (arrays, data)}
+    if len({jax.tree.structure(arrays), jax.tree.structure(data)}) > 1 or len(ranks) > 1:
         kinds = "a fraction, or a pytree" if name == "validation" else "a pytree"
-        raise InputError(f"`{name}` must be {kinds} like `data`.")
+        raise InputError(f"`{name}` must be {kinds} like `data`, with arrays of the same ranks.")
     return arrays
 
 

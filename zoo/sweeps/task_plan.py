@@ -28,7 +28,7 @@ from zoo.sweeps.splits import Splits
 _ENGINE_OPTIONS = ("steps", "epochs", "batch_size")
 """Engine options that can be swept like a task's own settings."""
 _MIN_CURVE_EPOCHS, _SHORT_CURVE_POINTS = 5, 10
-"""A training of fewer epochs is validated at this many even intervals instead."""
+"""A training of fewer epochs, or without data, is validated at this many even intervals instead."""
 _MAX_FOLD_BYTES = 1 << 30
 """Each fold is a copy of the data. Beyond this total, only one is kept at a time."""
 
@@ -149,10 +149,8 @@ class TaskPlan:
         trainer, given = self._trainer(self._fold(trial)), self._trials[trial]
         program = trainer.programs.of(given).program
         floats = {name: float(given.settings[name]) for name in program.traced}
-        data, traced = (
-            Data(None, constants=trainer.data.constants),
-            step.Traced(np.uint32(given.seed), floats),
-        )
+        data = Data(examples, constants=trainer.data.constants)
+        traced = step.Traced(np.uint32(given.seed), floats)
         scores = jax.jit(partial(step.measure, program))(data, traced, params, examples)
         return {name: value for name, value in scores.items() if name != EVALUATION_COST}
 
@@ -167,7 +165,7 @@ class TaskPlan:
         if not 0 < steps <= MAX_STEPS:
             raise InputError(f"Give --steps or --epochs, for at most {MAX_STEPS:,} steps in total.")
         splits, every = self._splits, options.get("eval_every")
-        is_short = steps < _MIN_CURVE_EPOCHS * math.ceil(m / size)
+        is_short = splits.data is None or steps < _MIN_CURVE_EPOCHS * math.ceil(m / size)
         # With keep="best" the validations choose the result, so they never move by default.
         if is_short and (splits.folds or splits.validation is not None) and not splits.keep_best:
             every = every or math.ceil(steps / _SHORT_CURVE_POINTS)

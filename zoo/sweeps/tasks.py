@@ -3,13 +3,13 @@
 import os
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 from zoo.config import MAX_STEPS, Training, kinds
 from zoo.engine import Task
-from zoo.engine.task import Batch, Params
+from zoo.engine.task import NO_ROWS, Batch, Params
 from zoo.errors import InputError
 from zoo.support.keywords import checked
 from zoo.support.progress import Progress
@@ -157,6 +157,8 @@ def sweep_task(
             "leave out `rank_by` and `maximize`."
         )
     splits = splits_of(data, validation, space.folds, keep == "best", constants)
+    if data is None and task.evaluate:
+        splits = replace(splits, validation=NO_ROWS)
     test = None if test is None else examples_like(splits.data, test, "test")
     if log and splits.validation is None and not (folds or eval_every):
         raise InputError("`log` is called at each evaluation. Give `validation` or `eval_every`.")
