@@ -5,6 +5,7 @@ from collections.abc import Collection, Generator, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import islice
 from typing import Any
 
@@ -66,6 +67,9 @@ def train_queues(queues: Iterator[Queue], tracker: Tracker) -> Chunks:
                 with timed("compile"):
                     waiting += (new := list(islice(queues, 1)))
                 has_more = bool(new)
+            elif tracker.imports:
+                with timed("train" if running else "compile"):
+                    import_module(tracker.imports.pop())
             else:
                 with timed("train" if running else "compile"):
                     wait(

@@ -77,6 +77,8 @@ class Tracker:
     on_validation: Callable[[int, int, dict[str, float]], None] | None = None
     """Receives a trial's number, the steps that it has taken, and its latest values."""
     search: SearchLanes | None = None
+    imports: list[str] = field(default_factory=list)
+    """Slow modules that the caller will need. They are imported in place of an idle wait."""
     paused: PausedTrials = field(default_factory=PausedTrials)
 
     def limit_time(self, began: float, seconds: float) -> None:

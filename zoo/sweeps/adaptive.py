@@ -11,14 +11,15 @@ from zoo.engine import lanes
 from zoo.engine.tracking import SearchLanes
 from zoo.errors import InputError
 from zoo.sweeps import surrogate
+from zoo.sweeps.halving import BRACKET
 from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.ranking import Standing
 from zoo.sweeps.search import LogRange, Point, Space, ordered_keys
 from zoo.sweeps.studies import StudySampler
 
 _MIN_BRACKET, _MIN_BRACKETS = 8, 4
-_SETTINGS_PER_CORE, _SETTINGS_PER_ACCELERATOR = 4, 64
-"""A quarter of a bracket runs to the end, which is then one trial for each core."""
+_FINALISTS_PER_ACCELERATOR = 16
+"""On a CPU, one trial of a bracket runs to the end for each core."""
 _CORES_PER_HOST = 4
 """Hosts must agree on the size of a bracket, so they do not count their own cores."""
 _GROWTH = 8
@@ -55,7 +56,7 @@ class AdaptiveSearch:
     @property
     def lanes(self) -> SearchLanes:
         """On a CPU a narrow lane wastes nothing when few trials continue or programs differ."""
-        trials = self._bracket_size(0) * len(self._space.seeds)
+        trials = math.ceil(self._bracket_size(0) * BRACKET[1] / BRACKET[0]) * len(self._space.seeds)
         width = math.ceil(trials / jax.device_count()) if lanes.on_accelerator() else 1
         return SearchLanes(width, self._space.count * self._space.repeats)
 
@@ -79,7 +80,7 @@ class AdaptiveSearch:
 
     def _bracket_size(self, chosen: int) -> int:
         cores = lanes.thread_count() if jax.process_count() == 1 else _CORES_PER_HOST
-        each = _SETTINGS_PER_ACCELERATOR if lanes.on_accelerator() else _SETTINGS_PER_CORE * cores
+        each = BRACKET[0] * (_FINALISTS_PER_ACCELERATOR if lanes.on_accelerator() else cores)
         busy = min(
             each * jax.device_count() // self._space.repeats, self._space.count // _MIN_BRACKETS
         )

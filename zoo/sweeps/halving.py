@@ -9,8 +9,9 @@ _REDUCTIONS = ((1,), (1, 3), (1, 3, 9), (1, 3, 6, 27))
 
 Very short training favours high learning rates, so with four rungs the second cut is gentler.
 """
-BRACKET_REDUCTIONS = (1, 2, 4)
-"""The same for a bracket of an adaptive search. More continue, as all are promising."""
+BRACKET = (12, 4, 2, 1)
+"""In a bracket of an adaptive search, the settings at each rung for each one that finishes."""
+_MIN_FINALISTS = 2
 
 
 def rung_count(settings: int) -> int:
@@ -19,10 +20,14 @@ def rung_count(settings: int) -> int:
 
 
 def rungs_of(settings: int, count: int, is_bracket: bool) -> list[tuple[int, int]]:
-    """Returns each rung's number of settings and step divisor. A single setting never pauses."""
-    reductions = BRACKET_REDUCTIONS if is_bracket else _REDUCTIONS[count - 1]
-    sizes = [math.ceil(settings / reduction) for reduction in reductions]
-    return list(zip(sizes, step_divisors(count), strict=True)) if settings > 1 else [(1, 1)]
+    """Returns each rung's number of settings and step divisor. A rung that cuts none is skipped."""
+    if is_bracket:
+        finalists = max(_MIN_FINALISTS, math.ceil(settings / BRACKET[0]))
+        sizes = [min(settings, finalists * multiple) for multiple in BRACKET]
+    else:
+        sizes = [math.ceil(settings / reduction) for reduction in _REDUCTIONS[count - 1]]
+    rungs = zip(sizes, [*sizes[1:], 0], step_divisors(count), strict=True)
+    return [(size, divisor) for size, survivors, divisor in rungs if survivors < size]
 
 
 def step_divisors(rungs: int) -> list[int]:

@@ -82,6 +82,8 @@ def run_sweep(
         with progress_callback(hooks.progress, "Sweeping") as progress:
             tracker = Tracker(folder and folder / manifest.RESULTS, progress)
             tracker.search = search.lanes if search else None
+            tracker.imports += ["zoo.sweeps.plots"] if output else []
+            tracker.imports += ["sklearn.gaussian_process"] if search and study is None else []
             if space.timeout:
                 tracker.limit_time(began, space.timeout)
             for settings in search.brackets() if search else _waves(space):
