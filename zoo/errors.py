@@ -82,7 +82,7 @@ class Advice:
 def warn(advice: Iterable[Advice]) -> None:
     """Issues each as a `ZooWarning`, attributed to the first calling line outside this package."""
     level, frame = 1, inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "zoo":
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("zoo", "contextlib"):
         level, frame = level + 1, frame.f_back
     for item in advice:
         warnings.warn(item.message, ZooWarning, stacklevel=level)

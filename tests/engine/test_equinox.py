@@ -111,3 +111,39 @@ def test_state_that_the_loss_does_not_return_is_refused():
     task = zoo.Task(init, lambda *args: loss(*args)[0], TASK.optimizer)
     with pytest.raises(zoo.InputError, match="would never be updated"):
         zoo.sweep_task(task, X, {"dropout": [0.1]}, steps=1)
+
+
+class Static(eqx.Module):
+    w: jax.Array
+    gain: float = eqx.field(static=True)
+
+    def __call__(self):
+        return self.gain * self.w
+
+
+class Closure(eqx.Module):
+    w: jax.Array
+    scale: object
+
+    def __call__(self):
+        return self.scale(self.w)
+
+
+@pytest.mark.parametrize(
+    ("build", "jit_init"),
+    [
+        (lambda gain: Static(jnp.ones(()), gain), True),
+        (lambda gain: Closure(jnp.ones(()), lambda w: gain * w), True),
+        (lambda gain: Static(jnp.ones(()), gain), False),
+    ],
+    ids=["static field", "closure", "not jitted"],
+)
+def test_each_trial_has_its_own_value_of_a_setting_inside_the_model(build, jit_init):
+    task = zoo.Task(
+        lambda key, h: build(h["gain"]),
+        lambda model, *_: model(),
+        lambda h: optax.adam(0.5),
+        jit_init=jit_init,
+    )
+    result = zoo.sweep_task(task, None, {"gain": [2.0, 3.0]}, steps=1)
+    assert [result.params(n)() for n in (0, 1)] == pytest.approx([2 * 0.5, 3 * 0.5], 1e-4)

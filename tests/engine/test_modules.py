@@ -1,5 +1,7 @@
 """The state inside a flax NNX module is updated as in NNX's own training loop, or refused."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -55,6 +57,8 @@ def test_batch_norm_dropout_and_buffers_match_an_nnx_loop(nnx, batch_size):
     task = zoo.Task(lambda key, h: network(nnx, key), loss, optimizer, evaluate)
     over = {"lr": [0.01, 0.1]}
     result = zoo.sweep_task(task, X, over, steps=5, batch_size=batch_size, validation=X[:9])
+
+    assert result.plan._programs.of(result.plan._trials[0]).program.traced == ("lr",)
 
     model = network(nnx, jax.random.key(0))
     trainer = nnx.Optimizer(model, optimizer({"lr": 0.1}), wrt=nnx.Param)
@@ -116,3 +120,35 @@ def test_a_stored_module_reloads_with_its_statistics_and_random_stream(nnx, tmp_
     np.testing.assert_array_equal(
         nnx.jit(lambda model: model(X))(reloaded), nnx.jit(lambda model: model(X))(live)
     )
+
+
+def tied(nnx, key, h):
+    class Tied(nnx.Module):
+        def __init__(self, rngs):
+            self.first = self.second = nnx.Linear(4, 4, rngs=rngs)
+            self.dropout, self.gain = nnx.Dropout(h["rate"], rngs=rngs), h["gain"]
+
+        def __call__(self, x):
+            return self.gain * self.second(self.dropout(jnp.tanh(self.first(x))))
+
+    return Tied(nnx.Rngs(key))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("jit_init", [True, False])
+def test_shared_weights_and_swept_attributes_match_an_nnx_loop(nnx, tmp_path, jit_init):
+    task = zoo.Task(partial(tied, nnx), loss, optimizer, jit_init=jit_init)
+    over = {"lr": [0.1], "rate": [0.25, 0.5], "gain": [0.5]}
+    result = zoo.sweep_task(task, X, over, steps=4, out=tmp_path)
+    programs = {result.plan._programs.of(trial).program for trial in result.plan._trials}
+    assert len(programs) == (1 if jit_init else 2)
+
+    model = task.init(jax.random.key(0), h := result.trials[1])
+    trainer = nnx.Optimizer(model, optimizer(h), wrt=nnx.Param)
+    for _ in range(4):
+        trainer.update(model, nnx.grad(loss)(model, X, None, {}))
+    expected = model(X)
+    reloaded = zoo.load_sweep(tmp_path).params(1, like=task.init(jax.random.key(7), h))
+    for actual in (result.params(1), reloaded):
+        assert actual.first is actual.second and actual.dropout.rate == 0.5
+        np.testing.assert_allclose(actual(X), expected, 1e-4, 1e-5)

@@ -63,11 +63,11 @@ def test_the_seed_chooses_the_settings():
 
 
 def test_a_search_that_times_out_resumes_as_one_long_search(tmp_path, time_is_up_after):
-    stopped = sweep(OVER, timeout=1e6, out=tmp_path, callback=time_is_up_after(17))
-    assert stopped.timed_out and stopped.best["status"] == "done" and 8 < len(stopped.trials) < 16
-    longer = sweep(OVER, adaptive=24, out=tmp_path)
-    assert longer.reused >= 8 and not longer.timed_out
-    assert longer.trials == sweep(OVER, adaptive=24).trials == zoo.load_sweep(tmp_path).trials
+    stopped = sweep(OVER, timeout=1e6, out=tmp_path, callback=time_is_up_after(41))
+    assert stopped.timed_out and stopped.best["status"] == "done" and 24 < len(stopped.trials) < 48
+    longer = sweep(OVER, adaptive=96, out=tmp_path)
+    assert longer.reused >= 24 and not longer.timed_out
+    assert longer.trials == sweep(OVER, adaptive=96).trials == zoo.load_sweep(tmp_path).trials
     with pytest.raises(zoo.InputError, match="different sweep"):
         sweep(OVER, adaptive=20, out=tmp_path)
 
@@ -80,14 +80,16 @@ def test_a_paused_trial_is_never_the_best(time_is_up_after):
 
 def test_a_grid_with_seeds_finishes_some_settings_before_a_timeout(time_is_up_after):
     over = {"a": zoo.log_range(1e-3, 1, 200), "b": ["right"]}
-    result = sweep(over, seeds=2, timeout=1e6, callback=time_is_up_after(100))
-    assert result.best and 0 < len(result.leaderboard) < 200
+    result = sweep(over, seeds=2, timeout=1e6, callback=time_is_up_after(3))
+    assert result.best and len(result.leaderboard) == 5
 
 
 def test_a_timeout_that_ends_before_compiling_leaves_a_sweep_to_resume(tmp_path):
     over = {"a": [0.01, 1.0], "b": ["right"]}
     with pytest.warns(zoo.ZooWarning, match="Run the sweep again"):
-        assert sweep(over, timeout=1e-9, out=tmp_path).trials == []
+        assert sweep(over | {"a": [0.01]}, timeout=1e-9, out=tmp_path).trials == []
+    with pytest.raises(zoo.InputError, match="Only 1 of 2 were done in time"):
+        sweep(over, timeout=1e-9, out=tmp_path)
     assert sweep(over, out=tmp_path).best["a"] == 0.01
 
 
@@ -98,7 +100,9 @@ def test_no_listed_setting_is_chosen_twice(budget, has_study):
     result = sweep({"a": zoo.log_range(1e-3, 1, 20), "b": ["right"]}, adaptive=budget, study=study)
     assert len({row["a"] for row in result.trials}) == len(result.trials) == min(budget, 20)
     if study:
-        assert study.trials[0].distributions["a"].log  # so the sampler knows their order
+        told = study.best_trial  # it chooses an index, so that it knows the order of the values
+        value = list(zoo.log_range(1e-3, 1, 20))[told.params["a_index"]]
+        assert value == told.user_attrs["a"] == result.best["a"]
 
 
 def test_a_study_is_told_each_result():
@@ -133,6 +137,13 @@ def test_a_grid_sampler_ends_the_search_when_its_grid_is_done(count):
         0.01,
         "right",
     )
+
+
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+def test_an_exhaustive_sampler_gets_the_listed_values():
+    study = optuna.create_study(sampler=optuna.samplers.BruteForceSampler(seed=0))
+    result = sweep({"a": [0.001, 0.01, 0.1], "b": ["wrong", "right"]}, adaptive=5, study=study)
+    assert len(result.trials) == 5 and study.best_params["a"] == result.best["a"]
 
 
 @pytest.mark.slow

@@ -109,3 +109,9 @@ def test_constants_reach_every_function_of_a_task_without_data(tmp_path, jit_ini
 def test_requests_that_make_no_sense_are_refused(over, options, message):
     with pytest.raises(zoo.InputError, match=message):
         sweep(over, steps=1, **options)
+
+
+def test_logging_a_parameter_under_its_own_name_would_freeze_it():
+    task = zoo.Task(lambda key, h: {"t": 1.0}, lambda p, *_: (p["t"] ** 2, p), MEAN.optimizer)
+    with pytest.raises(zoo.InputError, match="To record it, use another name"):
+        zoo.sweep_task(task, None, {"lr": [0.1]}, steps=1)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from zoo.engine import batches, step
+from zoo.engine import batches, step, transfer
 from zoo.engine.probe import Programs
 from zoo.engine.program import Program
 from zoo.engine.task import Data, Params, Task, Trial
@@ -58,7 +58,9 @@ class TaskDigests:
             code = digest_of_code(partial(_first_step, task, program), data, numbers, shapes)
             self._code[program] = code
         start = (
-            None if task.jit_init else digest_of_arrays(task.init(jax.random.key(trial.seed), h))
+            None
+            if task.jit_init
+            else digest_of_arrays(transfer.without_keys(task.init(jax.random.key(trial.seed), h)))
         )
         return digest(code, sorted((name, float(h[name])) for name in program.traced), start)
 

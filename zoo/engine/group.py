@@ -1,7 +1,7 @@
 """The compiled functions, schedule and data for chunks of one shape."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from functools import cache, cached_property
 from typing import Any
@@ -97,12 +97,17 @@ class Group:
     def start(self, members: Sequence[Trial], traced: Traced) -> State:
         key_of, init, h = cache(jax.random.key), self.task.init, self._host_data.with_constants
 
+        like = self.compiled.state.params
+        has_keys = not self.task.jit_init and any(map(transfer.is_key, jax.tree.leaves(like)))
+
         def initial(slots: range) -> list[np.ndarray]:
             trials = members[slots.start : slots.stop]
-            starts = (jax.tree.leaves(init(key_of(t.seed), h(t.settings))) for t in trials)
+            starts: Iterable[Any] = (
+                jax.tree.leaves(init(key_of(t.seed), h(t.settings))) for t in trials
+            )
+            starts = map(transfer.without_keys, starts) if has_keys else starts
             return [np.array(leaves) for leaves in zip(*starts, strict=True)]
 
-        like = self.compiled.state.params
         params = None if self.task.jit_init else transfer.upload(like, initial)
         return State(*self.compiled.start.result()(self.data, traced, params))
 

@@ -37,6 +37,9 @@ class GuardedFloat:
     def __jax_array__(self) -> Array:
         return self.tracer
 
+    def __repr__(self) -> str:
+        return repr(self.tracer)
+
     def __bool__(self) -> bool:
         return self.answer(Guard(self.name, "ne", 0))
 

@@ -29,8 +29,11 @@ def nnx_state(params: Params) -> Paths:
     return state
 
 
-def has_equinox(params: Params) -> bool:
-    return bool(_paths_within(params, _imported("equinox", "Module")))
+def holds(params: Params, library: str | None = None) -> bool:
+    """Whether there are modules of this library, or of either."""
+    kinds = module_types(library)
+    nodes = jax.tree.leaves(params, is_leaf=lambda node: isinstance(node, kinds))
+    return any(isinstance(node, kinds) for node in nodes)
 
 
 def equinox_buffers(traced: Params, concrete: Params) -> Paths:
@@ -108,21 +111,6 @@ def with_state(params: Params, source: Params, state: Paths) -> Params:
 def copied(params: Params) -> Params:
     """Copies the containers but not the arrays, so that a task may mutate the result."""
     return jax.tree.map(lambda leaf: leaf, params)
-
-
-def refuse_static_arrays(params: Params) -> None:
-    """Under `jit`, NNX treats a bare array attribute as static, so it cannot be traced."""
-    module, leaves = _imported("flax.nnx", "Module"), set(map(id, jax.tree.leaves(params)))
-    for model in jax.tree.leaves(params, is_leaf=lambda node: isinstance(node, module)):
-        for _, node in (
-            sys.modules["flax.nnx"].iter_graph(model) if isinstance(model, module) else ()
-        ):
-            for name, value in vars(node).items() if isinstance(node, module) else ():
-                if isinstance(value, jax.core.Tracer) and id(value) not in leaves:
-                    raise InputError(
-                        f"{type(node).__name__}.{name} is a bare array. Wrap it in `nnx.Param` to "
-                        "train it, or in `nnx.Variable` to keep it as it is."
-                    )
 
 
 def module_types(library: str | None = None) -> tuple[type, ...]:

@@ -1,5 +1,6 @@
 """Traces a task once, to learn what its program has to do."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
@@ -94,7 +95,8 @@ def first_update(optimizer: optax.GradientTransformation, params: Params) -> Any
 
 def _first_that_works(trace: Callable[..., Probed], attempts: Iterable[Any]) -> Probed | None:
     for attempt in attempts:
-        with suppress(Exception):  # tracing can fail in many ways; a real bug raises again later
+        # Tracing can fail in many ways. A real bug raises again later, and a real warning recurs.
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
             return trace(*attempt)
     return None
 
@@ -114,9 +116,7 @@ def _trace(
         )
 
     def init(key: Any, tracers: Settings, data: Data) -> Params:
-        params = task.init(key, settings(tracers, data))
-        modules.refuse_static_arrays(params)
-        return jax.tree.map(jnp.asarray, params)
+        return jax.tree.map(jnp.asarray, task.init(key, settings(tracers, data)))
 
     def once(key: Any, tracers: Settings, data: Data, params: Params) -> Any:
         nonlocal program
@@ -136,15 +136,21 @@ def _trace(
             task.gradients(modules.copied(params), batch, key, h)
         return dict(task.evaluate(modules.copied(params), batch, h)) if task.evaluate else {}
 
-    # With separate traces, a setting that `init` hides inside a module fails here and not later.
-    if not task.jit_init:
-        start = task.init(jax.random.key(trial.seed), data.with_constants(trial.settings))
-        shapes = jax.eval_shape(lambda params: params, start)
-    elif modules.has_equinox(shapes := jax.eval_shape(init, key, floats, data)):
-        h = data.with_constants(trial.settings)
+    h = data.with_constants(trial.settings)
+    if task.jit_init:
+        shapes = jax.eval_shape(init, key, floats, data)
+    else:
+        shapes = jax.eval_shape(lambda params: params, task.init(jax.random.key(trial.seed), h))
+    if not jax.tree.leaves(shapes):
+        raise InputError("The task's `init` returns no arrays, so there is nothing to train.")
+    if traced and _may_keep_a_setting(task, shapes):  # before it gets into the keys of JAX's caches
+        raise ValueError("The model has a static field that may hold a traced setting.")
+    if modules.holds(shapes, "equinox"):
         concrete = jax.eval_shape(lambda key: task.init(key, h), key) if traced else shapes
         program = replace(program, module_state=modules.equinox_buffers(shapes, concrete))
     closed, metrics = jax.make_jaxpr(once, return_shape=True)(key, floats, data, shapes)
+    if any(isinstance(constant, jax.core.Tracer) for constant in closed.consts):
+        raise ValueError("The model closes over a value from the trace of `init`.")
 
     jaxpr = closed.jaxpr
     is_scalar = {name: getattr(value, "shape", None) == () for name, value in metrics.items()}
@@ -162,6 +168,14 @@ def _trace(
         convolves_on_cpu=jax.default_backend() == "cpu" and cpu.has_convolution(jaxpr),
     )
     return Probed(program, shapes)
+
+
+def _may_keep_a_setting(task: Task, shapes: Params) -> bool:
+    """Whether `init` may have left a setting in the structure of the parameters."""
+    structure = repr(jax.tree.structure(shapes))
+    if not task.jit_init:  # it got Python floats, which cannot be followed
+        return "CustomNode" in structure.replace("CustomNode(namedtuple", "")
+    return "Trace" in structure
 
 
 def _traced_bytes(jaxpr: core.Jaxpr) -> int:
@@ -195,6 +209,12 @@ def _with_state(program: Program, params: Params, result: Any) -> Program:
     if taken := [n for n in logged if n in ("step", "cost") or n.startswith("validation_")]:
         raise InputError(f"The loss returns {taken[0]!r}, a name that the history uses. Rename it.")
     model_state = tuple(name for name in extra if name in entries)
+    for name in model_state:
+        if extra[name] is entries[name] and getattr(extra[name], "shape", None) == ():
+            raise InputError(
+                f"The loss returns params[{name!r}] under its own name, which marks it as state "
+                "that is never trained. To record it, use another name."
+            )
     trained = replace(program, model_state=model_state).trained(params)
     modules.refuse_equinox_state(trained)
     module_state = program.module_state | modules.nnx_state(trained)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 
@@ -53,14 +53,6 @@ class Timings:
         )
 
 
-class SearchLanes(NamedTuple):
-    """A search trains a few trials at a time, so it compiles one shape for all of its calls."""
-
-    lane_width: int
-    trials: int
-    """The number of trials that the search is expected to train."""
-
-
 @dataclass
 class Tracker:
     checkpoints: Path | None = None
@@ -76,7 +68,10 @@ class Tracker:
     """The `time.monotonic` at which training stops, with checkpoints for the running trials."""
     on_validation: Callable[[int, int, dict[str, float]], None] | None = None
     """Receives a trial's number, the steps that it has taken, and its latest values."""
-    search: SearchLanes | None = None
+    lane_width: int | None = None
+    """A search trains a few trials at a time, so it compiles this one shape for all its calls."""
+    expected_trials: int | None = None
+    """The trials in all calls together, which decides how much compiling is worthwhile."""
     imports: list[str] = field(default_factory=list)
     """Slow modules that the caller will need. They are imported in place of an idle wait."""
     paused: PausedTrials = field(default_factory=PausedTrials)

@@ -101,8 +101,7 @@ class Queue:
         width = trainer.budget / (4 * memory.nbytes(shapes) + 1)
         # The host holds the cost of every step, in at most 8 bytes.
         width = min(width, trainer.host_budget / (8 * devices * threads * self._first.steps))
-        if tracker.search:
-            width = min(width, tracker.search.lane_width)
+        width = min(width, tracker.lane_width or width)
         if program.convolves_on_cpu:  # vmap would make it a grouped convolution, which is slower
             width = 1
         elif not lanes.on_accelerator():
@@ -151,15 +150,15 @@ class Queue:
         return train(), checkpoint
 
     def _lay_out(self, capacity: Capacity) -> None:
-        seeds, search = {i: trial.seed for i, trial in self.trials.items()}, self._tracker.search
-        if search:
+        seeds = {index: trial.seed for index, trial in self.trials.items()}
+        if self._tracker.lane_width:
             chunks = placement.full_chunks(seeds, self._taken, capacity)
         else:
             chunks = placement.chunks_left(
                 seeds, self._taken, bool(self._first.batch_size), capacity
             )
         self.capacity, self.chunks = capacity, deque(chunks)
-        count = search.trials if search else len(self.trials)
+        count = self._tracker.expected_trials or len(self.trials)
         self.group = self.trainer.group(self._probed, self._first, chunks[0], count)
 
     def _size(self, chunk: Chunk) -> int:

@@ -55,7 +55,7 @@ def reader(tree: Any) -> Callable[[int], Any]:
 def upload(like: Any, piece_for: Callable[[range], Any]) -> Any:
     """Builds arrays with the shapes and shardings of `like`, from each of its pieces in order."""
     shapes = jax.tree.leaves(like)
-    raw = [jax.eval_shape(jax.random.key_data, a) if _is_key(a) else a for a in shapes]
+    raw = [jax.eval_shape(jax.random.key_data, a) if is_key(a) else a for a in shapes]
     devices = list(shapes[0].sharding.mesh.devices)
     width, lanes = shapes[0].shape[0] // len(devices), {}
     for slots in pieces(like):
@@ -69,13 +69,13 @@ def upload(like: Any, piece_for: Callable[[range], Any]) -> Any:
 
     def whole(shape: Any, raw: Any, *parts: jax.Array) -> jax.Array:
         array = jax.make_array_from_single_device_arrays(raw.shape, shape.sharding, list(parts))
-        return jax.random.wrap_key_data(array) if _is_key(shape) else array
+        return jax.random.wrap_key_data(array) if is_key(shape) else array
 
     return jax.tree.unflatten(jax.tree.structure(like), map(whole, shapes, raw, *lanes.values()))
 
 
 def without_keys(tree: Any) -> Any:
-    return jax.tree.map(lambda a: jax.random.key_data(a) if _is_key(a) else a, tree)
+    return jax.tree.map(lambda a: jax.random.key_data(a) if is_key(a) else a, tree)
 
 
 @partial(jax.jit, static_argnums=2)
@@ -89,5 +89,5 @@ def _write(lanes: Any, piece: Any, start: int) -> Any:
     return jax.tree.map(write, lanes, piece)
 
 
-def _is_key(array: Any) -> bool:
-    return bool(jnp.issubdtype(array.dtype, jax.dtypes.prng_key))
+def is_key(array: Any) -> bool:
+    return hasattr(array, "dtype") and bool(jnp.issubdtype(array.dtype, jax.dtypes.prng_key))

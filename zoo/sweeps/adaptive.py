@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from zoo.engine import lanes
-from zoo.engine.tracking import SearchLanes
 from zoo.errors import InputError
 from zoo.sweeps import surrogate
 from zoo.sweeps.halving import BRACKET
@@ -54,11 +53,10 @@ class AdaptiveSearch:
             self._ask()
 
     @property
-    def lanes(self) -> SearchLanes:
+    def lane_width(self) -> int:
         """On a CPU a narrow lane wastes nothing when few trials continue or programs differ."""
         trials = math.ceil(self._bracket_size(0) * BRACKET[1] / BRACKET[0]) * len(self._space.seeds)
-        width = math.ceil(trials / jax.device_count()) if lanes.on_accelerator() else 1
-        return SearchLanes(width, self._space.count * self._space.repeats)
+        return math.ceil(trials / jax.device_count()) if lanes.on_accelerator() else 1
 
     def brackets(self) -> Iterator[range]:
         """Yields each bracket's setting numbers. Call `tell` before asking for the next."""

@@ -12,9 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from zoo.engine import Task, modules
-from zoo.engine.task import Params
+from zoo.engine import Task, modules, transfer
+from zoo.engine.task import Params, Settings
 from zoo.errors import InputError
+from zoo.sweeps.graphs import Graph, split_if_needed
 
 
 @jax.tree_util.register_static
@@ -25,48 +26,59 @@ class _Hidden:
 
 def with_hidden_leaves(task: Task) -> Task:
     def revealing(function: Any) -> Any:
-        return function and (lambda params, *rest: function(revealed(params), *rest))
+        return function and (lambda params, *rest: function(revealed(params, rest[-1]), *rest))
 
     def gradients(params: Params, *rest: Any) -> Any:
+        if isinstance(params, Graph):
+            raise InputError(
+                "Leave the `gradients` of an NNX model with shared weights to autodiff."
+            )
         result, gradients = revealing(task.gradients)(params, *rest)
         if not _has_hidden(params):
             return result, gradients
         # `eqx.filter_grad` gives None for each leaf that is not a float array.
-        by_path = dict(jax.tree.leaves_with_path(gradients))
-        return result, jax.tree.map_with_path(by_path.get, params)
+        by_name = _by_name(gradients)
+        return result, jax.tree.map_with_path(lambda path, a: by_name.get(_name(path), a), params)
 
     return replace(
         task,
-        init=lambda key, h: _hidden(task.init(key, h)),
+        init=lambda key, h: _hidden(split_if_needed(task.init(key, h), h)),
         loss=revealing(task.loss),
         evaluate=revealing(task.evaluate),
         gradients=task.gradients and gradients,
     )
 
 
-def revealed(params: Params) -> Params:
+def revealed(params: Params, h: Settings) -> Params:
+    if isinstance(params, Graph):
+        return params.merged(h)
     if not _has_hidden(params):  # a copy would lose the updates that NNX makes in place
         return params
     return jax.tree.map(lambda x: x.value if _is_hidden(x) else x, params, is_leaf=_is_hidden)
 
 
-def usable(params: Params, shapes: Params) -> Params:
+def usable(params: Params, shapes: Params, h: Settings) -> Params:
     """Returns a trial's arrays as the user's code expects them. Modules need JAX arrays."""
-    nodes = jax.tree.leaves(shapes, is_leaf=lambda node: isinstance(node, modules.module_types()))
-    if any(isinstance(node, modules.module_types()) for node in nodes):
+    if isinstance(shapes, Graph) or modules.holds(shapes):
         leaves = map(_as_jax_array, jax.tree.leaves(params), jax.tree.leaves(shapes))
         params = jax.tree.unflatten(jax.tree.structure(shapes), leaves)
-    return revealed(params)
+    return revealed(params, h)
 
 
 def restored(params: Params, like: Params) -> Params:
     """Returns `like`, with each of its arrays replaced by the one of that name in `params`."""
-    stored = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(params)}
+    stored = _by_name(split_if_needed(params, {}))
 
     def fill(path: Any, leaf: Any) -> Any:
         value = stored.pop(name := _name(path), None)
         if not hasattr(leaf, "shape"):  # such as a function, or a dropout rate that may be swept
-            return leaf if value is None else value.item() if np.shape(value) == () else value
+            return (
+                leaf
+                if value is None
+                else value.item()
+                if getattr(value, "shape", 0) == ()
+                else value
+            )
         if value is not None and not isinstance(leaf, np.ndarray):
             value = _as_jax_array(value, leaf)
         if value is None or value.shape != leaf.shape:
@@ -74,10 +86,10 @@ def restored(params: Params, like: Params) -> Params:
             raise InputError(f"`like` has {name} of shape {leaf.shape}, but the trial has {found}.")
         return value
 
-    model = jax.tree.map_with_path(fill, like)
+    model = jax.tree.map_with_path(fill, split_if_needed(like, {}))
     if unused := [name for name, leaf in stored.items() if hasattr(leaf, "shape")]:
         raise InputError(f"The trial has the array {unused[0]}, but `like` has no place for it.")
-    return model
+    return revealed(model, {})
 
 
 def _hidden(params: Params) -> Params:
@@ -103,10 +115,13 @@ def _has_hidden(params: Params) -> bool:
 
 def _as_jax_array(value: Any, like: Any) -> Any:
     """Random keys are stored as their data."""
-    is_key = jnp.issubdtype(like.dtype, jax.dtypes.prng_key)
-    if is_key and not jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
+    if transfer.is_key(like) and not transfer.is_key(value):
         return jax.random.wrap_key_data(value)
     return jnp.asarray(value)
+
+
+def _by_name(tree: Any) -> dict[str, Any]:
+    return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 def _name(path: Any) -> str:

@@ -46,6 +46,9 @@ class SweepPlan(Protocol):
     def structure(self, trial: int) -> Params:
         """Returns a pytree with the structure of the trial's parameters."""
 
+    def usable(self, trial: int, params: Params) -> Params:
+        """Converts the engine's arrays to the trial's model."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep(Displayed):
@@ -184,7 +187,7 @@ class Sweep(Displayed):
         """
         params = self.outcome(row).params()
         if self.plan:
-            params = leaves.usable(params, self.plan.structure(self._trial_number(row)))
+            params = self.plan.usable(self._trial_number(row), params)
         return params if like is None else leaves.restored(params, like)
 
     def history(self, row: TrialReference) -> dict[str, np.ndarray]:

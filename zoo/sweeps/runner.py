@@ -1,6 +1,6 @@
 """Runs a sweep: trains a plan's trials rung by rung, stores them and builds the result."""
 
-import math
+import itertools
 import os
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from zoo.engine import Outcome, Tracker, lanes, memory
+from zoo.engine import Outcome, Tracker, memory
 from zoo.errors import Advice, InputError, warn
 from zoo.support.display import Row
 from zoo.support.files import to_csv, write_bytes
@@ -28,8 +28,7 @@ from zoo.sweeps.store import Key, Record, ResultStore, lock_directory, summarise
 
 MAX_KEPT_BYTES = 512 << 20
 """The storage limit for parameters and histories. Beyond it, only possible winners are kept."""
-_TRIALS_PER_WAVE = 64, 1024
-"""For a CPU and for each accelerator."""
+_WAVE_GROWTH = 4
 
 Callback = Callable[[Row], object]
 
@@ -81,7 +80,10 @@ def run_sweep(
         already_stored = set(store.records)
         with progress_callback(hooks.progress, "Sweeping") as progress:
             tracker = Tracker(folder and folder / manifest.RESULTS, progress)
-            tracker.search = search.lanes if search else None
+            tracker.lane_width = search.lane_width if search else None
+            tracker.expected_trials = (
+                space.count * space.repeats if search or space.timeout else None
+            )
             tracker.imports += ["zoo.sweeps.plots"] if output else []
             tracker.imports += ["sklearn.gaussian_process"] if search and study is None else []
             if space.timeout:
@@ -121,11 +123,11 @@ def _described(plan: SweepPlan, search: AdaptiveSearch | None) -> Manifest:
 
 
 def _waves(space: Space) -> list[range]:
-    """With a timeout, settings are finished a few at a time, and not one seed or fold at a time."""
-    if not space.timeout or space.repeats == 1 or space.halving:
-        return [range(space.count)]
-    size = math.ceil(_TRIALS_PER_WAVE[lanes.on_accelerator()] * jax.device_count() / space.repeats)
-    return [range(i, min(i + size, space.count)) for i in range(0, space.count, size)]
+    """With a timeout, a few settings finish first, and not one seed or fold of every setting."""
+    ends = [0, 1 if space.timeout and space.repeats > 1 and not space.halving else space.count]
+    while ends[-1] < space.count:
+        ends.append(min(ends[-1] + _WAVE_GROWTH ** (len(ends) - 1), space.count))
+    return list(itertools.starmap(range, itertools.pairwise(ends)))
 
 
 def write_plots(result: Sweep, folder: Path) -> None:

@@ -17,7 +17,16 @@ class StudySampler:
         if study.directions != [optuna.study.StudyDirection.MINIMIZE]:
             raise InputError("The study must minimise. Create it with direction='minimize'.")
         self._space, self._study, self._states = space, study, optuna.trial.TrialState
-        self._distributions = {name: _distribution(axis) for name, axis in space.axes.items()}
+        # A sampler that tries everything has no use for an order.
+        kinds = optuna.samplers.GridSampler, optuna.samplers.BruteForceSampler
+        self._is_exhaustive = isinstance(study.sampler, kinds)
+        self._ordered = {
+            name: keys
+            for name, axis in space.axes.items()
+            if isinstance(axis, dict) and not self._is_exhaustive and (keys := ordered_keys(axis))
+        }
+        """The sampler chooses these listed numbers by their index, as `NAME_index`."""
+        self._distributions = dict(map(self._distribution, space.axes))
         self._pending: list[tuple[Point, Any]] = []
         self._is_exhausted = False
         with_results = study.get_trials(states=(self._states.COMPLETE, self._states.PRUNED))
@@ -27,10 +36,10 @@ class StudySampler:
         points: list[Point] = []
         while len(points) < count and not self._is_exhausted:
             trial = self._study.ask(self._distributions)
-            point = {name: self._key(name, trial.params[name]) for name in self._distributions}
+            point = {name: self._key(name, trial.params) for name in self._space.axes}
             if point in chosen or point in points:  # a sampler may repeat a listed value
                 self._finish(trial, state=self._states.FAIL)
-                if self._is_grid_search:
+                if self._is_exhaustive:
                     break
                 unused = (p for p in self._space.points() if p not in chosen and p not in points)
                 trial = self._trial_for(point := next(unused))
@@ -45,6 +54,8 @@ class StudySampler:
             return
         else:  # it is from a stored sweep
             trial = self._trial_for(point)
+        for name, label in self._space.labels(point).items():
+            trial.set_user_attr(name, label)
         for entry in standings:
             trial.report(entry.search_objective, round(100 / entry.shortened_by))
         # Optuna ignores failed trials, so divergence is reported as the worst possible value.
@@ -56,12 +67,6 @@ class StudySampler:
     def close(self) -> None:
         while self._pending:
             self._finish(self._pending.pop()[1], state=self._states.FAIL)
-
-    @property
-    def _is_grid_search(self) -> bool:
-        from optuna.samplers import GridSampler
-
-        return isinstance(self._study.sampler, GridSampler)
 
     def _finish(self, trial: Any, value: float | None = None, state: Any = None) -> None:
         try:
@@ -77,29 +82,29 @@ class StudySampler:
         return self._study.ask(self._distributions)
 
     def _params(self, point: Point) -> dict[str, Any]:
-        return {name: _param(label) for name, label in self._space.labels(point).items()}
+        values = (
+            self._ordered[name].index(point[name]) if name in self._ordered else _param(label)
+            for name, label in self._space.labels(point).items()
+        )
+        return dict(zip(self._distributions, values, strict=True))
 
-    def _key(self, name: str, param: Any) -> Any:
+    def _key(self, name: str, params: dict[str, Any]) -> Any:
         axis = self._space.axes[name]
         if isinstance(axis, LogRange):
-            return param
-        if ordered_keys(axis):
-            return min(axis, key=lambda key: abs(axis[key][0] - param))
-        return next(key for key, (label, _) in axis.items() if _param(label) == param)
+            return params[name]
+        if name in self._ordered:
+            return self._ordered[name][params[f"{name}_index"]]
+        return next(key for key, (label, _) in axis.items() if _param(label) == params[name])
 
+    def _distribution(self, name: str) -> tuple[str, Any]:
+        from optuna import distributions
 
-def _distribution(axis: LogRange | dict[str, tuple[Any, Any]]) -> Any:
-    """Listed numbers become a range, so that the sampler knows their order."""
-    from optuna import distributions
-
-    if isinstance(axis, LogRange):
-        return distributions.FloatDistribution(*axis.bounds, log=True)
-    if keys := ordered_keys(axis):
-        low, high = axis[keys[0]][0], axis[keys[-1]][0]
-        is_whole = all(isinstance(label, int) for label, _ in axis.values())
-        kind = distributions.IntDistribution if is_whole else distributions.FloatDistribution
-        return kind(low, high, log=low > 0)
-    return distributions.CategoricalDistribution([_param(label) for label, _ in axis.values()])
+        axis = self._space.axes[name]
+        if isinstance(axis, LogRange):
+            return name, distributions.FloatDistribution(*axis.bounds, log=True)
+        if name in self._ordered:
+            return f"{name}_index", distributions.IntDistribution(0, len(axis) - 1)
+        return name, distributions.CategoricalDistribution([_param(x) for x, _ in axis.values()])
 
 
 def _param(label: Any) -> Any:

@@ -1,6 +1,7 @@
 """Lists the trials of a task's sweep, and trains them."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -20,7 +21,7 @@ from zoo.engine.task import EVALUATION_COST, Batch, Params, Settings
 from zoo.errors import DivergedError, InputError, unknown
 from zoo.support.keywords import checked
 from zoo.sweeps.halving import pause_step
-from zoo.sweeps.leaves import with_hidden_leaves
+from zoo.sweeps.leaves import usable, with_hidden_leaves
 from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.search import Point, Space
 from zoo.sweeps.splits import Splits
@@ -82,14 +83,20 @@ class TaskPlan:
             columns=tuple(dict.fromkeys(("train_cost", "validation_cost", column))),
         )
 
-    def extend(self, points: Sequence[Point]) -> Self:
+    def extend(self, points: Sequence[Point], began: float) -> Self:
         """Adds the trials of the new points. `points` must begin with the earlier ones."""
         space, manifest, rows = self._space, self.manifest, list(self.manifest.trials)
         numbers, eval_every = (
             range(len(manifest.settings), len(points)),
             self._options.get("eval_every"),
         )
+        limit = space.timeout or math.inf
         for number, seed, k in product(numbers, space.seeds, range(len(self._folds))):
+            if self._digests and number and not space.adaptive and time.monotonic() - began > limit:
+                raise InputError(
+                    f"With --out, the code of every setting is hashed first. Only {number:,} of "
+                    f"{len(points):,} were done in time. Give a longer --timeout, or fewer shapes."
+                )
             trial = self._trial(space.settings(points[number]), seed, self._sizes[k])
             codes: list[Any] = [digests.of(trial) for digests in self._digests] or [
                 (points[number], k)
@@ -131,6 +138,10 @@ class TaskPlan:
 
     def structure(self, trial: int) -> Params:
         return self._trainer(self._fold(trial)).programs.of(self._trials[trial]).shapes
+
+    def usable(self, trial: int, params: Params) -> Params:
+        h = self._trials[trial].settings | dict(self._splits.constants or {})
+        return usable(params, self.structure(trial), h)
 
     def retrain(self, trial: int) -> Params:
         """Trains a cross-validated trial's setting and seed on all of the data."""

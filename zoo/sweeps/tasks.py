@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from zoo.config import MAX_STEPS, Training, kinds
@@ -13,7 +13,6 @@ from zoo.engine.task import NO_ROWS, Batch, Params
 from zoo.errors import InputError
 from zoo.support.keywords import checked
 from zoo.support.progress import Progress
-from zoo.sweeps import leaves
 from zoo.sweeps.result import Sweep
 from zoo.sweeps.runner import Callback, Hooks, run_sweep, write_plots
 from zoo.sweeps.search import Over, space_of
@@ -44,7 +43,7 @@ class TaskSweep(Sweep):
         """The winner's parameters. With `folds`, its setting is trained again on all the data."""
         if not (self.best and self.plan):
             raise InputError("No setting ran to its end without diverging, so there is no winner.")
-        return leaves.usable(self._winner, self.plan.structure(self.best["trial"]))
+        return self.plan.usable(self.best["trial"], self._winner)
 
     @cached_property
     def _winner(self) -> Params:
@@ -163,9 +162,13 @@ def sweep_task(
     if log and splits.validation is None and not (folds or eval_every):
         raise InputError("`log` is called at each evaluation. Give `validation` or `eval_every`.")
 
+    options |= {"folds": space.folds} if space.folds else {}
     plan = TaskPlan(task, splits, options, space, rank_by, maximize, is_stored=out is not None)
     hooks = Hooks(progress, callback, log)
-    with run_sweep(plan.extend, space, out, hooks, study, began) as (trained, folder):
+    with run_sweep(partial(plan.extend, began=began), space, out, hooks, study, began) as (
+        trained,
+        folder,
+    ):
         if folder and trained.best and trained.best[trained.chosen_by] is not None:
             write_plots(trained, folder)
     result = TaskSweep(*(getattr(trained, field.name) for field in fields(trained)))

@@ -128,6 +128,9 @@ class NetworkPlan:
     def structure(self, trial: int) -> Params:
         return dict.fromkeys(self.hyperparameters[trial].net.shapes, 0)
 
+    def usable(self, trial: int, params: Params) -> Params:
+        return params
+
     def data(self, trial: int) -> EncodedData:
         row = self.manifest.trials[trial]
         return self.cache.encoded(self.settings[row["setting"]], row.get("fold", 0))
