@@ -3,7 +3,7 @@
 import jax
 import pytest
 
-from zoo.engine.executables import _COMPILER_OPTIONS
+from zoo.engine.executables import _BRIEF_OPTIONS, _COMPILER_OPTIONS, _compile
 
 
 @pytest.mark.parametrize("options", _COMPILER_OPTIONS.values(), ids=_COMPILER_OPTIONS)
@@ -12,3 +12,8 @@ def test_the_installed_compiler_accepts_them(options):
     assert lowered.compile(options)(1.0) == 2
     with pytest.raises(Exception, match="No such compile option"):
         lowered.compile({f"{name}_misspelt": value for name, value in options.items()})
+
+
+def test_an_option_that_has_been_removed_is_left_out():
+    lowered = jax.jit(lambda x: x + 1).lower(1.0)
+    assert _compile(lowered, _BRIEF_OPTIONS | {"xla_cpu_removed": True})(1.0) == 2

@@ -13,14 +13,18 @@ from zoo.engine import memory
 _COMPILER_OPTIONS: dict[str, Any] = {
     # At level 3, LLVM unrolls a loop over 32 examples and vectorises across units, with gathers.
     "cpu": {"xla_backend_optimization_level": 2},
-    "brief": {"xla_backend_optimization_level": 0},
     # Atomic sums and kernels that are chosen by timing would make one seed give different models.
     # Excluding them leaves matrix products to cuBLAS. Saying so lets XLA compile with no device.
     "gpu": {"xla_gpu_exclude_nondeterministic_ops": True, "xla_gpu_enable_triton_gemm": False},
 }
+_BRIEF_OPTIONS: dict[str, Any] = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
 _MIN_WORK_TO_OPTIMISE = 3e9
-"""On a CPU, unoptimised code compiles five times as fast and runs three times as slowly. At about
-this many bytes of traced values, over all calls, the two cost the same."""
+"""On a CPU, those options compile five times as fast, and the code runs three times as slowly. At
+about this many bytes of traced values, over all calls, the two cost the same."""
 _MAX_EMBEDDED_BYTES = 1 << 20
 """XLA makes several copies of each array that is compiled into a program."""
 
@@ -55,11 +59,24 @@ def compile_in_background(
     large = {i: on_device(a) for i, a in constants if memory.nbytes(a) > _MAX_EMBEDDED_BYTES}
     lowered = _with_arguments_for(large, traced, arguments) if large else traced.lower()
     is_brief = backend == "cpu" and work < _MIN_WORK_TO_OPTIMISE
-    options = _COMPILER_OPTIONS.get("brief" if is_brief else backend)
+    options = _BRIEF_OPTIONS if is_brief else _COMPILER_OPTIONS.get(backend, {})
     thread = ThreadPoolExecutor(1)
-    future = thread.submit(lambda: Executable(lowered.compile(options), tuple(large.values())))
+    future = thread.submit(lambda: Executable(_compile(lowered, options), tuple(large.values())))
     thread.shutdown(wait=False)
     return future, lowered.out_info
+
+
+def _compile(lowered: Lowered, options: dict[str, Any]) -> Compiled:
+    """XLA's options come and go, so one that it does not know is left out."""
+    try:
+        return lowered.compile(options)
+    except jax.errors.JaxRuntimeError as error:
+        known = {
+            n: v for n, v in options.items() if f"No such compile option: '{n}'" not in str(error)
+        }
+        if known == options:
+            raise
+        return _compile(lowered, known)
 
 
 def _with_arguments_for(large: dict[int, jax.Array], traced: Traced, arguments: Any) -> Lowered:
