@@ -3,7 +3,7 @@
 import jax
 import pytest
 
-from zoo.engine.executables import _BRIEF_OPTIONS, _COMPILER_OPTIONS, _compile
+from zoo.engine.executables import _COMPILER_OPTIONS, _compile, options_for
 
 
 @pytest.mark.parametrize("options", _COMPILER_OPTIONS.values(), ids=_COMPILER_OPTIONS)
@@ -16,4 +16,4 @@ def test_the_installed_compiler_accepts_them(options):
 
 def test_an_option_that_has_been_removed_is_left_out():
     lowered = jax.jit(lambda x: x + 1).lower(1.0)
-    assert _compile(lowered, _BRIEF_OPTIONS | {"xla_cpu_removed": True})(1.0) == 2
+    assert _compile(lowered, options_for(0) | {"xla_cpu_removed": True})(1.0) == 2

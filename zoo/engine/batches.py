@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ from jaxtyping import Array, Int
 from zoo.engine.task import Batch
 
 _MAX_EVALUATION_ROWS, _MAX_EVALUATION_BATCHES = 1024, 32
+_MAX_CACHED_ROWS = 2**16
 
 
 def count(examples: Batch) -> int:
@@ -65,7 +67,17 @@ class Shuffle:
 
     def _epoch(self, number: int) -> Int[np.ndarray, "batches size"]:
         if number not in self._latest:
-            order = np.full(math.ceil(self._m / self._size) * self._size, -1, np.int32)
-            order[: self._m] = np.random.default_rng([self._seed, number]).permutation(self._m)
-            self._latest = {number: order.reshape(-1, self._size)}
+            is_small = self._m <= _MAX_CACHED_ROWS
+            order = (_cached_order if is_small else _order)(self._seed, number, self._m, self._size)
+            self._latest = {number: order}
         return self._latest[number]
+
+
+def _order(seed: int, epoch: int, m: int, size: int) -> Int[np.ndarray, "batches size"]:
+    order = np.full(math.ceil(m / size) * size, -1, np.int32)
+    order[:m] = np.random.default_rng([seed, epoch]).permutation(m)
+    return order.reshape(-1, size)
+
+
+_cached_order = lru_cache(128)(_order)
+"""Every trial of a search needs the same orders, and a small model's epoch is not much slower."""

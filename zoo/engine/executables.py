@@ -12,18 +12,18 @@ from zoo.engine import memory
 
 _COMPILER_OPTIONS: dict[str, Any] = {
     # At level 3, LLVM unrolls a loop over 32 examples and vectorises across units, with gathers.
-    "cpu": {"xla_backend_optimization_level": 2},
+    "cpu": {"xla_backend_optimization_level": 2, "xla_cpu_prefer_vector_width": 512},
     # Atomic sums and kernels that are chosen by timing would make one seed give different models.
     # Excluding them leaves matrix products to cuBLAS. Saying so lets XLA compile with no device.
     "gpu": {"xla_gpu_exclude_nondeterministic_ops": True, "xla_gpu_enable_triton_gemm": False},
 }
-_BRIEF_OPTIONS: dict[str, Any] = {
-    "xla_backend_optimization_level": 0,
+_QUICK_TO_COMPILE = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_parallel_codegen_split_count": 1,
 }
+"""On a CPU this halves the time to compile, but a training step takes half as long again."""
 _MIN_WORK_TO_OPTIMISE = 3e9
-"""On a CPU, those options compile five times as fast, and the code runs three times as slowly. At
+"""Without LLVM's optimiser too, code compiles five times as fast and runs three times as slowly. At
 about this many bytes of traced values, over all calls, the two cost the same."""
 _MAX_EMBEDDED_BYTES = 1 << 20
 """XLA makes several copies of each array that is compiled into a program."""
@@ -47,19 +47,25 @@ class Executable(NamedTuple):
         return int(held + need.temp_size_in_bytes)
 
 
-def compile_in_background(
-    jitted: Any, arguments: tuple[Any, ...], work: float, on_device: Callable[[Any], jax.Array]
-) -> tuple[Future[Executable], Any]:
-    """Returns the future executable and the shapes of its results.
+def options_for(work: float, is_training: bool = False) -> dict[str, Any]:
+    """`work` is how much a function will compute over all its calls, in bytes of traced values."""
+    options: dict[str, Any] = _COMPILER_OPTIONS.get(backend := jax.default_backend(), {})
+    if backend == "cpu" and work < _MIN_WORK_TO_OPTIMISE:
+        return {"xla_backend_optimization_level": 0, **_QUICK_TO_COMPILE}
+    return options | _QUICK_TO_COMPILE if backend == "cpu" and not is_training else options
 
-    `work` is how much the function will compute over all of its calls, in bytes of traced values.
-    """
-    traced, backend = jitted.trace(*arguments), jax.default_backend()
+
+def compile_in_background(
+    jitted: Any,
+    arguments: tuple[Any, ...],
+    options: dict[str, Any],
+    on_device: Callable[[Any], jax.Array],
+) -> tuple[Future[Executable], Any]:
+    """Returns the future executable and the shapes of its results."""
+    traced = jitted.trace(*arguments)
     constants = enumerate(traced.jaxpr.consts)
     large = {i: on_device(a) for i, a in constants if memory.nbytes(a) > _MAX_EMBEDDED_BYTES}
     lowered = _with_arguments_for(large, traced, arguments) if large else traced.lower()
-    is_brief = backend == "cpu" and work < _MIN_WORK_TO_OPTIMISE
-    options = _BRIEF_OPTIONS if is_brief else _COMPILER_OPTIONS.get(backend, {})
     thread = ThreadPoolExecutor(1)
     future = thread.submit(lambda: Executable(_compile(lowered, options), tuple(large.values())))
     thread.shutdown(wait=False)

@@ -10,13 +10,14 @@ from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Int
 
 from zoo.engine import cpu, memory, step
 from zoo.engine.block import Costs, advance
-from zoo.engine.executables import Executable, compile_in_background
+from zoo.engine.executables import Executable, compile_in_background, options_for
 from zoo.engine.program import Program
 from zoo.engine.schedule import Block
 from zoo.engine.step import Count, State, Traced
@@ -75,10 +76,22 @@ def advance_all(
 
 
 def score_all(
-    program: Program, mesh: Mesh, data: Data, traced: Traced, params: Params
+    program: Program, mesh: Mesh, data: Data, traced: Traced, params: Params, on_train: Array
 ) -> dict[str, Array]:
-    lane = jax.vmap(partial(step.score, program), (None, 0, 0))
-    return _for_each_lane(lane, program, mesh, SHARED, BY_TRIAL, BY_TRIAL)(data, traced, params)
+    """Unless `on_train` is true, the scores on the training data are NaN."""
+
+    def lane(data: Data, traced: Traced, params: Params, on_train: Array) -> dict[str, Array]:
+        def scores(*parts: str) -> dict[str, Array]:
+            return jax.vmap(partial(step.score, program, data, parts=parts))(traced, params)
+
+        train = jax.jit(partial(scores, "train"))  # so that it is traced only once
+        blank = {
+            name: jnp.full(a.shape, jnp.nan, a.dtype) for name, a in train.eval_shape().items()
+        }
+        return jax.lax.cond(on_train, train, lambda: blank) | scores("validation")  # type: ignore[no-any-return]
+
+    specs = SHARED, BY_TRIAL, BY_TRIAL, SHARED
+    return _for_each_lane(lane, program, mesh, *specs)(data, traced, params, on_train)
 
 
 class Work(NamedTuple):
@@ -153,21 +166,30 @@ class Compiler:
         starting, advancing, scoring = self._jitted(program, init, mesh, bool(fixed_blocks))
 
         def compile_one(
-            jitted: Any, work: float, *arguments: Any
+            jitted: Any, options: Any, *arguments: Any
         ) -> tuple[Future[Executable], Any]:
-            return compile_in_background(jitted, arguments, work, partial(self._shared, mesh))
+            return compile_in_background(jitted, arguments, options, partial(self._shared, mesh))
 
         def compile_block(block: Block | None) -> Future[Executable]:
             counts = block or Block(*[count] * len(Block._fields))
-            return compile_one(advancing, work.advance, data, traced, state, counts, count, orders)[
-                0
-            ]
+            return compile_one(
+                advancing,
+                options_for(work.advance, is_training=True),
+                data,
+                traced,
+                state,
+                counts,
+                count,
+                orders,
+            )[0]
 
-        start, state = compile_one(starting, work.start, data, traced, params)
+        start, state = compile_one(starting, options_for(work.start), data, traced, params)
         state = by_trial(state)
         keys: list[Block | None] = [*fixed_blocks] or [None]
         blocks = {block: compile_block(block) for block in keys}
-        score, _ = compile_one(scoring, work.score, data, traced, state.kept)
+        score, _ = compile_one(
+            scoring, options_for(work.score), data, traced, state.kept, shared(np.True_)
+        )
         return Executables(start, blocks, score, state, compile_block)
 
     def _shared(self, mesh: Mesh, array: Any) -> Array:

@@ -1,5 +1,6 @@
 """Pure functions that initialise, step, validate and score one trial."""
 
+from collections.abc import Container
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -111,12 +112,18 @@ def keep_if_best(t: Count, state: State, stopping_cost: Scalar) -> State:
     return state._replace(best=jax.tree.map(partial(jnp.where, is_better), latest, state.best))
 
 
-def score(program: Program, data: Data, traced: Traced, params: Params) -> dict[str, Array]:
+def score(
+    program: Program,
+    data: Data,
+    traced: Traced,
+    params: Params,
+    parts: Container[str] = ("train", "validation"),
+) -> dict[str, Array]:
     """Returns the cost and metrics of each split, such as `train_cost`, `validation_accuracy`."""
     return {
         f"{part}_{name}": value
         for part, examples in (("train", data.train), ("validation", data.validation))
-        if part == "train" or examples is not None
+        if part in parts and (part == "train" or examples is not None)
         for name, value in measure(program, data, traced, params, examples, part).items()
     }
 

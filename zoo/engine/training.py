@@ -143,9 +143,19 @@ class Training:
         return self._state.params if self._members[0].pause_at else self._state.kept
 
     def _score(self, params: Any = None) -> dict[str, np.ndarray]:
-        score = self._group.compiled.score.result()
-        scores = score(self._data, self._traced, self._result if params is None else params)
-        return {name: np.asarray(values) for name, values in scores.items()}
+        """A search pauses most trials so early that a pass over the training data would be slow.
+
+        The median cost of the latest batches then stands in for it.
+        """
+        is_brief = params is None and self._members[0].pause_at and self._tracker.lane_width
+        on_train = np.bool_(not is_brief or self._data.validation is None)
+        params, score = self._result if params is None else params, self._group.compiled.score
+        results = score.result()(self._data, self._traced, params, on_train)
+        scores = {name: np.asarray(values) for name, values in results.items()}
+        if not on_train:
+            latest = self._costs[:, self._stop * 9 // 10 : self._stop, 0]
+            scores["train_cost"] = np.median(np.where(np.isnan(latest), np.inf, latest), axis=1)
+        return scores
 
     def _outcomes(self, scores: dict[str, np.ndarray]) -> dict[int, Outcome]:
         assert self._state

@@ -29,6 +29,8 @@ from zoo.sweeps.store import Key, Record, ResultStore, lock_directory, summarise
 MAX_KEPT_BYTES = 512 << 20
 """The storage limit for parameters and histories. Beyond it, only possible winners are kept."""
 _WAVE_GROWTH = 4
+_MAX_EXPECTED_TRIALS = 256
+"""Most of a search's trials are short, and a timeout may end it long before its last."""
 
 Callback = Callable[[Row], object]
 
@@ -81,9 +83,8 @@ def run_sweep(
         with progress_callback(hooks.progress, "Sweeping") as progress:
             tracker = Tracker(folder and folder / manifest.RESULTS, progress)
             tracker.lane_width = search.lane_width if search else None
-            tracker.expected_trials = (
-                space.count * space.repeats if search or space.timeout else None
-            )
+            if search or space.timeout:
+                tracker.expected_trials = min(space.count * space.repeats, _MAX_EXPECTED_TRIALS)
             tracker.imports += ["zoo.sweeps.plots"] if output else []
             tracker.imports += ["sklearn.gaussian_process"] if search and study is None else []
             if space.timeout:

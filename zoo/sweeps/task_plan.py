@@ -181,7 +181,9 @@ class TaskPlan:
         if is_short and (splits.folds or splits.validation is not None) and not splits.keep_best:
             every = every or math.ceil(steps / _SHORT_CURVE_POINTS)
         schedule = steps, size if size < m else None, splits.keep_best
-        return Trial("", h, seed, *schedule, eval_every=every, tracks_metrics=True)
+        trial = Trial("", h, seed, *schedule, eval_every=every, tracks_metrics=True)
+        is_searched = self._space.adaptive and not splits.keep_best
+        return replace(trial, validations=_SHORT_CURVE_POINTS) if is_searched else trial
 
 
 def _trainer(task: Task, splits: Splits, compiler: Compiler, fold: int | None) -> Trainer:
