@@ -60,7 +60,7 @@ def test_an_adaptive_search_is_told_the_metric():
     study = pytest.importorskip("optuna").create_study()
     search = {"adaptive": 3, "study": study, "rank_by": "closeness", "maximize": True}
     result = zoo.sweep_task(WEIGHTED, None, WEIGHTS, steps=9, **search)
-    assert study.best_value == -max(row["train_closeness"] for row in result.trials)
+    assert study.best_value == -max(row["validation_closeness"] for row in result.trials)
 
 
 @pytest.mark.slow
@@ -208,3 +208,12 @@ def test_keeping_the_best_step_by_another_measure_than_the_ranking_is_refused(ra
     )
     with pytest.raises(zoo.InputError, match="lowest `cost`"):
         zoo.sweep_task(task, np.zeros(50), steps=5, validation=0.2, keep="best", **ranking)
+
+
+def test_an_adaptive_sweep_of_format_3():
+    stored = zoo.load_sweep(FORMATS / "3" / "adaptive")
+    assert [row["status"] for row in stored.leaderboard] == ["done", "done", "pruned"]
+    assert stored.manifest.brackets == (3,)
+    gaps, history = (1 - stored.best["lr"]) ** np.arange(4), stored.history(stored.best)
+    np.testing.assert_allclose(history["validation_gap"], gaps[1:], 1e-5)
+    np.testing.assert_allclose(history["w"], 1 - gaps[:3], 1e-5)

@@ -28,6 +28,7 @@ from zoo.sweeps.store import Key, Record, ResultStore, lock_directory, summarise
 
 MAX_KEPT_BYTES = 512 << 20
 """The storage limit for parameters and histories. Beyond it, only possible winners are kept."""
+_SECONDS_TO_SAVE = 1
 _WAVE_GROWTH = 4
 _MAX_EXPECTED_TRIALS = 256
 """Most of a search's trials are short, and a timeout may end it long before its last."""
@@ -88,7 +89,8 @@ def run_sweep(
             tracker.imports += ["zoo.sweeps.plots"] if output else []
             tracker.imports += ["sklearn.gaussian_process"] if search and study is None else []
             if space.timeout:
-                tracker.limit_time(began, space.timeout)
+                for_saving = min(_SECONDS_TO_SAVE, space.timeout / 10) if folder else 0
+                tracker.limit_time(began, space.timeout - for_saving)
             for settings in search.brackets() if search else _waves(space):
                 if settings.stop > len(requested.settings):
                     requested = _described(

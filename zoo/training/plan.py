@@ -34,9 +34,11 @@ from zoo.training.preparation import (
 )
 from zoo.training.recipes import CONTINUOUS, Hyperparameters, resolve, unused_options
 from zoo.training.single import with_augmentation
-from zoo.training.task import Trials, train_networks
+from zoo.training.task import Networks, Trials
 
 T = TypeVar("T")
+
+_MAX_HELD_BYTES = 32 << 20
 
 
 class TrialConfig(NamedTuple):
@@ -66,11 +68,12 @@ class _LoadedData(NamedTuple):
 
 
 class DataCache:
-    """Reads and encodes on demand. It keeps only the latest fold, to limit the memory used."""
+    """Reads and encodes on demand. Of large data it keeps only the latest fold."""
 
     def __init__(self, source: Source, space: Space) -> None:
         self.source, self.fold_count = source, space.folds
         self._latest: dict[str, tuple[object, object]] = {}
+        self._networks: dict[tuple[str, int], Networks] = {}
 
     def loaded(self, setting: TrialConfig) -> _LoadedData:
         def load() -> _LoadedData:
@@ -83,14 +86,18 @@ class DataCache:
 
         return self._cached("loaded", setting.source_key, load)
 
-    def encoded(self, setting: TrialConfig, k: int) -> EncodedData:
-        def encode() -> EncodedData:
+    def networks(self, setting: TrialConfig, k: int) -> Networks:
+        if (key := (setting.data_key, k)) not in self._networks:
+            held = sum(each.encoded.train.x.nbytes for each in self._networks.values())
+            if held > _MAX_HELD_BYTES:
+                self._networks.clear()
             (data, target, _, masks), options = self.loaded(setting), setting.options
             if masks:
-                return prepare(data.take(masks[k][0]), data.take(masks[k][1]), target, options)
-            return prepare(*hold_out(data, target, options), target, options)
-
-        return self._cached("encoded", (setting.data_key, k), encode)
+                encoded = prepare(data.take(masks[k][0]), data.take(masks[k][1]), target, options)
+            else:
+                encoded = prepare(*hold_out(data, target, options), target, options)
+            self._networks[key] = Networks(encoded)
+        return self._networks[key]
 
     def _cached(self, slot: str, key: object, compute: Callable[[], T]) -> T:
         if slot not in self._latest or self._latest[slot][0] != key:
@@ -122,8 +129,7 @@ class NetworkPlan:
             by_data[key][trial] = self.manifest.ids[trial], self.hyperparameters[trial]
         for group in by_data.values():
             if any(trial not in finished for trial in group) and not tracker.is_out_of_time:
-                encoded = self.data(min(group))
-                yield from train_networks(encoded, group, tracker, finished, shortened_by)
+                yield from self._networks(min(group)).train(group, tracker, finished, shortened_by)
 
     def structure(self, trial: int) -> Params:
         return dict.fromkeys(self.hyperparameters[trial].net.shapes, 0)
@@ -132,8 +138,11 @@ class NetworkPlan:
         return params
 
     def data(self, trial: int) -> EncodedData:
+        return self._networks(trial).encoded
+
+    def _networks(self, trial: int) -> Networks:
         row = self.manifest.trials[trial]
-        return self.cache.encoded(self.settings[row["setting"]], row.get("fold", 0))
+        return self.cache.networks(self.settings[row["setting"]], row.get("fold", 0))
 
 
 def make_plan(
@@ -155,7 +164,8 @@ def make_plan(
     fold_numbers = range(space.folds or 1)
     for numbers, k in product(by_data.values(), fold_numbers):
         first = settings[numbers[0]]
-        encoded, (dataset, target, data_digest, _) = cache.encoded(first, k), cache.loaded(first)
+        encoded = cache.networks(first, k).encoded
+        dataset, target, data_digest, _ = cache.loaded(first)
         tasks.add(target.with_threshold(first.options.get("threshold")).task)
         data_digests.append(data_digest)
         scored = (encoded.raw_validation or encoded.raw_train).y

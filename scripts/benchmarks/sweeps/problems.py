@@ -126,4 +126,21 @@ def houses(folder: Path | None) -> Problem:
     )
 
 
-PROBLEMS = {problem.__name__: problem for problem in (digits, mnist, houses)}
+def recurrent(folder: Path | None) -> Problem:
+    """A flax GRU that reads the digits row by row, with no schedule and two settings."""
+    model = linen.Sequential([linen.RNN(linen.GRUCell(24)), lambda y: y[:, -1], linen.Dense(10)])
+
+    def loss(params, batch, key, h):
+        logits = model.apply(params, batch[0].reshape(-1, 8, 8))
+        return cross_entropy(logits, batch[1]).mean()
+
+    task = zoo.Task(
+        init=lambda key, h: model.init(key, jnp.zeros((1, 8, 8))),
+        loss=loss,
+        optimizer=lambda h: optax.adamw(h["lr"], weight_decay=h["decay"]),
+        evaluate=lambda params, batch, h: {"cost": loss(params, batch, None, h)},
+    )
+    return Problem(task, images("digits"), {"lr": (1e-5, 1.0), "decay": (1e-5, 3.0)}, 32, 30)
+
+
+PROBLEMS = {problem.__name__: problem for problem in (digits, mnist, houses, recurrent)}
