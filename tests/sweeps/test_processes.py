@@ -101,6 +101,13 @@ def test_two_hosts_killed_and_resumed(tmp_path, one_device):
     assert_same_trials(tmp_path, one_device)
 
 
+def test_two_hosts_choose_the_same_settings_in_an_adaptive_search(tmp_path, monkeypatch):
+    monkeypatch.setitem(globals(), "SWEEP", [*SWEEP, "--adaptive", "24"])
+    assert finish(*start_hosts(tmp_path / "two"))["trials"] == 24
+    finish(start(tmp_path / "one"))
+    assert_same_trials(tmp_path / "two", pd.read_csv(tmp_path / "one" / "trials.csv"))
+
+
 def test_hosts_stop_at_sigterm_and_resume(tmp_path, one_device):
     hosts = start_hosts(tmp_path)
     wait_for_results(tmp_path, *hosts)

@@ -92,10 +92,9 @@ def run_sweep(
                 for_saving = min(_SECONDS_TO_SAVE, space.timeout / 10) if folder else 0
                 tracker.limit_time(began, space.timeout - for_saving)
             for settings in search.brackets() if search else _waves(space):
-                if settings.stop > len(requested.settings):
-                    requested = _described(
-                        plan := plan_for(search.chosen if search else ()), search
-                    )
+                if search and settings.stop > len(requested.settings):
+                    plan = plan_for(search.chosen)
+                    requested = _described(plan, search)
                 if output and requested is not stored and requested != stored:
                     manifest.write_manifest(output, stored := requested)
                 runner = SweepRunner(plan, requested, store, tracker, wait_until, hooks)
