@@ -182,7 +182,7 @@ def test_an_adaptive_sweep_of_format_2_extends_without_training_again(tmp_path, 
     over = {"weight": zoo.log_range(0.1, 1)}
     sweep = partial(zoo.sweep_task, WEIGHTED, ROWS, over, steps=9, out=tmp_path)
     with monkeypatch.context() as patch:  # that release trained every setting in full
-        patch.setattr(halving, "rungs_of", lambda settings, *_: [(settings, 1)])
+        patch.setattr(halving, "rungs_of", lambda settings, *_: [(len(settings), 1)])
         old = sweep(adaptive=8).trials
     as_format_2(tmp_path)
     result = sweep(adaptive=16)

@@ -10,7 +10,7 @@ import numpy as np
 from zoo.engine import lanes
 from zoo.errors import InputError
 from zoo.sweeps import surrogate
-from zoo.sweeps.halving import BRACKET
+from zoo.sweeps.halving import bracket_shape
 from zoo.sweeps.manifest import Manifest
 from zoo.sweeps.ranking import Standing
 from zoo.sweeps.search import LogRange, Point, Space, ordered_keys
@@ -55,7 +55,7 @@ class AdaptiveSearch:
     @property
     def lane_width(self) -> int:
         """On a CPU a narrow lane wastes nothing when few trials continue or programs differ."""
-        trials = math.ceil(self._bracket_size(0) * BRACKET[1] / BRACKET[0]) * len(self._space.seeds)
+        trials = self._bracket_size(1) * len(self._space.seeds)
         return math.ceil(trials / jax.device_count()) if lanes.on_accelerator() else 1
 
     def brackets(self) -> Iterator[range]:
@@ -78,7 +78,9 @@ class AdaptiveSearch:
 
     def _bracket_size(self, chosen: int) -> int:
         cores = lanes.thread_count() if jax.process_count() == 1 else _CORES_PER_HOST
-        each = BRACKET[0] * (_FINALISTS_PER_ACCELERATOR if lanes.on_accelerator() else cores)
+        each = bracket_shape(chosen)[0] * (
+            _FINALISTS_PER_ACCELERATOR if lanes.on_accelerator() else cores
+        )
         busy = min(
             each * jax.device_count() // self._space.repeats, self._space.count // _MIN_BRACKETS
         )

@@ -9,8 +9,11 @@ _REDUCTIONS = ((1,), (1, 3), (1, 3, 9), (1, 3, 6, 27))
 
 Very short training favours high learning rates, so with four rungs the second cut is gentler.
 """
-BRACKET = (12, 4, 2, 1)
-"""In a bracket of an adaptive search, the settings at each rung for each one that finishes."""
+FIRST_BRACKET, LATER_BRACKET = (12, 4, 2, 1), (4, 4, 2, 1)
+"""In an adaptive search, the settings at each rung for each one that finishes.
+
+The first bracket is chosen blindly, so most of it is poor. Later ones need longer to tell apart.
+"""
 _MIN_FINALISTS = 2
 
 
@@ -19,13 +22,18 @@ def rung_count(settings: int) -> int:
     return 1 + sum(settings > reductions[-1] for reductions in _REDUCTIONS[1:])
 
 
-def rungs_of(settings: int, count: int, is_bracket: bool) -> list[tuple[int, int]]:
+def bracket_shape(earlier_settings: int) -> tuple[int, ...]:
+    return LATER_BRACKET if earlier_settings else FIRST_BRACKET
+
+
+def rungs_of(settings: range, count: int, is_bracket: bool) -> list[tuple[int, int]]:
     """Returns each rung's number of settings and step divisor. A rung that cuts none is skipped."""
     if is_bracket:
-        finalists = max(_MIN_FINALISTS, math.ceil(settings / BRACKET[0]))
-        sizes = [min(settings, finalists * multiple) for multiple in BRACKET]
+        shape = bracket_shape(settings.start)
+        finalists = max(_MIN_FINALISTS, math.ceil(len(settings) / shape[0]))
+        sizes = [min(len(settings), finalists * multiple) for multiple in shape]
     else:
-        sizes = [math.ceil(settings / reduction) for reduction in _REDUCTIONS[count - 1]]
+        sizes = [math.ceil(len(settings) / reduction) for reduction in _REDUCTIONS[count - 1]]
     rungs = zip(sizes, [*sizes[1:], 0], step_divisors(count), strict=True)
     return [(size, divisor) for size, survivors, divisor in rungs if survivors < size]
 

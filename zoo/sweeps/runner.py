@@ -153,7 +153,7 @@ class SweepRunner:
     def run(self, settings: range, total: int) -> None:
         """Trains every rung of `settings`, which are part of `total` for the progress bar."""
         tracker, ids = self.tracker, self.manifest.ids
-        rungs = halving.rungs_of(len(settings), self.manifest.rungs, bool(self.manifest.chosen))
+        rungs = halving.rungs_of(settings, self.manifest.rungs, bool(self.manifest.chosen))
         # This is an estimate, since it is not yet known which settings will survive.
         lengths = np.diff([0, *(1 / by for _, by in rungs)])
         part = float(lengths @ [size for size, _ in rungs]) / len(settings)

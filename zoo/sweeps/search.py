@@ -14,7 +14,7 @@ from zoo.engine.task import Settings
 from zoo.errors import InputError
 from zoo.support.display import Row
 from zoo.support.keywords import checked, checked_value
-from zoo.sweeps.halving import BRACKET, rung_count
+from zoo.sweeps.halving import FIRST_BRACKET, rung_count
 
 _MAX_LABEL_LENGTH = 60
 _COUNT = kinds.integer(1, MAX_TRIALS)
@@ -104,7 +104,7 @@ class Space:
     @property
     def rungs(self) -> int:
         if self.adaptive:
-            return len(BRACKET)
+            return len(FIRST_BRACKET)
         return rung_count(self.count) if self.halving else 1
 
     @property
