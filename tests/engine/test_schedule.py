@@ -18,13 +18,16 @@ def schedules(draw, max_steps, any_interval=False):
     )
 
 
-@given(schedules(200, any_interval=True), st.lists(st.integers(1, 80), min_size=1))
-def test_blocks_of_any_lengths_take_each_step_and_validation_in_turn(schedule, limits):
+@given(
+    schedules(200, any_interval=True), st.lists(st.integers(1, 80), min_size=1), st.integers(1, 200)
+)
+def test_blocks_of_any_lengths_take_each_step_and_validation_in_turn(schedule, limits, pause):
     is_short, validated = [], []
     while (first := len(is_short)) < schedule.steps:
         limit = limits[first % len(limits)]
-        block = schedule.block(first, limit)
-        assert 0 < block.steps <= limit
+        stop = min(pause, schedule.steps) if first < pause else schedule.steps
+        block = schedule.block(first, limit, stop)
+        assert 0 < block.steps <= min(limit, stop - first)
         for _ in range(block.rounds):
             is_short += block.epochs * ([False] * block.full_batches + [True] * block.short_batches)
             validated += [len(is_short)] * block.validations

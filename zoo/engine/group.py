@@ -112,7 +112,7 @@ class Group:
         return State(*self.compiled.start.result()(self.data, traced, params))
 
     def next_block(self, first: int, stop: int) -> tuple[Block, Future[Executable]]:
-        block = self.schedule.block(first, min(self.block_limit, stop - first))
+        block = self.schedule.block(first, self.block_limit, stop)
         return block, self.compiled.advance(block if self._is_fixed else None)
 
     def inputs(self, block: Block, first: int, shuffles: list[batches.Shuffle]) -> tuple[Any, ...]:

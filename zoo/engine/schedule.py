@@ -42,12 +42,13 @@ class Schedule:
             return np.arange(0)
         return np.append(np.arange(every, self.steps, every), self.steps)
 
-    def block(self, first: int, limit: int) -> Block:
-        """Returns a block that starts at step `first` and has at most `limit` steps."""
+    def block(self, first: int, limit: int, stop: int | None = None) -> Block:
+        """Returns a block of at most `limit` steps, from step `first` to no later than `stop`."""
         interval, epoch = self.validate_every or self.steps, self.short_batch_every
         start = first - first % interval
         length = min(interval, self.steps - start)
-        left, epochs, short = start + length - first, 1, 0
+        end, stop = start + length, stop or self.steps
+        left, epochs, short = min(end, stop) - first, 1, 0
         if epoch is None:
             batches = min(_part(length, limit), left)
         elif first % epoch == 0 and epoch <= min(limit, left):
@@ -57,16 +58,19 @@ class Schedule:
             batches = min(_part(epoch, limit), epoch - first % epoch, left)
             short = int((first + batches) % epoch == 0)
 
-        rounds, validations = 1, int(self.validate_every is not None and epochs * batches == left)
+        rounds, validations = (
+            1,
+            int(self.validate_every is not None and first + epochs * batches == end),
+        )
         if epochs * batches == interval and interval % (epoch or 1) == 0:
             rounds = _part(self.steps // interval, limit // interval)
-            rounds = min(rounds, (self.steps - first) // interval)
+            rounds = min(rounds, (stop - first) // interval)
         return Block(rounds, epochs, batches - short, short, validations)
 
     def blocks(self, limit: int, stop: int | None = None) -> Iterator[Block]:
         first, stop = 0, stop or self.steps
         while first < stop:
-            yield (block := self.block(first, min(limit, stop - first)))
+            yield (block := self.block(first, limit, stop))
             first += block.steps
 
 
