@@ -54,7 +54,7 @@ def test_a_mistyped_input_does_little_harm(side, factor, options):
     run = fitted(x, y, **options)
     assert run.model.evaluate((EVEN[1], 2 * EVEN[1]))["r2"] > 0.995
     assert [warning.kind for warning in run.warnings] == ["outliers"]
-    assert run.model.predict([200]) == pytest.approx(400, rel=0.1)
+    assert run.model.predict([200]) == pytest.approx(400, rel=0.05)
     # The typo does not count as part of the training range.
     assert [item.kind for item in run.model.read([np.sign(factor) * 300]).advice] == ["far-out"]
 

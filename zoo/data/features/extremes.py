@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from zoo.data.dataset import Dataset, Limits
 from zoo.data.features.columns import raw_columns
@@ -55,6 +55,17 @@ def review_extremes(data: Dataset, target: Target) -> Dataset:
                 limits[name] = gap
     advice = (*data.advice, *_code_warning(codes), *_isolated_warning(isolated))
     return replace(data, input_limits=limits, advice=tuple(dict.fromkeys(advice)))
+
+
+def has_isolated_input(data: Dataset) -> Bool[np.ndarray, " m"]:
+    """Marks the rows that have an input beyond the `input_limits`."""
+    limits = data.input_limits
+    flags = (
+        [limits[c.name].flags(c.values) for c in raw_columns(data) if c.name in limits]
+        if limits
+        else []
+    )
+    return np.any(flags, axis=0) if flags else np.zeros(len(data), bool)
 
 
 def _limits_at_gap(values: Vector) -> Limits | None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from zoo.config import Config
 from zoo.data import Dataset, Target
+from zoo.data.features.extremes import has_isolated_input
 from zoo.engine import Tracker
 from zoo.errors import DivergedError
 from zoo.model.predictor import HostParams, Predictor
@@ -81,7 +82,10 @@ def _train(
         sample_weights=np.ones(len(rows)) if sample_weights is None else sample_weights[rows, 0],
         times=None if times is None else times[rows],
     )
-    weights = stacker.fit(np.ones(len(rows), bool))
+    # A member that never saw an isolated input misses its row by far. That one error would swamp
+    # the differences between the candidates.
+    is_ordinary = ~has_isolated_input(encoded.raw_train)[rows]
+    weights = stacker.fit(is_ordinary)
     leader = list(logits)[np.argmax(stacker.offsets.std(axis=0).mean(axis=0) * weights)]
     kept = {c: w for c, w in zip(logits, weights.tolist(), strict=True) if w or c == leader}
     model = merged(kept, final_folds)
@@ -107,7 +111,7 @@ def _train(
         held_out=[HeldOut(model, encoded.validation)] if encoded.validation else by_fold,
         advise=partial(health.examine_ensemble, encoded),
         retrain_by_group=retrain_by_group,
-        out_of_fold=OutOfFold(rows, stacker.cross_fitted_logits(row_folds[rows])),
+        out_of_fold=OutOfFold(rows, stacker.cross_fitted_logits(row_folds[rows], is_ordinary)),
     )
 
 

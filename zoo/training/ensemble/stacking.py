@@ -45,14 +45,16 @@ class Stacker(NamedTuple):
         largest = np.argsort(-weights)[:_MAX_CANDIDATES_KEPT]
         return self._minimize(rows, np.isin(range(count), largest))
 
-    def cross_fitted_logits(self, folds: Int[np.ndarray, " m"]) -> Float[np.ndarray, "m nL"]:
-        """Stacks each fold with weights from the other folds; with times, from earlier ones."""
+    def cross_fitted_logits(
+        self, folds: Int[np.ndarray, " m"], rows: Bool[np.ndarray, " m"]
+    ) -> Float[np.ndarray, "m nL"]:
+        """Stacks each fold with weights from other folds' `rows`; with times, from earlier ones."""
         if not folds.any():  # a single fold is split into two halves
             order = np.arange(len(folds)) if self.times is None else self.times
             folds = (order > np.median(order)).astype(int)
         Z = self.constant.copy()
         for k in np.unique(folds):
-            weights = self.fit(folds != k if self.times is None else folds < k)
+            weights = self.fit(rows & (folds != k if self.times is None else folds < k))
             Z[folds == k] += self.offsets[folds == k] @ weights
         return Z
 
