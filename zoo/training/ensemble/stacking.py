@@ -73,7 +73,10 @@ class Stacker(NamedTuple):
         with jax.enable_x64(True), jax.default_device(_cpu()):
             args = jax.device_put((uniform, self._replace(times=None), rows))
             fit = minimize(_objective, uniform, args, "SLSQP", jac=True, tol=1e-10, **limits)
-        return np.where(fit.x > 1e-6, fit.x, 0) if np.isfinite(fit.x).all() else uniform
+            # SLSQP can stop far from the minimum when a candidate is almost exact.
+            fitted = np.where(fit.x > 1e-6, fit.x, 0) if np.isfinite(fit.x).all() else uniform
+            choices = [fitted, *np.eye(len(allowed))[allowed]]
+            return min(choices, key=lambda weights: float(_objective(weights, *args)[0]))
 
 
 def _cpu() -> Any:
