@@ -134,6 +134,18 @@ def test_a_task_that_tells_floats_from_tracers_equals_a_plain_loop(change):
         np.testing.assert_allclose(result.params(h), w, 1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The task needs the concrete value of x")
+@pytest.mark.parametrize("singled_out", [0.2, 0.4])
+def test_a_value_within_a_list_that_the_task_singles_out_is_trained_as_written(singled_out):
+    def optimizer(h):
+        return optax.sgd(h["scale"] * (1.0 if str(h["x"]) == str(singled_out) else 0.5))
+
+    task = zoo.Task(lambda key, h: jnp.zeros(()), lambda w, *_: -w, optimizer)
+    result = zoo.sweep_task(task, None, {"x": [0.1, 0.2, 0.3, 0.4, 0.5], "scale": [1.0]}, steps=1)
+    trained = {h["x"]: float(result.params(h)) for h in result.trials}
+    assert trained == dict.fromkeys(trained, 0.5) | {singled_out: 1.0}
+
+
 @pytest.mark.parametrize("decays", [[0.0, 1e-3, 1e-2, 0.1], [1e-2, 0.1, 0.0, 1e-3]])
 def test_only_a_weight_decay_of_zero_is_compiled_separately(decays):
     task = zoo.Task(

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from jaxtyping import Array
 
 SweptValues = Mapping[str, Sequence[Any]]
@@ -33,14 +34,15 @@ class Guard(NamedTuple):
 def verified_bounds(
     agrees: Callable[[Mapping[str, float]], bool],
     trial_values: Mapping[str, float],
-    swept: SweptValues,
     answers: Mapping[Guard, bool],
+    swept: SweptValues,
+    max_compared: int,
 ) -> dict[Guard, bool]:
-    """Returns guards that limit a trial's program to an interval at whose ends it is correct.
+    """Returns guards that limit a trial's program to an interval in which it is correct.
 
-    `agrees` tells whether the program computes what the task does with these Python floats. Only
-    the ends are tested, because testing every value would cost a trace for each trial. If an end
-    fails, the interval shrinks. For example, optax skips a weight decay that is a Python zero.
+    `agrees` tells whether the program computes what the task does with these Python floats. If an
+    end fails, the interval shrinks. For example, optax skips a weight decay that is a Python zero.
+    Each test costs a trace, so at most `max_compared` evenly spaced values are tested within it.
 
     Raises:
         ValueError: If no such interval contains the trial's values.
@@ -67,7 +69,13 @@ def verified_bounds(
                 ends[name] = next(x for x in values if agrees_at(**{**trial_values, name: x}))
                 if ends[name] != values[0]:
                     bounds[Guard(name, comparison, ends[name])] = True
-        if not agrees_at(**ends):
+    served = {
+        name: [x for x in values if all(g.answer(x) for g in bounds if g.name == name)]
+        for name, values in ascending.items()
+    }
+    count = min(max(map(len, served.values())), max_compared)
+    for position in np.linspace(0, 1, count):
+        if not agrees_at(**{name: x[round(position * (len(x) - 1))] for name, x in served.items()}):
             raise ValueError("The task treats a traced setting differently from a float.")
     return bounds
 

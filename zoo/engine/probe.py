@@ -31,8 +31,11 @@ from zoo.errors import Advice, InputError, warn
 from zoo.support.display import join_with_and
 
 T = TypeVar("T")
+Verify = Callable[..., dict[Guard, bool]]
+"""`verified_bounds`, with the sweep's values filled in."""
 
 _MANY_COMPILATIONS = 5
+_MAX_COMPARED_VALUES = 16
 _NOT_METRICS = ("cost", "penalty", EVALUATION_COST, MEAN_WEIGHT)
 
 
@@ -55,7 +58,12 @@ class Programs:
         known = self._known[floats, Static.of(h, floats), options]
         # Trials mostly come in runs of one program, so the latest is the most likely.
         if not (probed := next((p for p in reversed(known) if p.program.serves(h)), None)):
-            known.append(probed := _probe(self.task, self.data, trial, self._swept))
+            # The values within a list are compared once, and not again for each width.
+            earlier = (p.program for each in self._known.values() for p in each)
+            is_compared = any(p.traced == floats and p.takes_same_branches(h) for p in earlier)
+            count = 2 if is_compared else _MAX_COMPARED_VALUES
+            verify = partial(verified_bounds, swept=self._swept, max_compared=count)
+            known.append(probed := _probe(self.task, self.data, trial, verify))
             if len(known) == _MANY_COMPILATIONS:
                 _warn_of_compilations(
                     [name for name in floats if name not in probed.program.traced]
@@ -74,9 +82,9 @@ def _warn_of_compilations(names: list[str]) -> None:
         warn([Advice("compilations", message)])
 
 
-def _probe(task: Task, data: Data, trial: Trial, swept: SweptValues) -> Probed:
+def _probe(task: Task, data: Data, trial: Trial, verify: Verify) -> Probed:
     """Traces every float setting, unless the task needs its concrete value."""
-    floats, trace = floats_of(trial.settings), partial(_trace, task, data, trial, swept)
+    floats, trace = floats_of(trial.settings), partial(_trace, task, data, trial, verify)
     if probed := _first_that_works(trace, [(floats, ()), (floats, floats)] if floats else []):
         return probed
     try:
@@ -109,7 +117,7 @@ def _trace(
     task: Task,
     data: Data,
     trial: Trial,
-    swept: SweptValues,
+    verify: Verify,
     traced: tuple[str, ...],
     guarded: tuple[str, ...],
 ) -> Probed:
@@ -144,7 +152,7 @@ def _trace(
             return not concrete or computes_the_same(closed, concrete[0], inputs)
 
         if traced:
-            answers.update(verified_bounds(agrees, floats, swept, answers))
+            answers.update(verify(agrees, floats, answers))
         return closed, shapes
 
     def init(key: Any, h: Settings, data: Data) -> Params:

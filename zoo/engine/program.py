@@ -74,7 +74,10 @@ class Program:
         is_same = len(self.traced) == len(floats_of(settings)) or self.static == Static.of(
             settings, self.traced
         )
-        return is_same and all(g.answer(settings[g.name]) == answer for g, answer in self.answers)
+        return is_same and self.takes_same_branches(settings)
+
+    def takes_same_branches(self, settings: Settings) -> bool:
+        return all(g.answer(settings[g.name]) == answer for g, answer in self.answers)
 
     def settings(
         self, floats: Settings, data: Data, answer: Callable[[Guard], bool] | None = None
