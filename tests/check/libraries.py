@@ -433,6 +433,62 @@ class Gain:
         grads["gain"] = (upstream * np.exp(x)).sum(0)  # ! np.exp(x) -> x
         return upstream * np.exp(x) * self.gain
 """,
+    "values in boxes, and functions without self": NUMPY
+    + """\
+class Cube:
+    def forward(x):
+        return x.value**3
+    def backward(g, x, z):
+        return [3 * g * z.value / x.value]  # ! 3 * -> 2 *
+class Product:
+    @staticmethod
+    def forward(*args):
+        return args[0].data * args[1].data
+    @staticmethod
+    def backward(*args):
+        return args[1].data, args[0].data
+""",
+    "an object as an argument": NUMPY
+    + """\
+class Wave:
+    def of(self, z):
+        return np.sin(z)
+    def steepness(self, z):
+        return np.cos(z)
+class Dense:
+    def __init__(self, curve):
+        self.curve = curve
+    def prepare(self, size):
+        self.W = np.random.randn(size, size)
+    def forward(self, x):
+        self.z = x @ self.W
+        return self.curve.of(self.z)
+    def backward(self, up):
+        return up * self.curve.steepness(self.z) @ self.W.T  # ! (self.z) -> (up)
+""",
+    "derivatives by hyperparameter": NUMPY
+    + """\
+class Kernel:
+    def __init__(self, width=1, height=1):
+        self.width, self.height = width, height
+    def K(self, A, B):
+        return self.height * np.exp(-((A - B) ** 2) / self.width)
+    def grad_K(self, A, B, which):
+        bump = np.exp(-((A - B) ** 2) / self.width)
+        if which == "width":
+            return self.height * bump * (A - B) ** 2 / self.width**2  # ! self.height * -> 1 *
+        if which == "height":
+            return bump
+""",
+    "a branch for single numbers": NUMPY
+    + """\
+def leaky(x):
+    return np.maximum(0.1 * x, x)
+def leaky_prime(x):
+    if np.isscalar(x):
+        return 0.1 if x < 0 else 1  # ! 0.1 -> 0
+    return np.where(x < 0, 0.1, 1)
+""",
     "an enumerated option": NUMPY
     + """\
 import enum

@@ -113,5 +113,6 @@ def test_a_mistake_is_found(check, monkeypatch, file, name, right, wrong):
         return [x for x in course_derivatives(namespace) if x.role.split()[-1] == name]
 
     monkeypatch.setattr("zoo.check.files.checking.course_derivatives", only_its_own)
+    monkeypatch.setattr("zoo.check.files.separate.Separately.defined", lambda *_, **__: [])
     monkeypatch.setattr("zoo.check.repair.diagnosis._SECONDS_OF_SEARCH", 0)
     assert check(with_mistake(file, name, right, wrong)).verdict == "wrong"

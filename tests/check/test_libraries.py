@@ -53,6 +53,16 @@ def test_operations_that_are_checked_through_a_wrong_one_are_not_blamed(check, n
 
 
 NOT_MISTAKES = {
+    "leaves out its final softmax": """\
+class Output:
+    def __init__(self, size):
+        self.W = np.random.randn(size, size)
+    def forward(self, x):
+        e = np.exp(x @ self.W)
+        return e / e.sum(1, keepdims=True)
+    def backward(self, up):
+        return up @ self.W.T
+""",
     "straight-through": """\
 class Binarize:
     def forward(self, x):

@@ -82,3 +82,27 @@ def fit(X, y, tiny=0.01):
     (finding,) = check(text).findings
     assert finding.line == 6
     assert "tiny" not in (finding.fix or "")
+
+
+def test_a_function_with_an_iteration_count_trains_on_a_single_feature(check):
+    text = """\
+import numpy as np
+def straight_line(x, y, epochs):
+    m = c = 0.0
+    for _ in range(epochs):
+        error = m * x + c - y
+        m, c = m - 0.1 * np.dot(error, {}), c - 0.1 * np.sum(error)
+"""
+    assert [check(text.format(x)).verdict for x in ("x", "y")] == ["correct", "wrong"]
+
+
+def test_a_training_with_no_verdict_is_listed_beside_a_right_one(check):
+    text = """\
+def fit_robustly(X, y):
+    w = np.zeros(X.shape[1])
+    for _ in range(9):
+        error = X @ w - y
+        w = w - 0.1 * X.T @ np.arctan(np.sinh(np.tanh(error)))
+"""
+    result = check(CLASSIFIER + text)
+    assert (result.verdict, [x.name for x in result.unchecked]) == ("inconclusive", ["w"])

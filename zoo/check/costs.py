@@ -5,10 +5,20 @@ import re
 from collections.abc import Callable, Set
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 
-from zoo.check.subject import ABSOLUTE, CROSS_ENTROPY, SQUARED, STANDARD_LOSSES, Cost, Step
+from zoo.check.subject import (
+    ABSOLUTE,
+    CROSS_ENTROPY,
+    HINGE,
+    HINGE_LOSSES,
+    SQUARED,
+    STANDARD_LOSSES,
+    Cost,
+    Step,
+)
 from zoo.check.tape.adjoints import Adjoints
 from zoo.check.tape.graph import (
     MOVES,
@@ -54,7 +64,7 @@ def candidate_costs(step: Step, families: Set[str] = frozenset()) -> dict[Cost, 
     If the program reports losses of some `families`, only those standard losses are assumed.
     """
     computed = {_described(cost, nodes, step): nodes for cost, nodes in _computed(step).items()}
-    standard = _standard(step)
+    standard = _hinges(step) or _standard(step)
     reported = {cost: nodes for cost, nodes in standard.items() if cost.family in families}
     return computed | (reported if reported or (computed and families) else standard)
 
@@ -140,13 +150,23 @@ def _attached(step: Step) -> set[Node]:
         is_distinctive = node.name in _IN_THE_NETWORK and node.size > 1
         return (node.size, float(np.sum(node.value))) if is_distinctive else node
 
-    behind = step.behind_updates - step.held - step.replaced
+    behind = step.behind_updates | ancestors(step.margins, step.live.__contains__)
+    behind -= step.held | step.replaced
     shared = {checksum(node) for node in behind if node.name not in MOVES and not is_penalty(node)}
     # A second pass may begin alike and then differ, as one without dropout does.
     sites = {node.site for node in behind if node.name in _IN_THE_NETWORK and node.size > 1}
     same = {node for node in step.live if checksum(node) in shared}
     other = {node for node in step.live - same if node.site in sites}
     return step.tape.descendants(same, step.window.stop, stops=other)
+
+
+def _hinges(step: Step) -> dict[Cost, list[Node]]:
+    """Returns the losses that grow with the distance by which a margin misses its threshold."""
+    costs: dict[Cost, list[Node]] = {}
+    for (node, position), loss in product(step.margins.items(), HINGE_LOSSES):
+        cost = Cost(node.site, HINGE, standard=loss, position=position, description=f"the {HINGE}")
+        costs.setdefault(cost, []).append(node)
+    return costs
 
 
 def _standard(step: Step) -> dict[Cost, list[Node]]:
@@ -273,7 +293,13 @@ def _unwrapped(node: Node, step: Step) -> list[Node]:
     The innermost comes first. A root or a log of it may be the cost too.
     """
     candidates, is_live, is_weighted = [node], step.live.__contains__, False
-    while len(inputs := [x for x in node.inputs if is_live(x)]) == 1 and inputs[0].size == 1:
+
+    def holds_one_number(x: Node) -> bool:
+        """A history, such as `np.append(losses, loss)`, holds only one from this step."""
+        live = list(filter(is_live, x.inputs)) if x.name in MOVES else []
+        return x.size == 1 or (len(live) == 1 and holds_one_number(live[0]))
+
+    while len(inputs := list(filter(is_live, node.inputs))) == 1 and holds_one_number(inputs[0]):
         (inner,) = inputs
         is_running = node.name in ("add", "sub") and any(
             x.inputs for x in node.inputs if x is not inner

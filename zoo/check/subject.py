@@ -15,7 +15,18 @@ import numpy as np
 from zoo.check.conditioning import Distribution
 from zoo.check.numeric.measures import Tensor
 from zoo.check.tape.arrays import as_numpy
-from zoo.check.tape.graph import MOVES, SCALINGS, Key, Node, Slots, ancestors, filled
+from zoo.check.tape.graph import (
+    CONTRACTIONS,
+    INEQUALITIES,
+    MOVES,
+    SCALINGS,
+    Key,
+    Node,
+    Slots,
+    ancestors,
+    filled,
+    size_of,
+)
 from zoo.check.tape.recording import Recording, RunPlan
 from zoo.check.tape.runs import Runner
 from zoo.check.tape.sources import Code
@@ -30,6 +41,12 @@ STANDARD_LOSSES: dict[str, tuple[Callable[[Any, Any], Any], Callable[[Any, Any],
     CROSS_ENTROPY: (lambda A, Y: -Y * np.log(A), lambda A, Y: -Y / A),
 }
 """Each loss, and its derivative with respect to the output A."""
+HINGE = "hinge loss"
+HINGE_LOSSES: dict[str, tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]] = {
+    "shortfall": (lambda A, Y: np.maximum(Y - A, 0), lambda A, Y: -1.0 * (A < Y)),
+    "excess": (lambda A, Y: np.maximum(A - Y, 0), lambda A, Y: 1.0 * (A > Y)),
+}
+"""The losses of a margin A that is compared with a threshold Y."""
 
 
 class OptimizerStage(NamedTuple):
@@ -59,6 +76,8 @@ class Update:
     path: list[Node]
     """The values from the change back through the optimizer."""
     is_decay: bool
+    inverse: Node | None = None
+    """The operation that inverts a matrix on the way to the change, as in Newton's method."""
 
     @property
     def gradient(self) -> Node | None:
@@ -111,6 +130,9 @@ class RecordedParameter:
                 candidates.append(
                     Candidate(step, first[k].rate, first[k].passed if k else frozenset({"decay"}))
                 )
+        if (inverse := self.updates[0].inverse) and (node := find(inverse.key)):
+            step = as_numpy(filled(node.args[0])) @ candidates[0].step
+            candidates.append(Candidate(np.ravel(step), first[-1].rate, frozenset({"inverse"})))
         return candidates
 
     def _assembled(
@@ -141,7 +163,7 @@ class Cost:
     attached: bool = True
     """Whether it comes from the same forward pass as the gradients."""
     standard: str | None = None
-    """The entry of `STANDARD_LOSSES` that is assumed, if the program does not compute it."""
+    """The standard or hinge loss that is assumed, if the program does not compute it."""
     position: int = 0
     """Which operand is the output, for a standard loss."""
     is_weighted: bool = False
@@ -182,7 +204,7 @@ class Cost:
         Y = Y.reshape(A.shape) if Y.size == A.size else Y
         Y = np.abs(Y) if own.name == "truediv" else Y  # the sign may be written as `-Y / A`
         weights = step.weights[own].reshape(A.shape) if self.is_weighted else 1
-        loss, slope = STANDARD_LOSSES[self.standard]
+        loss, slope = (STANDARD_LOSSES | HINGE_LOSSES)[self.standard]
         return output, float(np.sum(weights * loss(A, Y))), weights * slope(A, Y)
 
 
@@ -222,6 +244,32 @@ class Step:
         """The forward and backward values from which the updates are computed."""
         changes = [update.change for update in self.updates if update.change in self.live]
         return ancestors(changes, self.live.__contains__)
+
+    @cached_property
+    def margins(self) -> dict[Node, int]:
+        """The comparisons that are all that the updates learn from a forward pass.
+
+        Each has the position of the margin among its operands. The other one is a constant.
+        """
+
+        def is_product(node: Node) -> bool:
+            weights = (is_decay(x, self.held, self.live, set()) for x in node.inputs)
+            return node.name in CONTRACTIONS and any(weights)
+
+        changes = [update.change for update in self.updates if update.change in self.live]
+        smooth = ancestors(changes, lambda node: node in self.live and node.is_real)
+        if any(map(is_product, smooth)):
+            return {}
+        end = max((update.node.index for update in self.updates), default=0)
+        return {
+            node: position
+            for node in self.tape.nodes[self.window.start : end]
+            if node.name in INEQUALITIES and node in self.live
+            for position, (margin, threshold) in enumerate((node.args, node.args[::-1]))
+            if type(margin) is Node and margin not in smooth and margin not in self.held
+            if any(map(is_product, ancestors([margin], self.live.__contains__) - smooth))
+            if size_of(threshold) == 1 and not (type(threshold) is Node and threshold in self.live)
+        }
 
 
 @dataclass(eq=False)

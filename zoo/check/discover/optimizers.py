@@ -100,6 +100,9 @@ class Optimizer:
     def _link_of_sum(self, node: Node, live: list[int], length: int) -> _Link | None:
         signs = (1, -1 if node.name == "sub" else 1)
         carriers = [i for i in live if not self.is_decay(node.args[i])]
+        if live and not carriers:  # a hinge loss's gradient is a constant
+            carriers = [i for i, x in enumerate(node.args) if type(x) is Node and i not in live]
+            return next((_Link(i, signs[i], "decay") for i in carriers), None)
         if len(carriers) == 2 and length > _MAX_PATH_LENGTH - 2 * _MAX_DEPTH:
             # Nesterov's momentum adds the gradient to a velocity that already holds it.
             first, second = ({x for x, _ in self._walk(each, _MAX_DEPTH * 2)} for each in node.args)

@@ -14,11 +14,24 @@ from zoo.check.discover.optimizers import Optimizer
 from zoo.check.discover.training import FoundTraining
 from zoo.check.numeric.measures import Tensor
 from zoo.check.subject import Cost, RecordedParameter, Step, Subject, Update
-from zoo.check.tape.graph import SUMS, Key, Node, Slots, Tape, ancestors, depends
+from zoo.check.tape.graph import (
+    MOVES,
+    SCALINGS,
+    SUMS,
+    Key,
+    Node,
+    Slots,
+    Tape,
+    ancestors,
+    depends,
+    in_order,
+)
 from zoo.check.tape.loops import origin
 from zoo.check.tape.recording import Recording, table_key
 from zoo.check.tape.runs import Runner
 from zoo.check.tape.sources import Code
+
+_INVERSES = ("inv", "pinv", "inverse", "solve", "lstsq")
 
 
 class Discovered(Subject):
@@ -94,8 +107,9 @@ class Discovered(Subject):
             stages, path = optimizer.stages(node, position)
             is_whole = slots.size > 1 and sum(each.size for each in owners[node]) == slots.size
             name = group_of.setdefault(int(slots[0]), node.key if is_whole else node.site)
+            inverse = _inverse(change, slots.size, window) if is_whole and change else None
             groups[name].append(
-                Update(node, change, slots, stages, path, optimizer.is_decay(change))
+                Update(node, change, slots, stages, path, optimizer.is_decay(change), inverse)
             )
         parameters = {name: _parameter(updates, tape, code) for name, updates in groups.items()}
         return Step(run, code, window, parameters, held, live, previous)
@@ -106,6 +120,14 @@ def _value_before(update: Node, old: object) -> Tensor:
     if type(old) is Node and (old.shape == update.shape or (old.shape and old.size < update.size)):
         return np.asarray(old.value)
     return np.asarray(update.value)
+
+
+def _inverse(change: Node, size: int, window: range) -> Node | None:
+    """Finds the inverse of a Hessian among the factors of a step."""
+    linear = MOVES | SCALINGS | {"matmul", "dot", *_INVERSES}
+    factors = ancestors([change], lambda node: node.name in linear and node.index in window)
+    inverses = (node for node in in_order(factors)[::-1] if node.name in _INVERSES and node.inputs)
+    return next((node for node in inverses if node.inputs[0].shape == (size, size)), None)
 
 
 def _is_stored(code: Code, node: Node) -> bool:

@@ -4,6 +4,7 @@ The second step is judged, after the results of the first are replaced by well-c
 It then does not matter how the parameters were made, and a gradient that is never reset is noticed.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -12,6 +13,7 @@ from itertools import count
 import numpy as np
 
 from zoo.check.tape.graph import (
+    INEQUALITIES,
     MOVES,
     SUMS,
     Key,
@@ -73,6 +75,13 @@ def find_trainings(run: Recording, code: Code) -> list[FoundTraining]:
             sites = _parameter_sites(loop, step)
             sites |= _sites_without_feedback(run.tape, step, sites, code)
             before = run.tape.nodes[loop.starts[0] : loop.starts[iteration]]
+            sites |= dict.fromkeys(_skipped_updates(before, step, code), 0)
+            if branches := {x for site in sites for x in code.alternatives(site)} - sites.keys():
+                # Other parameter values take other branches, so judge the first step that can be.
+                sites |= dict.fromkeys(branches, 0)
+                first = next((x.index for x in before if x.site in sites), step[0].index - 1)
+                iteration = bisect_right(loop.starts, first)
+                before = run.tape.nodes[loop.starts[0] : loop.starts[iteration]]
             starts = tuple(node for node in before if node.site in sites and node.name in SUMS)
             if starts:
                 seen.append((executed, settings))
@@ -123,6 +132,18 @@ def single_updates(run: Recording, code: Code) -> set[int]:
             ):
                 sites.add(node.site)
     return sites
+
+
+def updates_without_feedback(run: Recording, code: Code) -> set[int]:
+    """Returns the sites that keep updating the weights of a product, whatever their values are."""
+    factors = {x for node in run.tape.nodes if node.name in ("matmul", "dot") for x in node.inputs}
+    return {
+        node.site
+        for node in run.tape.nodes
+        if node.name in SUMS and node.key[1] == 1 and node.site >= 0 and _writes_back(node, code)
+        if type(old := node.args[0]) is Node and old in factors and old.site == node.site
+        if type(step := node.args[-1]) is Node and has_rate(step) and not depends(step, old)
+    }
 
 
 def _is_training(loop: Loop, loops: list[Loop]) -> bool:
@@ -191,7 +212,7 @@ def _sites_without_feedback(
     if not sites:
         return {}
     since = step[0].index
-    updates = [node for node in step if node.site in sites]
+    updates = [x for x in step if x.site in sites or (x.name in INEQUALITIES and x.size == 1)]
 
     @cache
     def used_without(site: int | None) -> set[Node]:
@@ -214,6 +235,15 @@ def _sites_without_feedback(
             if any(x in reads and (reads[x] < node.index or not is_used) for x in owners):
                 new_sites[node.site] = 0
     return new_sites
+
+
+def _skipped_updates(before: list[Node], step: list[Node], code: Code) -> Iterator[int]:
+    """Finds the updates in a branch that this step skipped, of values that it went on to read."""
+    executed, read = {node.site for node in step}, {x for node in step for x in node.inputs}
+    for node in before:
+        is_skipped = node.name in SUMS and node.site >= 0 and node.site not in executed
+        if is_skipped and node in read and _writes_back(node, code):
+            yield node.site
 
 
 def _through_moves(nodes: tuple[Node, ...]) -> Iterator[Node]:

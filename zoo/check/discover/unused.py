@@ -38,11 +38,14 @@ class WithPairedGradients:
 @quiet()
 def examine_unused(runner: Runner, seed: int) -> Examination:
     """`runner` runs a `WithPairedGradients`. Activations, such as A beside dA, are left out."""
-    run, names = runner.run(RunPlan()), []
+    run, initial = runner.run(RunPlan()), {}
     for name, (parameter, gradient) in run.declared.items():
         owners = run.tape.owners(slots_of(parameter, run))
         if all(map(is_initial, owners)) and depends(gradient, owners[0]):
-            names.append(name)
+            initial[name] = owners[0]
+    # Rows that are looked up in a table of parameters are activations too.
+    tables = set(initial.values())
+    names = [x for x, node in initial.items() if not any(depends(node, y) for y in tables - {node})]
     subjects = [Declared(runner, RunPlan(lengths=run.lengths), run, names)] if names else []
     return judged(subjects, runner, run, seed)
 

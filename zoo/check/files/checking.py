@@ -55,8 +55,8 @@ def check_script(script: Script, deadline: float, seed: int = 0) -> GradientChec
     if not (is_judged or is_broken or run.stopped or script.training):
         # Right helpers say nothing about a training loop that could not be judged.
         rules = separately.defined(may_guess=not examination.undecided)
-        if not (examination.undecided or any(x.verdict == "wrong" for x in rules)):
-            rules = _with_uncalled_trainings(rules, separately)
+        if not (examination.undecided or any(x.verdict == "wrong" for x in (*results, *rules))):
+            rules, results = _with_uncalled_trainings([*results, *rules], separately), []
         results += [x for x in rules if x.verdict == "wrong" or not examination.undecided]
 
     result = combined(results) if results else without_verdict(examination, script)
@@ -76,6 +76,7 @@ def _with_uncalled_trainings(
             result = check_script(replace(separately.script, training=chosen), deadline, seed)
             if result.checked:
                 rules = [separately.mark_covered(x, chosen.lines) for x in rules]
+            if result.checked or result.unchecked:
                 rules.append(replace(result, notes=(*result.notes, chosen.note)))
     return rules
 
@@ -83,8 +84,8 @@ def _with_uncalled_trainings(
 def _best_training(
     trainings: list["GuessedTraining"], separately: Separately
 ) -> "GuessedTraining | None":
-    """The first that is right, or else the first that is wrong, once all have been tried."""
-    failing, end = None, (time.monotonic() + separately.runner.deadline) / 2
+    """The first that is right, or else that is wrong, or else that trains without a verdict."""
+    failing, unjudged, end = None, None, (time.monotonic() + separately.runner.deadline) / 2
     for training in sorted(trainings, key=lambda x: x.is_resized):
         if training.is_resized and not failing:
             break
@@ -96,7 +97,9 @@ def _best_training(
             if not examination.failing:
                 return training
             failing = failing or training
-    return failing
+        elif examination.judgements or examination.undecided:
+            unjudged = unjudged or training
+    return failing or unjudged
 
 
 def _training_result(examination: Examination, seed: int) -> GradientCheck:

@@ -32,6 +32,9 @@ _RULE_CALLS = {
 """The library functions that apply a custom rule, and the argument that holds the rule."""
 _NOT_DERIVATIVES = ("fun", "args", "kwargs", "callback", "loss", "method", "take_step", "events")
 """SciPy's names for the other functions that a solver takes, after its first argument."""
+_OF_A_COST = (*MINIMIZERS, "fmin_ncg", "check_grad", "line_search_wolfe2")
+"""The solvers whose first argument is a cost. The last is `line_search`."""
+_GRADIENTS = ("jac", "fprime", "myfprime", "grad")
 _MAX_SETTINGS = 6
 """The most calls of one derivative that are checked, each with other shapes or settings."""
 _MAX_CALLS, _MAX_SIZE = 200, 200_000
@@ -152,7 +155,7 @@ class CallLog:
             for code in _own_code(
                 objective if name in ("jac", "fprime") and value is True else value
             ):
-                is_checkable = solver.co_name in MINIMIZERS and given.get(name) is value
+                is_checkable = solver.co_name in _OF_A_COST and given.get(name) is value
                 prepare = (
                     partial(_minimizer_check, name, objective, given) if is_checkable else None
                 )
@@ -245,17 +248,17 @@ def _snapshot(x: Any, is_deep: bool = False) -> Any:
 
 def _minimizer_check(name: str, fun: Any, given: dict[str, Any]) -> Callable[[int], GradientCheck]:
     args = _as_tuple(given.get("args", ()))
-    jac: Any = given.get("jac", given.get("fprime"))
+    jac: Any = next(given[x] for x in _GRADIENTS if x in given)
 
     def evaluate(recorder: Recorder, values: dict[str, Any]) -> dict[str, Any]:
         x, ravel = values["x"], recorder.callee(-1, np.ravel)
         cost, gradient = fun(x, *args) if jac is True else (fun(x, *args), jac(x, *args))
-        if name in ("jac", "fprime"):
+        if name in _GRADIENTS:
             declare_cost(recorder, cost)
             return {"x": ravel(gradient)}
         # The Hessian is the backward pass of the gradient.
         (v,) = declare_outputs(recorder, [ravel(gradient)])
-        if name == "hessp":
+        if name.endswith("p"):
             return {"x": ravel(given[name](x, v, *args))}
         return {"x": ravel(recorder.binary(-1, "matmul", given[name](x, *args), v))}
 
@@ -274,7 +277,7 @@ def _minimizer_check(name: str, fun: Any, given: dict[str, Any]) -> Callable[[in
         cost, gradient = (lambda x: evaluated(x)[0]), (lambda x: evaluated(x)[1])
         return check_function(cost, gradient, {"x": start}, seed=seed, lines=False)
 
-    start = np.array(given["x0"], float).ravel()
+    start = np.array(given.get("x0", given.get("xk")), float).ravel()
     return check
 
 

@@ -107,7 +107,8 @@ def _status_without_fit(
         return None if any(each.step.any() for each in reading.candidates) else "missing"
     sizes = [norm(c.step) / abs(c.rate) for r in point.values() for c in r.candidates]
     least = min(norm(each.step) / abs(each.rate) for each in reading.candidates)
-    decays = not reading.is_penalised and fit(gradient.step, reading.value).error < TOLERANCE
+    factor, _, _, error = fit(gradient.step, reading.value)
+    decays = not reading.is_penalised and error < TOLERANCE and factor < 0
     is_zero = least <= 1e3 * _NEGLIGIBLE * max(sizes) or (decays and reading.value.size > 1)
     return "unseen" if is_zero else "wrong"
 

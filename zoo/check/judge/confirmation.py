@@ -1,21 +1,24 @@
 """Rules out the ways in which a disagreement could be an error of the check itself."""
 
 import ast
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from zoo.check.judge.agreement import TOLERANCE
 from zoo.check.judge.judging import Judgement, agreement_at, quick_plan
 from zoo.check.judge.points import ROUNDINGS, Point, moved
 from zoo.check.numeric.differences import central_difference
-from zoo.check.numeric.measures import fit, norm
+from zoo.check.numeric.measures import Tensor, fit, norm
 from zoo.check.subject import Cost
-from zoo.check.tape.graph import ancestors, in_order
+from zoo.check.tape.graph import Key, ancestors, in_order
 from zoo.check.tape.sources import number
 
 _NEAR_THE_COST = 12
 """How many of the last forward operations may have a held target or advantage."""
+_STEPS = (1e-6, 1e-9)
+"""A long recurrence, or a layer with many kinks, is linear only over a very short step."""
 NOT_FOLLOWED = (
     "Some value on the way to the cost passes through code that could not be followed, or the "
     "program is not deterministic."
@@ -48,6 +51,31 @@ def is_confirmed(judgement: Judgement) -> bool:
     return any(_changes_as_recorded(point, judgement) for point in points)
 
 
+def inverts_the_hessian(judgement: Judgement, name: Hashable) -> bool:
+    """Whether the matrix that a parameter's step inverts is a multiple of the cost's Hessian."""
+    point, cost = judgement.point, judgement.cost
+    parameter = point.step.parameters[name]
+    inverse = parameter.updates[0].inverse
+    assert inverse
+    directions = np.random.default_rng(1).normal(size=(2, parameter.slots.size))
+
+    def gradients_at(t: float) -> list[Tensor]:
+        plans = (moved(point.plan, _by_key(point, {name: x}), t) for x in directions)
+        return [Point(judgement.subject, plan).readings(cost)[name].truth for plan in plans]
+
+    products = directions @ np.asarray(inverse.inputs[0].value).T
+    return fit(products, central_difference(gradients_at)).error < TOLERANCE
+
+
+def _by_key(point: Point, directions: Mapping[Hashable, Tensor]) -> dict[Key, Tensor]:
+    """Converts a direction for each parameter to one for each value that the plan replaces."""
+    flat = {node: np.zeros(node.size) for node in point.run.replaced}
+    for name, direction in directions.items():
+        for node, positions, entries in point.step.tape.parts(point.step.parameters[name].slots):
+            flat.get(node, np.zeros(node.size))[entries] = direction[positions]
+    return {node.key: each.reshape(node.shape) for node, each in flat.items()}
+
+
 def _changes_as_recorded(point: Point, judgement: Judgement) -> bool:
     """Whether the program's cost really changes as the tape says, where the two gradients differ.
 
@@ -55,14 +83,12 @@ def _changes_as_recorded(point: Point, judgement: Judgement) -> bool:
     """
     cost, agreement = judgement.cost, judgement.agreement
     readings, adjoints = point.readings(cost), point.adjoints(cost)
-    gaps = {node: np.zeros(node.size) for node in point.run.replaced}
+    gaps = {}
     for name in set(agreement.wrong) & readings.keys():
         truth, claimed = readings[name].truth, readings[name].candidates[-1:]
         gap = truth + sum(np.nan_to_num(each.step) / (agreement.rate or 1) for each in claimed)
-        gap /= np.abs(gap).max() or 1
-        for node, positions, entries in point.step.tape.parts(point.step.parameters[name].slots):
-            gaps.get(node, np.zeros(node.size))[entries] = gap[positions]
-    directions = {node.key: gap.reshape(node.shape) for node, gap in gaps.items()}
+        gaps[name] = gap / (np.abs(gap).max() or 1)
+    directions = _by_key(point, gaps)
     if not any(each.any() for each in directions.values()):
         random = np.random.default_rng(0)
         directions = {node.key: random.normal(size=node.shape) for node in point.run.replaced}
@@ -71,15 +97,17 @@ def _changes_as_recorded(point: Point, judgement: Judgement) -> bool:
     earlier = [each.node for each in point.step.updates if each.node in adjoints.forward]
     plan = quick_plan(judgement, point)
     plan = replace(plan, values={**plan.values, **{x.key: np.asarray(x.value) for x in earlier}})
-    slope = central_difference(
-        lambda t: point.value(
-            cost, judgement.subject.runner.run(moved(plan, directions, t)).finder()
-        )
-    )
+
+    def cost_at(t: float) -> float:
+        return point.value(cost, judgement.subject.runner.run(moved(plan, directions, t)).finder())
+
     expected, size = sum(map(np.sum, slopes)), sum(np.sum(np.abs(each)) for each in slopes)
+    tolerance = 1e-3 * size + 1e-8 * abs(point.value(cost))
     # A cost that depends on no parameter confirms nothing.
     has_slope = any(adjoints.of(node).any() for node in point.run.replaced)
-    return bool(has_slope and abs(slope - expected) <= 1e-3 * size + 1e-8 * abs(point.value(cost)))
+    return has_slope and any(
+        abs(central_difference(cost_at, h) - expected) <= tolerance for h in _STEPS
+    )
 
 
 def _departures(judgement: Judgement) -> Iterator[tuple[Cost, str]]:

@@ -1,5 +1,6 @@
 """Runs a subject at well-conditioned values, and compares its gradients with its cost."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +13,7 @@ from zoo.check.judge.points import Point
 from zoo.check.numeric.measures import norm
 from zoo.check.subject import ABSOLUTE, Cost, Subject
 from zoo.check.tape.derivatives import NotDifferentiable
-from zoo.check.tape.graph import filled, size_of
+from zoo.check.tape.graph import Node, filled, size_of
 from zoo.check.tape.recording import Recording, RunPlan
 from zoo.check.tape.runs import Runner
 
@@ -89,8 +90,9 @@ def judged(subjects: Sequence[Subject], runner: Runner, run: Recording, seed: in
             why = f"The derivative of `{error.node.name}` in {where} could not be computed."
             undecided.append((subject, why))
     # A loop that minimizes no cost may be a simulation. The survey distinguishes the two.
-    if grounded := [each for each in judgements if each.is_grounded]:
-        undecided += [(each.subject, NO_COST) for each in judgements if not each.is_grounded]
+    known = {each.cost.site for each in judgements if each.is_grounded}
+    if grounded := [each for each in judgements if each.cost.site in known]:
+        undecided += [(each.subject, NO_COST) for each in judgements if each not in grounded]
     return Examination(runner, run, grounded or judgements, undecided)
 
 
@@ -135,6 +137,9 @@ class _Judge:
             and (more := next(draws, None))
         ):
             points.append(more)
+        points += (x for x in _in_other_branches(self._subject, points) if _unsuitability(x) <= 1)
+        # Repair works at the first point, so that must not be one where a margin is met.
+        points.sort(key=lambda x: not (x.nodes(cost) and _has_slope(x, cost)))
         demands, result = agreement_at(points, cost)
         if cost.standard and sum(bool(x.nodes(cost) and x.readings(cost)) for x in points) < 2:
             raise Undecided(NO_COST)
@@ -159,6 +164,20 @@ class _Judge:
     def _point(self, gain: float, draw: int) -> Point:
         plan = self._subject.plan_at(gain, (self._seed, draw))
         return Point(self._subject, replace(plan, unclipped=self._unclipped))
+
+
+def _in_other_branches(subject: Subject, points: list[Point]) -> list[Point]:
+    """Returns a point just across each threshold that all of these points are on one side of."""
+    outcomes: dict[int, dict[bool, tuple[Point, Node]]] = defaultdict(dict)
+    for point in points:
+        for node in (node for node in point.step.margins if node.size == 1):
+            outcomes[node.site].setdefault(bool(node.value), (point, node))
+    one_sided = [x for each in outcomes.values() if len(each) == 1 for x in each.values()]
+    return [Point(subject, point.plan_across(node)) for point, node in one_sided[:_MAX_POINTS]]
+
+
+def _has_slope(point: Point, cost: Cost) -> bool:
+    return any(reading.truth.any() for reading in point.readings(cost).values())
 
 
 def _split(whole: Judgement) -> list[Judgement]:
@@ -202,6 +221,7 @@ def agreement_at(points: list[Point], cost: Cost) -> tuple[Demands, Agreement]:
 def quick_plan(judgement: Judgement, point: Point) -> RunPlan:
     """The point's plan, recording only what is needed to read its cost and its gradients."""
     sites = {stage.key[0] for update in point.step.updates for stage in update.stages}
+    sites |= {update.inverse.site for update in point.step.updates if update.inverse}
     sites |= {node.site for cost in judgement.costs for node in point.nodes(cost)}
     plan = point.plan
     sites |= {key[0] for key in (*plan.values, *(plan.lengths or ()))} | plan.shortened

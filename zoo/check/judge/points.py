@@ -11,7 +11,7 @@ from zoo.check.judge.agreement import Comparand
 from zoo.check.numeric.measures import Tensor
 from zoo.check.subject import Candidate, Cost, RecordedParameter, Subject, is_decay
 from zoo.check.tape.adjoints import Adjoints
-from zoo.check.tape.graph import Key, Node, ancestors
+from zoo.check.tape.graph import Key, Node, ancestors, filled
 from zoo.check.tape.recording import RunPlan
 
 _LARGE_STEP, _LARGE_TAPE = 20_000, 100_000_000
@@ -66,6 +66,15 @@ class Point:
                 if self._is_parameter(p, adjoints) and name in (cost.parameters or [name])
             }
         return self._readings[cost]
+
+    def plan_across(self, comparison: Node) -> RunPlan:
+        """Moves the parameters along a margin's gradient, to just past its threshold."""
+        step, position = self.step, self.step.margins[comparison]
+        margin, threshold = comparison.args[position], filled(comparison.args[1 - position])
+        adjoints = Adjoints(step.tape, [(margin, 1.0)], step.live, step.replaced)
+        gradient = {node.key: adjoints.of(node) for node in step.replaced}
+        steepness = sum(np.sum(each**2) for each in gradient.values()) or np.inf
+        return moved(self.plan, gradient, 1.01 * np.sum(threshold - margin.value) / steepness)
 
     @cached_property
     def _candidates(self) -> dict[Hashable, list[Candidate]]:

@@ -241,7 +241,7 @@ class _Engine:
         if not is_engine(type(x)):
             return x
         attributes = [k for k in getattr(x, "__dict__", None) or x.__slots__ if "grad" not in k]
-        attributes.sort(key=lambda name: not names.has(name, {"data", "value", "val", "array"}))
+        attributes.sort(key=lambda name: not names.has(name, names.CONTENTS))
         held = (getattr(x, name, None) for name in attributes)
         value = next(v for v in held if is_value(v) or type(v) is int)
         if type(value) is int:

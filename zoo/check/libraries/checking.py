@@ -28,7 +28,7 @@ from zoo.check.libraries.members import has_arithmetic
 from zoo.check.libraries.pairs import pair_rules
 from zoo.check.libraries.rules import ObservedInputs, Rule, nested
 from zoo.check.libraries.statements import line_of_gradient
-from zoo.check.libraries.verdicts import RuleCheck, lines_not_passed
+from zoo.check.libraries.verdicts import RuleCheck, lines_not_passed, lines_of
 from zoo.check.results import Checked, GradientCheck, Unchecked
 from zoo.check.tape.recording import Stop
 from zoo.check.tape.runs import (
@@ -273,11 +273,14 @@ def _result(check: RuleCheck, suspect: CodeType) -> GradientCheck:
                 "pass does not compute that penalty, so its size was not checked."
             )
         return GradientCheck("correct", notes=tuple(notes), checked=checked)
+    executed: set[tuple[str, int]] = set()
+    with _guarded(math.inf):
+        executed = lines_of(check.outcome)
     findings = (
         in_function(
             replace(x, message=f"In {name}, {x.message[0].lower()}{x.message[1:]}"),
             suspect,
-            line_of_gradient(suspect, x.leaf, check.rule.position) if x.leaf else None,
+            line_of_gradient(suspect, x.leaf, check.rule.position, executed) if x.leaf else None,
         )
         for x in check.mistakes.findings
     )

@@ -11,7 +11,13 @@ import numpy as np
 
 from zoo.check.libraries import guesses, names
 from zoo.check.libraries.guesses import Choice, Guess, N
-from zoo.check.libraries.members import construct, construction_parameters, library_of, members
+from zoo.check.libraries.members import (
+    NamedFunction,
+    construct,
+    construction_parameters,
+    library_of,
+    members,
+)
 from zoo.check.libraries.rules import Rule, call, required, split_settings
 from zoo.check.tape.recording import Stop
 from zoo.check.tape.runs import interrupted_after, quiet, same_random_numbers
@@ -56,7 +62,7 @@ def guessed_trainings(
     """For each method such as `fit(X, y)`, one training for each form of data that it accepts."""
     classes = {x: y for x, y in main.items() if isinstance(y, type) and y.__module__ == "__main__"}
     for owner, cls in [(None, None), *classes.items()]:
-        found = [x for x in members(cls or main).values() if names.has(x.name, names.FIT)]
+        found = filter(_may_train, members(cls or main).values())
         for member in (x for x in found if owner or x.code.co_filename in files):
             needed = required(member.parameters)
             labels = names.targets(needed)
@@ -65,13 +71,18 @@ def guessed_trainings(
                 continue
             others = {x: p for x, p in member.parameters.items() if x not in (*labels, *examples)}
             others = (construction_parameters(cls) if cls else {}) | others
-            rule = Rule(member.name, member.code, member.code, others, iter, "training")  # type: ignore[arg-type]
+            rule = Rule(member.name, member.code, member.code, others, form="training")
             trainings = []
             for x, y in _datasets():
                 data = dict.fromkeys(examples, x) | dict.fromkeys(labels, y)
                 start = GuessedTraining(owner, member.name, library_of(member), data)
                 trainings += _with_settings(start, rule, main)
             yield trainings
+
+
+def _may_train(member: NamedFunction) -> bool:
+    counts = {"epochs", "epoch", *names.ITERATIONS}
+    return names.has(member.name, names.FIT) or names.has(" ".join(member.parameters), counts)
 
 
 def _with_settings(
@@ -98,7 +109,7 @@ def _with_settings(
 
 
 def _datasets() -> Iterator[tuple[Guess, Guess]]:
-    """Examples and labels, in rows and then in columns."""
+    """Examples and labels: in rows, in columns, and with a single feature."""
     random = np.random.default_rng(0)
     X, classes = random.normal(size=(_EXAMPLES, N)), random.permutation(_EXAMPLES) % N
     bits, one_hot = classes % 2, np.eye(N)[classes]
@@ -111,6 +122,7 @@ def _datasets() -> Iterator[tuple[Guess, Guess]]:
     }
     pairs = [(X, text, y) for text, y in labels.items()]
     pairs += [(X.T, "a row of 0 and 1", bits[None]), (X.T, "one-hot columns", one_hot.T)]
+    pairs += [(X[:, 0], "random targets", X[:, 1]), (X[:, :1], "a column of targets", X[:, 1:2])]
     for x, text, y in pairs:
         shape = "×".join(map(str, x.shape))
         yield guesses.fixed(x, f"{shape} random numbers", "data"), guesses.fixed(y, text, "data")

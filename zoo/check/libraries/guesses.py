@@ -10,10 +10,10 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from enum import Enum
-from functools import cache
+from functools import cache, partial
 from inspect import Parameter
 from itertools import combinations
-from types import FrameType, SimpleNamespace
+from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +22,9 @@ from zoo.check.calls import is_users
 from zoo.check.function.interfaces import Context
 from zoo.check.libraries import names
 from zoo.check.libraries.autodiff import REUSED
+from zoo.check.libraries.members import construction_parameters, members
 from zoo.check.libraries.rules import NEW, Arguments, Attribute, Rule, code_of, required
-from zoo.check.libraries.statements import keys_read
+from zoo.check.libraries.statements import attributes_read, keys_read
 from zoo.check.tape.arrays import in_library
 
 N = 4
@@ -75,7 +76,8 @@ def _dataset(labels: Any, text: str) -> Guess:
 _BITS = np.array([1.0, 0, 0, 1])
 _MATRIX, _VECTOR, _ROW, _COLUMN = _real(N, N), _real(N), _real(1, N), _real(N, 1)
 _NUMBER, _SIZE, _ONE, _TWO = fixed(0.6, family="number"), fixed(N), fixed(1), fixed(2)
-_ABOVE_ONE, _MANY = fixed(1.5, family="number"), fixed(MANY)
+_ABOVE_ONE, _NEGATIVE = fixed(1.5, family="number"), fixed(-0.4, family="number")
+_MANY = fixed(MANY)
 _ONE_HOT = fixed(np.eye(N)[[2, 0, 3, 1]], "one-hot labels", "label")
 _CLASSES = fixed(np.array([2, 0, 3, 1]), "class indices", "label")
 _REPEATED = fixed(np.array([2, 0, 2, 1]), "class indices with a repeat", "label")
@@ -85,6 +87,7 @@ _MASK = fixed(np.eye(N) < 1, "a mask", "label")
 _SIZES, _SHAPE, _AXIS = fixed((N, N, N)), fixed((2, 2 * N)), fixed(-1)
 _TWO_BY_TWO = fixed((2, 2))
 _DATASETS = [_dataset(_BITS, "labels of 0 and 1"), _dataset(np.linspace(0.3, 2, N), "real labels")]
+_OPERANDS = Guess("two random numbers", lambda random: tuple(random.normal(size=2).tolist()))
 _OMITTED = Guess("its default", lambda _: None)
 _CONTEXT = Guess("a context", lambda _: Context([]))
 _LINEAR, _SLOPE = fixed(lambda x: 3 * x, "x ↦ 3x"), fixed(lambda x: 0 * x + 3, "x ↦ 3")
@@ -109,7 +112,7 @@ _GENERAL += [
 _BY_NAME = {
     "dtrain dmatrix dataset train": _DATASETS,
     "stride strides pad padding dilation groups": [_ONE],
-    "min low lower": [fixed(-0.4, family="number")],
+    "min low lower": [_NEGATIVE],
     "axis axes": [_AXIS],
     "kernel filter pool window k degree power": [_TWO, _TWO_BY_TWO],
     "shape": [_SIZES, _SHAPE],
@@ -277,6 +280,10 @@ def variations(rule: Rule, choice: Choice) -> Iterator[Choice]:
         yield from ({**choice, x: _REPEATED} for x, guess in choice.items() if guess is _CLASSES)
 
 
+def single_numbers(choice: Choice) -> list[Choice]:
+    return [{**choice, main_input(choice): guess} for guess in (_NUMBER, _NEGATIVE)]
+
+
 def main_input(arguments: Mapping[str, object]) -> str:
     inputs = [x for x in arguments if not x.startswith(NEW) and x != "ctx"]
     inputs = [x for x in inputs if x != "self"] if next(iter(arguments), "") != "self" else inputs
@@ -289,7 +296,7 @@ def _options(rule: Rule) -> dict[str, list[Guess]]:
     labels = names.targets(required(parameters))
     for name, parameter in parameters.items():
         own, default = parameter.name, parameter.default
-        likely = [*_named_options(rule, parameter), *_suggested(own)]
+        likely = [*_named_options(rule, parameter), *_objects(rule, own), *_suggested(own)]
         if name in labels:
             likely = [_ONE_HOT, _CLASSES, _BINARY]
         elif name.startswith(NEW):
@@ -312,6 +319,12 @@ def _options(rule: Rule) -> dict[str, list[Guess]]:
             options[name] = sorted(guesses, key=lambda x: not _has_type(x, parameter.annotation))
         elif parameter.kind is parameter.VAR_POSITIONAL and own != "args":
             options[name] = [_SHAPE, fixed((1, 0)), fixed(())]
+        elif (
+            parameter.kind is parameter.VAR_POSITIONAL
+            and rule.form == "pair"
+            and len(parameters) == 1
+        ):
+            options[name] = [_OPERANDS]
         elif default is False or default is None:
             # The backward pass may need what is only stored, or given, on request.
             options[name] = [_OMITTED, *([fixed(True)] if default is False else _suggested(own))]
@@ -345,6 +358,29 @@ def _has_type(guess: Guess, annotation: object) -> bool:
     return bool(re.search("array|tensor" if kind == "ndarray" else kind, str(annotation), re.I))
 
 
+def _objects(rule: Rule, name: str) -> list[Guess]:
+    """An object of each of the user's classes that has the methods which the code calls on it."""
+    methods = members(rule.owner).values() if rule.owner else ()
+    codes = {rule.entry, rule.code, *(x.code for x in methods)}
+    needed = {x for code in codes for x in attributes_read(code, name)}
+    if not needed or all(hasattr(np.ndarray, x) for x in needed):
+        return []
+    values = (x for module in _users_modules() for x in list(vars(module).values()))
+    classes = dict.fromkeys(x for x in values if isinstance(x, type) and x is not rule.owner)
+    return [
+        Guess(f"{cls.__name__}()", partial(lambda cls, _: cls(), cls))
+        for cls in sorted(classes, key=lambda cls: "softmax" in cls.__name__.lower())
+        if needed <= members(cls).keys() and not required(construction_parameters(cls))
+    ]
+
+
+def _users_modules() -> list[ModuleType]:
+    modules = filter(inspect.ismodule, list(sys.modules.values()))
+    return [
+        x for x in modules if isinstance(file := vars(x).get("__file__"), str) and is_users(file)
+    ]
+
+
 def _named_options(rule: Rule, parameter: Parameter) -> list[Guess]:
     """The strings that the user's code compares an argument with, or the keys that it may be.
 
@@ -355,8 +391,7 @@ def _named_options(rule: Rule, parameter: Parameter) -> list[Guess]:
     files = [rule.entry.co_filename]
     is_setting = type(parameter.default) is str or NEW + parameter.name in rule.parameters
     if type(parameter.default) is str:  # it may be passed on to another module
-        paths = (vars(x).get("__file__") for x in list(sys.modules.values()) if inspect.ismodule(x))
-        files += [x for x in paths if isinstance(x, str) and is_users(x)]
+        files += [str(module.__file__) for module in _users_modules()]
     text = "".join(line for file in files for line in linecache.getlines(file))
     tests = re.findall(
         rf"\b{parameter.name}(?:['\"]\])? *(?:[=!]= *|(?:not )?in [(\[])(['\"][^:)]*)", text

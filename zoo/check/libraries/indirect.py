@@ -121,7 +121,7 @@ def inner_rules(factory: CodeType, caller: Caller) -> list[Rule]:
         return bool(rules)
 
     rules: list[Rule] = []
-    search = Rule(caller.name, factory, caller.codes[0], caller.parameters, iter, "custom")  # type: ignore[arg-type]
+    search = Rule(caller.name, factory, caller.codes[0], caller.parameters, form="custom")
     guesses.first_that_works(search, works)
     settings = {NEW + x: p for x, p in caller.parameters.items()}
     return [

@@ -383,13 +383,13 @@ def _intent(trial: RuleCall, match: GradientMatch) -> str:
     if claim.any() and (is_step or (is_rounded and is_passed_on)):
         of = "the identity (a straight-through estimator)" if is_passed_on else "a surrogate"
         return f"The forward pass is a step function, and this is the gradient of {of}."
+    if trial.rule.form != "operation" and _starts_at_logits(trial, match):
+        return "It leaves out its final softmax, so the loss must include the softmax's gradient."
     if trial.rule.form == "operation" or trial.output.size not in (1, claim.size):
         return ""
     directions, slopes = trial.slopes(match.value)
     if np.array_equal(x, trial.output) and trial.reading.takes_upstream and x.size > 1:
         return "The forward pass is the identity, so the gradient is changed on purpose."
-    if is_passed_on and x.size > 1 and np.allclose(slopes.sum(1), 0, atol=1e-6):
-        return "It is the gradient of the identity, so the loss must include the softmax's."
     if _is_fused_with_softmax(trial, match):
         return "It is the gradient with respect to the logits, and not to the probabilities."
     if trial.rule.order == 2 and x.size == claim.size and np.allclose(claim, x * (1 - x)):
@@ -400,6 +400,21 @@ def _intent(trial: RuleCall, match: GradientMatch) -> str:
     if is_diagonal and relative_error(slopes[0] * directions[1], slopes[1] * directions[0]) > 0.01:
         return "It is only a diagonal of a Hessian that has other entries too."
     return ""
+
+
+def _starts_at_logits(trial: RuleCall, match: GradientMatch) -> bool:
+    """Logits differ from log p by a constant, which an upstream gradient that sums to 0 ignores."""
+    directions, slopes = trial.slopes(match.value)
+    p = trial.output.reshape(trial.upstreams[0].shape) if len(trial.upstreams) == 1 else np.zeros(1)
+    for axis in (None, *range(p.ndim)) if trial.reading.takes_upstream and p.min() > 0 else ():
+        if np.allclose(p.sum(axis), 1):
+            outputs, pull = trial.run({})
+            up = trial.upstreams[0] - trial.upstreams[0].mean(axis, keepdims=True)
+            claim = as_tensor(pull([in_library(kind(outputs[0]), up.copy())])[match.claim], "")
+            result = fit(directions @ claim.ravel(), slopes @ (up / p).ravel())
+            if result.error < TOLERANCE and result.factor > 0:
+                return True
+    return False
 
 
 def _is_fused_with_softmax(trial: RuleCall, match: GradientMatch) -> bool:

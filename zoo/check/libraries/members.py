@@ -9,7 +9,9 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from zoo.check.libraries import names
+from zoo.check.libraries.boxes import boxed
 from zoo.check.libraries.rules import NEW, Arguments, call, code_of, parameters_of, required
+from zoo.check.libraries.statements import attributes_read
 
 
 class NamedFunction(NamedTuple):
@@ -23,20 +25,36 @@ class NamedFunction(NamedTuple):
     def of(self, arguments: Arguments) -> Any:
         return getattr(arguments["self"], self.name) if "self" in arguments else self.function
 
+    def given(self, arguments: Arguments) -> Arguments:
+        """The arguments, each in a box if the function reads its numbers from an attribute."""
+
+        def is_boxed(name: str) -> bool:
+            is_variadic = self.parameters[name].kind is Parameter.VAR_POSITIONAL
+            read = attributes_read(self.code, None if is_variadic else name)
+            return not read.isdisjoint(names.CONTENTS)
+
+        return {name: boxed(x) if is_boxed(name) else x for name, x in arguments.items()}
+
 
 def members(scope: type | Mapping[str, Any]) -> dict[str, NamedFunction]:
     """Leaves out placeholders, such as the abstract methods of a base class."""
-    found = {}
+    found, has_instances = {}, isinstance(scope, type) and not is_namespace(scope)
     for name in dir(scope) if isinstance(scope, type) else list(scope):
         function = getattr(scope, name, None) if isinstance(scope, type) else scope[name]
         if (code := code_of(function)) and not _is_placeholder(code):
-            is_method = isinstance(scope, type) and not isinstance(
+            is_method = has_instances and not isinstance(
                 inspect.getattr_static(scope, name), staticmethod | classmethod
             )
             found[name] = NamedFunction(name, function, code, parameters_of(function, is_method))
     if "__call__" in found and "forward" in found and not required(found["__call__"].parameters):
         found["__call__"] = found["__call__"]._replace(parameters=found["forward"].parameters)
     return found
+
+
+def is_namespace(cls: type) -> bool:
+    """Whether its functions take no `self`, and so are called on the class itself."""
+    codes = (code_of(getattr(cls, name, None)) for name in dir(cls))
+    return not any("self" in code.co_varnames[:1] for code in codes if code)
 
 
 def construction_parameters(cls: type) -> dict[str, Parameter]:

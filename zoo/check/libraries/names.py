@@ -30,7 +30,9 @@ _ARRAY = _set("x z a h s y w input inputs output outputs out pred activation the
 CACHE = _set("cache caches memory saved res residuals")
 FIT = _set("fit train training learn descent sgd optimize")
 EXAMPLES = _set("x xs data features inputs")
-SETUP = _set("build init initialize initialise setup")
+SETUP = _set("build init initialize initialise setup prepare compile")
+CONTENTS = ("data", "value", "val", "array")
+"""What an autodiff engine may call the numbers in one of its values."""
 TRAINING = _set("train training")
 ITERATIONS = _set("iter iters iteration iterations niter niters nit nits maxiter steps sweeps")
 RATE = _set("lr rate eta alpha")
@@ -81,5 +83,5 @@ def is_array(name: str) -> bool:
 
 def targets(names: Sequence[str]) -> list[str]:
     """The arguments that hold labels. `y` does so only if no other argument has a better claim."""
-    named = [name for name in names if has(name, _TARGET)]
+    named = [name for name in names if has(name, _TARGET) and not has(name, {"x"})]
     return (named or [name for name in names if words(name)[-1:] == ["y"]]) if names[1:] else []

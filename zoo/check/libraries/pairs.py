@@ -12,16 +12,19 @@ import numpy as np
 
 from zoo.check.calls import as_tensor
 from zoo.check.libraries import names
+from zoo.check.libraries.boxes import unboxed
 from zoo.check.libraries.members import (
     NamedFunction,
     construct,
     construction_parameters,
     has_arithmetic,
+    is_namespace,
     library_of,
     members,
 )
 from zoo.check.libraries.rules import (
     NAMED,
+    NEW,
     NO_FUNCTION,
     Arguments,
     Attribute,
@@ -58,6 +61,7 @@ def pair_rules(scope: type | Mapping[str, Any]) -> Iterator[Rule]:
             if member.name not in known and (pair.claim is None or pair.is_optional):
                 continue  # only a result such as `loss, gradient` says more than its name
             name = f"{owner.__name__}.{member.name}" if owner else member.name
+            name += f"({pair.selected!r})" if pair.selected else ""
             yield Rule(
                 name if pair.claim is None else f"{name}()[{pair.claim}]",
                 member.code,
@@ -85,12 +89,14 @@ class _Pair:
     """Where a function returns both a value and its derivative, their positions."""
     flag: Arguments = field(default_factory=dict)
     """The argument that makes a function return its derivative."""
+    selected: str = ""
+    """The hyperparameter that the flag asks for, as in `kernel.gradient(X, "scale")`."""
 
     def readings(self, arguments: Arguments) -> Iterator[Interpretation]:
         if self.forward is self.backward and self.output is None and not self.flag:
             raise LookupError(NO_FUNCTION)
         arguments = {x: value for x, value in arguments.items() if x not in self.flag}
-        if self.owner and "self" not in arguments:
+        if self.owner and "self" not in arguments and not is_namespace(self.owner):
             settings, arguments = split_settings(arguments)
             arguments["self"] = construct(self.owner, settings)
             held = [x for x in floats_by_path({"self": arguments["self"]}).values() if np.shape(x)]
@@ -99,6 +105,9 @@ class _Pair:
             }
             if not held:
                 arguments["self"] = self._with_lazy_weights(arguments)
+        if self.selected:  # it may have been given as an integer
+            arguments["self"] = model = deepcopy(arguments["self"])
+            setattr(model, self.selected, 1.0 * getattr(model, self.selected))
         result = self._forward(deepcopy(arguments))
         positions = [i for i, x in enumerate(result) if is_value(x)]
         if self.output is not None:
@@ -115,7 +124,9 @@ class _Pair:
             reading = Interpretation(
                 arguments, run, True, is_sure and is_claim and is_first, note=note
             )
-            if _TARGET in binding:
+            if self.selected:
+                yield reading
+            elif _TARGET in binding:
                 reading = reading._replace(takes_upstream=False, assumes_loss=True)
                 for loss in STANDARD_LOSSES:
                     note = f"is the gradient of the {loss}"
@@ -142,7 +153,9 @@ class _Pair:
 
     def _forward(self, arguments: Arguments) -> Sequence[Any]:
         function = self.forward.of(arguments)
-        inputs = {x: arguments[x] for x in self.forward.parameters if x in arguments}
+        inputs = self.forward.given(
+            {x: arguments[x] for x in self.forward.parameters if x in arguments}
+        )
         is_variadic = self.forward.parameters.keys() - parameters_of(function).keys()
         result = function(*inputs.values()) if is_variadic else call(function, inputs)
         if result is None:  # a layer may keep its output instead
@@ -150,7 +163,7 @@ class _Pair:
             if not (kept := [x for x in ("output", "out", "y", "a", "A") if x in held]):
                 raise LookupError(f"No output of {self.forward.name} was found.")
             result = held[kept[0]]
-        return result if isinstance(result, tuple) else [result]
+        return tuple(map(unboxed, result)) if isinstance(result, tuple) else [unboxed(result)]
 
     def _sources(self, inputs: list[str]) -> tuple[list[list[str]], bool]:
         """What each argument of the derivative may be, and whether the names make that certain."""
@@ -163,7 +176,9 @@ class _Pair:
         is_loss = bool(set(names.targets(inputs)) & set(taken))
         for i, name in enumerate(taken):
             is_first = i == 0 and self.output is None
-            if name in inputs:
+            if name in self.flag:
+                options = [_DEFAULT]
+            elif name in inputs:
                 options = [name, *[_OUTPUT, _UPSTREAM][: is_first + (is_first and is_backward)]]
                 options += [] if name in needed else [_DEFAULT]
             elif names.is_upstream(name):
@@ -223,10 +238,13 @@ class _Run:
         def pull(upstreams: Sequence[Any]) -> Mapping[str, Any]:
             up, bound = upstreams[0], zip(pair.backward.parameters, self.binding, strict=True)
             values = known | {_UPSTREAM: up, _NEXT_UPSTREAM: upstreams[-1]}
-            given = {x: values[y] for x, y in bound if y != _DEFAULT}
+            given = pair.backward.given({x: values[y] for x, y in bound if y != _DEFAULT})
             is_known = pair.output is not None
             claims = result if is_known else call(pair.backward.of(arguments), given | pair.flag)
             claims = claims if pair.claim is None else claims[pair.claim]
+            if pair.selected:
+                product = recorder.callee(-1, np.vdot) if recorder else np.vdot
+                return {f"{NAMED}self.{pair.selected}": product(claims, up)}
             if self.is_jacobian and callable(claims):
                 claims = claims(up)
             elif self.is_jacobian:
@@ -287,9 +305,19 @@ def _pairs(
     for other in named + alike:
         is_only = bool(owner) and named + alike == [other] and set(other.parameters) == taken
         is_sure = alone.is_sure and (other in named or is_only)
-        yield replace(alone, forward=other, order=order, is_sure=is_sure)
+        pair = replace(alone, forward=other, order=order, is_sure=is_sure)
+        yield from list(_by_hyperparameter(pair)) or [pair]
     if not (named or alike or returned):
         yield alone
+
+
+def _by_hyperparameter(pair: _Pair) -> Iterator[_Pair]:
+    """A derivative may take the name of the attribute that it is to be taken with respect to."""
+    selectors = [x for x in pair.backward.parameters if x not in pair.forward.parameters]
+    held = construction_parameters(pair.owner) if pair.owner else {}
+    for name in pair.backward.code.co_consts if len(selectors) == 1 else ():
+        if f"{NEW}{name}" in held and name in pair.forward.code.co_names:
+            yield replace(pair, flag={selectors[0]: name}, selected=name)
 
 
 def _within_result(alone: _Pair) -> Iterator[_Pair]:

@@ -86,7 +86,7 @@ class Rule:
     code: CodeType
     entry: CodeType
     parameters: Mapping[str, Parameter]
-    readings: Callable[[Arguments], Iterator[Interpretation]]
+    readings: Callable[[Arguments], Iterator[Interpretation]] = lambda arguments: iter(())
     form: Literal["pair", "custom", "operation", "training"] = "pair"
     library: str = "numpy"
     order: int = 1

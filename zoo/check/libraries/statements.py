@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from collections.abc import Container
 from contextlib import suppress
 from functools import lru_cache
 from types import CodeType
@@ -14,16 +15,20 @@ def returned_by(code: CodeType) -> list[ast.expr]:
     return [x.value for x in _statements(code) if isinstance(x, ast.Return) and x.value]
 
 
-def line_of_gradient(code: CodeType, of: str, position: int | None) -> int | None:
-    """The line that last assigns an input's returned gradient, if it is clear which that is."""
-    items = [x for last in returned_by(code)[-1:] for x in getattr(last, "elts", [last])]
+def line_of_gradient(
+    code: CodeType, of: str, position: int | None, executed: Container[tuple[str, int]]
+) -> int | None:
+    """The executed line that last assigns an input's returned gradient, or else returns it."""
+    ran = [x for x in _statements(code) if (code.co_filename, x.lineno) in executed]
+    returns = [x for x in ran if isinstance(x, ast.Return)][-1:]
+    items = [x for last in returns if last.value for x in getattr(last.value, "elts", [last.value])]
     items = [x for x in items if not isinstance(x, ast.Constant)]
     if position is not None:
         items = items[position : position + 1]
     elif items[1:]:
         items = [x for x in items if names.stem(ast.unparse(x), [of]) == names.stem(of)]
     variables = set(map(ast.unparse, items))
-    assignments = (x for x in _statements(code) if isinstance(x, ast.Assign | ast.AugAssign))
+    assignments = (x for x in ran if isinstance(x, ast.Assign | ast.AugAssign))
     lines = (
         statement.lineno
         for statement in assignments
@@ -31,7 +36,7 @@ def line_of_gradient(code: CodeType, of: str, position: int | None) -> int | Non
         if isinstance(getattr(x, "ctx", None), ast.Store)
         if {ast.unparse(x), ast.unparse(x).partition("[")[0]} & variables
     )
-    return max(lines, default=None)
+    return max(lines, default=returns[0].lineno if returns else None)
 
 
 def computing_lines(code: CodeType) -> set[int]:
@@ -39,8 +44,20 @@ def computing_lines(code: CodeType) -> set[int]:
     simple = (
         x for x in _statements(code) if isinstance(x, ast.Assign | ast.AugAssign | ast.Return)
     )
-    computes = ast.operator | ast.Call
+    computes = ast.operator | ast.Call | ast.Compare
     return {x.lineno for x in simple if any(isinstance(y, computes) for y in ast.walk(x))}
+
+
+@lru_cache(1024)
+def attributes_read(code: CodeType, name: str | None) -> set[str]:
+    """The attributes that a function reads from a variable or an attribute of this name, or any."""
+    nodes = (x for statement in _statements(code) for x in ast.walk(statement))
+    return {
+        x.attr
+        for x in nodes
+        if isinstance(x, ast.Attribute) and isinstance(x.ctx, ast.Load)
+        if name in (None, ast.unparse(x.value).removeprefix("self.").lstrip("_"))
+    }
 
 
 def keys_read(code: CodeType, name: str) -> list[str]:

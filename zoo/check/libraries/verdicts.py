@@ -157,6 +157,11 @@ class RuleCheck:
                     outcome, choice = seen[-1]
                     break
         self.outcome, self.guessed = outcome, guesses.describe(choice)
+        missed = {(self.rule.code.co_filename, x) for x in lines_not_passed(self.rule, [self])}
+        for other in guesses.single_numbers(choice) if outcome.passes and missed else ():
+            if works(other) and missed & lines_of(last := seen[-1][0]) and self._is_wrong(last):
+                self.outcome, self.guessed = last, guesses.describe(other)
+                return
         if outcome.passes:  # a branch may be meant for other inputs, such as class indices
             others = guesses.alternatives(self.rule, choice, outcome.trial.mentions, outcome.paths)
             for other in islice(others, _MAX_MISFITS):
@@ -176,10 +181,7 @@ class RuleCheck:
                 if 0 < max((x.error for x in outcome.wrong), default=0) < _NEAR:
                     self._confirmed(outcome)
                 if outcome.passes:
-                    with guesses.lines_run() as lines:
-                        outputs, pull = outcome.trial.run({})
-                        pull(outcome.trial.like_outputs(outputs))
-                    self.passed_lines |= lines
+                    self.passed_lines |= lines_of(outcome)
                     break
         except (Exception, SystemExit) as error:  # other inputs may work
             self._note(error)
@@ -210,6 +212,14 @@ class RuleCheck:
         else:
             return result
         return None
+
+
+def lines_of(outcome: Pairing) -> set[tuple[str, int]]:
+    """The lines of the user's code that its forward and backward passes run."""
+    with guesses.lines_run() as lines:
+        outputs, pull = outcome.trial.run({})
+        pull(outcome.trial.like_outputs(outputs))
+    return lines
 
 
 def lines_not_passed(rule: Rule, checks: Iterable[RuleCheck]) -> list[int]:

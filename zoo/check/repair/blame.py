@@ -77,6 +77,10 @@ def _first_wrong(backward: BackwardPass, name: Hashable) -> list[Node]:
         nearby = in_order({*wrong, *ancestors(wrong[:1], gradients.__contains__)})
         nearby.sort(key=lambda node: abs(node.index - wrong[0].index))
         return [*_incomplete_inputs(backward, wrong[0]), *nearby, update]
+    change, step = parameters[name].updates[0].change, backward.step
+    if change and change not in step.live:  # it is a constant, as a hinge loss's gradient may be
+        sources = ancestors([change], lambda node: node.index in step.window)
+        return [*in_order(filter(backward.is_stored, sources))[-1:], update]
     if behind.isdisjoint(backward.gradients):  # even the loss's derivative is wrong
         return [*in_order(behind & backward.wrong), update]
     # Every value matches some true gradient, so a factor or a term is at fault. A wrong sign

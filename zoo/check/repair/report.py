@@ -8,7 +8,7 @@ from typing import Any, cast, get_args
 import numpy as np
 
 from zoo.check.judge.agreement import TOLERANCE
-from zoo.check.judge.confirmation import NOT_FOLLOWED, is_confirmed
+from zoo.check.judge.confirmation import NOT_FOLLOWED, inverts_the_hessian, is_confirmed
 from zoo.check.judge.judging import Examination, Judgement
 from zoo.check.judge.points import Point
 from zoo.check.repair.diagnosis import Diagnosis, Mistake
@@ -20,6 +20,10 @@ from zoo.check.tape.sources import Site
 from zoo.support.display import join_with_and
 
 _NOT_IN_THE_COST = "Its gradient, and its effect on the cost, could not be followed."
+_NOT_THE_HESSIAN = (
+    "Its gradient is right, but the matrix that its step inverts is not the Hessian of the cost. "
+    "That is a mistake unless it is meant as an approximation, such as Gauss-Newton's."
+)
 _TRANSFORM_NOTES = {
     "clipping": "The gradients are clipped. They were checked before clipping.",
     "decay": "The update includes a penalty or weight decay that is not in the cost.",
@@ -91,6 +95,9 @@ def _coverage(judgement: Judgement, is_wrong: bool) -> Iterator[Checked | Unchec
     for name in point.step.parameters:
         if name in (judgement.cost.parameters or [name]):
             why = reason if name in judgement.agreement.statuses else _NOT_IN_THE_COST
+            match = judgement.agreement.matches.get(name)
+            if match and "inverse" in match.passed and not (is_wrong or why):
+                why = "" if inverts_the_hessian(judgement, name) else _NOT_THE_HESSIAN
             place = _place_of_parameter(name, point)
             yield Unchecked(**place, reason=why) if why else Checked(**place)
 
@@ -147,7 +154,7 @@ def _doubt(diagnosis: Diagnosis, is_fixed: bool) -> str:
 
 def _agreement(examination: Examination) -> str:
     judgements = examination.judgements
-    count = sum(len(each.agreement.statuses) for each in judgements)
+    count = sum(len(x.agreement.statuses.keys() & x.point.step.parameters) for x in judgements)
     subjects = {1: "the gradient agrees", 2: "both gradients agree"}
     subject = subjects.get(count, f"all {count} gradients agree")
     costs = list(dict.fromkeys(each.cost.description for each in judgements))

@@ -17,7 +17,7 @@ _MAX_LEAVES, _MAX_DEPTH = 1000, 6
 
 
 def kind(x: object) -> str:
-    """Returns "float", "int", "sequence", the name of an array's library, or "other"."""
+    """Returns "float", "int", "sequence", "sparse", the name of an array's library, or "other"."""
     return _KINDS.get(type(x)) or _KINDS.setdefault(type(x), _kind_of(type(x)))
 
 
@@ -36,6 +36,8 @@ def _kind_of(cls: type) -> str:
         return "pandas"
     if cls.__name__ == "ArrayImpl":
         return "jax"
+    if "_spbase" in names:
+        return "sparse"
     return "sequence" if cls in (list, tuple) else "other"
 
 
@@ -54,6 +56,8 @@ def in_library(library: str, value: Any) -> Any:
 def widened(x: Any) -> Any:
     """Converts a lower-precision float, array or dtype to float64, and leaves the rest as it is."""
     match kind(x):
+        case "numpy" if x.dtype == object:
+            return x.astype(float) if all(isinstance(each, float) for each in x.flat) else x
         case "numpy" | "jax" | "float" if not isinstance(x, float):
             narrow = x.dtype.itemsize < 8 and "float" in x.dtype.name
             return x.astype(np.float64) if narrow else x
@@ -63,6 +67,8 @@ def widened(x: Any) -> Any:
             library, _, name = getattr(x, "__name__", str(x)).rpartition(".")
             if name in _NARROW_TYPES:
                 return sys.modules["torch"].float64 if library == "torch" else np.float64
+            if name == "FloatTensor":
+                return sys.modules["torch"].DoubleTensor
     return x
 
 

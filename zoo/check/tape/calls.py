@@ -1,5 +1,6 @@
 """Decides which calls are numerical operations, and gives each its name on the tape."""
 
+import operator
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo.check.tape.arrays import ARRAYS, kind
+from zoo.check.tape.arrays import ARRAYS, kind, widened
 
 _LIBRARIES = {"numpy", "scipy", "torch", "jax", "jaxlib", "sklearn", "pandas"}
 _LIBRARIES |= {"math", "statistics", "random", "_operator"}
@@ -51,6 +52,8 @@ def operation(function: Any) -> Operation | None:
     owner: Any = getattr(function, "__self__", None)
     if kind(owner) in (*ARRAYS, "float"):
         return _method(name, owner)
+    if kind(owner) == "sparse" and name == "dot":
+        return Operation("matmul", operator.matmul, (owner,))
     if type(owner).__name__ == "_IndexUpdateRef":  # JAX's x.at[index].set(value)
         index = owner.index
         return Operation(
@@ -72,10 +75,7 @@ def operation(function: Any) -> Operation | None:
     module_name = module_name or getattr(function, "__module__", None) or type(function).__module__
     if str(module_name).partition(".")[0] not in _LIBRARIES:
         return None
-    if name in ("float32", "float16", "bfloat16"):
-        function = np.float64
-    if name == "FloatTensor":
-        function = sys.modules["torch"].DoubleTensor
+    function = widened(function)
     return Operation(_canonical_name(name), function, writes=name in _IN_PLACE or name == "shuffle")
 
 

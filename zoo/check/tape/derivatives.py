@@ -31,6 +31,8 @@ class NotDifferentiable(Exception):
 
 
 def _matmul(i: int, up: Any, out: Any, a: Any, b: Any) -> Any:
+    if "sparse" in (kind(a), kind(b)):
+        return a.T @ up if i else up @ b.T
     a2, b2 = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
     batch = np.broadcast_shapes(a2.shape[:-2], b2.shape[:-2])
     up = np.reshape(up, (*batch, a2.shape[-2], b2.shape[-1]))
@@ -185,7 +187,7 @@ def _constant(argument: Any, name: str) -> Any:
     if kind(value) == "sequence":
         is_data = type(value) is list or any(nodes_in(argument))
         return np.asarray(value) if is_data and name not in ("tensordot", "add.at") else value
-    return as_numpy(value) if hasattr(value, "shape") else value
+    return as_numpy(value) if hasattr(value, "shape") and kind(value) != "sparse" else value
 
 
 def _unpacked(

@@ -21,6 +21,7 @@ NO_KEY = (-1, -1)
 
 SUMS = frozenset({"add", "sub", "add.at", "sub.at"})
 SCALINGS = frozenset({"mul", "truediv", "neg"})
+INEQUALITIES = frozenset({"lt", "le", "gt", "ge"})
 CONTRACTIONS = frozenset({"matmul", "dot", "einsum", "tensordot", "inner", "outer", "sum", "mean"})
 MOVES = frozenset(
     """

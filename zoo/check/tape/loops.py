@@ -105,6 +105,10 @@ def carried(node: Node) -> list[Node]:
     """Returns the inputs of which this node is a copy, a multiple or a shifted value."""
     if node.name in MOVES:
         return list(node.inputs[-1:])
+    if node.name == "add" and len(node.inputs) == 2:
+        step, last = node.inputs  # in `w = -lr * dw + w`, dw is newer than w
+        if step.name in SCALINGS and any(x.index > last.index for x in step.inputs if x.inputs):
+            return [last]
     if node.name in SUMS or node.name == "clip":
         return [first] if type(first := node.args[0]) is Node else []
     if node.name in SCALINGS and sum(size_of(each) > 1 for each in node.args) <= 1:

@@ -130,6 +130,8 @@ class Memory:
 
     def _buffer(self, array: np.ndarray) -> _Buffer:
         base = _base_array(array)
+        if base.itemsize != array.itemsize:  # such as the real part of a complex array
+            base = base.ravel("K").view(array.dtype)
         address = _address(base)
         known = self._buffers.get(address)
         if known is None or known.base.itemsize != array.itemsize:

@@ -11,7 +11,7 @@ import numpy as np
 
 from zoo.check.tape.arrays import NUMBERS, as_numpy, autodiff_libraries, in_library, kind, widened
 from zoo.check.tape.calls import Operation, out_of_place
-from zoo.check.tape.graph import SUMS, Key, Node, nodes_in
+from zoo.check.tape.graph import INEQUALITIES, SUMS, Key, Node, nodes_in
 from zoo.check.tape.loops import Loop, record_feedback
 from zoo.check.tape.memory import Memory
 from zoo.check.tape.recording import Recording, RunPlan
@@ -113,13 +113,16 @@ class OperationRecorder:
         if isinstance(result, float) and (is_small or key in self.plan.values):
             return self.apply(site, Operation(name, function), left, right)
         self._key(site)
-        if isinstance(result, float) and not self.paused:
-            args = self._memory.read(left), self._memory.read(right)
-            node = self.tape.add(
-                result, name, key, tuple([x for x in args if type(x) is Node]), function, args
-            )
+        if self.paused or not (isinstance(result, float) or _compares_floats(name, left, right)):
+            return result
+        args = self._memory.read(left), self._memory.read(right)
+        inputs = tuple([x for x in args if type(x) is Node])
+        if isinstance(result, float):
+            node = self.tape.add(result, name, key, inputs, function, args)
             self._memory.track(result, node)
             self._detect_training(node)
+        else:
+            self.tape.add(np.asarray(result), name, key, inputs, function, args)
         return result
 
     def _is_epsilon(self, x: object) -> bool:
@@ -198,6 +201,10 @@ class OperationRecorder:
             self._idle_deadline = self.deadline
             if node.size > 1:
                 self._idle_deadline = min(self.deadline, time.monotonic() + self.plan.patience)
+
+
+def _compares_floats(name: str, left: Any, right: Any) -> bool:
+    return name in INEQUALITIES and (isinstance(left, float) or isinstance(right, float))
 
 
 def _nth_result(function: Callable[..., Any], i: int, *args: Any, **kwargs: Any) -> Any:

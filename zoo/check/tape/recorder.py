@@ -58,7 +58,7 @@ class Recorder(OperationRecorder):
             if type(left).__name__ in AUTODIFF_TRACERS or type(right).__name__ in AUTODIFF_TRACERS:
                 self._note_autodiff()
             return function(left, right)
-        if name == "mul" and np.matrix in (type(left), type(right)):
+        if name == "mul" and (_is_matrix(left) or _is_matrix(right)):
             name = "matmul" if np.ndim(left) and np.ndim(right) else name
         return self.apply(site, Operation(name, function), left, right)
 
@@ -346,6 +346,11 @@ class Recorder(OperationRecorder):
                 fields = self._node_fields((site, -1), Operation("copy", function), (original,), {})
                 self._record(copies[id(original)], fields)
         return result
+
+
+def _is_matrix(x: object) -> bool:
+    """Whether `*` is a matrix product for it, as for `np.matrix` and SciPy's sparse matrices."""
+    return type(x).__name__.endswith("matrix")
 
 
 def _variables(frame: FrameType) -> dict[str, Any]:

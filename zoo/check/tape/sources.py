@@ -159,6 +159,15 @@ class Code:
     def site(self, node: ast.AST) -> Site:
         return self.sites[number(node)]
 
+    def alternatives(self, update: int) -> list[int]:
+        """The sites that update the same target in the branches of the `if` around this one."""
+        site = self.sites[update]
+        branch = site.statement.parent
+        if not (site.writes_back and branch and isinstance(branch.node, ast.If)):
+            return []
+        others = (self.site(x) for x in ast.walk(branch.node) if type(x) is type(site.node))
+        return [number(x.node) for x in others if x.writes_back and x.target == site.target]
+
     def _number(self, node: ast.AST, parent: Site | None, source: Source) -> None:
         if node._fields:  # Python shares the nodes of operators between expressions
             vars(node)["site"] = len(self.sites)

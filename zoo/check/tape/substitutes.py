@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from zoo.check.tape.arrays import widened
 from zoo.check.tape.control_flow import JAX_SUBSTITUTES
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ def substitute_for(function: Any) -> Callable[..., Any] | None:
     module, name = str(getattr(owner, "__module__", "")), getattr(function, "__name__", "")
     if function is partial:
         return _partial
+    if function is isinstance:
+        return _isinstance
     if function is map:
         return _map
     if name == "resize" and isinstance(getattr(function, "__self__", None), np.ndarray):
@@ -71,6 +74,12 @@ def _map(recorder: "Recorder", site: int, _: Any, function: Any, *iterables: Any
     if not all(hasattr(x, "__len__") for x in items):
         return map(function, *items)
     return iter([function(*each) for each in recorder.loop(site, zip(*items, strict=False))])
+
+
+def _isinstance(recorder: "Recorder", site: int, _: Any, x: Any, types: Any) -> bool:
+    """A value that has been widened still counts as being of its narrow type."""
+    listed = types if type(types) is tuple else (types,)
+    return isinstance(x, (*listed, *map(widened, listed)))
 
 
 def _resize(recorder: "Recorder", site: int, resize: Any, *shape: Any, **options: Any) -> None:

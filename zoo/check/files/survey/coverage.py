@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from zoo.check.calls import describe_failure
 from zoo.check.discover.steps import Discovered
-from zoo.check.discover.training import single_updates
+from zoo.check.discover.training import single_updates, updates_without_feedback
 from zoo.check.files.derivatives import CallLog
 from zoo.check.files.survey.branches import unjudged_branches
 from zoo.check.files.survey.unreached import unreached_training
@@ -57,14 +57,13 @@ def _compared(examination: Examination) -> Compared:
     for judgement in examination.judgements:
         assert isinstance(judgement.subject, Discovered)
         training = judgement.subject.training
-        for point in judgement.points:
+        for point in (point for point in judgement.points if point.nodes(judgement.cost)):
             sites = {update.node.site for update in point.step.updates}
             for loop in (training.loop, *training.other_loops):
                 updates[loop] = updates.get(loop, frozenset()) | sites
             within_steps |= {node.site for node in point.step.behind_updates}
             executed |= {point.run.tape.nodes[i].site for i in point.step.window}
-            if point.nodes(judgement.cost):
-                within_steps |= {node.site for node in point.adjoints(judgement.cost).forward}
+            within_steps |= {node.site for node in point.adjoints(judgement.cost).forward}
     executed.discard(-1)
     subjects = [each.subject for each in examination.judgements]
     loops = {each.plan.last_loop[0] for each in subjects if each.plan.last_loop}
@@ -92,9 +91,15 @@ def _updates(examination: Examination, watcher: Watcher, compared: Compared) -> 
     for branch in sorted(branches, key=lambda branch: number(branch.node)):
         reason = "It affects an update, but only in steps other than the one that was checked."
         yield Unchecked(**place_of(branch), reason=reason)
+    for site in sorted(watcher.repeating & (compared.sites | compared.overwriting)):
+        reason = "A later step repeats an index, so a gradient may be lost. `np.add.at` keeps all."
+        yield Unchecked(**place_of(code.sites[site]), reason=reason)
     accounted = compared.sites | compared.within_steps | compared.overwriting | trained
     for site in sorted(single_updates(examination.first_run, code) - accounted):
         reason = "It is updated once, outside any training loop."
+        yield Unchecked(**place_of(code.sites[site]), reason=reason)
+    for site in sorted(updates_without_feedback(examination.first_run, code) - accounted):
+        reason = "Its steps do not depend on its value, so its gradient may be out of date."
         yield Unchecked(**place_of(code.sites[site]), reason=reason)
 
 

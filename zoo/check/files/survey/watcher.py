@@ -24,7 +24,7 @@ from zoo.check.files.survey.flows import (
     size_of,
 )
 from zoo.check.files.survey.updates import Compared, Position, Updates
-from zoo.check.tape.arrays import MUTABLE, is_value, kind, values_in
+from zoo.check.tape.arrays import MUTABLE, as_numpy, is_value, kind, values_in
 from zoo.check.tape.calls import Operation
 from zoo.check.tape.graph import SUMS
 from zoo.check.tape.loops import Loop
@@ -47,6 +47,8 @@ class Watcher(Recorder):
     def __init__(self, plan: RunPlan, deadline: float, code: Code, compared: Compared):
         super().__init__(plan, deadline)
         self.updates = Updates(compared)
+        self.repeating: set[int] = set()
+        """The sites of `x[indices] += step` that repeated an index after the judged step."""
         self._code, self._compared, self._flows = code, compared, Flows()
         self._lengths = plan.lengths or {}
         self._extra_seconds, self._is_in_extra_step = _EXTRA_SECONDS, False
@@ -81,6 +83,11 @@ class Watcher(Recorder):
         if is_value(x) or (is_value(step) and kind(x) == "int"):
             return self.apply(site, Operation(name, in_place, writes=True), x, step)
         return in_place(x, step)
+
+    def update_item(self, site: int, name: str, container: Any, index: Any, step: Any) -> None:
+        if self._is_in_extra_step and site in self._compared.executed and _has_repeats(index):
+            self.repeating.add(site)
+        super().update_item(site, name, container, index, step)
 
     def forget(self, array: np.ndarray) -> None:
         self._flows.discard(array)
@@ -225,13 +232,15 @@ class Watcher(Recorder):
         for x in args[:1] if overwrites else [result] if is_value(result) else values_in(result):
             # A result that is known already is a view, or comes from a callback.
             if op.writes or self._flows.get(x) is None:
-                flow = self._result(site, name, operands, size_of(x))
+                flow = self._result(site, name, operands, size_of(x), kind(x) == "int")
                 self._flows.set(x, merged([flow, from_callbacks]) if any(from_callbacks) else flow)
                 if self._call_site is not None:
                     self._within_call = merged([self._within_call, flow, from_callbacks])
         return result
 
-    def _result(self, site: int, name: str, operands: Sequence[Operand], size: int) -> Flow:
+    def _result(
+        self, site: int, name: str, operands: Sequence[Operand], size: int, is_count: bool
+    ) -> Flow:
         is_product = name == "mul" and size > 1 and site >= 0 and self._code.sites[site].writes_back
         if is_product:  # a checked parameter may be masked or rescaled
             is_product = not any(x.flow.carries & self.updates.checked_bits for x in operands)
@@ -245,7 +254,7 @@ class Watcher(Recorder):
         is_new = is_new and any(key[0] in self._compared.loops for key in loops)
         if is_new and not (flow.branch or is_rescaling(name, operands, size)):
             flow = flow._replace(branch=site)
-        if not (name in _UPDATES or is_product):
+        if is_count or not (name in _UPDATES or is_product):
             return flow
         context = Position(loops, self._call_site, self._decided)
         return self.updates.note(site, flow, operands, size, context)
@@ -266,6 +275,16 @@ class Watcher(Recorder):
         if site < 0 or not self._code.sites[site].is_loop_condition:
             for flow, _ in operands:
                 self._decided |= flow.depends & ~flow.result_of
+
+
+def _has_repeats(index: Any) -> bool:
+    """NumPy and PyTorch then keep only one of the steps for an entry."""
+    parts = index if type(index) is tuple else (index,)
+    arrays = [as_numpy(x) for x in parts if kind(x) in (*MUTABLE, "sequence")]
+    if not arrays or any(x.dtype.kind not in "iu" for x in arrays):
+        return False
+    entries = np.stack([x.ravel() for x in np.broadcast_arrays(*arrays)], 1)
+    return len(np.unique(entries, axis=0)) < len(entries)
 
 
 def _is_opaque(function: Any, code: Code) -> bool:

@@ -1,0 +1,185 @@
+"""Checks classic models: support vector machines, Newton's method and sparse features."""
+
+import pytest
+
+from tests.check.test_libraries import MARK, with_mistake
+
+DATA = """\
+import numpy as np
+rng = np.random.default_rng(2)
+A = rng.normal(size=(15, 2))
+t = np.sign(A[:, 0] + rng.normal(size=15))
+u, c = np.zeros(2), 0
+"""
+NEWTON = """\
+for _ in range(9):
+    p = 1 / (1 + np.exp(-A @ u))
+    H = A.T * (p * (1 - p)) @ A
+    error = p - (t > 0)  # ! p - -> p**2 -
+    loss = -np.sum(np.log(np.where(t > 0, p, 1 - p)))
+    u = u - {}
+"""
+PROGRAMS = {
+    "a hinge with an update in each branch": """\
+for _ in range(999):
+    for a, label in zip(A, t):
+        if label * (a @ u - c) >= 1:
+            u -= 0.1 * (0.2 * u)
+        else:
+            u -= 0.1 * (0.2 * u - label * a)
+            c -= 0.1 * label  # ! -= -> +=
+""",
+    "a hinge with a gradient in each branch": """\
+for _ in range(999):
+    for a, label in zip(A, t):
+        if 1 - label * (a @ u + c) > 0:
+            du = 0.2 * u - label * a
+            dc = -label  # ! -label -> label
+        else:
+            du, dc = 0.2 * u, 0
+        u -= 0.1 * du
+        c -= 0.1 * dc
+""",
+    "a hinge with a mask": """\
+for _ in range(999):
+    is_inside = t * (A @ u + c) < 1
+    du = 0.2 * u - A.T @ (t * is_inside)
+    dc = -np.sum(t * is_inside)  # ! t * is_inside -> t
+    u, c = u - 0.1 * du, c - 0.1 * dc
+""",
+    "Newton's method by solving": NEWTON.format("np.linalg.solve(H, A.T @ error)"),
+    "Newton's method with no gradient formed": NEWTON.format("np.linalg.inv(H) @ A.T @ error"),
+    "sparse features": """\
+from scipy import sparse
+S, u = sparse.random(15, 6000, 0.2, "csr", random_state=0), np.zeros(6000)
+for _ in range(999):
+    h = np.tanh(S.dot(u) + S * u + S @ u)
+    loss = np.sum((h - t) ** 2)
+    slope = (h - t) * (1 - h**2)  # ! h**2 -> h
+    u -= 0.1 * (S.T @ slope)
+""",
+    "the step before the old value": """\
+m, c = rng.random(), rng.random()
+for _ in range(999):
+    for a, label in zip(A[:, 0].tolist(), t.tolist()):
+        z = m * a + c
+        error = z - label
+        loss = error**2
+        dm = 2 * error * a  # ! * a -> * label
+        m = -0.1 * dm + m
+        c = -0.1 * (2 * error) + c
+""",
+    "floats in an array of objects, and a history": """\
+u, history = np.array([0.1, 0.2], dtype=object), np.array([])
+for _ in range(999):
+    losses = np.log(1 + (A @ u - t) ** 2)
+    du = 2 * (A @ u - t) / np.exp(losses) @ A  # ! / np.exp(losses) -> / 2
+    u -= 0.1 * du
+    history = np.append(history, np.mean(losses))
+    print(history[-1])
+""",
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_right_program_is_correct(check, name):
+    result = check(DATA + PROGRAMS[name])
+    assert result.verdict == "correct", result
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_mistake_is_found_at_its_line(check, monkeypatch, name):
+    monkeypatch.setattr("zoo.check.repair.search._MAX_EDITS", 50)
+    text = DATA + PROGRAMS[name]
+    number = next(n for n, line in enumerate(text.splitlines(), 1) if MARK.match(line))
+    result = check(with_mistake(text, number))
+    assert (result.verdict, [x.line for x in result.findings]) == ("wrong", [number]), result
+
+
+def test_a_matrix_that_is_not_the_hessian_is_not_passed(check):
+    text = DATA + PROGRAMS["Newton's method by solving"].replace("p * (1 - p)) @", "p * p) @")
+    result = check(text)
+    assert result.verdict == "inconclusive"
+    assert "is not the Hessian" in result.unchecked[0].reason
+
+
+def test_growth_where_a_margin_is_met_is_not_weight_decay(check):
+    text = PROGRAMS["a hinge with an update in each branch"]
+    assert check(DATA + text.replace("-= 0.1 * (0.2 * u)", "+= 0.02 * u")).verdict != "correct"
+
+
+def test_a_second_model_that_trains_on_a_stale_error_is_not_passed(check):
+    result = check(
+        DATA
+        + """\
+for _ in range(99):
+    error = A @ u - t
+    u -= 0.01 * (A.T @ error)
+v = np.ones(2)
+for _ in range(99):
+    prediction = A @ v
+    v -= 0.01 * (A.T @ error)
+"""
+    )
+    assert (result.verdict, [x.name for x in result.unchecked]) == ("inconclusive", ["v"])
+
+
+@pytest.mark.parametrize(("later", "verdict"), [("[1, 2]", "correct"), ("[1, 1]", "inconclusive")])
+def test_an_index_that_only_a_later_step_repeats(check, later, verdict):
+    loop = f"""\
+E = rng.normal(size=(5, 2))
+for step in range(99):
+    rows = np.array({later} if step == 9 else [0, 1])
+    error = E[rows] @ A.T - t
+    loss = np.sum(error**2)
+    E[rows] -= 0.01 * (error @ A)
+"""
+    assert check(DATA + loop).verdict == verdict
+
+
+def test_a_second_use_of_the_same_code_is_repaired_without_a_cost(check):
+    result = check(
+        DATA
+        + """\
+def train(f, slope):
+    u = np.zeros(2)
+    for _ in range(99):
+        h = f(A @ u)
+        u -= 0.1 * A.T @ ((h - t) * slope(h))
+def square_slope(h):
+    return 1 - np.tanh(h) ** 2
+train(lambda z: 1 / (1 + np.exp(-z)), lambda h: h * (1 - h))
+train(lambda z: np.tanh(z), square_slope)
+"""
+    )
+    assert (result.verdict, [x.line for x in result.findings]) == ("wrong", [12])
+
+
+def test_a_line_search_has_its_gradient_compared(check):
+    text = """\
+from scipy.optimize import line_search
+line_search(lambda u: np.sum(u**4), lambda u: {} * u**3, np.ones(2), -np.ones(2))
+"""
+    assert [check(DATA + text.format(x)).verdict for x in ("4", "4 * u")] == ["correct", "wrong"]
+
+
+def test_eigenvalues_a_count_and_a_test_of_type_do_not_disturb_the_check(check):
+    loop = """\
+def as_number(bits):
+    total = 0
+    for bit in bits:
+        total += bit * 2
+    return total
+u = np.zeros(2, np.float32)
+for _ in range(99):
+    assert np.linalg.eigvals(A.T @ A).real.min() > 0
+    error = A @ u - t
+    if not isinstance(u[0], np.float32):
+        raise TypeError
+    if as_number((error > 0).astype(int)) == 3:
+        print("three")
+    u -= 0.01 * (A.T @ error)
+"""
+    result = check(DATA + loop)
+    assert result.verdict == "correct", result
