@@ -34,7 +34,7 @@ for _ in range(999):
     for a, label in zip(A, t):
         if 1 - label * (a @ u + c) > 0:
             du = 0.2 * u - label * a
-            dc = -label  # ! -label -> label
+            dc = -label  # ! -label -> -label * a[0]
         else:
             du, dc = 0.2 * u, 0
         u -= 0.1 * du
@@ -183,3 +183,30 @@ for _ in range(99):
 """
     result = check(DATA + loop)
     assert result.verdict == "correct", result
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [("1", "correct"), ("A[:, 1]", "wrong")])
+def test_coordinate_descent_has_a_forward_pass_for_each_parameter(
+    check, monkeypatch, factor, verdict
+):
+    monkeypatch.setattr("zoo.check.repair.search._MAX_EDITS", 20)
+    loop = f"""\
+m = c = 0.5
+for _ in range(99):
+    m -= 0.01 * np.sum((m * A[:, 0] + c - t) * A[:, 0])
+    c -= 0.01 * np.sum((m * A[:, 0] + c - t) * {factor})
+"""
+    assert check(DATA + loop).verdict == verdict
+
+
+def test_rows_of_an_embedding_are_not_parameters_of_their_own(check):
+    worked_example = """\
+E, rows = rng.normal(size=(5, 2)), np.array([0, 3, 3])
+e = E[rows]
+loss = np.sum(np.tanh(e))
+de = 1 - np.tanh(e) ** 2
+dE = np.zeros_like(E)
+np.add.at(dE, rows, de)
+"""
+    result = check(DATA + worked_example)
+    assert (result.verdict, [x.name for x in result.checked]) == ("correct", ["E"])

@@ -106,3 +106,35 @@ def fit_robustly(X, y):
 """
     result = check(CLASSIFIER + text)
     assert (result.verdict, [x.name for x in result.unchecked]) == ("inconclusive", ["w"])
+
+
+def test_the_data_may_go_to_the_constructor(check):
+    text = """\
+import numpy as np
+class Line:
+    def __init__(self, X, y):
+        self.X, self.y, self.w = X, y, np.zeros(X.shape[1])
+    def train(self):
+        for _ in range(50):
+            error = self.X @ self.w - self.y
+            loss = error @ error
+            self.w -= 0.01 * self.X.T @ {}
+"""
+    verdicts = [check(text.format(x)).verdict for x in ("error", "abs(error)")]
+    assert verdicts == ["correct", "wrong"]
+
+
+def test_right_helpers_do_not_vouch_for_an_update_that_never_runs(check):
+    text = """\
+import numpy as np
+def cube(x):
+    return x**3
+def cube_prime(x):
+    return 3 * x**2
+def demo():
+    A, w = np.eye(3), np.ones(3)
+    for _ in range(9):
+        w += A.T @ (1 - cube(A @ w))
+"""
+    result = check(text)
+    assert (result.verdict, [x.line for x in result.unchecked]) == ("inconclusive", [9])

@@ -42,10 +42,12 @@ def examine_unused(runner: Runner, seed: int) -> Examination:
     for name, (parameter, gradient) in run.declared.items():
         owners = run.tape.owners(slots_of(parameter, run))
         if all(map(is_initial, owners)) and depends(gradient, owners[0]):
-            initial[name] = owners[0]
+            initial[name] = parameter, owners[0]
     # Rows that are looked up in a table of parameters are activations too.
-    tables = set(initial.values())
-    names = [x for x, node in initial.items() if not any(depends(node, y) for y in tables - {node})]
+    tables = {node for node, owner in initial.values() if node is owner}
+    names = [
+        name for name, (node, owner) in initial.items() if node is owner or owner not in tables
+    ]
     subjects = [Declared(runner, RunPlan(lengths=run.lengths), run, names)] if names else []
     return judged(subjects, runner, run, seed)
 

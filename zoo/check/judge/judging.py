@@ -108,11 +108,14 @@ class _Judge:
             self._unclipped = clips
             # A clip may also be a derivative, as in Huber's loss.
             judgement = max(self._judge(), judgement, key=lambda each: each.agreement.merit)
-        return (
-            _split(judgement)
-            if judgement.is_own_cost and not judgement.agreement.passes
-            else [judgement]
-        )
+        if judgement.agreement.passes:
+            return [judgement]
+        if judgement.is_own_cost:
+            return _split(judgement, [x for x in _own_costs(judgement.point) if not x.is_a_sum])
+        # In coordinate descent, each parameter has its own forward pass.
+        plain = (x for x in judgement.point.costs if x.standard and not x.is_weighted)
+        parts = _split(judgement, [x for x in plain if x.standard == judgement.cost.standard])
+        return parts if all(part.agreement.passes for part in parts) else [judgement]
 
     def _judge(self) -> Judgement:
         draws = self._points()
@@ -180,12 +183,11 @@ def _has_slope(point: Point, cost: Cost) -> bool:
     return any(reading.truth.any() for reading in point.readings(cost).values())
 
 
-def _split(whole: Judgement) -> list[Judgement]:
+def _split(whole: Judgement, costs: list[Cost]) -> list[Judgement]:
     """Assigns each parameter the cost that it fits, or else the last one before its update."""
-    points, step = whole.points, whole.points[0].step
-    costs = [cost for cost in _own_costs(points[0]) if not cost.is_a_sum]
+    points, step = whole.points, whole.point.step
     fitting = {name: cost for cost in costs for name in agreement_at(points, cost)[1].right}
-    ends = {cost: points[0].nodes(cost)[-1].index for cost in costs}
+    ends = {cost: whole.point.nodes(cost)[-1].index for cost in costs}
     in_turn = {
         name: max(costs, key=lambda cost: ends[cost] * (ends[cost] < each.updates[0].node.index))
         for name, each in step.parameters.items()

@@ -108,5 +108,6 @@ def _is_chain_rule(site: Site) -> bool:
     is_scaled = any(isinstance(x, ast.Mult) for x in nodes) and any(map(names.order, called))
     target = ast.unparse(site.targets[0]).partition("[")[0].rpartition(".")[2]
     is_gradient = names.order(target) or names.has(target, {"delta", "deltas"})
-    is_update = site.updates_its_target and names.has(ast.unparse(site.node.value), names.RATE)
+    value = ast.unparse(site.node.value)
+    is_update = site.updates_its_target and (names.has(value, names.RATE) or ".T" in value)
     return (is_product or is_scaled) and bool(is_gradient or is_update)

@@ -24,6 +24,7 @@ from zoo.check.tape.runs import interrupted_after, quiet, same_random_numbers
 
 _EXAMPLES = 3 * N + 1
 """A prime number, so that code which uses the wrong axis or count cannot agree by chance."""
+_SECONDS_PER_METHOD = 15
 _SECONDS_TO_FAIL = 0.2
 """A training that is still running by then has accepted its arguments."""
 
@@ -64,19 +65,19 @@ def guessed_trainings(
     for owner, cls in [(None, None), *classes.items()]:
         found = filter(_may_train, members(cls or main).values())
         for member in (x for x in found if owner or x.code.co_filename in files):
-            needed = required(member.parameters)
+            parameters = (construction_parameters(cls) if cls else {}) | member.parameters
+            needed = required(parameters)
             labels = names.targets(needed)
             examples = [x for x in needed if names.has(x, names.EXAMPLES) and x not in labels]
-            if not (labels and examples) or time.monotonic() > deadline:
+            if not (labels and examples):
                 continue
-            others = {x: p for x, p in member.parameters.items() if x not in (*labels, *examples)}
-            others = (construction_parameters(cls) if cls else {}) | others
+            others = {x: p for x, p in parameters.items() if x not in (*labels, *examples)}
             rule = Rule(member.name, member.code, member.code, others, form="training")
-            trainings = []
+            trainings, end = [], min(deadline, time.monotonic() + _SECONDS_PER_METHOD)
             for x, y in _datasets():
                 data = dict.fromkeys(examples, x) | dict.fromkeys(labels, y)
                 start = GuessedTraining(owner, member.name, library_of(member), data)
-                trainings += _with_settings(start, rule, main)
+                trainings += _with_settings(start, rule, main, end)
             yield trainings
 
 
@@ -86,11 +87,13 @@ def _may_train(member: NamedFunction) -> bool:
 
 
 def _with_settings(
-    start: GuessedTraining, rule: Rule, main: Mapping[str, Any]
+    start: GuessedTraining, rule: Rule, main: Mapping[str, Any], deadline: float
 ) -> list[GuessedTraining]:
     """Returns the training with each choice of its other arguments that was found to work."""
 
     def attempt(settings: Choice) -> GuessedTraining | None:
+        if time.monotonic() > deadline:
+            return None
         training = replace(start, choice={**start.choice, **settings})
         with suppress(Exception, SystemExit), quiet(), same_random_numbers():
             with suppress(Stop), interrupted_after(_SECONDS_TO_FAIL):
