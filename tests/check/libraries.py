@@ -489,6 +489,61 @@ def leaky_prime(x):
         return 0.1 if x < 0 else 1  # ! 0.1 -> 0
     return np.where(x < 0, 0.1, 1)
 """,
+    "a softmax for one-hot gradients": NUMPY
+    + """\
+class Softmax:
+    def forward(self, x):
+        self.p = np.exp(x) / np.exp(x).sum()
+        return self.p
+    def backward(self, up):
+        (i,) = np.flatnonzero(up)[:1]
+        slope = self.p[i] * (np.eye(len(up))[i] - self.p)
+        return up[i] * slope  # ! up[i] * slope -> up * slope
+""",
+    "windows that may overlap": NUMPY
+    + """\
+class Pairs:
+    def __init__(self, stride=2):
+        self.stride = stride
+    def forward(self, x):
+        self.x, self.starts = x, range(0, len(x) - 1, self.stride)
+        return np.array([x[i] + x[i + 1] for i in self.starts])
+    def backward(self, up):
+        dx = np.zeros_like(self.x)
+        for i, each in zip(self.starts, up):
+            dx[i : i + 2] += each  # ! += -> =
+        return dx
+""",
+    "time steps in a list, and a size in the code": NUMPY
+    + """\
+class Steps:
+    def __init__(self):
+        self.W = np.random.randn(23, 3)
+    def forward(self, xs):
+        self.xs = xs
+        return [np.tanh(x @ self.W) for x in xs]
+    def backward(self, ups):
+        slopes = ups / np.cosh(self.xs @ self.W) ** 2
+        return slopes @ self.W.T  # ! slopes -> ups
+""",
+    "a choice of loss, and class indices": NUMPY
+    + """\
+class Net:
+    def __init__(self, size):
+        self.W, self.V = np.random.randn(2, size, size)
+    def forward(self, x):
+        self.x, self.h = x, np.tanh(x @ self.W)
+        self.p = np.exp(self.h @ self.V) / np.exp(self.h @ self.V).sum(1, keepdims=True)
+        return self.p
+    def backward(self, labels, form="dense"):
+        if form == "dense":
+            dz = self.p - labels
+            dh = dz @ self.V.T
+        elif form == "sparse":
+            dz = self.p - np.eye(len(self.V))[labels]
+            dh = dz @ self.V.T
+        return self.x.T @ (dh * (1 - self.h**2)), self.h.T @ dz
+""",
     "an enumerated option": NUMPY
     + """\
 import enum

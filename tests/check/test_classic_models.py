@@ -49,6 +49,10 @@ for _ in range(999):
 """,
     "Newton's method by solving": NEWTON.format("np.linalg.solve(H, A.T @ error)"),
     "Newton's method with no gradient formed": NEWTON.format("np.linalg.inv(H) @ A.T @ error"),
+    "Newton's method on a likelihood": NEWTON.format("np.linalg.solve(H, A.T @ error)")
+    .replace("H = A.T", "H = -A.T")
+    .replace("loss = -", "likelihood = ")
+    .replace("A.T @ error", "-A.T @ error"),
     "sparse features": """\
 from scipy import sparse
 S, u = sparse.random(15, 6000, 0.2, "csr", random_state=0), np.zeros(6000)
@@ -164,7 +168,7 @@ line_search(lambda u: np.sum(u**4), lambda u: {} * u**3, np.ones(2), -np.ones(2)
     assert [check(DATA + text.format(x)).verdict for x in ("4", "4 * u")] == ["correct", "wrong"]
 
 
-def test_eigenvalues_a_count_and_a_test_of_type_do_not_disturb_the_check(check):
+def test_eigenvalues_and_a_count_do_not_disturb_the_check(check):
     loop = """\
 def as_number(bits):
     total = 0
@@ -175,8 +179,6 @@ u = np.zeros(2, np.float32)
 for _ in range(99):
     assert np.linalg.eigvals(A.T @ A).real.min() > 0
     error = A @ u - t
-    if not isinstance(u[0], np.float32):
-        raise TypeError
     if as_number((error > 0).astype(int)) == 3:
         print("three")
     u -= 0.01 * (A.T @ error)
@@ -210,3 +212,47 @@ np.add.at(dE, rows, de)
 """
     result = check(DATA + worked_example)
     assert (result.verdict, [x.name for x in result.checked]) == ("correct", ["E"])
+
+
+def test_a_bias_must_not_move_where_its_margin_is_met(check):
+    text = PROGRAMS["a hinge with a gradient in each branch"].replace("* u, 0", "* u, -label")
+    assert check(DATA + text).verdict != "correct"
+
+
+@pytest.mark.parametrize("factor", ["-1", "1 / 15"])
+def test_a_hessian_of_the_wrong_sign_or_size_is_not_passed(check, factor):
+    text = PROGRAMS["Newton's method by solving"].replace("H = ", f"H = {factor} * ")
+    assert "times Newton's" in check(DATA + text).unchecked[0].reason
+
+
+@pytest.mark.parametrize(
+    ("mask", "weights"),
+    [
+        ("t * (A @ u + c) > 1", "-t * mask"),
+        ("A @ u + c < 1", "mask"),
+        ("A @ u + c < t + 0", "2 * mask - 1"),
+    ],
+    ids=["the wrong side", "no label", "absolute error"],
+)
+def test_other_losses_with_a_threshold_get_no_verdict(check, monkeypatch, mask, weights):
+    monkeypatch.setattr("zoo.check.repair.search._MAX_EDITS", 20)
+    loop = f"""\
+for _ in range(99):
+    mask = {mask}
+    weights = 1.0 * ({weights})
+    u, c = u + 0.1 * (A.T @ weights), c + 0.1 * np.sum(weights)
+"""
+    assert check(DATA + loop).verdict == "inconclusive"
+
+
+@pytest.mark.slow
+def test_a_float_tensor_stays_one_in_float64(check):
+    loop = """\
+import torch
+A, t, u = torch.tensor(A).float(), torch.tensor(t).float(), torch.zeros(2)
+for _ in range(99):
+    if not isinstance(u, torch.FloatTensor):
+        raise TypeError
+    u = u - 0.01 * (A.T @ (A @ u - t))
+"""
+    assert check(DATA + loop).verdict == "correct"

@@ -138,3 +138,19 @@ def demo():
 """
     result = check(text)
     assert (result.verdict, [x.line for x in result.unchecked]) == ("inconclusive", [9])
+
+
+def test_the_data_fit_sizes_that_are_written_in_the_code(check):
+    text = """\
+import numpy as np
+class Digits:
+    def __init__(self):
+        self.W = np.random.randn(64, 10)
+    def fit(self, X, y):
+        for _ in range(50):
+            error = X @ self.W - y
+            self.W -= 0.01 * X.T @ error
+"""
+    result = check(text)
+    assert result.verdict == "correct"
+    assert "X = 13×64 random numbers" in result.notes[-1]

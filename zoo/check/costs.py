@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Set
 from dataclasses import replace
 from functools import cache
-from itertools import product
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from zoo.check.subject import (
     ABSOLUTE,
     CROSS_ENTROPY,
     HINGE,
-    HINGE_LOSSES,
     SQUARED,
     STANDARD_LOSSES,
     Cost,
@@ -163,10 +161,25 @@ def _attached(step: Step) -> set[Node]:
 def _hinges(step: Step) -> dict[Cost, list[Node]]:
     """Returns the losses that grow with the distance by which a margin misses its threshold."""
     costs: dict[Cost, list[Node]] = {}
-    for (node, position), loss in product(step.margins.items(), HINGE_LOSSES):
-        cost = Cost(node.site, HINGE, standard=loss, position=position, description=f"the {HINGE}")
-        costs.setdefault(cost, []).append(node)
+    for node, position in step.margins.items():
+        if loss := _hinge_loss(node.args[position], filled(node.args[1 - position]), step):
+            cost = Cost(
+                node.site, HINGE, standard=loss, position=position, description=f"the {HINGE}"
+            )
+            costs.setdefault(cost, []).append(node)
     return costs
+
+
+def _hinge_loss(margin: Node, threshold: float, step: Step) -> str | None:
+    """The loss is on the side of the threshold where a model with zero weights would be."""
+    if margin.name == "abs":  # of a residual, as in support vector regression
+        return "excess"
+    adjoints = Adjoints(step.tape, [(margin, 1.0)], step.live, step.held | step.replaced)
+    products = (x for x in adjoints.forward if x.name == "mul")
+    if all(type(x) is Node and x in step.live for node in products for x in node.args):
+        return None  # it is not multiplied by a label
+    learned = sum(np.sum(adjoints.of(x) * x.value) for x in step.held | step.replaced)
+    return "excess" if np.sum(margin.value - threshold) - learned > 1e-9 else "shortfall"
 
 
 def _standard(step: Step) -> dict[Cost, list[Node]]:

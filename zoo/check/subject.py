@@ -132,7 +132,11 @@ class RecordedParameter:
                 )
         if (inverse := self.updates[0].inverse) and (node := find(inverse.key)):
             step = as_numpy(filled(node.args[0])) @ candidates[0].step
-            candidates.append(Candidate(np.ravel(step), first[-1].rate, frozenset({"inverse"})))
+            # Its sign depends on the curvature, so that is checked together with the Hessian.
+            candidates += [
+                Candidate(sign * np.ravel(step), first[-1].rate, frozenset({"inverse"}))
+                for sign in (-1, 1)
+            ]
         return candidates
 
     def _assembled(
@@ -251,25 +255,23 @@ class Step:
 
         Each has the position of the margin among its operands. The other one is a constant.
         """
-
-        def is_product(node: Node) -> bool:
-            weights = (is_decay(x, self.held, self.live, set()) for x in node.inputs)
-            return node.name in CONTRACTIONS and any(weights)
-
         changes = [update.change for update in self.updates if update.change in self.live]
         smooth = ancestors(changes, lambda node: node in self.live and node.is_real)
-        if any(map(is_product, smooth)):
+        if self._has_weighted_sum(smooth):
             return {}
-        end = max((update.node.index for update in self.updates), default=0)
-        return {
-            node: position
-            for node in self.tape.nodes[self.window.start : end]
-            if node.name in INEQUALITIES and node in self.live
-            for position, (margin, threshold) in enumerate((node.args, node.args[::-1]))
-            if type(margin) is Node and margin not in smooth and margin not in self.held
-            if any(map(is_product, ancestors([margin], self.live.__contains__) - smooth))
-            if size_of(threshold) == 1 and not (type(threshold) is Node and threshold in self.live)
-        }
+        margins, end = {}, max((update.node.index for update in self.updates), default=0)
+        for node in self.tape.nodes[self.window.start : end]:
+            live = [x for x in node.inputs if x in self.live] if node.name in INEQUALITIES else []
+            if len(live) == 1 and self._has_weighted_sum(ancestors(live, self.live.__contains__)):
+                position = int(node.args[1] is live[0])
+                if size_of(node.args[1 - position]) == 1:
+                    margins[node] = position
+        return margins
+
+    def _has_weighted_sum(self, nodes: set[Node]) -> bool:
+        """Whether any of them contracts a parameter, or a multiple of one, with another array."""
+        factors = (x for node in nodes if node.name in CONTRACTIONS for x in node.inputs)
+        return any(is_decay(x, self.held, self.live, set()) for x in factors)
 
 
 @dataclass(eq=False)

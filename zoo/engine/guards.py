@@ -42,7 +42,8 @@ def verified_bounds(
 
     `agrees` tells whether the program computes what the task does with these Python floats. If an
     end fails, the interval shrinks. For example, optax skips a weight decay that is a Python zero.
-    Each test costs a trace, so at most `max_compared` evenly spaced values are tested within it.
+    Each test costs a trace, so at most `max_compared` evenly spaced values are tested within it,
+    and the settings advance together instead of in every combination.
 
     Raises:
         ValueError: If no such interval contains the trial's values.

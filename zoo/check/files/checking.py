@@ -15,8 +15,8 @@ from zoo.check.files.survey.coverage import survey
 from zoo.check.files.unjudged import is_in_training, without_verdict
 from zoo.check.judge.judging import NO_COST, Examination
 from zoo.check.repair.diagnosis import diagnose
-from zoo.check.repair.report import report
-from zoo.check.results import GradientCheck
+from zoo.check.repair.report import place_of, report
+from zoo.check.results import GradientCheck, Unchecked
 from zoo.check.tape.runs import Runner
 from zoo.check.tape.sources import Code
 
@@ -72,34 +72,39 @@ def _with_uncalled_trainings(
     """Adds the verdict of each method such as `fit`, on guessed data, wherever there is one."""
     deadline, seed = separately.runner.deadline, separately.seed
     for trainings in separately.uncalled_trainings():
-        if chosen := _best_training(trainings, separately):
+        chosen, unjudged = _best_training(trainings, separately)
+        if chosen:
             result = check_script(replace(separately.script, training=chosen), deadline, seed)
             if result.checked:
                 rules = [separately.mark_covered(x, chosen.lines) for x in rules]
             if result.checked or result.unchecked:
                 rules.append(replace(result, notes=(*result.notes, chosen.note)))
+        elif unjudged:
+            rules.append(GradientCheck("inconclusive", unchecked=unjudged))
     return rules
 
 
 def _best_training(
     trainings: list["GuessedTraining"], separately: Separately
-) -> "GuessedTraining | None":
-    """The first that is right, or else that is wrong, or else that trains without a verdict."""
-    failing, unjudged, end = None, None, (time.monotonic() + separately.runner.deadline) / 2
+) -> tuple["GuessedTraining | None", list[Unchecked]]:
+    """The first that is right, or else the first that is wrong, and any updates with no verdict."""
+    failing, unjudged = None, list[Unchecked]()
+    end = (time.monotonic() + separately.runner.deadline) / 2
     for training in sorted(trainings, key=lambda x: x.is_resized):
         if training.is_resized and not failing:
             break
         runner = Runner(replace(separately.script, training=training), Code(), end)
         examination = examine_program(runner, separately.seed)
+        sites = sorted({x for loop in examination.first_run.loops for x in loop.feedback})
+        places = (place_of(runner.code.sites[site]) for site in sites if site >= 0)
+        unjudged = unjudged or [Unchecked(**place, reason=NO_COST) for place in places]
         if time.monotonic() > end:
-            return None
+            return None, unjudged
         if any(x.is_grounded for x in examination.judgements):
             if not examination.failing:
-                return training
+                return training, []
             failing = failing or training
-        elif examination.judgements or examination.undecided:
-            unjudged = unjudged or training
-    return failing or unjudged
+    return failing, unjudged
 
 
 def _training_result(examination: Examination, seed: int) -> GradientCheck:

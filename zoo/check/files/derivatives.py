@@ -258,7 +258,7 @@ def _minimizer_check(name: str, fun: Any, given: dict[str, Any]) -> Callable[[in
             return {"x": ravel(gradient)}
         # The Hessian is the backward pass of the gradient.
         (v,) = declare_outputs(recorder, [ravel(gradient)])
-        if name.endswith("p"):
+        if name in ("hessp", "fhess_p"):
             return {"x": ravel(given[name](x, v, *args))}
         return {"x": ravel(recorder.binary(-1, "matmul", given[name](x, *args), v))}
 

@@ -51,20 +51,27 @@ def is_confirmed(judgement: Judgement) -> bool:
     return any(_changes_as_recorded(point, judgement) for point in points)
 
 
-def inverts_the_hessian(judgement: Judgement, name: Hashable) -> bool:
-    """Whether the matrix that a parameter's step inverts is a multiple of the cost's Hessian."""
-    point, cost = judgement.point, judgement.cost
+def doubt_about_hessian(judgement: Judgement, name: Hashable) -> str:
+    """Why a step that applies an inverse to the right gradient is not Newton's, if it is not."""
+    point, cost, match = judgement.point, judgement.cost, judgement.agreement.matches.get(name)
     parameter = point.step.parameters[name]
-    inverse = parameter.updates[0].inverse
-    assert inverse
+    if not (match and "inverse" in match.passed and (inverse := parameter.updates[0].inverse)):
+        return ""
+    matrix, reading = np.asarray(inverse.inputs[0].value), point.readings(cost)[name]
     directions = np.random.default_rng(1).normal(size=(2, parameter.slots.size))
 
     def gradients_at(t: float) -> list[Tensor]:
         plans = (moved(point.plan, _by_key(point, {name: x}), t) for x in directions)
         return [Point(judgement.subject, plan).readings(cost)[name].truth for plan in plans]
 
-    products = directions @ np.asarray(inverse.inputs[0].value).T
-    return fit(products, central_difference(gradients_at)).error < TOLERANCE
+    hessian = fit(directions @ matrix.T, central_difference(gradients_at))
+    if hessian.error > TOLERANCE:
+        return (
+            "Its gradient is right, but the matrix that it inverts is not the Hessian of the cost. "
+            "That is a mistake unless it is meant as an approximation, such as Gauss-Newton's."
+        )
+    rate = -fit(matrix @ reading.candidates[0].step, reading.truth).factor / hessian.factor
+    return "" if 0 < rate < 2 else f"Its step is {rate:.3g} times Newton's, which cannot converge."
 
 
 def _by_key(point: Point, directions: Mapping[Hashable, Tensor]) -> dict[Key, Tensor]:

@@ -83,9 +83,8 @@ class Point:
 
     def _is_parameter(self, parameter: RecordedParameter, adjoints: Adjoints) -> bool:
         """Excludes a learning rate that is updated on a schedule."""
-        return any(update.path for update in parameter.updates) or bool(
-            adjoints.at(parameter.slots).any()
-        )
+        is_read = not adjoints.forward.isdisjoint(self.step.tape.owners(parameter.slots))
+        return is_read or any(update.path for update in parameter.updates)
 
     def _penalised(self, cost: Cost) -> set[Node]:
         """The parameters that have a penalty in the cost."""

@@ -18,7 +18,7 @@ from zoo.check.libraries.members import (
     library_of,
     members,
 )
-from zoo.check.libraries.rules import Rule, call, required, split_settings
+from zoo.check.libraries.rules import Rule, call, floats_by_path, required, split_settings
 from zoo.check.tape.recording import Stop
 from zoo.check.tape.runs import interrupted_after, quiet, same_random_numbers
 
@@ -73,11 +73,13 @@ def guessed_trainings(
                 continue
             others = {x: p for x, p in parameters.items() if x not in (*labels, *examples)}
             rule = Rule(member.name, member.code, member.code, others, form="training")
-            trainings, end = [], min(deadline, time.monotonic() + _SECONDS_PER_METHOD)
-            for x, y in _datasets():
-                data = dict.fromkeys(examples, x) | dict.fromkeys(labels, y)
-                start = GuessedTraining(owner, member.name, library_of(member), data)
-                trainings += _with_settings(start, rule, main, end)
+            trainings: list[GuessedTraining] = []
+            end = min(deadline, time.monotonic() + _SECONDS_PER_METHOD)
+            for sizes in _sizes(cls):
+                for x, y in _datasets(*sizes) if not trainings else ():
+                    data = dict.fromkeys(examples, x) | dict.fromkeys(labels, y)
+                    start = GuessedTraining(owner, member.name, library_of(member), data)
+                    trainings += _with_settings(start, rule, main, end)
             yield trainings
 
 
@@ -111,11 +113,20 @@ def _with_settings(
     return trainings
 
 
-def _datasets() -> Iterator[tuple[Guess, Guess]]:
+def _sizes(cls: type | None) -> list[tuple[int, int]]:
+    """The numbers of features and of classes. A model may have its own, such as 784 and 10."""
+    with suppress(Exception), quiet(), same_random_numbers():
+        held = floats_by_path({"self": construct(cls, {})}).values() if cls else ()
+        shapes = [x.shape for x in held if np.ndim(x) == 2 and min(x.shape) > 1]
+        return [(N, N), (shapes[0][0], shapes[-1][1]), (shapes[0][1], shapes[-1][0])]
+    return [(N, N)]
+
+
+def _datasets(features: int, count: int) -> Iterator[tuple[Guess, Guess]]:
     """Examples and labels: in rows, in columns, and with a single feature."""
     random = np.random.default_rng(0)
-    X, classes = random.normal(size=(_EXAMPLES, N)), random.permutation(_EXAMPLES) % N
-    bits, one_hot = classes % 2, np.eye(N)[classes]
+    X, classes = random.normal(size=(_EXAMPLES, features)), random.permutation(_EXAMPLES) % count
+    bits, one_hot = classes % 2, np.eye(count)[classes]
     labels = {
         "labels of 0 and 1": bits,
         "a column of 0 and 1": bits[:, None],

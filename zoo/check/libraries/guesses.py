@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from enum import Enum
 from functools import cache, partial
 from inspect import Parameter
-from itertools import combinations
+from itertools import combinations, product
 from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ from zoo.check.libraries.autodiff import REUSED
 from zoo.check.libraries.members import construction_parameters, members
 from zoo.check.libraries.rules import NEW, Arguments, Attribute, Rule, code_of, required
 from zoo.check.libraries.statements import attributes_read, keys_read
-from zoo.check.tape.arrays import in_library
+from zoo.check.tape.arrays import in_library, kind
 
 N = 4
 """The length of every axis, so that sizes fit together whatever the convention."""
@@ -67,6 +67,21 @@ def _positive_definite(random: np.random.Generator) -> Any:
     return np.cov(random.normal(size=(N, 3 * N)))
 
 
+def _own_array(position: int) -> Guess:
+    return fixed(Attribute(lambda held: held[position] * 1), f"the object's array {position + 1}")
+
+
+def _fitting(axis: int, is_columns: bool) -> Guess:
+    """Examples for an object whose number of inputs is written in its code, such as 784."""
+
+    def make(random: np.random.Generator, held: list[Any]) -> Any:
+        rows = random.normal(size=(N, np.shape(held[0])[axis]))
+        return in_library(kind(held[0]), rows.T.copy() if is_columns else rows)
+
+    text = f"{N} random {'columns' if is_columns else 'rows'} that fit the object's weights"
+    return Guess(text, lambda random: Attribute(partial(make, random)))
+
+
 def _dataset(labels: Any, text: str) -> Guess:
     """What XGBoost and LightGBM pass to an objective."""
     dataset = SimpleNamespace(get_label=labels.copy, get_weight=np.linspace(0.5, 2, N).copy)
@@ -93,7 +108,7 @@ _CONTEXT = Guess("a context", lambda _: Context([]))
 _LINEAR, _SLOPE = fixed(lambda x: 3 * x, "x ↦ 3x"), fixed(lambda x: 0 * x + 3, "x ↦ 3")
 _TWO_LAYERS = _real(2 * (N + 1) * N)
 """The weights and biases of two layers, in one vector."""
-_OWN = [fixed(Attribute(i), f"the object's array {i + 1}") for i in range(3)]
+_OWN = [*map(_own_array, range(3)), *(_fitting(*x) for x in product((0, -1), (False, True)))]
 _GENERAL = [_MATRIX, _VECTOR, _SIZE, _real(N, N, N, N), _real(N, N, N), _COLUMN]
 _GENERAL += [_probabilities(N, N), _probabilities(N), _CLASSES, _NUMBER, _ONE, _TWO, _SIZES]
 _GENERAL += [_TWO_BY_TWO, fixed((N, N)), _BINARY, _INTEGER_BITS, _ONE_HOT]
@@ -107,6 +122,7 @@ _GENERAL += [
     Guess("a positive definite matrix", _positive_definite, "symmetric"),
     Guess("two random matrices", lambda random: list(random.normal(size=(2, N, N)))),
     fixed(((1, 0), (2, 1))),
+    fixed((N, N, 2, 2)),
     *_OWN,
 ]
 _BY_NAME = {
@@ -115,7 +131,7 @@ _BY_NAME = {
     "min low lower": [_NEGATIVE],
     "axis axes": [_AXIS],
     "kernel filter pool window k degree power": [_TWO, _TWO_BY_TWO],
-    "shape": [_SIZES, _SHAPE],
+    "shape": [_SIZES, _SHAPE, _SIZE],
     "sizes dims layers": [_SIZES],
     "n num size dim features channels units bits": [_SIZE],
     "index indices idx idxs ids key": [_CLASSES],
@@ -256,7 +272,7 @@ def variations(rule: Rule, choice: Choice) -> Iterator[Choice]:
         # With 0, 1 or 2, different formulas give the same result.
         value = {_ONE: 1, _TWO: 2}.get(choice[name]) if name in choice else default
         if type(value) is int and 0 <= value <= 2:
-            yield {**choice, name: fixed(value + 1)}
+            yield from ({**choice, name: fixed(x)} for x in (value + 1, value - 1) if x > 0)
         elif type(value) is float and value in (0, 1):
             yield {**choice, name: _NUMBER}
         elif default is None and (rule.form != "pair" or name == "bias"):
@@ -354,8 +370,8 @@ def _suggested(name: str) -> list[Guess]:
 
 
 def _has_type(guess: Guess, annotation: object) -> bool:
-    kind = type(guess.make(np.random.default_rng(0))).__name__
-    return bool(re.search("array|tensor" if kind == "ndarray" else kind, str(annotation), re.I))
+    name = type(guess.make(np.random.default_rng(0))).__name__
+    return bool(re.search("array|tensor" if name == "ndarray" else name, str(annotation), re.I))
 
 
 def _objects(rule: Rule, name: str) -> list[Guess]:

@@ -98,6 +98,8 @@ class RuleCall:
         upstreams = [draw(-1.5, 1, np.shape(x)) for x in outputs]
         scale = reading.upstream_scale
         self.upstreams = [scale * np.where(abs(up) < 0.2, -0.7, up) for up in upstreams]
+        if reading.is_one_hot:
+            self.upstreams = [up * (up == up.max(-1, keepdims=True)) for up in self.upstreams]
         claims = pull(self.like_outputs(outputs))
         self.claims = {label: as_tensor(x, label) for label, x in claims.items()}
         if rule.form == "pair" and not all(x.size for x in self.claims.values()):
@@ -202,7 +204,7 @@ class RuleCall:
                 rest < TOLERANCE
                 and factor > 0
                 and not self.is_label(path)
-                and self._may_scale(label, factor)
+                and self.may_scale(label, factor)
             ):
                 has_penalty = fit(claimed, true).error > TOLERANCE
                 return GradientMatch(path, label, rest, factor, has_penalty=has_penalty)
@@ -244,7 +246,7 @@ class RuleCall:
             and (self.output.size == 1 or not self.reading.takes_upstream)
         )
 
-    def _may_scale(self, label: str, factor: float) -> bool:
+    def may_scale(self, label: str, factor: float) -> bool:
         """A layer may average its gradients over the batch, or apply a learning rate."""
         lengths = [1, *self.upstreams[0].shape]
         is_mean = any(abs(factor * n - 1) < TOLERANCE for n in lengths)
@@ -262,11 +264,19 @@ class RuleCall:
 def compare(rule: Rule, reading: Interpretation, seed: int, wanted: Sequence[str] = ()) -> Pairing:
     """`wanted` are the inputs whose gradients a caller needed, even if the rule returns none."""
     outcome = _compared(rule, reading, seed, wanted)
-    may_clip = reading.takes_upstream and _CLIPS & {*rule.code.co_names}
-    if may_clip and outcome.wrong and not outcome.excuse:
-        small = reading._replace(upstream_scale=1e-4, note="clips large gradients")
-        return min(outcome, _compared(rule, small, seed, wanted), key=lambda x: x.rank)
-    return outcome
+    if outcome.excuse or not (outcome.wrong and reading.takes_upstream):
+        return outcome
+    narrower = []
+    if _CLIPS & {*rule.code.co_names}:
+        narrower.append(reading._replace(upstream_scale=1e-4, note="clips large gradients"))
+    if _softmax_axes(outcome.trial):
+        note = "is right only after a cross-entropy, whose gradient has one nonzero entry"
+        narrower.append(reading._replace(is_one_hot=True, note=note))
+    others = (_compared(rule, each, seed, wanted) for each in narrower)
+    return min(
+        [outcome, *(x for x in others if x.passes or not x.trial.reading.is_one_hot)],
+        key=lambda x: x.rank,
+    )
 
 
 def _compared(rule: Rule, reading: Interpretation, seed: int, wanted: Sequence[str]) -> Pairing:
@@ -402,18 +412,24 @@ def _intent(trial: RuleCall, match: GradientMatch) -> str:
     return ""
 
 
+def _softmax_axes(trial: RuleCall) -> list[int | None]:
+    """The axes along which the output is a probability distribution. None stands for all."""
+    if len(trial.upstreams) > 1 or trial.output.size == 1 or trial.output.min() <= 0:
+        return []
+    p = trial.output.reshape(trial.upstreams[0].shape)
+    return [axis for axis in (None, *range(p.ndim)) if np.allclose(p.sum(axis), 1)]
+
+
 def _starts_at_logits(trial: RuleCall, match: GradientMatch) -> bool:
     """Logits differ from log p by a constant, which an upstream gradient that sums to 0 ignores."""
     directions, slopes = trial.slopes(match.value)
-    p = trial.output.reshape(trial.upstreams[0].shape) if len(trial.upstreams) == 1 else np.zeros(1)
-    for axis in (None, *range(p.ndim)) if trial.reading.takes_upstream and p.min() > 0 else ():
-        if np.allclose(p.sum(axis), 1):
-            outputs, pull = trial.run({})
-            up = trial.upstreams[0] - trial.upstreams[0].mean(axis, keepdims=True)
-            claim = as_tensor(pull([in_library(kind(outputs[0]), up.copy())])[match.claim], "")
-            result = fit(directions @ claim.ravel(), slopes @ (up / p).ravel())
-            if result.error < TOLERANCE and result.factor > 0:
-                return True
+    for axis in _softmax_axes(trial) if trial.reading.takes_upstream else ():
+        outputs, pull = trial.run({})
+        up = trial.upstreams[0] - trial.upstreams[0].mean(axis, keepdims=True)
+        claim = as_tensor(pull([in_library(kind(outputs[0]), up.copy())])[match.claim], "")
+        result = fit(directions @ claim.ravel(), slopes @ (up.ravel() / trial.output))
+        if result.error < TOLERANCE and trial.may_scale(match.claim, result.factor):
+            return True
     return False
 
 

@@ -39,8 +39,8 @@ from zoo.check.libraries.rules import (
     size,
     split_settings,
 )
-from zoo.check.libraries.statements import returned_by
-from zoo.check.subject import STANDARD_LOSSES
+from zoo.check.libraries.statements import returned_by, strings_compared
+from zoo.check.subject import CROSS_ENTROPY, STANDARD_LOSSES
 from zoo.check.tape.arrays import in_library, is_value, kind
 from zoo.check.tape.recorder import Recorder
 
@@ -61,7 +61,7 @@ def pair_rules(scope: type | Mapping[str, Any]) -> Iterator[Rule]:
             if member.name not in known and (pair.claim is None or pair.is_optional):
                 continue  # only a result such as `loss, gradient` says more than its name
             name = f"{owner.__name__}.{member.name}" if owner else member.name
-            name += f"({pair.selected!r})" if pair.selected else ""
+            name += "".join(f"({x!r})" for x in pair.flag.values() if isinstance(x, str))
             yield Rule(
                 name if pair.claim is None else f"{name}()[{pair.claim}]",
                 member.code,
@@ -100,9 +100,7 @@ class _Pair:
             settings, arguments = split_settings(arguments)
             arguments["self"] = construct(self.owner, settings)
             held = [x for x in floats_by_path({"self": arguments["self"]}).values() if np.shape(x)]
-            arguments |= {
-                x: held[y.position] * 1 for x, y in arguments.items() if type(y) is Attribute
-            }
+            arguments |= {x: y.make(held) for x, y in arguments.items() if type(y) is Attribute}
             if not held:
                 arguments["self"] = self._with_lazy_weights(arguments)
         if self.selected:  # it may have been given as an integer
@@ -128,9 +126,12 @@ class _Pair:
                 yield reading
             elif _TARGET in binding:
                 reading = reading._replace(takes_upstream=False, assumes_loss=True)
-                for loss in STANDARD_LOSSES:
-                    note = f"is the gradient of the {loss}"
-                    yield reading._replace(run=replace(run, loss=loss), note=note)
+                for loss, has_indices in [
+                    *product(STANDARD_LOSSES, [False]),
+                    (CROSS_ENTROPY, True),
+                ]:
+                    with_loss = replace(run, loss=loss, has_indices=has_indices)
+                    yield reading._replace(run=with_loss, note=f"is the gradient of the {loss}")
             elif _UPSTREAM in binding:
                 yield reading
             elif not {_NEXT_UPSTREAM, _STORE} & {*binding}:
@@ -163,6 +164,12 @@ class _Pair:
             if not (kept := [x for x in ("output", "out", "y", "a", "A") if x in held]):
                 raise LookupError(f"No output of {self.forward.name} was found.")
             result = held[kept[0]]
+        if type(result) is dict and list(result) == list(range(len(result))):
+            result = list(result.values())
+        if type(result) is list and all(kind(x) == "numpy" for x in result):
+            result = (
+                np.array(result) if len({x.shape for x in result}) == 1 else result
+            )  # time steps
         return tuple(map(unboxed, result)) if isinstance(result, tuple) else [unboxed(result)]
 
     def _sources(self, inputs: list[str]) -> tuple[list[list[str]], bool]:
@@ -217,6 +224,8 @@ class _Run:
     is_jacobian: bool = False
     is_mean: bool = False
     loss: str = ""
+    has_indices: bool = False
+    """Whether the labels are class indices, and not one-hot."""
 
     def __call__(self, arguments: Arguments, recorder: Recorder | None) -> Passes:
         pair, result = self.pair, self.pair._forward(arguments)
@@ -230,7 +239,9 @@ class _Run:
             labels = (
                 np.eye(*np.shape(output)[:2]) if np.ndim(output) > 1 else np.eye(len(output))[0]
             )
-            known[_TARGET] = in_library(kind(output), labels)
+            known[_TARGET] = in_library(
+                kind(output), labels.argmax(-1) if self.has_indices else labels
+            )
             output = STANDARD_LOSSES[self.loss][0](as_tensor(output, "The output"), labels)
         elif self.is_mean:
             output = binary(recorder, "truediv", output, size(output))
@@ -306,18 +317,20 @@ def _pairs(
         is_only = bool(owner) and named + alike == [other] and set(other.parameters) == taken
         is_sure = alone.is_sure and (other in named or is_only)
         pair = replace(alone, forward=other, order=order, is_sure=is_sure)
-        yield from list(_by_hyperparameter(pair)) or [pair]
+        yield from list(_by_option(pair)) or [pair]
     if not (named or alike or returned):
         yield alone
 
 
-def _by_hyperparameter(pair: _Pair) -> Iterator[_Pair]:
-    """A derivative may take the name of the attribute that it is to be taken with respect to."""
-    selectors = [x for x in pair.backward.parameters if x not in pair.forward.parameters]
-    held = construction_parameters(pair.owner) if pair.owner else {}
-    for name in pair.backward.code.co_consts if len(selectors) == 1 else ():
-        if f"{NEW}{name}" in held and name in pair.forward.code.co_names:
-            yield replace(pair, flag={selectors[0]: name}, selected=name)
+def _by_option(pair: _Pair) -> Iterator[_Pair]:
+    """A derivative may take the name of a loss, or of the hyperparameter that it is taken for."""
+    settings = construction_parameters(pair.owner) if pair.owner else {}
+    for name in (x for x in pair.backward.parameters if x not in pair.forward.parameters):
+        for option in strings_compared(pair.backward.code, name):
+            if NEW + option in settings:
+                yield replace(pair, flag={name: option}, selected=option)
+            elif any(names.targets([x, ""]) for x in pair.backward.parameters):
+                yield replace(pair, flag={name: option})
 
 
 def _within_result(alone: _Pair) -> Iterator[_Pair]:

@@ -26,9 +26,9 @@ NO_FUNCTION = "No function was found that it is the derivative of."
 
 
 class Attribute(NamedTuple):
-    """An argument that stands for one of the arrays that the object itself holds."""
+    """An argument that is made from the arrays that the object itself holds."""
 
-    position: int
+    make: Callable[[list[Any]], Any]
 
 
 class ObservedInputs(NamedTuple):
@@ -51,6 +51,7 @@ class Interpretation(NamedTuple):
         assumes_loss: Whether the output is a standard loss that the code does not compute.
         note: What the user should know if this is the reading that agrees.
         upstream_scale: A factor on the upstream gradient. A small one avoids clipping.
+        is_one_hot: Whether each example's upstream gradient has a single nonzero entry.
         mistake: A mistake that shows without comparing any gradient.
     """
 
@@ -61,6 +62,7 @@ class Interpretation(NamedTuple):
     assumes_loss: bool = False
     note: str = ""
     upstream_scale: float = 1
+    is_one_hot: bool = False
     mistake: str = ""
 
 

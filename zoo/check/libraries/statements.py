@@ -39,12 +39,12 @@ def line_of_gradient(
     return max(lines, default=returns[0].lineno if returns else None)
 
 
-def computing_lines(code: CodeType) -> set[int]:
-    """The lines of the statements that store or return the result of some arithmetic or a call."""
+def computing_lines(code: CodeType, has_calls: bool) -> set[int]:
+    """The lines that store or return the result of arithmetic or, if `has_calls`, of a call."""
     simple = (
         x for x in _statements(code) if isinstance(x, ast.Assign | ast.AugAssign | ast.Return)
     )
-    computes = ast.operator | ast.Call | ast.Compare
+    computes = (ast.operator, ast.Compare, ast.Call) if has_calls else (ast.operator,)
     return {x.lineno for x in simple if any(isinstance(y, computes) for y in ast.walk(x))}
 
 
@@ -58,6 +58,14 @@ def attributes_read(code: CodeType, name: str | None) -> set[str]:
         if isinstance(x, ast.Attribute) and isinstance(x.ctx, ast.Load)
         if name in (None, ast.unparse(x.value).removeprefix("self.").lstrip("_"))
     }
+
+
+def strings_compared(code: CodeType, name: str) -> list[str]:
+    """The strings with which a function compares a variable."""
+    nodes = (x for statement in _statements(code) for x in ast.walk(statement))
+    tests = (x for x in nodes if isinstance(x, ast.Compare) and ast.unparse(x.left) == name)
+    values = (getattr(x, "value", None) for test in tests for x in ast.walk(test))
+    return list(dict.fromkeys(x for x in values if isinstance(x, str)))
 
 
 def keys_read(code: CodeType, name: str) -> list[str]:

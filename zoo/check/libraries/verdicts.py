@@ -227,7 +227,8 @@ def lines_not_passed(rule: Rule, checks: Iterable[RuleCheck]) -> list[int]:
     passed = {
         x for check in checks for file, x in check.passed_lines if file == rule.code.co_filename
     }
-    return sorted(computing_lines(rule.code) - passed)
+    # An operation's own calls only convert its arguments. Its rule is in another function.
+    return sorted(computing_lines(rule.code, has_calls=rule.form != "operation") - passed)
 
 
 class _Gradients:

@@ -8,22 +8,18 @@ from typing import Any, cast, get_args
 import numpy as np
 
 from zoo.check.judge.agreement import TOLERANCE
-from zoo.check.judge.confirmation import NOT_FOLLOWED, inverts_the_hessian, is_confirmed
-from zoo.check.judge.judging import Examination, Judgement
+from zoo.check.judge.confirmation import NOT_FOLLOWED, doubt_about_hessian, is_confirmed
+from zoo.check.judge.judging import NO_COST, Examination, Judgement
 from zoo.check.judge.points import Point
 from zoo.check.repair.diagnosis import Diagnosis, Mistake
 from zoo.check.results import Checked, Finding, GradientCheck, Kind, Unchecked, number
-from zoo.check.subject import ABSOLUTE
+from zoo.check.subject import ABSOLUTE, HINGE
 from zoo.check.tape.arrays import NUMBERS, as_numpy, kind, values_by_path
 from zoo.check.tape.runs import quiet
 from zoo.check.tape.sources import Site
 from zoo.support.display import join_with_and
 
 _NOT_IN_THE_COST = "Its gradient, and its effect on the cost, could not be followed."
-_NOT_THE_HESSIAN = (
-    "Its gradient is right, but the matrix that its step inverts is not the Hessian of the cost. "
-    "That is a mistake unless it is meant as an approximation, such as Gauss-Newton's."
-)
 _TRANSFORM_NOTES = {
     "clipping": "The gradients are clipped. They were checked before clipping.",
     "decay": "The update includes a penalty or weight decay that is not in the cost.",
@@ -95,9 +91,7 @@ def _coverage(judgement: Judgement, is_wrong: bool) -> Iterator[Checked | Unchec
     for name in point.step.parameters:
         if name in (judgement.cost.parameters or [name]):
             why = reason if name in judgement.agreement.statuses else _NOT_IN_THE_COST
-            match = judgement.agreement.matches.get(name)
-            if match and "inverse" in match.passed and not (is_wrong or why):
-                why = "" if inverts_the_hessian(judgement, name) else _NOT_THE_HESSIAN
+            why = why or ("" if is_wrong else doubt_about_hessian(judgement, name))
             place = _place_of_parameter(name, point)
             yield Unchecked(**place, reason=why) if why else Checked(**place)
 
@@ -132,6 +126,8 @@ def _doubt(diagnosis: Diagnosis, is_fixed: bool) -> str:
     agreement = judgement.agreement
     if not diagnosis.mistakes:
         return diagnosis.doubt or "The disagreement could not be traced to a statement."
+    if judgement.cost.family == HINGE and not agreement.right:  # many losses have a threshold
+        return NO_COST
     if is_fixed:
         return ""
     if judgement.subject.plan.shortened:

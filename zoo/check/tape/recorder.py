@@ -350,7 +350,7 @@ class Recorder(OperationRecorder):
 
 def _is_matrix(x: object) -> bool:
     """Whether `*` is a matrix product for it, as for `np.matrix` and SciPy's sparse matrices."""
-    return type(x).__name__.endswith("matrix")
+    return type(x) is np.matrix or (kind(x) == "sparse" and type(x).__name__.endswith("_matrix"))
 
 
 def _variables(frame: FrameType) -> dict[str, Any]:

@@ -77,9 +77,9 @@ def _map(recorder: "Recorder", site: int, _: Any, function: Any, *iterables: Any
 
 
 def _isinstance(recorder: "Recorder", site: int, _: Any, x: Any, types: Any) -> bool:
-    """A value that has been widened still counts as being of its narrow type."""
-    listed = types if type(types) is tuple else (types,)
-    return isinstance(x, (*listed, *map(widened, listed)))
+    """The tensors that would be a `torch.FloatTensor` are in float64 during the check."""
+    is_float_tensor = getattr(types, "__name__", "") == "FloatTensor"
+    return isinstance(x, widened(types) if is_float_tensor else types)
 
 
 def _resize(recorder: "Recorder", site: int, resize: Any, *shape: Any, **options: Any) -> None:

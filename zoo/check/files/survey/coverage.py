@@ -99,7 +99,7 @@ def _updates(examination: Examination, watcher: Watcher, compared: Compared) -> 
         reason = "It is updated once, outside any training loop."
         yield Unchecked(**place_of(code.sites[site]), reason=reason)
     for site in sorted(updates_without_feedback(examination.first_run, code) - accounted):
-        reason = "Its steps do not depend on its value, so its gradient may be out of date."
+        reason = "Its steps could not be traced back to its value. Its gradient may be out of date."
         yield Unchecked(**place_of(code.sites[site]), reason=reason)
 
 
