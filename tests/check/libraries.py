@@ -544,6 +544,26 @@ class Net:
             dh = dz @ self.V.T
         return self.x.T @ (dh * (1 - self.h**2)), self.h.T @ dz
 """,
+    "a base class with placeholders, and a helper that clips": NUMPY
+    + """\
+def clip_norm(g):
+    return g / max(1, np.linalg.norm(g))
+class Pointwise:
+    def curve(self, x):
+        return np.ones((1, 1))
+    def steepness(self, x):
+        return np.ones((1, 1))
+    def forward(self, x):
+        self.x = x
+        return self.curve(x) + x
+    def backward(self, up):
+        return clip_norm(up * (1 + self.steepness(self.x)))
+class Sine(Pointwise):
+    def curve(self, x):
+        return np.sin(x)
+    def steepness(self, x):
+        return np.cos(x)
+""",
     "an enumerated option": NUMPY
     + """\
 import enum

@@ -256,3 +256,14 @@ for _ in range(99):
     u = u - 0.01 * (A.T @ (A @ u - t))
 """
     assert check(DATA + loop).verdict == "correct"
+
+
+def test_a_step_with_weight_decay_is_not_taken_for_a_residual(check, monkeypatch):
+    monkeypatch.setattr("zoo.check.repair.search._MAX_EDITS", 20)
+    loop = """\
+m = c = 0.5
+for _ in range(99):
+    m += 0.01 * np.sum((t - m * A[:, 0] - c) * A[:, 0])
+    c += 0.01 * (np.sin(m) - 0.1 * c)
+"""
+    assert check(DATA + loop).verdict != "correct"

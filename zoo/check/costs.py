@@ -226,7 +226,8 @@ def _is_comparison(node: Node, position: int, step: Step) -> bool:
     syntax = step.code.sites[node.site].node
     if type(target) is Node and target in step.live:  # a bootstrapped target, as in Q-learning
         is_error = node.name == "sub" and target.size == output.size
-        return is_error and step.held.isdisjoint(node.inputs) and step.are_separate(output, target)
+        is_error &= step.held.isdisjoint([*node.inputs, *carried(output)])  # not `g - decay * w`
+        return is_error and step.are_separate(output, target)
     is_label = output.name == "gather" or isinstance(syntax, ast.AugAssign)  # `p[y] -= 1`
     if is_label and not position and np.all(filled(target) == 1):
         return True

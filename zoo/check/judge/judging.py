@@ -115,7 +115,9 @@ class _Judge:
         # In coordinate descent, each parameter has its own forward pass.
         plain = (x for x in judgement.point.costs if x.standard and not x.is_weighted)
         parts = _split(judgement, [x for x in plain if x.standard == judgement.cost.standard])
-        return parts if all(part.agreement.passes for part in parts) else [judgement]
+        passes = [_computed_values(part) for part in parts]
+        is_separate = sum(map(len, passes)) == len(set[Node]().union(*passes))
+        return parts if is_separate and all(x.agreement.passes for x in parts) else [judgement]
 
     def _judge(self) -> Judgement:
         draws = self._points()
@@ -167,6 +169,13 @@ class _Judge:
     def _point(self, gain: float, draw: int) -> Point:
         plan = self._subject.plan_at(gain, (self._seed, draw))
         return Point(self._subject, replace(plan, unclipped=self._unclipped))
+
+
+def _computed_values(judgement: Judgement) -> set[Node]:
+    """The forward pass of its cost, without the parameters, whether old or updated."""
+    step = judgement.point.step
+    parameters = step.held | step.replaced | {update.node for update in step.updates}
+    return {x for x in judgement.point.adjoints(judgement.cost).forward - parameters if x.site >= 0}
 
 
 def _in_other_branches(subject: Subject, points: list[Point]) -> list[Point]:

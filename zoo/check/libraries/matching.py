@@ -22,7 +22,6 @@ from zoo.check.tape.recorder import Recorder
 from zoo.check.tape.runs import same_random_numbers
 
 _DIRECTIONS = 5
-_CLIPS = {"clip", "clip_", "clamp", "clamp_"}
 _UPDATE = "the change in "
 Claims = dict[str, Any]
 
@@ -267,7 +266,7 @@ def compare(rule: Rule, reading: Interpretation, seed: int, wanted: Sequence[str
     if outcome.excuse or not (outcome.wrong and reading.takes_upstream):
         return outcome
     narrower = []
-    if _CLIPS & {*rule.code.co_names}:
+    if names.has(" ".join(rule.code.co_names), {"clip", "clamp"}):
         narrower.append(reading._replace(upstream_scale=1e-4, note="clips large gradients"))
     if _softmax_axes(outcome.trial):
         note = "is right only after a cross-entropy, whose gradient has one nonzero entry"
