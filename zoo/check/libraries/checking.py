@@ -228,7 +228,7 @@ def _preference(check: RuleCheck) -> tuple[bool, ...]:
 def _is_listed(check: RuleCheck, ran: Mapping[RuleCheck, list[CodeType]]) -> bool:
     """A helper or a base class may make no sense by itself, but is checked with its users."""
     rule, outcome = check.rule, check.outcome
-    subclasses = rule.owner.__subclasses__() if rule.owner else []
+    subclasses: list[type] = rule.owner.__subclasses__() if rule.owner else []
     helpers = {x.co_name for x in ran[check]} - {rule.code.co_name, rule.entry.co_name}
     if subclasses and helpers.intersection(*map(vars, subclasses)):  # it runs a placeholder
         return False
