@@ -564,6 +564,18 @@ class Sine(Pointwise):
     def steepness(self, x):
         return np.cos(x)
 """,
+    "a decorator without wraps": NUMPY
+    + """\
+def logged(function):
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs)
+    return wrapper
+@logged
+def cube(x, prime=False):
+    if prime:
+        return 3 * x**2  # ! 3 * -> 2 *
+    return x**3
+""",
     "an enumerated option": NUMPY
     + """\
 import enum

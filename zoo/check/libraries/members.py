@@ -41,6 +41,7 @@ def members(scope: type | Mapping[str, Any]) -> dict[str, NamedFunction]:
     found, has_instances = {}, isinstance(scope, type) and not is_namespace(scope)
     for name in dir(scope) if isinstance(scope, type) else list(scope):
         function = getattr(scope, name, None) if isinstance(scope, type) else scope[name]
+        _mark_as_wrapper(function)
         if (code := code_of(function)) and not _is_placeholder(code):
             is_method = has_instances and not isinstance(
                 inspect.getattr_static(scope, name), staticmethod | classmethod
@@ -49,6 +50,18 @@ def members(scope: type | Mapping[str, Any]) -> dict[str, NamedFunction]:
     if "__call__" in found and "forward" in found and not required(found["__call__"].parameters):
         found["__call__"] = found["__call__"]._replace(parameters=found["forward"].parameters)
     return found
+
+
+def _mark_as_wrapper(function: Any) -> None:
+    """Does what `functools.wraps` would, for a decorator that passes all of its arguments on."""
+    if (
+        code_of(function)
+        and inspect.isfunction(function)
+        and function.__code__.co_flags & inspect.CO_VARARGS
+    ):
+        inner = list(filter(code_of, inspect.getclosurevars(function).nonlocals.values()))
+        if len(inner) == 1 and inner[0] is not function:
+            vars(function).setdefault("__wrapped__", inner[0])
 
 
 def is_namespace(cls: type) -> bool:
