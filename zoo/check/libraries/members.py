@@ -3,6 +3,7 @@
 import dis
 import inspect
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from inspect import Parameter
 from types import CodeType
@@ -54,14 +55,12 @@ def members(scope: type | Mapping[str, Any]) -> dict[str, NamedFunction]:
 
 def _mark_as_wrapper(function: Any) -> None:
     """Does what `functools.wraps` would, for a decorator that passes all of its arguments on."""
-    if (
-        code_of(function)
-        and inspect.isfunction(function)
-        and function.__code__.co_flags & inspect.CO_VARARGS
-    ):
-        inner = list(filter(code_of, inspect.getclosurevars(function).nonlocals.values()))
-        if len(inner) == 1 and inner[0] is not function:
-            vars(function).setdefault("__wrapped__", inner[0])
+    code = code_of(function) if inspect.isfunction(function) else None
+    if code and code.co_flags & inspect.CO_VARARGS:
+        with suppress(ValueError):  # a variable is unset, or there is no single inner function
+            cells = (cell.cell_contents for cell in function.__closure__ or ())
+            (inner,) = (x for x in cells if x is not function and code_of(x))
+            vars(function).setdefault("__wrapped__", inner)
 
 
 def is_namespace(cls: type) -> bool:
