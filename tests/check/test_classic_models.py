@@ -4,6 +4,7 @@ import pytest
 
 from tests.check.test_libraries import MARK, with_mistake
 
+pytestmark = pytest.mark.slow
 DATA = """\
 import numpy as np
 rng = np.random.default_rng(2)
@@ -91,7 +92,6 @@ def test_a_right_program_is_correct(check, name):
     assert result.verdict == "correct", result
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_mistake_is_found_at_its_line(check, monkeypatch, name):
     monkeypatch.setattr("zoo.check.repair.search._MAX_EDITS", 50)
@@ -245,7 +245,6 @@ for _ in range(99):
     assert check(DATA + loop).verdict == "inconclusive"
 
 
-@pytest.mark.slow
 def test_a_float_tensor_stays_one_in_float64(check):
     loop = """\
 import torch

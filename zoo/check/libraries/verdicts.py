@@ -28,6 +28,7 @@ from zoo.check.tape.recorder import Recorder
 
 _MAX_ALTERNATIVES, _MAX_MISFITS = 400, 30
 _LAYOUT = re.compile(r"\.T\b|axis=[2-9]")
+_CONDITION = re.compile(r"\s*(el)?if ")
 _NEAR = 0.05
 """A disagreement below this may come from a kink or from float32, and is looked at closely."""
 
@@ -97,6 +98,9 @@ class RuleCheck:
         forward = {x.f_code for x in frames_of(lambda: gradients.trial.run({}))} - {self.rule.code}
         lines = {(code.co_filename, line) for code in forward for _, _, line in code.co_lines()}
         if any((x.file, x.line) in lines and not x.fix for x in placed.findings):
+            return
+        # One guess takes one branch, so an edit of a condition may only avoid the mistake.
+        if self.guessed and any(_CONDITION.match(x.source or "") for x in placed.findings):
             return
         # Guessed arrays are square and of one rank, so they cannot confirm every fix.
         fixes = [x for x in placed.findings if x.fix and self.guessed]
