@@ -142,6 +142,17 @@ for step in range(99):
     assert check(DATA + loop).verdict == verdict
 
 
+def test_one_label_for_each_row_is_not_a_repeated_index(check):
+    loop = """\
+W, labels = np.zeros((2, 2)), (t > 0).astype(int)
+for _ in range(99):
+    p = np.exp(A @ W) / np.exp(A @ W).sum(1, keepdims=True)
+    p[range(15), labels] -= 1
+    W -= 0.01 * (A.T @ p)
+"""
+    assert check(DATA + loop).verdict == "correct"
+
+
 def test_a_second_use_of_the_same_code_is_repaired_without_a_cost(check):
     result = check(
         DATA

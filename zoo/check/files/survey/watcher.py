@@ -280,7 +280,7 @@ class Watcher(Recorder):
 def _has_repeats(index: Any) -> bool:
     """NumPy and PyTorch then keep only one of the steps for an entry."""
     parts = index if type(index) is tuple else (index,)
-    arrays = [as_numpy(x) for x in parts if kind(x) in (*MUTABLE, "sequence")]
+    arrays = [as_numpy(x) for x in parts if kind(x) in (*MUTABLE, "sequence") or type(x) is range]
     if not arrays or any(x.dtype.kind not in "iu" for x in arrays):
         return False
     entries = np.stack([x.ravel() for x in np.broadcast_arrays(*arrays)], 1)
