@@ -112,12 +112,7 @@ class _Judge:
             return [judgement]
         if judgement.is_own_cost:
             return _split(judgement, [x for x in _own_costs(judgement.point) if not x.is_a_sum])
-        # In coordinate descent, each parameter has its own forward pass.
-        plain = (x for x in judgement.point.costs if x.standard and not x.is_weighted)
-        parts = _split(judgement, [x for x in plain if x.standard == judgement.cost.standard])
-        passes = [_computed_values(part) for part in parts]
-        is_separate = sum(map(len, passes)) == len(set[Node]().union(*passes))
-        return parts if is_separate and all(x.agreement.passes for x in parts) else [judgement]
+        return _as_coordinate_descent(judgement) or [judgement]
 
     def _judge(self) -> Judgement:
         draws = self._points()
@@ -169,6 +164,15 @@ class _Judge:
     def _point(self, gain: float, draw: int) -> Point:
         plan = self._subject.plan_at(gain, (self._seed, draw))
         return Point(self._subject, replace(plan, unclipped=self._unclipped))
+
+
+def _as_coordinate_descent(whole: Judgement) -> list[Judgement]:
+    """Returns a judgement for each separate forward pass, if all of them agree with the loss."""
+    unweighted = (x for x in whole.point.costs if x.standard and not x.is_weighted)
+    parts = _split(whole, [x for x in unweighted if x.standard == whole.cost.standard])
+    values = [_computed_values(part) for part in parts]
+    is_separate = sum(map(len, values)) == len(set[Node]().union(*values))
+    return parts if is_separate and all(x.agreement.passes for x in parts) else []
 
 
 def _computed_values(judgement: Judgement) -> set[Node]:

@@ -71,7 +71,7 @@ def _own_array(position: int) -> Guess:
     return fixed(Attribute(lambda held: held[position] * 1), f"the object's array {position + 1}")
 
 
-def _fitting(axis: int, is_columns: bool) -> Guess:
+def _sized_by_weights(axis: int, is_columns: bool) -> Guess:
     """Examples for an object whose number of inputs is written in its code, such as 784."""
 
     def make(random: np.random.Generator, held: list[Any]) -> Any:
@@ -108,7 +108,10 @@ _CONTEXT = Guess("a context", lambda _: Context([]))
 _LINEAR, _SLOPE = fixed(lambda x: 3 * x, "x ↦ 3x"), fixed(lambda x: 0 * x + 3, "x ↦ 3")
 _TWO_LAYERS = _real(2 * (N + 1) * N)
 """The weights and biases of two layers, in one vector."""
-_OWN = [*map(_own_array, range(3)), *(_fitting(*x) for x in product((0, -1), (False, True)))]
+_OWN = [
+    *map(_own_array, range(3)),
+    *(_sized_by_weights(*x) for x in product((0, -1), (False, True))),
+]
 _GENERAL = [_MATRIX, _VECTOR, _SIZE, _real(N, N, N, N), _real(N, N, N), _COLUMN]
 _GENERAL += [_probabilities(N, N), _probabilities(N), _CLASSES, _NUMBER, _ONE, _TWO, _SIZES]
 _GENERAL += [_TWO_BY_TWO, fixed((N, N)), _BINARY, _INTEGER_BITS, _ONE_HOT]

@@ -166,10 +166,9 @@ class _Pair:
             result = held[kept[0]]
         if type(result) is dict and list(result) == list(range(len(result))):
             result = list(result.values())
-        if type(result) is list and all(kind(x) == "numpy" for x in result):
-            result = (
-                np.array(result) if len({x.shape for x in result}) == 1 else result
-            )  # time steps
+        are_arrays = type(result) is list and all(kind(x) == "numpy" for x in result)
+        if are_arrays and len({x.shape for x in result}) == 1:  # one for each time step
+            result = np.array(result)
         return tuple(map(unboxed, result)) if isinstance(result, tuple) else [unboxed(result)]
 
     def _sources(self, inputs: list[str]) -> tuple[list[list[str]], bool]:
@@ -254,8 +253,8 @@ class _Run:
             claims = result if is_known else call(pair.backward.of(arguments), given | pair.flag)
             claims = claims if pair.claim is None else claims[pair.claim]
             if pair.selected:
-                product = recorder.callee(-1, np.vdot) if recorder else np.vdot
-                return {f"{NAMED}self.{pair.selected}": product(claims, up)}
+                dot = recorder.callee(-1, np.vdot) if recorder else np.vdot
+                return {f"{NAMED}self.{pair.selected}": dot(claims, up)}
             if self.is_jacobian and callable(claims):
                 claims = claims(up)
             elif self.is_jacobian:

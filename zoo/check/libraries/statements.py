@@ -2,7 +2,7 @@
 
 import ast
 import inspect
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from types import CodeType
@@ -51,7 +51,7 @@ def computing_lines(code: CodeType, has_calls: bool) -> set[int]:
 @lru_cache(1024)
 def attributes_read(code: CodeType, name: str | None) -> set[str]:
     """The attributes that a function reads from a variable or an attribute of this name, or any."""
-    nodes = (x for statement in _statements(code) for x in ast.walk(statement))
+    nodes = _nodes(code)
     return {
         x.attr
         for x in nodes
@@ -62,7 +62,7 @@ def attributes_read(code: CodeType, name: str | None) -> set[str]:
 
 def strings_compared(code: CodeType, name: str) -> list[str]:
     """The strings with which a function compares a variable."""
-    nodes = (x for statement in _statements(code) for x in ast.walk(statement))
+    nodes = _nodes(code)
     tests = (x for x in nodes if isinstance(x, ast.Compare) and ast.unparse(x.left) == name)
     values = (getattr(x, "value", None) for test in tests for x in ast.walk(test))
     return list(dict.fromkeys(x for x in values if isinstance(x, str)))
@@ -70,7 +70,7 @@ def strings_compared(code: CodeType, name: str) -> list[str]:
 
 def keys_read(code: CodeType, name: str) -> list[str]:
     """The strings with which a function indexes a variable or an attribute of this name."""
-    nodes = (x for statement in _statements(code) for x in ast.walk(statement))
+    nodes = _nodes(code)
     return [
         x.slice.value
         for x in nodes
@@ -78,6 +78,10 @@ def keys_read(code: CodeType, name: str) -> list[str]:
         if isinstance(x.slice, ast.Constant) and isinstance(x.slice.value, str)
         if ast.unparse(x.value).removeprefix("self.") == name
     ]
+
+
+def _nodes(code: CodeType) -> Iterator[ast.AST]:
+    return (x for statement in _statements(code) for x in ast.walk(statement))
 
 
 @lru_cache(256)
