@@ -278,3 +278,20 @@ class Window:
 )
 def test_a_note_says_that_a_penalty_was_not_checked(check, name, is_noted):
     assert any("size was not checked" in x for x in check(LIBRARIES[name]).notes) == is_noted
+
+
+def test_a_subclass_that_overrides_a_wrong_helper_does_not_hide_it(check):
+    text = """\
+class Sine:
+    def steepness(self, x):
+        return np.sin(x)
+    def forward(self, x):
+        self.x = x
+        return np.sin(x)
+    def backward(self, up):
+        return up * self.steepness(self.x)
+class FixedSine(Sine):
+    def steepness(self, x):
+        return np.cos(x)
+"""
+    assert check(NUMPY + text).verdict == "wrong"

@@ -24,7 +24,7 @@ from zoo.check.libraries.indirect import (
     inner_rules,
     through_callers,
 )
-from zoo.check.libraries.members import has_arithmetic
+from zoo.check.libraries.members import has_arithmetic, is_placeholder
 from zoo.check.libraries.pairs import pair_rules
 from zoo.check.libraries.rules import ObservedInputs, Rule, nested
 from zoo.check.libraries.statements import line_of_gradient
@@ -229,8 +229,8 @@ def _is_listed(check: RuleCheck, ran: Mapping[RuleCheck, list[CodeType]]) -> boo
     """A helper or a base class may make no sense by itself, but is checked with its users."""
     rule, outcome = check.rule, check.outcome
     subclasses: list[type] = rule.owner.__subclasses__() if rule.owner else []
-    helpers = {x.co_name for x in ran[check]} - {rule.code.co_name, rule.entry.co_name}
-    if subclasses and helpers.intersection(*map(vars, subclasses)):  # it runs a placeholder
+    placeholders = {x.co_name for x in ran[check] if is_placeholder(x)}
+    if subclasses and placeholders.intersection(*map(vars, subclasses)):
         return False
     if not check.reason or (outcome and outcome.excuse and outcome.trial.reading.is_sure):
         return True

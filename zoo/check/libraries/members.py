@@ -43,7 +43,7 @@ def members(scope: type | Mapping[str, Any]) -> dict[str, NamedFunction]:
     for name in dir(scope) if isinstance(scope, type) else list(scope):
         function = getattr(scope, name, None) if isinstance(scope, type) else scope[name]
         _mark_as_wrapper(function)
-        if (code := code_of(function)) and not _is_placeholder(code):
+        if (code := code_of(function)) and not is_placeholder(code):
             is_method = has_instances and not isinstance(
                 inspect.getattr_static(scope, name), staticmethod | classmethod
             )
@@ -103,7 +103,7 @@ def _assigned(code: CodeType) -> set[str]:
     return {x.argval for x in dis.get_instructions(code) if x.opname == "STORE_ATTR"}
 
 
-def _is_placeholder(code: CodeType) -> bool:
+def is_placeholder(code: CodeType) -> bool:
     steps = {x.opname for x in dis.get_instructions(code)}
     return not any("FAST" in x or "DEREF" in x for x in steps) or (
         "NotImplementedError" in code.co_names and not any("RETURN" in x for x in steps)
